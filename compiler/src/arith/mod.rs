@@ -1,0 +1,1 @@
+//! Integer reasoning: bounds, proofs and simplification.

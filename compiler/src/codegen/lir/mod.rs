@@ -1,0 +1,1 @@
+//! The lir code generator.

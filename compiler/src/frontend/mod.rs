@@ -1,0 +1,12 @@
+//! Front ends: from the bytes that a user gave to a module, and whatever stood beside it.
+
+pub(crate) mod backend;
+pub(crate) mod metadata;
+pub(crate) mod onnx;
+mod paste;
+pub(crate) mod relay;
+pub mod script;
+pub(crate) mod trace;
+mod tree;
+
+pub use tree::SyntaxNode;

@@ -1,0 +1,27 @@
+//! tirlab reads TVMScript, Relay text and ONNX, keeps every stage of compiling them, and runs the result.
+//!
+//! The modules follow the compiler's flow, and each imports only from those before it:
+//! `source`, `ir`, `arith`, `infer`, `ops`, `interp`, `pattern`, `schedule`, `frontend`, `passes`,
+//! `codegen`, `target`, `runtime`, `exchange`, `pipeline`, `triage`, `view`, `cli`.
+
+mod arith;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod codegen;
+pub mod exchange;
+pub mod frontend;
+pub mod infer;
+mod interp;
+pub mod ir;
+mod ops;
+pub mod passes;
+pub mod pattern;
+pub mod pipeline;
+#[cfg(feature = "native")]
+mod runtime;
+pub mod schedule;
+pub mod source;
+pub mod target;
+pub mod triage;
+pub mod view;

@@ -1,0 +1,3 @@
+//! The autoschedule passes.
+
+pub(crate) const PASSES: &[super::Pass] = &[];

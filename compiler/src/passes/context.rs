@@ -1,0 +1,72 @@
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::infer::Rule;
+use crate::ir::Name;
+use crate::ir::graph::Var;
+use crate::source::{Diagnostic, Diagnostics, Host, Span};
+
+/// What schedules need to know of the processor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Machine {
+    pub vector_bytes: usize,
+    pub vector_registers: usize,
+    /// Whether one instruction loads a scalar into every lane, and one multiplies and adds.
+    pub has_fma: bool,
+}
+
+impl Machine {
+    pub const AVX2: Machine = Machine { vector_bytes: 32, vector_registers: 16, has_fma: true };
+    /// Cranelift's x86 code and Wasm.
+    pub const SIMD128: Machine = Machine { vector_bytes: 16, vector_registers: 16, has_fma: true };
+}
+
+/// A decision that a pass explains, such as "not fused: `t3` has two consumers".
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The graph node that it is about, if it is about one.
+    pub node: Option<Var>,
+    pub span: Span,
+    pub text: String,
+}
+
+/// What a pass reported besides its result.
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) diagnostics: Diagnostics,
+    pub(crate) remarks: Vec<Remark>,
+    /// For each kernel that was scheduled automatically, the calls that did it, one to a line.
+    pub(crate) traces: Vec<(Name, String)>,
+}
+
+/// What a pass is told, and where it reports.
+pub struct Context<'a> {
+    pub(crate) host: &'a dyn Host,
+    pub(crate) machine: Machine,
+    /// Types every dialect that is registered.
+    pub(crate) rule: &'a dyn Rule,
+    /// The function that will run, if one was chosen. It is kept even if it is private.
+    pub(crate) entry: Option<&'a str>,
+    pub(crate) max_memory: u64,
+    pub(crate) report: Mutex<Report>,
+}
+
+impl Context<'_> {
+    pub fn machine(&self) -> Machine {
+        self.machine
+    }
+
+    /// Reports a warning, or an error after which the pass can go on to find more.
+    pub fn diagnose(&self, diagnostic: Diagnostic) {
+        self.report().diagnostics.push(diagnostic);
+    }
+
+    pub fn remark(&self, node: Option<&Var>, span: Span, text: impl Into<String>) {
+        self.report().remarks.push(Remark { node: node.cloned(), span, text: text.into() });
+    }
+
+    pub(crate) fn report(&self) -> MutexGuard<'_, Report> {
+        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,3 @@
+//! The front passes.
+
+pub(crate) const PASSES: &[super::Pass] = &[];

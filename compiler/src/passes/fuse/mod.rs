@@ -1,0 +1,3 @@
+//! The fuse passes.
+
+pub(crate) const PASSES: &[super::Pass] = &[];

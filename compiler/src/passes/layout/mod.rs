@@ -1,0 +1,3 @@
+//! The layout passes.
+
+pub(crate) const PASSES: &[super::Pass] = &[];

@@ -1,0 +1,3 @@
+//! The tir passes.
+
+pub(crate) const PASSES: &[super::Pass] = &[];
