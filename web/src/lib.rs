@@ -1,0 +1,3 @@
+//! The playground: a Yew page, and the worker that runs the compiler for it.
+
+#![cfg(target_arch = "wasm32")]
