@@ -1,0 +1,105 @@
+use super::infer_call;
+use super::rule::field_type;
+use crate::infer::relation;
+use crate::ir::Attrs;
+use crate::ir::graph::{Annotations, Atom, Binding, Body, Call, Function, Param, Type, Value, Var};
+use crate::source::{Diagnostic, Result, Span};
+
+/// Emits typed Relax bindings, for importers and passes.
+pub(crate) struct Builder {
+    pub(crate) types: Annotations,
+    /// Emitted so far. Take them to start another body.
+    pub(crate) bindings: Vec<Binding>,
+    /// Whether new bindings stand in a dataflow block. True at first.
+    pub(crate) dataflow: bool,
+    span: Span,
+}
+
+impl Builder {
+    /// `types` are those of the variables that exist already.
+    pub(crate) fn new(types: Annotations) -> Builder {
+        Builder { types, bindings: Vec::new(), dataflow: true, span: Span::NONE }
+    }
+
+    /// Places the bindings and errors that follow.
+    pub(crate) fn at(&mut self, span: Span) {
+        self.span = span;
+    }
+
+    /// Gives the bindings that follow the span and the kind of block that `binding` has.
+    pub(crate) fn in_place_of(&mut self, binding: &Binding) {
+        (self.span, self.dataflow) = (binding.span, binding.dataflow);
+    }
+
+    pub(crate) fn span(&self) -> Span {
+        self.span
+    }
+
+    pub(crate) fn param(&mut self, var: Var, ty: Type) -> Param {
+        self.types.set(var.clone(), ty.clone());
+        Param { var, declared: Some(ty), span: self.span }
+    }
+
+    /// [`Type::Any`] for a variable that has no type.
+    pub(crate) fn type_of(&self, atom: &Atom) -> Type {
+        self.types.of(atom).unwrap_or(Type::Any)
+    }
+
+    /// Emits `R.name(args…, attrs…)`.
+    pub(crate) fn op(&mut self, name: &str, args: impl Into<Vec<Atom>>, attrs: Attrs) -> Result<Atom> {
+        self.emit(Call::relax(name, args.into(), attrs))
+    }
+
+    /// Emits an operator with its default attributes.
+    pub(crate) fn call(&mut self, name: &str, args: &[&Atom]) -> Result<Atom> {
+        self.op(name, args.iter().copied().cloned().collect::<Vec<_>>(), Attrs::new())
+    }
+
+    /// Emits `tuple[index]`, unless the tuple is written out.
+    pub(crate) fn field(&mut self, tuple: &Atom, index: usize) -> Result<Atom> {
+        match tuple {
+            Atom::Tuple(fields) if index < fields.len() => Ok(fields[index].clone()),
+            _ => self.emit(Value::GetItem(tuple.clone(), index)),
+        }
+    }
+
+    /// Binds a new variable. Calls of functions need their module: give them to [`bind_typed`](Self::bind_typed).
+    pub(crate) fn emit(&mut self, value: impl Into<Value>) -> Result<Atom> {
+        self.bind(Var::new("lv"), value)
+    }
+
+    pub(crate) fn bind(&mut self, var: Var, value: impl Into<Value>) -> Result<Atom> {
+        let value = value.into();
+        let ty = match &value {
+            Value::Atom(atom) => self.type_of(atom),
+            Value::Call(call) if call.op.as_relax().is_some() => {
+                infer_call(call, &call.args.iter().map(|arg| self.type_of(arg)).collect::<Vec<_>>(), self.span)?
+            }
+            Value::CallTir(call) => call.result.clone(),
+            Value::GetItem(tuple, index) => match tuple.as_var().and_then(|var| self.types.get(var)) {
+                Some(ty) => field_type(ty, *index, self.span)?,
+                None => field_type(&self.type_of(tuple), *index, self.span)?,
+            },
+            Value::MatchCast(_, ty) => ty.clone(),
+            Value::If { then, otherwise, .. } => {
+                relation::join(&self.type_of(&then.result), &self.type_of(&otherwise.result))
+            }
+            _ => return Err(Diagnostic::bug(self.span, "the builder was given a value that it cannot type")),
+        };
+        Ok(self.bind_typed(var, value, ty))
+    }
+
+    pub(crate) fn bind_typed(&mut self, var: Var, value: impl Into<Value>, ty: Type) -> Atom {
+        self.types.set(var.clone(), ty);
+        self.bindings.push(Binding { dataflow: self.dataflow, ..Binding::new(var.clone(), value, self.span) });
+        var.into()
+    }
+
+    /// A typed function of the bindings so far.
+    pub(crate) fn finish(self, params: Vec<Param>, result: Atom, span: Span) -> Function {
+        let symbols: Vec<_> =
+            params.iter().filter_map(|param| param.declared.as_ref()).flat_map(Type::symbols).collect();
+        let returns = Some(relation::forget(&self.type_of(&result), &|symbol| !symbols.contains(symbol)));
+        Function { returns, types: self.types, ..Function::new(params, Body { bindings: self.bindings, result }, span) }
+    }
+}

@@ -1,0 +1,1 @@
+//! Relay's operators, each written as an expansion into Relax.
