@@ -19,6 +19,7 @@ pub use module::{Constructor, DataType, Func, MetaTable, Module};
 pub use scalar::Scalar;
 pub use tensor::Tensor;
 pub use verify::verify;
+pub(crate) use verify::verify_changed;
 
 /// A name that is cheap to copy. Names are for people: identity never rests on them.
 pub type Name = std::sync::Arc<str>;

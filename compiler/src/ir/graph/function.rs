@@ -61,6 +61,23 @@ impl Body {
         self.result.for_each_leaf_mut(visit);
     }
 
+    /// For each variable that this body itself binds, the position of the last binding to use it.
+    /// One that the result uses lives to `bindings.len()`, and an unused one dies where it is bound.
+    pub(crate) fn last_uses(&self) -> Map<Var, usize> {
+        let mut last: Map<Var, usize> = Map::default();
+        let used_at = |last: &mut Map<Var, usize>, atom: &Atom, position: usize| {
+            if let Some(entry) = atom.as_var().and_then(|var| last.get_mut(var)) {
+                *entry = position;
+            }
+        };
+        for (position, binding) in self.bindings.iter().enumerate() {
+            binding.value.for_each_atom(&mut |atom| used_at(&mut last, atom, position));
+            last.insert(binding.var.clone(), position);
+        }
+        self.result.for_each_leaf(&mut |atom| used_at(&mut last, atom, self.bindings.len()));
+        last
+    }
+
     /// How often each variable is used, at any depth.
     pub(crate) fn use_counts(&self) -> Map<Var, usize> {
         let mut counts = Map::default();
