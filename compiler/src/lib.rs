@@ -2,7 +2,7 @@
 //!
 //! The modules follow the compiler's flow, and each imports only from those before it:
 //! `source`, `ir`, `arith`, `infer`, `ops`, `interp`, `pattern`, `schedule`, `frontend`, `passes`,
-//! `codegen`, `target`, `runtime`, `exchange`, `pipeline`, `triage`, `view`, `cli`.
+//! `codegen`, `target`, `runtime`, `pipeline`, `exchange`, `triage`, `view`, `cli`.
 
 mod arith;
 #[cfg(feature = "cli")]

@@ -1,1 +1,4 @@
-//! Arrays and links.
+//! What users carry in and out: NumPy's arrays, and share links.
+
+pub mod link;
+pub mod npz;

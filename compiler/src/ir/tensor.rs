@@ -58,6 +58,19 @@ impl Tensor {
         })
     }
 
+    /// Random values that depend only on `seed`: floats in `[-1, 1)`, and small integers.
+    ///
+    /// An int64 is usually an index, so it is 0 or 1. Other integers may be divisors, so they are 1 to 9.
+    pub fn seeded(dtype: DType, shape: Vec<usize>, seed: u64) -> Result<Tensor> {
+        // Only whole 64-bit draws are the same on 32-bit targets, and a link must give the same values everywhere.
+        let mut random = fastrand::Rng::with_seed(seed);
+        Tensor::from_fn(dtype, shape, |_| match random.u64(..) >> 40 {
+            bits if dtype.is_float() => Scalar::Float(bits as f64 / f64::from(1 << 23) - 1.0),
+            bits if dtype.is_bool() || dtype == DType::I64 => Scalar::Int(bits as i64 % 2),
+            bits => Scalar::Int(1 + bits as i64 % 9),
+        })
+    }
+
     pub fn from_f32(shape: Vec<usize>, values: &[f32]) -> Result<Tensor> {
         Tensor::new(DType::F32, shape, bytemuck::cast_slice(values).to_vec())
     }
