@@ -1,1 +1,49 @@
-//! The command.
+//! The `tirlab` command: arguments in, files and text out.
+
+mod arguments;
+mod bench;
+mod failure;
+mod files;
+mod check;
+mod fmt;
+mod opt;
+mod share;
+mod show;
+mod run;
+mod program;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+use self::failure::Outcome;
+
+/// Walks over trees recurse, up to the limits on nesting, and an unoptimised build has large frames.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs the command with the process's arguments.
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || match dispatch(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    });
+    match worker.map(std::thread::JoinHandle::join) {
+        Ok(Ok(code)) => code,
+        Ok(Err(_panic)) => ExitCode::from(failure::EXIT_BUG),
+        Err(error) => failure::Failure::io("cannot start", &error).report(),
+    }
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Check(arguments) => check::check(&arguments),
+        Command::Fmt(arguments) => fmt::fmt(&arguments),
+        Command::Show(arguments) => show::show(&arguments),
+        Command::Opt(arguments) => opt::opt(&arguments),
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Share(arguments) => share::share(&arguments),
+    }
+}

@@ -1,4 +1,4 @@
-use super::{Buffer, Stmt, StmtKind, Var};
+use super::{Buffer, Callee, ExprKind, Stmt, StmtKind, Var};
 use crate::ir::{Attrs, DType, Name};
 use crate::source::Span;
 
@@ -60,6 +60,11 @@ impl PrimFunc {
 
     pub fn has_blocks(&self) -> bool {
         self.body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)))
+    }
+
+    /// Whether it calls another function of its module.
+    pub(crate) fn calls_functions(&self) -> bool {
+        self.body.any_expr(&mut |expr| matches!(expr.kind(), ExprKind::Call { callee: Callee::Global(_), .. }))
     }
 
     /// The variables in the layouts of buffer parameters, each once, in order of appearance.

@@ -1,0 +1,29 @@
+use clap::{Parser, Subcommand};
+
+use super::{bench, check, fmt, opt, run, share, show};
+
+/// Looks inside TVM programs and ONNX models, and runs them.
+#[derive(Parser)]
+#[command(name = "tirlab", version, after_help = "Exit status: 0 done, 1 the program or its inputs are at fault, 2 wrong usage.")]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub(super) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Parse, infer types and verify
+    Check(check::Arguments),
+    /// Print the module as TVMScript that TVM 0.27 reads, with any schedule applied
+    Fmt(fmt::Arguments),
+    /// Print one view: the parse tree, the typed graph, TIR or generated code
+    Show(show::Arguments),
+    /// Run passes and print the result
+    Opt(opt::Arguments),
+    /// Compile and run
+    Run(run::Arguments),
+    /// Time compiling and running, with a profile by kernel
+    Bench(bench::Arguments),
+    /// Print a link that the playground and every command open
+    Share(share::Arguments),
+}

@@ -1,0 +1,138 @@
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde::Serialize;
+
+use super::failure::{Locate, Outcome};
+use super::files;
+use super::program::{self, ProgramArguments};
+use crate::ir::Tensor;
+use crate::pipeline::{Engine, Runnable};
+use crate::runtime::native::{self, KernelProfile};
+use crate::source::Result;
+
+const MEASURING_TIME: Duration = Duration::from_millis(500);
+const PROFILING_TIME: Duration = Duration::from_millis(100);
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The inputs, by parameter name or by position [default: seeded random values]
+    #[arg(long, value_name = "IN.npz")]
+    inputs: Option<PathBuf>,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+#[derive(Serialize)]
+struct Report {
+    /// The first compile in the process, from the file's bytes to callable code.
+    compile_ms: f64,
+    /// The best whole call.
+    run_ms: f64,
+    threads: usize,
+    /// Where the compile went, by stage; code generation is the rest.
+    stages: Vec<StageTime>,
+    /// Only for the native engine, as are the peaks.
+    kernels: Vec<Kernel>,
+    peak_gflops: Option<f64>,
+    peak_gb_per_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct StageTime {
+    name: String,
+    ms: f64,
+}
+
+#[derive(Serialize)]
+struct Kernel {
+    name: String,
+    calls: u64,
+    /// All its calls in one run.
+    ms: f64,
+    gflops: Option<f64>,
+    gb_per_s: Option<f64>,
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+/// The best of at least two calls, made for about `budget`.
+pub(super) fn best_time(runnable: &Runnable, inputs: &[Tensor], budget: Duration) -> Result<Duration> {
+    let (started, mut best, mut calls) = (Instant::now(), Duration::MAX, 0);
+    while calls < 2 || started.elapsed() < budget {
+        let call = Instant::now();
+        let outputs = runnable.run(inputs)?;
+        best = best.min(call.elapsed());
+        drop(outputs);
+        calls += 1;
+    }
+    Ok(best)
+}
+
+pub(super) fn bench(arguments: &Arguments) -> Outcome {
+    let common = &arguments.program.common;
+    let (engine, opened) = (common.engine()?, arguments.program.open()?);
+    let started = Instant::now();
+    let compilation = opened.check(&common.compiler().forgetting_stages(), false);
+    let compilation = program::reported(if engine == Engine::Interp { compilation } else { program::finished(compilation) })?;
+    let source = compilation.source();
+    let runnable = compilation.load(engine).within(source)?;
+    let compile_ms = milliseconds(started.elapsed());
+
+    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
+    let best = best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
+    let runs = (PROFILING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
+    let profile = runnable.as_native().map(|native| native.profile(&inputs, runs)).transpose().within(source)?;
+    let peaks = runnable.as_native().map(|_| native::measure_peaks(&compilation.compiler().pool()));
+    let stages = compilation.stages().iter().map(|stage| StageTime { name: stage.name.clone(), ms: milliseconds(stage.time) });
+    let mut kernels: Vec<Kernel> = profile.iter().flatten().map(Kernel::of).collect();
+    kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    let report = Report {
+        compile_ms,
+        run_ms: milliseconds(best),
+        threads: common.threads(),
+        stages: stages.collect(),
+        kernels,
+        peak_gflops: peaks.as_ref().map(|peaks| peaks.gflops),
+        peak_gb_per_s: peaks.as_ref().map(|peaks| peaks.gigabytes_per_second),
+    };
+    files::print(&if arguments.json { serde_json::json!(report).to_string() } else { report.table() })
+}
+
+impl Kernel {
+    fn of(profile: &KernelProfile) -> Kernel {
+        let nanoseconds = profile.time.as_nanos() as f64;
+        let rate = |count: Option<u64>| count.filter(|_| nanoseconds > 0.0).map(|count| count as f64 / nanoseconds);
+        Kernel {
+            name: profile.name.to_string(),
+            calls: profile.calls as u64,
+            ms: milliseconds(profile.time),
+            gflops: rate(profile.flops),
+            gb_per_s: rate(profile.bytes),
+        }
+    }
+}
+
+impl Report {
+    fn table(&self) -> String {
+        let mut lines = vec![format!("compile {:10.3} ms\nrun     {:10.3} ms   threads: {}", self.compile_ms, self.run_ms, self.threads)];
+        if let (Some(gflops), Some(bandwidth)) = (self.peak_gflops, self.peak_gb_per_s) {
+            lines.push(format!("\nThis machine's measured peaks: {gflops:.1} GFLOPS, {bandwidth:.1} GB/s"));
+            lines.push(format!("{:>10} {:>6} {:>6} {:>16} {:>16}  kernel", "ms", "share", "calls", "GFLOPS (peak)", "GB/s (peak)"));
+            let total: f64 = self.kernels.iter().map(|kernel| kernel.ms).sum();
+            let against = |rate: Option<f64>, peak: f64| rate.map_or(String::new(), |rate| format!("{rate:.1} ({:3.0}%)", 100.0 * rate / peak));
+            lines.extend(self.kernels.iter().map(|kernel| {
+                let (compute, memory) = (against(kernel.gflops, gflops), against(kernel.gb_per_s, bandwidth));
+                let share = 100.0 * kernel.ms / total.max(f64::MIN_POSITIVE);
+                format!("{:10.3} {share:5.1}% {:6} {compute:>16} {memory:>16}  {}", kernel.ms, kernel.calls, kernel.name.escape_debug())
+            }));
+        }
+        lines.join("\n")
+    }
+}

@@ -1,0 +1,59 @@
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::failure::{Failure, Outcome};
+use super::files;
+use super::program::ProgramArguments;
+use crate::source::{Diagnostic, DiagnosticKind, SourceFile};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Print the errors and warnings as JSON on standard output
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+pub(super) fn check(arguments: &Arguments) -> Outcome {
+    if !arguments.json {
+        return arguments.program.check().map(drop);
+    }
+    let program = &arguments.program;
+    let (source, found) = match program.open() {
+        Ok(opened) => {
+            let compilation = opened.check(&program.common.compiler(), false);
+            (compilation.source().clone(), compilation.diagnostics().iter().cloned().collect())
+        }
+        Err(Failure::Errors(source, errors)) => (source, errors),
+        Err(other) => return Err(other),
+    };
+    let is_sound = !found.iter().any(Diagnostic::is_error);
+    let diagnostics: Vec<Value> = found.iter().map(|diagnostic| to_json(&source, diagnostic)).collect();
+    files::print(&json!({ "ok": is_sound, "diagnostics": diagnostics }).to_string())?;
+    if is_sound { Ok(()) } else { Err(Failure::Reported) }
+}
+
+pub(super) fn to_json(source: &SourceFile, diagnostic: &Diagnostic) -> Value {
+    let span = Some(diagnostic.span()).filter(|span| !span.is_none());
+    let (start, end) = (span.map(|span| source.position(span.start)), span.map(|span| source.position(span.end)));
+    let kind = match diagnostic.kind() {
+        DiagnosticKind::Invalid => "invalid",
+        DiagnosticKind::Unsupported => "unsupported",
+        DiagnosticKind::Limit => "limit",
+        DiagnosticKind::Trap => "trap",
+        DiagnosticKind::Bug => "bug",
+        DiagnosticKind::Warning => "warning",
+    };
+    json!({
+        "severity": if diagnostic.is_error() { "error" } else { "warning" },
+        "kind": kind,
+        "message": diagnostic.message(),
+        "help": diagnostic.help(),
+        "file": source.name(),
+        "line": start.map(|at| at.line),
+        "column": start.map(|at| at.column),
+        "end_line": end.map(|at| at.line),
+        "end_column": end.map(|at| at.column),
+    })
+}

@@ -1,0 +1,63 @@
+//! How a command ends badly, and what it then prints.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use crate::source::{Diagnostic, DiagnosticKind, SourceFile, Span};
+
+/// `EX_SOFTWARE` of sysexits.h.
+pub(super) const EXIT_BUG: u8 = 70;
+
+pub(super) type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// Errors still to be shown, with the text that they point into.
+    Errors(SourceFile, Vec<Diagnostic>),
+    /// The command has said what it found.
+    Reported,
+    /// Whoever reads the output has gone, as `head` does.
+    OutputClosed,
+}
+
+impl Failure {
+    pub(super) fn io(action: impl std::fmt::Display, error: &std::io::Error) -> Failure {
+        Diagnostic::invalid(Span::NONE, format!("{action}: {error}")).into()
+    }
+
+    pub(super) fn report(self) -> ExitCode {
+        match self {
+            Failure::Errors(source, errors) => {
+                errors.iter().for_each(|error| show(&source, error));
+                let is_bug = errors.iter().any(|error| error.kind() == DiagnosticKind::Bug);
+                ExitCode::from(if is_bug { EXIT_BUG } else { 1 })
+            }
+            Failure::Reported => ExitCode::FAILURE,
+            Failure::OutputClosed => ExitCode::SUCCESS,
+        }
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Failure {
+        Failure::Errors(SourceFile::default(), vec![error])
+    }
+}
+
+/// Gives an error the text that its span points into.
+pub(super) trait Locate<T> {
+    fn within(self, source: &SourceFile) -> Outcome<T>;
+}
+
+impl<T> Locate<T> for Result<T, Diagnostic> {
+    fn within(self, source: &SourceFile) -> Outcome<T> {
+        self.map_err(|error| Failure::Errors(source.clone(), vec![error]))
+    }
+}
+
+/// Writes a diagnostic to standard error.
+pub(super) fn show(source: &SourceFile, diagnostic: &Diagnostic) {
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(std::io::stderr(), "{}\n", source.render(diagnostic, colour));
+}

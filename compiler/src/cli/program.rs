@@ -1,0 +1,202 @@
+//! The arguments that every command shares, and opening the program that they name.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use clap::{Args, ValueEnum};
+
+use super::failure::{self, Failure, Locate, Outcome};
+use super::files;
+use crate::exchange::link::Link;
+use crate::exchange::npz;
+use crate::ir::Tensor;
+use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
+use crate::source::{Diagnostic, SourceFile, Span, limits};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum EngineName {
+    /// x86 code, compiled in this process
+    #[default]
+    Native,
+    /// The module that the browser runs, translated to x86 with memory checks
+    Wasm,
+    /// The reference interpreter
+    Interp,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Common options")]
+pub(super) struct Common {
+    /// What runs the program
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) engine: EngineName,
+    /// A backend and its attributes, such as "x86-64"; `tirlab targets` lists them
+    #[arg(long, value_name = "\"NAME -attr=value\"")]
+    target: Option<String>,
+    /// The function to run [default: main, else the only public function]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// Which program to take from a text that holds several, counted from 1
+    #[arg(long, value_name = "N")]
+    program: Option<NonZeroUsize>,
+    /// Threads for compiling and running [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// A symbolic size of generated inputs [default: 8]
+    #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim, value_delimiter = ',')]
+    dims: Vec<(String, i64)>,
+    /// The seed of generated inputs and constants [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u32>,
+    /// The memory that the program may hold, in bytes or with K, M or G [default: 8G]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    max_memory: Option<u64>,
+    /// Compile every kernel as it is written
+    #[arg(long)]
+    no_auto_schedule: bool,
+    /// Fill constants whose metadata was omitted with seeded values
+    #[arg(long)]
+    random_constants: bool,
+    /// The passes to run, in order, in place of the standard list
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    passes: Option<Vec<String>>,
+}
+
+fn parse_dim(text: &str) -> Result<(String, i64), String> {
+    let parsed = text.split_once('=').and_then(|(name, size)| Some((name.trim().to_owned(), size.trim().parse().ok()?)));
+    parsed.filter(|(_, size)| *size >= 0).ok_or_else(|| "expected a name and a size, such as n=8".to_owned())
+}
+
+fn parse_bytes(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"].iter().position(|prefix| *prefix == unit.trim_end_matches('B').trim_end_matches('I'));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
+        _ => Err("expected a size, such as 512M or 2G".to_owned()),
+    }
+}
+
+impl Common {
+    pub(super) fn threads(&self) -> usize {
+        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+    }
+
+    pub(super) fn compiler(&self) -> Compiler {
+        Compiler::new().with_threads(self.threads()).with_max_memory(self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES))
+    }
+
+    pub(super) fn engine(&self) -> Outcome<Engine> {
+        match self.engine {
+            EngineName::Native => Ok(Engine::Native),
+            EngineName::Wasm => Err(Diagnostic::unsupported(Span::NONE, "the Wasm engine, in a build without its feature,").into()),
+            EngineName::Interp => Ok(Engine::Interp),
+        }
+    }
+
+    /// The options of a link, or the defaults, with what the command line says on top.
+    pub(super) fn options(&self, mut options: Options) -> Options {
+        options.target = self.target.clone().or(options.target);
+        options.entry = self.entry.clone().or(options.entry);
+        options.program = self.program.map_or(options.program, |number| number.get() - 1);
+        options.seed = self.seed.unwrap_or(options.seed);
+        let named = |names: &Vec<String>| names.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
+        options.passes = self.passes.as_ref().map(named).or(options.passes);
+        options.dims.extend(self.dims.iter().cloned());
+        options.no_auto_schedule |= self.no_auto_schedule;
+        options.random_constants |= self.random_constants;
+        options
+    }
+}
+
+#[derive(Args, Clone)]
+pub(super) struct ProgramArguments {
+    /// TVMScript, Relay text, ONNX, a script or bug report that holds a program, a share link, or - for standard input
+    #[arg(value_name = "FILE")]
+    pub(super) file: PathBuf,
+    #[command(flatten)]
+    pub(super) common: Common,
+}
+
+/// A program's bytes, with the options that apply to it.
+#[derive(Clone)]
+pub(super) struct Opened {
+    pub(super) name: String,
+    pub(super) bytes: Bytes,
+    pub(super) options: Options,
+    folder: PathBuf,
+}
+
+impl ProgramArguments {
+    pub(super) fn open(&self) -> Outcome<Opened> {
+        let (mut name, mut options) = (self.file.display().to_string(), Options::default());
+        let mut bytes = if Link::looks_like(&name) { name.clone().into_bytes() } else { files::read(&self.file)? };
+        if bytes.len() <= limits::LINK_BYTES
+            && let (text, ..) = encoding_rs::UTF_8.decode(&bytes)
+            && Link::looks_like(&text)
+        {
+            let link = Link::parse(&text)?;
+            (name, options) = ("<link>".to_owned(), link.options);
+            bytes = link.source.into_bytes();
+        } else if name == "-" {
+            name = "<stdin>".to_owned();
+        }
+        let folder = self.file.parent().map(Path::to_owned).unwrap_or_default();
+        Ok(Opened { name, bytes: bytes.into(), options: self.common.options(options), folder })
+    }
+
+    /// Opens and checks the program.
+    pub(super) fn check(&self) -> Outcome<Compilation> {
+        reported(self.open()?.check(&self.common.compiler(), false))
+    }
+
+    /// Opens the program and runs the whole pipeline.
+    pub(super) fn compile(&self) -> Outcome<Compilation> {
+        reported(finished(self.open()?.check(&self.common.compiler().forgetting_stages(), false)))
+    }
+}
+
+impl Opened {
+    pub(super) fn check(self, compiler: &Compiler, with_tree: bool) -> Compilation {
+        let external = |path: &str| {
+            let path = self.folder.join(path);
+            std::fs::read(&path).map_err(|error| {
+                Diagnostic::invalid(Span::NONE, format!("cannot read the model's external data {}: {error}", path.display()))
+            })
+        };
+        let input = Input::shared(&self.name, self.bytes).with_external_data(&external);
+        compiler.check(if with_tree { input.with_tree() } else { input }, &self.options)
+    }
+}
+
+pub(super) fn finished(mut compilation: Compilation) -> Compilation {
+    compilation.finish();
+    compilation
+}
+
+/// Shows the warnings, and fails with the errors if there are any.
+pub(super) fn reported(compilation: Compilation) -> Outcome<Compilation> {
+    let (errors, warnings): (Vec<_>, Vec<_>) = compilation.diagnostics().iter().cloned().partition(Diagnostic::is_error);
+    warnings.iter().for_each(|warning| failure::show(compilation.source(), warning));
+    if !errors.is_empty() {
+        return Err(Failure::Errors(compilation.source().clone(), errors));
+    }
+    compilation.result().within(compilation.source())?;
+    Ok(compilation)
+}
+
+pub(super) fn read_arrays(path: &Path, max_memory: u64) -> Outcome<Vec<(String, Tensor)>> {
+    // An archive adds its headers to what the arrays take.
+    let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;
+    npz::read(&bytes, max_memory).within(&SourceFile::new(path.display().to_string(), ""))
+}
+
+/// The entry's inputs: from the `.npz` file if one is named, and else seeded.
+pub(super) fn inputs(compilation: &Compilation, file: Option<&Path>) -> Outcome<Vec<Tensor>> {
+    match file {
+        Some(path) => compilation.bind_inputs(read_arrays(path, compilation.compiler().max_memory())?),
+        None => compilation.seeded_inputs(),
+    }
+    .within(compilation.source())
+}

@@ -1,0 +1,64 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::failure::{Locate, Outcome};
+use super::files;
+use super::program::{self, ProgramArguments};
+use crate::exchange::npz;
+use crate::ir::graph::TensorType;
+use crate::ir::{Func, Scalar, Tensor, join};
+use crate::pipeline::Engine;
+
+/// The values that a summary shows of each result.
+const SHOWN: usize = 8;
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The inputs, by parameter name or by position [default: seeded random values]
+    #[arg(long, value_name = "IN.npz")]
+    inputs: Option<PathBuf>,
+    /// Where to write the results, by position [default: print a summary]
+    #[arg(long, short, value_name = "OUT.npz")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let engine = arguments.program.common.engine()?;
+    let compilation = if engine == Engine::Interp { arguments.program.check() } else { arguments.program.compile() }?;
+    let source = compilation.source().clone();
+    let runnable = compilation.load(engine).within(&source)?;
+    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
+    let buffers: Vec<String> = match compilation.entry().within(&source)?.1 {
+        Func::Prim(kernel) => kernel.buffers().map(|buffer| buffer.name.to_string()).collect(),
+        Func::Graph(_) => Vec::new(),
+    };
+    drop(compilation);
+    let outputs = runnable.run(&inputs).within(&source)?;
+    match &arguments.out {
+        Some(path) => files::write(path, &npz::write(&outputs)?),
+        None => outputs.iter().enumerate().try_for_each(|(index, output)| {
+            files::print(&summary(buffers.get(index).unwrap_or(&format!("arr_{index}")), output))
+        }),
+    }
+}
+
+fn summary(name: &str, tensor: &Tensor) -> String {
+    let dtype = tensor.dtype();
+    let first = join(tensor.scalars().take(SHOWN).map(|value| value.display(dtype)));
+    let head = format!("{}: {} = [{first}", name.escape_debug(), TensorType::of(tensor));
+    if tensor.len() <= SHOWN {
+        return head + "]";
+    }
+    let numbers = || tensor.scalars().filter(|value| !value.to_f64(dtype).is_nan());
+    let order = |a: &Scalar, b: &Scalar| a.to_f64(dtype).total_cmp(&b.to_f64(dtype));
+    let (Some(least), Some(greatest)) = (numbers().min_by(order), numbers().max_by(order)) else {
+        return head + ", …]\n  all NaN";
+    };
+    let count = numbers().count();
+    let mean = numbers().map(|value| value.to_f64(dtype)).sum::<f64>() / count as f64;
+    let nans = if count < tensor.len() { format!(", {} NaN", tensor.len() - count) } else { String::new() };
+    format!("{head}, …]\n  min {}, max {}, mean {:?}{nans}", least.display(dtype), greatest.display(dtype), mean as f32)
+}

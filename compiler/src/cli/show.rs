@@ -1,0 +1,91 @@
+use clap::{Args, ValueEnum};
+
+use super::failure::{Locate, Outcome};
+use super::files;
+use super::program::{self, ProgramArguments};
+use crate::codegen::x86::{self, X86Options};
+use crate::ir::print::{self, Filter, PrintOptions};
+use crate::pipeline::Compilation;
+use crate::source::Result;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum View {
+    /// The parse tree
+    Tree,
+    /// The typed graph
+    Graph,
+    /// The kernels after every pass
+    Tir,
+    /// Cranelift's IR
+    Clif,
+    /// x86 assembly
+    Asm,
+    /// The Wasm module as text
+    Wat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    /// For Graphviz
+    Dot,
+    Svg,
+}
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The view to print
+    #[arg(long, value_enum)]
+    stage: View,
+    /// How to draw the graph
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Show the graph or TIR as this pass leaves it
+    #[arg(long, value_name = "PASS")]
+    after: Option<String>,
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+pub(super) fn show(arguments: &Arguments) -> Outcome {
+    if arguments.format != Format::Text && arguments.stage != View::Graph {
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--format dot and svg need --stage graph\n").exit();
+    }
+    let program = &arguments.program;
+    let mut compilation = program.open()?.check(&program.common.compiler(), arguments.stage == View::Tree);
+    match (arguments.stage, &arguments.after) {
+        // A tree is most useful when what follows it went wrong.
+        (View::Tree, _) if !compilation.tree().is_empty() => return files::print(&crate::view::tree_text(compilation.tree())),
+        (View::Tree, _) | (View::Graph, None) => {}
+        (View::Graph | View::Tir, Some(pass)) if compilation.stages().iter().any(|stage| stage.name == *pass) => {}
+        (View::Graph | View::Tir, Some(pass)) => compilation.run_through(pass),
+        _ => compilation.finish(),
+    }
+    let compilation = program::reported(compilation)?;
+    files::print(&text(&compilation, arguments).within(compilation.source())?)
+}
+
+fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
+    let module = match &arguments.after {
+        Some(pass) => &compilation.stage(pass)?.module,
+        None => compilation.result()?,
+    };
+    let entry = compilation.options().entry.as_deref();
+    let script = |filter: Filter| Ok(print::script(module, &PrintOptions { filter, ..PrintOptions::default() }).text);
+    let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
+    let listings = || {
+        let options = X86Options { listings: true, ..compilation.x86_options() };
+        x86::compile(&compilation.lower_for_listing(compilation.machine())?, &options, compilation.compiler().host())
+    };
+    match (arguments.stage, arguments.format) {
+        (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
+        (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
+        (View::Graph, Format::Text) if module.graph_functions().next().is_some() => script(Filter::Graph),
+        (View::Graph | View::Tree, _) => script(Filter::All),
+        (View::Tir, _) => script(Filter::Tir),
+        (View::Clif, _) => Ok(lines(listings()?.clif)),
+        (View::Asm, _) => Ok(lines(listings()?.assembly)),
+        (View::Wat, _) => compilation.wat(),
+    }
+}

@@ -1,0 +1,243 @@
+//! The record of one compilation, and the runner that writes it.
+
+use std::collections::VecDeque;
+use std::sync::PoisonError;
+use std::time::Duration;
+
+use super::steps::{self, Step};
+use super::{Compiler, Options};
+use crate::frontend::{Candidate, Language, Reading, SyntaxNode};
+use crate::ir::{self, Func, Module, Name};
+use crate::passes::{Context, Machine, Pass, Remark, graph};
+use crate::source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StageKind {
+    /// The program as it was read.
+    Read,
+    Pass,
+    /// A pass that the pasted script applies, before the standard ones.
+    PastedPass,
+    /// One primitive of the schedule in the text.
+    ScheduleStep,
+}
+
+/// The module after one step. It shares whatever the step left alone with the stage before.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stage {
+    pub name: String,
+    pub summary: String,
+    pub kind: StageKind,
+    /// For a schedule step, its call.
+    pub span: Span,
+    pub module: Module,
+    pub time: Duration,
+    pub changed: bool,
+    pub remarks: Vec<Remark>,
+    /// For each kernel that this pass scheduled, the calls that did it.
+    pub traces: Vec<(Name, String)>,
+}
+
+/// A program on its way through the pipeline. It stops at the first step that fails, and keeps those before it.
+pub struct Compilation {
+    pub(super) compiler: Compiler,
+    pub(super) options: Options,
+    pub(super) machine: Machine,
+    source: SourceFile,
+    language: Language,
+    candidates: Vec<Candidate>,
+    tree: Vec<SyntaxNode>,
+    stages: Vec<Stage>,
+    /// The stage that is the user's program: typed, verified and scheduled as the text asks.
+    checked: Option<usize>,
+    pending: VecDeque<Step>,
+    diagnostics: Diagnostics,
+}
+
+impl Compilation {
+    pub(super) fn start(compiler: &Compiler, reading: Reading, options: &Options, time: Duration) -> Compilation {
+        let mut compilation = Compilation {
+            compiler: compiler.clone(),
+            options: options.clone(),
+            machine: super::engine::default_machine(),
+            source: reading.source,
+            language: reading.language,
+            candidates: reading.candidates,
+            tree: reading.tree,
+            stages: Vec::new(),
+            checked: None,
+            pending: VecDeque::new(),
+            diagnostics: reading.diagnostics,
+        };
+        let Some(program) = reading.program else { return compilation };
+        let plan = steps::plan(&compiler.passes(), &program, options, &mut compilation.diagnostics);
+        compilation.pending = compilation.diagnostics.recover(plan).unwrap_or_default().into();
+        compilation.record("Parse", "Reads the program", StageKind::Read, program.module, time);
+        compilation.run_while(|compilation| compilation.checked.is_none());
+        compilation
+    }
+
+    /// Runs the passes that are left.
+    pub fn finish(&mut self) {
+        self.run_while(|_| true);
+    }
+
+    /// Runs up to and including the next pass called `name`, or to the end if there is none.
+    pub fn run_through(&mut self, name: &str) {
+        let before = self.stages.len();
+        self.run_while(|compilation| !compilation.stages[before..].last().is_some_and(|stage| stage.name == name));
+    }
+
+    /// Runs the passes that the pasted script applies, and says whether there were any.
+    #[cfg(feature = "cli")]
+    pub(crate) fn run_pasted_passes(&mut self) -> bool {
+        self.run_while(|compilation| matches!(compilation.pending.front(), Some(Step::Pasted(_))));
+        self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    fn run_while(&mut self, goes_on: impl Fn(&Compilation) -> bool) {
+        while goes_on(self) {
+            let Some(step) = self.pending.pop_front() else { return };
+            let outcome = match &step {
+                Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
+                Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
+                Step::Check => self.check(),
+            };
+            let went_wrong = self.diagnostics.recover(outcome).is_none();
+            // Up to the check, going on finds more of the user's errors at once.
+            if went_wrong || self.diagnostics.has_errors() && (self.checked.is_some() || matches!(step, Step::Check)) {
+                self.pending.clear();
+            }
+        }
+    }
+
+    fn latest(&self) -> &Module {
+        &self.stages[self.stages.len() - 1].module
+    }
+
+    fn record(&mut self, name: &str, summary: &str, kind: StageKind, module: Module, time: Duration) -> &mut Stage {
+        let changed = self.stages.last().is_none_or(|before| !before.module.same(&module));
+        let is_kept = self.compiler.keeps_stages;
+        if let Some(before) = self.stages.last_mut().filter(|_| !is_kept) {
+            before.module = Module::default();
+        }
+        let (name, summary) = (name.to_owned(), summary.to_owned());
+        let (remarks, traces) = (Vec::new(), Vec::new());
+        self.stages.push_mut(Stage { name, summary, kind, span: Span::NONE, module, time, changed, remarks, traces })
+    }
+
+    fn run_pass(&mut self, pass: &Pass, kind: StageKind) -> Result<()> {
+        let (compiler, before) = (&self.compiler, self.latest());
+        let entry = before.entry(self.options.entry.as_deref()).ok().map(|(name, _)| &**name);
+        let (host, machine, max_memory) = (compiler.host(), self.machine, compiler.max_memory);
+        let context = Context { host, machine, rule: &compiler.rule, entry, max_memory, report: Default::default() };
+        let started = host.now();
+        let outcome = pass.run(before, &context);
+        let time = host.now() - started;
+        let report = context.report.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let broken = match &outcome {
+            Ok(module) if self.checked.is_some() => ir::verify_changed(module, before).into_result().err(),
+            _ => None,
+        };
+        self.diagnostics.extend(report.diagnostics);
+        let stage = self.record(pass.name(), pass.summary(), kind, outcome?, time);
+        (stage.remarks, stage.traces) = (report.remarks, report.traces);
+        broken.map_or(Ok(()), |error| Err(self.blame(pass, &error)))
+    }
+
+    fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
+        let is_standard = self.options.passes.is_none() && self.stages.iter().all(|stage| stage.kind != StageKind::PastedPass);
+        let kind = if is_standard { DiagnosticKind::Bug } else { DiagnosticKind::Invalid };
+        let error = Diagnostic::new(kind, error.span(), format!("`{}` left an ill-formed program: {error}", pass.name()));
+        if is_standard { error } else { error.with_help("it may need a pass that was switched off or moved") }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        let mut module = self.latest().clone();
+        if self.diagnostics.has_errors() {
+            // A graph with errors is only partly typed, and a function with errors is missing: say nothing about either.
+            module.retain(|_, function| function.as_prim().is_some_and(|kernel| !kernel.calls_functions()));
+        }
+        self.diagnostics.extend(ir::verify(&module));
+        if self.diagnostics.has_errors() {
+            return Ok(());
+        }
+        let is_untyped = |function: &ir::graph::Function| function.body.bindings.iter().any(|binding| !function.types.known(&binding.var));
+        if let Some((name, function)) = module.graph_functions().find(|(_, function)| is_untyped(function)) {
+            let error = Diagnostic::invalid(function.span, format!("`{name}` has no types, which every later pass needs"));
+            return Err(error.with_help("put `InferType` before them"));
+        }
+        if self.options.random_constants && graph::first_omitted_constant(&module).is_some() {
+            let seed = u64::from(self.options.seed) << 32 | 1 << 31;
+            let module = graph::randomize_constants(&module, self.compiler.max_memory, |reference| seed ^ reference.index as u64)?;
+            self.record("RandomConstants", "Fills the omitted constants with seeded values", StageKind::Read, module, Duration::ZERO);
+        }
+        self.checked = Some(self.stages.len() - 1);
+        Ok(())
+    }
+
+    /// The text that spans point into.
+    pub fn source(&self) -> &SourceFile {
+        &self.source
+    }
+
+    pub fn language(&self) -> Language {
+        self.language
+    }
+
+    /// The programs that the text holds, of which [`Options::program`] chose one.
+    pub fn candidates(&self) -> &[Candidate] {
+        &self.candidates
+    }
+
+    /// Empty unless [`Input::with_tree`](super::Input::with_tree) asked for it.
+    pub fn tree(&self) -> &[SyntaxNode] {
+        &self.tree
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(crate) fn compiler(&self) -> &Compiler {
+        &self.compiler
+    }
+
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    pub fn diagnostics(&self) -> &Diagnostics {
+        &self.diagnostics
+    }
+
+    /// The position in [`stages`](Self::stages) of [`checked`](Self::checked).
+    pub fn checked_index(&self) -> Option<usize> {
+        self.checked
+    }
+
+    /// The user's program: typed, verified, and scheduled as the text asks. Fails with the first error.
+    pub fn checked(&self) -> Result<&Module> {
+        self.checked.map(|index| &self.stages[index].module).ok_or_else(|| self.first_error())
+    }
+
+    /// The newest stage's module. Fails with the first error, if there was one.
+    pub fn result(&self) -> Result<&Module> {
+        if self.diagnostics.has_errors() || self.stages.is_empty() { Err(self.first_error()) } else { Ok(self.latest()) }
+    }
+
+    /// The function that runs, in the newest stage.
+    pub(crate) fn entry(&self) -> Result<(&Name, &Func)> {
+        self.result()?.entry(self.options.entry.as_deref())
+    }
+
+    fn first_error(&self) -> Diagnostic {
+        self.diagnostics.first_error().cloned().unwrap_or_else(|| Diagnostic::invalid(Span::NONE, "there is no program here"))
+    }
+}

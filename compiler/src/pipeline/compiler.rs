@@ -1,0 +1,125 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Compilation, Options, steps};
+use crate::frontend::{self, ReadOptions};
+use crate::infer::MultiDialectRule;
+use crate::passes::Pass;
+#[cfg(feature = "native")]
+use crate::runtime::native::ThreadPool;
+use crate::source::{Host, Result, SerialHost, limits};
+
+/// A file to compile.
+pub struct Input<'a> {
+    name: &'a str,
+    bytes: Bytes,
+    tree: bool,
+    external: Option<&'a dyn Fn(&str) -> Result<Vec<u8>>>,
+}
+
+impl<'a> Input<'a> {
+    /// `name` only labels errors: the language is told from the contents.
+    pub fn new(name: &'a str, contents: impl Into<Vec<u8>>) -> Input<'a> {
+        Input::shared(name, contents.into().into())
+    }
+
+    pub(crate) fn shared(name: &'a str, bytes: Bytes) -> Input<'a> {
+        Input { name, bytes, tree: false, external: None }
+    }
+
+    /// Also builds the parse tree.
+    pub fn with_tree(self) -> Input<'a> {
+        Input { tree: true, ..self }
+    }
+
+    /// How to load the files that hold an ONNX model's external data.
+    pub fn with_external_data(self, load: &'a dyn Fn(&str) -> Result<Vec<u8>>) -> Input<'a> {
+        Input { external: Some(load), ..self }
+    }
+}
+
+/// What stays the same from one compilation to the next: the clock, the threads and the limits.
+#[derive(Clone)]
+pub struct Compiler {
+    pub(super) host: Arc<dyn Host>,
+    #[cfg(feature = "native")]
+    pub(super) pool: Option<Arc<ThreadPool>>,
+    pub(super) rule: MultiDialectRule,
+    pub(super) max_memory: u64,
+    pub(super) keeps_stages: bool,
+}
+
+impl Default for Compiler {
+    fn default() -> Compiler {
+        Compiler::new()
+    }
+}
+
+impl Compiler {
+    /// A compiler with one thread and no clock.
+    pub fn new() -> Compiler {
+        Compiler {
+            host: Arc::new(SerialHost),
+            #[cfg(feature = "native")]
+            pool: None,
+            rule: crate::ops::standard_rule(),
+            max_memory: limits::DEFAULT_MEMORY_BYTES,
+            keeps_stages: true,
+        }
+    }
+
+    pub fn with_host(self, host: Arc<dyn Host>) -> Compiler {
+        Compiler { host, ..self }
+    }
+
+    /// Compiles and runs on `threads` threads, and times passes by the system's clock.
+    #[cfg(feature = "native")]
+    pub fn with_threads(self, threads: usize) -> Compiler {
+        let pool = ThreadPool::new(threads);
+        Compiler { host: pool.clone(), pool: Some(pool), ..self }
+    }
+
+    /// The bytes that a running program may hold.
+    pub fn with_max_memory(self, max_memory: u64) -> Compiler {
+        Compiler { max_memory, ..self }
+    }
+
+    /// Lets each stage go once the next exists, so that weights which were repacked are not held twice.
+    #[cfg(feature = "cli")]
+    pub(crate) fn forgetting_stages(self) -> Compiler {
+        Compiler { keeps_stages: false, ..self }
+    }
+
+    pub(crate) fn host(&self) -> &dyn Host {
+        &*self.host
+    }
+
+    pub(crate) fn max_memory(&self) -> u64 {
+        self.max_memory
+    }
+
+    /// The standard passes, in order.
+    pub fn passes(&self) -> Vec<Pass> {
+        steps::standard_passes()
+    }
+
+    /// Reads the program, infers its types, verifies it and applies its schedule. [`Compilation::finish`] goes on from there.
+    pub fn check(&self, input: Input, options: &Options) -> Compilation {
+        let started = self.host.now();
+        let external = |path: &str| input.external.map_or(Ok(Vec::new()), |load| load(path)).map(Bytes::from);
+        let mut read_options = ReadOptions::default();
+        read_options.candidate = options.program;
+        read_options.tree = input.tree;
+        read_options.external = input.external.map(|_| &external as frontend::ExternalData);
+        let reading = frontend::read(input.name, input.bytes, &read_options);
+        Compilation::start(self, reading, options, self.host.now() - started)
+    }
+
+    /// Runs the whole pipeline. What went wrong is in [`Compilation::diagnostics`].
+    pub fn compile(&self, input: Input, options: &Options) -> Compilation {
+        let mut compilation = self.check(input, options);
+        compilation.finish();
+        compilation
+    }
+}

@@ -1,0 +1,116 @@
+//! From the last stage to something that runs.
+
+use super::{Compilation, Signature};
+use crate::codegen::{lir, lower};
+use crate::interp;
+use crate::ir::{Module, Name, Tensor};
+use crate::passes::{Machine, graph};
+#[cfg(feature = "native")]
+use crate::runtime::native;
+use crate::source::{Diagnostic, Result};
+
+/// What runs a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Engine {
+    /// x86 code in this process.
+    #[cfg(feature = "native")]
+    Native,
+    /// The reference interpreter, on the program as it was checked: no optimising pass takes part.
+    Interp,
+}
+
+enum Code {
+    #[cfg(feature = "native")]
+    Native(native::Executable),
+    Interpreted { module: Module, entry: Name, limits: interp::Limits },
+}
+
+/// A compiled entry function.
+pub struct Runnable {
+    signature: Signature,
+    code: Code,
+}
+
+impl Runnable {
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// A graph function gives its results, with tuples flattened. A TIR function gives all its buffers after the call.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.signature.check(inputs)?;
+        match &self.code {
+            #[cfg(feature = "native")]
+            Code::Native(executable) => executable.run(inputs),
+            Code::Interpreted { module, entry, limits } => interp::run(module, entry, inputs, limits),
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn as_native(&self) -> Option<&native::Executable> {
+        match &self.code {
+            Code::Native(executable) => Some(executable),
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn default_machine() -> Machine {
+    #[cfg(feature = "native")]
+    if native::detected_options().wide {
+        return Machine::AVX2;
+    }
+    Machine::SIMD128
+}
+
+/// Refuses a program that lacks the values of its constants.
+fn require_constants(module: &Module) -> Result<()> {
+    let Some(reference) = graph::first_omitted_constant(module) else { return Ok(()) };
+    let message = format!("cannot run without the value of constant {} of `{}`, whose metadata was omitted", reference.index, reference.key);
+    Err(Diagnostic::invalid(reference.span, message)
+        .with_help("print the module with `mod.script(show_meta=True)`, or run it with --random-constants"))
+}
+
+impl Compilation {
+    /// What the entry function takes.
+    pub fn signature(&self) -> Result<Signature> {
+        Signature::of(self.entry()?.1)
+    }
+
+    /// Random inputs for the entry function, from the seed and sizes in the options.
+    pub fn seeded_inputs(&self) -> Result<Vec<Tensor>> {
+        self.signature()?.seeded_inputs(&self.options.dims, self.options.seed, self.compiler.max_memory)
+    }
+
+    /// The entry function's inputs, from arrays keyed by name or by position.
+    pub fn bind_inputs(&self, arrays: Vec<(String, Tensor)>) -> Result<Vec<Tensor>> {
+        self.signature()?.bind_inputs(arrays, &self.options.dims, self.compiler.max_memory)
+    }
+
+    /// The newest stage in the low-level IR, with vectors as wide as `machine` has.
+    pub(crate) fn lower(&self, machine: Machine) -> Result<lir::Program> {
+        require_constants(self.result()?)?;
+        lower::lower(self.result()?, self.entry()?.0, machine, self.compiler.host())
+    }
+
+    /// Makes the newest stage callable.
+    pub fn load(&self, engine: Engine) -> Result<Runnable> {
+        let (signature, max_memory) = (self.signature()?, self.compiler.max_memory);
+        let code = match engine {
+            #[cfg(feature = "native")]
+            Engine::Native => {
+                let pool = self.compiler.pool.clone().unwrap_or_else(|| native::ThreadPool::new(1));
+                let program = self.lower(self.machine)?.into();
+                Code::Native(native::Executable::new(program, native::detected_options(), pool, max_memory)?)
+            }
+            Engine::Interp => {
+                let module = self.checked()?;
+                require_constants(module)?;
+                let limits = interp::Limits { memory_bytes: max_memory, ..interp::Limits::default() };
+                Code::Interpreted { module: crate::ops::legalize(module)?, entry: self.entry()?.0.clone(), limits }
+            }
+        };
+        Ok(Runnable { signature, code })
+    }
+}

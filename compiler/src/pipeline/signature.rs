@@ -1,0 +1,109 @@
+//! What an entry function takes.
+
+use crate::ir::graph::{Dims, TensorType, Type};
+use crate::ir::tir::{Expr, Param};
+use crate::ir::{DType, Func, Tensor};
+use crate::source::{Diagnostic, Result, Span, bail, unsupported};
+
+#[derive(Clone, Debug)]
+pub(super) enum Role {
+    Tensor,
+    /// A buffer of a TIR function, which starts as zeros if no input is given.
+    Buffer,
+    /// A number. If it is a symbolic size, this is its expression.
+    Scalar(Option<Expr>),
+    /// A shape value with these extents.
+    Shape(Dims),
+}
+
+/// One array that the entry takes. A shape value is a 1-D int64 array, and a scalar is 0-D.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Slot {
+    /// A field of a tuple is `name.0`, `name.1` and so on.
+    pub name: String,
+    pub ty: TensorType,
+    pub span: Span,
+    pub(super) role: Role,
+}
+
+/// The arrays that an entry function takes, in order, with tuples flattened.
+#[derive(Clone, Debug)]
+pub struct Signature {
+    pub(super) slots: Vec<Slot>,
+    pub(super) span: Span,
+}
+
+impl Signature {
+    pub fn of(function: &Func) -> Result<Signature> {
+        let mut signature = Signature { slots: Vec::new(), span: function.span() };
+        match function {
+            Func::Graph(function) => {
+                for param in &function.params {
+                    signature.add_leaves(param.var.name().to_string(), function.param_type(param).unwrap_or(&Type::Any), param.span)?;
+                }
+            }
+            Func::Prim(function) => function.params.iter().try_for_each(|param| signature.add_param(param))?,
+        }
+        Ok(signature)
+    }
+
+    pub fn slots(&self) -> &[Slot] {
+        &self.slots
+    }
+
+    fn add(&mut self, name: String, dims: Dims, dtype: DType, span: Span, role: Role) -> Result<()> {
+        let span = span.or(self.span);
+        if !dtype.is_runnable() && !dtype.is_void() {
+            unsupported!(span, "passing `{name}`, of type {dtype},");
+        }
+        self.slots.push(Slot { name, ty: TensorType::new(dims, dtype), span, role });
+        Ok(())
+    }
+
+    fn add_param(&mut self, param: &Param) -> Result<()> {
+        let name = param.name().to_string();
+        match param {
+            Param::Buffer(buffer) => self.add(name, Dims::Known(buffer.shape.clone()), buffer.dtype, buffer.span, Role::Buffer),
+            Param::Scalar(var) => self.add(name, Dims::Known(Vec::new()), var.dtype(), Span::NONE, Role::Scalar(Some(var.expr()))),
+        }
+    }
+
+    fn add_leaves(&mut self, name: String, ty: &Type, span: Span) -> Result<()> {
+        match ty {
+            Type::Tensor(tensor) => self.add(name, tensor.dims.clone(), tensor.dtype, span, Role::Tensor),
+            Type::Prim(dtype) => self.add(name, Dims::Known(Vec::new()), *dtype, span, Role::Scalar(None)),
+            Type::Shape(dims) => {
+                let length = dims.rank().map_or(Dims::Rank(1), |rank| Dims::Known(vec![Expr::i64(rank as i64)]));
+                self.add(name, length, DType::I64, span, Role::Shape(dims.clone()))
+            }
+            Type::Tuple(fields) => {
+                fields.iter().enumerate().try_for_each(|(index, field)| self.add_leaves(format!("{name}.{index}"), field, span))
+            }
+            other => unsupported!(span.or(self.span), "passing `{name}`, of type {other}, from outside"),
+        }
+    }
+
+    /// Checks the count, and each input's dtype, rank and literal extents. Running checks the symbolic ones.
+    pub(crate) fn check(&self, inputs: &[Tensor]) -> Result<()> {
+        if inputs.len() != self.slots.len() {
+            bail!(self.span, "the function takes {} inputs, got {}", self.slots.len(), inputs.len());
+        }
+        self.slots.iter().zip(inputs).try_for_each(|(slot, input)| slot.check(input))
+    }
+}
+
+impl Slot {
+    pub(super) fn check(&self, input: &Tensor) -> Result<()> {
+        let mismatch = || {
+            let message = format!("the input for `{}` is {}, but the function takes {}", self.name, TensorType::of(input), self.ty);
+            Diagnostic::invalid(self.span, message)
+        };
+        if input.dtype() != self.ty.dtype && !self.ty.dtype.is_void() {
+            return Err(mismatch().with_help(format!("convert it with `.astype(\"{}\")`", self.ty.dtype)));
+        }
+        let mut extents = self.ty.dims.known().unwrap_or_default().iter().zip(input.shape());
+        let fits = extents.all(|(extent, given)| extent.as_int().is_none_or(|extent| extent == *given as i64));
+        if fits && self.ty.dims.rank().is_none_or(|rank| rank == input.shape().len()) { Ok(()) } else { Err(mismatch()) }
+    }
+}

@@ -1,0 +1,78 @@
+//! The order of the passes.
+
+use super::Options;
+use crate::frontend::Program;
+use crate::passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
+use crate::source::{Diagnostic, Diagnostics, Result, Span};
+
+/// What the runner does to get from one stage to the next.
+#[derive(Clone)]
+pub(super) enum Step {
+    Pass(Pass),
+    /// A pass that the pasted script applies.
+    Pasted(Pass),
+    /// Verifies the typed program. Until here a fault is the user's; from here on it is a pass's.
+    Check,
+}
+
+/// The standard pipeline.
+pub(super) fn standard_passes() -> Vec<Pass> {
+    [
+        front::PASSES,
+        &[graph::INLINE_FUNCTIONS, graph::CANONICALIZE_BINDINGS, graph::DEAD_CODE_ELIMINATION],
+        // Layouts are chosen while operators still say what they are.
+        layout::PASSES,
+        &[graph::LEGALIZE_OPS, graph::FOLD_CONSTANT],
+        fuse::PASSES,
+        autoschedule::PASSES,
+        // Scheduling packs weights and so changes calls, which must still be `call_tir`.
+        &[graph::CALL_TIR_REWRITE, graph::STATIC_PLAN_BLOCK_MEMORY],
+        tir::PASSES,
+    ]
+    .concat()
+}
+
+fn is_front(pass: &Pass) -> bool {
+    front::PASSES.iter().any(|front| front.name() == pass.name())
+}
+
+/// Finds a pass by its name, with or without TVM's namespace.
+fn find<'a>(known: &'a [Pass], name: &str) -> Option<&'a Pass> {
+    let name = match name.trim().rsplit('.').next().unwrap_or(name) {
+        "Simplify" => "StmtSimplify",
+        other => other,
+    };
+    known.iter().find(|pass| pass.name() == name)
+}
+
+/// The passes that `names` asks for. A list that names no front-end pass gets them all, since nothing works without.
+fn chosen(known: &[Pass], names: &[String]) -> Result<Vec<Pass>> {
+    let pass = |name: &String| {
+        find(known, name).cloned().ok_or_else(|| {
+            Diagnostic::invalid(Span::NONE, format!("there is no pass `{name}`"))
+                .with_suggestion(name, known.iter().map(Pass::name))
+                .with_help("`tirlab opt --list` lists the passes")
+        })
+    };
+    let passes: Vec<Pass> = names.iter().map(pass).collect::<Result<_>>()?;
+    Ok(if passes.iter().any(is_front) { passes } else { [front::PASSES, &passes].concat() })
+}
+
+/// The steps for `program`: the front end, the passes that its script applies, then the rest of the pipeline.
+pub(super) fn plan(known: &[Pass], program: &Program, options: &Options, warnings: &mut Diagnostics) -> Result<Vec<Step>> {
+    let mut passes = options.passes.as_deref().map_or_else(|| Ok(known.to_vec()), |names| chosen(known, names))?;
+    if options.no_auto_schedule {
+        passes.retain(|pass| !layout::PASSES.iter().chain(autoschedule::PASSES).any(|automatic| automatic.name() == pass.name()));
+    }
+    let rest = passes.split_off(passes.iter().take_while(|pass| is_front(pass)).count());
+    let mut steps: Vec<Step> = passes.into_iter().map(Step::Pass).chain([Step::Check]).collect();
+    for name in program.passes.iter().flatten().filter(|_| options.passes.is_none()) {
+        match find(known, name) {
+            Some(pass) if is_front(pass) => {}
+            Some(pass) => steps.push(Step::Pasted(pass.clone())),
+            None => warnings.push(Diagnostic::warning(Span::NONE, format!("skipped the script's pass `{name}`, which tirlab lacks"))),
+        }
+    }
+    steps.extend(rest.into_iter().map(Step::Pass));
+    Ok(steps)
+}
