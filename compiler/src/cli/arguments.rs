@@ -1,6 +1,6 @@
 use clap::{Parser, Subcommand};
 
-use super::{bench, check, fmt, opt, run, share, show};
+use super::{bench, bisect, check, fmt, opt, reduce, run, share, show};
 
 /// Looks inside TVM programs and ONNX models, and runs them.
 #[derive(Parser)]
@@ -26,4 +26,8 @@ pub(super) enum Command {
     Bench(bench::Arguments),
     /// Print a link that the playground and every command open
     Share(share::Arguments),
+    /// Find the first pass that changes the answer: tirlab's own, or TVM's from a DumpIR folder or a log
+    Bisect(bisect::Arguments),
+    /// Shrink a program while a test still holds for it
+    Reduce(reduce::Arguments),
 }

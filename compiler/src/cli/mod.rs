@@ -2,7 +2,10 @@
 
 mod arguments;
 mod bench;
+mod bisect;
 mod failure;
+mod interrupt;
+mod reduce;
 mod files;
 mod check;
 mod fmt;
@@ -44,6 +47,8 @@ fn dispatch(command: Command) -> Outcome {
         Command::Opt(arguments) => opt::opt(&arguments),
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
+        Command::Bisect(arguments) => bisect::bisect(&arguments),
+        Command::Reduce(arguments) => reduce::reduce(&arguments),
         Command::Share(arguments) => share::share(&arguments),
     }
 }

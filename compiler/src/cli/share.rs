@@ -7,10 +7,13 @@ use crate::exchange::link::Link;
 use crate::frontend::Language;
 use crate::ir::print::Era;
 
+/// Where `./dev serve` puts the playground.
+pub(super) const DEFAULT_BASE: &str = "http://localhost:8080/";
+
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Where the playground is served
-    #[arg(long, value_name = "URL", default_value = "http://localhost:8080/")]
+    #[arg(long, value_name = "URL", default_value = DEFAULT_BASE)]
     base: String,
     #[command(flatten)]
     program: ProgramArguments,

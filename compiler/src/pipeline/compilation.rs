@@ -50,9 +50,12 @@ pub struct Compilation {
     candidates: Vec<Candidate>,
     tree: Vec<SyntaxNode>,
     stages: Vec<Stage>,
+    /// The first stage that is typed and verified.
+    typed: Option<usize>,
     /// The stage that is the user's program: typed, verified and scheduled as the text asks.
     checked: Option<usize>,
     pending: VecDeque<Step>,
+    failed_step: Option<String>,
     diagnostics: Diagnostics,
 }
 
@@ -67,7 +70,9 @@ impl Compilation {
             candidates: reading.candidates,
             tree: reading.tree,
             stages: Vec::new(),
+            typed: None,
             checked: None,
+            failed_step: None,
             pending: VecDeque::new(),
             diagnostics: reading.diagnostics,
         };
@@ -113,6 +118,7 @@ impl Compilation {
             // Up to the check, going on finds more of the user's errors at once.
             if went_wrong || self.diagnostics.has_errors() && (self.checked.is_some() || matches!(step, Step::Check)) {
                 self.pending.clear();
+                self.failed_step = Some(step.name().to_owned());
             }
         }
     }
@@ -175,10 +181,12 @@ impl Compilation {
         }
         if self.options.random_constants && graph::first_omitted_constant(&module).is_some() {
             let seed = u64::from(self.options.seed) << 32 | 1 << 31;
-            let module = graph::randomize_constants(&module, self.compiler.max_memory, |reference| seed ^ reference.index as u64)?;
+            let seed_of = |constant: &ir::graph::Constant| seed ^ constant.omitted_at().map_or(0, |at| at.index as u64);
+            let module = graph::randomize_constants(&module, self.compiler.max_memory, seed_of)?;
             self.record("RandomConstants", "Fills the omitted constants with seeded values", StageKind::Read, module, Duration::ZERO);
         }
-        self.checked = Some(self.stages.len() - 1);
+        self.typed = Some(self.stages.len() - 1);
+        self.checked = self.typed;
         Ok(())
     }
 
@@ -235,6 +243,25 @@ impl Compilation {
     /// The function that runs, in the newest stage.
     pub(crate) fn entry(&self) -> Result<(&Name, &Func)> {
         self.result()?.entry(self.options.entry.as_deref())
+    }
+
+    /// The position of the first stage that can run, and the name of its entry function.
+    pub(crate) fn typed_entry(&self) -> Result<(usize, &Name)> {
+        let index = self.typed.ok_or_else(|| self.first_error())?;
+        Ok((index, self.stages[index].module.entry(self.options.entry.as_deref())?.0))
+    }
+
+    /// The newest stage that a pass of this name made.
+    pub fn stage(&self, name: &str) -> Result<&Stage> {
+        self.stages.iter().rfind(|stage| stage.name == name).ok_or_else(|| {
+            Diagnostic::invalid(Span::NONE, format!("there is no stage `{name}`"))
+                .with_suggestion(name, self.stages.iter().map(|stage| &stage.name))
+        })
+    }
+
+    /// The step that the pipeline stopped at, and why.
+    pub(crate) fn failed_step(&self) -> Option<(&str, &Diagnostic)> {
+        Some((self.failed_step.as_ref()?, self.diagnostics.first_error()?))
     }
 
     fn first_error(&self) -> Diagnostic {

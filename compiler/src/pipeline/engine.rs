@@ -88,6 +88,14 @@ impl Compilation {
         self.signature()?.bind_inputs(arrays, &self.options.dims, self.compiler.max_memory)
     }
 
+    /// Checks that the typed program has its constants, and takes these inputs.
+    pub(crate) fn require_runnable(&self, inputs: &[Tensor]) -> Result<()> {
+        let (index, entry) = self.typed_entry()?;
+        let module = &self.stages()[index].module;
+        require_constants(module)?;
+        Signature::of(module.entry(Some(entry))?.1)?.check(inputs)
+    }
+
     /// The newest stage in the low-level IR, with vectors as wide as `machine` has.
     pub(crate) fn lower(&self, machine: Machine) -> Result<lir::Program> {
         require_constants(self.result()?)?;

@@ -94,6 +94,15 @@ impl Signature {
 }
 
 impl Slot {
+    /// The Python expression that hands the NumPy `array` to TVM for this slot.
+    pub(crate) fn tvm_argument(&self, array: &str) -> String {
+        match self.role {
+            Role::Tensor | Role::Buffer => format!("tvm.runtime.tensor({array})"),
+            Role::Scalar(_) => format!("{array}.item()"),
+            Role::Shape(_) => format!("tvm.runtime.ShapeTuple({array}.tolist())"),
+        }
+    }
+
     pub(super) fn check(&self, input: &Tensor) -> Result<()> {
         let mismatch = || {
             let message = format!("the input for `{}` is {}, but the function takes {}", self.name, TensorType::of(input), self.ty);

@@ -15,6 +15,15 @@ pub(super) enum Step {
     Check,
 }
 
+impl Step {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Step::Pass(pass) | Step::Pasted(pass) => pass.name(),
+            Step::Check => "Verify",
+        }
+    }
+}
+
 /// The standard pipeline.
 pub(super) fn standard_passes() -> Vec<Pass> {
     [

@@ -18,11 +18,19 @@ pub struct SourceFile {
     name: String,
     text: Arc<str>,
     line_starts: OnceLock<Vec<usize>>,
+    /// The lines of the file that come before `text`.
+    lines_before: usize,
 }
 
 impl SourceFile {
     pub fn new(name: impl Into<String>, text: impl Into<Arc<str>>) -> SourceFile {
-        SourceFile { name: name.into(), text: text.into(), line_starts: OnceLock::new() }
+        SourceFile { name: name.into(), text: text.into(), line_starts: OnceLock::new(), lines_before: 0 }
+    }
+
+    /// For a text that is one part of a log: errors are shown with the log's line numbers.
+    #[cfg(feature = "cli")]
+    pub(crate) fn starting_after_line(self, lines_before: usize) -> SourceFile {
+        SourceFile { lines_before, ..self }
     }
 
     pub fn name(&self) -> &str {
@@ -81,7 +89,7 @@ impl SourceFile {
         let end = self.text[last..].find('\n').map_or(self.text.len(), |length| last + length);
         let marks =
             marks.into_iter().map(|(range, kind, text)| kind.span(range.start - start..range.end - start).label(text));
-        Snippet::source(&self.text[start..end]).line_start(line).path(self.name.as_str()).annotations(marks)
+        Snippet::source(&self.text[start..end]).line_start(self.lines_before + line).path(self.name.as_str()).annotations(marks)
     }
 
     /// A loop or a function is underlined at its head, not through its whole body.

@@ -13,12 +13,16 @@ pub(super) fn eliminate_dead_code(module: &Module, context: &Context) -> Result<
         function.body.walk(&mut |binding| has_dead |= !uses.contains_key(&binding.var) && !has_effect(&binding.value, module));
         if has_dead {
             let mut function = (**function).clone();
-            sweep(&mut function.body, module, &mut Set::default());
+            remove_dead_bindings(&mut function.body, module);
             result.set(name.clone(), function);
         }
     }
     remove_uncalled(&mut result, context.entry);
     Ok(result)
+}
+
+pub(crate) fn remove_dead_bindings(body: &mut Body, module: &Module) {
+    sweep(body, module, &mut Set::default());
 }
 
 fn sweep(body: &mut Body, module: &Module, live: &mut Set<Var>) {
