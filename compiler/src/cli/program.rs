@@ -90,6 +90,9 @@ impl Common {
     pub(super) fn engine(&self) -> Outcome<Engine> {
         match self.engine {
             EngineName::Native => Ok(Engine::Native),
+            #[cfg(feature = "wasm-engine")]
+            EngineName::Wasm => Ok(Engine::Wasm),
+            #[cfg(not(feature = "wasm-engine"))]
             EngineName::Wasm => Err(Diagnostic::unsupported(Span::NONE, "the Wasm engine, in a build without its feature,").into()),
             EngineName::Interp => Ok(Engine::Interp),
         }

@@ -3,7 +3,7 @@ use clap::{Args, ValueEnum};
 use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
-use crate::codegen::x86::{self, X86Options};
+use crate::codegen::x86;
 use crate::ir::print::{self, Filter, PrintOptions};
 use crate::pipeline::Compilation;
 use crate::source::Result;
@@ -74,18 +74,14 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
     let entry = compilation.options().entry.as_deref();
     let script = |filter: Filter| Ok(print::script(module, &PrintOptions { filter, ..PrintOptions::default() }).text);
     let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
-    let listings = || {
-        let options = X86Options { listings: true, ..compilation.x86_options() };
-        x86::compile(&compilation.lower_for_listing(compilation.machine())?, &options, compilation.compiler().host())
-    };
     match (arguments.stage, arguments.format) {
         (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
         (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
         (View::Graph, Format::Text) if module.graph_functions().next().is_some() => script(Filter::Graph),
         (View::Graph | View::Tree, _) => script(Filter::All),
         (View::Tir, _) => script(Filter::Tir),
-        (View::Clif, _) => Ok(lines(listings()?.clif)),
-        (View::Asm, _) => Ok(lines(listings()?.assembly)),
-        (View::Wat, _) => compilation.wat(),
+        (View::Clif, _) => Ok(lines(compilation.x86_listings()?.clif)),
+        (View::Asm, _) => Ok(lines(compilation.x86_listings()?.assembly)),
+        (View::Wat, _) => compilation.wasm_listing().map(lines),
     }
 }

@@ -5,6 +5,8 @@ use bytes::Bytes;
 use super::{Compilation, Options, steps};
 use crate::frontend::{self, ReadOptions};
 use crate::infer::MultiDialectRule;
+use crate::ir::graph::Op;
+use crate::ops::RelaxRule;
 use crate::passes::Pass;
 #[cfg(feature = "native")]
 use crate::runtime::native::ThreadPool;
@@ -50,6 +52,10 @@ pub struct Compiler {
     pub(super) keeps_stages: bool,
 }
 
+fn standard_rule() -> MultiDialectRule {
+    MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule)).expect("the built-in dialects have different names")
+}
+
 impl Default for Compiler {
     fn default() -> Compiler {
         Compiler::new()
@@ -63,7 +69,7 @@ impl Compiler {
             host: Arc::new(SerialHost),
             #[cfg(feature = "native")]
             pool: None,
-            rule: crate::ops::standard_rule(),
+            rule: standard_rule(),
             max_memory: limits::DEFAULT_MEMORY_BYTES,
             keeps_stages: true,
         }
@@ -93,6 +99,11 @@ impl Compiler {
 
     pub(crate) fn host(&self) -> &dyn Host {
         &*self.host
+    }
+
+    #[cfg(feature = "native")]
+    pub(crate) fn pool(&self) -> Arc<ThreadPool> {
+        self.pool.clone().unwrap_or_else(|| ThreadPool::new(1))
     }
 
     pub(crate) fn max_memory(&self) -> u64 {

@@ -1,7 +1,8 @@
 //! From the last stage to something that runs.
 
 use super::{Compilation, Signature};
-use crate::codegen::{lir, lower};
+use crate::codegen::x86::{self, X86Options};
+use crate::codegen::{lir, lower, wasm};
 use crate::interp;
 use crate::ir::{Module, Name, Tensor};
 use crate::passes::{Machine, graph};
@@ -16,6 +17,9 @@ pub enum Engine {
     /// x86 code in this process.
     #[cfg(feature = "native")]
     Native,
+    /// The very Wasm module that the browser runs, translated to x86 with memory checks.
+    #[cfg(feature = "wasm-engine")]
+    Wasm,
     /// The reference interpreter, on the program as it was checked: no optimising pass takes part.
     Interp,
 }
@@ -23,6 +27,8 @@ pub enum Engine {
 enum Code {
     #[cfg(feature = "native")]
     Native(native::Executable),
+    #[cfg(feature = "wasm-engine")]
+    Wasm(crate::runtime::wasm_engine::WasmExecutable),
     Interpreted { module: Module, entry: Name, limits: interp::Limits },
 }
 
@@ -43,6 +49,8 @@ impl Runnable {
         match &self.code {
             #[cfg(feature = "native")]
             Code::Native(executable) => executable.run(inputs),
+            #[cfg(feature = "wasm-engine")]
+            Code::Wasm(executable) => executable.run(inputs),
             Code::Interpreted { module, entry, limits } => interp::run(module, entry, inputs, limits),
         }
     }
@@ -102,15 +110,47 @@ impl Compilation {
         lower::lower(self.result()?, self.entry()?.0, machine, self.compiler.host())
     }
 
+    /// As [`lower`](Self::lower), for code that is only read: omitted constants need no particular values.
+    fn lower_for_listing(&self, machine: Machine) -> Result<lir::Program> {
+        let module = graph::randomize_constants(self.result()?, self.compiler.max_memory, |_| 0)?;
+        lower::lower(&module, self.entry()?.0, machine, self.compiler.host())
+    }
+
+    pub(crate) fn x86_options(&self) -> X86Options {
+        #[cfg(feature = "native")]
+        let available = native::detected_options();
+        #[cfg(not(feature = "native"))]
+        let available = X86Options::WIDE;
+        X86Options { wide: available.wide && self.machine.vector_bytes > Machine::SIMD128.vector_bytes, ..available }
+    }
+
+    /// The x86 code of the newest stage, with its CLIF and assembly listings.
+    pub(crate) fn x86_listings(&self) -> Result<x86::Code> {
+        let options = X86Options { listings: true, ..self.x86_options() };
+        let machine = if options.wide { self.machine } else { Machine::SIMD128 };
+        x86::compile(&self.lower_for_listing(machine)?, &options, self.compiler.host())
+    }
+
+    /// The Wasm module of the newest stage, as text.
+    pub(crate) fn wasm_listing(&self) -> Result<Vec<x86::Line>> {
+        let max_memory = self.compiler.max_memory;
+        let options = wasm::WasmOptions { relaxed_fma: true, profile: false, standalone: false, max_memory };
+        wasm::compile(self.lower_for_listing(Machine::SIMD128)?.into(), &options)?.listing()
+    }
+
     /// Makes the newest stage callable.
     pub fn load(&self, engine: Engine) -> Result<Runnable> {
         let (signature, max_memory) = (self.signature()?, self.compiler.max_memory);
         let code = match engine {
             #[cfg(feature = "native")]
             Engine::Native => {
-                let pool = self.compiler.pool.clone().unwrap_or_else(|| native::ThreadPool::new(1));
                 let program = self.lower(self.machine)?.into();
-                Code::Native(native::Executable::new(program, native::detected_options(), pool, max_memory)?)
+                Code::Native(native::Executable::new(program, self.x86_options(), self.compiler.pool(), max_memory)?)
+            }
+            #[cfg(feature = "wasm-engine")]
+            Engine::Wasm => {
+                let program = self.lower(Machine::SIMD128)?.into();
+                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(program, max_memory, false, self.compiler.host())?)
             }
             Engine::Interp => {
                 let module = self.checked()?;

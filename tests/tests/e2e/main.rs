@@ -1,0 +1,21 @@
+//! End-to-end tests, through the public API and the command. They share one program, so that it links once.
+
+mod backends;
+mod codegen;
+mod command;
+mod exchange;
+mod graph_passes;
+mod interpreter;
+mod libraries;
+mod lowering;
+mod onnx;
+mod operators;
+mod optimize;
+mod pastes;
+mod printer;
+mod relay;
+mod sandbox;
+mod schedules;
+mod script;
+mod triage;
+mod views;

@@ -1,0 +1,1 @@
+//! The pass checker and the reducer.
