@@ -14,7 +14,8 @@ pub mod frontend;
 pub mod infer;
 mod interp;
 pub mod ir;
-mod ops;
+pub mod ops;
+mod pending;
 pub mod passes;
 pub mod pattern;
 pub mod pipeline;
@@ -24,4 +25,5 @@ pub mod schedule;
 pub mod source;
 pub mod target;
 pub mod triage;
+#[doc(hidden)]
 pub mod view;

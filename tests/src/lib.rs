@@ -68,7 +68,11 @@ pub fn assert_engines_agree(program: impl AsRef<[u8]>) {
     let run = |engine| compilation.load(engine).and_then(|code| code.run(&inputs));
     let expected = expect(&compilation, run(Engine::Interp));
     for engine in [Engine::Native, Engine::Wasm] {
-        assert_close(&expect(&compilation, run(engine)), &expected, &format!("{engine:?} on\n{}", compilation.source().text()));
+        assert_close(
+            &expect(&compilation, run(engine)),
+            &expected,
+            &format!("{engine:?} on\n{}", compilation.source().text()),
+        );
     }
 }
 
@@ -79,7 +83,11 @@ pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
     let inputs = expect(&compilation, compilation.seeded_inputs());
     let verdicts = expect(&compilation, check_passes(&compilation, &inputs, Engine::Native));
     let last = verdicts.stages.last();
-    assert!(last.is_some_and(|last| matches!(last.outcome, Outcome::Passed)), "{last:?} on\n{}", compilation.source().text());
+    assert!(
+        last.is_some_and(|last| matches!(last.outcome, Outcome::Passed)),
+        "{last:?} on\n{}",
+        compilation.source().text()
+    );
 }
 
 /// Asserts that checking fails at `line`, counted from 1, with each of `mentions` in its words.
@@ -129,7 +137,10 @@ pub fn assert_close(actual: &[Tensor], expected: &[Tensor], context: &str) {
         for (element, (got, wanted)) in actual.scalars().zip(expected.scalars()).enumerate() {
             let (a, b) = (got.to_f64(dtype), wanted.to_f64(dtype));
             let is_close = b.is_finite() && (a - b).abs() < tolerance * (1.0 + b.abs()) || a.is_nan() && b.is_nan();
-            assert!(got == wanted || is_close, "element {element} of result {result} is {got:?}, not {wanted:?}, for {context}");
+            assert!(
+                got == wanted || is_close,
+                "element {element} of result {result} is {got:?}, not {wanted:?}, for {context}"
+            );
         }
     }
 }

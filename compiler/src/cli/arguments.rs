@@ -4,7 +4,11 @@ use super::{bench, bisect, check, fmt, opt, reduce, run, share, show};
 
 /// Looks inside TVM programs and ONNX models, and runs them.
 #[derive(Parser)]
-#[command(name = "tirlab", version, after_help = "Exit status: 0 done, 1 the program or its inputs are at fault, 2 wrong usage.")]
+#[command(
+    name = "tirlab",
+    version,
+    after_help = "Exit status: 0 done, 1 the program or its inputs are at fault, 2 wrong usage."
+)]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,

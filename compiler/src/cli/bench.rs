@@ -8,8 +8,8 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
 use crate::ir::Tensor;
+use crate::pending::native::{self, KernelProfile};
 use crate::pipeline::{Engine, Runnable};
-use crate::runtime::native::{self, KernelProfile};
 use crate::source::Result;
 
 const MEASURING_TIME: Duration = Duration::from_millis(500);
@@ -80,7 +80,8 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let (engine, opened) = (common.engine()?, arguments.program.open()?);
     let started = Instant::now();
     let compilation = opened.check(&common.compiler().forgetting_stages(), false);
-    let compilation = program::reported(if engine == Engine::Interp { compilation } else { program::finished(compilation) })?;
+    let compilation =
+        program::reported(if engine == Engine::Interp { compilation } else { program::finished(compilation) })?;
     let source = compilation.source();
     let runnable = compilation.load(engine).within(source)?;
     let compile_ms = milliseconds(started.elapsed());
@@ -90,7 +91,8 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let runs = (PROFILING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
     let profile = runnable.as_native().map(|native| native.profile(&inputs, runs)).transpose().within(source)?;
     let peaks = runnable.as_native().map(|_| native::measure_peaks(&compilation.compiler().pool()));
-    let stages = compilation.stages().iter().map(|stage| StageTime { name: stage.name.clone(), ms: milliseconds(stage.time) });
+    let stages =
+        compilation.stages().iter().map(|stage| StageTime { name: stage.name.clone(), ms: milliseconds(stage.time) });
     let mut kernels: Vec<Kernel> = profile.iter().flatten().map(Kernel::of).collect();
     kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
     let report = Report {
@@ -121,16 +123,29 @@ impl Kernel {
 
 impl Report {
     fn table(&self) -> String {
-        let mut lines = vec![format!("compile {:10.3} ms\nrun     {:10.3} ms   threads: {}", self.compile_ms, self.run_ms, self.threads)];
+        let mut lines = vec![format!(
+            "compile {:10.3} ms\nrun     {:10.3} ms   threads: {}",
+            self.compile_ms, self.run_ms, self.threads
+        )];
         if let (Some(gflops), Some(bandwidth)) = (self.peak_gflops, self.peak_gb_per_s) {
             lines.push(format!("\nThis machine's measured peaks: {gflops:.1} GFLOPS, {bandwidth:.1} GB/s"));
-            lines.push(format!("{:>10} {:>6} {:>6} {:>16} {:>16}  kernel", "ms", "share", "calls", "GFLOPS (peak)", "GB/s (peak)"));
+            lines.push(format!(
+                "{:>10} {:>6} {:>6} {:>16} {:>16}  kernel",
+                "ms", "share", "calls", "GFLOPS (peak)", "GB/s (peak)"
+            ));
             let total: f64 = self.kernels.iter().map(|kernel| kernel.ms).sum();
-            let against = |rate: Option<f64>, peak: f64| rate.map_or(String::new(), |rate| format!("{rate:.1} ({:3.0}%)", 100.0 * rate / peak));
+            let against = |rate: Option<f64>, peak: f64| {
+                rate.map_or(String::new(), |rate| format!("{rate:.1} ({:3.0}%)", 100.0 * rate / peak))
+            };
             lines.extend(self.kernels.iter().map(|kernel| {
                 let (compute, memory) = (against(kernel.gflops, gflops), against(kernel.gb_per_s, bandwidth));
                 let share = 100.0 * kernel.ms / total.max(f64::MIN_POSITIVE);
-                format!("{:10.3} {share:5.1}% {:6} {compute:>16} {memory:>16}  {}", kernel.ms, kernel.calls, kernel.name.escape_debug())
+                format!(
+                    "{:10.3} {share:5.1}% {:6} {compute:>16} {memory:>16}  {}",
+                    kernel.ms,
+                    kernel.calls,
+                    kernel.name.escape_debug()
+                )
             }));
         }
         lines.join("\n")

@@ -75,7 +75,8 @@ fn read_folder(folder: &Path) -> Outcome<Dump> {
 }
 
 fn check_dump(dump: &Dump, compiler: &Compiler, options: Options, arguments: &Arguments) -> Outcome<Finding> {
-    let arrays = arguments.inputs.as_deref().map(|path| program::read_arrays(path, compiler.max_memory())).transpose()?;
+    let arrays =
+        arguments.inputs.as_deref().map(|path| program::read_arrays(path, compiler.max_memory())).transpose()?;
     let make_inputs = |signature: &Signature| match arrays.clone() {
         Some(arrays) => signature.bind_inputs(arrays, &options.dims, compiler.max_memory()),
         None => signature.seeded_inputs(&options.dims, options.seed, compiler.max_memory()),
@@ -89,7 +90,8 @@ fn check_dump(dump: &Dump, compiler: &Compiler, options: Options, arguments: &Ar
     };
     Ok(Finding {
         change: last.checked_sub(1).map(|before| [dump.stages[before].text.clone(), stage.text.clone()]),
-        source: SourceFile::new(file.display().to_string(), stage.text.as_str()).starting_after_line(stage.lines_before),
+        source: SourceFile::new(file.display().to_string(), stage.text.as_str())
+            .starting_after_line(stage.lines_before),
         verdicts,
     })
 }
@@ -98,7 +100,8 @@ fn check_own_passes(opened: Opened, compiler: &Compiler, arguments: &Arguments) 
     let mut compilation = program::reported(opened.check(compiler, false))?;
     let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
     compilation.finish();
-    let verdicts = triage::check_passes(&compilation, &inputs, arguments.program.common.engine()?).within(compilation.source())?;
+    let verdicts =
+        triage::check_passes(&compilation, &inputs, arguments.program.common.engine()?).within(compilation.source())?;
     let last = verdicts.stages.len() - 1;
     let pair = compilation.stages().get(last.saturating_sub(1)..=last).and_then(<[_]>::as_array::<2>);
     Ok(Finding {
@@ -110,7 +113,9 @@ fn check_own_passes(opened: Opened, compiler: &Compiler, arguments: &Arguments) 
 
 impl Finding {
     fn diff(&self) -> Option<String> {
-        let ([before, after], [.., good, bad]) = (self.change.as_ref()?, &self.verdicts.stages[..]) else { return None };
+        let ([before, after], [.., good, bad]) = (self.change.as_ref()?, &self.verdicts.stages[..]) else {
+            return None;
+        };
         let [before, after] = [before, after].map(|text| format!("{}\n", text.trim_end()));
         Some(TextDiff::from_lines(&before, &after).unified_diff().header(&good.name, &bad.name).to_string())
     }
@@ -119,7 +124,12 @@ impl Finding {
         let mut text = String::new();
         for stage in &self.verdicts.stages {
             let (word, reason) = stage.outcome.describe();
-            text += format!("{word:11}{:48}{}", stage.name.escape_debug().to_string(), reason.filter(|_| word != "failed").unwrap_or_default()).trim_end();
+            text += format!(
+                "{word:11}{:48}{}",
+                stage.name.escape_debug().to_string(),
+                reason.filter(|_| word != "failed").unwrap_or_default()
+            )
+            .trim_end();
             text += "\n";
         }
         let Some((name, fault)) = self.verdicts.first_bad() else {

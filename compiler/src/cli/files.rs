@@ -16,7 +16,9 @@ pub(super) fn read(path: &Path) -> Outcome<Vec<u8>> {
 
 pub(super) fn read_up_to(path: &Path, limit: u64) -> Outcome<Vec<u8>> {
     let failed = |error: std::io::Error| Failure::io(format_args!("cannot read {}", path.display()), &error);
-    let too_large = || Diagnostic::limit(Span::NONE, format!("{} is larger than the limit of {limit} bytes", path.display())).into();
+    let too_large = || {
+        Diagnostic::limit(Span::NONE, format!("{} is larger than the limit of {limit} bytes", path.display())).into()
+    };
     let (reader, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
         (Box::new(std::io::stdin()), 0)
     } else {

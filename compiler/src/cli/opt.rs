@@ -31,7 +31,10 @@ pub(super) struct Arguments {
 pub(super) fn opt(arguments: &Arguments) -> Outcome {
     let compiler = arguments.common.compiler();
     let Some(file) = arguments.file.clone() else {
-        return compiler.passes().iter().try_for_each(|pass| files::print(&format!("{:40}{}", pass.name(), pass.summary())));
+        return compiler
+            .passes()
+            .iter()
+            .try_for_each(|pass| files::print(&format!("{:40}{}", pass.name(), pass.summary())));
     };
     let mut compilation = ProgramArguments { file, common: arguments.common.clone() }.open()?.check(&compiler, false);
     if !compilation.run_pasted_passes() || arguments.trace {
@@ -64,7 +67,9 @@ fn print_diffs(compilation: &Compilation) -> Outcome {
     for stage in rest.iter().filter(|stage| stage.changed) {
         let after = stage.module.to_string();
         if after != before {
-            files::print(&TextDiff::from_lines(&before, &after).unified_diff().header(before_name, &stage.name).to_string())?;
+            files::print(
+                &TextDiff::from_lines(&before, &after).unified_diff().header(before_name, &stage.name).to_string(),
+            )?;
         }
         (before_name, before) = (&stage.name, after);
     }

@@ -64,14 +64,16 @@ pub(super) struct Common {
 }
 
 fn parse_dim(text: &str) -> Result<(String, i64), String> {
-    let parsed = text.split_once('=').and_then(|(name, size)| Some((name.trim().to_owned(), size.trim().parse().ok()?)));
+    let parsed =
+        text.split_once('=').and_then(|(name, size)| Some((name.trim().to_owned(), size.trim().parse().ok()?)));
     parsed.filter(|(_, size)| *size >= 0).ok_or_else(|| "expected a name and a size, such as n=8".to_owned())
 }
 
 fn parse_bytes(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_ascii_uppercase();
-    let power = ["", "K", "M", "G", "T"].iter().position(|prefix| *prefix == unit.trim_end_matches('B').trim_end_matches('I'));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|prefix| *prefix == unit.trim_end_matches('B').trim_end_matches('I'));
     match (number.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
         _ => Err("expected a size, such as 512M or 2G".to_owned()),
@@ -84,7 +86,9 @@ impl Common {
     }
 
     pub(super) fn compiler(&self) -> Compiler {
-        Compiler::new().with_threads(self.threads()).with_max_memory(self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES))
+        Compiler::new()
+            .with_threads(self.threads())
+            .with_max_memory(self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES))
     }
 
     pub(super) fn engine(&self) -> Outcome<Engine> {
@@ -93,7 +97,9 @@ impl Common {
             #[cfg(feature = "wasm-engine")]
             EngineName::Wasm => Ok(Engine::Wasm),
             #[cfg(not(feature = "wasm-engine"))]
-            EngineName::Wasm => Err(Diagnostic::unsupported(Span::NONE, "the Wasm engine, in a build without its feature,").into()),
+            EngineName::Wasm => {
+                Err(Diagnostic::unsupported(Span::NONE, "the Wasm engine, in a build without its feature,").into())
+            }
             EngineName::Interp => Ok(Engine::Interp),
         }
     }
@@ -165,7 +171,10 @@ impl Opened {
         let external = |path: &str| {
             let path = self.folder.join(path);
             std::fs::read(&path).map_err(|error| {
-                Diagnostic::invalid(Span::NONE, format!("cannot read the model's external data {}: {error}", path.display()))
+                Diagnostic::invalid(
+                    Span::NONE,
+                    format!("cannot read the model's external data {}: {error}", path.display()),
+                )
             })
         };
         let input = Input::shared(&self.name, self.bytes).with_external_data(&external);
@@ -180,7 +189,8 @@ pub(super) fn finished(mut compilation: Compilation) -> Compilation {
 
 /// Shows the warnings, and fails with the errors if there are any.
 pub(super) fn reported(compilation: Compilation) -> Outcome<Compilation> {
-    let (errors, warnings): (Vec<_>, Vec<_>) = compilation.diagnostics().iter().cloned().partition(Diagnostic::is_error);
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        compilation.diagnostics().iter().cloned().partition(Diagnostic::is_error);
     warnings.iter().for_each(|warning| failure::show(compilation.source(), warning));
     if !errors.is_empty() {
         return Err(Failure::Errors(compilation.source().clone(), errors));

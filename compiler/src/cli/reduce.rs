@@ -44,15 +44,21 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
         _ => source.text().to_owned(),
     };
     let mut start = Candidate { text, options };
-    let nothing_to_keep = |what: &str| Diagnostic::invalid(Span::NONE, format!("on seeded inputs {what}, so there is nothing to keep"));
+    let nothing_to_keep =
+        |what: &str| Diagnostic::invalid(Span::NONE, format!("on seeded inputs {what}, so there is nothing to keep"));
     let scratch = tempfile::tempdir().map_err(|error| Failure::io("cannot make a temporary folder", &error))?;
     let mut test: Box<dyn FnMut(&Candidate) -> bool> = match &arguments.test {
-        Some(command) => Box::new(|candidate| run_test(command, candidate, scratch.path(), Duration::from_secs(arguments.timeout))),
+        Some(command) => {
+            Box::new(|candidate| run_test(command, candidate, scratch.path(), Duration::from_secs(arguments.timeout)))
+        }
         None => {
             let goal = if arguments.same_error {
                 Goal::error_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("the program has no error"))?
             } else {
-                start.options.passes.get_or_insert_with(|| compiler.passes().iter().map(|pass| pass.name().to_owned()).collect());
+                start
+                    .options
+                    .passes
+                    .get_or_insert_with(|| compiler.passes().iter().map(|pass| pass.name().to_owned()).collect());
                 Goal::bad_pass_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
             };
             let compiler = &compiler;
@@ -63,7 +69,11 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
     interrupt::catch();
     let (bar, lines_before, mut saved) = (ProgressBar::new_spinner(), start.text.lines().count(), Ok(()));
     let mut progress = |progress: Progress| {
-        bar.set_message(format!("{} of {lines_before} lines left after {} tests; Ctrl-C keeps the best", progress.best.text.lines().count(), progress.tests));
+        bar.set_message(format!(
+            "{} of {lines_before} lines left after {} tests; Ctrl-C keeps the best",
+            progress.best.text.lines().count(),
+            progress.tests
+        ));
         if progress.improved {
             saved = files::write(&arguments.out, progress.best.text.as_bytes());
         }
@@ -73,7 +83,8 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
     bar.finish_and_clear();
     let best = best?;
     files::write(&arguments.out, best.text.as_bytes())?;
-    let passes = best.options.passes.map_or(String::new(), |passes| format!("; it needs --passes {}", passes.join(",")));
+    let passes =
+        best.options.passes.map_or(String::new(), |passes| format!("; it needs --passes {}", passes.join(",")));
     eprintln!("{lines_before} lines became {}, in {}{passes}", best.text.lines().count(), arguments.out.display());
     Ok(())
 }

@@ -39,7 +39,8 @@ impl Link {
     /// The part of the address after `#`.
     pub fn to_fragment(&self) -> Result<String> {
         let failed = |error: std::io::Error| Diagnostic::bug(Span::NONE, format!("cannot make a link: {error}"));
-        let too_large = || Diagnostic::limit(Span::NONE, "the program is too large for a link").with_help("share it as a file");
+        let too_large =
+            || Diagnostic::limit(Span::NONE, "the program is too large for a link").with_help("share it as a file");
         let json = serde_json::to_vec(self).map_err(|error| failed(error.into()))?;
         if json.len() > limits::LINK_BYTES {
             return Err(too_large());
@@ -72,9 +73,15 @@ impl Link {
         let data: String = data.split_whitespace().collect();
         let compressed = URL_SAFE_NO_PAD.decode(data).map_err(|error| damaged(&error))?;
         let mut json = Vec::new();
-        ZlibDecoder::new(&compressed[..]).take(limits::LINK_BYTES as u64 + 1).read_to_end(&mut json).map_err(|error| damaged(&error))?;
+        ZlibDecoder::new(&compressed[..])
+            .take(limits::LINK_BYTES as u64 + 1)
+            .read_to_end(&mut json)
+            .map_err(|error| damaged(&error))?;
         if json.len() > limits::LINK_BYTES {
-            return Err(Diagnostic::limit(Span::NONE, format!("the link inflates past the limit of {} MiB", limits::LINK_BYTES >> 20)));
+            return Err(Diagnostic::limit(
+                Span::NONE,
+                format!("the link inflates past the limit of {} MiB", limits::LINK_BYTES >> 20),
+            ));
         }
         serde_json::from_slice(&json).map_err(|error| damaged(&error))
     }

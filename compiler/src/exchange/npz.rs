@@ -33,7 +33,9 @@ pub fn read(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Tensor)>> {
         let entry = archive.by_index(index).map_err(not_an_archive)?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         // Zipping on macOS adds a `._name` beside each file.
-        if let Some(name) = path.rsplit('/').next().and_then(|name| name.strip_suffix(".npy")).filter(|name| !name.starts_with("._")) {
+        if let Some(name) =
+            path.rsplit('/').next().and_then(|name| name.strip_suffix(".npy")).filter(|name| !name.starts_with("._"))
+        {
             arrays.push((name.to_owned(), read_array(name, entry, &mut bytes_left)?));
         }
     }
@@ -55,7 +57,8 @@ fn read_header(reader: &mut impl Read) -> std::io::Result<NpyHeader> {
     }
     // The header parser multiplies the extents without checking.
     let numbers = header[start..].split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let magnitude: f64 = numbers.map(|digits| String::from_utf8_lossy(digits).parse().unwrap_or(f64::MAX).max(1.0)).product();
+    let magnitude: f64 =
+        numbers.map(|digits| String::from_utf8_lossy(digits).parse().unwrap_or(f64::MAX).max(1.0)).product();
     if magnitude > 1e18 {
         return Err(std::io::Error::other("its shape is too large"));
     }
@@ -63,7 +66,8 @@ fn read_header(reader: &mut impl Read) -> std::io::Result<NpyHeader> {
 }
 
 fn read_array(name: &str, mut reader: impl Read, bytes_left: &mut u64) -> Result<Tensor> {
-    let damaged = |error: std::io::Error| Diagnostic::invalid(Span::NONE, format!("cannot read the array `{name}`: {error}"));
+    let damaged =
+        |error: std::io::Error| Diagnostic::invalid(Span::NONE, format!("cannot read the array `{name}`: {error}"));
     let header = read_header(&mut reader).map_err(damaged)?;
     let npyz::DType::Plain(described) = header.dtype() else {
         unsupported!(Span::NONE, "`{name}` is a structured array, which");
@@ -79,7 +83,8 @@ fn read_array(name: &str, mut reader: impl Read, bytes_left: &mut u64) -> Result
     if header.shape().len() > limits::RANK {
         bail!(Span::NONE, "`{name}` has more than {} dimensions", limits::RANK);
     }
-    let shape: Vec<usize> = header.shape().iter().map(|extent| usize::try_from(*extent).unwrap_or(usize::MAX)).collect();
+    let shape: Vec<usize> =
+        header.shape().iter().map(|extent| usize::try_from(*extent).unwrap_or(usize::MAX)).collect();
     let size = Tensor::size_in_bytes(dtype, &shape)? as u64;
     *bytes_left = bytes_left.checked_sub(size).ok_or_else(|| {
         Diagnostic::limit(Span::NONE, format!("`{name}` takes {size} bytes, which passes the memory limit"))
@@ -137,7 +142,8 @@ fn header_of(array: &Tensor) -> Result<Vec<u8>> {
     };
     let size = dtype.element().bytes();
     let order = if size == 1 { '|' } else { '<' };
-    let shape: Vec<usize> = array.shape().iter().copied().chain(dtype.is_vector().then_some(dtype.lanes.into())).collect();
+    let shape: Vec<usize> =
+        array.shape().iter().copied().chain(dtype.is_vector().then_some(dtype.lanes.into())).collect();
     let text = format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {}, }}", tuple(&shape));
     // The format asks for the data to start at a multiple of 64, after a newline.
     let prefix = NPY_MAGIC.len() + 4;

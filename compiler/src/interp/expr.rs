@@ -26,7 +26,9 @@ impl Frame<'_> {
         Ok(match expr.dtype() {
             dtype if dtype.is_handle() => Local::Pointer(self.pointer(expr)?),
             DType { lanes: 1, .. } => Local::Scalar(self.lane(expr, 0)?),
-            DType { lanes, .. } => Local::Vector((0..lanes.into()).map(|lane| self.lane(expr, lane)).collect::<Result<_>>()?),
+            DType { lanes, .. } => {
+                Local::Vector((0..lanes.into()).map(|lane| self.lane(expr, lane)).collect::<Result<_>>()?)
+            }
         })
     }
 
@@ -66,7 +68,8 @@ impl Frame<'_> {
             }
             ExprKind::Broadcast(value) => self.lane(value, lane % usize::from(value.dtype().lanes))?,
             ExprKind::Shuffle { vectors, indices } => {
-                let mut lanes = vectors.iter().flat_map(|vector| (0..vector.dtype().lanes).map(move |lane| (vector, lane)));
+                let mut lanes =
+                    vectors.iter().flat_map(|vector| (0..vector.dtype().lanes).map(move |lane| (vector, lane)));
                 let Some((vector, lane)) = indices.get(lane).and_then(|index| lanes.nth(*index as usize)) else {
                     bail!(expr.span(), "the shuffle picks a lane that its vectors lack");
                 };
@@ -77,7 +80,9 @@ impl Frame<'_> {
                 self.locals.insert(var.clone(), value);
                 self.lane(body, lane)?
             }
-            ExprKind::Call { callee, args } => self.call(expr, callee, args, lane).map_err(|error| error.or_at(expr.span()))?,
+            ExprKind::Call { callee, args } => {
+                self.call(expr, callee, args, lane).map_err(|error| error.or_at(expr.span()))?
+            }
             ExprKind::Str(_) | ExprKind::Verbatim(_) => unsupported!(expr.span(), "computing with {expr}"),
         })
     }
@@ -110,14 +115,19 @@ impl Frame<'_> {
             (Intrinsic::CheckedIndex, [index, extent]) => {
                 let (index, extent) = (self.lane(index, lane)?.to_i64(), self.lane(extent, lane)?.to_i64());
                 if !(0..extent).contains(&index) {
-                    return Err(Diagnostic::trap(Span::NONE, format!("index {index} is out of bounds for an extent of {extent}")));
+                    return Err(Diagnostic::trap(
+                        Span::NONE,
+                        format!("index {index} is out of bounds for an extent of {extent}"),
+                    ));
                 }
                 Ok(Scalar::Int(index))
             }
             (Intrinsic::Reinterpret, [value]) => self.reinterpret(value, expr.dtype().element(), lane),
             (_, [a]) => math::apply(intrinsic, a.dtype().element(), self.lane(a, lane)?, Scalar::Int(0)),
             (_, [a, b]) => math::apply(intrinsic, a.dtype().element(), self.lane(a, lane)?, self.lane(b, lane)?),
-            _ => bail!(Span::NONE, "`T.{}` takes {} arguments, got {}", intrinsic.name(), intrinsic.arity(), args.len()),
+            _ => {
+                bail!(Span::NONE, "`T.{}` takes {} arguments, got {}", intrinsic.name(), intrinsic.arity(), args.len())
+            }
         }
     }
 
@@ -161,7 +171,9 @@ impl Frame<'_> {
                 Ok(self.view(buffer)?.first.plus(offset))
             }
             (Some((Intrinsic::Reinterpret, [pointer])), _) | (_, ExprKind::Cast(pointer)) => self.pointer(pointer),
-            (_, ExprKind::Call { callee: Callee::Opaque { name, .. }, .. }) => unsupported!(expr.span(), "running `T.{name}`"),
+            (_, ExprKind::Call { callee: Callee::Opaque { name, .. }, .. }) => {
+                unsupported!(expr.span(), "running `T.{name}`")
+            }
             _ => unsupported!(expr.span(), "using {expr} as a pointer"),
         }
     }
@@ -176,7 +188,8 @@ impl Frame<'_> {
             let extent = view.shape[axis];
             if index < 0 || index - slack >= extent {
                 let place = if indices.len() == 1 { String::new() } else { format!("axis {axis} of ") };
-                let message = format!("index {index} is out of bounds for {place}`{}`, whose extent is {extent}", buffer.name);
+                let message =
+                    format!("index {index} is out of bounds for {place}`{}`, whose extent is {extent}", buffer.name);
                 return Err(Diagnostic::trap(Span::NONE, message));
             }
             offset = offset.saturating_add(index.saturating_mul(view.strides[axis]));

@@ -66,11 +66,19 @@ impl Run<'_> {
                 (Param::Scalar(var), Datum::Prim(value, dtype)) if var.dtype().is_number() => {
                     frame.locals.insert(var.clone(), Local::Scalar(value.cast(*dtype, var.dtype())));
                 }
-                (Param::Scalar(var), Datum::Array(Array { data, .. }) | Datum::Storage(data)) if var.dtype().is_handle() => {
+                (Param::Scalar(var), Datum::Array(Array { data, .. }) | Datum::Storage(data))
+                    if var.dtype().is_handle() =>
+                {
                     frame.locals.insert(var.clone(), Local::Pointer(data.clone()));
                 }
-                (Param::Buffer(buffer), Datum::Array(array)) if array.dtype == buffer.dtype && array.shape.len() == buffer.rank() => {
-                    let view = View { first: array.data.clone(), strides: row_major(&array.shape), shape: array.shape.clone() };
+                (Param::Buffer(buffer), Datum::Array(array))
+                    if array.dtype == buffer.dtype && array.shape.len() == buffer.rank() =>
+                {
+                    let view = View {
+                        first: array.data.clone(),
+                        strides: row_major(&array.shape),
+                        shape: array.shape.clone(),
+                    };
                     let layout = layout_of(buffer, &view, 0);
                     frame.bind_symbols(&layout);
                     expected.push((buffer, layout));
@@ -78,7 +86,12 @@ impl Run<'_> {
                     frame.views.insert(buffer.clone(), view);
                 }
                 (Param::Buffer(_), Datum::Storage(_)) => {}
-                _ => return Err(Diagnostic::trap(Span::NONE, format!("parameter `{}` cannot take {}", param.name(), arg.describe()))),
+                _ => {
+                    return Err(Diagnostic::trap(
+                        Span::NONE,
+                        format!("parameter `{}` cannot take {}", param.name(), arg.describe()),
+                    ));
+                }
             }
         }
         for (buffer, layout) in expected {
@@ -120,7 +133,10 @@ impl<'a> Frame<'a> {
             let wanted = self.int(expr)?;
             if wanted != *actual {
                 let wanted = if expr.as_int().is_some() { wanted.to_string() } else { format!("{expr} = {wanted}") };
-                return Err(Diagnostic::trap(Span::NONE, format!("{what} of {owner} is {actual}, but must be {wanted}")));
+                return Err(Diagnostic::trap(
+                    Span::NONE,
+                    format!("{what} of {owner} is {actual}, but must be {wanted}"),
+                ));
             }
         }
         Ok(())
@@ -171,7 +187,11 @@ impl<'a> Frame<'a> {
         for ((range, extent), stride) in matched.source.ranges.iter().zip(&whole.shape).zip(&whole.strides) {
             let (min, length) = (self.int(&range.min)?, self.int(&range.extent)?);
             if min < 0 || length < 0 || min.saturating_add(length) > *extent {
-                let message = format!("the region {min}:{} is outside `{}`, whose extent is {extent}", min.saturating_add(length), source.name);
+                let message = format!(
+                    "the region {min}:{} is outside `{}`, whose extent is {extent}",
+                    min.saturating_add(length),
+                    source.name
+                );
                 return Err(Diagnostic::trap(buffer.span, message));
             }
             offset = offset.saturating_add(min.saturating_mul(*stride));
@@ -192,6 +212,8 @@ impl<'a> Frame<'a> {
     }
 
     pub(super) fn view(&self, buffer: &Buffer) -> Result<&View> {
-        self.views.get(buffer).ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("buffer `{}` is not defined here", buffer.name)))
+        self.views
+            .get(buffer)
+            .ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("buffer `{}` is not defined here", buffer.name)))
     }
 }

@@ -55,7 +55,9 @@ impl Datum {
 
     fn from_leaves<'t>(ty: &Type, leaves: &mut impl Iterator<Item = &'t Tensor>) -> Option<Datum> {
         Some(match ty {
-            Type::Tuple(fields) => Datum::Tuple(fields.iter().map(|field| Datum::from_leaves(field, leaves)).collect::<Option<_>>()?),
+            Type::Tuple(fields) => {
+                Datum::Tuple(fields.iter().map(|field| Datum::from_leaves(field, leaves)).collect::<Option<_>>()?)
+            }
             Type::Shape(_) => Datum::Shape(leaves.next()?.to_i64s()),
             Type::Prim(dtype) => Datum::Prim(leaves.next()?.get(0)?, *dtype),
             _ => Datum::Array(Array::of(leaves.next()?)),
@@ -73,16 +75,18 @@ impl Datum {
     fn extents<'t>(&self, ty: &'t Type) -> Option<Expectations<'t>> {
         let pair = |dims: &'t Dims, actual: &[i64]| {
             let stated = dims.known().unwrap_or_default().iter().zip(actual);
-            dims.rank().is_none_or(|rank| rank == actual.len()).then(|| stated.map(|(expr, value)| (expr, *value, "an extent")).collect())
+            dims.rank()
+                .is_none_or(|rank| rank == actual.len())
+                .then(|| stated.map(|(expr, value)| (expr, *value, "an extent")).collect())
         };
         match (ty, self) {
             (Type::Tensor(tensor), Datum::Array(array)) if tensor.dtype.is_void() || tensor.dtype == array.dtype => {
                 pair(&tensor.dims, &array.shape)
             }
             (Type::Shape(dims), Datum::Shape(extents)) => pair(dims, extents),
-            (Type::Tuple(types), Datum::Tuple(fields)) if types.len() == fields.len() => {
-                Some(fields.iter().zip(types).map(|(field, ty)| field.extents(ty)).collect::<Option<Vec<_>>>()?.concat())
-            }
+            (Type::Tuple(types), Datum::Tuple(fields)) if types.len() == fields.len() => Some(
+                fields.iter().zip(types).map(|(field, ty)| field.extents(ty)).collect::<Option<Vec<_>>>()?.concat(),
+            ),
             (Type::Prim(_), Datum::Prim(..)) => Some(Vec::new()),
             (Type::Tensor(_) | Type::Shape(_) | Type::Tuple(_) | Type::Prim(_), _) => None,
             _ => Some(Vec::new()),
@@ -134,7 +138,8 @@ impl Scope<'_> {
     fn match_types(&mut self, values: Vec<(&str, &Datum, &Type)>) -> Result<()> {
         let mut checks = Vec::new();
         for (name, value, ty) in values {
-            let mismatch = || Diagnostic::trap(Span::NONE, format!("`{name}` is {}, but must be {ty}", value.describe()));
+            let mismatch =
+                || Diagnostic::trap(Span::NONE, format!("`{name}` is {}, but must be {ty}", value.describe()));
             let extents = value.extents(ty).ok_or_else(mismatch)?;
             self.frame.bind_symbols(&extents);
             checks.push((name, extents));
@@ -243,7 +248,8 @@ impl Scope<'_> {
                 results.push(overwritten.clone());
                 continue;
             }
-            let Some((dtype, extents)) = ty.as_tensor().and_then(|tensor| Some((tensor.dtype, tensor.dims.known()?))) else {
+            let Some((dtype, extents)) = ty.as_tensor().and_then(|tensor| Some((tensor.dtype, tensor.dims.known()?)))
+            else {
                 bail!(Span::NONE, "the result of `call_tir` needs a known shape, got {ty}");
             };
             let shape = self.frame.ints(extents)?;
@@ -265,7 +271,9 @@ impl Scope<'_> {
             unsupported!(Span::NONE, "running `{}`, which calls an external function,", call.op);
         }
         let dtype = call.args.iter().find_map(|arg| if let Atom::DType(dtype) = arg { Some(*dtype) } else { None });
-        let count = |shape: &[i64]| shape.iter().try_fold(1usize, |count, extent| count.checked_mul(usize::try_from(*extent).ok()?));
+        let count = |shape: &[i64]| {
+            shape.iter().try_fold(1usize, |count, extent| count.checked_mul(usize::try_from(*extent).ok()?))
+        };
         Ok(match (name, &self.atoms(&call.args)?[..], dtype) {
             ("reshape", [Datum::Array(array), Datum::Shape(shape)], _) => {
                 if count(shape) != count(&array.shape) {
@@ -274,18 +282,29 @@ impl Scope<'_> {
                 Datum::Array(Array { shape: shape.clone(), ..array.clone() })
             }
             ("shape_of", [Datum::Array(array)], _) => Datum::Shape(array.shape.clone()),
-            ("tensor_to_shape", [Datum::Array(array)], _) => Datum::Shape(array.to_tensor("the shape", Span::NONE)?.to_i64s()),
+            ("tensor_to_shape", [Datum::Array(array)], _) => {
+                Datum::Shape(array.to_tensor("the shape", Span::NONE)?.to_i64s())
+            }
             ("shape_to_tensor", [Datum::Shape(extents)], _) => Datum::Array(Array::of(&Tensor::from_i64(extents))),
             ("assert_op", [condition, ..], _) => {
                 if !condition.is_true()? {
-                    let message = call.args.iter().find_map(|arg| if let Atom::Str(text) = arg { Some(&**text) } else { None });
-                    return Err(Diagnostic::trap(Span::NONE, message.filter(|text| !text.is_empty()).unwrap_or("the assertion failed")));
+                    let message = call.attrs.get("format").and_then(|format| format.as_str());
+                    return Err(Diagnostic::trap(
+                        Span::NONE,
+                        message.filter(|text| !text.is_empty()).unwrap_or("the assertion failed"),
+                    ));
                 }
                 Datum::Tuple(Vec::new())
             }
             ("builtin.alloc_tensor", [Datum::Shape(shape), ..], Some(dtype)) => self.allocate(dtype, shape.clone())?,
-            ("memory.alloc_storage", [Datum::Shape(size), ..], _) => Datum::Storage(self.frame.run.heap.allocate(DType::U8, size)?),
-            ("memory.alloc_tensor", [Datum::Storage(storage), Datum::Prim(offset, _), Datum::Shape(shape), ..], Some(dtype)) => {
+            ("memory.alloc_storage", [Datum::Shape(size), ..], _) => {
+                Datum::Storage(self.frame.run.heap.allocate(DType::U8, size)?)
+            }
+            (
+                "memory.alloc_tensor",
+                [Datum::Storage(storage), Datum::Prim(offset, _), Datum::Shape(shape), ..],
+                Some(dtype),
+            ) => {
                 let data = storage.plus(offset.to_i64());
                 if count(shape).and_then(|count| data.claim(count.checked_mul(dtype.bytes())?).ok()).is_none() {
                     return Err(Diagnostic::trap(Span::NONE, format!("{dtype}{shape:?} does not fit in its storage")));

@@ -21,7 +21,8 @@ impl Heap {
 
     pub(super) fn allocate(&self, dtype: DType, shape: &[i64]) -> Result<Pointer> {
         let extents = shape.iter().map(|extent| u128::try_from(*extent).ok()).collect::<Option<Vec<_>>>();
-        let extents = extents.ok_or_else(|| Diagnostic::trap(Span::NONE, format!("cannot allocate the negative shape {shape:?}")))?;
+        let extents = extents
+            .ok_or_else(|| Diagnostic::trap(Span::NONE, format!("cannot allocate the negative shape {shape:?}")))?;
         let size = extents.into_iter().fold(dtype.bytes() as u128, u128::saturating_mul);
         let refusal = || {
             let message = format!("allocating {size} bytes passes the memory limit of {} bytes", self.limit);
@@ -41,7 +42,10 @@ impl Heap {
 enum Contents {
     /// An input or a constant, copied only if the program writes to it.
     Shared(Tensor),
-    Own { bytes: Vec<u8>, written: Vec<bool> },
+    Own {
+        bytes: Vec<u8>,
+        written: Vec<bool>,
+    },
 }
 
 struct Memory {
@@ -114,7 +118,8 @@ impl Pointer {
         let range = self.range(offset, dtype.bytes())?;
         let mut memory = self.memory.borrow_mut();
         if let Contents::Shared(tensor) = &memory.contents {
-            memory.contents = Contents::Own { bytes: tensor.bytes().to_vec(), written: vec![true; tensor.bytes().len()] };
+            memory.contents =
+                Contents::Own { bytes: tensor.bytes().to_vec(), written: vec![true; tensor.bytes().len()] };
         }
         if let Some(writer) = writer {
             memory.writers.insert(range.start, writer.clone());
@@ -157,7 +162,9 @@ impl Array {
         let range = range.map_err(|_| Diagnostic::trap(span, format!("{what} lies outside its storage")))?;
         let memory = self.data.memory.borrow();
         let tensor = match &memory.contents {
-            Contents::Shared(tensor) if tensor.dtype() == self.dtype && tensor.bytes().len() == range.len() => tensor.reshaped(shape)?,
+            Contents::Shared(tensor) if tensor.dtype() == self.dtype && tensor.bytes().len() == range.len() => {
+                tensor.reshaped(shape)?
+            }
             _ => Tensor::new(self.dtype, shape, memory.bytes()[range.clone()].to_vec())?,
         };
         match memory.first_unwritten(range) {

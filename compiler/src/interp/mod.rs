@@ -80,12 +80,18 @@ impl Run<'_> {
         };
         let args: Vec<Datum> = function.params.iter().zip(inputs).map(argument).collect();
         self.call_kernel(function, &args)?;
-        Ok(args.into_iter().zip(&function.params).filter(|(_, param)| param.as_buffer().is_some()).map(|arg| arg.0).collect())
+        Ok(args
+            .into_iter()
+            .zip(&function.params)
+            .filter(|(_, param)| param.as_buffer().is_some())
+            .map(|arg| arg.0)
+            .collect())
     }
 
     fn step(&self, span: Span) -> Result<()> {
         let left = self.steps_left.get().checked_sub(1);
-        self.steps_left.set(left.ok_or_else(|| Diagnostic::limit(span, "the program runs too long for the interpreter"))?);
+        self.steps_left
+            .set(left.ok_or_else(|| Diagnostic::limit(span, "the program runs too long for the interpreter"))?);
         Ok(())
     }
 

@@ -21,7 +21,9 @@ impl Frame<'_> {
 
     fn execute(&mut self, stmt: &Stmt) -> Result<Flow> {
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, value, predicate } => self.store(stmt, buffer, indices, value, predicate.as_ref())?,
+            StmtKind::Store { buffer, indices, value, predicate } => {
+                self.store(stmt, buffer, indices, value, predicate.as_ref())?
+            }
             StmtKind::Seq(items) => return self.sequence(items),
             StmtKind::For(found) => return self.for_loop(stmt, found),
             StmtKind::While { condition, body } => {
@@ -58,7 +60,14 @@ impl Frame<'_> {
         Ok(Flow::Next)
     }
 
-    fn store(&mut self, stmt: &Stmt, buffer: &Buffer, indices: &[Expr], value: &Expr, predicate: Option<&Expr>) -> Result<()> {
+    fn store(
+        &mut self,
+        stmt: &Stmt,
+        buffer: &Buffer,
+        indices: &[Expr],
+        value: &Expr,
+        predicate: Option<&Expr>,
+    ) -> Result<()> {
         // Every lane is read before any is written.
         let mut writes = Vec::with_capacity(value.dtype().lanes.into());
         for lane in 0..value.dtype().lanes.into() {

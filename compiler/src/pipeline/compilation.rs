@@ -158,9 +158,11 @@ impl Compilation {
     }
 
     fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
-        let is_standard = self.options.passes.is_none() && self.stages.iter().all(|stage| stage.kind != StageKind::PastedPass);
+        let is_standard =
+            self.options.passes.is_none() && self.stages.iter().all(|stage| stage.kind != StageKind::PastedPass);
         let kind = if is_standard { DiagnosticKind::Bug } else { DiagnosticKind::Invalid };
-        let error = Diagnostic::new(kind, error.span(), format!("`{}` left an ill-formed program: {error}", pass.name()));
+        let error =
+            Diagnostic::new(kind, error.span(), format!("`{}` left an ill-formed program: {error}", pass.name()));
         if is_standard { error } else { error.with_help("it may need a pass that was switched off or moved") }
     }
 
@@ -174,16 +176,25 @@ impl Compilation {
         if self.diagnostics.has_errors() {
             return Ok(());
         }
-        let is_untyped = |function: &ir::graph::Function| function.body.bindings.iter().any(|binding| !function.types.known(&binding.var));
+        let is_untyped = |function: &ir::graph::Function| {
+            function.body.bindings.iter().any(|binding| !function.types.known(&binding.var))
+        };
         if let Some((name, function)) = module.graph_functions().find(|(_, function)| is_untyped(function)) {
-            let error = Diagnostic::invalid(function.span, format!("`{name}` has no types, which every later pass needs"));
+            let error =
+                Diagnostic::invalid(function.span, format!("`{name}` has no types, which every later pass needs"));
             return Err(error.with_help("put `InferType` before them"));
         }
         if self.options.random_constants && graph::first_omitted_constant(&module).is_some() {
             let seed = u64::from(self.options.seed) << 32 | 1 << 31;
             let seed_of = |constant: &ir::graph::Constant| seed ^ constant.omitted_at().map_or(0, |at| at.index as u64);
             let module = graph::randomize_constants(&module, self.compiler.max_memory, seed_of)?;
-            self.record("RandomConstants", "Fills the omitted constants with seeded values", StageKind::Read, module, Duration::ZERO);
+            self.record(
+                "RandomConstants",
+                "Fills the omitted constants with seeded values",
+                StageKind::Read,
+                module,
+                Duration::ZERO,
+            );
         }
         self.typed = Some(self.stages.len() - 1);
         self.checked = self.typed;
@@ -237,7 +248,11 @@ impl Compilation {
 
     /// The newest stage's module. Fails with the first error, if there was one.
     pub fn result(&self) -> Result<&Module> {
-        if self.diagnostics.has_errors() || self.stages.is_empty() { Err(self.first_error()) } else { Ok(self.latest()) }
+        if self.diagnostics.has_errors() || self.stages.is_empty() {
+            Err(self.first_error())
+        } else {
+            Ok(self.latest())
+        }
     }
 
     /// The function that runs, in the newest stage.
@@ -265,6 +280,9 @@ impl Compilation {
     }
 
     fn first_error(&self) -> Diagnostic {
-        self.diagnostics.first_error().cloned().unwrap_or_else(|| Diagnostic::invalid(Span::NONE, "there is no program here"))
+        self.diagnostics
+            .first_error()
+            .cloned()
+            .unwrap_or_else(|| Diagnostic::invalid(Span::NONE, "there is no program here"))
     }
 }

@@ -9,7 +9,7 @@ use crate::ir::graph::Op;
 use crate::ops::RelaxRule;
 use crate::passes::Pass;
 #[cfg(feature = "native")]
-use crate::runtime::native::ThreadPool;
+use crate::pending::native::ThreadPool;
 use crate::source::{Host, Result, SerialHost, limits};
 
 /// A file to compile.

@@ -2,12 +2,13 @@
 
 use super::{Compilation, Signature};
 use crate::codegen::x86::{self, X86Options};
-use crate::codegen::{lir, lower, wasm};
+use crate::codegen::{lir, wasm};
 use crate::interp;
 use crate::ir::{Module, Name, Tensor};
 use crate::passes::{Machine, graph};
+use crate::pending::lower;
 #[cfg(feature = "native")]
-use crate::runtime::native;
+use crate::pending::native;
 use crate::source::{Diagnostic, Result};
 
 /// What runs a program.
@@ -29,7 +30,11 @@ enum Code {
     Native(native::Executable),
     #[cfg(feature = "wasm-engine")]
     Wasm(crate::runtime::wasm_engine::WasmExecutable),
-    Interpreted { module: Module, entry: Name, limits: interp::Limits },
+    Interpreted {
+        module: Module,
+        entry: Name,
+        limits: interp::Limits,
+    },
 }
 
 /// A compiled entry function.
@@ -75,7 +80,10 @@ pub(super) fn default_machine() -> Machine {
 /// Refuses a program that lacks the values of its constants.
 fn require_constants(module: &Module) -> Result<()> {
     let Some(reference) = graph::first_omitted_constant(module) else { return Ok(()) };
-    let message = format!("cannot run without the value of constant {} of `{}`, whose metadata was omitted", reference.index, reference.key);
+    let message = format!(
+        "cannot run without the value of constant {} of `{}`, whose metadata was omitted",
+        reference.index, reference.key
+    );
     Err(Diagnostic::invalid(reference.span, message)
         .with_help("print the module with `mod.script(show_meta=True)`, or run it with --random-constants"))
 }
@@ -150,7 +158,12 @@ impl Compilation {
             #[cfg(feature = "wasm-engine")]
             Engine::Wasm => {
                 let program = self.lower(Machine::SIMD128)?.into();
-                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(program, max_memory, false, self.compiler.host())?)
+                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(
+                    program,
+                    max_memory,
+                    false,
+                    self.compiler.host(),
+                )?)
             }
             Engine::Interp => {
                 let module = self.checked()?;

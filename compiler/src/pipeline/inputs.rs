@@ -100,10 +100,16 @@ impl Signature {
     /// Orders arrays that are keyed by parameter name, or by position as `arr_0`, `arr_1`, ….
     ///
     /// A buffer of a TIR function that is left out starts as zeros.
-    pub fn bind_inputs(&self, arrays: Vec<(String, Tensor)>, dims: &BTreeMap<String, i64>, max_memory: u64) -> Result<Vec<Tensor>> {
+    pub fn bind_inputs(
+        &self,
+        arrays: Vec<(String, Tensor)>,
+        dims: &BTreeMap<String, i64>,
+        max_memory: u64,
+    ) -> Result<Vec<Tensor>> {
         let mut given: Vec<Option<Tensor>> = vec![None; self.slots.len()];
         let mut sizes = self.sizes(dims, max_memory)?;
-        let by_name: Map<&str, usize> = self.slots.iter().enumerate().map(|(index, slot)| (&*slot.name, index)).rev().collect();
+        let by_name: Map<&str, usize> =
+            self.slots.iter().enumerate().map(|(index, slot)| (&*slot.name, index)).rev().collect();
         for (key, array) in arrays {
             let position = || key.strip_prefix("arr_")?.parse().ok().filter(|index| *index < self.slots.len());
             let index = by_name.get(&*key).copied().or_else(position).ok_or_else(|| self.unknown_array(&key))?;
@@ -112,7 +118,8 @@ impl Signature {
             slot.check(&array)?;
             match &slot.role {
                 Role::Scalar(size) => sizes.learn(size.as_slice(), array.to_i64s()),
-                _ => sizes.learn(slot.ty.dims.known().unwrap_or_default(), array.shape().iter().map(|extent| *extent as i64)),
+                _ => sizes
+                    .learn(slot.ty.dims.known().unwrap_or_default(), array.shape().iter().map(|extent| *extent as i64)),
             }
             if given[index].replace(array).is_some() {
                 bail!(slot.span, "`{}` is given twice, by name and by position", slot.name);
@@ -121,7 +128,9 @@ impl Signature {
         let input = |((index, slot), array): ((usize, &Slot), Option<Tensor>)| match (array, &slot.role) {
             (Some(array), _) => Ok(array),
             (None, Role::Buffer) => sizes.layout(slot).and_then(|(dtype, shape)| Tensor::zeros(dtype, shape)),
-            (None, Role::Scalar(Some(size))) if let Some(value) = size.as_var().and_then(|var| sizes.found.get(var)) => {
+            (None, Role::Scalar(Some(size)))
+                if let Some(value) = size.as_var().and_then(|var| sizes.found.get(var)) =>
+            {
                 Ok(Tensor::scalar(size.dtype(), Scalar::Int(*value)))
             }
             (None, _) => Err(Diagnostic::invalid(slot.span, format!("the inputs have no array for `{}`", slot.name))

@@ -40,7 +40,11 @@ impl Signature {
         match function {
             Func::Graph(function) => {
                 for param in &function.params {
-                    signature.add_leaves(param.var.name().to_string(), function.param_type(param).unwrap_or(&Type::Any), param.span)?;
+                    signature.add_leaves(
+                        param.var.name().to_string(),
+                        function.param_type(param).unwrap_or(&Type::Any),
+                        param.span,
+                    )?;
                 }
             }
             Func::Prim(function) => function.params.iter().try_for_each(|param| signature.add_param(param))?,
@@ -64,8 +68,12 @@ impl Signature {
     fn add_param(&mut self, param: &Param) -> Result<()> {
         let name = param.name().to_string();
         match param {
-            Param::Buffer(buffer) => self.add(name, Dims::Known(buffer.shape.clone()), buffer.dtype, buffer.span, Role::Buffer),
-            Param::Scalar(var) => self.add(name, Dims::Known(Vec::new()), var.dtype(), Span::NONE, Role::Scalar(Some(var.expr()))),
+            Param::Buffer(buffer) => {
+                self.add(name, Dims::Known(buffer.shape.clone()), buffer.dtype, buffer.span, Role::Buffer)
+            }
+            Param::Scalar(var) => {
+                self.add(name, Dims::Known(Vec::new()), var.dtype(), Span::NONE, Role::Scalar(Some(var.expr())))
+            }
         }
     }
 
@@ -77,9 +85,10 @@ impl Signature {
                 let length = dims.rank().map_or(Dims::Rank(1), |rank| Dims::Known(vec![Expr::i64(rank as i64)]));
                 self.add(name, length, DType::I64, span, Role::Shape(dims.clone()))
             }
-            Type::Tuple(fields) => {
-                fields.iter().enumerate().try_for_each(|(index, field)| self.add_leaves(format!("{name}.{index}"), field, span))
-            }
+            Type::Tuple(fields) => fields
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, field)| self.add_leaves(format!("{name}.{index}"), field, span)),
             other => unsupported!(span.or(self.span), "passing `{name}`, of type {other}, from outside"),
         }
     }
@@ -105,7 +114,12 @@ impl Slot {
 
     pub(super) fn check(&self, input: &Tensor) -> Result<()> {
         let mismatch = || {
-            let message = format!("the input for `{}` is {}, but the function takes {}", self.name, TensorType::of(input), self.ty);
+            let message = format!(
+                "the input for `{}` is {}, but the function takes {}",
+                self.name,
+                TensorType::of(input),
+                self.ty
+            );
             Diagnostic::invalid(self.span, message)
         };
         if input.dtype() != self.ty.dtype && !self.ty.dtype.is_void() {
@@ -113,6 +127,10 @@ impl Slot {
         }
         let mut extents = self.ty.dims.known().unwrap_or_default().iter().zip(input.shape());
         let fits = extents.all(|(extent, given)| extent.as_int().is_none_or(|extent| extent == *given as i64));
-        if fits && self.ty.dims.rank().is_none_or(|rank| rank == input.shape().len()) { Ok(()) } else { Err(mismatch()) }
+        if fits && self.ty.dims.rank().is_none_or(|rank| rank == input.shape().len()) {
+            Ok(())
+        } else {
+            Err(mismatch())
+        }
     }
 }

@@ -68,10 +68,17 @@ fn chosen(known: &[Pass], names: &[String]) -> Result<Vec<Pass>> {
 }
 
 /// The steps for `program`: the front end, the passes that its script applies, then the rest of the pipeline.
-pub(super) fn plan(known: &[Pass], program: &Program, options: &Options, warnings: &mut Diagnostics) -> Result<Vec<Step>> {
+pub(super) fn plan(
+    known: &[Pass],
+    program: &Program,
+    options: &Options,
+    warnings: &mut Diagnostics,
+) -> Result<Vec<Step>> {
     let mut passes = options.passes.as_deref().map_or_else(|| Ok(known.to_vec()), |names| chosen(known, names))?;
     if options.no_auto_schedule {
-        passes.retain(|pass| !layout::PASSES.iter().chain(autoschedule::PASSES).any(|automatic| automatic.name() == pass.name()));
+        passes.retain(|pass| {
+            !layout::PASSES.iter().chain(autoschedule::PASSES).any(|automatic| automatic.name() == pass.name())
+        });
     }
     let rest = passes.split_off(passes.iter().take_while(|pass| is_front(pass)).count());
     let mut steps: Vec<Step> = passes.into_iter().map(Step::Pass).chain([Step::Check]).collect();
@@ -79,7 +86,10 @@ pub(super) fn plan(known: &[Pass], program: &Program, options: &Options, warning
         match find(known, name) {
             Some(pass) if is_front(pass) => {}
             Some(pass) => steps.push(Step::Pasted(pass.clone())),
-            None => warnings.push(Diagnostic::warning(Span::NONE, format!("skipped the script's pass `{name}`, which tirlab lacks"))),
+            None => warnings.push(Diagnostic::warning(
+                Span::NONE,
+                format!("skipped the script's pass `{name}`, which tirlab lacks"),
+            )),
         }
     }
     steps.extend(rest.into_iter().map(Step::Pass));

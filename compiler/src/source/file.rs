@@ -89,7 +89,10 @@ impl SourceFile {
         let end = self.text[last..].find('\n').map_or(self.text.len(), |length| last + length);
         let marks =
             marks.into_iter().map(|(range, kind, text)| kind.span(range.start - start..range.end - start).label(text));
-        Snippet::source(&self.text[start..end]).line_start(self.lines_before + line).path(self.name.as_str()).annotations(marks)
+        Snippet::source(&self.text[start..end])
+            .line_start(self.lines_before + line)
+            .path(self.name.as_str())
+            .annotations(marks)
     }
 
     /// A loop or a function is underlined at its head, not through its whole body.

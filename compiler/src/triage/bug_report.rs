@@ -29,24 +29,32 @@ pub(crate) fn bug_report(verdicts: &Verdicts, base: &str) -> Result<String> {
     let mut report = String::from("### What happens\n\n");
     match verdicts.first_bad() {
         Some((stage, fault)) => {
-            let statement = fault.statement.as_ref().map_or(String::new(), |statement| format!("\nwritten by: {statement}"));
+            let statement =
+                fault.statement.as_ref().map_or(String::new(), |statement| format!("\nwritten by: {statement}"));
             report += &fenced("text", &format!("first bad stage: {stage}\n{}{statement}", fault.message));
         }
         None => {
             let compared = verdicts.stages.iter().filter(|stage| matches!(stage.outcome, Outcome::Passed)).count();
-            let _ = writeln!(report, "None of the {compared} stages that were compared changes the result on these inputs.");
+            let _ = writeln!(
+                report,
+                "None of the {compared} stages that were compared changes the result on these inputs."
+            );
         }
     }
     for (title, results) in [("Expected", &verdicts.expected), ("Actual", &verdicts.actual)] {
         if !results.is_empty() {
-            let lines: Vec<String> = results.iter().enumerate().map(|(index, result)| format!("result {index}: {result:?}")).collect();
+            let lines: Vec<String> =
+                results.iter().enumerate().map(|(index, result)| format!("result {index}: {result:?}")).collect();
             let _ = write!(report, "\n### {title}\n\n{}", fenced("text", &lines.join("\n")));
         }
     }
     let script = script(&text, module, &options, inputs, &verdicts.expected)?;
     let _ = write!(report, "\n### Steps to reproduce\n\n{}", fenced("python", &script));
     let version = env!("CARGO_PKG_VERSION");
-    let _ = writeln!(report, "\n### Versions\n\nThe script is for Apache TVM 0.27. Expected values are from the reference interpreter of tirlab {version}.");
+    let _ = writeln!(
+        report,
+        "\n### Versions\n\nThe script is for Apache TVM 0.27. Expected values are from the reference interpreter of tirlab {version}."
+    );
     if let Ok(fragment) = Link::new(text, options).to_fragment() {
         let base = base.split('#').next().unwrap_or_default().replace(['<', '>', ' ', '\n'], "");
         let _ = writeln!(report, "\n[Open it in tirlab](<{base}#{fragment}>)");
@@ -65,7 +73,9 @@ fn script(text: &str, module: &Module, options: &Options, inputs: &[Tensor], exp
     // A JSON string is also a Python string.
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let source = if text.contains("'''") { quoted(text) } else { format!("r'''\n{text}'''") };
-    let mut script = format!("import base64\nimport io\n\nimport numpy as np\nimport tvm\n\nmod = tvm.script.from_source({source})\n\n");
+    let mut script = format!(
+        "import base64\nimport io\n\nimport numpy as np\nimport tvm\n\nmod = tvm.script.from_source({source})\n\n"
+    );
     for (name, arrays) in [("inputs", inputs), ("expected", expected)] {
         let _ = writeln!(script, "{name} = [");
         for array in arrays {
@@ -74,7 +84,8 @@ fn script(text: &str, module: &Module, options: &Options, inputs: &[Tensor], exp
         script += "]\n";
     }
     let signature = Signature::of(function)?;
-    let mut leaves = signature.slots().iter().enumerate().map(|(index, slot)| slot.tvm_argument(&format!("inputs[{index}]")));
+    let mut leaves =
+        signature.slots().iter().enumerate().map(|(index, slot)| slot.tvm_argument(&format!("inputs[{index}]")));
     let entry = quoted(entry);
     let _ = match function {
         Func::Prim(_) => write!(
@@ -83,7 +94,8 @@ fn script(text: &str, module: &Module, options: &Options, inputs: &[Tensor], exp
             join(leaves)
         ),
         Func::Graph(function) => {
-            let args = function.params.iter().filter_map(|param| Some(nested(function.param_type(param)?, &mut leaves)));
+            let args =
+                function.params.iter().filter_map(|param| Some(nested(function.param_type(param)?, &mut leaves)));
             write!(script, "\nargs = [{}]\n{RUN_GRAPH}actual = leaves(vm[{entry}](*args))\n", join(args))
         }
     };
@@ -111,7 +123,9 @@ def leaves(value):
 
 fn nested(ty: &crate::ir::graph::Type, leaves: &mut impl Iterator<Item = String>) -> String {
     match ty {
-        crate::ir::graph::Type::Tuple(fields) => tuple(&fields.iter().map(|field| nested(field, leaves)).collect::<Vec<_>>()),
+        crate::ir::graph::Type::Tuple(fields) => {
+            tuple(&fields.iter().map(|field| nested(field, leaves)).collect::<Vec<_>>())
+        }
         _ => leaves.next().unwrap_or_default(),
     }
 }

@@ -48,8 +48,11 @@ impl Dump {
         let mut stages: Vec<_> = files.into_iter().filter_map(stage).collect();
         stages.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
         if let Some(pair) = stages.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            let message = format!("`{}` and `{}` have one number, so the folder holds two dumps", pair[0].1.name, pair[1].1.name);
-            return Err(Diagnostic::invalid(Span::NONE, message).with_help("dump again with `DumpIR(folder, refresh=True)`"));
+            let message =
+                format!("`{}` and `{}` have one number, so the folder holds two dumps", pair[0].1.name, pair[1].1.name);
+            return Err(
+                Diagnostic::invalid(Span::NONE, message).with_help("dump again with `DumpIR(folder, refresh=True)`")
+            );
         }
         if stages.is_empty() {
             bail!(Span::NONE, "the folder has no files named like `000_PassName.py`, as TVM's `DumpIR` writes them");
@@ -66,7 +69,8 @@ impl Dump {
     /// `None` unless `text` is a log. One with both kinds of heading is read by its "After" ones.
     pub(crate) fn from_log(text: &str) -> Option<Dump> {
         let lines: Vec<&str> = text.lines().collect();
-        let headings: Vec<usize> = (0..lines.len()).filter(|at| [AFTER, BEFORE].iter().any(|start| lines[*at].starts_with(start))).collect();
+        let headings: Vec<usize> =
+            (0..lines.len()).filter(|at| [AFTER, BEFORE].iter().any(|start| lines[*at].starts_with(start))).collect();
         let is_after = headings.iter().any(|at| lines[*at].starts_with(AFTER));
         let (mut stages, mut previous) = (Vec::new(), "input");
         for (position, heading) in headings.iter().enumerate() {
@@ -85,8 +89,14 @@ impl Dump {
     }
 
     /// Interprets each stage, on the inputs that `inputs` makes for the first one that can run.
-    pub(crate) fn check(&self, compiler: &Compiler, options: &Options, inputs: &dyn Fn(&Signature) -> Result<Vec<Tensor>>) -> Result<Verdicts> {
-        let mut checker = Checker { compiler, options, make_inputs: inputs, subject: None, verdicts: Verdicts::default() };
+    pub(crate) fn check(
+        &self,
+        compiler: &Compiler,
+        options: &Options,
+        inputs: &dyn Fn(&Signature) -> Result<Vec<Tensor>>,
+    ) -> Result<Verdicts> {
+        let mut checker =
+            Checker { compiler, options, make_inputs: inputs, subject: None, verdicts: Verdicts::default() };
         for (index, stage) in self.stages.iter().enumerate() {
             let is_repeat = index > 0 && self.stages[index - 1].text == stage.text;
             let outcome = match checker.verdicts.repeated().filter(|_| is_repeat) {
@@ -104,14 +114,17 @@ impl Dump {
 
 /// Reads `… pass name: X, opt_level: …` and the newer `PassInfo(… name="X" …)`.
 fn pass_name(heading: &str) -> &str {
-    let rest = ["pass name: ", "name=\"", "Running Pass: "].iter().find_map(|marker| Some(heading.split_once(marker)?.1));
+    let rest =
+        ["pass name: ", "name=\"", "Running Pass: "].iter().find_map(|marker| Some(heading.split_once(marker)?.1));
     rest.unwrap_or(heading).split([',', '"']).next().unwrap_or(heading).trim()
 }
 
 /// Cuts off what the program printed after a module: the first line at the margin that follows an indented one.
 fn without_trailer<'a>(section: &'a [&'a str]) -> &'a [&'a str] {
-    let start = section.iter().position(|line| line.starts_with("class ") || line.starts_with("def ")).unwrap_or(section.len());
-    let goes_on = |line: &&str| line.is_empty() || line.starts_with([' ', '\t', '#', '@', '}']) || line.starts_with("def ");
+    let start =
+        section.iter().position(|line| line.starts_with("class ") || line.starts_with("def ")).unwrap_or(section.len());
+    let goes_on =
+        |line: &&str| line.is_empty() || line.starts_with([' ', '\t', '#', '@', '}']) || line.starts_with("def ");
     &section[..(start + 1..section.len()).find(|at| !goes_on(&section[*at])).unwrap_or(section.len())]
 }
 
@@ -140,7 +153,10 @@ impl Checker<'_> {
         let module = match (compilation.checked(), compilation.stages().last()) {
             (Ok(module), _) => module,
             // Only the verifier's word counts against a stage. Text that tirlab cannot read or type may be sound.
-            (Err(error), Some(read)) if error.kind() == DiagnosticKind::Invalid && ir::verify(&read.module).iter().any(|found| *found == error) => {
+            (Err(error), Some(read))
+                if error.kind() == DiagnosticKind::Invalid
+                    && ir::verify(&read.module).iter().any(|found| *found == error) =>
+            {
                 return Ok(Outcome::Failed(Fault::of("it is ill-formed", &error)));
             }
             (Err(error), _) => return Ok(Outcome::Skipped(format!("tirlab cannot read it: {error}"))),
@@ -165,7 +181,8 @@ impl Checker<'_> {
             let kernels = std::mem::replace(&mut module, subject.module.clone());
             kernels.functions().for_each(|(name, kernel)| module.set(name.clone(), kernel.clone()));
         }
-        let (entry, function) = module.entry(self.subject.as_ref().map(|subject| &*subject.entry).or(self.options.entry.as_deref()))?;
+        let (entry, function) =
+            module.entry(self.subject.as_ref().map(|subject| &*subject.entry).or(self.options.entry.as_deref()))?;
         let (entry, signature) = (entry.clone(), Signature::of(function)?);
         self.subject.iter().try_for_each(|subject| signature.check(&subject.inputs))?;
         Ok((module, entry, signature))
@@ -174,7 +191,9 @@ impl Checker<'_> {
     fn run(&mut self, stage: &DumpedStage, module: Module, entry: Name, signature: &Signature) -> Result<Outcome> {
         let max_memory = self.compiler.max_memory();
         // Passes renumber constants, so each takes its seed from its type alone.
-        let seed_of = |constant: &ir::graph::Constant| rustc_hash::FxBuildHasher.hash_one((constant.ty().to_string(), self.options.seed));
+        let seed_of = |constant: &ir::graph::Constant| {
+            rustc_hash::FxBuildHasher.hash_one((constant.ty().to_string(), self.options.seed))
+        };
         let filled = match graph::randomize_constants(&module, max_memory, seed_of) {
             Ok(filled) => filled,
             Err(reason) => return Ok(Outcome::Skipped(reason.to_string())),

@@ -99,7 +99,14 @@ impl Verdicts {
     }
 
     /// Interprets `module`. It becomes the reference if `is_reference`, and is otherwise compared with that.
-    pub(super) fn interpret(&mut self, module: &Module, entry: &str, inputs: &[Tensor], max_memory: u64, is_reference: bool) -> Outcome {
+    pub(super) fn interpret(
+        &mut self,
+        module: &Module,
+        entry: &str,
+        inputs: &[Tensor],
+        max_memory: u64,
+        is_reference: bool,
+    ) -> Outcome {
         if let Err(error) = ir::verify(module).into_result() {
             return Outcome::Failed(Fault::of("it is ill-formed", &error));
         }
@@ -122,7 +129,9 @@ impl Verdicts {
             Err(error) if matches!(error.kind(), DiagnosticKind::Unsupported | DiagnosticKind::Limit) => {
                 return Outcome::Skipped(error.to_string());
             }
-            Err(error) if error.kind() == DiagnosticKind::Trap => return Outcome::Failed(Fault::of("it traps", &error)),
+            Err(error) if error.kind() == DiagnosticKind::Trap => {
+                return Outcome::Failed(Fault::of("it traps", &error));
+            }
             Err(error) => return Outcome::Failed(Fault::of("it cannot run", &error)),
         };
         if is_reference {

@@ -41,7 +41,10 @@ fn a_buffer_left_out_starts_as_zeros() {
 
 #[test]
 fn a_trap_is_located_and_leaves_the_old_output() {
-    let sandbox = Sandbox::new().with("divide.py", DIVIDE).with("in.npz", npz::write(&[ints(&[3, 0])]).unwrap()).with("out.npz", "old");
+    let sandbox = Sandbox::new()
+        .with("divide.py", DIVIDE)
+        .with("in.npz", npz::write(&[ints(&[3, 0])]).unwrap())
+        .with("out.npz", "old");
     let finished = sandbox.tirlab(&["run", "divide.py", "--inputs", "in.npz", "--out", "out.npz"]).exits_with(1);
     assert!(finished.stderr.contains("divide.py:4:") && finished.stderr.contains("zero"), "{}", finished.stderr);
     assert_eq!(sandbox.read("out.npz"), b"old");
@@ -68,7 +71,8 @@ fn exit_status_tells_usage_from_fault() {
 fn check_reports_several_errors_as_json() {
     let program = "@R.function\ndef main(x: R.Tensor((2,), \"float32\"), y: R.Tensor((3,), \"float32\")):\n    a = R.add(x, y)\n    b = R.multiply(y, x)\n    return (a, b)\n";
     let report = Sandbox::new().with("bad.py", program).tirlab(&["check", "bad.py", "--json"]).exits_with(1).json();
-    let lines: Vec<_> = report["diagnostics"].as_array().unwrap().iter().map(|found| found["line"].as_u64().unwrap()).collect();
+    let lines: Vec<_> =
+        report["diagnostics"].as_array().unwrap().iter().map(|found| found["line"].as_u64().unwrap()).collect();
     assert_eq!((&report["ok"], lines), (&false.into(), vec![3, 4]));
 }
 
@@ -84,12 +88,25 @@ fn omitted_constants_show_but_run_only_when_asked() {
 #[test]
 fn shows_every_view() {
     let sandbox = Sandbox::new().with("relu.py", RELU);
-    let views = [("tree", "FunctionDef"), ("graph", "R.nn.relu"), ("tir", "T.max"), ("clif", "block0"), ("asm", "ret"), ("wat", "(module")];
+    let views = [
+        ("tree", "FunctionDef"),
+        ("graph", "R.nn.relu"),
+        ("tir", "T.max"),
+        ("clif", "block0"),
+        ("asm", "ret"),
+        ("wat", "(module"),
+    ];
     for (stage, mark) in views {
         assert!(sandbox.tirlab(&["show", "relu.py", "--stage", stage]).exits_with(0).stdout.contains(mark), "{stage}");
     }
     for (format, mark) in [("dot", "digraph"), ("svg", "<svg")] {
-        assert!(sandbox.tirlab(&["show", "relu.py", "--stage", "graph", "--format", format]).exits_with(0).stdout.contains(mark));
+        assert!(
+            sandbox
+                .tirlab(&["show", "relu.py", "--stage", "graph", "--format", format])
+                .exits_with(0)
+                .stdout
+                .contains(mark)
+        );
     }
 }
 
@@ -100,12 +117,19 @@ fn opt_lists_runs_and_diffs_passes() {
     let legalized = sandbox.tirlab(&["opt", "relu.py", "--passes", "LegalizeOps"]).exits_with(0).stdout;
     assert!(legalized.contains("R.call_tir") && legalized.contains("T.sblock"));
     let diff = sandbox.tirlab(&["opt", "relu.py", "--passes", "LegalizeOps", "--diff"]).exits_with(0).stdout;
-    assert!(diff.contains("+++ LegalizeOps") && diff.lines().any(|line| line.starts_with('-') && line.contains("R.nn.relu")));
+    assert!(
+        diff.contains("+++ LegalizeOps")
+            && diff.lines().any(|line| line.starts_with('-') && line.contains("R.nn.relu"))
+    );
 }
 
 #[test]
 fn bench_reports_times_and_kernels() {
-    let report = Sandbox::new().with("relu.py", RELU).tirlab(&["bench", "relu.py", "--json", "--threads", "1"]).exits_with(0).json();
+    let report = Sandbox::new()
+        .with("relu.py", RELU)
+        .tirlab(&["bench", "relu.py", "--json", "--threads", "1"])
+        .exits_with(0)
+        .json();
     assert!(report["compile_ms"].as_f64().unwrap() > 0.0 && report["run_ms"].as_f64().unwrap() > 0.0);
     assert_eq!(report["kernels"][0]["calls"], 1);
 }

@@ -22,14 +22,19 @@ fn reads_arrays_as_numpy_saves_them() {
         ("scalar", tensor(DType::F64, &[], &[0.5])),
         ("empty", tensor::<u8>(DType::U8, &[0, 3], &[])),
     ];
-    assert_eq!(npz::read(&fixture("arrays.npz"), 1 << 20).unwrap(), expected.map(|(name, array)| (name.to_owned(), array)));
+    assert_eq!(
+        npz::read(&fixture("arrays.npz"), 1 << 20).unwrap(),
+        expected.map(|(name, array)| (name.to_owned(), array))
+    );
 }
 
 #[test]
 fn written_arrays_read_back() {
     let dtypes = [DType::BOOL, DType::I8, DType::U64, DType::F16, DType::BF16, DType::F64];
-    let arrays: Vec<Tensor> = dtypes.iter().enumerate().map(|(rank, dtype)| Tensor::seeded(*dtype, vec![2; rank], 1).unwrap()).collect();
-    let (names, read): (Vec<_>, Vec<_>) = npz::read(&npz::write(&arrays).unwrap(), 1 << 20).unwrap().into_iter().unzip();
+    let arrays: Vec<Tensor> =
+        dtypes.iter().enumerate().map(|(rank, dtype)| Tensor::seeded(*dtype, vec![2; rank], 1).unwrap()).collect();
+    let (names, read): (Vec<_>, Vec<_>) =
+        npz::read(&npz::write(&arrays).unwrap(), 1 << 20).unwrap().into_iter().unzip();
     assert_eq!((names[5].as_str(), read), ("arr_5", arrays));
 }
 

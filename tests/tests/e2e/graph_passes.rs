@@ -3,7 +3,9 @@
 use tirlab::ir::graph::{Atom, Function, Value};
 use tirlab::ir::{Func, Module};
 use tirlab::pipeline::{Compilation, Engine, Options};
-use tirlab_tests::{assert_close, assert_passes_agree, assert_runs, compile, compile_with, diagnostics, expect, floats};
+use tirlab_tests::{
+    assert_close, assert_passes_agree, assert_runs, compile, compile_with, diagnostics, expect, floats,
+};
 
 fn with_passes(program: &str, passes: &[&str]) -> Compilation {
     let mut options = Options::default();
@@ -56,7 +58,9 @@ fn any_one_pass_can_be_switched_off() {
         let compilation = with_passes(NETWORK, &[&names[..off], &names[off + 1..]].concat());
         match compilation.load(Engine::Native).and_then(|code| code.run(&inputs)) {
             Ok(results) => assert_close(&results, &expected, names[off]),
-            Err(error) => assert!(format!("{error} {:?}", error.help()).contains(names[off]), "without {}: {error}", names[off]),
+            Err(error) => {
+                assert!(format!("{error} {:?}", error.help()).contains(names[off]), "without {}: {error}", names[off])
+            }
         }
     }
 }
@@ -87,7 +91,11 @@ fn a_chain_needs_storage_for_two_tensors_whatever_its_length() {
     let program = format!("@R.function\ndef main(x: R.Tensor((64,), \"float32\")):\n{chain}    return x\n");
     let compilation = with_passes(&program, &["LegalizeOps", "CallTIRRewrite", "StaticPlanBlockMemory"]);
     let bindings = &main_of(expect(&compilation, compilation.result())).body.bindings;
-    let sizes: Vec<_> = bindings.iter().filter_map(|binding| binding.value.as_op("memory.alloc_storage")).map(|call| &call.args[0]).collect();
+    let sizes: Vec<_> = bindings
+        .iter()
+        .filter_map(|binding| binding.value.as_op("memory.alloc_storage"))
+        .map(|call| &call.args[0])
+        .collect();
     assert!(matches!(&sizes[..], [Atom::Shape(size)] if size[0].is_int(2 * 64 * 4)), "{sizes:?}");
     assert!(bindings.iter().all(|binding| !matches!(binding.value, Value::CallTir(_))));
     let results = compilation.load(Engine::Native).unwrap().run(&[floats(&[1.5; 64])]).unwrap();

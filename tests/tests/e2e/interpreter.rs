@@ -14,7 +14,8 @@ fn elementwise(dtype: DType, result: DType, count: usize, formula: &str) -> Stri
 
 #[track_caller]
 fn assert_computes(dtype: DType, result: DType, formula: &str, rows: &[[f64; 3]]) {
-    let column = |dtype, index: usize| tensor(dtype, &[rows.len()], &rows.iter().map(|row| row[index]).collect::<Vec<_>>());
+    let column =
+        |dtype, index: usize| tensor(dtype, &[rows.len()], &rows.iter().map(|row| row[index]).collect::<Vec<_>>());
     let (a, b, c) = (column(dtype, 0), column(dtype, 1), column(result, 2));
     let inputs = [a.clone(), b.clone(), Tensor::zeros(result, vec![rows.len()]).unwrap()];
     assert_runs(elementwise(dtype, result, rows.len(), formula), &inputs, &[a, b, c]);
@@ -124,7 +125,8 @@ fn the_memory_limit_holds_on_every_engine() {
 def main(x: R.Tensor((1,), "float32")):
     return R.broadcast_to(x, (4000000,))
 "#;
-    let compilation = Compiler::new().with_max_memory(1 << 20).compile(Input::new("big.py", program), &Options::default());
+    let compilation =
+        Compiler::new().with_max_memory(1 << 20).compile(Input::new("big.py", program), &Options::default());
     for engine in ENGINES {
         let error = compilation.load(engine).and_then(|code| code.run(&[floats(&[1.])])).unwrap_err();
         assert!(error.message().contains("memory"), "{engine:?}: {error}");

@@ -11,7 +11,8 @@ use crate::source::{Diagnostic, Diagnostics, Span};
 
 pub(super) fn verify(function: &Function, module: &Module, found: &mut Diagnostics) {
     let is_typed = function.body.bindings.first().is_some_and(|binding| function.types.known(&binding.var));
-    Verifier { outermost: function, is_typed, module, found, vars: Scope::default(), symbols: Scope::default() }.function(function);
+    Verifier { outermost: function, is_typed, module, found, vars: Scope::default(), symbols: Scope::default() }
+        .function(function);
 }
 
 struct Verifier<'a> {
@@ -81,7 +82,10 @@ impl Verifier<'_> {
             }
             Value::CallTir(call) => {
                 if !matches!(self.module.get(&call.kernel), Some(Func::Prim(_))) {
-                    self.error(span, format!("`call_tir` needs a TIR function of this module, and `{}` is none", call.kernel));
+                    self.error(
+                        span,
+                        format!("`call_tir` needs a TIR function of this module, and `{}` is none", call.kernel),
+                    );
                 }
                 call.result.extents().for_each(|extent| self.size(extent, span));
             }
@@ -103,14 +107,18 @@ impl Verifier<'_> {
         match pattern {
             Pattern::Wildcard => {}
             Pattern::Var(var, _) => self.define(var, span),
-            Pattern::Constructor(_, parts) | Pattern::Tuple(parts) => parts.iter().for_each(|part| self.pattern(part, span)),
+            Pattern::Constructor(_, parts) | Pattern::Tuple(parts) => {
+                parts.iter().for_each(|part| self.pattern(part, span))
+            }
         }
     }
 
     fn atom(&mut self, atom: &Atom, span: Span) {
         match atom {
             Atom::Var(var) if !self.vars.has(var) => self.error(span, format!("`{}` is not defined here", var.name())),
-            Atom::Global(name) if self.module.get(name).is_none() => self.error(span, format!("the module has no function `{name}`")),
+            Atom::Global(name) if self.module.get(name).is_none() => {
+                self.error(span, format!("the module has no function `{name}`"))
+            }
             Atom::Shape(extents) => extents.iter().for_each(|extent| self.size(extent, span)),
             Atom::Prim(value) => self.size(value, span),
             _ => {}
@@ -119,7 +127,8 @@ impl Verifier<'_> {
 
     fn size(&mut self, size: &tir::Expr, span: Span) {
         if let Some(unbound) = size.vars().into_iter().find(|var| !self.symbols.has(var)) {
-            let error = Diagnostic::invalid(span, format!("nothing gives the symbolic size `{}` a value", unbound.name()));
+            let error =
+                Diagnostic::invalid(span, format!("nothing gives the symbolic size `{}` a value", unbound.name()));
             self.found.push(error.with_help("bind it in a parameter's shape, or with `R.match_cast`"));
         }
     }

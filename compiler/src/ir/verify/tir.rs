@@ -7,12 +7,15 @@
 //! - a call has the right number of arguments, and a function that it names is in the module.
 
 use super::scope::Scope;
-use crate::ir::tir::{BinaryOp, Block, Buffer, BufferRegion, Callee, Expr, ExprKind, Intrinsic, Param, PrimFunc, Stmt, StmtKind, Var};
+use crate::ir::tir::{
+    BinaryOp, Block, Buffer, BufferRegion, Callee, Expr, ExprKind, Intrinsic, Param, PrimFunc, Stmt, StmtKind, Var,
+};
 use crate::ir::{DType, Func, Module};
 use crate::source::{Diagnostic, Diagnostics, Span};
 
 pub(super) fn verify(function: &PrimFunc, module: &Module, found: &mut Diagnostics) {
-    let mut verifier = Verifier { module, found, vars: Scope::default(), buffers: Scope::default(), span: function.span, loops: 0 };
+    let mut verifier =
+        Verifier { module, found, vars: Scope::default(), buffers: Scope::default(), span: function.span, loops: 0 };
     for param in &function.params {
         match param {
             Param::Scalar(var) => verifier.vars.define(var),
@@ -58,13 +61,17 @@ impl Verifier<'_> {
         }
         buffer.layout_exprs().for_each(|expr| self.integer(expr, "a buffer's size"));
         let (name, rank, strides) = (&buffer.name, buffer.rank(), buffer.strides.len());
-        self.require(strides == 0 || strides == rank, || format!("`{name}` has {rank} dimensions but {strides} strides"));
+        self.require(strides == 0 || strides == rank, || {
+            format!("`{name}` has {rank} dimensions but {strides} strides")
+        });
         self.buffers.define(buffer);
     }
 
     fn use_buffer(&mut self, buffer: &Buffer, indices: usize) {
         self.require(self.buffers.has(buffer), || format!("buffer `{}` is used outside its scope", buffer.name));
-        self.require(indices == buffer.rank(), || format!("`{}` has rank {}, but is given {indices} indices", buffer.name, buffer.rank()));
+        self.require(indices == buffer.rank(), || {
+            format!("`{}` has rank {}, but is given {indices} indices", buffer.name, buffer.rank())
+        });
     }
 
     fn in_scope(&mut self, verify: impl FnOnce(&mut Self)) {
@@ -103,7 +110,9 @@ impl Verifier<'_> {
                 // TVM also takes an integer here.
                 self.expr(condition);
                 let dtype = condition.dtype();
-                self.require(dtype == DType::BOOL || is_index(dtype), || format!("a loop's condition must be a bool, got {dtype}"));
+                self.require(dtype == DType::BOOL || is_index(dtype), || {
+                    format!("a loop's condition must be a bool, got {dtype}")
+                });
                 self.loop_body(body);
             }
             StmtKind::If { condition, then, otherwise } => {
@@ -156,7 +165,8 @@ impl Verifier<'_> {
             let (buffer, source) = (&matched.buffer, &matched.source);
             self.region(source);
             self.require(buffer.dtype == source.buffer.dtype && buffer.rank() <= source.ranges.len(), || {
-                let describe = |buffer: &Buffer| format!("`{}`, {} of rank {}", buffer.name, buffer.dtype, buffer.rank());
+                let describe =
+                    |buffer: &Buffer| format!("`{}`, {} of rank {}", buffer.name, buffer.dtype, buffer.rank());
                 format!("{}, cannot match {}", describe(buffer), describe(&source.buffer))
             });
             for symbol in buffer.shape.iter().filter_map(Expr::as_var).chain([&buffer.data]) {
@@ -182,7 +192,9 @@ impl Verifier<'_> {
             self.require(fits, || format!("index {axis} of `{}` must be an integer, got {given}", buffer.name));
         }
         let expected = buffer.access_dtype(indices);
-        self.require(dtype == expected, || format!("this access to `{}` is {expected}, but its value is {dtype}", buffer.name));
+        self.require(dtype == expected, || {
+            format!("this access to `{}` is {expected}, but its value is {dtype}", buffer.name)
+        });
         predicate.into_iter().for_each(|predicate| self.condition(predicate, dtype.lanes));
     }
 
@@ -194,7 +206,9 @@ impl Verifier<'_> {
     fn condition(&mut self, expr: &Expr, lanes: u16) {
         self.expr(expr);
         let dtype = expr.dtype();
-        self.require(dtype == DType::BOOL || dtype == DType::BOOL.with_lanes(lanes), || format!("a condition must be a bool, got {dtype}"));
+        self.require(dtype == DType::BOOL || dtype == DType::BOOL.with_lanes(lanes), || {
+            format!("a condition must be a bool, got {dtype}")
+        });
     }
 
     fn choice(&mut self, condition: &Expr, arms: [&Expr; 2], dtype: DType) {
@@ -231,7 +245,9 @@ impl Verifier<'_> {
     fn operation(&mut self, kind: &ExprKind, dtype: DType) {
         match kind {
             ExprKind::Cast(value) => {
-                self.require(value.dtype().lanes == dtype.lanes, || format!("cannot cast {} to {dtype}", value.dtype()));
+                self.require(value.dtype().lanes == dtype.lanes, || {
+                    format!("cannot cast {} to {dtype}", value.dtype())
+                });
             }
             ExprKind::Binary(op, a, b) => {
                 let (a, b) = (a.dtype(), b.dtype());
@@ -240,7 +256,9 @@ impl Verifier<'_> {
             }
             ExprKind::Ramp { base, stride } => {
                 let (base, stride) = (base.dtype(), stride.dtype());
-                self.require(base == stride && !base.is_vector(), || format!("a ramp needs two scalars of one type, got {base} and {stride}"));
+                self.require(base == stride && !base.is_vector(), || {
+                    format!("a ramp needs two scalars of one type, got {base} and {stride}")
+                });
             }
             ExprKind::Shuffle { vectors, indices } => {
                 let lanes: u32 = vectors.iter().map(|vector| u32::from(vector.dtype().lanes)).sum();
@@ -255,13 +273,17 @@ impl Verifier<'_> {
                 self.require(args.len() == arity, || format!("`T.{name}` takes {arity} arguments, got {}", args.len()));
                 if let (Intrinsic::Reinterpret, [value]) = (intrinsic, &args[..]) {
                     let bits = |dtype: DType| u32::from(dtype.bits) * u32::from(dtype.lanes);
-                    self.require(bits(value.dtype()) == bits(dtype), || format!("{} and {dtype} differ in size", value.dtype()));
+                    self.require(bits(value.dtype()) == bits(dtype), || {
+                        format!("{} and {dtype} differ in size", value.dtype())
+                    });
                 }
             }
             ExprKind::Call { callee: Callee::Global(name), args } => match self.module.get(name) {
                 Some(Func::Prim(callee)) => {
                     let arity = callee.params.len();
-                    self.require(args.len() == arity, || format!("`{name}` takes {arity} arguments, got {}", args.len()));
+                    self.require(args.len() == arity, || {
+                        format!("`{name}` takes {arity} arguments, got {}", args.len())
+                    });
                 }
                 _ => self.require(false, || format!("`{name}` is not a TIR function of this module")),
             },

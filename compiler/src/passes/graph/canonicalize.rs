@@ -6,7 +6,9 @@ use crate::source::Result;
 /// Replaces each variable that is bound to an atom, or to a field of a tuple atom, with that atom.
 pub(super) fn canonicalize_bindings(function: &Function, _: &Module, _: &Context) -> Result<Option<Function>> {
     let mut has_copies = false;
-    function.body.walk(&mut |binding| has_copies |= matches!(binding.value, Value::Atom(_) | Value::GetItem(Atom::Tuple(_), _)));
+    function
+        .body
+        .walk(&mut |binding| has_copies |= matches!(binding.value, Value::Atom(_) | Value::GetItem(Atom::Tuple(_), _)));
     if !has_copies {
         return Ok(None);
     }

@@ -10,7 +10,9 @@ pub(super) fn eliminate_dead_code(module: &Module, context: &Context) -> Result<
     for (name, function) in module.graph_functions() {
         let uses = function.body.use_counts();
         let mut has_dead = false;
-        function.body.walk(&mut |binding| has_dead |= !uses.contains_key(&binding.var) && !has_effect(&binding.value, module));
+        function
+            .body
+            .walk(&mut |binding| has_dead |= !uses.contains_key(&binding.var) && !has_effect(&binding.value, module));
         if has_dead {
             let mut function = (**function).clone();
             remove_dead_bindings(&mut function.body, module);
@@ -32,7 +34,10 @@ fn sweep(body: &mut Body, module: &Module, live: &mut Set<Var>) {
         let is_kept = live.contains(&binding.var) || has_effect(&binding.value, module);
         if is_kept {
             binding.value.bodies_mut().into_iter().for_each(|inner| sweep(inner, module, live));
-            binding.value.operands().for_each(|operand| operand.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned())));
+            binding
+                .value
+                .operands()
+                .for_each(|operand| operand.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned())));
         }
         is_kept
     });
@@ -46,9 +51,14 @@ fn has_effect(value: &Value, module: &Module) -> bool {
         Value::Call(call) => {
             let is_external = call.args.iter().any(|arg| matches!(arg, Atom::Extern(_)));
             let name = &*call.op.name;
-            is_external || matches!(name, "assert_op" | "print" | "ref_write") || name.contains("kill_") || name.contains("call_")
+            is_external
+                || matches!(name, "assert_op" | "print" | "ref_write")
+                || name.contains("kill_")
+                || name.contains("call_")
         }
-        Value::Apply { callee: Atom::Global(name), .. } => !module.get(name).and_then(Func::as_graph).is_some_and(|callee| callee.pure),
+        Value::Apply { callee: Atom::Global(name), .. } => {
+            !module.get(name).and_then(Func::as_graph).is_some_and(|callee| callee.pure)
+        }
         Value::If { .. } | Value::Match { .. } => {
             value.bodies().iter().flat_map(|body| &body.bindings).any(|binding| has_effect(&binding.value, module))
         }

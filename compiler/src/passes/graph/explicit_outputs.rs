@@ -41,11 +41,17 @@ fn expand(binding: &Binding, call: &CallTir, types: &mut Annotations, out: &mut 
             results.push(overwritten.clone());
             continue;
         }
-        let Some((dtype, extents)) = ty.as_tensor().and_then(|tensor| Some((tensor.dtype, tensor.dims.known()?))) else {
+        let Some((dtype, extents)) = ty.as_tensor().and_then(|tensor| Some((tensor.dtype, tensor.dims.known()?)))
+        else {
             bail!(binding.span, "the result of `call_tir` needs a known shape, got {ty}");
         };
         let var = if is_tuple { Var::new(format!("{}_{position}", binding.var.name())) } else { binding.var.clone() };
-        let operands = vec![Atom::Shape(extents.to_vec()), Atom::DType(dtype), Atom::Prim(Expr::i64(0)), Atom::Str("global".into())];
+        let operands = vec![
+            Atom::Shape(extents.to_vec()),
+            Atom::DType(dtype),
+            Atom::Prim(Expr::i64(0)),
+            Atom::Str("global".into()),
+        ];
         types.set(var.clone(), ty.clone());
         out.push(binding.sibling(var.clone(), Call::relax("builtin.alloc_tensor", operands, Attrs::new())));
         args.push(Atom::from(&var));

@@ -53,7 +53,9 @@ impl Folder<'_> {
     fn fold(&self, value: &Value, ty: &Type) -> Option<Atom> {
         match value {
             Value::CallTir(call) if call.inplace.is_empty() => self.run(call),
-            Value::GetItem(Atom::Tuple(fields), index) => fields.get(*index).filter(|field| field.as_tensor().is_some()).cloned(),
+            Value::GetItem(Atom::Tuple(fields), index) => {
+                fields.get(*index).filter(|field| field.as_tensor().is_some()).cloned()
+            }
             _ => {
                 let constant = value.as_op("reshape")?.args.first()?.as_tensor()?;
                 Some(constant.reshaped(ty.as_tensor()?.dims.literal()?).ok()?.into())
@@ -64,12 +66,16 @@ impl Folder<'_> {
     fn run(&self, call: &CallTir) -> Option<Atom> {
         let mut args: Vec<Tensor> = call.args.iter().map(|arg| arg.as_tensor().cloned()).collect::<Option<_>>()?;
         for result in call.result.leaves() {
-            let result = result.as_tensor().filter(|result| result.bytes().is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * result.dtype.bytes()))?;
+            let result = result
+                .as_tensor()
+                .filter(|result| result.bytes().is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * result.dtype.bytes()))?;
             args.push(Tensor::zeros(result.dtype, result.dims.literal()?).ok()?);
         }
         let mut alone = Module::default();
         alone.set(call.kernel.clone(), self.module.get(&call.kernel)?.clone());
-        let buffers = interp::run(&alone, &call.kernel, &args, &FOLDING_LIMITS).ok().filter(|buffers| buffers.len() == args.len())?;
+        let buffers = interp::run(&alone, &call.kernel, &args, &FOLDING_LIMITS)
+            .ok()
+            .filter(|buffers| buffers.len() == args.len())?;
         let mut results = buffers.into_iter().skip(call.args.len()).map(Atom::from);
         if matches!(call.result, Type::Tuple(_)) { Some(Atom::Tuple(results.collect())) } else { results.next() }
     }

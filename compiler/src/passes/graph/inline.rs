@@ -53,11 +53,14 @@ impl Inliner<'_> {
     fn expand(&mut self, call: &Binding, callee: &Atom, args: &[Atom], out: &mut Vec<Binding>) -> Option<Atom> {
         let (function, own_types) = match callee {
             Atom::Var(var) => (self.closures.get(var)?.clone(), false),
-            Atom::Global(name) => (self.module.get(name).and_then(Func::as_graph).filter(|callee| callee.private)?.clone(), true),
+            Atom::Global(name) => {
+                (self.module.get(name).and_then(Func::as_graph).filter(|callee| callee.private)?.clone(), true)
+            }
             _ => return None,
         };
         let type_of = |var: &Var| if own_types { function.types.get(var) } else { self.types.get(var) }.cloned();
-        let is_plain = |binding: &Binding| binding.value.bodies().is_empty() && !matches!(binding.value, Value::MatchCast(..));
+        let is_plain =
+            |binding: &Binding| binding.value.bodies().is_empty() && !matches!(binding.value, Value::MatchCast(..));
         let takes_as_is = |(param, arg): (&crate::ir::graph::Param, &Atom)| {
             type_of(&param.var).is_some_and(|ty| self.types.of(arg).as_ref() == Some(&ty))
         };
@@ -71,10 +74,13 @@ impl Inliner<'_> {
         if !fits {
             return None;
         }
-        let types: Vec<Type> = function.body.bindings.iter().map(|binding| type_of(&binding.var)).collect::<Option<_>>()?;
-        let mut renamed: Map<Var, Atom> = function.params.iter().map(|param| param.var.clone()).zip(args.iter().cloned()).collect();
+        let types: Vec<Type> =
+            function.body.bindings.iter().map(|binding| type_of(&binding.var)).collect::<Option<_>>()?;
+        let mut renamed: Map<Var, Atom> =
+            function.params.iter().map(|param| param.var.clone()).zip(args.iter().cloned()).collect();
         for (binding, ty) in function.body.bindings.iter().zip(types) {
-            let mut copy = Binding { var: Var::new(binding.var.name().clone()), dataflow: call.dataflow, ..binding.clone() };
+            let mut copy =
+                Binding { var: Var::new(binding.var.name().clone()), dataflow: call.dataflow, ..binding.clone() };
             copy.value.operands_mut().for_each(|operand| replace_vars(operand, &renamed));
             self.types.set(copy.var.clone(), ty);
             renamed.insert(binding.var.clone(), Atom::from(&copy.var));

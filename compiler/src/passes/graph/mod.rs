@@ -28,10 +28,15 @@ pub(crate) const DEAD_CODE_ELIMINATION: Pass =
     Pass::on_module("DeadCodeElimination", "Removes unused bindings and functions", dead_code::eliminate_dead_code);
 
 pub(crate) const LEGALIZE_OPS: Pass =
-    Pass::on_module("LegalizeOps", "Turns each operator into a call of a TIR kernel", |module, _| crate::ops::legalize(module));
+    Pass::on_module("LegalizeOps", "Turns each operator into a call of a TIR kernel", |module, _| {
+        crate::ops::legalize(module)
+    });
 
-pub(crate) const FOLD_CONSTANT: Pass =
-    Pass::on_module("FoldConstant", "Runs small kernels whose arguments are all constants", fold_constant::fold_constants);
+pub(crate) const FOLD_CONSTANT: Pass = Pass::on_module(
+    "FoldConstant",
+    "Runs small kernels whose arguments are all constants",
+    fold_constant::fold_constants,
+);
 
 pub(crate) const CALL_TIR_REWRITE: Pass = Pass::on_functions(
     "CallTIRRewrite",

@@ -29,7 +29,13 @@ fn plan_body(body: &mut Body, module: &Module, types: &mut Annotations) -> bool 
     for (birth, death) in lifetimes.iter().enumerate() {
         death.iter().for_each(|death| deaths[*death].push(birth));
     }
-    let mut planner = Planner { types, arena_var: Var::new("arena"), arena: Arena::default(), spare: Map::default(), out: Vec::new() };
+    let mut planner = Planner {
+        types,
+        arena_var: Var::new("arena"),
+        arena: Arena::default(),
+        spare: Map::default(),
+        out: Vec::new(),
+    };
     let mut places: Map<usize, Place> = Map::default();
     for (position, mut binding) in std::mem::take(&mut body.bindings).into_iter().enumerate() {
         if let Some(place) = lifetimes[position].and_then(|_| planner.place(&mut binding)) {
@@ -48,7 +54,8 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
     let mut last_use: Vec<Option<usize>> = vec![None; body.bindings.len()];
     // The allocations that each variable may refer to.
     let mut referents: Map<&Var, Vec<usize>> = Map::default();
-    let reached = |referents: &Map<&Var, Vec<usize>>, atom: &Atom| atom.as_var().and_then(|var| referents.get(var)).cloned();
+    let reached =
+        |referents: &Map<&Var, Vec<usize>>, atom: &Atom| atom.as_var().and_then(|var| referents.get(var)).cloned();
     for (position, binding) in body.bindings.iter().enumerate() {
         let mut used = Vec::new();
         binding.value.for_each_atom(&mut |atom| used.extend(reached(&referents, atom).unwrap_or_default()));
@@ -56,7 +63,9 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
         used.dedup();
         let (passes_on, keeps) = match &binding.value {
             Value::Atom(_) | Value::GetItem(..) | Value::MatchCast(..) => (true, false),
-            Value::Apply { callee: Atom::Global(name), .. } => (false, !matches!(module.get(name), Some(Func::Prim(_)))),
+            Value::Apply { callee: Atom::Global(name), .. } => {
+                (false, !matches!(module.get(name), Some(Func::Prim(_))))
+            }
             Value::Call(call) => match call.op.as_relax() {
                 Some("reshape") => (true, false),
                 Some("shape_of" | "tensor_to_shape" | "assert_op") => (false, false),
@@ -74,7 +83,9 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
             referents.insert(&binding.var, used);
         }
     }
-    body.result.for_each_leaf(&mut |atom| reached(&referents, atom).into_iter().flatten().for_each(|kept| last_use[kept] = None));
+    body.result.for_each_leaf(&mut |atom| {
+        reached(&referents, atom).into_iter().flatten().for_each(|kept| last_use[kept] = None)
+    });
     last_use
 }
 
@@ -101,7 +112,9 @@ impl Planner<'_> {
             let offset = self.arena.take(size)?;
             (Place::InArena { offset, size }, self.arena_var.clone(), offset)
         } else {
-            let size = crate::arith::simplify(&(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64));
+            let size = crate::pending::arith::simplify(
+                &(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64),
+            );
             let storage = self.spare.get_mut(&size).and_then(Vec::pop).unwrap_or_else(|| {
                 let storage = self.storage(binding, Var::new("storage"), size.clone());
                 self.out.push(storage.clone());
@@ -109,7 +122,8 @@ impl Planner<'_> {
             });
             (Place::Alone { storage: storage.clone(), size }, storage, 0)
         };
-        let operands = vec![storage.into(), Atom::Prim(Expr::i64(offset as i64)), Atom::Shape(extents), Atom::DType(tensor.dtype)];
+        let operands =
+            vec![storage.into(), Atom::Prim(Expr::i64(offset as i64)), Atom::Shape(extents), Atom::DType(tensor.dtype)];
         binding.value = Call::relax("memory.alloc_tensor", operands, Attrs::new()).into();
         Some(place)
     }
@@ -122,15 +136,18 @@ impl Planner<'_> {
     }
 
     fn storage(&mut self, beside: &Binding, var: Var, size: Expr) -> Binding {
-        let operands = vec![Atom::Shape(vec![size]), Atom::Prim(Expr::i64(0)), Atom::Str("global".into()), Atom::DType(DType::U8)];
+        let operands =
+            vec![Atom::Shape(vec![size]), Atom::Prim(Expr::i64(0)), Atom::Str("global".into()), Atom::DType(DType::U8)];
         self.types.set(var.clone(), Type::Any);
         beside.sibling(var, Call::relax("memory.alloc_storage", operands, Attrs::new()))
     }
 
     fn finish(mut self) -> Vec<Binding> {
-        let uses_arena = |binding: &Binding| binding.value.operands().next().and_then(Atom::as_var) == Some(&self.arena_var);
+        let uses_arena =
+            |binding: &Binding| binding.value.operands().next().and_then(Atom::as_var) == Some(&self.arena_var);
         if let Some(first) = self.out.iter().position(uses_arena) {
-            let arena = self.storage(&self.out[first].clone(), self.arena_var.clone(), Expr::i64(self.arena.size as i64));
+            let arena =
+                self.storage(&self.out[first].clone(), self.arena_var.clone(), Expr::i64(self.arena.size as i64));
             self.out.insert(first, arena);
         }
         self.out

@@ -16,7 +16,11 @@ pub(crate) fn first_omitted_constant(module: &Module) -> Option<&MetaRef> {
 }
 
 /// Gives each omitted constant random values, made from the seed that `seed_of` picks for it.
-pub(crate) fn randomize_constants(module: &Module, max_memory: u64, seed_of: impl Fn(&Constant) -> u64) -> Result<Module> {
+pub(crate) fn randomize_constants(
+    module: &Module,
+    max_memory: u64,
+    seed_of: impl Fn(&Constant) -> u64,
+) -> Result<Module> {
     let mut result = module.clone();
     let mut made: Map<Constant, Atom> = Map::default();
     let mut bytes_left = max_memory;
@@ -25,7 +29,8 @@ pub(crate) fn randomize_constants(module: &Module, max_memory: u64, seed_of: imp
         let (Some(shape), Some(bytes), true) = (ty.dims.literal(), ty.bytes(), ty.dtype.is_runnable()) else {
             bail!(reference.span, "random values need this constant's shape and dtype, but only {ty} is known");
         };
-        let too_large = || Diagnostic::limit(reference.span, format!("the constants pass the memory limit of {max_memory} bytes"));
+        let too_large =
+            || Diagnostic::limit(reference.span, format!("the constants pass the memory limit of {max_memory} bytes"));
         bytes_left = bytes_left.checked_sub(bytes as u64).ok_or_else(too_large)?;
         Ok(Tensor::seeded(ty.dtype, shape, seed_of(constant))?.into())
     };

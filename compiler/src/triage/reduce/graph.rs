@@ -47,7 +47,9 @@ pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> 
                 cut(&mut edited, position)?;
                 remove_dead_bindings(&mut edited.body, module);
                 let uses = edited.body.use_counts();
-                let is_needed = |param: &Param| uses.contains_key(&param.var) || !param.declared.iter().all(|ty| ty.symbols().is_empty());
+                let is_needed = |param: &Param| {
+                    uses.contains_key(&param.var) || !param.declared.iter().all(|ty| ty.symbols().is_empty())
+                };
                 edited.params.retain(is_needed);
                 edited.attrs.remove("num_input");
                 let mut result = module.clone();

@@ -2,8 +2,8 @@
 
 use super::{Edits, runs};
 use crate::ir::tir::{
-    Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind, Substitution, mutate_expr_children,
-    mutate_stmt_children,
+    Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind, Substitution,
+    mutate_expr_children, mutate_stmt_children,
 };
 use crate::ir::{Attrs, Module, Name};
 
@@ -47,7 +47,9 @@ pub(super) fn statement_edits<'m>(module: &'m Module, replacements: fn(&Stmt) ->
     for (name, kernel) in module.prim_funcs() {
         kernel.body.walk(&mut |old| {
             for new in replacements(old) {
-                edits.push(Box::new(move || with_kernel(module, name, kernel.with_body(Replace::Stmt(old, new.clone()).stmt(&kernel.body)))));
+                edits.push(Box::new(move || {
+                    with_kernel(module, name, kernel.with_body(Replace::Stmt(old, new.clone()).stmt(&kernel.body)))
+                }));
             }
         });
     }
@@ -56,9 +58,10 @@ pub(super) fn statement_edits<'m>(module: &'m Module, replacements: fn(&Stmt) ->
 
 pub(super) fn drop_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     statement_edits(module, |stmt| match stmt.kind() {
-        StmtKind::Seq(items) => {
-            runs(items.len()).into_iter().map(|run| Stmt::seq(items[..run.start].iter().chain(&items[run.end..]).cloned())).collect()
-        }
+        StmtKind::Seq(items) => runs(items.len())
+            .into_iter()
+            .map(|run| Stmt::seq(items[..run.start].iter().chain(&items[run.end..]).cloned()))
+            .collect(),
         _ => Vec::new(),
     })
 }
@@ -72,15 +75,21 @@ pub(super) fn unwrap_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m>
         }
         StmtKind::If { condition, then, otherwise } => {
             let one_armed = StmtKind::If { condition: condition.clone(), then: then.clone(), otherwise: None };
-            std::iter::once(then.clone()).chain(otherwise.iter().flat_map(|other| [other.clone(), stmt.with_kind(one_armed.clone())])).collect()
+            std::iter::once(then.clone())
+                .chain(otherwise.iter().flat_map(|other| [other.clone(), stmt.with_kind(one_armed.clone())]))
+                .collect()
         }
         StmtKind::While { body, .. } | StmtKind::Attr { body, .. } => vec![body.clone()],
         StmtKind::Block(block) => {
             let allocations = block.allocs.iter().map(|buffer| Stmt::allocate(buffer.clone(), stmt.span()));
             let inside = Stmt::seq(allocations.chain(block.init.clone()).chain([block.body.clone()]));
-            let inside = Substitution::from_iter(block.iters.iter().map(|iter| (&iter.var, iter.value.clone()))).stmt(&inside);
+            let inside =
+                Substitution::from_iter(block.iters.iter().map(|iter| (&iter.var, iter.value.clone()))).stmt(&inside);
             let bare = Block { reads: None, writes: None, annotations: Attrs::new(), ..block.clone() };
-            let unwrapped = block.predicate.clone().map_or(inside.clone(), |predicate| Stmt::guarded(predicate, inside, stmt.span()));
+            let unwrapped = block
+                .predicate
+                .clone()
+                .map_or(inside.clone(), |predicate| Stmt::guarded(predicate, inside, stmt.span()));
             let without_init = Block { init: None, ..bare.clone() };
             vec![unwrapped, stmt.with_kind(StmtKind::Block(bare)), stmt.with_kind(StmtKind::Block(without_init))]
         }
@@ -107,7 +116,9 @@ pub(super) fn simplify_expressions<'m>(module: &'m Module, _: &'m str) -> Edits<
             let mut simpler = vec![Expr::int(0, old.dtype()), Expr::int(1, old.dtype())];
             old.kind().for_each_child(|child| simpler.extend((child.dtype() == old.dtype()).then(|| child.clone())));
             for new in simpler {
-                edits.push(Box::new(move || with_kernel(module, name, kernel.with_body(Replace::Expr(old, new.clone()).stmt(&kernel.body)))));
+                edits.push(Box::new(move || {
+                    with_kernel(module, name, kernel.with_body(Replace::Expr(old, new.clone()).stmt(&kernel.body)))
+                }));
             }
         });
     }
@@ -120,7 +131,10 @@ fn mentions(body: &Stmt, buffer: &Buffer) -> bool {
         StmtKind::Block(block) => block.matches.iter().any(|matched| matched.source.buffer == *buffer),
         _ => false,
     });
-    is_stored || body.any_expr(&mut |expr| expr.as_var() == Some(&buffer.data) || expr.as_load().is_some_and(|load| load.0 == buffer))
+    is_stored
+        || body.any_expr(&mut |expr| {
+            expr.as_var() == Some(&buffer.data) || expr.as_load().is_some_and(|load| load.0 == buffer)
+        })
 }
 
 /// Removes the block buffers that nothing mentions, and such parameters of the entry: all at once, then one by one.
@@ -137,8 +151,16 @@ pub(super) fn drop_unused<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
         };
         for only in std::iter::once(None).chain((0..kernel.params.len()).map(Some)) {
             edits.push(Box::new(move || {
-                let kept = kernel.params.iter().enumerate().filter(|(at, param)| only.is_some_and(|only| only != *at) || !is_unused(param));
-                with_kernel(module, name, PrimFunc { params: kept.map(|(_, param)| param.clone()).collect(), ..(**kernel).clone() })
+                let kept = kernel
+                    .params
+                    .iter()
+                    .enumerate()
+                    .filter(|(at, param)| only.is_some_and(|only| only != *at) || !is_unused(param));
+                with_kernel(
+                    module,
+                    name,
+                    PrimFunc { params: kept.map(|(_, param)| param.clone()).collect(), ..(**kernel).clone() },
+                )
             }));
         }
     }

@@ -35,7 +35,11 @@ pub(super) fn cuts(text: &str) -> Vec<Range<usize>> {
                 statements[run.start][0].bytes.start..last[last.len() - 1].bytes.end
             };
             cuts.extend(runs(statements.len()).into_iter().map(bytes));
-            deeper.extend(statements.iter().filter_map(|lines| Some(&lines[lines.iter().position(|line| line.indent > lines[0].indent)?..])));
+            deeper.extend(
+                statements
+                    .iter()
+                    .filter_map(|lines| Some(&lines[lines.iter().position(|line| line.indent > lines[0].indent)?..])),
+            );
         }
         level = deeper;
     }
@@ -46,5 +50,11 @@ pub(super) fn cuts(text: &str) -> Vec<Range<usize>> {
 fn statements<'a>(suite: &'a [Line], text: &str) -> Vec<&'a [Line]> {
     let starts_with = |line: &Line, marks: &[char]| text[line.bytes.clone()].trim_start().starts_with(marks);
     let margin = suite.first().map_or(0, |line| line.indent);
-    suite.chunk_by(|above, line| line.indent > margin || starts_with(line, &[')', ']', '}']) || above.indent == margin && starts_with(above, &['@'])).collect()
+    suite
+        .chunk_by(|above, line| {
+            line.indent > margin
+                || starts_with(line, &[')', ']', '}'])
+                || above.indent == margin && starts_with(above, &['@'])
+        })
+        .collect()
 }

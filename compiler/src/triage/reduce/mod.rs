@@ -79,7 +79,8 @@ pub(crate) fn reduce(
         bail!(Span::NONE, "the test does not hold for the program as it is, so there is nothing to keep");
     }
     let required = soundness(&start.check(compiler));
-    let mut search = Search { compiler, best: start, required, test, progress, tried: Set::default(), tests: 1, stopped: false };
+    let mut search =
+        Search { compiler, best: start, required, test, progress, tried: Set::default(), tests: 1, stopped: false };
     loop {
         let before = search.best.clone();
         search.edit_module();
@@ -92,7 +93,9 @@ pub(crate) fn reduce(
 }
 
 fn soundness(compilation: &Compilation) -> Soundness {
-    let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else { return Soundness::HasErrors };
+    let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else {
+        return Soundness::HasErrors;
+    };
     let limits = Limits { memory_bytes: compilation.compiler().max_memory(), steps: TRIAL_STEPS };
     match compilation.seeded_inputs().and_then(|inputs| interp::run(module, entry, &inputs, &limits)) {
         Err(error) if error.kind() == DiagnosticKind::Trap => Soundness::Traps,
@@ -114,7 +117,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn holds(&mut self, candidate: &Candidate) -> bool {
-        let digest = std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (&candidate.text, &candidate.options.passes));
+        let digest =
+            std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (&candidate.text, &candidate.options.passes));
         if self.stopped || self.tried.contains(&digest) {
             return false;
         }
@@ -150,7 +154,10 @@ impl Search<'_> {
         let text = print::script(module, &PrintOptions { constants: true, ..PrintOptions::default() }).text;
         // The comments that stand for imports say nothing in a small report.
         let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("# "));
-        Candidate { text: lines.flat_map(|line| [line, "\n"]).collect(), options: Options { program: 0, ..self.best.options.clone() } }
+        Candidate {
+            text: lines.flat_map(|line| [line, "\n"]).collect(),
+            options: Options { program: 0, ..self.best.options.clone() },
+        }
     }
 
     /// The print may be longer than the text, so it is reduced beside the best until it wins.
@@ -168,13 +175,19 @@ impl Search<'_> {
         }
         for edits_of in EDIT_KINDS {
             let mut next = 0;
-            while let Some((position, edited, candidate)) = self.first_good_edit(&edits_of(&module, &entry), next, &current) {
-                (next, module, current) = (position, edited, candidate);
+            loop {
+                let Some(accepted) = self.first_good_edit(&edits_of(&module, &entry), next, &current) else { break };
+                (next, module, current) = accepted;
             }
         }
     }
 
-    fn first_good_edit(&mut self, edits: &Edits, from: usize, current: &Candidate) -> Option<(usize, Module, Candidate)> {
+    fn first_good_edit(
+        &mut self,
+        edits: &Edits,
+        from: usize,
+        current: &Candidate,
+    ) -> Option<(usize, Module, Candidate)> {
         for (position, edit) in edits.iter().enumerate().skip(from) {
             if self.stopped {
                 break;
@@ -194,7 +207,11 @@ impl Search<'_> {
             let Candidate { text, options } = self.best.clone();
             let mut cuts = lines::cuts(&text).into_iter().enumerate().skip(next);
             let accepted = cuts.find(|(_, cut)| {
-                self.stopped || self.offer(&Candidate { text: [&text[..cut.start], &text[cut.end..]].concat(), options: options.clone() })
+                self.stopped
+                    || self.offer(&Candidate {
+                        text: [&text[..cut.start], &text[cut.end..]].concat(),
+                        options: options.clone(),
+                    })
             });
             match accepted {
                 Some((position, _)) if !self.stopped => next = position,

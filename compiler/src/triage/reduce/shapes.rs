@@ -9,7 +9,9 @@ use crate::ir::tir::{Buffer, Expr, Loop, Mutator, Param, PrimFunc, StmtKind, Sub
 use crate::ir::{Func, Module};
 
 fn smaller(size: i64) -> impl Iterator<Item = i64> {
-    BTreeSet::from([1, 2, size / 2, size.saturating_sub(1)]).into_iter().filter(move |smaller| (1..size).contains(smaller))
+    BTreeSet::from([1, 2, size / 2, size.saturating_sub(1)])
+        .into_iter()
+        .filter(move |smaller| (1..size).contains(smaller))
 }
 
 /// Shrinks one size wherever it stands, since shapes and loops must keep agreeing; then single loops.
@@ -17,9 +19,18 @@ pub(super) fn shrink_sizes<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     let mut sizes = BTreeSet::new();
     for (_, function) in module.functions() {
         match function {
-            Func::Prim(kernel) => sizes.extend(kernel.buffers().flat_map(|buffer| &buffer.shape).filter_map(Expr::as_int)),
+            Func::Prim(kernel) => {
+                sizes.extend(kernel.buffers().flat_map(|buffer| &buffer.shape).filter_map(Expr::as_int))
+            }
             Func::Graph(graph) => {
-                sizes.extend(graph.params.iter().filter_map(|param| graph.param_type(param)).flat_map(|ty| ty.extents()).filter_map(Expr::as_int));
+                sizes.extend(
+                    graph
+                        .params
+                        .iter()
+                        .filter_map(|param| graph.param_type(param))
+                        .flat_map(|ty| ty.extents())
+                        .filter_map(Expr::as_int),
+                );
             }
         }
     }
@@ -30,8 +41,12 @@ pub(super) fn shrink_sizes<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
         }
     }
     edits.extend(statement_edits(module, |stmt| {
-        let shorter = |found: &Loop, extent: i64| Loop { extent: Expr::int(extent, found.extent.dtype()), ..found.clone() };
-        let loops = stmt.as_loop().into_iter().flat_map(|found| smaller(found.extent.as_int().unwrap_or(0)).map(move |to| shorter(found, to)));
+        let shorter =
+            |found: &Loop, extent: i64| Loop { extent: Expr::int(extent, found.extent.dtype()), ..found.clone() };
+        let loops = stmt
+            .as_loop()
+            .into_iter()
+            .flat_map(|found| smaller(found.extent.as_int().unwrap_or(0)).map(move |to| shorter(found, to)));
         loops.map(|found| stmt.with_kind(StmtKind::For(found))).collect()
     }));
     edits
@@ -74,7 +89,9 @@ impl Resize {
     }
 
     fn kernel(&mut self, kernel: &PrimFunc) -> PrimFunc {
-        let param = |param: &Param| param.as_buffer().map_or(param.clone(), |buffer| Param::Buffer(self.define_buffer(buffer, true)));
+        let param = |param: &Param| {
+            param.as_buffer().map_or(param.clone(), |buffer| Param::Buffer(self.define_buffer(buffer, true)))
+        };
         let params = kernel.params.iter().map(param).collect();
         PrimFunc { params, body: self.stmt(&kernel.body), ..kernel.clone() }
     }
@@ -83,7 +100,9 @@ impl Resize {
     fn graph(&mut self, graph: &Function) -> Function {
         let mut resize = |extent: &Expr| self.expr(extent);
         let (mut params, mut body) = (graph.params.clone(), graph.body.clone());
-        params.iter_mut().for_each(|param| param.declared = graph.types.get(&param.var).map(|ty| ty.map_exprs(&mut resize)));
+        params
+            .iter_mut()
+            .for_each(|param| param.declared = graph.types.get(&param.var).map(|ty| ty.map_exprs(&mut resize)));
         body.walk_mut(&mut |binding| {
             binding.declared = None;
             match &mut binding.value {
@@ -97,6 +116,11 @@ impl Resize {
                 *extents = extents.iter().map(&mut resize).collect();
             }
         });
-        Function { attrs: graph.attrs.clone(), private: graph.private, pure: graph.pure, ..Function::new(params, body, graph.span) }
+        Function {
+            attrs: graph.attrs.clone(),
+            private: graph.private,
+            pure: graph.pure,
+            ..Function::new(params, body, graph.span)
+        }
     }
 }
