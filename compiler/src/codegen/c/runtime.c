@@ -1,0 +1,208 @@
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifndef TIRLAB_NO_THREADS
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#endif
+
+/* The runtime: an allocator, a parallel loop and a trap. All of its state belongs to one call. */
+
+#define TL_MAYBE_UNUSED __attribute__((unused))
+#define TL_MOST_THREADS 64
+
+typedef struct tlContext tlContext;
+typedef struct tlPool tlPool;
+typedef int tlTask(tlContext *, uintptr_t captures, uint64_t start, uint64_t end);
+
+typedef struct tlBlock {
+    struct tlBlock *below;
+    uintptr_t data;
+    uint64_t bytes;
+} tlBlock;
+
+typedef struct {
+    void *data;
+    uint64_t capacity;
+} tlResult;
+
+typedef struct {
+    uint64_t site;
+    int64_t values[2];
+} tlFault;
+
+/* One thread's state. Machine code relies on the order of the pointers. */
+struct tlContext {
+    const void *const *constants;
+    uintptr_t (*allocate)(tlContext *, uint64_t);
+    void (*release)(tlContext *, uintptr_t);
+    uintptr_t (*output)(tlContext *, uint64_t, uint64_t);
+    void *(*copy)(void *, const void *, size_t);
+    int (*parallel)(tlContext *, tlTask *, uintptr_t, uint64_t);
+    void (*trap)(tlContext *, uint64_t, uint64_t, uint64_t);
+    void (*clock)(tlContext *, int64_t);
+    tlBlock *top;
+    uint64_t held;
+    const tlResult *results;
+    int overflowed;
+    tlFault fault;
+    int threads;
+    tlPool *pool;
+};
+
+static uintptr_t tlAllocate(tlContext *context, uint64_t bytes) {
+    if (bytes > TL_MEMORY_LIMIT - context->held || bytes > SIZE_MAX / 2) return 0;
+    tlBlock *block = malloc(sizeof *block + 63 + bytes);
+    if (!block) return 0;
+    *block = (tlBlock){context->top, ((uintptr_t)(block + 1) + 63) & ~(uintptr_t)63, bytes};
+    context->top = block;
+    context->held += bytes;
+    return block->data;
+}
+
+/* Frees the allocation at `data` and all later ones; everything, if `data` is 0. */
+static void tlRelease(tlContext *context, uintptr_t data) {
+    while (context->top) {
+        tlBlock block = *context->top;
+        free(context->top);
+        context->top = block.below;
+        context->held -= block.bytes;
+        if (block.data == data) break;
+    }
+}
+
+static uintptr_t tlOutput(tlContext *context, uint64_t index, uint64_t bytes) {
+    /* An empty output may be given as NULL, which here would mean failure. */
+    if (bytes == 0) return (uintptr_t)context;
+    if (bytes <= context->results[index].capacity) return (uintptr_t)context->results[index].data;
+    context->overflowed = 1;
+    return 0;
+}
+
+static void tlTrap(tlContext *context, uint64_t site, uint64_t first, uint64_t second) {
+    context->fault = (tlFault){site, {(int64_t)first, (int64_t)second}};
+}
+
+#ifdef TIRLAB_NO_THREADS
+
+static int tlThreads = 1;
+
+static int tlParallel(tlContext *context, tlTask *task, uintptr_t captures, uint64_t count) {
+    return task(context, captures, 0, count);
+}
+
+static void tlStopWorkers(tlContext *context) { (void)context; }
+
+#else
+
+static atomic_int tlThreads = 1;
+
+typedef struct {
+    pthread_t thread;
+    tlContext context;
+} tlWorker;
+
+/* Workers start at a call's first parallel loop, and wait busily between loops until the call ends. */
+struct tlPool {
+    tlTask *task; /* NULL tells the workers to stop. */
+    uintptr_t captures;
+    uint64_t count, chunk;
+    atomic_ullong round, next;
+    atomic_int busy, failed;
+    tlFault fault;
+    int size;
+    tlWorker workers[TL_MOST_THREADS];
+};
+
+static void tlWork(tlContext *context, tlPool *pool) {
+    for (uint64_t start; !pool->failed && (start = atomic_fetch_add(&pool->next, pool->chunk)) < pool->count;) {
+        uint64_t end = pool->count - start > pool->chunk ? start + pool->chunk : pool->count;
+        if (pool->task(context, pool->captures, start, end) && !atomic_exchange(&pool->failed, 1)) {
+            pool->fault = context->fault;
+        }
+    }
+}
+
+static void *tlServe(void *argument) {
+    tlContext *context = argument;
+    tlPool *pool = context->pool;
+    for (unsigned long long round = 0;; round++) {
+        while (pool->round == round) sched_yield();
+        if (!pool->task) break;
+        tlWork(context, pool);
+        pool->busy--;
+    }
+    tlRelease(context, 0);
+    return 0;
+}
+
+static void tlStartWorkers(tlContext *context) {
+    tlPool *pool = context->pool = calloc(1, sizeof *pool);
+    while (pool && pool->size < context->threads - 1) {
+        tlWorker *worker = &pool->workers[pool->size];
+        worker->context = *context;
+        worker->context.top = 0;
+        worker->context.threads = 1;
+        if (pthread_create(&worker->thread, 0, tlServe, &worker->context)) break;
+        pool->size++;
+    }
+}
+
+static int tlParallel(tlContext *context, tlTask *task, uintptr_t captures, uint64_t count) {
+    int threads = (int64_t)count > 1 ? context->threads : 1;
+    if (threads > 1 && !context->pool) tlStartWorkers(context);
+    tlPool *pool = context->pool;
+    if (threads == 1 || !pool) return task(context, captures, 0, count);
+    pool->task = task;
+    pool->captures = captures;
+    pool->count = count;
+    pool->chunk = count / (4 * (uint64_t)threads) + 1;
+    pool->next = 0;
+    pool->busy = pool->size;
+    pool->round++;
+    context->threads = 1; /* A loop inside this one is serial. */
+    tlWork(context, pool);
+    context->threads = threads;
+    while (pool->busy) sched_yield();
+    context->fault = pool->fault;
+    return pool->failed;
+}
+
+static void tlStopWorkers(tlContext *context) {
+    tlPool *pool = context->pool;
+    if (!pool) return;
+    pool->task = 0;
+    pool->round++;
+    while (pool->size) pthread_join(pool->workers[--pool->size].thread, 0);
+    free(pool);
+}
+
+#endif
+
+TL_MAYBE_UNUSED static int64_t tlMin(int64_t a, int64_t b) { return a < b ? a : b; }
+TL_MAYBE_UNUSED static int64_t tlMax(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* Sizes wrap, as they do in the code, which then refuses them. */
+TL_MAYBE_UNUSED static int64_t tlAdd(int64_t a, int64_t b) { return (int64_t)((uint64_t)a + (uint64_t)b); }
+TL_MAYBE_UNUSED static int64_t tlSub(int64_t a, int64_t b) { return (int64_t)((uint64_t)a - (uint64_t)b); }
+TL_MAYBE_UNUSED static int64_t tlMul(int64_t a, int64_t b) { return (int64_t)((uint64_t)a * (uint64_t)b); }
+TL_MAYBE_UNUSED static int64_t tlFloorDiv(int64_t a, int64_t b) { return b > 0 ? a / b - (a % b < 0) : 0; }
+TL_MAYBE_UNUSED static int64_t tlFloorMod(int64_t a, int64_t b) { return tlSub(a, tlMul(tlFloorDiv(a, b), b)); }
+
+static int tlFail(int status, char *message, size_t size, const char *text) {
+    if (size) snprintf(message, size, "%s", text);
+    return status;
+}
+
+/* A trap's message has a value between each two of its pieces. */
+static int tlExplain(const char *const pieces[3], const int64_t values[2], char *message, size_t size) {
+    char numbers[2][24] = {"", ""};
+    for (int i = 0; i < 2; i++) {
+        if (pieces[i + 1]) snprintf(numbers[i], sizeof numbers[i], "%lld", (long long)values[i]);
+    }
+    const char *second = pieces[1] ? pieces[1] : "", *third = pieces[2] ? pieces[2] : "";
+    if (size) snprintf(message, size, "%s%s%s%s%s", pieces[0], numbers[0], second, numbers[1], third);
+    return 1;
+}
