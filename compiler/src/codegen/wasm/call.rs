@@ -8,7 +8,7 @@ use crate::ir::{Name, Tensor};
 use crate::source::{Diagnostic, Result, Span};
 
 /// An instantiated module.
-pub(crate) trait Instance {
+pub trait Instance {
     /// Calls an exported function, all of which take and give i32s.
     fn call(&mut self, export: &str, args: &[i32]) -> Result<i32>;
 

@@ -11,7 +11,8 @@ mod manifest;
 mod operations;
 mod support;
 
-pub(crate) use call::{Instance, KernelTime};
+pub use call::Instance;
+pub(crate) use call::KernelTime;
 pub(crate) use manifest::LOADER;
 
 use std::sync::Arc;

@@ -1,0 +1,43 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::failure::{Locate, Outcome};
+use super::files;
+use super::program::{EngineName, ProgramArguments};
+use crate::pipeline::Format;
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The library to write. NAME.h goes beside it, or NAME.mjs beside a Wasm module
+    #[arg(long, short, value_name = "NAME.so|.o|.c|.wasm", value_parser = parse_output)]
+    out: (PathBuf, Format),
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+fn parse_output(text: &str) -> Result<(PathBuf, Format), String> {
+    let path = PathBuf::from(text);
+    let format = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("so") => Format::Shared,
+        Some("o") => Format::Object,
+        Some("c") => Format::C,
+        Some("wasm") => Format::Wasm,
+        _ => return Err("expected a name that ends in .so, .o, .c or .wasm".to_owned()),
+    };
+    Ok((path, format))
+}
+
+pub(super) fn build(arguments: &Arguments) -> Outcome {
+    let (path, format) = &arguments.out;
+    let mut program = arguments.program.clone();
+    if matches!(format, Format::Wasm | Format::C) {
+        // C has the same 128-bit vectors as Wasm, and so wants the same tiles.
+        program.common.engine = EngineName::Wasm;
+    }
+    let compilation = program.compile()?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let built = compilation.build(&name, *format).within(compilation.source())?;
+    // The library comes last, so that it is as it was if anything fails.
+    built.iter().rev().try_for_each(|file| files::write(&path.with_extension(file.extension), &file.contents))
+}
