@@ -17,5 +17,6 @@ mod relay;
 mod sandbox;
 mod schedules;
 mod script;
+mod structure;
 mod triage;
 mod views;
