@@ -2,9 +2,6 @@
 
 use crate::source::{Result, Span, unsupported};
 
-pub(crate) mod arith {
-    pub(crate) fn simplify(expr: &crate::ir::tir::Expr) -> crate::ir::tir::Expr { expr.clone() }
-}
 pub(crate) mod lower {
     use super::*;
     pub(crate) fn lower(_: &crate::ir::Module, _: &str, _: crate::passes::Machine, _: &dyn crate::source::Host) -> Result<crate::codegen::lir::Program> { unsupported!(Span::NONE, "code generation") }

@@ -28,6 +28,8 @@ pub(super) enum Command {
     Run(run::Arguments),
     /// Time compiling and running, with a profile by kernel
     Bench(bench::Arguments),
+    /// Compile ahead of time to a library: NAME.so, .o, .c or .wasm
+    Build(super::build::Arguments),
     /// Print a link that the playground and every command open
     Share(share::Arguments),
     /// Find the first pass that changes the answer: tirlab's own, or TVM's from a DumpIR folder or a log

@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod bisect;
+mod build;
 mod failure;
 mod interrupt;
 mod reduce;
@@ -48,6 +49,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Bisect(arguments) => bisect::bisect(&arguments),
+        Command::Build(arguments) => build::build(&arguments),
         Command::Reduce(arguments) => reduce::reduce(&arguments),
         Command::Share(arguments) => share::share(&arguments),
     }

@@ -16,6 +16,7 @@
 //! # Ok::<(), tirlab::source::Diagnostic>(())
 //! ```
 
+mod build;
 mod compilation;
 mod compiler;
 mod engine;
@@ -24,6 +25,7 @@ mod options;
 mod signature;
 mod steps;
 
+pub use build::{BuiltFile, Format};
 pub use compilation::{Compilation, Stage, StageKind};
 pub use compiler::{Compiler, Input};
 pub use engine::{Engine, Runnable};

@@ -112,7 +112,7 @@ impl Planner<'_> {
             let offset = self.arena.take(size)?;
             (Place::InArena { offset, size }, self.arena_var.clone(), offset)
         } else {
-            let size = crate::pending::arith::simplify(
+            let size = crate::arith::simplify(
                 &(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64),
             );
             let storage = self.spare.get_mut(&size).and_then(Vec::pop).unwrap_or_else(|| {
