@@ -1,0 +1,151 @@
+use tirlab::ir::Tensor;
+use tirlab::pipeline::{Engine, Options};
+use tirlab_tests::{assert_close, compile_with, expect};
+
+use super::{GATHER, documented, network};
+use crate::sandbox::Sandbox;
+
+const OUTPUTS: [&str; 3] = ["net.so", "net.o", "net.c"];
+
+/// Builds `net.py` as `output`, links it with `main.c` and nothing else, and gives what that prints.
+fn build_and_run(sandbox: &Sandbox, output: &str) -> String {
+    sandbox.tirlab(&["build", "net.py", "-o", output]).exits_with(0);
+    let strict = ["-O1", "-std=c11", "-Wall", "-Werror", "-Wno-unused-but-set-variable", "-pthread"];
+    sandbox.run("cc", &[&strict[..], &["main.c", &format!("./{output}"), "-o", "main"]].concat()).exits_with(0);
+    sandbox.run(sandbox.path("main").to_str().unwrap(), &[]).exits_with(0).stdout
+}
+
+/// Calls each kind of library on seeded inputs, with `n` as its only size if it has one.
+fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
+    let mut options = Options::default();
+    options.dims.extend(n.map(|n| ("n".to_string(), n)));
+    let compilation = compile_with(program, &options);
+    let inputs = expect(&compilation, compilation.seeded_inputs());
+    let expected = expect(&compilation, compilation.load(Engine::Interp).and_then(|code| code.run(&inputs)));
+
+    let (mut declarations, mut args, mut dumps) = (String::new(), String::new(), String::new());
+    for (index, tensor) in inputs.iter().chain(&expected).enumerate() {
+        let size = tensor.bytes().len();
+        let values: String =
+            tensor.bytes().iter().filter(|_| index < inputs.len()).map(|byte| format!("{byte},")).collect();
+        declarations += &format!("static unsigned char a{index}[{size} + 1] = {{{values} 0}};\n");
+        args += &format!("a{index}, ");
+        if index >= inputs.len() {
+            dumps += &format!("fwrite(a{index}, 1, {size}, file);\n");
+        }
+    }
+    let main = format!(
+        "#include <stdint.h>\n#include <stdio.h>\n#include \"net.h\"\n{declarations}int main(void) {{
+            int64_t n = {};
+            net_main_set_threads(3);
+            int status = net_main((void *[]){{{args} &n}});
+            FILE *file = fopen(\"results\", \"wb\");
+            {dumps}
+            return fclose(file) || status;
+        }}",
+        n.unwrap_or(0)
+    );
+    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
+    for output in OUTPUTS {
+        build_and_run(&sandbox, output);
+        let mut bytes = sandbox.read("results");
+        let mut next = |like: &Tensor| {
+            Tensor::new(like.dtype(), like.shape().to_vec(), bytes.drain(..like.bytes().len()).collect())
+        };
+        let results: Vec<Tensor> = expected.iter().map(|like| next(like).unwrap()).collect();
+        assert_close(&results, &expected, output);
+    }
+}
+
+#[test]
+fn a_network_with_a_symbolic_batch_matches_the_interpreter() {
+    assert_matches_the_interpreter(&network(), Some(37));
+}
+
+#[test]
+fn rounding_and_conversions_match_the_interpreter() {
+    let program = r#"
+@R.function
+def main(x: R.Tensor((23,), "float32"), d: R.Tensor((7,), "float64"), k: R.Tensor((23,), "int8")):
+    y = R.multiply(x, R.const(40.5, "float32"))
+    wide = R.astype(k, "int32")
+    odd = R.add(R.multiply(wide, R.const(2, "int32")), R.const(1, "int32"))
+    return (R.floor(y), R.ceil(y), R.round(y), R.trunc(y), R.sqrt(R.abs(y)), R.astype(y, "int32"), R.astype(y, "float16"),
+            R.floor(d), R.sqrt(R.abs(d)), R.erf(x), R.floor_divide(R.astype(y, "int32"), odd), R.maximum(R.negative(wide), odd),
+            R.astype(odd, "float32"), R.less(k, R.const(2, "int8")))
+"#;
+    assert_matches_the_interpreter(program, None);
+}
+
+#[test]
+fn the_documented_example_runs() {
+    let sandbox = Sandbox::new().with("net.py", documented("python", 0)).with("main.c", documented("c", 0));
+    for output in OUTPUTS {
+        assert_eq!(build_and_run(&sandbox, output), "0.865 0.250\n");
+    }
+    let header = String::from_utf8(sandbox.read("net.h")).unwrap();
+    assert!(
+        header.contains("args[0]  input   x: float32 (n, 4)") && header.contains("args[2]  size    n: int64"),
+        "{header}"
+    );
+}
+
+#[test]
+fn a_kernel_updates_in_place_and_explains_its_trap() {
+    let main = r#"#include <stdio.h>
+        #include "net.h"
+        int main(void) {
+            int a[4] = {5, 6, 7, 8}, indices[64] = {[63] = 3}, b[64];
+            char message[200];
+            void *args[] = {a, indices, b};
+            net_main_set_threads(2);
+            int first = net_main(args), last = b[63];
+            indices[50] = 41;
+            int second = net_main_explained(args, message, sizeof message);
+            printf("%d %d %d %s", first, last, second, message);
+        }"#;
+    let sandbox = Sandbox::new().with("net.py", GATHER).with("main.c", main);
+    for output in OUTPUTS {
+        let printed = build_and_run(&sandbox, output);
+        assert!(printed.starts_with("0 8 1 net.py:4:") && printed.contains("41"), "{printed}");
+    }
+}
+
+#[test]
+fn an_output_of_unknown_length_stays_within_its_room() {
+    let program = "@R.function\ndef main(x: R.Tensor((5,), \"int32\")):\n    return R.unique(x)\n";
+    let main = r#"#include <stdint.h>
+        #include <stdio.h>
+        #include "net.h"
+        int main(void) {
+            int x[5] = {4, 2, 4, 9, 2}, y[5] = {0};
+            int64_t length = 2;
+            int cramped = net_main((void *[]){x, y, &length}), untouched = y[2];
+            length = 5;
+            int roomy = net_main((void *[]){x, y, &length});
+            printf("%d %d %d %d %d %d %d", cramped, untouched, roomy, (int)length, y[0], y[1], y[2]);
+        }"#;
+    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
+    for output in OUTPUTS {
+        assert_eq!(build_and_run(&sandbox, output), "2 0 0 3 2 4 9");
+    }
+}
+
+#[test]
+fn names_and_messages_stay_text() {
+    let program = r#"
+@T.prim_func
+def main(größe: T.Buffer((1,), "int32")):
+    assert größe[0] > 0, "*/ \" %s%n ??/ \\\n#error"
+"#;
+    let main = r#"#include <stdio.h>
+        #include "1 *; x.h"
+        int main(void) {
+            int zero = 0;
+            char message[200];
+            _1____x_main_explained((void *[]){&zero}, message, sizeof message);
+            fputs(message, stdout);
+        }"#;
+    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
+    assert!(build_and_run(&sandbox, "1 *; x.c").contains("*/ \" %s%n ??/ \\\n#error"));
+}
