@@ -1,3 +1,20 @@
-//! The fuse passes.
+//! Fusion: [`FuseOps`](group) chooses the groups, and [`FuseTIR`](merge) makes one kernel of each.
 
-pub(crate) const PASSES: &[super::Pass] = &[];
+mod group;
+mod merge;
+mod role;
+mod stage;
+
+pub(crate) use merge::drop_if_unused;
+pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
+pub(crate) use stage::{Access, Axis, Stage, is_left_as_written, nests, stages};
+
+use super::Pass;
+
+/// The attribute of a graph function that holds one group.
+const PRIMITIVE: &str = "Primitive";
+
+pub(crate) const PASSES: &[Pass] = &[
+    Pass::on_module("FuseOps", "Groups the kernels that can share one pass over memory", group::fuse_ops),
+    Pass::on_module("FuseTIR", "Merges each group into one kernel", merge::fuse_tir),
+];

@@ -1,0 +1,246 @@
+//! An unscheduled kernel, read as a list of formulas.
+
+use crate::ir::tir::{
+    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution, Var,
+};
+use crate::ir::{Name, Set};
+
+/// One loop of a stage, known by the block iterator that it is bound to.
+#[derive(Clone, Debug)]
+pub(crate) struct Axis {
+    pub(crate) var: Var,
+    pub(crate) extent: Expr,
+    pub(crate) is_reduce: bool,
+}
+
+impl Axis {
+    pub(crate) fn is_unit(&self) -> bool {
+        self.extent.is_int(1)
+    }
+
+    /// The extent, with a moderate guess for a symbolic one.
+    pub(crate) fn likely_extent(&self) -> i64 {
+        self.extent.as_int().unwrap_or(256)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Access {
+    pub(crate) buffer: Buffer,
+    pub(crate) indices: Vec<Expr>,
+}
+
+impl Access {
+    pub(crate) fn uses(&self, axis: &Axis) -> bool {
+        self.indices.iter().any(|index| index.uses(&axis.var))
+    }
+
+    /// The dimension whose index is the axis itself, if no other index mentions it.
+    pub(crate) fn dimension_of(&self, axis: &Axis) -> Option<usize> {
+        let mut using = self.indices.iter().enumerate().filter(|(_, index)| index.uses(&axis.var));
+        let (dimension, index) = using.next()?;
+        (index.as_var().is_some() && using.next().is_none()).then_some(dimension)
+    }
+
+    /// Whether each index is an iterator or a literal.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.indices.iter().all(|index| index.as_var().is_some() || index.as_int().is_some())
+    }
+
+    /// The index of the last dimension that is longer than one.
+    pub(crate) fn fastest_index(&self) -> Option<&Expr> {
+        self.indices.iter().zip(&self.buffer.shape).rfind(|(_, extent)| !extent.is_int(1)).map(|(index, _)| index)
+    }
+}
+
+/// A perfect loop nest around a block that stores one element: `output = value`.
+///
+/// Iterators that take one value are replaced by zero.
+#[derive(Clone, Debug)]
+pub(crate) struct Stage {
+    pub(crate) name: Name,
+    /// In the order of the loops.
+    pub(crate) axes: Vec<Axis>,
+    pub(crate) output: Access,
+    pub(crate) value: Expr,
+    /// Every load in `value` but those of the output, each once.
+    pub(crate) reads: Vec<Access>,
+}
+
+impl Stage {
+    /// `None` unless the nest writes each element of its buffer, and each from its own iterations alone.
+    pub(crate) fn of(nest: &Stmt) -> Option<Stage> {
+        let (mut loops, mut inner) = (Vec::new(), nest);
+        while let Some(found) = inner.as_loop() {
+            loops.push(found);
+            inner = &found.body;
+        }
+        let block = inner.as_block()?;
+        let (buffer, indices, value) = block.body.as_store()?;
+        if block.predicate.is_some() || !block.allocs.is_empty() || !block.matches.is_empty() {
+            return None;
+        }
+        let mut axes = Vec::new();
+        for found in &loops {
+            let iter = block.iters.iter().find(|iter| iter.value.as_var() == Some(&found.var))?;
+            let is_reduce = iter.kind == IterKind::Reduce;
+            let is_whole = found.min.is_int(0) && iter.domain.min.is_int(0) && same(&found.extent, &iter.domain.extent);
+            let is_outer = |other: &&crate::ir::tir::Loop| found.extent.uses(&other.var);
+            if !is_whole || !(is_reduce || iter.kind == IterKind::Spatial) || loops.iter().any(is_outer) {
+                return None;
+            }
+            if !found.extent.is_pure() || block.body.uses(&found.var) {
+                return None;
+            }
+            axes.push(Axis { var: iter.var.clone(), extent: iter.domain.extent.clone(), is_reduce });
+        }
+        let units = block.iters.iter().filter(|iter| iter.domain.extent.is_int(1) && iter.domain.min.is_int(0));
+        let mut zeros: Substitution = units.map(|iter| (&iter.var, Expr::i64(0))).collect();
+        let output = Access { buffer: buffer.clone(), indices: indices.iter().map(|index| zeros.expr(index)).collect() };
+        let value = zeros.expr(value);
+        let mut reads: Vec<Access> = Vec::new();
+        value.walk(&mut |expr| {
+            if let Some((buffer, indices)) = expr.as_load() {
+                let read = Access { buffer: buffer.clone(), indices: indices.iter().map(without_zero_terms).collect() };
+                if !reads.contains(&read) {
+                    reads.push(read);
+                }
+            }
+        });
+        let reduces = axes.iter().any(|axis| axis.is_reduce);
+        reads.retain(|read| !(reduces && *read == output));
+        let stage = Stage { name: block.name.clone(), axes, output, value, reads };
+        let is_sound = stage.covers_output() && stage.reads_of(buffer).next().is_none();
+        let inits_output = match block.init.as_ref().map(Stmt::as_store) {
+            Some(Some((target, at, _))) => reduces && target == buffer && at == indices,
+            Some(None) => false,
+            None => !reduces,
+        };
+        (is_sound && inits_output && !stage.value.dtype().is_vector()).then_some(stage)
+    }
+
+    fn covers_output(&self) -> bool {
+        let mut seen = Set::default();
+        let covers = self.output.indices.iter().zip(&self.output.buffer.shape).all(|(index, extent)| {
+            match index.as_var().and_then(|var| self.spatial_axes().find(|axis| axis.var == *var)) {
+                Some(axis) => seen.insert(&axis.var) && same(&axis.extent, extent),
+                None => index.is_int(0) && extent.is_int(1),
+            }
+        });
+        covers && seen.len() == self.spatial_axes().count()
+    }
+
+    /// The spatial axes that take more than one value.
+    pub(crate) fn spatial_axes(&self) -> impl DoubleEndedIterator<Item = &Axis> {
+        self.axes.iter().filter(|axis| !axis.is_reduce && !axis.is_unit())
+    }
+
+    /// The reduce axes that take more than one value.
+    pub(crate) fn reduce_axes(&self) -> impl DoubleEndedIterator<Item = &Axis> {
+        self.axes.iter().filter(|axis| axis.is_reduce && !axis.is_unit())
+    }
+
+    pub(crate) fn is_reduction(&self) -> bool {
+        self.axes.iter().any(|axis| axis.is_reduce)
+    }
+
+    pub(crate) fn position(&self, var: &Var) -> Option<usize> {
+        self.axes.iter().position(|axis| axis.var == *var)
+    }
+
+    pub(crate) fn reads_of<'a>(&'a self, buffer: &'a Buffer) -> impl Iterator<Item = &'a Access> {
+        self.reads.iter().filter(move |read| read.buffer == *buffer)
+    }
+
+    /// How often the body runs, with guesses for symbolic extents.
+    pub(crate) fn iterations(&self) -> i64 {
+        self.axes.iter().fold(1, |count, axis| count.saturating_mul(axis.likely_extent()))
+    }
+
+    /// Whether each iteration reads an element of its own, and every element is read.
+    pub(crate) fn is_one_to_one(&self, read: &Access) -> bool {
+        let mut long = self.axes.iter().filter(|axis| !axis.is_unit());
+        let dimensions = read.buffer.shape.iter().filter(|extent| !extent.is_int(1)).count();
+        read.is_plain()
+            && long.clone().count() == dimensions
+            && long.all(|axis| read.dimension_of(axis).is_some_and(|at| same(&read.buffer.shape[at], &axis.extent)))
+    }
+
+    /// The one read of a stage that only reorders elements.
+    pub(crate) fn as_transpose(&self) -> Option<&Access> {
+        match &self.reads[..] {
+            [read] if self.value.as_load().is_some() && self.is_one_to_one(read) => Some(read),
+            _ => None,
+        }
+    }
+
+    /// Whether it sums products of two operands, at least one of which serves several results.
+    pub(crate) fn is_contraction(&self) -> bool {
+        let is_product = |term: &Expr| term.any(&mut |expr| expr.as_binary(BinaryOp::Mul).is_some());
+        let is_shared = |read: &Access| self.spatial_axes().any(|axis| !read.uses(axis));
+        let mut operands = self.reads.iter().filter(|read| self.reduce_axes().any(|axis| read.uses(axis)));
+        self.value.as_binary(BinaryOp::Add).is_some_and(|(a, b)| is_product(a) || is_product(b))
+            && operands.clone().count() == 2
+            && operands.any(is_shared)
+    }
+
+    /// Whether it reduces over windows that slide with its spatial axes.
+    pub(crate) fn is_windowed(&self) -> bool {
+        self.reads.iter().flat_map(|read| &read.indices).any(|index| {
+            self.reduce_axes().any(|axis| index.uses(&axis.var)) && self.spatial_axes().any(|axis| index.uses(&axis.var))
+        })
+    }
+}
+
+/// Equality of extents, which may be literals of different widths.
+fn same(a: &Expr, b: &Expr) -> bool {
+    a == b || (a.as_int().is_some() && a.as_int() == b.as_int())
+}
+
+fn without_zero_terms(index: &Expr) -> Expr {
+    index.rewrite(|expr| match expr.kind() {
+        ExprKind::Binary(op, a, b) if a.is_int(0) || b.is_int(0) => Some(Expr::binary(*op, a.clone(), b.clone())),
+        _ => None,
+    })
+}
+
+/// The statements of the root block.
+pub(crate) fn nests(kernel: &PrimFunc) -> &[Stmt] {
+    kernel.body.as_block().map_or(&[], |root| root.body.as_slice())
+}
+
+/// The kernel as stages that each write a dense buffer of their own, if it is nothing else.
+pub(crate) fn stages(kernel: &PrimFunc) -> Option<Vec<Stage>> {
+    let root = kernel.body.as_block()?;
+    let is_dense = |buffer: &Buffer| buffer.strides.is_empty() && buffer.elem_offset.is_none();
+    if !root.iters.is_empty() || !root.matches.is_empty() || !kernel.buffers().chain(&root.allocs).all(is_dense) {
+        return None;
+    }
+    let stages: Vec<Stage> = nests(kernel).iter().map(Stage::of).collect::<Option<_>>()?;
+    let mut touched = Set::default();
+    for stage in &stages {
+        touched.extend(stage.reads.iter().map(|read| &read.buffer.data));
+        if !touched.insert(&stage.output.buffer.data) {
+            return None;
+        }
+    }
+    Some(stages)
+}
+
+/// Whether the kernel's author chose its loops, so that no automatic pass may change them.
+pub(crate) fn is_left_as_written(kernel: &PrimFunc) -> bool {
+    let has_chosen_loop = &mut |stmt: &Stmt| match stmt.kind() {
+        StmtKind::For(found) => found.kind != LoopKind::Serial,
+        StmtKind::Block(block) => !is_bound_one_to_one(block),
+        _ => false,
+    };
+    kernel.attrs.flag(PrimFunc::IS_SCHEDULED) || !kernel.has_blocks() || kernel.body.any(has_chosen_loop)
+}
+
+fn is_bound_one_to_one(block: &Block) -> bool {
+    let mut seen = Set::default();
+    block.iters.iter().all(|iter| match iter.value.as_var() {
+        Some(var) => seen.insert(var),
+        None => iter.value.is_int(0) && iter.domain.extent.is_int(1),
+    })
+}
