@@ -172,9 +172,8 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
         Some(packed.at(packing.arrange(&by_source, column / tile.width, column % tile.width)))
     });
     let mut root = body.as_block()?.clone();
-    let kept = root.body.as_slice().iter().zip(&stages);
-    let kept = kept.filter(|(_, other)| transpose.is_none_or(|stage| stage.output != other.output));
-    root.body = Stmt::seq(kept.map(|(nest, _)| nest.clone())).rewrite(|stmt| {
+    let is_absorbed = |nest: &&Stmt| Stage::of(nest).zip(transpose).is_some_and(|(a, b)| a.output == b.output);
+    root.body = Stmt::seq(root.body.as_slice().iter().filter(|nest| !is_absorbed(nest)).cloned()).rewrite(|stmt| {
         let mut block = stmt.as_block()?.clone();
         (block.reads, block.writes) = (None, None);
         Some(stmt.with_kind(StmtKind::Block(block)))

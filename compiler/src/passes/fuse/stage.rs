@@ -204,9 +204,61 @@ fn without_zero_terms(index: &Expr) -> Expr {
     })
 }
 
-/// The statements of the root block.
-pub(crate) fn nests(kernel: &PrimFunc) -> &[Stmt] {
-    kernel.body.as_block().map_or(&[], |root| root.body.as_slice())
+/// The statements of a root block, sorted by what they do.
+#[derive(Default)]
+pub(crate) struct Outline {
+    /// Assertions about sizes.
+    pub(crate) checks: Vec<Stmt>,
+    /// A reduction that may be empty has its init in a nest of its own. Here the two are one nest.
+    pub(crate) nests: Vec<Stmt>,
+    /// The extents that must be positive for `nests` to mean what the kernel does.
+    pub(crate) nonempty: Vec<Expr>,
+}
+
+impl Outline {
+    pub(crate) fn of(kernel: &PrimFunc) -> Outline {
+        let mut outline = Outline::default();
+        let statements = kernel.body.as_block().map_or(&[][..], |root| root.body.as_slice());
+        let binds = statements.iter().any(|stmt| matches!(stmt.kind(), StmtKind::Bind { .. }));
+        for stmt in statements {
+            if !binds && matches!(stmt.kind(), StmtKind::Assert { condition, .. } if condition.is_pure()) {
+                outline.checks.push(stmt.clone());
+            } else if let Some((whole, stage)) = outline.nests.last().and_then(|init| with_init(stmt, init)) {
+                let extents = stage.reduce_axes().map(|axis| axis.extent.clone());
+                outline.nonempty.extend(extents.filter(|extent| extent.as_int().is_none_or(|count| count < 1)));
+                outline.nests.pop();
+                outline.nests.push(whole);
+            } else {
+                outline.nests.push(stmt.clone());
+            }
+        }
+        outline
+    }
+}
+
+/// The reduction `update` with the constant that `init` fills its buffer with as its own init.
+fn with_init(update: &Stmt, init: &Stmt) -> Option<(Stmt, Stage)> {
+    let block = innermost(update).as_block().filter(|block| block.init.is_none())?;
+    block.iters.iter().find(|iter| iter.kind == IterKind::Reduce)?;
+    let ((buffer, indices, _), start) = (block.body.as_store()?, Stage::of(init)?);
+    if start.output.buffer != *buffer || start.value.as_scalar().is_none() {
+        return None;
+    }
+    let init = Stmt::store(buffer, indices.to_vec(), start.value, init.span());
+    let whole = update.rewrite(|stmt| {
+        let mut block = stmt.as_block()?.clone();
+        (block.init, block.reads) = (Some(init.clone()), None);
+        Some(stmt.with_kind(StmtKind::Block(block)))
+    });
+    Stage::of(&whole).map(|stage| (whole, stage))
+}
+
+/// The statement inside a perfect nest of loops.
+pub(crate) fn innermost(mut nest: &Stmt) -> &Stmt {
+    while let Some(found) = nest.as_loop() {
+        nest = &found.body;
+    }
+    nest
 }
 
 /// The kernel as stages that each write a dense buffer of their own, if it is nothing else.
@@ -216,7 +268,7 @@ pub(crate) fn stages(kernel: &PrimFunc) -> Option<Vec<Stage>> {
     if !root.iters.is_empty() || !root.matches.is_empty() || !kernel.buffers().chain(&root.allocs).all(is_dense) {
         return None;
     }
-    let stages: Vec<Stage> = nests(kernel).iter().map(Stage::of).collect::<Option<_>>()?;
+    let stages: Vec<Stage> = Outline::of(kernel).nests.iter().map(Stage::of).collect::<Option<_>>()?;
     let mut touched = Set::default();
     for stage in &stages {
         touched.extend(stage.reads.iter().map(|read| &read.buffer.data));

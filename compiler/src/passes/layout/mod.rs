@@ -1,3 +1,19 @@
-//! The layout passes.
+//! Rewrites of operators, made before they are legalized, that choose where data lies and how it is convolved.
 
-pub(crate) const PASSES: &[super::Pass] = &[];
+mod channels_last;
+mod winograd;
+
+use super::Pass;
+
+pub(crate) const PASSES: &[Pass] = &[
+    Pass::on_functions(
+        "ConvertLayout",
+        "Keeps images channels-last from one convolution to the next",
+        channels_last::convert_layout,
+    ),
+    Pass::on_module(
+        "WinogradConvolution",
+        "Trades the multiplications of large 3×3 convolutions for additions",
+        winograd::use_winograd,
+    ),
+];
