@@ -1,3 +1,186 @@
-//! The autoschedule passes.
+//! Automatic schedules, written with the same primitives that users call.
+//!
+//! Cheap stages are [inlined](inline) first. Then, from the last stage back, a reduction that can keep a
+//! [tile] of results in registers becomes a [tiled](tiled) nest with its epilogue, and any other stage becomes a
+//! nest over [rows] that also holds the producers of each row.
 
-pub(crate) const PASSES: &[super::Pass] = &[];
+mod inline;
+mod lanes;
+mod loops;
+mod pack;
+mod rows;
+mod tile;
+mod tiled;
+
+pub(crate) use tile::panel_width;
+
+use super::fuse::{Outline, Stage, is_left_as_written, stages};
+use super::{Context, Machine, Pass};
+use crate::ir::tir::{Block, Buffer, Expr, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
+use crate::ir::{Module, Set};
+use crate::schedule::Schedule;
+use crate::source::{Result, parallel_map};
+
+pub(crate) const PASSES: &[Pass] = &[
+    Pass::on_module("PackWeights", "Stores constant operands in the order that tiles read them", pack::pack_weights),
+    Pass::on_module("AutoSchedule", "Tiles, vectorizes and parallelizes the kernels that have no schedule", auto_schedule),
+    Pass::on_kernels(
+        "LowerLaneReduction",
+        "Keeps a partial result of a row's reduction in each vector lane",
+        lanes::lower_lane_reductions,
+    ),
+];
+
+/// A primitive takes time in proportion to its kernel, so a longer one is compiled as it stands.
+const MAX_STAGES: usize = 128;
+
+/// The decisions that the cost model makes, and that tuning may overrule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Choices {
+    /// Which tile to take, counting from the one that the model likes best.
+    pub(crate) tile_rank: usize,
+    /// Bytes that a block of work may keep in the second-level cache.
+    pub(crate) cache_bytes: i64,
+    /// Vectors in one step of a cheap elementwise loop, and partial vectors in a row's reduction.
+    pub(crate) vectors: i64,
+    pub(crate) parallel: bool,
+}
+
+impl Default for Choices {
+    fn default() -> Choices {
+        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true }
+    }
+}
+
+fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
+    let kernels: Vec<_> = module.prim_funcs().filter(|(_, kernel)| !is_left_as_written(kernel)).collect();
+    let scheduled = parallel_map(context.host, &kernels, |(_, kernel)| schedule(kernel, context.machine, Choices::default()));
+    let mut result = module.clone();
+    for ((name, kernel), outcome) in kernels.into_iter().zip(scheduled) {
+        for refusal in outcome.refusals {
+            context.remark(None, kernel.span, format!("`{name}` has a simpler schedule: {refusal}"));
+        }
+        if let Some(kernel) = outcome.kernel {
+            context.report().traces.push((name.clone(), outcome.trace));
+            result.set(name.clone(), kernel);
+        }
+    }
+    Ok(result)
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// `None` if no primitive applied.
+    pub(crate) kernel: Option<PrimFunc>,
+    pub(crate) trace: String,
+    refusals: Vec<String>,
+}
+
+pub(crate) fn schedule(kernel: &PrimFunc, machine: Machine, choices: Choices) -> Outcome {
+    let outline = Outline::of(kernel);
+    let Some(root) = kernel.body.as_block().filter(|_| outline.nests.len() <= MAX_STAGES) else {
+        return Outcome::default();
+    };
+    let with_body = |block: &Block, body: Stmt| {
+        let mut block = block.clone();
+        block.body = body;
+        kernel.body.with_kind(StmtKind::Block(block))
+    };
+    let bare = kernel.with_body(with_body(root, Stmt::seq(outline.nests.iter().cloned())));
+    let mut scheduler = Scheduler { sch: Schedule::new(bare.clone()), machine, choices, refusals: Vec::new() };
+    scheduler.run(&bare, &outline.nests);
+    let Scheduler { sch, refusals, .. } = scheduler;
+    let mut scheduled = sch.function().clone();
+    let Some(root) = scheduled.body.as_block().filter(|_| !scheduled.body.same(&bare.body)) else {
+        return Outcome { refusals, ..Outcome::default() };
+    };
+    if !outline.nonempty.is_empty() {
+        let nested = |block: &Block, name: &str| {
+            let mut block = block.clone();
+            block.name = name.into();
+            kernel.body.with_kind(StmtKind::Block(block))
+        };
+        let otherwise = Substitution::renewing().stmt(&kernel.body).as_block().map(|plain| nested(plain, "if_empty"));
+        let condition = Expr::all(outline.nonempty.iter().map(|extent| extent.clone().gt(0)));
+        let either = kernel.body.with_kind(StmtKind::If { condition, then: nested(root, "unless_empty"), otherwise });
+        let body = Stmt::seq(outline.checks.into_iter().chain([either]));
+        scheduled.body = kernel.body.with_kind(StmtKind::Block(Block::new("root", Vec::new(), body)));
+    } else if !outline.checks.is_empty() {
+        scheduled.body = with_body(root, Stmt::seq(outline.checks.into_iter().chain([root.body.clone()])));
+    }
+    scheduled.attrs.set(PrimFunc::IS_SCHEDULED, true);
+    Outcome { kernel: Some(scheduled), trace: sch.trace(), refusals }
+}
+
+struct Scheduler {
+    sch: Schedule,
+    machine: Machine,
+    choices: Choices,
+    refusals: Vec<String>,
+}
+
+/// The stages that are left after inlining, and which of them have their loops already.
+struct Plan {
+    stages: Vec<Stage>,
+    tiles: Vec<Option<tile::Tile>>,
+    is_done: Vec<bool>,
+    /// The buffers that the caller sees.
+    params: Set<Buffer>,
+}
+
+impl Plan {
+    fn consumers(&self, producer: usize) -> impl Iterator<Item = usize> {
+        let buffer = &self.stages[producer].output.buffer;
+        (producer + 1..self.stages.len()).filter(move |at| self.stages[*at].reads_of(buffer).next().is_some())
+    }
+
+    /// Whether the stage may still be moved into the loops of those that read it.
+    fn is_movable(&self, stage: usize) -> bool {
+        !self.is_done[stage] && !self.params.contains(&self.stages[stage].output.buffer)
+    }
+
+    /// The movable stages that only `consumer` reads.
+    fn own_producers(&self, consumer: usize) -> impl Iterator<Item = usize> {
+        (0..consumer).rev().filter(move |at| self.is_movable(*at) && self.consumers(*at).eq([consumer]))
+    }
+}
+
+impl Scheduler {
+    fn run(&mut self, kernel: &PrimFunc, nests: &[Stmt]) {
+        let Some(stages) = stages(kernel) else {
+            for nest in nests {
+                self.attempt(|scheduler| scheduler.lone_nest(nest));
+            }
+            return;
+        };
+        let params: Set<Buffer> = kernel.buffers().cloned().collect();
+        let stages = self.inline_stages(stages, &params);
+        let tile_of = |stage: &Stage| {
+            let tiles = tile::tiles(stage, self.machine, &|_| false);
+            tiles.get(self.choices.tile_rank).or(tiles.first()).cloned()
+        };
+        let tiles = stages.iter().map(tile_of).collect();
+        let mut plan = Plan { is_done: vec![false; stages.len()], stages, tiles, params };
+        for last in (0..plan.stages.len()).rev() {
+            if plan.is_done[last] {
+                continue;
+            }
+            let covered = tiled::anchor_of(&plan, last)
+                .and_then(|anchor| self.attempt(|scheduler| scheduler.tiled(&plan, anchor, last)))
+                .or_else(|| self.attempt(|scheduler| scheduler.rows(&plan, last)))
+                .or_else(|| self.attempt(|scheduler| scheduler.lone_stage(&plan.stages[last]).map(|()| Vec::new())));
+            covered.into_iter().flatten().chain([last]).for_each(|stage| plan.is_done[stage] = true);
+        }
+    }
+
+    /// Applies all of `steps`, or none of them if one is refused.
+    fn attempt<T>(&mut self, steps: impl FnOnce(&mut Scheduler) -> Result<T>) -> Option<T> {
+        let before = self.sch.clone();
+        let outcome = steps(self);
+        if let Err(refusal) = &outcome {
+            self.refusals.push(refusal.message.clone());
+            self.sch = before;
+        }
+        outcome.ok()
+    }
+}

@@ -1,7 +1,7 @@
 //! An unscheduled kernel, read as a list of formulas.
 
 use crate::ir::tir::{
-    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution, Var,
+    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution, Var,
 };
 use crate::ir::{Name, Set};
 
@@ -11,6 +11,8 @@ pub(crate) struct Axis {
     pub(crate) var: Var,
     pub(crate) extent: Expr,
     pub(crate) is_reduce: bool,
+    /// The iterator's position in its block.
+    pub(crate) iter: usize,
 }
 
 impl Axis {
@@ -61,6 +63,7 @@ pub(crate) struct Stage {
     pub(crate) name: Name,
     /// In the order of the loops.
     pub(crate) axes: Vec<Axis>,
+    pub(crate) iterators: usize,
     pub(crate) output: Access,
     pub(crate) value: Expr,
     /// Every load in `value` but those of the output, each once.
@@ -82,17 +85,17 @@ impl Stage {
         }
         let mut axes = Vec::new();
         for found in &loops {
-            let iter = block.iters.iter().find(|iter| iter.value.as_var() == Some(&found.var))?;
+            let (at, iter) = block.iters.iter().enumerate().find(|(_, iter)| iter.value.as_var() == Some(&found.var))?;
             let is_reduce = iter.kind == IterKind::Reduce;
             let is_whole = found.min.is_int(0) && iter.domain.min.is_int(0) && same(&found.extent, &iter.domain.extent);
-            let is_outer = |other: &&crate::ir::tir::Loop| found.extent.uses(&other.var);
+            let is_outer = |other: &&Loop| found.extent.uses(&other.var);
             if !is_whole || !(is_reduce || iter.kind == IterKind::Spatial) || loops.iter().any(is_outer) {
                 return None;
             }
             if !found.extent.is_pure() || block.body.uses(&found.var) {
                 return None;
             }
-            axes.push(Axis { var: iter.var.clone(), extent: iter.domain.extent.clone(), is_reduce });
+            axes.push(Axis { var: iter.var.clone(), extent: iter.domain.extent.clone(), is_reduce, iter: at });
         }
         let units = block.iters.iter().filter(|iter| iter.domain.extent.is_int(1) && iter.domain.min.is_int(0));
         let mut zeros: Substitution = units.map(|iter| (&iter.var, Expr::i64(0))).collect();
@@ -109,7 +112,7 @@ impl Stage {
         });
         let reduces = axes.iter().any(|axis| axis.is_reduce);
         reads.retain(|read| !(reduces && *read == output));
-        let stage = Stage { name: block.name.clone(), axes, output, value, reads };
+        let stage = Stage { name: block.name.clone(), axes, iterators: block.iters.len(), output, value, reads };
         let is_sound = stage.covers_output() && stage.reads_of(buffer).next().is_none();
         let inits_output = match block.init.as_ref().map(Stmt::as_store) {
             Some(Some((target, at, _))) => reduces && target == buffer && at == indices,
