@@ -33,7 +33,9 @@ pub(super) fn anchor_of(plan: &Plan, last: usize) -> Option<usize> {
     }
     plan.own_producers(last).filter(|at| plan.tiles[*at].is_some()).find(|at| {
         let mut reads = stage.reads_of(&plan.stages[*at].output.buffer);
-        reads.next().is_some_and(|read| stage.is_one_to_one(read)) && reads.next().is_none()
+        // The epilogue's other operands must be complete before the first tile.
+        let waits = (at + 1..last).any(|other| plan.consumers(other).any(|consumer| consumer == last));
+        reads.next().is_some_and(|read| stage.is_one_to_one(read)) && reads.next().is_none() && !waits
     })
 }
 
@@ -44,13 +46,6 @@ impl Scheduler {
         let tile = plan.tiles[anchor].as_ref().ok_or_else(|| unexpected("an anchor has no tile"))?;
         let panel = tile.panel.map(|at| &stage.reads[at]);
         let mut covered = vec![anchor];
-        // The epilogue's other operands must be complete before the first tile.
-        let is_late = |at: usize| at > anchor && plan.consumers(at).any(|consumer| consumer == last);
-        if (0..last).any(is_late) {
-            let (block, loops) = self.own_loops(stage)?;
-            self.sch.hoist_hint(block, loops);
-        }
-
         let (block, loops) = self.own_loops(stage)?;
         let pack = match panel.filter(|_| tile.packs) {
             Some(read) => Some(self.sch.cache_read(block, BufferRef::of(&read.buffer), "global")?),

@@ -79,7 +79,7 @@ impl Grouper<'_> {
         let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings).into_iter().map(Some).collect();
         for group in groups.iter().rev().filter(|group| group.members.len() > 1) {
             let members: Vec<Binding> = group.members.iter().rev().filter_map(|at| slots[*at].take()).collect();
-            slots[group.members[0]] = self.outline(&members, types);
+            slots[group.members[0]] = self.outline(&self.anchor_last(members), types);
             changed = true;
         }
         body.bindings = slots.into_iter().flatten().collect();
@@ -140,6 +140,19 @@ impl Grouper<'_> {
             self.context.remark(Some(&binding.var), binding.span, text);
         }
         Some((call, role?))
+    }
+
+    /// Puts the members that do not need the anchor before it, so that the rest can follow it tile by tile.
+    fn anchor_last(&self, members: Vec<Binding>) -> Vec<Binding> {
+        let (mut early, mut late) = (Vec::new(), Vec::<Binding>::new());
+        for member in members {
+            let role = if let Value::CallTir(call) = &member.value { self.roles.get(&call.kernel) } else { None };
+            let mut operands = member.value.operands().filter_map(Atom::as_var);
+            let waits = operands.any(|var| late.iter().any(|other| other.var == *var));
+            drop(operands);
+            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) { &mut late } else { &mut early }.push(member);
+        }
+        early.into_iter().chain(late).collect()
     }
 
     /// Adds a function that holds `members`, and gives the binding that calls it.
