@@ -7,6 +7,7 @@ use crate::ir::graph::{Atom, Constant, Function, Value};
 use crate::ir::tir::{Buffer, Expr, Param, PrimFunc, Stmt, StmtKind};
 use crate::ir::{Map, Module, Name, Tensor};
 use crate::passes::fuse::{Access, Stage, is_left_as_written, stages};
+use crate::passes::graph::remove_uncalled;
 use crate::passes::{Context, Machine};
 use crate::source::{Host, Result};
 
@@ -46,8 +47,9 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
             result.set(name.clone(), packed);
         }
     }
-    let replaced = kernels.into_iter().filter(|(_, plan)| plan.is_some()).map(|((name, _), _)| name).collect();
-    crate::passes::fuse::drop_if_unused(&mut result, &replaced, context);
+    if kernels.values().any(Option::is_some) {
+        remove_uncalled(&mut result, context.entry);
+    }
     Ok(result)
 }
 

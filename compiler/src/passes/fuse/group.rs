@@ -193,7 +193,7 @@ impl Grouper<'_> {
         }
         let span = members.iter().fold(last.span, |span, member| span.join(member.span));
         let mut function = Function::new(params, Body { bindings: Vec::new(), result: Atom::UNIT }, span);
-        let mut name = String::from("fused");
+        let mut name = String::from("group");
         for (member, call) in calls() {
             let inside = |arg: &Atom| inner.iter().find(|(outer, _)| outer == arg).map(|(_, var)| Atom::from(var));
             let args = call.args.iter().map(inside).collect::<Option<_>>()?;

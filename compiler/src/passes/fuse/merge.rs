@@ -3,9 +3,10 @@
 use super::PRIMITIVE;
 use super::role::{Role, bind_sizes};
 use crate::ir::graph::{Annotations, Atom, CallTir, Function, Type, Value, Var};
-use crate::ir::tir::{self, Block, Buffer, Callee, ExprKind, Fingerprint, Mutator, Param, PrimFunc, Stmt, StmtKind};
+use crate::ir::tir::{self, Block, Buffer, Fingerprint, Mutator, Param, PrimFunc, Stmt, StmtKind};
 use crate::ir::{Map, Module, Name, Set};
 use crate::passes::Context;
+use crate::passes::graph::remove_uncalled;
 use crate::source::Result;
 
 /// The stages of a group's kernels are laid end to end, joined by buffers that scheduling then shrinks or removes.
@@ -14,18 +15,11 @@ pub(super) fn fuse_tir(module: &Module, context: &Context) -> Result<Module> {
     let mut result = module.clone();
     let (mut merged, mut known) = (Map::<&Name, Merged>::default(), Map::<Fingerprint, Name>::default());
     let mut is_fusible = Map::<Name, bool>::default();
-    let mut replaced = Set::<Name>::default();
-    let escaping = referenced(module, false);
-    for (name, group) in module.graph_functions() {
-        let is_internal = group.private && !escaping.contains(name) && context.entry != Some(name);
-        if !group.attrs.flag(PRIMITIVE) || !is_internal {
-            continue;
-        }
+    for (name, group) in module.graph_functions().filter(|(_, group)| group.attrs.flag(PRIMITIVE)) {
         let Some((kernel, scalars)) = merge(group, module, &mut is_fusible) else { continue };
-        let shared = known.entry(Fingerprint::of(&kernel)).or_insert_with(|| name.clone()).clone();
-        result.set(name.clone(), kernel);
-        merged.insert(name, Merged { group, kernel: shared, scalars });
-        replaced.insert(name.clone());
+        let hint = name.replacen("group", "fused", 1);
+        let shared = known.entry(Fingerprint::of(&kernel)).or_insert_with(|| result.add(&hint, kernel));
+        merged.insert(name, Merged { group, kernel: shared.clone(), scalars });
     }
     if merged.is_empty() {
         return Ok(result);
@@ -34,31 +28,16 @@ pub(super) fn fuse_tir(module: &Module, context: &Context) -> Result<Module> {
         let (mut caller, mut changed) = (Function::clone(function), false);
         caller.body.walk_mut(&mut |binding| {
             let Value::Apply { callee: Atom::Global(callee), args } = &binding.value else { return };
-            let Some(target) = merged.get(callee) else { return };
-            match target.call(args, &binding.var, &function.types) {
-                Some(call) => (binding.value, changed) = (call.into(), true),
-                None => _ = replaced.remove(callee),
+            if let Some(call) = merged.get(callee).and_then(|target| target.call(args, &binding.var, &function.types)) {
+                (binding.value, changed) = (call.into(), true);
             }
         });
         if changed {
             result.set(name.clone(), caller);
         }
     }
-    if merged.keys().any(|name| !replaced.contains(*name)) {
-        // Some call does not state its shapes, so its group must stay a function.
-        return Ok(module.clone());
-    }
-    replaced.extend(is_fusible.into_keys());
-    drop_if_unused(&mut result, &replaced, context);
+    remove_uncalled(&mut result, context.entry);
     Ok(result)
-}
-
-/// Removes those of `candidates` that are private and that nothing mentions any more.
-pub(crate) fn drop_if_unused(module: &mut Module, candidates: &Set<Name>, context: &Context) {
-    let used = referenced(module, true);
-    module.retain(|name, function| {
-        !candidates.contains(name) || used.contains(name) || !function.is_private() || context.entry == Some(name)
-    });
 }
 
 struct Merged<'a> {
@@ -122,14 +101,14 @@ fn merge(group: &Function, module: &Module, is_fusible: &mut Map<Name, bool>) ->
         let root = body.as_block()?;
         allocs.extend(output.replace(written.clone()).into_iter().chain(root.allocs.iter().cloned()));
         // A kernel of tirlab's own may serve many calls, and has the span of the first.
-        let span = if kernel.private && kernel.body.span() == kernel.span { binding.span } else { body.span() };
+        let is_generated = !body.any(&mut |stmt| stmt.span() != kernel.span);
         nests.push(root.body.rewrite(|stmt| {
             let mut kind = stmt.kind().clone();
             if let StmtKind::Block(block) = &mut kind {
                 block.name = unique(&block.name, &mut names);
                 (block.reads, block.writes) = (None, None);
             }
-            Some(Stmt::new(kind, if stmt.span() == body.span() { span } else { stmt.span() }))
+            Some(Stmt::new(kind, if is_generated { binding.span } else { stmt.span() }))
         }));
         buffers.insert(&binding.var, written);
     }
@@ -165,30 +144,4 @@ fn unique(name: &Name, taken: &mut Set<Name>) -> Name {
         candidate = format!("{name}_{suffix}").into();
     }
     candidate
-}
-
-/// The functions that the module mentions, leaving out direct calls from graphs unless `with_calls`.
-fn referenced(module: &Module, with_calls: bool) -> Set<Name> {
-    let mut counts = Map::<Name, isize>::default();
-    let mut count = |name: &Name, step: isize| *counts.entry(name.clone()).or_default() += step;
-    for (_, function) in module.graph_functions() {
-        function.body.for_each_atom(&mut |atom| {
-            if let Atom::Global(name) = atom {
-                count(name, 1);
-            }
-        });
-        function.body.walk(&mut |binding| match &binding.value {
-            Value::CallTir(call) => count(&call.kernel, 1),
-            Value::Apply { callee: Atom::Global(name), .. } if !with_calls => count(name, -1),
-            _ => {}
-        });
-    }
-    for (_, kernel) in module.prim_funcs() {
-        kernel.body.walk_exprs(&mut |expr| {
-            if let ExprKind::Call { callee: Callee::Global(name), .. } = expr.kind() {
-                count(name, 1);
-            }
-        });
-    }
-    counts.into_iter().filter(|(_, count)| *count > 0).map(|(name, _)| name).collect()
 }

@@ -5,7 +5,6 @@ mod merge;
 mod role;
 mod stage;
 
-pub(crate) use merge::drop_if_unused;
 pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
 pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, stages};
 
