@@ -15,7 +15,8 @@ impl Scheduler {
         for at in (0..stages.len()).rev() {
             let stage = &stages[at];
             let buffer = &stage.output.buffer;
-            let consumers: Vec<&Stage> = stages.iter().filter(|other| other.reads_of(buffer).next().is_some()).collect();
+            let consumers: Vec<&Stage> =
+                stages.iter().filter(|other| other.reads_of(buffer).next().is_some()).collect();
             if params.contains(buffer) || !should_inline(stage, &consumers) {
                 continue;
             }
@@ -24,7 +25,7 @@ impl Scheduler {
                 scheduler.sch.compute_inline(block)
             });
             if inlined.is_some() {
-                let Some(left) = fuse::stages(self.sch.function()) else { return Vec::new() };
+                let Some(left) = fuse::stages(self.sch.func()) else { return Vec::new() };
                 stages = left;
             }
         }

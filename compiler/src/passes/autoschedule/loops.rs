@@ -40,7 +40,10 @@ impl Scheduler {
     pub(super) fn moved_loops(&mut self, block: BlockRef, iterators: usize) -> Result<Vec<Piece>> {
         let loops = self.sch.get_loops(block)?;
         let own = loops.len().checked_sub(iterators).ok_or_else(|| unexpected("a moved block has too few loops"))?;
-        loops[own..].iter().map(|&handle| Ok(Piece { handle, extent: self.sch.extent(handle)?.as_int() })).collect()
+        loops[own..]
+            .iter()
+            .map(|&handle| Ok(Piece { handle, extent: self.sch.loop_(handle)?.extent.as_int() }))
+            .collect()
     }
 
     /// Moves a producer under `at`, and gives one loop for each of its axes.
@@ -112,7 +115,7 @@ impl Scheduler {
                 let vectors = if is_cheap(&stage.value, 4) { self.choices.vectors } else { 1 };
                 if extent >= 2 * lanes {
                     let count = (vectors * lanes).min(1 << (extent / 2).ilog2());
-                    self.sch.annotate_loop(along.handle, LANES_KEY, count.into())?;
+                    self.sch.annotate(along.handle, LANES_KEY, count.into())?;
                 }
             }
             return Ok(plain(&loops));
@@ -122,11 +125,14 @@ impl Scheduler {
         let Some(vector_at) = loops.iter().position(|(_, axis)| is_fastest(axis)) else { return Ok(plain(&loops)) };
         let vector_axis = loops[vector_at].1;
         let is_unrolled = |(piece, axis): &(Piece, &Axis)| {
-            axis.var != vector_axis.var && selector(stage, axis).is_some() && piece.extent.is_some_and(|n| n <= MAX_SELECTOR)
+            axis.var != vector_axis.var
+                && selector(stage, axis).is_some()
+                && piece.extent.is_some_and(|n| n <= MAX_SELECTOR)
         };
         let unrolled: Vec<Piece> = loops.iter().filter(|item| is_unrolled(item)).map(|(piece, _)| *piece).collect();
         let mut is_in_order = unrolled.is_empty() && vector_at + 1 == loops.len();
-        let along = if is_in_order { self.fuse_contiguous(stage, &mut loops, lanes)? } else { loops.remove(vector_at).0 };
+        let along =
+            if is_in_order { self.fuse_contiguous(stage, &mut loops, lanes)? } else { loops.remove(vector_at).0 };
         loops.retain(|item| !is_unrolled(item));
         let mut order: Vec<Piece> = plain(&loops);
         if along.extent.is_some_and(|extent| extent < 4) {
@@ -135,7 +141,8 @@ impl Scheduler {
 
         // A transposed read uses its cache lines whole if the axis that it is contiguous along runs just outside.
         let mut gathered = stage.reads.iter().filter(|read| Walk::of(read, vector_axis) == Walk::Strided);
-        let across = gathered.find_map(|read| loops.iter().position(|(_, axis)| Walk::of(read, axis) == Walk::Contiguous));
+        let across =
+            gathered.find_map(|read| loops.iter().position(|(_, axis)| Walk::of(read, axis) == Walk::Contiguous));
         let mut inner = Vec::new();
         if let Some(at) = across.filter(|at| !order[*at].is_unit()) {
             let (outer, line) = self.split(order[at], 16)?;
@@ -172,7 +179,12 @@ impl Scheduler {
             });
             let is_whole = outer.extent.is_some() && outer.extent == outer_axis.extent.as_int();
             let is_index_only = !uses_as_value(&stage.value, inner_axis) && !uses_as_value(&stage.value, outer_axis);
-            if !continues || !is_whole || !is_index_only || outer_axis.is_reduce != inner_axis.is_reduce || short % lanes == 0 {
+            if !continues
+                || !is_whole
+                || !is_index_only
+                || outer_axis.is_reduce != inner_axis.is_reduce
+                || short % lanes == 0
+            {
                 break;
             }
             (first, size) = (before, outer.extent.and_then(|extent| extent.checked_mul(short)));
@@ -195,7 +207,9 @@ pub(super) fn selector(stage: &Stage, axis: &Axis) -> Option<i64> {
     let mut count = None;
     stage.value.walk(&mut |expr| {
         let ExprKind::Select(condition, ..) = expr.kind() else { return };
-        let Some((subject, _)) = condition.as_binary(BinaryOp::Eq).filter(|(_, b)| b.as_int().is_some()) else { return };
+        let Some((subject, _)) = condition.as_binary(BinaryOp::Eq).filter(|(_, b)| b.as_int().is_some()) else {
+            return;
+        };
         let (var, period) = subject.as_binary(BinaryOp::FloorMod).unwrap_or((subject, &axis.extent));
         if var.as_var() == Some(&axis.var) {
             count = period.as_int();
@@ -206,7 +220,8 @@ pub(super) fn selector(stage: &Stage, axis: &Axis) -> Option<i64> {
 
 /// The small `m` of an index `axis // m`.
 pub(super) fn period(stage: &Stage, axis: &Axis) -> Option<i64> {
-    let quotients = stage.reads.iter().flat_map(|read| &read.indices).filter_map(|index| index.as_binary(BinaryOp::FloorDiv));
+    let quotients =
+        stage.reads.iter().flat_map(|read| &read.indices).filter_map(|index| index.as_binary(BinaryOp::FloorDiv));
     let mut divisors = quotients.filter(|(a, _)| a.as_var() == Some(&axis.var)).filter_map(|(_, b)| b.as_int());
     divisors.find(|divisor| (2..=MAX_SELECTOR).contains(divisor))
 }
@@ -217,7 +232,11 @@ pub(super) fn is_cheap(value: &Expr, operations: usize) -> bool {
         let mut total = match expr.kind() {
             ExprKind::Load { .. } | ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Var(_) => return 0,
             ExprKind::Binary(op, ..) if op.is_division() => 8,
-            ExprKind::Call { .. } if !matches!(expr.as_intrinsic(), Some((Intrinsic::Abs | Intrinsic::IfThenElse, _))) => 16,
+            ExprKind::Call { .. }
+                if !matches!(expr.as_intrinsic(), Some((Intrinsic::Abs | Intrinsic::IfThenElse, _))) =>
+            {
+                16
+            }
             _ => 1,
         };
         expr.kind().for_each_child(|child| total += cost(child));

@@ -17,13 +17,17 @@ pub(crate) use tile::panel_width;
 use super::fuse::{Outline, Stage, is_left_as_written, stages};
 use super::{Context, Machine, Pass};
 use crate::ir::tir::{Block, Buffer, Expr, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
-use crate::ir::{Module, Set};
+use crate::ir::{Module, Name, Set};
 use crate::schedule::Schedule;
 use crate::source::{Result, parallel_map};
 
 pub(crate) const PASSES: &[Pass] = &[
     Pass::on_module("PackWeights", "Stores constant operands in the order that tiles read them", pack::pack_weights),
-    Pass::on_module("AutoSchedule", "Tiles, vectorizes and parallelizes the kernels that have no schedule", auto_schedule),
+    Pass::on_module(
+        "AutoSchedule",
+        "Tiles, vectorizes and parallelizes the kernels that have no schedule",
+        auto_schedule,
+    ),
     Pass::on_kernels(
         "LowerLaneReduction",
         "Keeps a partial result of a row's reduction in each vector lane",
@@ -36,14 +40,14 @@ const MAX_STAGES: usize = 128;
 
 /// The decisions that the cost model makes, and that tuning may overrule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Choices {
+struct Choices {
     /// Which tile to take, counting from the one that the model likes best.
-    pub(crate) tile_rank: usize,
+    tile_rank: usize,
     /// Bytes that a block of work may keep in the second-level cache.
-    pub(crate) cache_bytes: i64,
+    cache_bytes: i64,
     /// Vectors in one step of a cheap elementwise loop, and partial vectors in a row's reduction.
-    pub(crate) vectors: i64,
-    pub(crate) parallel: bool,
+    vectors: i64,
+    parallel: bool,
 }
 
 impl Default for Choices {
@@ -54,7 +58,9 @@ impl Default for Choices {
 
 fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
     let kernels: Vec<_> = module.prim_funcs().filter(|(_, kernel)| !is_left_as_written(kernel)).collect();
-    let scheduled = parallel_map(context.host, &kernels, |(_, kernel)| schedule(kernel, context.machine, Choices::default()));
+    let scheduled = parallel_map(context.host, &kernels, |(name, kernel)| {
+        schedule(name, kernel, context.machine, Choices::default())
+    });
     let mut result = module.clone();
     for ((name, kernel), outcome) in kernels.into_iter().zip(scheduled) {
         for refusal in outcome.refusals {
@@ -68,15 +74,34 @@ fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
     Ok(result)
 }
 
+/// The traces that are worth timing for a kernel, all different, with the automatic schedule first.
+#[cfg(feature = "cli")]
+pub(crate) fn candidate_traces(name: &Name, kernel: &PrimFunc, machine: Machine) -> Vec<String> {
+    let usual = Choices::default();
+    let choices = [usual, Choices { parallel: false, ..usual }].into_iter();
+    let choices =
+        choices.chain([1, 2, 8].map(|vectors| Choices { vectors, ..usual })).chain((0..8).flat_map(|tile_rank| {
+            [160, 24, 400].map(|kilobytes| Choices { tile_rank, cache_bytes: kilobytes << 10, ..usual })
+        }));
+    let mut traces = Vec::new();
+    for choices in choices.filter(|_| !is_left_as_written(kernel)) {
+        let outcome = schedule(name, kernel, machine, choices);
+        if outcome.kernel.is_some() && !traces.contains(&outcome.trace) {
+            traces.push(outcome.trace);
+        }
+    }
+    traces
+}
+
 #[derive(Default)]
-pub(crate) struct Outcome {
+struct Outcome {
     /// `None` if no primitive applied.
-    pub(crate) kernel: Option<PrimFunc>,
-    pub(crate) trace: String,
+    kernel: Option<PrimFunc>,
+    trace: String,
     refusals: Vec<String>,
 }
 
-pub(crate) fn schedule(kernel: &PrimFunc, machine: Machine, choices: Choices) -> Outcome {
+fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) -> Outcome {
     let outline = Outline::of(kernel);
     let Some(root) = kernel.body.as_block().filter(|_| outline.nests.len() <= MAX_STAGES) else {
         return Outcome::default();
@@ -87,10 +112,11 @@ pub(crate) fn schedule(kernel: &PrimFunc, machine: Machine, choices: Choices) ->
         kernel.body.with_kind(StmtKind::Block(block))
     };
     let bare = kernel.with_body(with_body(root, Stmt::seq(outline.nests.iter().cloned())));
-    let mut scheduler = Scheduler { sch: Schedule::new(bare.clone()), machine, choices, refusals: Vec::new() };
+    let mut scheduler = Scheduler { sch: Schedule::new(name.clone(), bare), machine, choices, refusals: Vec::new() };
+    let bare = scheduler.sch.func().clone();
     scheduler.run(&bare, &outline.nests);
     let Scheduler { sch, refusals, .. } = scheduler;
-    let mut scheduled = sch.function().clone();
+    let mut scheduled = sch.func().clone();
     let Some(root) = scheduled.body.as_block().filter(|_| !scheduled.body.same(&bare.body)) else {
         return Outcome { refusals, ..Outcome::default() };
     };
@@ -109,7 +135,7 @@ pub(crate) fn schedule(kernel: &PrimFunc, machine: Machine, choices: Choices) ->
         scheduled.body = with_body(root, Stmt::seq(outline.checks.into_iter().chain([root.body.clone()])));
     }
     scheduled.attrs.set(PrimFunc::IS_SCHEDULED, true);
-    Outcome { kernel: Some(scheduled), trace: sch.trace(), refusals }
+    Outcome { kernel: Some(scheduled), trace: sch.trace_text(), refusals }
 }
 
 struct Scheduler {
@@ -178,7 +204,7 @@ impl Scheduler {
         let before = self.sch.clone();
         let outcome = steps(self);
         if let Err(refusal) = &outcome {
-            self.refusals.push(refusal.message.clone());
+            self.refusals.push(refusal.message().to_owned());
             self.sch = before;
         }
         outcome.ok()

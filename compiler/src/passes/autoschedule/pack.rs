@@ -152,7 +152,10 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
     let (outside, inside) = panel_dimensions(stage, &tile, read);
     let vector = read.dimension_of(&stage.axes[tile.vector_axis])?;
     // A padded lane must not hide a read past the edge of the weight.
-    stage.axes[tile.vector_axis].extent.as_int().filter(|extent| Some(*extent) == read.buffer.shape[vector].as_int())?;
+    stage.axes[tile.vector_axis]
+        .extent
+        .as_int()
+        .filter(|extent| Some(*extent) == read.buffer.shape[vector].as_int())?;
     let in_source = |list: &[usize]| list.iter().map(|at| dimensions[*at]).collect();
     let packing = Packing {
         param,

@@ -52,7 +52,8 @@ impl Scheduler {
                 None => inner.push((piece, axis)),
             }
         }
-        let order: Vec<Piece> = units.iter().chain(&outer).chain(inner.iter().map(|(piece, _)| piece)).copied().collect();
+        let order: Vec<Piece> =
+            units.iter().chain(&outer).chain(inner.iter().map(|(piece, _)| piece)).copied().collect();
         if !order.iter().map(|piece| piece.handle).eq(loops.iter().map(|piece| piece.handle)) {
             self.reorder(&order)?;
         }
@@ -97,7 +98,9 @@ impl Scheduler {
         }
         let Some(block) = innermost(nest).as_block().filter(|block| block.init.is_none()) else { return Ok(()) };
         let Some(iter) = block.iters.last().filter(|iter| iter.kind == IterKind::Spatial) else { return Ok(()) };
-        let Some((buffer, indices, value)) = block.body.as_slice().last().and_then(Stmt::as_store) else { return Ok(()) };
+        let Some((buffer, indices, value)) = block.body.as_slice().last().and_then(Stmt::as_store) else {
+            return Ok(());
+        };
         let lanes = lanes(buffer.dtype, self.machine);
         let is_slice = indices.split_last().is_some_and(|(last, rest)| {
             last.as_var() == Some(&iter.var) && rest.iter().all(|index| !index.uses(&iter.var))

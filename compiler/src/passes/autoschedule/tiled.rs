@@ -15,9 +15,9 @@
 use super::loops::{Piece, TASKS, is_cheap, unexpected};
 use super::tile::{Tile, Walk, panel_dimensions, reduce_order};
 use super::{Plan, Scheduler};
-use crate::ir::tir::{Buffer, Expr};
+use crate::ir::tir::Buffer;
 use crate::passes::fuse::{Access, Axis, Stage};
-use crate::schedule::{BlockRef, BufferRef};
+use crate::schedule::{BlockRef, BufferIndex, IndexMap};
 use crate::source::Result;
 
 /// A reduce loop this short costs more to enter than to run.
@@ -48,11 +48,15 @@ impl Scheduler {
         let mut covered = vec![anchor];
         let (block, loops) = self.own_loops(stage)?;
         let pack = match panel.filter(|_| tile.packs) {
-            Some(read) => Some(self.sch.cache_read(block, BufferRef::of(&read.buffer), "global")?),
+            Some(read) => {
+                let buffers = (0..).map_while(|index| self.sch.buffer(block, BufferIndex::Read(index)).ok());
+                let index = buffers.take_while(|buffer| *buffer != read.buffer).count();
+                Some(self.sch.cache_read_for(block, index, "global", &[block])?)
+            }
             None => None,
         };
         let epilogue = match last == anchor {
-            true => self.sch.cache_write(block, BufferRef::of(&stage.output.buffer), "local")?,
+            true => self.sch.cache_write(block, 0, "local")?,
             false => self.sch.get_block(&plan.stages[last].name)?,
         };
 
@@ -73,8 +77,13 @@ impl Scheduler {
         // With no panel to keep, the cache holds a strip of the padded input in place of one.
         let padding = plan.own_producers(anchor).find(|at| {
             let source = &plan.stages[*at];
-            let is_streamed = stage.reads_of(&source.output.buffer).all(|read| stage.spatial_axes().all(|a| read.uses(a)));
-            !source.is_reduction() && is_streamed && stage.is_windowed() && pack.is_none() && anchor_of(plan, *at).is_none()
+            let is_streamed =
+                stage.reads_of(&source.output.buffer).all(|read| stage.spatial_axes().all(|a| read.uses(a)));
+            !source.is_reduction()
+                && is_streamed
+                && stage.is_windowed()
+                && pack.is_none()
+                && anchor_of(plan, *at).is_none()
         });
         let mut strip = None;
         if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| panels.extent == Some(per_block)) {
@@ -92,7 +101,7 @@ impl Scheduler {
         self.sch.reverse_compute_at(epilogue, panels.handle, true)?;
         let packs_inside = outer.last().filter(|_| self.has_enough_tasks(stage, &outer));
         if let (Some(pack), Some(read)) = (pack, panel) {
-            self.pack(stage, tile, read, (block, pack), packs_inside.copied())?;
+            self.pack(stage, tile, read, pack, packs_inside.copied())?;
         }
         if let (Some(strip), Some(at)) = (strip, padding) {
             let source = &plan.stages[at];
@@ -104,10 +113,13 @@ impl Scheduler {
         self.shape_epilogue(stage, tile, epilogue, (last != anchor).then(|| &plan.stages[last]))?;
 
         let vector_dimension = stage.output.dimension_of(&stage.axes[tile.vector_axis]);
-        if let Some(dimension) = vector_dimension.filter(|_| Walk::of(&stage.output, &stage.axes[tile.vector_axis]) != Walk::Contiguous) {
-            self.sch.transform_layout(block, BufferRef::Write(0), |indices: &[Expr]| {
+        if let Some(dimension) =
+            vector_dimension.filter(|_| Walk::of(&stage.output, &stage.axes[tile.vector_axis]) != Walk::Contiguous)
+        {
+            let map = IndexMap::new(stage.output.indices.len(), |indices| {
                 [&indices[..dimension], &indices[dimension + 1..], &indices[dimension..=dimension]].concat()
-            })?;
+            });
+            self.sch.transform_layout(block, BufferIndex::Write(0), &map)?;
         }
         let innermost = reduce.iter().rfind(|piece| !piece.is_unit());
         let short = innermost.filter(|piece| piece.extent.is_some_and(|extent| extent <= MAX_UNROLLED_DEPTH));
@@ -134,7 +146,8 @@ impl Scheduler {
             return total;
         }
         let depth = stage.reduce_axes().map(Axis::likely_extent).fold(1, i64::saturating_mul);
-        let mut most = self.choices.cache_bytes / depth.saturating_mul(tile.width * stage.output.buffer.dtype.bytes() as i64).max(1);
+        let mut most = self.choices.cache_bytes
+            / depth.saturating_mul(tile.width * stage.output.buffer.dtype.bytes() as i64).max(1);
         if tile.packs && self.is_worth_threads(work(stage)) && total.saturating_mul(count(batch)) >= TASKS / 2 {
             most = most.min(total.saturating_mul(count(batch)) / (TASKS / 2));
         }
@@ -160,7 +173,8 @@ impl Scheduler {
             }
             // Neighbouring strips overlap, so each is as tall as the cache allows.
             let extent = axis.likely_extent();
-            let most = (self.choices.cache_bytes / bytes.max(1)).min(extent / (TASKS / 2 / count(outer).max(1)).max(1)).max(2);
+            let most =
+                (self.choices.cache_bytes / bytes.max(1)).min(extent / (TASKS / 2 / count(outer).max(1)).max(1)).max(2);
             let height = (most / 2 + 1..=most).rfind(|height| extent % height == 0).unwrap_or(most);
             let strips;
             (strips, middle[0]) = self.split(middle[0], height)?;
@@ -171,18 +185,20 @@ impl Scheduler {
     }
 
     /// Shapes the block that copies `read` into panels, under `at` if that is given.
-    fn pack(&mut self, stage: &Stage, tile: &Tile, read: &Access, blocks: (BlockRef, BlockRef), at: Option<Piece>) -> Result<()> {
-        let (pack, axis) = (blocks.1, &stage.axes[tile.vector_axis]);
+    fn pack(&mut self, stage: &Stage, tile: &Tile, read: &Access, pack: BlockRef, at: Option<Piece>) -> Result<()> {
+        let axis = &stage.axes[tile.vector_axis];
         if let Some(at) = at {
             self.sch.compute_at(pack, at.handle, true)?;
         }
         let loops = self.moved_loops(pack, read.indices.len())?;
         let (outside, inside) = panel_dimensions(stage, tile, read);
         let column = read.dimension_of(axis).ok_or_else(|| unexpected("a panel has no vector dimension"))?;
-        self.sch.transform_layout(pack, BufferRef::Write(0), |indices: &[Expr]| {
+        let map = IndexMap::new(read.indices.len(), |indices| {
             let pick = |dimensions: &[usize]| dimensions.iter().map(|at| indices[*at].clone()).collect::<Vec<_>>();
-            [pick(&outside), vec![&indices[column] / tile.width], pick(&inside), vec![&indices[column] % tile.width]].concat()
-        })?;
+            [pick(&outside), vec![&indices[column] / tile.width], pick(&inside), vec![&indices[column] % tile.width]]
+                .concat()
+        });
+        self.sch.transform_layout(pack, BufferIndex::Write(0), &map)?;
         let (panels, vector) = self.split(loops[column], tile.width)?;
         let pick = |dimensions: &[usize]| dimensions.iter().map(|at| loops[*at]).collect::<Vec<_>>();
         let (mut outer, depth) = (pick(&outside), pick(&inside));
@@ -206,7 +222,8 @@ impl Scheduler {
                 let var = consumer.reads_of(&stage.output.buffer).next()?.indices[dimension?].as_var()?;
                 Some(consumer.axes[consumer.position(var)?].iter)
             });
-            iter.map(|iter| (iter, loops[iter])).ok_or_else(|| unexpected("an epilogue has no loop for an axis of the tile"))
+            iter.map(|iter| (iter, loops[iter]))
+                .ok_or_else(|| unexpected("an epilogue has no loop for an axis of the tile"))
         };
         let (vector_at, vector) = loop_of(tile.vector_axis)?;
         let rows = tile.row_axis.map(loop_of).transpose()?;

@@ -150,7 +150,8 @@ impl Grouper<'_> {
             let mut operands = member.value.operands().filter_map(Atom::as_var);
             let waits = operands.any(|var| late.iter().any(|other| other.var == *var));
             drop(operands);
-            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) { &mut late } else { &mut early }.push(member);
+            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) { &mut late } else { &mut early }
+                .push(member);
         }
         early.into_iter().chain(late).collect()
     }

@@ -1,7 +1,8 @@
 //! An unscheduled kernel, read as a list of formulas.
 
 use crate::ir::tir::{
-    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution, Var,
+    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution,
+    Var,
 };
 use crate::ir::{Name, Set};
 
@@ -85,7 +86,8 @@ impl Stage {
         }
         let mut axes = Vec::new();
         for found in &loops {
-            let (at, iter) = block.iters.iter().enumerate().find(|(_, iter)| iter.value.as_var() == Some(&found.var))?;
+            let (at, iter) =
+                block.iters.iter().enumerate().find(|(_, iter)| iter.value.as_var() == Some(&found.var))?;
             let is_reduce = iter.kind == IterKind::Reduce;
             let is_whole = found.min.is_int(0) && iter.domain.min.is_int(0) && same(&found.extent, &iter.domain.extent);
             let is_outer = |other: &&Loop| found.extent.uses(&other.var);
@@ -99,7 +101,8 @@ impl Stage {
         }
         let units = block.iters.iter().filter(|iter| iter.domain.extent.is_int(1) && iter.domain.min.is_int(0));
         let mut zeros: Substitution = units.map(|iter| (&iter.var, Expr::i64(0))).collect();
-        let output = Access { buffer: buffer.clone(), indices: indices.iter().map(|index| zeros.expr(index)).collect() };
+        let output =
+            Access { buffer: buffer.clone(), indices: indices.iter().map(|index| zeros.expr(index)).collect() };
         let value = zeros.expr(value);
         let mut reads: Vec<Access> = Vec::new();
         value.walk(&mut |expr| {
@@ -190,7 +193,8 @@ impl Stage {
     /// Whether it reduces over windows that slide with its spatial axes.
     pub(crate) fn is_windowed(&self) -> bool {
         self.reads.iter().flat_map(|read| &read.indices).any(|index| {
-            self.reduce_axes().any(|axis| index.uses(&axis.var)) && self.spatial_axes().any(|axis| index.uses(&axis.var))
+            self.reduce_axes().any(|axis| index.uses(&axis.var))
+                && self.spatial_axes().any(|axis| index.uses(&axis.var))
         })
     }
 }

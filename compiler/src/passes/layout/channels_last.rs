@@ -16,9 +16,36 @@ const SMALLEST_CONVERTED: i64 = 1 << 15;
 
 /// Operators that treat each element alone, broadcasting their operands.
 const ELEMENTWISE: &[&str] = &[
-    "abs", "add", "astype", "clip", "divide", "erf", "exp", "log", "maximum", "minimum", "multiply", "negative",
-    "nn.gelu", "nn.gelu_tanh", "nn.leakyrelu", "nn.relu", "nn.relu6", "nn.selu", "nn.silu", "nn.softplus", "power",
-    "rsqrt", "sigmoid", "sqrt", "square", "subtract", "tanh", "greater", "less", "where",
+    "abs",
+    "add",
+    "astype",
+    "clip",
+    "divide",
+    "erf",
+    "exp",
+    "log",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nn.gelu",
+    "nn.gelu_tanh",
+    "nn.leakyrelu",
+    "nn.relu",
+    "nn.relu6",
+    "nn.selu",
+    "nn.silu",
+    "nn.softplus",
+    "power",
+    "rsqrt",
+    "sigmoid",
+    "sqrt",
+    "square",
+    "subtract",
+    "tanh",
+    "greater",
+    "less",
+    "where",
 ];
 
 /// Converts each convolution that gains by it. The layout then spreads through the operators that follow,
@@ -89,7 +116,9 @@ impl Converter {
                 attrs = attrs.with("data_layout", "NHWC").with("out_layout", "NHWC");
             }
             _ if !follows => return Ok(None),
-            "nn.max_pool2d" | "nn.avg_pool2d" | "nn.adaptive_avg_pool2d" if is_nchw("layout") && is_nchw("out_layout") => {
+            "nn.max_pool2d" | "nn.avg_pool2d" | "nn.adaptive_avg_pool2d"
+                if is_nchw("layout") && is_nchw("out_layout") =>
+            {
                 attrs = attrs.with("layout", "NHWC").with("out_layout", "NHWC");
             }
             "mean" | "sum" | "max" | "min" => {

@@ -6,7 +6,9 @@
 use std::mem::take;
 
 use crate::ir::graph::{Atom, Binding, CallTir, Function, Type};
-use crate::ir::tir::{Block, BlockIter, Buffer, Expr, Fingerprint, IterKind, Param, PrimFunc, Range, Stmt, StmtKind, Var};
+use crate::ir::tir::{
+    Block, BlockIter, Buffer, Expr, Fingerprint, IterKind, Param, PrimFunc, Range, Stmt, StmtKind, Var,
+};
 use crate::ir::{Attr, DType, Map, Module, Name, Tensor};
 use crate::ops::{Builder, attribute};
 use crate::passes::Context;
@@ -44,7 +46,12 @@ const FOUR_BY_FOUR: Transform = Transform {
         [1. / 24., -1. / 12., 1. / 6.],
         [0., 0., 1.],
     ],
-    output: &[&[1., 1., 1., 1., 1., 0.], &[0., 1., -1., 2., -2., 0.], &[0., 1., 1., 4., 4., 0.], &[0., 1., -1., 8., -8., 1.]],
+    output: &[
+        &[1., 1., 1., 1., 1., 0.],
+        &[0., 1., -1., 2., -2., 0.],
+        &[0., 1., 1., 4., 4., 0.],
+        &[0., 1., -1., 8., -8., 1.],
+    ],
 };
 
 /// Bytes of weights that arrive from memory in a cycle. Transformed weights are larger, which small images cannot repay.
@@ -83,7 +90,8 @@ pub(super) fn use_winograd(module: &Module, context: &Context) -> Result<Module>
             let (operands, shape) = (vec![rows, plan.weights()?.into()], plan.matrix_shape(batch, plan.filters));
             let sums = builder.emit(call("winograd_product", plan.product_kernel(&own(), span), operands, shape))?;
             let tiles = builder.call("reshape", &[&sums, &Atom::Shape(plan.tiled_shape(batch, plan.filters))])?;
-            let output = call("winograd_output", plan.output_kernel(&own(), span), vec![tiles], plan.result_shape(batch));
+            let output =
+                call("winograd_output", plan.output_kernel(&own(), span), vec![tiles], plan.result_shape(batch));
             builder.bind(binding.var, output)?;
         }
         (function.body.bindings, function.types) = (builder.bindings, builder.types);
@@ -113,7 +121,8 @@ impl Plan {
         let is = |key: &str, layout: &str| attribute(call, key).as_str() == Some(layout);
         let numbers = |key: &str| attribute(call, key).as_ints().or_else(|| Some(vec![attribute(call, key).as_int()?]));
         let is_one = |key: &str| numbers(key).is_some_and(|values| values.iter().all(|value| *value == 1));
-        let is_nhwc = is("data_layout", "NHWC") && (is("out_layout", "NHWC") || *attribute(call, "out_layout") == Attr::None);
+        let is_nhwc =
+            is("data_layout", "NHWC") && (is("out_layout", "NHWC") || *attribute(call, "out_layout") == Attr::None);
         if !is_nhwc || !is("kernel_layout", "OIHW") || !["strides", "dilation", "groups"].into_iter().all(is_one) {
             return None;
         }
@@ -209,7 +218,8 @@ impl Plan {
     fn input_kernel(&self, batch: &Expr, span: Span) -> PrimFunc {
         let ((step, _), matrix) = (self.sides(), self.transform.input);
         let image = buffer("image", batched(batch, [self.input[0], self.input[1], self.channels]));
-        let padded = buffer("padded", batched(batch, [self.tiles[0] * step + 2, self.tiles[1] * step + 2, self.channels]));
+        let padded =
+            buffer("padded", batched(batch, [self.tiles[0] * step + 2, self.tiles[1] * step + 2, self.channels]));
         let [columns, tiles] = ["columns", "tiles"].map(|name| buffer(name, self.tiled_shape(batch, self.channels)));
         let nests = [
             nest(&padded, None, span, |[n, y, x, c]| {
@@ -235,7 +245,8 @@ impl Plan {
         let weights = buffer("weights", self.weight_shape().map(Expr::i64).to_vec());
         let products = buffer("products", self.matrix_shape(batch, self.filters));
         let sums = nest(&products, Some(self.channels), span, |[n, tile, tap, filter, c]| {
-            tiles.at([n, tile, tap.clone(), c.clone()]) * weights.at([tap, &filter / self.width, c, &filter % self.width])
+            tiles.at([n, tile, tap.clone(), c.clone()])
+                * weights.at([tap, &filter / self.width, c, &filter % self.width])
         });
         kernel(vec![tiles, weights, products], Vec::new(), [sums], span)
     }
@@ -268,7 +279,8 @@ fn mix<'a>(factors: &'a [f32; 3], values: &'a [f32]) -> impl Iterator<Item = f32
 /// Row `row` of the matrix times the vector of `term`s. The choice disappears when the scheduler unrolls `row`.
 fn combination(matrix: &[&[f64]], row: &Expr, term: impl Fn(i64) -> Expr) -> Expr {
     let sums = matrix.iter().map(|factors| {
-        let mut terms: Vec<(i64, f64)> = (0..).zip(factors.iter().copied()).filter(|(_, factor)| *factor != 0.0).collect();
+        let mut terms: Vec<(i64, f64)> =
+            (0..).zip(factors.iter().copied()).filter(|(_, factor)| *factor != 0.0).collect();
         terms.sort_by_key(|(_, factor)| *factor != 1.0);
         let sum = terms.into_iter().fold(None, |sum: Option<Expr>, (at, factor)| {
             let scaled = |factor: f64| if factor == 1.0 { term(at) } else { term(at) * factor };
