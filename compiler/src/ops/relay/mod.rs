@@ -1,1 +1,16 @@
-//! Relay's operators, each written as an expansion into Relax.
+//! The Relay dialect: its inference rule, and its operators as expansions into Relax's.
+//!
+//! An expansion gives an operator both its type and its meaning, so no shape rule is written twice.
+
+mod coverage;
+mod neural;
+mod operator;
+mod rule;
+mod shapes;
+mod site;
+mod solver;
+mod tensor;
+mod unify;
+
+pub(crate) use operator::{expand, operand_count, unknown};
+pub use rule::RelayRule;
