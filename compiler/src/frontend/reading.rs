@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::SyntaxNode;
+use super::pending::script::Dialects;
 use crate::ir::{Module, Name};
 use crate::source::{Diagnostics, Result, SourceFile, Span};
 
@@ -24,6 +25,8 @@ pub struct ReadOptions<'a> {
     pub candidate: usize,
     /// Whether to build the parse tree.
     pub tree: bool,
+    /// The dialects of TVMScript, if they are not the standard ones.
+    pub dialects: Option<&'a Dialects>,
     pub external: Option<ExternalData<'a>>,
 }
 
