@@ -29,3 +29,22 @@ pub(crate) use program::{FuncId, Function, FunctionKind, Port, Program, Signatur
 
 /// What [`Op::Allocate`] and [`Op::Output`] should align to. Only speed depends on it.
 pub(crate) const ALIGNMENT: usize = 64;
+
+/// The fields, in order, of the context through which x86 code reaches its runtime.
+#[derive(Clone, Copy)]
+pub(crate) enum Service {
+    Constants,
+    Allocate,
+    Release,
+    Output,
+    Copy,
+    Parallel,
+    Trap,
+    Clock,
+}
+
+impl Service {
+    pub(crate) fn offset(self) -> i32 {
+        self as i32 * 8
+    }
+}

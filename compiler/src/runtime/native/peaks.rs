@@ -1,0 +1,83 @@
+//! What this machine can do at best, measured with all of a pool's threads.
+
+use std::hint::black_box;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::context::lock;
+use super::{ThreadPool, detected_options};
+use crate::source::Host;
+
+/// Each rate is the best of the trials that fit in this time.
+const TRIALS: Duration = Duration::from_millis(60);
+
+/// Rounds of multiply-adds in a trial, which then takes about half a millisecond.
+const ROUNDS: u64 = 250_000;
+
+/// Bytes that a trial copies. With their source, they are twice what a large last-level cache holds.
+const COPIED_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Peaks {
+    /// float32 multiply-adds on registers, each counted as two operations.
+    pub gflops: f64,
+    /// A large copy, with bytes read and bytes written both counted.
+    pub gigabytes_per_second: f64,
+}
+
+pub fn measure_peaks(pool: &ThreadPool) -> Peaks {
+    let threads = pool.threads();
+    let flops = std::sync::atomic::AtomicU64::new(0);
+    let seconds = best_seconds(|| pool.for_each(threads, &|_| flops.store(multiply_add(), std::sync::atomic::Ordering::Relaxed)));
+    let share = COPIED_BYTES / threads;
+    let buffers: Vec<_> = (0..threads).map(|_| Mutex::new((vec![1u8; share], vec![2u8; share]))).collect();
+    let copy = |thread: usize| {
+        let (from, to) = &mut *lock(&buffers[thread]);
+        black_box(to).copy_from_slice(from);
+    };
+    Peaks {
+        gflops: (flops.into_inner() * threads as u64) as f64 / seconds / 1e9,
+        gigabytes_per_second: (2 * share * threads) as f64 / best_seconds(|| pool.for_each(threads, &copy)) / 1e9,
+    }
+}
+
+fn best_seconds(trial: impl Fn()) -> f64 {
+    let (start, mut best) = (Instant::now(), Duration::MAX);
+    while start.elapsed() < TRIALS {
+        let before = Instant::now();
+        trial();
+        best = best.min(before.elapsed());
+    }
+    best.as_secs_f64()
+}
+
+/// Runs twelve independent chains, enough to hide the latency, and returns the operations done. It is assembly so
+/// that it measures the same in any build.
+#[cfg(target_arch = "x86_64")]
+fn multiply_add() -> u64 {
+    macro_rules! chains {
+        ($($step:literal),+; $last:literal) => {
+            // SAFETY: it touches only registers that calls may clobber, and its instructions were detected.
+            unsafe {
+                std::arch::asm!(
+                    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12", "xorps xmm\\n, xmm\\n", ".endr",
+                    "2:", ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11", $($step,)+ ".endr", "dec rcx", "jnz 2b", $last,
+                    inout("rcx") ROUNDS => _, clobber_abi("sysv64"), options(nomem, nostack),
+                )
+            }
+        };
+    }
+    if detected_options().avx2 {
+        chains!("vfmadd231ps ymm\\n, ymm12, ymm12"; "vzeroupper");
+        ROUNDS * 12 * 16
+    } else {
+        chains!("mulps xmm\\n, xmm12", "addps xmm\\n, xmm12"; "");
+        ROUNDS * 12 * 8
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn multiply_add() -> u64 {
+    0
+}
