@@ -207,7 +207,11 @@ pub(crate) enum InstKind {
     Return,
     Call(FuncId, Vec<Reg>),
     /// Calls a C function that a backend provides, which may use any memory that it is given. Only C has these.
-    Extern { name: Name, args: Vec<Reg>, result: Option<Reg> },
+    Extern {
+        name: Name,
+        args: Vec<Reg>,
+        result: Option<Reg>,
+    },
     /// Calls `task(captures: Ptr, start: I64, end: I64)` on ranges that together make up `0..count`, on any
     /// threads. One call of `task(captures, 0, count)` will do. `count` may be zero or negative.
     Parallel {

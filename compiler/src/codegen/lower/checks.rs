@@ -86,7 +86,12 @@ impl<'a> Lowerer<'a> {
         let (index, extent) = (self.poly(index, lane)?, self.poly(extent, lane)?);
         let outer = self.builder.enter_span(span);
         let of = self.indexed.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
-        self.check_range(&index, &index, &extent, &message!("index ", " is out of bounds for a dimension{of} with extent ", ""));
+        self.check_range(
+            &index,
+            &index,
+            &extent,
+            &message!("index ", " is out of bounds for a dimension{of} with extent ", ""),
+        );
         self.builder.enter_span(outer);
         Ok(index)
     }
@@ -169,13 +174,19 @@ impl<'a> Lowerer<'a> {
                     sum + factors.fold(float(*coefficient as f64), |product, factor| product * factor).abs()
                 })
             };
-            let estimate = extents.iter().fold(float(element_bytes as f64), |size, extent| size * magnitude(extent).at_least(1.0));
+            let estimate =
+                extents.iter().fold(float(element_bytes as f64), |size, extent| size * magnitude(extent).at_least(1.0));
             self.trap_if(estimate.above(HUGE), DiagnosticKind::Limit, &[], message!("`{name}` does not fit in memory"));
         }
         for extent in extents {
             if !self.facts.proves(extent) {
                 let value = self.emit(extent);
-                self.trap_if(value.below(0), DiagnosticKind::Trap, &[value], message!("`{name}` has the negative extent ", ""));
+                self.trap_if(
+                    value.below(0),
+                    DiagnosticKind::Trap,
+                    &[value],
+                    message!("`{name}` has the negative extent ", ""),
+                );
                 self.facts.assume(Some(extent.clone()));
             }
         }

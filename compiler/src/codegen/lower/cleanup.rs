@@ -28,7 +28,9 @@ impl Counts {
 }
 
 fn cut_unreachable(body: &mut Vec<Inst>) {
-    if let Some(exit) = body.iter().position(|inst| matches!(inst.kind, InstKind::Break | InstKind::Continue | InstKind::Return)) {
+    if let Some(exit) =
+        body.iter().position(|inst| matches!(inst.kind, InstKind::Break | InstKind::Continue | InstKind::Return))
+    {
         body.truncate(exit + 1);
     }
     body.iter_mut().flat_map(Inst::bodies_mut).for_each(cut_unreachable);
@@ -126,7 +128,9 @@ pub(super) fn renumber(builder: &Builder, params: &[Reg], body: &mut [Inst]) -> 
     params.iter().for_each(|param| rename(&mut param.clone()));
     walk_mut(body, &mut |inst| {
         inst.for_each_operand_mut(&mut rename);
-        if let InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } | InstKind::Extern { result: Some(reg), .. } = &mut inst.kind {
+        if let InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } | InstKind::Extern { result: Some(reg), .. } =
+            &mut inst.kind
+        {
             rename(reg);
         }
     });

@@ -104,7 +104,12 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub(super) fn all<'e>(what: &'static str, owner: &'e Name, declared: &'e [Expr], found: &'e [Poly]) -> impl Iterator<Item = Extent> + 'e {
+    pub(super) fn all<'e>(
+        what: &'static str,
+        owner: &'e Name,
+        declared: &'e [Expr],
+        found: &'e [Poly],
+    ) -> impl Iterator<Item = Extent> + 'e {
         let pairs = declared.iter().cloned().zip(found.iter().cloned()).enumerate();
         pairs.map(move |(axis, (declared, found))| Extent { declared, found, what, axis, owner: owner.clone() })
     }
@@ -126,7 +131,11 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn copy_array(&self, to: Value<'a>, from: &Array<'a>) {
-        self.builder.push(InstKind::CopyBytes { to: to.reg, from: from.address.reg, bytes: self.emit(&self.bytes_of(from)).reg });
+        self.builder.push(InstKind::CopyBytes {
+            to: to.reg,
+            from: from.address.reg,
+            bytes: self.emit(&self.bytes_of(from)).reg,
+        });
     }
 
     /// A copy that kernels may write to.
@@ -139,7 +148,9 @@ impl<'a> Lowerer<'a> {
     /// The registers that hold `datum`, in the order that [`Lowerer::assemble`] takes them.
     pub(super) fn registers_of(&self, datum: &Datum<'a>) -> Vec<Value<'a>> {
         match datum {
-            Datum::Tensor(array) => [array.address].into_iter().chain(array.extents.iter().map(|extent| self.emit(extent))).collect(),
+            Datum::Tensor(array) => {
+                [array.address].into_iter().chain(array.extents.iter().map(|extent| self.emit(extent))).collect()
+            }
             Datum::Shape(extents) => extents.iter().map(|extent| self.emit(extent)).collect(),
             Datum::Number(value, _) => vec![*value],
             Datum::Tuple(fields) => fields.iter().flat_map(|field| self.registers_of(field)).collect(),
@@ -148,7 +159,11 @@ impl<'a> Lowerer<'a> {
     }
 
     /// A datum whose registers come from `next`.
-    pub(super) fn assemble(&mut self, layout: &Layout, next: &mut dyn FnMut(&mut Self, lir::Type) -> Value<'a>) -> Datum<'a> {
+    pub(super) fn assemble(
+        &mut self,
+        layout: &Layout,
+        next: &mut dyn FnMut(&mut Self, lir::Type) -> Value<'a>,
+    ) -> Datum<'a> {
         match layout {
             Layout::Tensor(dtype, rank) => {
                 let address = next(self, lir::Type::PTR);
@@ -183,13 +198,17 @@ impl<'a> Lowerer<'a> {
         let has_rank = |dims: &Dims, found: &[Poly]| dims.rank().is_none_or(|rank| rank == found.len());
         let (dims, found) = match (datum, ty) {
             (Datum::Tensor(array), Type::Tensor(tensor))
-                if (tensor.dtype.is_void() || tensor.dtype == array.dtype) && has_rank(&tensor.dims, &array.extents) =>
+                if (tensor.dtype.is_void() || tensor.dtype == array.dtype)
+                    && has_rank(&tensor.dims, &array.extents) =>
             {
                 (&tensor.dims, &array.extents)
             }
             (Datum::Shape(found), Type::Shape(dims)) if has_rank(dims, found) => (dims, found),
             (Datum::Tuple(fields), Type::Tuple(types)) if fields.len() == types.len() => {
-                return fields.iter().zip(types).try_for_each(|(field, ty)| self.collect_extents(field, ty, name, extents));
+                return fields
+                    .iter()
+                    .zip(types)
+                    .try_for_each(|(field, ty)| self.collect_extents(field, ty, name, extents));
             }
             (Datum::Number(_, found), Type::Prim(dtype)) if found == dtype => return Ok(()),
             (_, Type::Any | Type::Param(_)) | (Datum::Function(_), Type::Func(_)) => return Ok(()),
@@ -217,7 +236,8 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn bind_symbol(&mut self, var: &Var, value: &Poly) {
-        let (name, largest) = (var.name(), var.dtype().integer_range().map_or(0, |range| range.1.min(LARGEST_SYMBOL.into())) as i64);
+        let (name, largest) =
+            (var.name(), var.dtype().integer_range().map_or(0, |range| range.1.min(LARGEST_SYMBOL.into())) as i64);
         let mut value = value.clone();
         if !self.proves_range(&value, &value, &(largest + 1).into()) {
             let found = self.emit(&value);
@@ -237,7 +257,9 @@ impl<'a> Lowerer<'a> {
 /// Replaces extents that were just checked against literals by those literals.
 fn adopt_literals(datum: &mut Datum<'_>, ty: &Type) {
     match (datum, ty) {
-        (Datum::Tuple(fields), Type::Tuple(types)) => fields.iter_mut().zip(types).for_each(|(field, ty)| adopt_literals(field, ty)),
+        (Datum::Tuple(fields), Type::Tuple(types)) => {
+            fields.iter_mut().zip(types).for_each(|(field, ty)| adopt_literals(field, ty))
+        }
         (Datum::Tensor(Array { extents, .. }) | Datum::Shape(extents), _) => {
             for (extent, declared) in extents.iter_mut().zip(ty.extents()) {
                 if let Some(literal) = declared.as_int() {

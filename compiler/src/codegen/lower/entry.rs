@@ -79,7 +79,9 @@ impl<'a> Lowerer<'a> {
             let mut leaves = Vec::new();
             for leaf in ty.leaves() {
                 leaves.push(match self.input(name, leaf, ports)? {
-                    Datum::Tensor(array) if self.target.writes_arguments => Datum::Tensor(self.duplicate(&array, name)?),
+                    Datum::Tensor(array) if self.target.writes_arguments => {
+                        Datum::Tensor(self.duplicate(&array, name)?)
+                    }
                     datum => datum,
                 });
             }
@@ -126,7 +128,9 @@ impl<'a> Lowerer<'a> {
     fn kernel_entry(&mut self, kernel: &PrimFunc, ports: &mut Ports<'a>) -> Result<()> {
         let (target, name) = (self.target, self.name.clone());
         let mut arguments = Vec::new();
-        for (index, (param, is_written)) in kernel.params.iter().zip(target.writes.get(&name).into_iter().flatten()).enumerate() {
+        for (index, (param, is_written)) in
+            kernel.params.iter().zip(target.writes.get(&name).into_iter().flatten()).enumerate()
+        {
             let ty = match param {
                 Param::Buffer(buffer) => Type::tensor(buffer.shape.clone(), buffer.dtype),
                 Param::Scalar(var) => Type::Prim(var.dtype()),

@@ -44,7 +44,9 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn not_runnable(&self, expr: &Expr) -> crate::source::Diagnostic {
         match expr.kind() {
-            ExprKind::Call { callee: Callee::Opaque { name, .. }, .. } => self.unsupported(format!("running `T.{name}`")),
+            ExprKind::Call { callee: Callee::Opaque { name, .. }, .. } => {
+                self.unsupported(format!("running `T.{name}`"))
+            }
             _ => self.unsupported(format!("computing with a value of type {}", expr.dtype())),
         }
     }
@@ -74,12 +76,15 @@ impl<'a> Lowerer<'a> {
             ExprKind::Ramp { base, stride } => self.ramp_value(base, stride, dtype, part),
             ExprKind::Shuffle { vectors, indices } => self.shuffle(vectors, indices, dtype, part),
             ExprKind::Let { var, value, body } => {
-                let is_lanewise = value.dtype().lanes == expr.dtype().lanes && value.dtype().is_vector() && value.dtype().bits <= 32;
+                let is_lanewise =
+                    value.dtype().lanes == expr.dtype().lanes && value.dtype().is_vector() && value.dtype().bits <= 32;
                 let only = (is_lanewise && !body.any(&mut moves_lanes)).then_some(part);
                 self.bind(var, value, only)?;
                 self.expr(body, part)
             }
-            ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args } => self.intrinsic(expr, *intrinsic, args, part),
+            ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args } => {
+                self.intrinsic(expr, *intrinsic, args, part)
+            }
             ExprKind::Call { callee: Callee::Global(name), args } => {
                 self.call_from_kernel(name, args)?.ok_or_else(|| self.invalid(format!("`{name}` returns no number")))
             }
@@ -95,7 +100,8 @@ impl<'a> Lowerer<'a> {
         } else if is_index_type(dtype) && !dtype.is_vector() {
             Bound::Index(self.poly(value, 0)?)
         } else {
-            let parts: Vec<Part> = only.map_or_else(|| Part::split(dtype, self.target.register_lanes).collect(), |part| vec![part]);
+            let parts: Vec<Part> =
+                only.map_or_else(|| Part::split(dtype, self.target.register_lanes).collect(), |part| vec![part]);
             Bound::Lanes(parts.into_iter().map(|part| Ok((part, self.expr(value, part)?))).collect::<Result<_>>()?)
         };
         self.vars.insert(var.clone(), bound);
@@ -115,8 +121,9 @@ impl<'a> Lowerer<'a> {
             _ => None,
         };
         value.ok_or_else(|| {
-            self.invalid(format!("the value of `{}` is not known here", var.name()))
-                .with_help("a symbolic size is known once it stands alone in the shape of a parameter or of a match_cast")
+            self.invalid(format!("the value of `{}` is not known here", var.name())).with_help(
+                "a symbolic size is known once it stands alone in the shape of a parameter or of a match_cast",
+            )
         })
     }
 
@@ -187,7 +194,9 @@ impl<'a> Lowerer<'a> {
 
     fn ramp_value(&mut self, base: &Expr, stride: &Expr, dtype: DType, part: Part) -> Result<Value<'a>> {
         let ty = numbers::register_type(dtype);
-        let number = |lane: u16| if ty.is_float() { self.builder.float(lane.into(), ty) } else { self.builder.int(lane.into(), ty) };
+        let number = |lane: u16| {
+            if ty.is_float() { self.builder.float(lane.into(), ty) } else { self.builder.int(lane.into(), ty) }
+        };
         let lanes = self.builder.pack(&part.lanes().map(number).collect::<Vec<_>>(), part.width());
         Ok(numbers::normalize(self.expr(base, part)? + lanes * self.expr(stride, part)?, dtype))
     }
@@ -196,7 +205,9 @@ impl<'a> Lowerer<'a> {
         let mut lanes = Vec::new();
         for lane in part.lanes() {
             let mut rest = indices.get(usize::from(lane)).copied().unwrap_or(u32::MAX);
-            let source = vectors.iter().find(|vector| rest.checked_sub(vector.dtype().lanes.into()).map(|left| rest = left).is_none());
+            let source = vectors
+                .iter()
+                .find(|vector| rest.checked_sub(vector.dtype().lanes.into()).map(|left| rest = left).is_none());
             let source = source.ok_or_else(|| self.invalid("a shuffle picks a lane that its vectors do not have"))?;
             lanes.push(self.expr(source, Part::lane(rest as u16))?);
         }
@@ -254,12 +265,16 @@ impl<'a> Lowerer<'a> {
             let (bits, shift) = (bits.convert(crate::codegen::lir::Lane::I64, false), lane * from_bits - start);
             gathered = gathered | if shift < 0 { bits.shr_unsigned(-shift) } else { bits << shift };
         }
-        Ok(numbers::from_bits(numbers::cast(gathered, DType::U64, if to.bits == 64 { DType::U64 } else { DType::U32 }), to))
+        Ok(numbers::from_bits(
+            numbers::cast(gathered, DType::U64, if to.bits == 64 { DType::U64 } else { DType::U32 }),
+            to,
+        ))
     }
 }
 
 fn moves_lanes(expr: &Expr) -> bool {
-    matches!(expr.kind(), ExprKind::Shuffle { .. } | ExprKind::Let { .. }) || matches!(expr.as_intrinsic(), Some((Intrinsic::Reinterpret, _)))
+    matches!(expr.kind(), ExprKind::Shuffle { .. } | ExprKind::Let { .. })
+        || matches!(expr.as_intrinsic(), Some((Intrinsic::Reinterpret, _)))
 }
 
 /// Whether the node itself can be computed on whole registers.
@@ -268,7 +283,8 @@ fn takes_vectors(expr: &Expr) -> bool {
     match expr.kind() {
         ExprKind::Cast(inner) => is_narrow(inner) && numbers::casts_vectors(inner.dtype(), expr.dtype()),
         ExprKind::Binary(op, a, b) => {
-            let is_constant = matches!(b.kind(), ExprKind::Broadcast(scalar) if matches!(scalar.kind(), ExprKind::Int(_)));
+            let is_constant =
+                matches!(b.kind(), ExprKind::Broadcast(scalar) if matches!(scalar.kind(), ExprKind::Int(_)));
             is_narrow(a) && numbers::takes_vectors(*op, a.dtype(), is_constant)
         }
         ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args } => match intrinsic {

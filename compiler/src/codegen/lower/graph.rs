@@ -27,7 +27,11 @@ impl<'a> Lowerer<'a> {
         let results = self.param(lir::Type::PTR);
         let result = self.inline(function, arguments)?;
         if result.layout() != self.result_layout(&self.name, function)? {
-            return Err(self.invalid(format!("`{}` returns {}, which its type does not allow", self.name, result.describe())));
+            return Err(self.invalid(format!(
+                "`{}` returns {}, which its type does not allow",
+                self.name,
+                result.describe()
+            )));
         }
         for (index, value) in self.registers_of(&result).into_iter().enumerate() {
             self.builder.push(InstKind::Store(slot(results, index), Storage::Whole, value.reg));
@@ -44,13 +48,16 @@ impl<'a> Lowerer<'a> {
     /// Emits the function's body here.
     pub(super) fn inline(&mut self, function: &Function, arguments: Vec<Datum<'a>>) -> Result<Datum<'a>> {
         let params = function.params.iter().zip(arguments);
-        let mut typed: Vec<_> =
-            params.map(|(param, datum)| (datum, function.param_type(param).unwrap_or(&Type::Any), param.var.name().clone())).collect();
+        let mut typed: Vec<_> = params
+            .map(|(param, datum)| (datum, function.param_type(param).unwrap_or(&Type::Any), param.var.name().clone()))
+            .collect();
         self.match_types(&mut typed)?;
         self.data.extend(function.params.iter().zip(typed).map(|(param, typed)| (param.var.clone(), typed.0)));
         let result = self.body(function, &function.body)?;
         match &function.returns {
-            Some(ty) if function.types.of(&function.body.result).as_ref() != Some(ty) => self.cast_to(result, ty, "the result".into()),
+            Some(ty) if function.types.of(&function.body.result).as_ref() != Some(ty) => {
+                self.cast_to(result, ty, "the result".into())
+            }
             _ => Ok(result),
         }
     }
@@ -98,15 +105,21 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn operand(&mut self, atom: &Atom) -> Result<Datum<'a>> {
         Ok(match atom {
-            Atom::Var(var) => self.data.get(var).cloned().ok_or_else(|| self.invalid(format!("`{}` is not defined", var.name())))?,
+            Atom::Var(var) => {
+                self.data.get(var).cloned().ok_or_else(|| self.invalid(format!("`{}` is not defined", var.name())))?
+            }
             Atom::Constant(constant) => Datum::Tensor(self.constant(constant)?),
             Atom::Tuple(fields) => Datum::Tuple(self.operands(fields)?),
-            Atom::Shape(extents) => Datum::Shape(extents.iter().map(|extent| self.poly(extent, 0)).collect::<Result<_>>()?),
+            Atom::Shape(extents) => {
+                Datum::Shape(extents.iter().map(|extent| self.poly(extent, 0)).collect::<Result<_>>()?)
+            }
             Atom::Prim(value) => Datum::Number(self.expr(value, Part::SCALAR)?, value.dtype().element()),
             Atom::DType(dtype) => Datum::DType(*dtype),
             Atom::Global(name) => Datum::Function(name.clone()),
             Atom::Extern(name) => return Err(self.unsupported(format!("calling the external function `{name}`"))),
-            Atom::Meta(..) => return Err(self.invalid("a meta reference is left").with_help("the pass ExpandMeta replaces it")),
+            Atom::Meta(..) => {
+                return Err(self.invalid("a meta reference is left").with_help("the pass ExpandMeta replaces it"));
+            }
             Atom::Str(_) | Atom::None => Datum::Inert,
         })
     }
@@ -123,7 +136,8 @@ impl<'a> Lowerer<'a> {
         };
         let number = self.unit.constants.insert_full(constant.clone()).0 as u32;
         let extents = tensor.shape().iter().map(|extent| (*extent as i64).into()).collect();
-        let array = Array { address: self.builder.fresh(Op::Constant(number), lir::Type::PTR), extents, dtype: tensor.dtype() };
+        let array =
+            Array { address: self.builder.fresh(Op::Constant(number), lir::Type::PTR), extents, dtype: tensor.dtype() };
         if self.target.writes_arguments { self.duplicate(&array, "a constant") } else { Ok(array) }
     }
 
@@ -133,10 +147,13 @@ impl<'a> Lowerer<'a> {
         for (index, ty) in call.result.leaves().into_iter().enumerate() {
             if let Some(argument) = call.inplace.get(index).copied().flatten() {
                 let datum = arguments.get(argument).cloned();
-                results.push(datum.ok_or_else(|| self.invalid(format!("the call has no argument {argument} to overwrite")))?);
+                results.push(
+                    datum.ok_or_else(|| self.invalid(format!("the call has no argument {argument} to overwrite")))?,
+                );
                 continue;
             }
-            let Some((extents, dtype)) = ty.as_tensor().and_then(|tensor| Some((tensor.dims.known()?, tensor.dtype))) else {
+            let Some((extents, dtype)) = ty.as_tensor().and_then(|tensor| Some((tensor.dims.known()?, tensor.dtype)))
+            else {
                 return Err(self.invalid(format!("a kernel's result must be a tensor of known shape, got {ty}")));
             };
             let extents = extents.iter().map(|extent| self.poly(extent, 0)).collect::<Result<_>>()?;
@@ -156,7 +173,13 @@ impl<'a> Lowerer<'a> {
         };
         let layouts = match arguments.layout() {
             Layout::Tuple(layouts) if layouts.len() == function.params.len() => layouts,
-            _ => return Err(self.invalid(format!("`{name}` takes {} arguments, got {}", function.params.len(), args.len()))),
+            _ => {
+                return Err(self.invalid(format!(
+                    "`{name}` takes {} arguments, got {}",
+                    function.params.len(),
+                    args.len()
+                )));
+            }
         };
         let layout = self.result_layout(&name, function)?;
         let results = self.allocate(&(layout.registers() as i64 * i64::from(SLOT_BYTES)).into(), None, &name);
@@ -197,7 +220,11 @@ impl<'a> Lowerer<'a> {
         };
         let ((mut then, first), (mut otherwise, second)) = (arm(then)?, arm(otherwise)?);
         if first.1.layout() != second.1.layout() {
-            return Err(self.unsupported(format!("an `if` that gives {} or {}", first.1.describe(), second.1.describe())));
+            return Err(self.unsupported(format!(
+                "an `if` that gives {} or {}",
+                first.1.describe(),
+                second.1.describe()
+            )));
         }
         let merged: Vec<_> = first.0.iter().map(|value| builder.declare(value.ty())).collect();
         for (list, values) in [(&mut then, &first.0), (&mut otherwise, &second.0)] {

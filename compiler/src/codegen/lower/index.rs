@@ -37,7 +37,9 @@ impl<'a> Lowerer<'a> {
         for (monomial, coefficient) in poly.terms() {
             let mut factors = monomial.factors().to_vec();
             factors.sort_by_key(|factor| builder.depth_of(*factor));
-            terms.push(factors.iter().fold(builder.i64(*coefficient), |product, factor| product * builder.value(*factor)));
+            terms.push(
+                factors.iter().fold(builder.i64(*coefficient), |product, factor| product * builder.value(*factor)),
+            );
         }
         terms.sort_by_key(|term| builder.depth_of(term.reg));
         terms
@@ -70,7 +72,11 @@ impl<'a> Lowerer<'a> {
                 }
             }
             ExprKind::Cast(inner) if !inner.dtype().is_float() => {
-                return if inner.dtype().bits < dtype.bits { self.exact(inner, lane) } else { self.narrowed(inner, lane, dtype) };
+                return if inner.dtype().bits < dtype.bits {
+                    self.exact(inner, lane)
+                } else {
+                    self.narrowed(inner, lane, dtype)
+                };
             }
             ExprKind::Ramp { base, stride } => {
                 let (base, stride) = (self.poly(base, 0)?, self.poly(stride, 0)?);
@@ -78,12 +84,17 @@ impl<'a> Lowerer<'a> {
             }
             ExprKind::Binary(op @ (Add | Sub | Mul), a, b) => {
                 let (a, b) = (self.poly(a, lane)?, self.poly(b, lane)?);
-                return Ok(if *op == Mul { self.multiply(&a, &b) } else { self.add_scaled(&a, &b, if *op == Add { 1 } else { -1 }) });
+                return Ok(if *op == Mul {
+                    self.multiply(&a, &b)
+                } else {
+                    self.add_scaled(&a, &b, if *op == Add { 1 } else { -1 })
+                });
             }
             ExprKind::Binary(op @ (Div | Mod | FloorDiv | FloorMod | Min | Max), a, b) => {
                 let (a, b) = (self.exact(a, lane)?, self.exact(b, lane)?);
                 let outer = self.builder.enter_span(expr.span());
-                let result = if op.is_division() { self.divide(*op, dtype, &a, &b) } else { self.extreme(*op == Min, a, b) };
+                let result =
+                    if op.is_division() { self.divide(*op, dtype, &a, &b) } else { self.extreme(*op == Min, a, b) };
                 self.builder.enter_span(outer);
                 return Ok(result);
             }
@@ -135,10 +146,15 @@ impl<'a> Lowerer<'a> {
         }
         let op = if least { lir::BinaryOp::Min } else { lir::BinaryOp::Max };
         let value = self.emit(&a).binary(op, self.emit(&b));
-        let (result, pick): (Poly, fn(i128, i128) -> i128) = (self.atom(value), if least { i128::min } else { i128::max });
+        let (result, pick): (Poly, fn(i128, i128) -> i128) =
+            (self.atom(value), if least { i128::min } else { i128::max });
         self.facts.restrict(value.reg, pick(a_low, b_low), pick(a_high, b_high));
         for operand in [&a, &b] {
-            if least { self.facts.assume_at_most(&result, operand) } else { self.facts.assume_at_most(operand, &result) }
+            if least {
+                self.facts.assume_at_most(&result, operand)
+            } else {
+                self.facts.assume_at_most(operand, &result)
+            }
         }
         result
     }
@@ -203,7 +219,9 @@ impl<'a> Lowerer<'a> {
             ExprKind::Broadcast(scalar) => self.ramp(scalar)?,
             _ if !is_index_type(expr.dtype()) => None,
             ExprKind::Ramp { base, stride } => Some((self.poly(base, 0)?, self.poly(stride, 0)?)),
-            ExprKind::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b) if expr.is_pure() && !expr.may_trap() => {
+            ExprKind::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b)
+                if expr.is_pure() && !expr.may_trap() =>
+            {
                 let (Some(a), Some(b)) = (self.ramp(a)?, self.ramp(b)?) else { return Ok(None) };
                 let sign = if *op == BinaryOp::Add { 1 } else { -1 };
                 match (op, a.1.as_constant(), b.1.as_constant()) {

@@ -20,7 +20,9 @@ use crate::source::{DiagnosticKind, Result};
 /// The size of a dense parameter whose shape is literal.
 fn literal_bytes(buffer: &Buffer) -> Option<i64> {
     let mut extents = buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| *extent >= 0));
-    extents.try_fold(buffer.dtype.bytes() as i64, |bytes, extent| bytes.checked_mul(extent?)).filter(|_| is_dense(buffer))
+    extents
+        .try_fold(buffer.dtype.bytes() as i64, |bytes, extent| bytes.checked_mul(extent?))
+        .filter(|_| is_dense(buffer))
 }
 
 fn is_dense(buffer: &Buffer) -> bool {
@@ -59,8 +61,14 @@ impl<'a> Lowerer<'a> {
             };
             let base = self.param(Type::PTR);
             let size = literal.map_or_else(|| self.size_param(i64::MAX), Poly::from);
-            let pointer = Pointer { base, offset: Poly::default(), size, class: if is_noalias { u32::MAX - index } else { 0 } };
-            dense.extend(param.as_buffer().filter(|buffer| literal.is_none() && is_dense(buffer)).map(|buffer| (buffer, pointer.clone())));
+            let pointer =
+                Pointer { base, offset: Poly::default(), size, class: if is_noalias { u32::MAX - index } else { 0 } };
+            dense.extend(
+                param
+                    .as_buffer()
+                    .filter(|buffer| literal.is_none() && is_dense(buffer))
+                    .map(|buffer| (buffer, pointer.clone())),
+            );
             self.vars.insert(var.clone(), Bound::Pointer(pointer));
         }
         for symbol in hidden_params(kernel) {
@@ -119,7 +127,9 @@ impl<'a> Lowerer<'a> {
     fn find_kernel(&self, name: &Name, arguments: usize) -> Result<&'a PrimFunc> {
         match self.target.module.get(name) {
             Some(Func::Prim(kernel)) if kernel.params.len() == arguments => Ok(kernel),
-            Some(Func::Prim(kernel)) => Err(self.invalid(format!("`{name}` takes {} arguments, got {arguments}", kernel.params.len()))),
+            Some(Func::Prim(kernel)) => {
+                Err(self.invalid(format!("`{name}` takes {} arguments, got {arguments}", kernel.params.len())))
+            }
             _ => Err(self.invalid(format!("the module has no TIR function `{name}`"))),
         }
     }
@@ -130,7 +140,9 @@ impl<'a> Lowerer<'a> {
         let (mut arguments, mut extents) = (Vec::new(), Vec::new());
         for (param, datum) in kernel.params.iter().zip(data) {
             arguments.push(match (param, &datum) {
-                (Param::Buffer(buffer), Datum::Tensor(array)) if (buffer.dtype, buffer.rank()) == (array.dtype, array.extents.len()) => {
+                (Param::Buffer(buffer), Datum::Tensor(array))
+                    if (buffer.dtype, buffer.rank()) == (array.dtype, array.extents.len()) =>
+                {
                     extents.extend(Extent::all("dimension", &buffer.name, &buffer.shape, &array.extents));
                     let mut strides = vec![Poly::from(1); buffer.strides.len().min(buffer.rank())];
                     for axis in (1..strides.len()).rev() {
@@ -151,7 +163,11 @@ impl<'a> Lowerer<'a> {
                         Param::Buffer(buffer) => format!("a {} tensor of rank {}", buffer.dtype, buffer.rank()),
                         Param::Scalar(var) => format!("a number of type {}", var.dtype()),
                     };
-                    return Err(self.invalid(format!("`{}` of `{name}` must be {wanted}, got {}", param.name(), datum.describe())));
+                    return Err(self.invalid(format!(
+                        "`{}` of `{name}` must be {wanted}, got {}",
+                        param.name(),
+                        datum.describe()
+                    )));
                 }
             });
         }
@@ -180,7 +196,8 @@ impl<'a> Lowerer<'a> {
                 }
             });
         }
-        let result = (!kernel.returns.is_void()).then(|| self.frame.base.offset(self.builder.i64(self.frame.reserve(8))));
+        let result =
+            (!kernel.returns.is_void()).then(|| self.frame.base.offset(self.builder.i64(self.frame.reserve(8))));
         self.emit_call(name, kernel, arguments, &[], result)
     }
 

@@ -110,8 +110,14 @@ impl<'a> Lowerer<'a> {
     }
 
     fn check_allocated(&mut self, address: Value<'a>, bytes: Value<'a>, name: &str) {
-        let message = message!("allocating ", " bytes for `{name}` goes past the memory limit, which --max-memory sets");
-        self.trap_if(address.equals(self.builder.fresh(Op::Const(0), Type::PTR)), DiagnosticKind::Limit, &[bytes], message);
+        let message =
+            message!("allocating ", " bytes for `{name}` goes past the memory limit, which --max-memory sets");
+        self.trap_if(
+            address.equals(self.builder.fresh(Op::Const(0), Type::PTR)),
+            DiagnosticKind::Limit,
+            &[bytes],
+            message,
+        );
     }
 
     /// The instructions that allocate the frame, to go before everything that has been emitted for it.
@@ -125,7 +131,10 @@ impl<'a> Lowerer<'a> {
         let null = builder.fresh(Op::Const(0), Type::PTR);
         let failed = builder.fresh(Op::Compare(crate::codegen::lir::Comparison::Eq, base.reg, null.reg), Type::I32);
         let name = self.name.clone();
-        let message = message!("the buffers of `{name}` take ", " bytes, which goes past the memory limit that --max-memory sets");
+        let message = message!(
+            "the buffers of `{name}` take ",
+            " bytes, which goes past the memory limit that --max-memory sets"
+        );
         self.trap_if(failed, DiagnosticKind::Limit, &[bytes, bytes], message);
         builder.close()
     }
@@ -152,7 +161,11 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn write_scalar(&self, base: Value<'a>, offset: i64, dtype: DType, value: Value<'a>) {
-        self.builder.push(InstKind::Store(self.address(base, &offset.into()), storage(dtype), encode(value, dtype).reg));
+        self.builder.push(InstKind::Store(
+            self.address(base, &offset.into()),
+            storage(dtype),
+            encode(value, dtype).reg,
+        ));
     }
 
     pub(super) fn layout(&mut self, buffer: &Buffer) -> Result<Rc<BufferLayout>> {
@@ -212,7 +225,10 @@ impl<'a> Lowerer<'a> {
     fn pointer_of(&self, data: &Var) -> Result<Pointer<'a>> {
         match self.vars.get(data) {
             Some(Bound::Pointer(pointer)) => Ok(pointer.clone()),
-            _ => Err(self.unsupported(format!("using the pointer `{}`, which no buffer or allocation gives,", data.name()))),
+            _ => {
+                Err(self
+                    .unsupported(format!("using the pointer `{}`, which no buffer or allocation gives,", data.name())))
+            }
         }
     }
 
@@ -288,14 +304,16 @@ impl<'a> Lowerer<'a> {
         };
         for (low, reach) in ends {
             let high = self.add_scaled(&low, &1.into(), reach + lane_bytes - 1);
-            let message = message!("an access to `{name}` is out of bounds: it reaches byte ", " of storage that has ", " bytes");
+            let message =
+                message!("an access to `{name}` is out of bounds: it reaches byte ", " of storage that has ", " bytes");
             self.check_range(&low, &high, &pointer.size, &message);
         }
         Ok(Place { pointer, first, step })
     }
 
     fn lane_address(&self, place: &Place<'a>, lane: u8) -> Address {
-        let offset = self.add_scaled(&self.add_scaled(&place.first, &place.step, lane.into()), &place.pointer.offset, 1);
+        let offset =
+            self.add_scaled(&self.add_scaled(&place.first, &place.step, lane.into()), &place.pointer.offset, 1);
         self.address(place.pointer.base, &offset)
     }
 
@@ -358,7 +376,13 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Checks a store and returns its instructions, which the caller emits once every part has been computed.
-    pub(super) fn store(&mut self, buffer: &Buffer, indices: &[Expr], part: Part, value: Value<'a>) -> Result<Vec<InstKind>> {
+    pub(super) fn store(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        part: Part,
+        value: Value<'a>,
+    ) -> Result<Vec<InstKind>> {
         let dtype = buffer.dtype.element();
         let bits = encode(value, dtype);
         let regular = if part.is_scalar() { None } else { self.regular_place(buffer, indices, part)? };
@@ -369,7 +393,11 @@ impl<'a> Lowerer<'a> {
             && part.count >= 4
         {
             done = if part.count == 8 { 8 } else { 4 };
-            let whole = if done == part.width() { bits } else { self.builder.pack(&[0, 1, 2, 3].map(|lane| bits.lane(lane)), 4) };
+            let whole = if done == part.width() {
+                bits
+            } else {
+                self.builder.pack(&[0, 1, 2, 3].map(|lane| bits.lane(lane)), 4)
+            };
             stores.push(InstKind::Store(self.lane_address(place, 0), Storage::Whole, whole.reg));
         }
         for (lane, number) in part.lanes().zip(0..).skip(done.into()) {

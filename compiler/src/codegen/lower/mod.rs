@@ -85,7 +85,8 @@ pub(crate) fn lower_with_externs(
         }
     }
 
-    let mut program = Program { functions: Vec::new(), entry: FuncId(0), signature, constants: Vec::new(), traps: Vec::new() };
+    let mut program =
+        Program { functions: Vec::new(), entry: FuncId(0), signature, constants: Vec::new(), traps: Vec::new() };
     link(&mut program, units, &instances);
     Ok(program)
 }
@@ -114,8 +115,10 @@ fn link(program: &mut Program, units: Vec<Unit>, instances: &IndexSet<Instance>)
     program.entry = mains[0];
     for mut unit in units {
         let (first_function, first_trap) = (program.functions.len() as u32, program.traps.len() as u32);
-        let callees: Vec<FuncId> = unit.callees.iter().filter_map(|callee| Some(mains[instances.get_index_of(callee)? + 1])).collect();
-        let numbers: Vec<u32> = unit.constants.into_iter().map(|constant| constants.insert_full(constant).0 as u32).collect();
+        let callees: Vec<FuncId> =
+            unit.callees.iter().filter_map(|callee| Some(mains[instances.get_index_of(callee)? + 1])).collect();
+        let numbers: Vec<u32> =
+            unit.constants.into_iter().map(|constant| constants.insert_full(constant).0 as u32).collect();
         for function in &mut unit.functions {
             walk_mut(&mut function.body, &mut |inst| match &mut inst.kind {
                 InstKind::Call(callee, _) => *callee = callees[callee.index()],

@@ -170,7 +170,8 @@ fn shift<'a>(op: BinaryOp, dtype: DType, value: Value<'a>, count: Value<'a>) -> 
 pub(super) fn divide<'a>(op: BinaryOp, signed: bool, a: Value<'a>, b: Value<'a>) -> Value<'a> {
     let wants_quotient = matches!(op, BinaryOp::Div | BinaryOp::FloorDiv);
     if !signed {
-        return a.binary(if wants_quotient { lir::BinaryOp::DivU } else { lir::BinaryOp::RemU }, b.unless(b.equals(0), 1));
+        return a
+            .binary(if wants_quotient { lir::BinaryOp::DivU } else { lir::BinaryOp::RemU }, b.unless(b.equals(0), 1));
     }
     let negates = b.equals(-1);
     let divisor = b.unless(negates | b.equals(0), 1);

@@ -23,8 +23,13 @@ impl<'a> Lowerer<'a> {
                     (None, [Datum::Shape(extents)]) => extents.clone(),
                     _ => return Err(self.invalid("reshape needs a shape")),
                 };
-                let (found, expected) = (self.checked_size(&extents, 1, name), self.bytes_of(&Array { dtype: DType::U8, ..array.clone() }));
-                self.check_equal(&found, &expected, message!("the new shape has ", " elements, but the tensor has ", ""));
+                let (found, expected) =
+                    (self.checked_size(&extents, 1, name), self.bytes_of(&Array { dtype: DType::U8, ..array.clone() }));
+                self.check_equal(
+                    &found,
+                    &expected,
+                    message!("the new shape has ", " elements, but the tensor has ", ""),
+                );
                 Datum::Tensor(Array { extents, ..array.clone() })
             }
             ("shape_of", [Datum::Tensor(array)]) => Datum::Shape(array.extents.clone()),
@@ -34,20 +39,29 @@ impl<'a> Lowerer<'a> {
             }
             ("shape_to_tensor", [Datum::Shape(extents)]) => Datum::Tensor(self.shape_as_array(extents, name)?),
             ("assert_op", [condition, ..]) => {
-                let text = call.args.iter().find_map(|arg| if let Atom::Str(text) = arg { Some(&**text) } else { None });
+                let text =
+                    call.args.iter().find_map(|arg| if let Atom::Str(text) = arg { Some(&**text) } else { None });
                 let text = text.or(call.attrs.get("format").and_then(Attr::as_str)).filter(|text| !text.is_empty());
-                let (fails, text) = (self.truth(condition)?.negated(), text.map(|text| format!(": {text}")).unwrap_or_default());
+                let (fails, text) =
+                    (self.truth(condition)?.negated(), text.map(|text| format!(": {text}")).unwrap_or_default());
                 self.trap_if(fails, DiagnosticKind::Trap, &[], message!("assertion failed{text}"));
                 Datum::UNIT
             }
-            ("builtin.alloc_tensor", [Datum::Shape(extents), ..]) => Datum::Tensor(self.new_array(extents.clone(), dtype, name)?),
+            ("builtin.alloc_tensor", [Datum::Shape(extents), ..]) => {
+                Datum::Tensor(self.new_array(extents.clone(), dtype, name)?)
+            }
             ("memory.alloc_storage", [Datum::Shape(bytes), ..]) => {
                 let size = self.checked_size(bytes, 1, name);
-                Datum::Tensor(Array { address: self.allocate(&size, None, name), extents: vec![size], dtype: DType::U8 })
+                Datum::Tensor(Array {
+                    address: self.allocate(&size, None, name),
+                    extents: vec![size],
+                    dtype: DType::U8,
+                })
             }
-            ("memory.alloc_tensor", [Datum::Tensor(storage), Datum::Number(offset, offset_type), Datum::Shape(extents), ..])
-                if offset_type.is_integer() && dtype.is_runnable() =>
-            {
+            (
+                "memory.alloc_tensor",
+                [Datum::Tensor(storage), Datum::Number(offset, offset_type), Datum::Shape(extents), ..],
+            ) if offset_type.is_integer() && dtype.is_runnable() => {
                 let (offset, available) = (self.atom_of(*offset, *offset_type), self.bytes_of(storage));
                 let (start, room) = (self.emit(&offset), self.emit(&available));
                 let message = message!("`{name}` starts at byte ", " of storage that has ", " bytes");

@@ -19,7 +19,9 @@ impl Part {
     /// The parts of a value of `dtype`, for registers of `register_lanes` 32-bit lanes. 64-bit lanes stay scalar.
     pub(super) fn split(dtype: DType, register_lanes: u8) -> impl Iterator<Item = Part> {
         let step = if dtype.bits > 32 { 1 } else { u16::from(register_lanes) };
-        (0..dtype.lanes).step_by(step.into()).map(move |start| Part { start, count: step.min(dtype.lanes - start) as u8 })
+        (0..dtype.lanes)
+            .step_by(step.into())
+            .map(move |start| Part { start, count: step.min(dtype.lanes - start) as u8 })
     }
 
     /// The lanes of the register.

@@ -41,7 +41,8 @@ impl Plan {
 
 fn element_count(buffer: &Buffer) -> Option<i64> {
     let is_dense = buffer.strides.is_empty() && buffer.elem_offset.as_ref().is_none_or(|offset| offset.is_int(0));
-    let mut extents = buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| (1..=MAX_ELEMENTS).contains(extent)));
+    let mut extents =
+        buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| (1..=MAX_ELEMENTS).contains(extent)));
     extents.try_fold(1, |count, extent| Some(count * extent?).filter(|count| is_dense && *count <= MAX_ELEMENTS))
 }
 
@@ -94,7 +95,8 @@ impl Promoted<'_> {
             StmtKind::Allocate { buffer, .. } if buffer.dtype.is_runnable() && buffer.dtype != DType::BF16 => {
                 let is_new = self.slots.insert(buffer.data.clone(), Vec::new()).is_none();
                 if let Some(count) = element_count(buffer).filter(|_| is_new && !buffer.dtype.is_vector()) {
-                    let plan = Plan { dtype: buffer.dtype, in_task, parts: Vec::new(), owners: vec![None; count as usize] };
+                    let plan =
+                        Plan { dtype: buffer.dtype, in_task, parts: Vec::new(), owners: vec![None; count as usize] };
                     self.plans.insert(buffer.data.clone(), plan);
                 }
             }
@@ -107,7 +109,8 @@ impl Promoted<'_> {
     fn note_access(&mut self, buffer: &Buffer, indices: &[Expr], in_task: bool, lanes: u8) {
         let Some(plan) = self.plans.get_mut(&buffer.data) else { return };
         let fits = element_count(buffer).is_some_and(|count| count as usize <= plan.owners.len());
-        match literal_access(buffer, indices).filter(|_| fits && buffer.dtype == plan.dtype && in_task == plan.in_task) {
+        match literal_access(buffer, indices).filter(|_| fits && buffer.dtype == plan.dtype && in_task == plan.in_task)
+        {
             Some((first, 1)) => Part::split(buffer.access_dtype(indices), lanes)
                 .for_each(|part| plan.claim(Part { start: first as u16 + part.start, ..part })),
             Some(_) => {}
@@ -146,7 +149,8 @@ impl<'a> Lowerer<'a> {
         let mut current: Option<(Part, Value<'a>)> = None;
         let mut lanes = Vec::new();
         for (slot, held, lane) in homes {
-            let (_, register) = *current.insert(current.filter(|last| last.0 == held).unwrap_or_else(|| (held, slot.get())));
+            let (_, register) =
+                *current.insert(current.filter(|last| last.0 == held).unwrap_or_else(|| (held, slot.get())));
             lanes.push(lane_of(register, lane, buffer.dtype));
         }
         Some(pack_as(&lanes, part, buffer.dtype))

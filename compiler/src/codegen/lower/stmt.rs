@@ -36,7 +36,9 @@ impl<'a> Lowerer<'a> {
 
     fn stmt(&mut self, stmt: &Stmt) -> Result<()> {
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, value, predicate } => self.store_stmt(buffer, indices, value, predicate.as_ref())?,
+            StmtKind::Store { buffer, indices, value, predicate } => {
+                self.store_stmt(buffer, indices, value, predicate.as_ref())?
+            }
             StmtKind::Seq(_) => self.scope(stmt)?,
             StmtKind::Attr { key, .. } if matches!(&**key, "thread_extent" | "virtual_thread") => {
                 return Err(self.unsupported("running code that is bound to GPU threads"));
@@ -56,7 +58,8 @@ impl<'a> Lowerer<'a> {
                 let holds = self.condition(condition)?;
                 let mut branch = |body: Option<&Stmt>, holds: bool| {
                     let Some(body) = body else { return Ok(Vec::new()) };
-                    self.nested(false, |this| this.assume(condition, 0, holds).and_then(|()| this.scope(body))).map(|list| list.0)
+                    self.nested(false, |this| this.assume(condition, 0, holds).and_then(|()| this.scope(body)))
+                        .map(|list| list.0)
                 };
                 let (then, otherwise) = (branch(Some(then), true)?, branch(otherwise.as_ref(), false)?);
                 self.builder.push(InstKind::If { condition: holds.reg, then, otherwise });
@@ -104,7 +107,9 @@ impl<'a> Lowerer<'a> {
         match expr.kind() {
             ExprKind::Call { callee: Callee::Global(name), args } => drop(self.call_from_kernel(name, args)?),
             ExprKind::Call { callee: Callee::Opaque { .. }, .. } => drop(self.call_extern(expr)?),
-            ExprKind::Call { callee: Callee::Intrinsic(Intrinsic::Assume), .. } | ExprKind::Var(_) | ExprKind::Str(_) => {}
+            ExprKind::Call { callee: Callee::Intrinsic(Intrinsic::Assume), .. }
+            | ExprKind::Var(_)
+            | ExprKind::Str(_) => {}
             _ => {
                 for part in Part::split(expr.dtype(), self.target.register_lanes) {
                     self.expr(expr, part)?;
@@ -117,7 +122,11 @@ impl<'a> Lowerer<'a> {
     fn store_stmt(&mut self, buffer: &Buffer, indices: &[Expr], value: &Expr, predicate: Option<&Expr>) -> Result<()> {
         let dtype = buffer.access_dtype(indices);
         if dtype != value.dtype() {
-            return Err(self.invalid(format!("storing {} to `{}` needs a cast to {dtype}", value.dtype(), buffer.name)));
+            return Err(self.invalid(format!(
+                "storing {} to `{}` needs a cast to {dtype}",
+                value.dtype(),
+                buffer.name
+            )));
         }
         // Every lane is read before any is written.
         let mut computed = Vec::new();
@@ -162,7 +171,11 @@ impl<'a> Lowerer<'a> {
         let exits = Exits::of(&found.body);
         let counted = Counted { found, min, limit, trips: (!exits.skips).then(|| trips.clone()) };
         let end = self.emit(&trips);
-        if found.kind == LoopKind::Parallel && !self.in_task && !exits.leaves && end.as_int().is_none_or(|trips| trips > 1) {
+        if found.kind == LoopKind::Parallel
+            && !self.in_task
+            && !exits.leaves
+            && end.as_int().is_none_or(|trips| trips > 1)
+        {
             return self.parallel_loop(counted, end);
         }
         self.counted_loop(counted, self.builder.i64(0), end)
@@ -225,7 +238,11 @@ impl<'a> Lowerer<'a> {
         let offset = self.frame.reserve(saved.len() as i64 * i64::from(CAPTURE_BYTES));
         let captures = self.frame.base.offset(builder.i64(offset));
         for (reg, index) in saved.into_iter().zip(0..) {
-            builder.push(InstKind::Store(Address { base: captures.reg, offset: index * CAPTURE_BYTES }, Storage::Whole, reg));
+            builder.push(InstKind::Store(
+                Address { base: captures.reg, offset: index * CAPTURE_BYTES },
+                Storage::Whole,
+                reg,
+            ));
         }
         builder.push(InstKind::Parallel { task, captures: captures.reg, count: count.reg });
         Ok(())

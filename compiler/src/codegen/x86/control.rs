@@ -49,7 +49,12 @@ fn signature_of(function: &Function) -> Signature {
     signature(function.regs[..function.params].iter().copied().map(clif_type), Some(I32))
 }
 
-pub(super) fn translate(program: &Program, function: &Function, isa: &dyn TargetIsa, options: &X86Options) -> Result<Translated> {
+pub(super) fn translate(
+    program: &Program,
+    function: &Function,
+    isa: &dyn TargetIsa,
+    options: &X86Options,
+) -> Result<Translated> {
     let number = program.functions.element_offset(function).unwrap_or_default() as u32;
     let mut clif = ir::Function::with_name_signature(UserFuncName::user(FUNCTIONS, number), signature_of(function));
     let mut scratch = FunctionBuilderContext::new();
@@ -135,7 +140,9 @@ impl Translator<'_> {
             self.locate(inst.span);
             match (&inst.kind, self.exits.last().copied()) {
                 (InstKind::Continue, Some([next, _])) | (InstKind::Break, Some([_, next])) => self.jump(next),
-                (InstKind::Break | InstKind::Continue, None) => unsupported!(inst.span, "`break` or `continue` outside a loop"),
+                (InstKind::Break | InstKind::Continue, None) => {
+                    unsupported!(inst.span, "`break` or `continue` outside a loop")
+                }
                 (InstKind::Return, _) => self.leave(0),
                 _ => {
                     self.inst(inst)?;
@@ -156,7 +163,9 @@ impl Translator<'_> {
 
     fn inst(&mut self, inst: &Inst) -> Result<()> {
         match &inst.kind {
-            InstKind::Set(reg, Op::Const(bits)) if !self.summary.is_variable(*reg) => self.homes[reg.index()] = Home::Constant(*bits),
+            InstKind::Set(reg, Op::Const(bits)) if !self.summary.is_variable(*reg) => {
+                self.homes[reg.index()] = Home::Constant(*bits)
+            }
             InstKind::Set(reg, op) => {
                 let values = self.compute(*op, self.function.ty(*reg));
                 self.set(*reg, values);
@@ -206,7 +215,8 @@ impl Translator<'_> {
                 self.builder.set_cold_block(report);
                 self.branch(condition, [report, after]);
                 self.enter(report);
-                let args = [self.builder.ins().iconst(I64, i64::from(*site)), self.scalar(values[0]), self.scalar(values[1])];
+                let args =
+                    [self.builder.ins().iconst(I64, i64::from(*site)), self.scalar(values[0]), self.scalar(values[1])];
                 self.service(Service::Trap, &args, None);
                 self.leave(1);
                 self.enter(after);
@@ -263,7 +273,9 @@ impl Translator<'_> {
 
     fn import(&mut self, namespace: u32, index: u32, signature: impl FnOnce() -> Signature) -> FuncRef {
         *self.callees.entry((namespace, index)).or_insert_with(|| {
-            let name = ExternalName::User(self.builder.func.declare_imported_user_function(UserExternalName { namespace, index }));
+            let name = ExternalName::User(
+                self.builder.func.declare_imported_user_function(UserExternalName { namespace, index }),
+            );
             let signature = self.builder.import_signature(signature());
             self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
         })

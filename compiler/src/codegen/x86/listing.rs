@@ -24,20 +24,25 @@ pub(super) fn clif(function: &Function, clif: &ir::Function, spans: &[Span]) -> 
     let mut lines = vec![Line { text: format!("; {}", function.name.escape_debug()), span: function.span }];
     for text in clif.display().to_string().lines().chain([""]) {
         let located = text.strip_prefix('@').and_then(|rest| rest.split_once(' '));
-        lines.push(match located.and_then(|(number, text)| Some((spans.get(usize::from_str_radix(number, 16).ok()?)?, text))) {
-            Some((span, text)) => Line { text: format!("    {}", text.trim_start()), span: *span },
-            None if text.trim_start().starts_with("block") => Line { text: text.trim_start().to_owned(), span: Span::NONE },
-            None if text.starts_with(' ') => Line { text: format!("    {}", text.trim_start()), span: Span::NONE },
-            None => Line { text: text.to_owned(), span: Span::NONE },
-        });
+        lines.push(
+            match located.and_then(|(number, text)| Some((spans.get(usize::from_str_radix(number, 16).ok()?)?, text))) {
+                Some((span, text)) => Line { text: format!("    {}", text.trim_start()), span: *span },
+                None if text.trim_start().starts_with("block") => {
+                    Line { text: text.trim_start().to_owned(), span: Span::NONE }
+                }
+                None if text.starts_with(' ') => Line { text: format!("    {}", text.trim_start()), span: Span::NONE },
+                None => Line { text: text.to_owned(), span: Span::NONE },
+            },
+        );
     }
     lines
 }
 
 /// Disassembles each object's sections, given where the object starts in `bytes`.
 pub(super) fn assembly<'a>(bytes: &[u8], objects: impl Iterator<Item = (&'a [Section], usize)>) -> Vec<Line> {
-    let sections: Vec<(&Section, usize)> =
-        objects.flat_map(|(sections, start)| sections.iter().map(move |section| (section, start + section.start))).collect();
+    let sections: Vec<(&Section, usize)> = objects
+        .flat_map(|(sections, start)| sections.iter().map(move |section| (section, start + section.start)))
+        .collect();
     let names: Map<u64, &str> = sections.iter().map(|(section, start)| (*start as u64, &*section.name)).collect();
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
@@ -58,7 +63,9 @@ pub(super) fn assembly<'a>(bytes: &[u8], objects: impl Iterator<Item = (&'a [Sec
             }
         }
         let targets: Set<u64> = instructions.iter().map(iced_x86::Instruction::near_branch_target).collect();
-        let label = |address: u64| names.get(&address).map_or_else(|| format!(".L{address:x}"), |name| name.escape_debug().to_string());
+        let label = |address: u64| {
+            names.get(&address).map_or_else(|| format!(".L{address:x}"), |name| name.escape_debug().to_string())
+        };
         let (mut spans, mut span) = (section.spans.iter().peekable(), Span::NONE);
         for instruction in &instructions {
             let address = instruction.ip();

@@ -92,8 +92,10 @@ struct Reference {
 }
 
 pub(crate) fn compile(program: &Program, options: &X86Options, host: &dyn Host) -> Result<Code> {
-    let isa = target(options).map_err(|error| Diagnostic::bug(Span::NONE, format!("cannot set up Cranelift: {error}")))?;
-    let objects = parallel_map(host, &program.functions, |function| compile_function(program, function, &*isa, options));
+    let isa =
+        target(options).map_err(|error| Diagnostic::bug(Span::NONE, format!("cannot set up Cranelift: {error}")))?;
+    let objects =
+        parallel_map(host, &program.functions, |function| compile_function(program, function, &*isa, options));
     let objects = objects.into_iter().collect::<Result<Vec<_>>>()?;
     let mut bytes = Vec::new();
     let starts: Vec<usize> = objects.iter().map(|object| append(&mut bytes, &object.bytes)).collect();
@@ -103,7 +105,8 @@ pub(crate) fn compile(program: &Program, options: &X86Options, host: &dyn Host) 
             bytes[start + at..][..4].copy_from_slice(&((target - (start + at) as i64) as i32).to_le_bytes());
         }
     }
-    let assembly = listing::assembly(&bytes, objects.iter().map(|object| &object.sections[..]).zip(starts.iter().copied()));
+    let assembly =
+        listing::assembly(&bytes, objects.iter().map(|object| &object.sections[..]).zip(starts.iter().copied()));
     let clif = objects.into_iter().flat_map(|object| object.clif).collect();
     Ok(Code { bytes, entry: starts[program.entry.index()], clif, assembly })
 }
@@ -135,7 +138,12 @@ fn target(options: &X86Options) -> Result<OwnedTargetIsa, Box<dyn std::error::Er
     Ok(isa.finish(settings::Flags::new(flags))?)
 }
 
-fn compile_function(program: &Program, function: &Function, isa: &dyn TargetIsa, options: &X86Options) -> Result<Object> {
+fn compile_function(
+    program: &Program,
+    function: &Function,
+    isa: &dyn TargetIsa,
+    options: &X86Options,
+) -> Result<Object> {
     let bug = |what: String| Diagnostic::bug(function.span, format!("cannot compile `{}`: {what}", function.name));
     let control::Translated { clif, spans, loops } = control::translate(program, function, isa, options)?;
     let mut object = Object::default();
@@ -144,7 +152,8 @@ fn compile_function(program: &Program, function: &Function, isa: &dyn TargetIsa,
     }
     let names = clif.params.user_named_funcs().clone();
     let mut context = Context::for_function(clif);
-    let compiled = context.compile(isa, &mut ControlPlane::default()).map_err(|error| bug(format!("{:?}", error.inner)))?;
+    let compiled =
+        context.compile(isa, &mut ControlPlane::default()).map_err(|error| bug(format!("{:?}", error.inner)))?;
     object.bytes = compiled.code_buffer().to_vec();
     let loop_starts: Vec<usize> = loops.iter().map(|found| append(&mut object.bytes, &found.bytes)).collect();
     for relocation in compiled.buffer.relocs() {
@@ -164,10 +173,18 @@ fn compile_function(program: &Program, function: &Function, isa: &dyn TargetIsa,
             name: function.name.to_string(),
             start: 0,
             length: places.last().map_or(0, |last| last.end as usize),
-            spans: [(0, function.span)].into_iter().chain(places.iter().map(|place| (place.start as usize, span_of(place.loc.bits())))).collect(),
+            spans: [(0, function.span)]
+                .into_iter()
+                .chain(places.iter().map(|place| (place.start as usize, span_of(place.loc.bits()))))
+                .collect(),
         });
         for (index, (wide::WideLoop { length, spans, .. }, start)) in loops.into_iter().zip(loop_starts).enumerate() {
-            object.sections.push(listing::Section { name: format!("{}.wide{index}", function.name), start, length, spans });
+            object.sections.push(listing::Section {
+                name: format!("{}.wide{index}", function.name),
+                start,
+                length,
+                spans,
+            });
         }
     }
     Ok(object)

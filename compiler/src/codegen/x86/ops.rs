@@ -58,7 +58,8 @@ impl Translator<'_> {
     fn constant(&mut self, bits: u64, ty: Type) -> Value {
         match ty.lane {
             _ if ty.is_vector() => {
-                let lanes = self.builder.func.dfg.constants.insert(ConstantData::from((bits as u32).to_le_bytes().repeat(4)));
+                let lanes =
+                    self.builder.func.dfg.constants.insert(ConstantData::from((bits as u32).to_le_bytes().repeat(4)));
                 self.builder.ins().vconst(clif_type(ty), lanes)
             }
             Lane::F32 => self.builder.ins().f32const(Ieee32::with_bits(bits as u32)),
@@ -73,7 +74,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn load_whole(&mut self, base: Value, offset: i32, ty: Type) -> [Value; 2] {
-        self.each_half(ty, |this, half| this.builder.ins().load(clif_type(ty), unaligned(), base, offset + 16 * half as i32))
+        self.each_half(ty, |this, half| {
+            this.builder.ins().load(clif_type(ty), unaligned(), base, offset + 16 * half as i32)
+        })
     }
 
     pub(super) fn store_whole(&mut self, base: Value, offset: i32, reg: Reg) {
@@ -115,13 +118,17 @@ impl Translator<'_> {
                 let a = self.half(a, half);
                 self.unary(op, a)
             }
-            Op::Binary(BinaryOp::Mul, a, b) if !ty.is_float() && !ty.is_vector() => match (self.scalar(a), self.homes[b.index()]) {
-                (a, Home::Constant(factor)) if factor.is_power_of_two() => self.builder.ins().ishl_imm_u(a, i64::from(factor.ilog2())),
-                (a, _) => {
-                    let b = self.scalar(b);
-                    self.builder.ins().imul(a, b)
+            Op::Binary(BinaryOp::Mul, a, b) if !ty.is_float() && !ty.is_vector() => {
+                match (self.scalar(a), self.homes[b.index()]) {
+                    (a, Home::Constant(factor)) if factor.is_power_of_two() => {
+                        self.builder.ins().ishl_imm_u(a, i64::from(factor.ilog2()))
+                    }
+                    (a, _) => {
+                        let b = self.scalar(b);
+                        self.builder.ins().imul(a, b)
+                    }
                 }
-            },
+            }
             Op::Binary(op, a, b) => {
                 let (a, b) = (self.half(a, half), self.half(b, half));
                 if ty.is_float() { self.float_binary(op, a, b) } else { self.integer_binary(op, a, b) }
@@ -137,7 +144,11 @@ impl Translator<'_> {
             Op::Compare(comparison, a, b) => {
                 let (is_float, a, b) = (self.function.ty(a).is_float(), self.half(a, half), self.half(b, half));
                 let (float, integer) = condition_codes(comparison);
-                let holds = if is_float { self.builder.ins().fcmp(float, a, b) } else { self.builder.ins().icmp(integer, a, b) };
+                let holds = if is_float {
+                    self.builder.ins().fcmp(float, a, b)
+                } else {
+                    self.builder.ins().icmp(integer, a, b)
+                };
                 if ty.is_vector() { holds } else { self.builder.ins().uextend(I32, holds) }
             }
             Op::Select(condition, a, b) => {
@@ -285,7 +296,9 @@ impl Translator<'_> {
         let mut result: Option<(Value, [u8; 4])> = None;
         for quad in (0..2 * per_source as u8).filter(|quad| picks.iter().any(|pick| pick / 4 == *quad)) {
             let next = self.half(sources[usize::from(quad) / per_source], usize::from(quad) % per_source);
-            let lanes = |own: u8, others: [u8; 4]| std::array::from_fn(|lane| if picks[lane] / 4 == quad { own + picks[lane] % 4 } else { others[lane] });
+            let lanes = |own: u8, others: [u8; 4]| {
+                std::array::from_fn(|lane| if picks[lane] / 4 == quad { own + picks[lane] % 4 } else { others[lane] })
+            };
             result = Some(match result {
                 None => (next, lanes(0, IN_ORDER)),
                 Some((so_far, places)) => (self.permute([so_far, next], lanes(4, places), to), IN_ORDER),

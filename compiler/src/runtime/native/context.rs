@@ -105,7 +105,11 @@ unsafe extern "C" fn parallel(context: &Context, task: Task, captures: usize, co
         }
     };
     let count = usize::try_from(count).unwrap_or(0);
-    if caller == 0 { call.pool.split(count, usize::MAX, &run) } else { run(0, 0..count) }
+    if caller == 0 {
+        call.pool.split(count, usize::MAX, &run)
+    } else {
+        run(0, 0..count)
+    }
     has_failed.into_inner().into()
 }
 

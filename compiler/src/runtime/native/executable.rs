@@ -45,7 +45,12 @@ pub(crate) struct Executable {
 
 impl Executable {
     /// Compiles `program` on the pool's threads, and loads it.
-    pub(crate) fn new(program: Arc<Program>, options: X86Options, pool: Arc<ThreadPool>, max_memory: u64) -> Result<Executable> {
+    pub(crate) fn new(
+        program: Arc<Program>,
+        options: X86Options,
+        pool: Arc<ThreadPool>,
+        max_memory: u64,
+    ) -> Result<Executable> {
         if !has_extensions(options.avx2) {
             let needed = if options.avx2 { "AVX2 and FMA" } else { "SSE4.2" };
             unsupported!(Span::NONE, "running native code anywhere but on x86-64 Unix with {needed}");
@@ -56,10 +61,22 @@ impl Executable {
             code.copy_from_slice(&compiled.bytes);
             code.make_exec()
         };
-        let code = load().map_err(|error| Diagnostic::limit(Span::NONE, format!("cannot map executable memory: {error}")))?;
-        let constants = program.constants.iter().map(|constant| constant.bytes().as_ptr().expose_provenance()).collect();
+        let code =
+            load().map_err(|error| Diagnostic::limit(Span::NONE, format!("cannot map executable memory: {error}")))?;
+        let constants =
+            program.constants.iter().map(|constant| constant.bytes().as_ptr().expose_provenance()).collect();
         let spares = Spares::new(program.signature.outputs.len());
-        Ok(Executable { program, options, code, entry: compiled.entry, constants, pool, max_memory, spares, idle_arenas: Mutex::default() })
+        Ok(Executable {
+            program,
+            options,
+            code,
+            entry: compiled.entry,
+            constants,
+            pool,
+            max_memory,
+            spares,
+            idle_arenas: Mutex::default(),
+        })
     }
 
     pub(crate) fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -99,12 +116,20 @@ impl Executable {
         for (port, input) in signature.inputs.iter().zip(inputs) {
             if (input.dtype(), input.shape().len()) != (port.dtype, port.rank) {
                 let (dtype, rank) = (input.dtype(), input.shape().len());
-                bail!(Span::NONE, "`{}` must be {} of rank {}, got {dtype} of rank {rank}", port.name, port.dtype, port.rank);
+                bail!(
+                    Span::NONE,
+                    "`{}` must be {} of rank {}, got {dtype} of rank {rank}",
+                    port.name,
+                    port.dtype,
+                    port.rank
+                );
             }
             let values = [input.bytes().as_ptr().expose_provenance()].into_iter().chain(input.shape().iter().copied());
             slots[port.slot..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value as u64);
         }
-        let arenas = lock(&self.idle_arenas).pop().unwrap_or_else(|| (0..self.pool.threads()).map(|_| Mutex::default()).collect());
+        let arenas = lock(&self.idle_arenas)
+            .pop()
+            .unwrap_or_else(|| (0..self.pool.threads()).map(|_| Mutex::default()).collect());
         let call = Call {
             constants: &self.constants,
             pool: &self.pool,

@@ -29,7 +29,8 @@ pub struct Peaks {
 pub fn measure_peaks(pool: &ThreadPool) -> Peaks {
     let threads = pool.threads();
     let flops = std::sync::atomic::AtomicU64::new(0);
-    let seconds = best_seconds(|| pool.for_each(threads, &|_| flops.store(multiply_add(), std::sync::atomic::Ordering::Relaxed)));
+    let seconds =
+        best_seconds(|| pool.for_each(threads, &|_| flops.store(multiply_add(), std::sync::atomic::Ordering::Relaxed)));
     let share = COPIED_BYTES / threads;
     let buffers: Vec<_> = (0..threads).map(|_| Mutex::new((vec![1u8; share], vec![2u8; share]))).collect();
     let copy = |thread: usize| {

@@ -81,7 +81,11 @@ impl ThreadPool {
         let shared = Arc::new(Shared::default());
         let spawn = |number: usize| {
             let shared = shared.clone();
-            thread::Builder::new().name(format!("tirlab-{number}")).stack_size(STACK_BYTES).spawn(move || shared.work(number)).ok()
+            thread::Builder::new()
+                .name(format!("tirlab-{number}"))
+                .stack_size(STACK_BYTES)
+                .spawn(move || shared.work(number))
+                .ok()
         };
         let workers: Vec<_> = (1..threads).map_while(spawn).collect();
         let cursors = (0..=workers.len()).map(|_| Cursor::default()).collect();

@@ -34,7 +34,14 @@ pub(super) fn by_kernel(program: &Program, timings: &[(usize, Duration)]) -> Vec
         let function = &program.functions[kernel];
         let all = |each: Option<u64>| each?.checked_mul(calls as u64);
         let flops = all(count_flops(program, function, &function.body, &mut Map::default()));
-        KernelProfile { name: function.name.clone(), span: function.span, calls, time, flops, bytes: all(function.buffer_bytes) }
+        KernelProfile {
+            name: function.name.clone(),
+            span: function.span,
+            calls,
+            time,
+            flops,
+            bytes: all(function.buffer_bytes),
+        }
     };
     totals.into_iter().map(profile).collect()
 }
@@ -50,21 +57,28 @@ fn count_flops(program: &Program, function: &Function, body: &[Inst], constants:
                 }
                 let each = match op {
                     Op::MulAdd(..) => 2,
-                    Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div | BinaryOp::Min | BinaryOp::Max, ..) => 1,
+                    Op::Binary(
+                        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div | BinaryOp::Min | BinaryOp::Max,
+                        ..,
+                    ) => 1,
                     _ => 0,
                 };
                 each * u64::from(function.ty(*reg).lanes) * u64::from(function.ty(*reg).is_float())
             }
-            InstKind::If { then, otherwise, .. } => {
-                count_flops(program, function, then, constants)?.max(count_flops(program, function, otherwise, constants)?)
-            }
+            InstKind::If { then, otherwise, .. } => count_flops(program, function, then, constants)?
+                .max(count_flops(program, function, otherwise, constants)?),
             InstKind::For { start, end, body, .. } => match count_flops(program, function, body, constants)? {
                 0 => 0,
                 each => each.checked_mul(constants.get(end)?.checked_sub(*constants.get(start)?)?)?,
             },
             InstKind::Parallel { task, count, .. } => {
                 let task = &program.functions[task.index()];
-                count_flops(program, task, &task.body, &mut [(Reg(1), 0), (Reg(2), *constants.get(count)?)].into_iter().collect())?
+                count_flops(
+                    program,
+                    task,
+                    &task.body,
+                    &mut [(Reg(1), 0), (Reg(2), *constants.get(count)?)].into_iter().collect(),
+                )?
             }
             InstKind::Loop(_) | InstKind::Call(..) => return None,
             _ => 0,

@@ -80,7 +80,8 @@ pub(super) fn other_leg(x: Value<'_>) -> Value<'_> {
 pub(super) fn atan2<'a>(y: Value<'a>, x: Value<'a>) -> Value<'a> {
     let (rise, run) = (y.abs(), x.abs());
     let is_steep = rise.above(run);
-    let slope = is_steep.select(run / rise, rise / run).unless(rise.equals(run), rise.equals(0.0).select(x.like(0.0), 1.0));
+    let slope =
+        is_steep.select(run / rise, rise / run).unless(rise.equals(run), rise.equals(0.0).select(x.like(0.0), 1.0));
     // Halving the angle twice brings the slope below 0.2, where 12 terms of the series are enough.
     let quarter = (0..2).fold(slope, |slope, _| slope / (slope.mul_add(slope, 1.0).sqrt() + 1.0));
     let coefficients: Vec<f64> = (0..12).map(|n| f64::from(4 - n % 2 * 8) / f64::from(2 * n + 1)).collect();

@@ -17,8 +17,13 @@ struct Format {
     log_terms: u32,
 }
 
-const SINGLE: Format =
-    Format { fraction_bits: 23, bias: 127, widest_power: 152.0, ln_2: [0.693115234375, 3.1946184945309415e-05], log_terms: 4 };
+const SINGLE: Format = Format {
+    fraction_bits: 23,
+    bias: 127,
+    widest_power: 152.0,
+    ln_2: [0.693115234375, 3.1946184945309415e-05],
+    log_terms: 4,
+};
 const DOUBLE: Format = Format {
     fraction_bits: 52,
     bias: 1023,

@@ -34,12 +34,10 @@ pub(super) fn apply<'a>(intrinsic: Intrinsic, x: Value<'a>, y: Value<'a>) -> Opt
         Sigmoid => return Some(x.like(1.0) / (exp(-x) + 1.0)),
         Tanh if is_single => return Some(saturating_ratio(x, 9.02, &TANH_NUMERATOR, &TANH_DENOMINATOR)),
         Erf if is_single => return Some(saturating_ratio(x, 3.92, &ERF_NUMERATOR, &ERF_DENOMINATOR)),
-        Pow => match y.as_float() {
-            Some(1.0) => return Some(x),
-            Some(2.0) => return Some(x * x),
-            Some(3.0) => return Some(x * x * x),
-            _ => pow,
-        },
+        Pow if y.as_float() == Some(1.0) => return Some(x),
+        Pow if y.as_float() == Some(2.0) => return Some(x * x),
+        Pow if y.as_float() == Some(3.0) => return Some(x * x * x),
+        Pow => pow as _,
         Exp10 => |x, _| pow(x.like(10.0), x),
         Log2 => |x, _| log_parts(x, |power, rest| rest.mul_add(LOG2_E, power)),
         Log10 => |x, _| log10(x),
@@ -87,7 +85,8 @@ pub(super) fn with_sign_of<'a>(value: Value<'a>, x: Value<'a>) -> Value<'a> {
 // Minimax fits of f(x) / x in x², up to where f rounds to 1. Their relative error is below 2.2e-8.
 const TANH_NUMERATOR: [f64; 5] = [1.0, 0.133797185, 0.00349403518, 2.05834904e-05, 1.33190823e-08];
 const TANH_DENOMINATOR: [f64; 5] = [1.0, 0.467130337, 0.0258710756, 0.000328309381, 7.76202418e-07];
-const ERF_NUMERATOR: [f64; 6] = [FRAC_2_SQRT_PI, 0.190407163, 0.0527488183, 0.00376564771, 0.000284883565, 2.05008379e-06];
+const ERF_NUMERATOR: [f64; 6] =
+    [FRAC_2_SQRT_PI, 0.190407163, 0.0527488183, 0.00376564771, 0.000284883565, 2.05008379e-06];
 const ERF_DENOMINATOR: [f64; 6] = [1.0, 0.502076695, 0.114109402, 0.014969278, 0.00116254325, 3.8091723e-05];
 
 /// An odd function that is a ratio of polynomials up to `limit`, and exactly 1 from there on.
@@ -188,7 +187,8 @@ fn hypot<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     let larger = x.abs().at_least(y.abs());
     let scale = x.like(1.0).unless(larger.above(1e150), 2f64.powi(-600)).unless(larger.below(1e-150), 2f64.powi(600));
     let (a, b) = (x * scale, y * scale);
-    ((a * a + b * b).sqrt() / scale).unless(x.abs().equals(f64::INFINITY) | y.abs().equals(f64::INFINITY), f64::INFINITY)
+    ((a * a + b * b).sqrt() / scale)
+        .unless(x.abs().equals(f64::INFINITY) | y.abs().equals(f64::INFINITY), f64::INFINITY)
 }
 
 /// C's `fmod` of scalars, by long division, every step of which is exact.
