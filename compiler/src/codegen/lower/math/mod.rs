@@ -19,7 +19,7 @@ use crate::ir::tir::Intrinsic;
 pub(super) fn apply<'a>(intrinsic: Intrinsic, x: Value<'a>, y: Value<'a>) -> Option<Value<'a>> {
     use Intrinsic::*;
     let is_single = x.ty().lane == Lane::F32;
-    let in_double: fn(Value<'a>, Value<'a>) -> Value<'a> = match intrinsic {
+    let in_double: for<'v> fn(Value<'v>, Value<'v>) -> Value<'v> = match intrinsic {
         Abs => return Some(x.abs()),
         Floor => return Some(x.unary(UnaryOp::Floor)),
         Ceil => return Some(x.unary(UnaryOp::Ceil)),
@@ -37,7 +37,7 @@ pub(super) fn apply<'a>(intrinsic: Intrinsic, x: Value<'a>, y: Value<'a>) -> Opt
         Pow if y.as_float() == Some(1.0) => return Some(x),
         Pow if y.as_float() == Some(2.0) => return Some(x * x),
         Pow if y.as_float() == Some(3.0) => return Some(x * x * x),
-        Pow => pow as _,
+        Pow => pow,
         Exp10 => |x, _| pow(x.like(10.0), x),
         Log2 => |x, _| log_parts(x, |power, rest| rest.mul_add(LOG2_E, power)),
         Log10 => |x, _| log10(x),
