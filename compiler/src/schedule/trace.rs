@@ -7,8 +7,8 @@ use crate::source::{Diagnostic, Result, Span};
 /// The calls of primitives that a text makes. Nothing in it is ever run as Python.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    pub(crate) instructions: Vec<Instruction>,
-    pub(crate) intrinsics: Vec<IntrinsicNames>,
+    pub(super) instructions: Vec<Instruction>,
+    pub(super) intrinsics: Vec<IntrinsicNames>,
     /// The functions that `intrinsics` name, once [`Trace::find_intrinsics`] has looked.
     pub(super) functions: Vec<(Name, PrimFunc)>,
 }
@@ -16,14 +16,30 @@ pub struct Trace {
 /// `TensorIntrin.register(name, description, implementation)`, where the last two name functions of the text.
 #[derive(Clone, Debug)]
 pub(crate) struct IntrinsicNames {
-    pub(crate) name: Name,
+    pub(crate) name: Term,
     pub(crate) functions: [Name; 2],
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Instruction {
-    Assign { target: Pattern, value: Term, span: Span },
-    For { target: Pattern, items: Term, body: Vec<Instruction>, span: Span },
+    Assign {
+        target: Pattern,
+        value: Term,
+        span: Span,
+    },
+    For {
+        target: Pattern,
+        items: Term,
+        body: Vec<Instruction>,
+        span: Span,
+    },
+    /// A helper's body, with names of its own. Only `result` outlives it.
+    Call {
+        params: Vec<Name>,
+        args: Vec<Term>,
+        body: Vec<Instruction>,
+        result: Name,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +68,12 @@ pub(crate) enum Term {
         variadic: bool,
         body: Box<Term>,
     },
+    /// `[value for target in items]`.
+    Each {
+        target: Pattern,
+        items: Box<Term>,
+        value: Box<Term>,
+    },
     /// One of Python's `len`, `range`, `list`, `tuple` and `reversed`.
     Builtin(Name, Vec<Term>),
     /// `sch.name(…)`.
@@ -79,6 +101,10 @@ pub struct Step {
 }
 
 impl Trace {
+    pub(crate) fn new(instructions: Vec<Instruction>, intrinsics: Vec<IntrinsicNames>) -> Trace {
+        Trace { instructions, intrinsics, functions: Vec::new() }
+    }
+
     /// Applies the primitives to `module` in order, and reports each one that is not a mere query.
     /// Kernels that they touch are marked as scheduled. A refusal stops there, and points at its call.
     pub fn apply(&self, module: &Module, mut report: impl FnMut(Step)) -> Result<Module> {

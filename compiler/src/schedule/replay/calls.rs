@@ -258,7 +258,10 @@ impl Replay<'_> {
                 match name {
                     "split" => return Ok(loops(kernel, schedule.split(target, &args[1].each(Value::optional_int)?)?)),
                     "loop_partition" => {
-                        return Ok(loops(kernel, schedule.loop_partition(target, &args[1].each(Value::optional_int)?)?));
+                        return Ok(loops(
+                            kernel,
+                            schedule.loop_partition(target, &args[1].each(Value::optional_int)?)?,
+                        ));
                     }
                     "rfactor" => return Ok(Value::Block(kernel, schedule.rfactor(target, args[1].int()?)?)),
                     "blockize" => return Ok(Value::Block(kernel, schedule.blockize(target)?)),
@@ -395,10 +398,12 @@ impl Replay<'_> {
         self.schedules[kernel].transform_layout_padded(block, index, &map, pad_value)
     }
 
-    fn intrinsic(&self, name: &str) -> Result<TensorIntrin> {
-        let Some(names) = self.trace.intrinsics.iter().rfind(|intrinsic| *intrinsic.name == *name) else {
-            let error = refusal(format!("no tensor intrinsic is registered as `{name}`"));
-            let error = error.with_suggestion(name, self.trace.intrinsics.iter().map(|intrinsic| &intrinsic.name));
+    fn intrinsic(&mut self, name: &str) -> Result<TensorIntrin> {
+        let intrinsics = &self.trace.intrinsics;
+        let known: Vec<String> =
+            intrinsics.iter().map(|found| Ok(self.evaluate(&found.name)?.text()?.to_owned())).collect::<Result<_>>()?;
+        let Some(names) = known.iter().rposition(|found| found == name).map(|at| &intrinsics[at]) else {
+            let error = refusal(format!("no tensor intrinsic is registered as `{name}`")).with_suggestion(name, &known);
             return Err(error.with_help(
                 "register it in the same text, with TensorIntrin.register(name, description, implementation)",
             ));

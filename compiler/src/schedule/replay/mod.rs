@@ -51,6 +51,15 @@ impl Replay<'_> {
                         Err(error) => self.spoil(target, &error.or_at(*span)),
                     }
                 }
+                Instruction::Call { params, args, body, result } => {
+                    let args: Vec<_> = args.iter().map(|arg| self.evaluate(arg)).collect();
+                    let returned = self.apart(|replay| {
+                        replay.names.extend(params.iter().cloned().zip(args));
+                        replay.run(body)?;
+                        Ok(replay.names.remove(result))
+                    })?;
+                    self.names.insert(result.clone(), returned.unwrap_or(Ok(Value::NONE)));
+                }
                 Instruction::For { target, items, body, span } => {
                     for item in self.evaluate(items).and_then(Value::into_list).map_err(|error| error.or_at(*span))? {
                         self.spend(1).and_then(|()| self.assign(target, item)).map_err(|error| error.or_at(*span))?;
@@ -60,6 +69,15 @@ impl Replay<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Runs `inside`, and then forgets the names that it gave values.
+    fn apart<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.spend(self.names.values().flatten().filter_map(|value| value.weight(limits::NESTING)).sum())?;
+        let outer = self.names.clone();
+        let result = inside(self);
+        self.names = outer;
+        result
     }
 
     fn spend(&mut self, steps: usize) -> Result<()> {
@@ -142,6 +160,15 @@ impl Replay<'_> {
                 let (a, b) = (self.evaluate(a)?, self.evaluate(b)?);
                 self.binary(*op, a, b)?
             }
+            Term::Each { target, items, value } => {
+                let items = self.evaluate(items)?.into_list()?;
+                Value::List(self.apart(|replay| {
+                    items
+                        .into_iter()
+                        .map(|item| replay.assign(target, item).and_then(|()| replay.evaluate(value)))
+                        .collect()
+                })?)
+            }
             Term::Lambda { .. } => Value::Lambda(term.clone()),
             Term::Builtin(name, args) => {
                 let args = self.evaluate_all(args)?;
@@ -205,19 +232,20 @@ impl Replay<'_> {
             refuse!("expected a lambda for the index map, but got {lambda}")
         };
         let named = params.len() - usize::from(*variadic);
-        let (outer, mut outcome) = (self.names.clone(), Ok(()));
+        let mut outcome = Ok(());
         let map = super::IndexMap::new(if *variadic { rank.max(named) } else { named }, |indices| {
             let mut values: Vec<Value> =
                 indices.iter().map(|index| Value::Literal(Attr::Expr(index.clone()))).collect();
             let rest = Value::List(values.split_off(named));
-            self.names.extend(params.iter().cloned().zip(values.into_iter().chain([rest]).map(Ok)));
-            let results = self.evaluate(body).and_then(|results| match results {
-                Value::List(results) => results.iter().map(Value::index).collect(),
-                only => Ok(vec![only.index()?]),
+            let results = self.apart(|replay| {
+                replay.names.extend(params.iter().cloned().zip(values.into_iter().chain([rest]).map(Ok)));
+                match replay.evaluate(body)? {
+                    Value::List(results) => results.iter().map(Value::index).collect(),
+                    only => Ok(vec![only.index()?]),
+                }
             });
             results.map_err(|error| outcome = Err(error)).unwrap_or_default()
         });
-        self.names = outer;
         outcome.map(|()| map)
     }
 }
