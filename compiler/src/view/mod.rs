@@ -1,1 +1,32 @@
-//! Plain data for the page.
+//! What the page shows, as plain data made from the pipeline's record. It is no part of the library's promises.
+//!
+//! Every span in this data counts UTF-16 units, as a browser does. Times are in milliseconds.
+
+mod dumps;
+mod explorer;
+mod graph;
+mod listing;
+mod outline;
+mod places;
+mod run;
+mod steps;
+mod storage;
+mod subject;
+mod tree;
+mod types;
+mod values;
+mod verdicts;
+
+pub use crate::codegen::wasm::Instance;
+pub use explorer::{Explorer, Focus, Panes, Tab};
+pub use graph::{Drawing, Node, Rect, Shape, graph_dot, graph_svg};
+pub use listing::{Listing, Syntax};
+pub use outline::{Completion, Outline, Problem, completions};
+use places::Places;
+pub use run::{KernelTime, Outcome, WasmHost};
+pub use steps::{Slot, Step, StepState};
+pub use storage::{Lifetime, Storage, StoragePlan};
+pub use subject::Subject;
+pub use tree::{Tree, TreeRow, tree_text};
+pub use values::Values;
+pub use verdicts::{Reduction, Verdict, Verdicts};

@@ -1,0 +1,70 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Places, Step, StoragePlan, Syntax};
+use crate::source::{Diagnostic, SourceFile, Span};
+
+/// Everything around the panes: problems, the pass list, and what the menus offer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    pub language: String,
+    pub syntax: Syntax,
+    pub problems: Vec<Problem>,
+    /// The titles of the programs in the text.
+    pub candidates: Vec<String>,
+    pub functions: Vec<String>,
+    pub entry: String,
+    pub targets: Vec<String>,
+    /// The symbolic sizes of the inputs, with the value that seeded inputs give each.
+    pub sizes: Vec<(String, u32)>,
+    pub omits_constants: bool,
+    /// Whether the steps are the stages that TVM dumped, and not tirlab's own.
+    pub is_dump: bool,
+    pub steps: Vec<Step>,
+    /// What the graph and the listing show, in words.
+    pub graph_stage: String,
+    pub listing_stage: String,
+    pub storage: StoragePlan,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    /// Otherwise it is a warning.
+    pub error: bool,
+    pub span: Span,
+    /// `LINE:COLUMN`, or nothing.
+    pub place: String,
+    pub message: String,
+    pub help: Vec<String>,
+}
+
+impl Problem {
+    /// For a diagnostic that is not about a program's text.
+    pub fn unplaced(diagnostic: &Diagnostic) -> Problem {
+        let (message, help) = (diagnostic.message().to_owned(), diagnostic.help().to_vec());
+        Problem { error: diagnostic.is_error(), message, help, ..Problem::default() }
+    }
+
+    pub(super) fn new(diagnostic: &Diagnostic, source: &SourceFile, places: &Places) -> Problem {
+        let place = |span: Span| {
+            let position = source.position(span.start);
+            format!("{}:{}", places.lines_before + position.line, position.column)
+        };
+        let mut problem = Problem::unplaced(diagnostic);
+        if !diagnostic.span().is_none() {
+            (problem.span, problem.place) = (places.in_page(diagnostic.span()), place(diagnostic.span()));
+        }
+        problem.help.splice(..0, diagnostic.labels().iter().map(|(span, text)| format!("at {}: {text}", place(*span))));
+        problem
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Completion {
+    pub name: String,
+    pub help: String,
+}
+
+/// The `T.`, `R.` and `I.` names that the parser knows.
+pub fn completions() -> Vec<Completion> {
+    Vec::<(String, &str)>::new().into_iter().map(|(name, help)| Completion { name, help: help.to_owned() }).collect()
+}

@@ -1,0 +1,160 @@
+//! Running the generated Wasm in a host's engine, and timing it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Explorer, Instance, Values};
+use crate::codegen::lir::Program;
+use crate::codegen::wasm::{self, WasmOptions};
+use crate::exchange::npz;
+use crate::ir::{Func, Tensor};
+use crate::passes::Machine;
+use crate::pipeline::{Compilation, Input, Options, StageKind};
+use crate::source::{Result, Span};
+
+/// A browser's clock ticks every 0.1 ms or more slowly, so calls are timed in batches of at least this long.
+const BATCH: f64 = 10.0;
+/// Timing goes on for this long, and for [`WARM_CALLS`] calls unless they would take [`PATIENCE`].
+const TIMING: f64 = 250.0;
+/// An engine optimises a function only after it has been called.
+const WARM_CALLS: u32 = 4;
+const PATIENCE: f64 = 3_000.0;
+/// Results past this many are counted but not shown.
+const MOST_SHOWN: usize = 16;
+
+/// A WebAssembly engine.
+pub trait WasmHost {
+    fn accepts(&self, module: &[u8]) -> bool;
+
+    /// It must provide `tirlab.clock`, which gives the time in milliseconds.
+    fn instantiate(&self, module: &[u8]) -> Result<Box<dyn Instance>>;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub values: Vec<Values>,
+    /// How many results there are to show, of which `values` has the first.
+    pub count: usize,
+    pub time: f64,
+    /// The time of the loops as they were written, if the text has a schedule.
+    pub unscheduled_time: Option<f64>,
+    /// The slowest first.
+    pub kernels: Vec<KernelTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KernelTime {
+    pub name: String,
+    pub span: Span,
+    pub calls: u32,
+    pub time: f64,
+}
+
+pub(super) struct Loaded {
+    module: wasm::Module,
+    instance: Box<dyn Instance>,
+}
+
+impl Loaded {
+    pub(super) fn new(compilation: &Compilation, host: &dyn WasmHost) -> Result<Loaded> {
+        Loaded::of(compilation.lower(Machine::SIMD128)?.into(), compilation, host, false)
+    }
+
+    fn of(program: Arc<Program>, compilation: &Compilation, host: &dyn WasmHost, profile: bool) -> Result<Loaded> {
+        let max_memory = compilation.compiler().max_memory();
+        let compile = |relaxed_fma| {
+            wasm::compile(program.clone(), &WasmOptions { relaxed_fma, profile, standalone: false, max_memory })
+        };
+        let module =
+            Some(compile(true)?).filter(|module| host.accepts(&module.bytes)).map_or_else(|| compile(false), Ok)?;
+        let mut instance = host.instantiate(&module.bytes)?;
+        module.load(&mut *instance)?;
+        Ok(Loaded { module, instance })
+    }
+
+    pub(super) fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.module.run(&mut *self.instance, inputs)
+    }
+
+    /// The time of one call in the best batch, and the number of calls.
+    fn time(&mut self, inputs: &[Tensor], now: &dyn Fn() -> f64) -> Result<(f64, u32)> {
+        let (start, mut best, mut calls) = (now(), f64::INFINITY, 0);
+        while now() - start < if calls < WARM_CALLS { PATIENCE } else { TIMING } {
+            let (batch_start, before) = (now(), calls);
+            while calls == before || now() - batch_start < BATCH {
+                self.run(inputs)?;
+                calls += 1;
+            }
+            best = best.min((now() - batch_start) / f64::from(calls - before));
+        }
+        Ok((best, calls))
+    }
+}
+
+impl Explorer {
+    /// The inputs in an `.npz` file, or seeded ones. It also runs the passes that are left.
+    pub(super) fn inputs(&mut self, file: Option<&[u8]>) -> Result<Vec<Tensor>> {
+        let compilation = &self.compilation;
+        let inputs = match file {
+            Some(file) => compilation.bind_inputs(npz::read(file, compilation.compiler().max_memory())?)?,
+            None => compilation.seeded_inputs()?,
+        };
+        self.compilation.finish();
+        Ok(inputs)
+    }
+
+    /// Runs the program on the inputs in an `.npz` file, or on seeded ones. The results also come as such a file.
+    pub fn run(&mut self, file: Option<&[u8]>, host: &dyn WasmHost) -> Result<(Outcome, Vec<u8>)> {
+        let inputs = &self.inputs(file)?;
+        let compilation = &self.compilation;
+        compilation.signature()?.check(inputs)?;
+        let now = || compilation.compiler().host().now().as_secs_f64() * 1e3;
+        let program = Arc::new(compilation.lower(Machine::SIMD128)?);
+        let mut loaded = Loaded::of(program.clone(), compilation, host, false)?;
+        let results = loaded.run(inputs)?;
+        let (time, _) = loaded.time(inputs, &now)?;
+        // A program that needs its schedule in order to run has no time without it.
+        let unscheduled_time =
+            unscheduled(compilation).and_then(|plain| Some(Loaded::new(&plain, host).ok()?.time(inputs, &now).ok()?.0));
+
+        loaded = Loaded::of(program, compilation, host, true)?;
+        loaded.time(inputs, &now)?;
+        loaded.module.take_times(&mut *loaded.instance)?;
+        let (_, runs) = loaded.time(inputs, &now)?;
+        let kernel = |kernel: wasm::KernelTime| KernelTime {
+            name: kernel.name.to_string(),
+            span: self.places.in_page(kernel.span),
+            calls: (kernel.calls / u64::from(runs.max(1))) as u32,
+            time: kernel.time.as_secs_f64() * 1e3 / f64::from(runs.max(1)),
+        };
+        let mut kernels: Vec<_> = loaded.module.take_times(&mut *loaded.instance)?.into_iter().map(kernel).collect();
+        kernels.sort_by(|a, b| b.time.total_cmp(&a.time));
+
+        let named = named(compilation.entry()?.1, inputs, &results);
+        let values = named.iter().take(MOST_SHOWN).map(|(name, tensor)| Values::new(name, tensor)).collect();
+        let count = named.len();
+        Ok((Outcome { values, count, time, unscheduled_time, kernels }, npz::write(&results)?))
+    }
+}
+
+/// The same program with its loops as they were written, if it has a schedule.
+fn unscheduled(compilation: &Compilation) -> Option<Compilation> {
+    compilation.stages().iter().find(|stage| stage.kind == StageKind::ScheduleStep)?;
+    let options = Options { no_schedule: true, no_auto_schedule: true, ..compilation.options().clone() };
+    Some(compilation.compiler().compile(Input::new("", compilation.source().text()), &options))
+}
+
+/// A TIR function gives back all its buffers, and those that it changed come first.
+fn named<'a>(entry: &Func, inputs: &[Tensor], results: &'a [Tensor]) -> Vec<(String, &'a Tensor)> {
+    let Func::Prim(kernel) = entry else {
+        let name = |index| if results.len() == 1 { "result".to_owned() } else { format!("result {index}") };
+        return (0..).map(name).zip(results).collect();
+    };
+    let buffers = kernel.params.iter().zip(inputs).filter(|(param, _)| param.as_buffer().is_some());
+    let (kept, changed): (Vec<_>, Vec<_>) = buffers.zip(results).partition(|((_, before), after)| before == after);
+    let changed = changed.into_iter().map(|((param, _), tensor)| (param.name().to_string(), tensor));
+    changed
+        .chain(kept.into_iter().map(|((param, _), tensor)| (format!("{} (unchanged)", param.name()), tensor)))
+        .collect()
+}
