@@ -1,0 +1,99 @@
+//! Small controls and formats that several parts of the page use.
+
+use web_sys::{HtmlInputElement, HtmlSelectElement};
+use yew::prelude::*;
+
+/// Calls `callback` for the events that `select` makes something of.
+pub(super) fn filtered<E, T: 'static>(
+    callback: &Callback<T>,
+    select: impl Fn(E) -> Option<T> + 'static,
+) -> Callback<E> {
+    let callback = callback.clone();
+    Callback::from(move |event| select(event).into_iter().for_each(|value| callback.emit(value)))
+}
+
+pub(super) fn icon_button(label: impl Into<AttrValue>, icon: &'static str, onclick: Callback<MouseEvent>) -> Html {
+    let label = label.into();
+    html! { <button class="icon" aria-label={label.clone()} title={label} {onclick}>{icon}</button> }
+}
+
+/// One of a row of buttons, of which those that are on look pressed.
+pub(super) fn toggle(label: impl Into<Html>, pressed: bool, onclick: Callback<MouseEvent>) -> Html {
+    html! { <button class="toggle" aria-pressed={pressed.to_string()} {onclick}>{label.into()}</button> }
+}
+
+pub(super) fn checkbox(label: &'static str, checked: bool, on_change: Callback<bool>) -> Html {
+    let onchange = on_change.reform(|event: Event| event.target_unchecked_into::<HtmlInputElement>().checked());
+    html! { <label><input type="checkbox" {checked} {onchange} />{label}</label> }
+}
+
+pub(super) fn number(label: &str, value: u32, on_change: Callback<u32>) -> Html {
+    let onchange = on_change.reform(move |event: Event| {
+        let input: HtmlInputElement = event.target_unchecked_into();
+        let number = input.value().parse().unwrap_or(value);
+        input.set_value(&number.to_string());
+        number
+    });
+    html! { <label>{label}<input type="number" min="0" value={value.to_string()} {onchange} /></label> }
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct ChoiceProps {
+    pub(super) label: AttrValue,
+    pub(super) options: Vec<String>,
+    pub(super) chosen: usize,
+    pub(super) on_change: Callback<usize>,
+}
+
+#[function_component]
+pub(super) fn Choice(props: &ChoiceProps) -> Html {
+    let (select, chosen) = (use_node_ref(), props.chosen);
+    // Once the user has touched an option, the browser ignores its `selected` attribute.
+    use_effect({
+        let select = select.clone();
+        move || {
+            select.cast::<HtmlSelectElement>().into_iter().for_each(|select| select.set_selected_index(chosen as i32))
+        }
+    });
+    let onchange = props.on_change.reform(|event: Event| {
+        usize::try_from(event.target_unchecked_into::<HtmlSelectElement>().selected_index()).unwrap_or(0)
+    });
+    html! {
+        <select ref={select} aria-label={&props.label} title={&props.label} {onchange}>
+            {for props.options.iter().map(|option| html! { <option>{option}</option> })}
+        </select>
+    }
+}
+
+pub(super) fn hint(text: impl Into<AttrValue>) -> Html {
+    html! { <p class="hint">{text.into()}</p> }
+}
+
+/// Shows what a message of the compiler puts between backticks as code.
+pub(super) fn prose(text: &str) -> Html {
+    let part = |(index, part): (usize, &str)| {
+        if index % 2 == 0 {
+            html! {{part}}
+        } else {
+            html! { <code>{part}</code> }
+        }
+    };
+    text.split('`').enumerate().map(part).collect()
+}
+
+pub(super) fn duration(milliseconds: f64) -> String {
+    let (value, unit) = match milliseconds {
+        ..1.0 => (milliseconds * 1e3, "µs"),
+        ..1e3 => (milliseconds, "ms"),
+        _ => (milliseconds / 1e3, "s"),
+    };
+    format!("{value:.*} {unit}", usize::from(value < 99.95))
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.1} MiB", bytes as f64 / 1024.0 / 1024.0),
+    }
+}
