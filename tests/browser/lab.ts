@@ -1,0 +1,154 @@
+// The page as the tests see it. Every test fails on a console error, a request to another origin or a serious axe finding.
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { AxeBuilder } from "@axe-core/playwright";
+import { test as base, expect, type Locator, type Page } from "@playwright/test";
+
+export { expect };
+
+const EXAMPLE_FOLDER = new URL("../../static/examples/", import.meta.url);
+export const EXAMPLES = readdirSync(EXAMPLE_FOLDER);
+export const example = (name: string) => readFileSync(new URL(name, EXAMPLE_FOLDER), "utf8");
+
+/** Runs the native command, and gives what it printed. */
+export function tirlab(args: string[], input = "") {
+  return execFileSync(process.env.TIRLAB ?? "tirlab", args, {
+    input,
+    encoding: "utf8",
+    stdio: "pipe",
+    maxBuffer: 1 << 28,
+  });
+}
+
+/** A graph of `count` operators, with a skip connection around every few. */
+export function chain(count: number) {
+  const operator = (index: number) =>
+    index % 4 === 3 ? `R.add(v${index}, v${index - 3})` : `R.${["nn.relu", "tanh", "negative"][index % 4]}(v${index})`;
+  const bindings = Array.from({ length: count }, (_, index) => `        v${index + 1} = ${operator(index)}\n`);
+  const head = '@R.function\ndef main(v0: R.Tensor((8, 32), "float32")):\n    with R.dataflow():\n';
+  return `${head}${bindings.join("")}        R.output(v${count})\n    return v${count}\n`;
+}
+
+export class Lab {
+  readonly source: Locator;
+  readonly tree: Locator;
+  readonly graph: Locator;
+  readonly tir: Locator;
+  readonly passes: Locator;
+  readonly output: Locator;
+  readonly editor: Locator;
+  readonly notice: Locator;
+
+  constructor(readonly page: Page) {
+    const region = (name: string) => page.getByRole("region", { name, exact: true });
+    this.source = region("Source");
+    this.tree = region("Parse tree");
+    this.graph = region("Typed graph");
+    this.tir = region("TIR");
+    this.passes = region("Passes");
+    this.output = region("Output");
+    this.editor = this.source.getByRole("textbox");
+    this.notice = page.locator(".notice");
+  }
+
+  async open(address = "") {
+    await this.page.goto(address);
+    await this.settled();
+  }
+
+  async settled() {
+    await expect(this.page.getByRole("main")).toHaveAttribute("aria-busy", "false");
+  }
+
+  async write(text: string) {
+    await this.editor.focus();
+    await this.page.keyboard.press("ControlOrMeta+a");
+    await this.editor.evaluate((editor, text) => {
+      const clipboardData = new DataTransfer();
+      clipboardData.setData("text/plain", text);
+      editor.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+    }, text);
+    await this.page.keyboard.press("ControlOrMeta+Home");
+    await this.settled();
+  }
+
+  async press(name: string, within: Locator | Page = this.page) {
+    await within.getByRole("button", { name, exact: true }).click();
+    await this.settled();
+  }
+
+  step(name: string) {
+    return this.passes.getByRole("option").filter({ has: this.page.getByText(name, { exact: true }) });
+  }
+
+  async pick(name: string, modifiers: "Shift"[] = []) {
+    await this.step(name).first().locator(".name").click({ modifiers });
+    await this.settled();
+  }
+
+  /** The drawn shape with this title. */
+  node(title: string) {
+    return this.graph.locator("[data-index]").filter({ has: this.page.getByText(title, { exact: true }) });
+  }
+
+  async run() {
+    await this.page.getByRole("button", { name: "Run", exact: true }).click();
+    await expect(this.output).toContainText("Ran in");
+  }
+
+  async drop(files: Record<string, string | Uint8Array>) {
+    const named = Object.entries(files).map(([name, content]) => [name, Buffer.from(content).toString("base64")]);
+    const dataTransfer = await this.page.evaluateHandle((named) => {
+      const transfer = new DataTransfer();
+      for (const [name, content] of named) {
+        transfer.items.add(new File([Uint8Array.from(atob(content), (byte) => byte.charCodeAt(0))], name));
+      }
+      return transfer;
+    }, named);
+    await this.page.dispatchEvent("body", "drop", { dataTransfer });
+  }
+
+  async download(button: string) {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), this.press(button)]);
+    return readFileSync(await download.path());
+  }
+
+  async copied(button: string) {
+    await this.press(button);
+    await expect(this.notice).toContainText("is copied");
+    await this.press("Dismiss");
+    return this.page.evaluate(() => navigator.clipboard.readText());
+  }
+
+  /** The whole listing, of which the pane renders only a part. */
+  listing() {
+    return this.copied("Copy the listing");
+  }
+
+  async link() {
+    await this.press("Share");
+    return this.copied("Copy link");
+  }
+}
+
+export const test = base.extend<{ lab: Lab }>({
+  lab: async ({ page, context, baseURL }, use) => {
+    const faults: string[] = [];
+    context.on("console", (message) => message.type() === "error" && faults.push(`console: ${message.text()}`));
+    context.on("weberror", (error) => faults.push(`uncaught: ${error.error()}`));
+    context.on(
+      "request",
+      (request) => request.url().startsWith(`${baseURL}`) || faults.push(`request: ${request.url()}`),
+    );
+    const lab = new Lab(page);
+    await lab.open();
+    await use(lab);
+    // What is dimmed as out of date is meant to be faint.
+    const { violations } = await new AxeBuilder({ page }).setLegacyMode().exclude(".stale > .content").analyze();
+    for (const { id, impact, nodes } of violations) {
+      if (impact === "serious" || impact === "critical")
+        faults.push(`axe: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
+    }
+    expect(faults).toEqual([]);
+  },
+});

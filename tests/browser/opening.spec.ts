@@ -1,0 +1,75 @@
+import { reluModel, writeNpz } from "./formats";
+import { example, expect, test } from "./lab";
+
+/** A stage as TVM's `DumpIR` writes it. */
+const stage = (body: string) => `@I.ir_module
+class Module:
+    @T.prim_func(s_tir=True)
+    def main(X: T.Buffer((4,), "float32"), Y: T.Buffer((4,), "float32"), Z: T.Buffer((4,), "float32")):
+        for i in range(4):
+            Z[i] = X[i] * T.float32(2.0)
+        for i in range(4):
+            Y[i] = ${body}
+`;
+const GUARDED = stage("T.if_then_else(i < 3, X[i + 1], T.float32(0.0))");
+
+test("a picked file opens, and a dropped ONNX model runs", async ({ lab }) => {
+  const [chooser] = await Promise.all([lab.page.waitForEvent("filechooser"), lab.press("Open")]);
+  const buffer = Buffer.from(example("meta_table.relay").replaceAll("\n", "\r\n"));
+  await chooser.setFiles({ name: "model.relay", mimeType: "text/plain", buffer });
+  await expect(lab.node("nn.softmax")).toBeVisible();
+
+  await lab.drop({ "relu.onnx": reluModel(), "inputs.npz": writeNpz("x", [-1, 2, -3, 4]) });
+  await expect(lab.source).toContainText("ONNX");
+  await expect(lab.node("nn.relu")).toContainText("float32[4]");
+  await lab.run();
+  await expect(lab.output.locator("tbody td")).toHaveText(["0.0", "2.0", "0.0", "4.0"]);
+});
+
+test("a text with several programs offers each", async ({ lab }) => {
+  const module = (name: string, op: string) =>
+    `@I.ir_module\nclass ${name}:\n    @R.function\n    def main(x: R.Tensor((2,), "float32")):\n        return R.${op}(x)\n`;
+  await lab.write(module("Before", "exp") + module("After", "tanh"));
+  await expect(lab.node("exp")).toBeVisible();
+  await lab.source.getByLabel("Program", { exact: true }).selectOption({ index: 1 });
+  await expect(lab.node("tanh")).toBeVisible();
+});
+
+test("Check passes marks each of tirlab's own passes", async ({ lab }) => {
+  await lab.press("Check passes");
+  await expect(lab.output).toContainText("and the generated Wasm agree");
+  await expect(lab.step("VectorizeLoop").getByRole("img", { name: "passed" })).toBeVisible();
+});
+
+test("a dropped dump is checked, reduced and copied as a bug report", async ({ lab }) => {
+  await lab.drop({
+    "000_tirx.BindTarget.py": GUARDED,
+    "001_tirx.FlattenBuffer.py": GUARDED,
+    "002_tirx.VectorizeLoop.py": stage("X[i + 1]"),
+    "003_tirx.UnrollLoop.py": stage("X[i + 1]"),
+  });
+  await expect(lab.passes).toContainText("TVM's stages");
+  await lab.press("Check passes");
+  await expect(lab.output).toContainText("The first bad stage is 002_tirx.VectorizeLoop");
+  await expect(lab.step("001_tirx.FlattenBuffer").getByRole("img", { name: "passed" })).toBeVisible();
+  await expect(lab.tir.locator(".added")).toHaveText(/Y\[i\] = X\[i \+ 1\]/);
+
+  const report = await lab.copied("Copy as a bug report");
+  expect(report).toContain("first bad stage: 002_tirx.VectorizeLoop");
+  expect(report).toContain("import tvm");
+
+  await lab.press("Reduce");
+  await expect(lab.output).toContainText("Reduced to");
+  await lab.press("Open in the editor");
+  await expect(lab.editor).toContainText("X[");
+  await expect(lab.editor).not.toContainText("T.float32(2.0)");
+});
+
+test("a pasted log names the stage that changes the answer, and the line that wrote it", async ({ lab }) => {
+  const heading = (pass: string) =>
+    `After Running Pass: The meta data of the pass - pass name: ${pass}, opt_level: 0\n`;
+  await lab.write(heading("tirx.Good") + stage("X[i]") + heading("tirx.Bad") + stage("X[3 - i]"));
+  await lab.press("Check passes");
+  await expect(lab.output).toContainText("The first bad stage is 001_tirx.Bad");
+  await expect(lab.output.getByRole("button", { name: /^18:/ })).toBeVisible();
+});
