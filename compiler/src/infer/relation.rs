@@ -1,5 +1,6 @@
 //! How two types relate. Only a provable difference is an error: the rest is checked while running.
 
+use crate::arith;
 use crate::ir::graph::{Dims, TensorType, Type};
 use crate::ir::tir::{self, Expr, ExprKind};
 use crate::ir::{DType, Map};
@@ -9,12 +10,12 @@ pub(crate) fn same_extent(a: &Expr, b: &Expr) -> Option<bool> {
     match (a.as_int(), b.as_int()) {
         (Some(a), Some(b)) => Some(a == b),
         _ if a == b => Some(true),
-        _ => (a - b).as_int().map(|difference| difference == 0),
+        _ => arith::simplify(&(a - b)).as_int().map(|difference| difference == 0),
     }
 }
 
 pub(crate) fn simplified(extent: Expr) -> Expr {
-    extent
+    if extent.size() == 1 { extent } else { arith::simplify(&extent) }
 }
 
 /// Whether one value could have both types.

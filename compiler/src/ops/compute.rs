@@ -3,6 +3,7 @@
 //! While only a type is wanted, a stage's shape is kept and its body is never built.
 
 use super::context::Context;
+use crate::arith::Analyzer;
 use crate::infer::relation::simplified;
 use crate::ir::graph::{Atom, Type};
 use crate::ir::tir::{
@@ -269,7 +270,7 @@ impl Context<'_> {
         // Code that cannot run may still divide by a literal zero, which would not read back.
         let empty = loops.iter().any(|(_, extent)| extent.is_int(0));
         let body =
-            if empty { Stmt::new(StmtKind::Evaluate(Expr::i32(0)), self.span) } else { body };
+            if empty { Stmt::new(StmtKind::Evaluate(Expr::i32(0)), self.span) } else { tidy_indices(&body, &iters) };
         let block = Block { init: init.filter(|_| !empty), ..Block::new(name, iters, body) };
         let block = Stmt::new(StmtKind::Block(block), self.span);
         let nest =
@@ -298,3 +299,23 @@ impl Context<'_> {
     }
 }
 
+/// Removes the divisions in indices that the iterators' ranges make needless.
+fn tidy_indices(body: &Stmt, iters: &[BlockIter]) -> Stmt {
+    let divides = |index: &Expr| {
+        index.is_pure()
+            && index
+                .any(&mut |part| matches!(part.kind(), ExprKind::Binary(BinaryOp::FloorDiv | BinaryOp::FloorMod, ..)))
+    };
+    if !body.any_expr(&mut |expr| expr.as_load().is_some_and(|(_, indices)| indices.iter().any(divides))) {
+        return body.clone();
+    }
+    let mut analyzer = Analyzer::new();
+    for iter in iters {
+        analyzer.bind_range(&iter.var, &iter.domain);
+    }
+    body.rewrite_exprs(|expr| {
+        let (buffer, indices) = expr.as_load()?;
+        let indices = indices.iter().map(|index| if divides(index) { analyzer.simplify(index) } else { index.clone() });
+        Some(Expr::load(buffer, indices.collect()))
+    })
+}

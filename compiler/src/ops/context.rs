@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::arguments::{Argument, operand, usage};
 use super::compute::{Array, Stages};
 use super::definition::{OpDef, ParameterKind, attribute};
+use crate::arith::Analyzer;
 use crate::infer::relation::same_extent;
 use crate::ir::graph::{Atom, Call, Dims, Type};
 use crate::ir::tir::{self, Expr};
@@ -215,7 +216,7 @@ impl<'a> Context<'a> {
     }
 
     fn read<T>(&self, key: &str, wanted: &str, read: impl FnOnce(&'a Attr) -> Option<T>) -> Result<T> {
-        read(self.attr(key)).ok_or_else(|| self.error(format!("needs {wanted} for `{key}`, got {:?}", self.attr(key))))
+        read(self.attr(key)).ok_or_else(|| self.error(format!("needs {wanted} for `{key}`, got {}", self.attr(key))))
     }
 
     pub(super) fn int(&self, key: &str) -> Result<i64> {
@@ -333,11 +334,15 @@ impl<'a> Context<'a> {
 }
 
 /// The truth of a condition on sizes, which are never negative, if it can be decided.
-pub(super) fn decide(condition: &Expr) -> Option<bool> {
+pub(crate) fn decide(condition: &Expr) -> Option<bool> {
     if let Some(value) = condition.as_int() {
         return Some(value != 0);
     }
-    None
+    let mut analyzer = Analyzer::new();
+    for symbol in condition.vars() {
+        analyzer.assume_nonnegative(&symbol);
+    }
+    if analyzer.can_prove(condition) { Some(true) } else { analyzer.can_prove(&!condition.clone()).then_some(false) }
 }
 
 /// The extents, with a new symbol for each that is not known.

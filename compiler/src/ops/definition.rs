@@ -13,6 +13,7 @@ pub(crate) struct OpDef {
     /// What follows `R.`.
     pub(crate) name: &'static str,
     pub(crate) doc: &'static str,
+pub(super) family: &'static str,
     /// In Python's order. Operands come first.
     pub(crate) params: Vec<Parameter>,
     /// Whether a call may be dropped when its result is unused.
@@ -69,9 +70,18 @@ pub(super) enum Meaning {
 ///
 /// A signature is Python's, with `;` between operands and attributes: `"x, shape: shape; axis=None"`.
 #[derive(Default)]
-pub(super) struct Table(Vec<OpDef>);
+pub(super) struct Table {
+ ops: Vec<OpDef>,
+ family: &'static str,
+}
 
 impl Table {
+/// Names the family of the operators that follow.
+pub(super) fn family(&mut self, family: &'static str) {
+self.family = family;
+}
+
+
     pub(super) fn kernel<T: Into<Outputs>>(
         &mut self,
         name: &'static str,
@@ -117,7 +127,7 @@ impl Table {
         let operands = operands.split(',').map(|text| (text, ParameterKind::Operand));
         let params = operands.chain(attributes.split(',').map(|text| (text, ParameterKind::Attribute)));
         let params = params.filter(|(text, _)| !text.trim().is_empty()).map(|(text, kind)| parameter(text, kind));
-        self.0.push_mut(OpDef { name, doc, params: params.collect(), pure: true, meaning })
+        self.ops.push_mut(OpDef { name, doc, family: self.family, params: params.collect(), pure: true, meaning })
     }
 }
 
@@ -146,8 +156,8 @@ fn literal(text: &str) -> Attr {
 static TABLE: LazyLock<(Vec<OpDef>, Map<&'static str, usize>)> = LazyLock::new(|| {
     let mut table = Table::default();
     super::relax::define(&mut table);
-    let positions = table.0.iter().enumerate().map(|(position, op)| (op.name, position)).collect();
-    (table.0, positions)
+    let positions = table.ops.iter().enumerate().map(|(position, op)| (op.name, position)).collect();
+    (table.ops, positions)
 });
 
 /// The Relax operator `R.name`.

@@ -5,11 +5,11 @@ use std::mem::take;
 
 use super::Builder;
 use super::compute::{Array, Outputs};
-use super::context::{Context, Operand, extents};
+use super::context::{Context, Operand};
 use super::definition::{Meaning, OpDef, find};
 use super::typing::dims_of;
 use crate::infer::relation;
-use crate::ir::graph::{Atom, Binding, Body, Call, CallTir, Dims, Function, TensorType, Type, Value, Var};
+use crate::ir::graph::{Atom, Binding, Body, Call, CallTir, Dims, Function, Type, Value, Var};
 use crate::ir::tir::{self, Block, Fingerprint, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
 use crate::ir::{Attr, Map, Module, Name, Set};
 use crate::source::Result;
@@ -124,20 +124,15 @@ impl Legalizer<'_> {
         if let Some(whole) = atom.as_var().and_then(|var| self.whole.get(var)) {
             return Ok(whole.clone());
         }
-        let ty = match self.builder.type_of(atom) {
-            Type::Tuple(types) => {
-                let fields = (0..types.len()).map(|index| {
-                    let field = self.builder.field(atom, index)?;
-                    self.make_whole(&field)
-                });
-                return Ok(Atom::Tuple(fields.collect::<Result<_>>()?));
-            }
-            Type::Tensor(TensorType { dims: dims @ Dims::Rank(_), dtype }) => Type::tensor(extents(&dims, 0), dtype),
-            Type::Shape(dims @ Dims::Rank(_)) => Type::Shape(Dims::Known(extents(&dims, 0))),
-            _ => return Ok(atom.clone()),
-        };
-        let whole = self.builder.emit(Value::MatchCast(atom.clone(), ty))?;
-        self.whole.extend(atom.as_var().map(|var| (var.clone(), whole.clone())));
+if let Type::Tuple(types) = self.builder.type_of(atom) {
+let fields = (0..types.len()).map(|index| {
+let field = self.builder.field(atom, index)?;
+self.make_whole(&field)
+});
+return Ok(Atom::Tuple(fields.collect::<Result<_>>()?));
+}
+let whole = self.builder.name_sizes(atom)?;
+        self.whole.extend(atom.as_var().filter(|_| whole != *atom).map(|var| (var.clone(), whole.clone())));
         Ok(whole)
     }
 

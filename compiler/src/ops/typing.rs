@@ -9,7 +9,7 @@ use super::definition::{Meaning, OpDef, lookup};
 use crate::infer::relation;
 use crate::ir::graph::{Annotations, Atom, Call, Dims, TensorType, Type, Var};
 use crate::ir::{DType, tir};
-use crate::source::{Diagnostic, Result, Span, limits};
+use crate::source::{Diagnostic, DiagnosticKind, Result, Span, limits};
 
 /// The result type of a Relax call whose operands have `types`.
 pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type> {
@@ -20,7 +20,11 @@ pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type
     };
     let ranks = || types.iter().flat_map(Type::leaves).filter_map(dims_of).map(Dims::rank);
     if ranks().all(|rank| rank.is_some()) {
-        return infer_at_rank(op, call, types, 0, span).map_err(label);
+        return match infer_at_rank(op, call, types, 0, span) {
+// A definition may need a literal where it was given a stand-in.
+Err(error) if error.kind() == DiagnosticKind::Unsupported && types.iter().flat_map(Type::leaves).any(needs_stand_in) => Ok(unknown()),
+result => result.map_err(label),
+};
     }
     let highest = ranks().flatten().fold(4, usize::max).min(limits::RANK) + 2;
     let results: Vec<_> = (0..=highest).map(|rank| infer_at_rank(op, call, types, rank, span)).collect();
@@ -30,8 +34,16 @@ pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type
         (None, Err(error)) if results.iter().all(|result| result.as_ref().err() == Some(error)) => {
             Err(label(error.clone()))
         }
-        (None, _) => Ok(TensorType::new(Dims::Unknown, DType::VOID).into()),
+        (None, _) => Ok(unknown()),
     }
+}
+
+fn unknown() -> Type {
+TensorType::new(Dims::Unknown, DType::VOID).into()
+}
+
+fn needs_stand_in(ty: &Type) -> bool {
+dims_of(ty).is_some_and(|dims| dims.known().is_none())
 }
 
 pub(super) fn dims_of(ty: &Type) -> Option<&Dims> {

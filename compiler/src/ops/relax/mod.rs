@@ -1,5 +1,50 @@
 //! Relax's operators, by family.
 
+mod convolution;
+mod create;
+mod elementwise;
+mod gather;
+mod image;
+mod layout;
+mod linear;
+mod manipulate;
+mod normalize;
+mod pool;
+mod reduce;
+mod runtime;
+mod scatter;
+mod search;
+mod slice;
+mod window;
+
 use super::definition::Table;
 
-pub(super) fn define(_table: &mut Table) {}
+pub(super) fn define(table: &mut Table) {
+    elementwise::define(table);
+    create::define(table);
+    manipulate::define(table);
+    slice::define(table);
+    gather::define(table);
+    scatter::define(table);
+    reduce::define(table);
+    search::define(table);
+    linear::define(table);
+    convolution::define(table);
+    pool::define(table);
+    normalize::define(table);
+    image::define(table);
+    runtime::define(table);
+}
+
+/// What every family uses.
+mod prelude {
+    pub(super) use crate::infer::relation::{same_extent, simplified};
+    pub(super) use crate::ir::graph::{Atom, Dims, Type, Value};
+    pub(super) use crate::ir::tir::{Expr, Intrinsic, IterKind, Stmt};
+    pub(super) use crate::ir::{Attr, Attrs, DType, tuple};
+    pub(super) use crate::ops::Builder;
+    pub(super) use crate::ops::compute::{Array, Outputs, Reducer, inserted, picked, ravel, replaced, spliced, unravel};
+    pub(super) use crate::ops::context::{Context, decide, ensure};
+    pub(super) use crate::ops::definition::Table;
+    pub(super) use crate::source::Result;
+}
