@@ -4,11 +4,14 @@ use bytes::Bytes;
 
 use super::paste::{self, Excerpt, Harness, Script};
 use super::pending::script::{self, Dialects, ParsedModule};
-use super::{Candidate, Language, Program, ReadOptions, Reading, relay};
+use super::{Candidate, Language, Program, ReadOptions, Reading, onnx, relay};
 use crate::source::{Diagnostic, Result, SourceFile, Span, limits};
 
 /// Reads TVMScript, Relay text or ONNX, alone or inside a script or a bug report.
 pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
+    if onnx::looks_like(&bytes) {
+        return read_onnx(name, bytes, options);
+    }
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(limits::TEXT_BYTES + 1)]);
     if text.len().max(bytes.len()) > limits::TEXT_BYTES {
         let mut reading = Reading::empty(SourceFile::new(name, ""), Language::TvmScript);
@@ -22,6 +25,15 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
         reading.diagnostics.push(error);
     }
     reading
+}
+
+fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
+    let mut diagnostics = Default::default();
+    let onnx::Imported { listing, module, tree } =
+        onnx::import(bytes, options.external, options.tree, &mut diagnostics);
+    let candidates = vec![Candidate { title: "ONNX model".to_owned(), span: Span::new(0..listing.len()) }];
+    let empty = Reading::empty(SourceFile::new(name, listing), Language::Onnx);
+    Reading { candidates, program: module.map(Program::new), tree, diagnostics, ..empty }
 }
 
 /// What is known of a candidate before it is chosen.

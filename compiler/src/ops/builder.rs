@@ -58,25 +58,25 @@ impl Builder {
     }
 
     /// Emits a reshape in which 0 is a size like any other, or nothing if `x` has that shape.
-pub(crate) fn reshape(&mut self, x: &Atom, shape: Vec<Expr>) -> Result<Atom> {
-    let shape: Vec<_> = shape.into_iter().map(relation::simplified).collect();
-    match self.type_of(x) {
-        Type::Tensor(tensor) if tensor.dims.known() == Some(&shape) => Ok(x.clone()),
-        _ => self.call("reshape", &[x, &Atom::Shape(shape)]),
+    pub(crate) fn reshape(&mut self, x: &Atom, shape: Vec<Expr>) -> Result<Atom> {
+        let shape: Vec<_> = shape.into_iter().map(relation::simplified).collect();
+        match self.type_of(x) {
+            Type::Tensor(tensor) if tensor.dims.known() == Some(&shape) => Ok(x.clone()),
+            _ => self.call("reshape", &[x, &Atom::Shape(shape)]),
+        }
     }
-}
 
-/// The same tensor or shape, with a new symbol bound to each size if only its rank is known.
-pub(crate) fn name_sizes(&mut self, atom: &Atom) -> Result<Atom> {
-let ty = match self.type_of(atom) {
-Type::Tensor(TensorType { dims: dims @ Dims::Rank(_), dtype }) => Type::tensor(extents(&dims, 0), dtype),
-Type::Shape(dims @ Dims::Rank(_)) => Type::Shape(Dims::Known(extents(&dims, 0))),
-_ => return Ok(atom.clone()),
-};
-self.emit(Value::MatchCast(atom.clone(), ty))
-}
+    /// The same tensor or shape, with a new symbol bound to each size if only its rank is known.
+    pub(crate) fn name_sizes(&mut self, atom: &Atom) -> Result<Atom> {
+        let ty = match self.type_of(atom) {
+            Type::Tensor(TensorType { dims: dims @ Dims::Rank(_), dtype }) => Type::tensor(extents(&dims, 0), dtype),
+            Type::Shape(dims @ Dims::Rank(_)) => Type::Shape(Dims::Known(extents(&dims, 0))),
+            _ => return Ok(atom.clone()),
+        };
+        self.emit(Value::MatchCast(atom.clone(), ty))
+    }
 
-/// Emits `tuple[index]`, unless the tuple is written out.
+    /// Emits `tuple[index]`, unless the tuple is written out.
     pub(crate) fn field(&mut self, tuple: &Atom, index: usize) -> Result<Atom> {
         match tuple {
             Atom::Tuple(fields) if index < fields.len() => Ok(fields[index].clone()),

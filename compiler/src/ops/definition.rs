@@ -13,7 +13,7 @@ pub(crate) struct OpDef {
     /// What follows `R.`.
     pub(crate) name: &'static str,
     pub(crate) doc: &'static str,
-pub(super) family: &'static str,
+    pub(super) family: &'static str,
     /// In Python's order. Operands come first.
     pub(crate) params: Vec<Parameter>,
     /// Whether a call may be dropped when its result is unused.
@@ -71,16 +71,15 @@ pub(super) enum Meaning {
 /// A signature is Python's, with `;` between operands and attributes: `"x, shape: shape; axis=None"`.
 #[derive(Default)]
 pub(super) struct Table {
- ops: Vec<OpDef>,
- family: &'static str,
+    ops: Vec<OpDef>,
+    family: &'static str,
 }
 
 impl Table {
-/// Names the family of the operators that follow.
-pub(super) fn family(&mut self, family: &'static str) {
-self.family = family;
-}
-
+    /// Names the family of the operators that follow.
+    pub(super) fn family(&mut self, family: &'static str) {
+        self.family = family;
+    }
 
     pub(super) fn kernel<T: Into<Outputs>>(
         &mut self,

@@ -124,14 +124,14 @@ impl Legalizer<'_> {
         if let Some(whole) = atom.as_var().and_then(|var| self.whole.get(var)) {
             return Ok(whole.clone());
         }
-if let Type::Tuple(types) = self.builder.type_of(atom) {
-let fields = (0..types.len()).map(|index| {
-let field = self.builder.field(atom, index)?;
-self.make_whole(&field)
-});
-return Ok(Atom::Tuple(fields.collect::<Result<_>>()?));
-}
-let whole = self.builder.name_sizes(atom)?;
+        if let Type::Tuple(types) = self.builder.type_of(atom) {
+            let fields = (0..types.len()).map(|index| {
+                let field = self.builder.field(atom, index)?;
+                self.make_whole(&field)
+            });
+            return Ok(Atom::Tuple(fields.collect::<Result<_>>()?));
+        }
+        let whole = self.builder.name_sizes(atom)?;
         self.whole.extend(atom.as_var().filter(|_| whole != *atom).map(|var| (var.clone(), whole.clone())));
         Ok(whole)
     }

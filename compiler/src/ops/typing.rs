@@ -21,10 +21,15 @@ pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type
     let ranks = || types.iter().flat_map(Type::leaves).filter_map(dims_of).map(Dims::rank);
     if ranks().all(|rank| rank.is_some()) {
         return match infer_at_rank(op, call, types, 0, span) {
-// A definition may need a literal where it was given a stand-in.
-Err(error) if error.kind() == DiagnosticKind::Unsupported && types.iter().flat_map(Type::leaves).any(needs_stand_in) => Ok(unknown()),
-result => result.map_err(label),
-};
+            // A definition may need a literal where it was given a stand-in.
+            Err(error)
+                if error.kind() == DiagnosticKind::Unsupported
+                    && types.iter().flat_map(Type::leaves).any(needs_stand_in) =>
+            {
+                Ok(unknown())
+            }
+            result => result.map_err(label),
+        };
     }
     let highest = ranks().flatten().fold(4, usize::max).min(limits::RANK) + 2;
     let results: Vec<_> = (0..=highest).map(|rank| infer_at_rank(op, call, types, rank, span)).collect();
@@ -39,11 +44,11 @@ result => result.map_err(label),
 }
 
 fn unknown() -> Type {
-TensorType::new(Dims::Unknown, DType::VOID).into()
+    TensorType::new(Dims::Unknown, DType::VOID).into()
 }
 
 fn needs_stand_in(ty: &Type) -> bool {
-dims_of(ty).is_some_and(|dims| dims.known().is_none())
+    dims_of(ty).is_some_and(|dims| dims.known().is_none())
 }
 
 pub(super) fn dims_of(ty: &Type) -> Option<&Dims> {

@@ -21,9 +21,16 @@ const FOLDED_ELEMENTS: usize = 64;
 /// Levels of `If` inside `If`.
 const BRANCH_DEPTH: usize = 16;
 
-pub(super) fn import(graph: &proto::Graph, opset: i64, listing: &Listing, external: External<'_>, diagnostics: &mut Diagnostics) -> Option<Function> {
+pub(super) fn import(
+    graph: &proto::Graph,
+    opset: i64,
+    listing: &Listing,
+    external: External<'_>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Function> {
     let builder = RefCell::new(Builder::new(Annotations::default()));
-    let mut importer = Importer { builder, weights: Weights::new(external), opset, values: Map::default(), depth: 0, diagnostics };
+    let mut importer =
+        Importer { builder, weights: Weights::new(external), opset, values: Map::default(), depth: 0, diagnostics };
     importer.initializers(graph, &|index| listing.initializers[index]);
     let (mut params, mut symbols) = (Vec::new(), Map::default());
     for (input, span) in graph.input.iter().zip(&listing.inputs) {
@@ -96,7 +103,10 @@ impl<'a> Importer<'a> {
 
     fn value(&self, wanted: &str, span: Span) -> Result<Option<Known>> {
         self.values.get(wanted).cloned().ok_or_else(|| {
-            let error = Diagnostic::invalid(span, format!("`{}` is not an input, a weight or an earlier node's output", name(wanted)));
+            let error = Diagnostic::invalid(
+                span,
+                format!("`{}` is not an input, a weight or an earlier node's output", name(wanted)),
+            );
             error.with_suggestion(wanted, self.values.keys().take(1000))
         })
     }
@@ -123,7 +133,8 @@ impl<'a> Importer<'a> {
             atoms
         } else {
             let atoms = operators::import(&node)?;
-            let is_constant = node.inputs.iter().all(|input| matches!(input, Known::Atom(Atom::Constant(_) | Atom::None)));
+            let is_constant =
+                node.inputs.iter().all(|input| matches!(input, Known::Atom(Atom::Constant(_) | Atom::None)));
             is_constant.then(|| self.evaluate(start, &atoms)).flatten().unwrap_or(atoms)
         };
         if let Some(extra) = proto.output.iter().skip(atoms.len()).find(|output| !output.is_empty()) {
@@ -137,14 +148,17 @@ impl<'a> Importer<'a> {
     fn evaluate(&mut self, start: usize, results: &[Atom]) -> Option<Vec<Atom>> {
         let builder = self.builder.get_mut();
         let mut scratch = Builder::new(Annotations::default());
-        let is_small = |ty: &Type| ty.as_tensor().and_then(|tensor| tensor.bytes()).is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * 8);
+        let is_small = |ty: &Type| {
+            ty.as_tensor().and_then(|tensor| tensor.bytes()).is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * 8)
+        };
         for binding in builder.bindings.get(start..).filter(|bindings| !bindings.is_empty())? {
             let ty = builder.types.get(&binding.var).filter(|ty| ty.leaves().into_iter().all(is_small))?;
             scratch.bind_typed(binding.var.clone(), binding.value.clone(), ty.clone());
         }
         let mut module = Module::default();
         module.set("main", scratch.finish(Vec::new(), Atom::Tuple(results.to_vec()), Span::NONE));
-        let tensors = interp::run(&module, "main", &[], &interp::Limits { memory_bytes: 1 << 20, steps: 100_000 }).ok()?;
+        let tensors =
+            interp::run(&module, "main", &[], &interp::Limits { memory_bytes: 1 << 20, steps: 100_000 }).ok()?;
         builder.bindings.drain(start..).for_each(|binding| builder.types.erase(&binding.var));
         Some(tensors.into_iter().map(Atom::from).collect())
     }
@@ -183,13 +197,15 @@ impl<'a> Importer<'a> {
         // A dataflow block holds no control flow.
         builder.dataflow = false;
         let value = Value::If { condition, then, otherwise };
-        let tuple = builder.bind_typed(Var::new("branch"), value, relation::forget(&ty, &|symbol| inner.contains(symbol)));
+        let tuple =
+            builder.bind_typed(Var::new("branch"), value, relation::forget(&ty, &|symbol| inner.contains(symbol)));
         builder.dataflow = true;
         (0..ty.leaves().len()).map(|index| builder.field(&tuple, index)).collect::<Result<_>>().map(Some)
     }
 
     fn inline(&mut self, graph: &'a proto::Graph, span: Span) -> Option<Vec<Atom>> {
-        let names = graph.initializer.iter().map(|tensor| &tensor.name).chain(graph.node.iter().flat_map(|node| &node.output));
+        let names =
+            graph.initializer.iter().map(|tensor| &tensor.name).chain(graph.node.iter().flat_map(|node| &node.output));
         let shadowed: Vec<_> = names.map(|name| (name.as_str(), self.values.get(name.as_str()).cloned())).collect();
         self.depth += 1;
         self.initializers(graph, &|_| span);

@@ -23,21 +23,36 @@ pub(super) struct Listing {
 impl Listing {
     pub(super) fn of(graph: &proto::Graph, opset: i64, want_tree: bool) -> Listing {
         let mut listing = Listing { want_tree, ..Listing::default() };
-        listing.header = listing.line(0, "", "Graph", &graph.name, format!("graph {} (opset {opset})", name(&graph.name)));
+        listing.header =
+            listing.line(0, "", "Graph", &graph.name, format!("graph {} (opset {opset})", name(&graph.name)));
         for input in &graph.input {
             let span = listing.line(1, "input", "ValueInfo", &input.name, format!("input {}", value(input)));
             listing.inputs.push(span);
         }
         for tensor in &graph.initializer {
-            let span = listing.line(1, "initializer", "Tensor", &tensor.name, format!("weight {}: {}", name(&tensor.name), stored(tensor)));
+            let span = listing.line(
+                1,
+                "initializer",
+                "Tensor",
+                &tensor.name,
+                format!("weight {}: {}", name(&tensor.name), stored(tensor)),
+            );
             listing.initializers.push(span);
         }
         for node in &graph.node {
             let attributes: Vec<_> = node.attribute.iter().map(attribute).collect();
             let arguments = join(node.input.iter().map(|input| name(input)).chain(attributes.iter().cloned()));
-            let line = format!("{} = {}({arguments})", join(node.output.iter().map(|output| name(output))), name(&node.op_type));
+            let line = format!(
+                "{} = {}({arguments})",
+                join(node.output.iter().map(|output| name(output))),
+                name(&node.op_type)
+            );
             let span = listing.line(1, "node", "Node", &node.op_type, line);
-            for (role, kind, details) in [("input", "Name", &node.input), ("attribute", "Attribute", &attributes), ("output", "Name", &node.output)] {
+            for (role, kind, details) in [
+                ("input", "Name", &node.input),
+                ("attribute", "Attribute", &attributes),
+                ("output", "Name", &node.output),
+            ] {
                 details.iter().for_each(|detail| listing.leaf(2, role, kind, detail, span));
             }
             listing.nodes.push(span);

@@ -36,7 +36,8 @@ pub(crate) fn looks_like(bytes: &[u8]) -> bool {
 pub(crate) fn import(bytes: Bytes, external: External<'_>, want_tree: bool, diagnostics: &mut Diagnostics) -> Imported {
     let damaged = |why: String| Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"));
     let model = proto::Model::decode(bytes).map_err(|error| damaged(error.to_string()));
-    let parts = model.and_then(|model| Ok((model.opset(), model.graph.ok_or_else(|| damaged("it has no graph".into()))?)));
+    let parts =
+        model.and_then(|model| Ok((model.opset(), model.graph.ok_or_else(|| damaged("it has no graph".into()))?)));
     let Some((opset, graph)) = diagnostics.recover(parts) else {
         return Imported { listing: String::new(), module: None, tree: Vec::new() };
     };

@@ -41,7 +41,10 @@ impl Known {
             Known::Sizes(sizes) => sizes,
         };
         let attrs = Attrs::new().with("dtype", sizes.dtype);
-        let items = sizes.items.iter().map(|item| builder.op("full", [Atom::Shape(Vec::new()), Atom::Prim(item.clone())], attrs.clone()));
+        let items = sizes
+            .items
+            .iter()
+            .map(|item| builder.op("full", [Atom::Shape(Vec::new()), Atom::Prim(item.clone())], attrs.clone()));
         match &items.collect::<Result<Vec<_>>>()?[..] {
             [only] if !sizes.is_vector => Ok(only.clone()),
             items => builder.call("stack", &[&Atom::Tuple(items.to_vec())]),
@@ -82,7 +85,11 @@ impl Node<'_> {
 
     /// A constant stays one, so that passes can see a reshaped weight as it is.
     pub(super) fn reshape(&self, x: &Atom, shape: Vec<Expr>) -> Result<Atom> {
-        match x.as_tensor().zip(Dims::Known(shape.clone()).literal()).and_then(|(tensor, shape)| tensor.reshaped(shape).ok()) {
+        match x
+            .as_tensor()
+            .zip(Dims::Known(shape.clone()).literal())
+            .and_then(|(tensor, shape)| tensor.reshaped(shape).ok())
+        {
             Some(tensor) if shape.len() <= limits::RANK => Ok(tensor.into()),
             _ => self.builder.borrow_mut().reshape(x, shape),
         }
@@ -112,7 +119,10 @@ impl Node<'_> {
     }
 
     fn known(&self, index: usize) -> Result<&Known> {
-        self.inputs.get(index).filter(|_| self.has(index)).ok_or_else(|| self.error(format!("needs an input at position {index}")))
+        self.inputs
+            .get(index)
+            .filter(|_| self.has(index))
+            .ok_or_else(|| self.error(format!("needs an input at position {index}")))
     }
 
     pub(super) fn input(&self, index: usize) -> Result<Atom> {
@@ -204,7 +214,9 @@ impl Node<'_> {
     pub(super) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text(key, choices[0].0);
         let found = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
-        found.ok_or_else(|| self.unsupported(format_args!("{key}={text:?}")).with_suggestion(text, choices.iter().map(|(name, _)| name)))
+        found.ok_or_else(|| {
+            self.unsupported(format_args!("{key}={text:?}")).with_suggestion(text, choices.iter().map(|(name, _)| name))
+        })
     }
 
     pub(super) fn ints(&self, key: &str) -> Option<Vec<i64>> {

@@ -21,8 +21,14 @@ pub(super) struct Sizes {
 impl Sizes {
     pub(super) fn of(tensor: &Tensor) -> Option<Sizes> {
         let (dtype, is_vector) = (tensor.dtype(), !tensor.shape().is_empty());
-        let fits = [DType::I64, DType::I32, DType::BOOL].contains(&dtype) && tensor.shape().len() <= 1 && tensor.len() <= 2 * limits::RANK;
-        fits.then(|| Sizes { items: tensor.scalars().map(|value| Expr::scalar(value, dtype)).collect(), is_vector, dtype })
+        let fits = [DType::I64, DType::I32, DType::BOOL].contains(&dtype)
+            && tensor.shape().len() <= 1
+            && tensor.len() <= 2 * limits::RANK;
+        fits.then(|| Sizes {
+            items: tensor.scalars().map(|value| Expr::scalar(value, dtype)).collect(),
+            is_vector,
+            dtype,
+        })
     }
 
     pub(super) fn literals(&self) -> Option<Vec<i64>> {
@@ -51,7 +57,9 @@ pub(super) fn fold(n: &Node) -> Option<Known> {
             Some(decide(&condition).map_or(condition, Expr::bool))
         })
     };
-    let arithmetic = |f: fn(&Expr, &Expr) -> Expr| elementwise(n, sizes(0)?.dtype, |x| (!x[0].dtype().is_bool()).then(|| f(&x[0], &x[1])));
+    let arithmetic = |f: fn(&Expr, &Expr) -> Expr| {
+        elementwise(n, sizes(0)?.dtype, |x| (!x[0].dtype().is_bool()).then(|| f(&x[0], &x[1])))
+    };
     let folded = match (n.kind(), n.inputs.len()) {
         ("Shape", 1) => {
             let shape = n.shape(0).ok()?;
@@ -61,8 +69,16 @@ pub(super) fn fold(n: &Node) -> Option<Known> {
         ("Identity", 1) => sizes(0)?,
         ("Gather", 2) if matches!(n.int("axis", 0), 0 | -1) => {
             let (from, indices) = (sizes(0).filter(|from| from.is_vector)?, sizes(1)?);
-            let pick = |index: i64| from.items.get(usize::try_from(if index < 0 { index + from.items.len() as i64 } else { index }).ok()?).cloned();
-            Sizes { items: indices.literals()?.into_iter().map(pick).collect::<Option<_>>()?, is_vector: indices.is_vector, ..from }
+            let pick = |index: i64| {
+                from.items
+                    .get(usize::try_from(if index < 0 { index + from.items.len() as i64 } else { index }).ok()?)
+                    .cloned()
+            };
+            Sizes {
+                items: indices.literals()?.into_iter().map(pick).collect::<Option<_>>()?,
+                is_vector: indices.is_vector,
+                ..from
+            }
         }
         ("Slice", 3..) if !n.has(4) || only(4)? == 1 => {
             let from = sizes(0).filter(|from| from.is_vector)?;
@@ -72,19 +88,27 @@ pub(super) fn fold(n: &Node) -> Option<Known> {
             Sizes { is_vector: true, ..sizes(0).filter(|from| !from.is_vector)? }
         }
         ("Squeeze", _) => Sizes { is_vector: false, ..sizes(0).filter(|from| from.items.len() == 1)? },
-        ("Reshape", 2) if [-1, sizes(0)?.items.len() as i64].contains(&only(1)?) => Sizes { is_vector: true, ..sizes(0)? },
+        ("Reshape", 2) if [-1, sizes(0)?.items.len() as i64].contains(&only(1)?) => {
+            Sizes { is_vector: true, ..sizes(0)? }
+        }
         ("Concat", 1..) => {
             let dtype = sizes(0)?.dtype;
-            let parts = (0..n.inputs.len()).map(|index| sizes(index).filter(|part| part.is_vector && part.dtype == dtype).map(|part| part.items));
+            let parts = (0..n.inputs.len())
+                .map(|index| sizes(index).filter(|part| part.is_vector && part.dtype == dtype).map(|part| part.items));
             Sizes { items: parts.collect::<Option<Vec<_>>>()?.concat(), is_vector: true, dtype }
         }
         ("Cast", 1) => {
-            let dtype = super::tensor::dtype(n.int("to", 0)).ok().filter(|dtype| [DType::I64, DType::I32].contains(dtype))?;
+            let dtype =
+                super::tensor::dtype(n.int("to", 0)).ok().filter(|dtype| [DType::I64, DType::I32].contains(dtype))?;
             elementwise(n, dtype, |x| Some(x[0].clone().cast(dtype)))?
         }
         ("ReduceProd", 1) => {
             let from = sizes(0).filter(|from| from.dtype == DType::I64)?;
-            Sizes { items: vec![Expr::product(from.items)], is_vector: from.is_vector && n.int("keepdims", 1) != 0, ..from }
+            Sizes {
+                items: vec![Expr::product(from.items)],
+                is_vector: from.is_vector && n.int("keepdims", 1) != 0,
+                ..from
+            }
         }
         ("Add", 2) => arithmetic(|a, b| a + b)?,
         ("Sub", 2) => arithmetic(|a, b| a - b)?,
@@ -113,8 +137,13 @@ fn elementwise(n: &Node, dtype: DType, f: impl Fn(&[Expr]) -> Option<Expr>) -> O
         [only] => Some(only.clone()),
         items => (items.len() == count).then(|| items[index].clone()),
     };
-    let items = (0..count).map(|index| f(&operands.iter().map(|operand| item(operand, index)).collect::<Option<Vec<_>>>()?));
-    Some(Sizes { items: items.collect::<Option<_>>()?, is_vector: operands.iter().any(|operand| operand.is_vector), dtype })
+    let items =
+        (0..count).map(|index| f(&operands.iter().map(|operand| item(operand, index)).collect::<Option<Vec<_>>>()?));
+    Some(Sizes {
+        items: items.collect::<Option<_>>()?,
+        is_vector: operands.iter().any(|operand| operand.is_vector),
+        dtype,
+    })
 }
 
 fn python_range(start: i64, end: i64, length: usize) -> std::ops::Range<usize> {

@@ -47,7 +47,9 @@ impl<'a> Weights<'a> {
         let Some(shape) = shape.filter(|shape| shape.len() <= limits::RANK) else {
             bail!(Span::NONE, "a tensor needs at most {} sizes, none of them negative", limits::RANK);
         };
-        let bits = |bits: &mut dyn Iterator<Item = u64>| bits.flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.bytes())).collect();
+        let bits = |bits: &mut dyn Iterator<Item = u64>| {
+            bits.flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.bytes())).collect()
+        };
         let data: Bytes = match dtype {
             _ if tensor.data_location == 1 => self.external(tensor, Tensor::size_in_bytes(dtype, &shape)?)?,
             _ if !tensor.raw_data.is_empty() => tensor.raw_data.clone(),
@@ -62,25 +64,39 @@ impl<'a> Weights<'a> {
     }
 
     fn external(&self, tensor: &proto::Tensor, size: usize) -> Result<Bytes> {
-        let entry = |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
+        let entry =
+            |key: &str| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| entry.value.as_str());
         let path = entry("location").unwrap_or_default();
         let shown = path.escape_debug();
         let mut parts = path.split(['/', '\\']);
-        if path.is_empty() || path.starts_with(['/', '\\']) || path.contains([':', '\0']) || parts.any(|part| part == "..") {
+        if path.is_empty()
+            || path.starts_with(['/', '\\'])
+            || path.contains([':', '\0'])
+            || parts.any(|part| part == "..")
+        {
             bail!(Span::NONE, "external data must lie within the model's folder, got \"{shown}\"");
         }
         let Some(load) = self.external else {
-            let error = Diagnostic::invalid(Span::NONE, format!("the weights are in another file, \"{shown}\", which is not at hand"));
+            let error = Diagnostic::invalid(
+                Span::NONE,
+                format!("the weights are in another file, \"{shown}\", which is not at hand"),
+            );
             return Err(error.with_help("save the model as one file, or open it with the `tirlab` command"));
         };
         let known = self.files.borrow().get(path).cloned();
         let file = known.map_or_else(|| load(path), Ok)?;
         self.files.borrow_mut().insert(path.to_owned(), file.clone());
         let number = |key: &str, default: usize| entry(key).map_or(Some(default), |text| text.parse().ok());
-        let range = number("offset", 0).zip(number("length", size)).and_then(|(start, length)| Some(start..start.checked_add(length)?));
+        let range = number("offset", 0)
+            .zip(number("length", size))
+            .and_then(|(start, length)| Some(start..start.checked_add(length)?));
         match range.filter(|range| range.end <= file.len()) {
             Some(range) => Ok(file.slice(range)),
-            None => bail!(Span::NONE, "the offset and length of this tensor do not fit the {} bytes of \"{shown}\"", file.len()),
+            None => bail!(
+                Span::NONE,
+                "the offset and length of this tensor do not fit the {} bytes of \"{shown}\"",
+                file.len()
+            ),
         }
     }
 }

@@ -25,14 +25,25 @@ pub(super) fn define(t: &mut Table) {
     });
     t.kernel("tril", "x, k=0", "Zeroes what lies above diagonal `k` of the last two axes.", |c| triangle(c, Expr::le));
     t.kernel("triu", "x, k=0", "Zeroes what lies below diagonal `k` of the last two axes.", |c| triangle(c, Expr::ge));
-    t.kernel("arange", "start, end=None, step=1; dtype=None", "The numbers from `start` up to `end`, `step` apart.", arange);
+    t.kernel(
+        "arange",
+        "start, end=None, step=1; dtype=None",
+        "The numbers from `start` up to `end`, `step` apart.",
+        arange,
+    );
     t.kernel(
         "one_hot",
         "indices, on_value, off_value; depth, axis=-1",
         "Adds an axis of size `depth` that holds `on_value` at each index.",
         |c| {
             let (indices, on, off) = (c.integers(0)?, c.number(1)?, c.number(2)?);
-            ensure!(c, on.dtype() == off.dtype(), "needs two values of one type, got {} and {}", on.dtype(), off.dtype());
+            ensure!(
+                c,
+                on.dtype() == off.dtype(),
+                "needs two values of one type, got {} and {}",
+                on.dtype(),
+                off.dtype()
+            );
             let axis = c.axis("axis", indices.rank() + 1)?;
             Ok(c.compute(&inserted(&indices.shape, axis, Expr::i64(c.positive("depth")?)), on.dtype(), |i| {
                 Expr::select(indices.at(&spliced(i, axis, &[])).cast(DType::I64).equals(&i[axis]), on, off)
@@ -91,7 +102,10 @@ fn arange(c: &Context) -> Result<Array> {
     let count = match (literal(&start), literal(&end), literal(&step)) {
         (_, _, Some(direction)) if integral && start.is_pure() && end.is_pure() => {
             let [start, end, step] = [&start, &end, &step].map(|value| value.clone().cast(DType::I64));
-            super::slice::steps(if direction > 0.0 { end - start } else { start - end }, &(step * direction.signum() as i64))
+            super::slice::steps(
+                if direction > 0.0 { end - start } else { start - end },
+                &(step * direction.signum() as i64),
+            )
         }
         (Some(start), Some(end), Some(step)) => Expr::i64(((end - start) / step).ceil().max(0.0) as i64),
         _ => return Err(c.unsupported("a step, or bounds that are not integers, only known while running")),

@@ -23,7 +23,9 @@ pub(super) fn define(t: &mut Table) {
     binary(t, "maximum", "The greater of the two.", ANY, |a, b| Reducer::Max.combine(a, b));
     binary(t, "minimum", "The lesser of the two.", ANY, |a, b| Reducer::Min.combine(a, b));
     binary(t, "power", "`x1` to the power `x2`.", ANY, power);
-    binary(t, "atan2", "The angle of the point (`x2`, `x1`).", FLOATS, |a, b| Expr::intrinsic(Intrinsic::Atan2, vec![a, b]));
+    binary(t, "atan2", "The angle of the point (`x2`, `x1`).", FLOATS, |a, b| {
+        Expr::intrinsic(Intrinsic::Atan2, vec![a, b])
+    });
     binary(t, "log_add_exp", "`log(exp(x1) + exp(x2))`, without overflow.", FLOATS, |a, b| {
         let gap = Expr::select(a.clone().equals(&b), Expr::int(0, a.dtype()), (&a - &b).apply(Intrinsic::Abs));
         a.max(b) + (-gap).apply(Intrinsic::Exp).apply(Intrinsic::Log1p)
@@ -69,7 +71,9 @@ pub(super) fn define(t: &mut Table) {
     unary(t, "ceil", "Rounds up.", ANY, |x| rounded(x, Intrinsic::Ceil));
     unary(t, "trunc", "Rounds toward zero.", ANY, |x| rounded(x, Intrinsic::Trunc));
     unary(t, "round", "Rounds to the nearest integer, ties to even.", ANY, |x| rounded(x, Intrinsic::Round));
-    unary(t, "abs", "The magnitude.", ANY, |x| if x.dtype().is_signed() || x.dtype().is_float() { x.apply(Intrinsic::Abs) } else { x });
+    unary(t, "abs", "The magnitude.", ANY, |x| {
+        if x.dtype().is_signed() || x.dtype().is_float() { x.apply(Intrinsic::Abs) } else { x }
+    });
     unary(t, "negative", "`-x`.", ANY, |x| -x);
     unary(t, "square", "`x * x`.", ANY, |x| &x * &x);
     unary(t, "sign", "-1, 0 or 1.", ANY, |x| {
@@ -79,7 +83,9 @@ pub(super) fn define(t: &mut Table) {
     unary(t, "bitwise_not", "`~x`.", BITS, |x| x.apply(Intrinsic::BitNot));
     unary(t, "logical_not", "Whether it is zero.", ANY, |x| (!x.clone().cast(DType::BOOL)).cast(x.dtype()));
     unary(t, "isnan", "Whether it is NaN.", ANY, |x| test(x, false, |x| x.apply(Intrinsic::IsNan)));
-    unary(t, "isinf", "Whether it is infinite.", ANY, |x| test(x, false, |x| x.apply(Intrinsic::Abs).equals(f64::INFINITY)));
+    unary(t, "isinf", "Whether it is infinite.", ANY, |x| {
+        test(x, false, |x| x.apply(Intrinsic::Abs).equals(f64::INFINITY))
+    });
     unary(t, "isfinite", "Whether it is neither infinite nor NaN.", ANY, |x| {
         test(x, true, |x| x.apply(Intrinsic::Abs).lt(f64::INFINITY))
     });
@@ -105,19 +111,30 @@ pub(super) fn define(t: &mut Table) {
         let filled = b.call("full_like", &[&c.arg(0), &c.arg(2)])?;
         b.call("where", &[&c.arg(1), &filled, &c.arg(0)])
     });
-    t.kernel("quantize", "data, scale, zero_point; axis=-1, out_dtype='int8'", "`round(data / scale) + zero_point`, saturated.", |c| {
-        quantization(c, |x, scale, zero, dtype| {
-            let scaled = x / scale;
-            let shifted = if dtype.is_float() { scaled } else { scaled.apply(Intrinsic::Round) }.cast(DType::F32) + zero.cast(DType::F32);
-            shifted.min(Expr::highest(dtype).cast(DType::F32)).max(Expr::lowest(dtype).cast(DType::F32))
-        })
-    });
-    t.kernel("dequantize", "data, scale, zero_point; axis=-1, out_dtype='float32'", "`(data - zero_point) * scale`.", |c| {
-        quantization(c, |x, scale, zero, _| {
-            let exact = if x.dtype().is_float() { DType::F32 } else { DType::I32 };
-            (x.cast(exact) - zero.cast(exact)).cast(DType::F32) * scale.cast(DType::F32)
-        })
-    });
+    t.kernel(
+        "quantize",
+        "data, scale, zero_point; axis=-1, out_dtype='int8'",
+        "`round(data / scale) + zero_point`, saturated.",
+        |c| {
+            quantization(c, |x, scale, zero, dtype| {
+                let scaled = x / scale;
+                let shifted = if dtype.is_float() { scaled } else { scaled.apply(Intrinsic::Round) }.cast(DType::F32)
+                    + zero.cast(DType::F32);
+                shifted.min(Expr::highest(dtype).cast(DType::F32)).max(Expr::lowest(dtype).cast(DType::F32))
+            })
+        },
+    );
+    t.kernel(
+        "dequantize",
+        "data, scale, zero_point; axis=-1, out_dtype='float32'",
+        "`(data - zero_point) * scale`.",
+        |c| {
+            quantization(c, |x, scale, zero, _| {
+                let exact = if x.dtype().is_float() { DType::F32 } else { DType::I32 };
+                (x.cast(exact) - zero.cast(exact)).cast(DType::F32) * scale.cast(DType::F32)
+            })
+        },
+    );
     activations(t);
 }
 
@@ -143,21 +160,34 @@ fn activations(t: &mut Table) {
     t.kernel("nn.prelu", "data, alpha; axis=1", "A leaky ReLU with one slope for each index of `axis`.", |c| {
         let (x, alpha) = (c.floats(0)?, c.ranked(1, 1)?);
         let slope = along(c, alpha, x, "axis")?;
-        Ok(c.compute(&x.shape, c.common_dtype(&[x, alpha])?, |i| Expr::select(x.at(i).gt(0), x.at(i), x.at(i) * slope(i))))
-    });
-    t.kernel("nn.softplus", "data; beta=1.0, threshold=20.0", "`log(1 + exp(beta * x)) / beta`, or `x` past the threshold.", |c| {
-        let (x, beta, threshold) = (c.floats(0)?, c.float("beta")?, c.float("threshold")?);
-        Ok(c.compute(&x.shape, x.dtype, |i| {
-            let smooth = (x.at(i) * beta).apply(Intrinsic::Exp).apply(Intrinsic::Log1p) * beta.recip();
-            Expr::select((x.at(i) * beta).gt(threshold), x.at(i), smooth)
+        Ok(c.compute(&x.shape, c.common_dtype(&[x, alpha])?, |i| {
+            Expr::select(x.at(i).gt(0), x.at(i), x.at(i) * slope(i))
         }))
     });
+    t.kernel(
+        "nn.softplus",
+        "data; beta=1.0, threshold=20.0",
+        "`log(1 + exp(beta * x)) / beta`, or `x` past the threshold.",
+        |c| {
+            let (x, beta, threshold) = (c.floats(0)?, c.float("beta")?, c.float("threshold")?);
+            Ok(c.compute(&x.shape, x.dtype, |i| {
+                let smooth = (x.at(i) * beta).apply(Intrinsic::Exp).apply(Intrinsic::Log1p) * beta.recip();
+                Expr::select((x.at(i) * beta).gt(threshold), x.at(i), smooth)
+            }))
+        },
+    );
     t.expansion("nn.dropout", "data; rate=0.5", "As at inference: the data unchanged, and a mask of ones.", |c, b| {
         Ok(Atom::Tuple(vec![c.arg(0), b.call("ones_like", &[&c.arg(0)])?]))
     });
 }
 
-fn unary(t: &mut Table, name: &'static str, doc: &'static str, domain: Domain, f: impl Fn(Expr) -> Expr + Send + Sync + 'static) {
+fn unary(
+    t: &mut Table,
+    name: &'static str,
+    doc: &'static str,
+    domain: Domain,
+    f: impl Fn(Expr) -> Expr + Send + Sync + 'static,
+) {
     t.kernel(name, if name.starts_with("nn.") { "data" } else { "x" }, doc, move |c| {
         let x = c.tensor(0)?;
         let dtype = result_dtype(c, x.dtype, domain)?;
@@ -263,7 +293,8 @@ fn power(base: Expr, exponent: Expr) -> Expr {
 /// Exact, by squaring. Six bits of the exponent are enough: with more, only 0, 1 and -1 do not overflow.
 fn integer_power(base: Expr, exponent: Expr) -> Expr {
     let one = Expr::int(1, base.dtype());
-    let factor = |bit: i64, power: &Expr| Expr::select((&exponent & (1i64 << bit)).differs(0), power.clone(), one.clone());
+    let factor =
+        |bit: i64, power: &Expr| Expr::select((&exponent & (1i64 << bit)).differs(0), power.clone(), one.clone());
     let squares = std::iter::successors(Some(base.clone()), |power| Some(power * power));
     let product = Expr::product((0..6).zip(squares).map(|(bit, power)| factor(bit, &power)));
     let vanishes = base.clone().equals(0).and(exponent.clone().differs(0));

@@ -5,37 +5,57 @@ use super::prelude::*;
 
 pub(super) fn define(t: &mut Table) {
     t.family("Gathering");
-    t.kernel("take", "x, indices; axis=None, mode='fast'", "Picks slices along an axis. `wrap`, `clip` and `nan` accept any index.", take);
+    t.kernel(
+        "take",
+        "x, indices; axis=None, mode='fast'",
+        "Picks slices along an axis. `wrap`, `clip` and `nan` accept any index.",
+        take,
+    );
     t.kernel("gather_elements", "data, indices; axis=0", "Picks one element along `axis` for each index.", |c| {
         let (x, indices) = (c.tensor(0)?, c.integers(1)?);
         let axis = element_axis(c, x, indices)?;
         let index = checked(c, indices, &[(axis, &x.shape[axis])])?;
         Ok(c.compute(&indices.shape, x.dtype, |i| x.at(&replaced(i, axis, index(i, 0)))))
     });
-    t.kernel("gather_nd", "data, indices; batch_dims=0", "Picks the slices whose coordinates are on the last axis of `indices`.", |c| {
-        let (x, indices, batch) = (c.tensor(0)?, c.integers(1)?, c.per_axis("batch_dims", 1, 0)?[0] as usize);
-        let (grid, depth) = coordinates(c, x, indices, batch)?;
-        c.equal_shapes(&x.shape[..batch], &grid[..batch], "the same batch axes in `data` and `indices`")?;
-        let index = checked(c, indices, &(batch..batch + depth).map(|axis| (axis, &x.shape[axis])).collect::<Vec<_>>())?;
-        Ok(c.compute(&[grid, &x.shape[batch + depth..]].concat(), x.dtype, |i| {
-            let (position, slice) = i.split_at(grid.len());
-            x.at(&[&i[..batch], &point(&index, position, depth), slice].concat())
-        }))
-    });
-    t.kernel("index_tensor", "data, indices: tuple", "`data[indices]`, with one tensor of indices for each leading axis.", |c| {
-        let x = c.tensor(0)?;
-        let (grid, depth, point) = broadcast_coordinates(c, x)?;
-        Ok(c.compute(&[&grid, &x.shape[depth..]].concat(), x.dtype, |i| {
-            x.at(&[&point(&i[..grid.len()]), &i[grid.len()..]].concat())
-        }))
-    });
+    t.kernel(
+        "gather_nd",
+        "data, indices; batch_dims=0",
+        "Picks the slices whose coordinates are on the last axis of `indices`.",
+        |c| {
+            let (x, indices, batch) = (c.tensor(0)?, c.integers(1)?, c.per_axis("batch_dims", 1, 0)?[0] as usize);
+            let (grid, depth) = coordinates(c, x, indices, batch)?;
+            c.equal_shapes(&x.shape[..batch], &grid[..batch], "the same batch axes in `data` and `indices`")?;
+            let index =
+                checked(c, indices, &(batch..batch + depth).map(|axis| (axis, &x.shape[axis])).collect::<Vec<_>>())?;
+            Ok(c.compute(&[grid, &x.shape[batch + depth..]].concat(), x.dtype, |i| {
+                let (position, slice) = i.split_at(grid.len());
+                x.at(&[&i[..batch], &point(&index, position, depth), slice].concat())
+            }))
+        },
+    );
+    t.kernel(
+        "index_tensor",
+        "data, indices: tuple",
+        "`data[indices]`, with one tensor of indices for each leading axis.",
+        |c| {
+            let x = c.tensor(0)?;
+            let (grid, depth, point) = broadcast_coordinates(c, x)?;
+            Ok(c.compute(&[&grid, &x.shape[depth..]].concat(), x.dtype, |i| {
+                x.at(&[&point(&i[..grid.len()]), &i[grid.len()..]].concat())
+            }))
+        },
+    );
 }
 
 /// Checks every index against its axis, before any is used, and gives a reader of wrapped indices.
 ///
 /// With several `axes`, the last axis of `indices` has one index for each. The reader takes a position in
 /// `indices` and the number of the axis. Constant indices are checked now, and cost nothing while running.
-pub(super) fn checked<'a>(c: &Context, indices: &'a Array, axes: &[(usize, &Expr)]) -> Result<impl Fn(&[Expr], usize) -> Expr + use<'a>> {
+pub(super) fn checked<'a>(
+    c: &Context,
+    indices: &'a Array,
+    axes: &[(usize, &Expr)],
+) -> Result<impl Fn(&[Expr], usize) -> Expr + use<'a>> {
     let message = |(axis, size): &(usize, &Expr)| format!("is out of range for axis {axis}, whose size is {size}");
     let sizes: Vec<Expr> = axes.iter().map(|(_, size)| (*size).clone()).collect();
     let mut wraps = indices.dtype.is_signed();
@@ -80,28 +100,49 @@ pub(super) fn coordinates<'a>(c: &Context, x: &Array, indices: &'a Array, batch:
         return Err(c.unsupported(format_args!("a number of coordinates, {depth}, that is not a literal")));
     };
     let room = x.rank() as i64 - batch as i64;
-    ensure!(c, (0..=room).contains(&depth), "got {depth} coordinates for each index, but `data` has only {room} axes to index");
+    ensure!(
+        c,
+        (0..=room).contains(&depth),
+        "got {depth} coordinates for each index, but `data` has only {room} axes to index"
+    );
     Ok((grid, depth as usize))
 }
 
 /// Checks a tuple of index tensors. Gives their common shape, their number, and the coordinates at a position.
-pub(super) fn broadcast_coordinates<'a>(c: &'a Context, x: &Array) -> Result<(Vec<Expr>, usize, impl Fn(&[Expr]) -> Vec<Expr> + use<'a>)> {
+pub(super) fn broadcast_coordinates<'a>(
+    c: &'a Context,
+    x: &Array,
+) -> Result<(Vec<Expr>, usize, impl Fn(&[Expr]) -> Vec<Expr> + use<'a>)> {
     let tensors = c.tensors(1)?;
     ensure!(c, tensors.len() <= x.rank(), "got {} index tensors for {}", tensors.len(), x.ty());
     let (mut grid, mut readers) = (Vec::new(), Vec::new());
     for (axis, indices) in tensors.into_iter().enumerate() {
-        ensure!(c, indices.dtype.is_integer() || indices.dtype.is_void(), "needs integer indices, got {}", indices.ty());
+        ensure!(
+            c,
+            indices.dtype.is_integer() || indices.dtype.is_void(),
+            "needs integer indices, got {}",
+            indices.ty()
+        );
         grid = broadcast(c, &grid, &indices.shape)?;
         readers.push((indices, checked(c, indices, &[(axis, &x.shape[axis])])?));
     }
     Ok((grid, readers.len(), move |i: &[Expr]| {
-        readers.iter().map(|(indices, index)| index(&crate::ops::compute::broadcast_indices(&indices.shape, i), 0)).collect()
+        readers
+            .iter()
+            .map(|(indices, index)| index(&crate::ops::compute::broadcast_indices(&indices.shape, i), 0))
+            .collect()
     }))
 }
 
 /// The axis of an operator whose indices have the rank of its data, and fit within it on the other axes.
 pub(super) fn element_axis(c: &Context, x: &Array, indices: &Array) -> Result<usize> {
-    ensure!(c, indices.rank() == x.rank(), "needs `data` and `indices` of one rank, got {} and {}", x.ty(), indices.ty());
+    ensure!(
+        c,
+        indices.rank() == x.rank(),
+        "needs `data` and `indices` of one rank, got {} and {}",
+        x.ty(),
+        indices.ty()
+    );
     let axis = c.axis("axis", x.rank())?;
     for other in (0..x.rank()).filter(|other| *other != axis) {
         let (count, size) = (&indices.shape[other], &x.shape[other]);
@@ -128,7 +169,11 @@ fn take(c: &Context) -> Result<Array> {
             (Some(wrapped), _) => read(wrapped(position, 0)),
             (_, "wrap") => read(index % size),
             (_, "clip") => read(index.min(size - 1).max(0)),
-            _ => Expr::if_then_else(index.clone().ge(0).and(index.clone().lt(size)), read(index), Expr::float(f64::NAN, x.dtype)),
+            _ => Expr::if_then_else(
+                index.clone().ge(0).and(index.clone().lt(size)),
+                read(index),
+                Expr::float(f64::NAN, x.dtype),
+            ),
         }
     }))
 }

@@ -7,7 +7,9 @@ use super::reduce::wide;
 macro_rules! resize_signature {
     ($layout:literal) => {
         concat!(
-            "data, size: shape; roi=None, layout='", $layout, "', method='linear', ",
+            "data, size: shape; roi=None, layout='",
+            $layout,
+            "', method='linear', ",
             "coordinate_transformation_mode='half_pixel', rounding_method='round', cubic_alpha=-0.75, ",
             "cubic_exclude=0, extrapolation_value=0.0, out_dtype=None"
         )
@@ -16,8 +18,15 @@ macro_rules! resize_signature {
 
 pub(super) fn define(t: &mut Table) {
     t.family("Images");
-    for (rank, name, signature) in [(2, "image.resize2d", resize_signature!("NCHW")), (3, "image.resize3d", resize_signature!("NCDHW"))] {
-        t.kernel(name, signature, "Resamples the spatial axes to `size`, by `nearest_neighbor`, `linear` or `cubic`.", move |c| resize(c, rank));
+    for (rank, name, signature) in
+        [(2, "image.resize2d", resize_signature!("NCHW")), (3, "image.resize3d", resize_signature!("NCDHW"))]
+    {
+        t.kernel(
+            name,
+            signature,
+            "Resamples the spatial axes to `size`, by `nearest_neighbor`, `linear` or `cubic`.",
+            move |c| resize(c, rank),
+        );
     }
     t.kernel(
         "_resize_axis",
@@ -40,21 +49,26 @@ pub(super) fn define(t: &mut Table) {
         "Samples at the coordinates on axis 1 of `grid`: x, then y, then z, each from -1 to 1.",
         grid_sample,
     );
-    t.kernel("image.affine_grid", "data, size: shape; align_corners=True", "The sampling grid of a batch of affine maps.", |c| {
-        let (maps, mut size, corners) = (c.ranked(0, 3)?, c.shape(1)?, c.flag("align_corners")?);
-        if size.len() == 1 {
-            size.push(size[0].clone());
-        }
-        let rank = Expr::i64(size.len() as i64);
-        c.equal_shapes(&maps.shape[1..], &[rank.clone(), &rank + 1], "one row for each axis, and one more column")?;
-        Ok(c.compute(&[&maps.shape[..2], &size].concat(), maps.dtype, |i| {
-            let entry = |column: Expr| maps.at(&[i[0].clone(), i[1].clone(), column]);
-            i[2..].iter().zip(&size).rev().zip(0..).fold(entry(rank), |sum, ((i, size), column)| {
-                let span = if corners { (size - 1).max(1) } else { size.clone() };
-                sum + entry(Expr::i64(column)) * ((i * 2 + 1 - size).cast(maps.dtype) / span.cast(maps.dtype))
-            })
-        }))
-    });
+    t.kernel(
+        "image.affine_grid",
+        "data, size: shape; align_corners=True",
+        "The sampling grid of a batch of affine maps.",
+        |c| {
+            let (maps, mut size, corners) = (c.ranked(0, 3)?, c.shape(1)?, c.flag("align_corners")?);
+            if size.len() == 1 {
+                size.push(size[0].clone());
+            }
+            let rank = Expr::i64(size.len() as i64);
+            c.equal_shapes(&maps.shape[1..], &[rank.clone(), &rank + 1], "one row for each axis, and one more column")?;
+            Ok(c.compute(&[&maps.shape[..2], &size].concat(), maps.dtype, |i| {
+                let entry = |column: Expr| maps.at(&[i[0].clone(), i[1].clone(), column]);
+                i[2..].iter().zip(&size).rev().zip(0..).fold(entry(rank), |sum, ((i, size), column)| {
+                    let span = if corners { (size - 1).max(1) } else { size.clone() };
+                    sum + entry(Expr::i64(column)) * ((i * 2 + 1 - size).cast(maps.dtype) / span.cast(maps.dtype))
+                })
+            }))
+        },
+    );
 }
 
 /// An index along one axis, and its weight if there is more than one.
@@ -77,7 +91,12 @@ fn interpolation(x: &Expr, cubic: Option<f64>) -> Vec<Tap> {
     let Some(a) = cubic else { return vec![(base.clone(), Some(&one - &t)), (base + 1, Some(t))] };
     let near = |d: Expr| Some((&d * (a + 2.0) - (a + 3.0)) * &d * &d + 1.0);
     let far = |d: Expr| Some((((&d - 5.0) * &d + 8.0) * &d - 4.0) * a);
-    vec![(&base - 1, far(&t + 1.0)), (base.clone(), near(t.clone())), (&base + 1, near(&one - &t)), (base + 2, far(&one * 2.0 - t))]
+    vec![
+        (&base - 1, far(&t + 1.0)),
+        (base.clone(), near(t.clone())),
+        (&base + 1, near(&one - &t)),
+        (base + 2, far(&one * 2.0 - t)),
+    ]
 }
 
 /// How a resize finds its taps along one axis.
@@ -88,30 +107,41 @@ struct Sampler<'a> {
     alpha: f64,
     exclude_outside: bool,
     region: (f64, f64),
-outside: f64,
+    outside: f64,
     scale: Option<f64>,
     dtype: DType,
 }
 
 impl<'a> Sampler<'a> {
     fn new(c: &Context<'a>, dtype: DType, axis: usize, rank: usize, scale: Option<f64>) -> Result<Sampler<'a>> {
-        let modes = ["half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "tf_half_pixel_for_nn", "tf_crop_and_resize", "half_pixel_symmetric"];
+        let modes = [
+            "half_pixel",
+            "align_corners",
+            "asymmetric",
+            "pytorch_half_pixel",
+            "tf_half_pixel_for_nn",
+            "tf_crop_and_resize",
+            "half_pixel_symmetric",
+        ];
         let bound = |index: usize| c.attr("roi").as_list().and_then(|roi| roi.get(index)?.as_float()).unwrap_or(0.0);
         Ok(Sampler {
             method: c.choice("method", &["nearest_neighbor", "linear", "cubic"])?,
             mode: c.choice("coordinate_transformation_mode", &modes)?,
-            rounding: c.choice("rounding_method", &["round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", ""])?,
+            rounding: c.choice(
+                "rounding_method",
+                &["round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", ""],
+            )?,
             alpha: c.float("cubic_alpha")?,
             exclude_outside: c.flag("cubic_exclude")?,
             region: (bound(axis), bound(axis + rank)),
-outside: c.float("extrapolation_value")?,
+            outside: c.float("extrapolation_value")?,
             scale,
             dtype: if dtype.is_float() { wide(dtype) } else { DType::F32 },
         })
     }
 
     /// Result `index` of an axis that goes `from` one size `to` another.
-fn sample(&self, index: &Expr, from: &Expr, to: &Expr, element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
+    fn sample(&self, index: &Expr, from: &Expr, to: &Expr, element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
         let real = |value: &Expr| value.clone().cast(self.dtype);
         let number = |value: f64| Expr::float(value, self.dtype);
         let (i, last) = (real(index), real(&(from - 1)));
@@ -125,10 +155,13 @@ fn sample(&self, index: &Expr, from: &Expr, to: &Expr, element: &dyn Fn(&[Expr])
             "tf_half_pixel_for_nn" => unscaled(i + 0.5),
             "pytorch_half_pixel" => spread(number(0.0), unscaled(i + 0.5) - 0.5),
             "half_pixel_symmetric" => unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * (number(1.0) - real(to) / length),
-            "tf_crop_and_resize" => spread(&last * (0.5 * (start + end)), &last * start + &i * &last * (end - start) / (length - 1.0)),
+            "tf_crop_and_resize" => {
+                spread(&last * (0.5 * (start + end)), &last * start + &i * &last * (end - start) / (length - 1.0))
+            }
             _ => unscaled(i + 0.5) - 0.5,
         };
-        let within = if self.mode == "tf_crop_and_resize" { x.clone().ge(0).and(x.clone().le(last)) } else { Expr::bool(true) };
+        let within =
+            if self.mode == "tf_crop_and_resize" { x.clone().ge(0).and(x.clone().le(last)) } else { Expr::bool(true) };
         let mut taps = match (self.method, self.rounding) {
             ("linear", _) => interpolation(&x, None),
             ("cubic", _) => interpolation(&x, Some(self.alpha)),
@@ -136,18 +169,27 @@ fn sample(&self, index: &Expr, from: &Expr, to: &Expr, element: &dyn Fn(&[Expr])
             (_, "round_prefer_ceil") => vec![((x + 0.5).apply(Intrinsic::Floor), None)],
             (_, "ceil") => vec![(x.apply(Intrinsic::Ceil), None)],
             (_, "round") => vec![(x.apply(Intrinsic::Round), None)],
-            _ => vec![(x.apply(if self.rounding.is_empty() && self.mode == "align_corners" { Intrinsic::Round } else { Intrinsic::Floor }), None)],
+            _ => vec![(
+                x.apply(if self.rounding.is_empty() && self.mode == "align_corners" {
+                    Intrinsic::Round
+                } else {
+                    Intrinsic::Floor
+                }),
+                None,
+            )],
         };
         if self.exclude_outside && self.method == "cubic" {
             for (index, weight) in &mut taps {
-                *weight = weight.take().map(|weight| Expr::select(index.clone().ge(0).and(index.clone().lt(from)), weight, number(0.0)));
+                *weight = weight
+                    .take()
+                    .map(|weight| Expr::select(index.clone().ge(0).and(index.clone().lt(from)), weight, number(0.0)));
             }
             let total = taps.iter().filter_map(|(_, weight)| weight.clone()).fold(number(0.0), |a, b| a + b);
             taps.iter_mut().for_each(|(_, weight)| *weight = weight.take().map(|weight| weight / &total));
         }
         let taps = taps.into_iter().map(|(index, weight)| (index.cast(DType::I64).min(from - 1).max(0), weight));
-let value = blend(&[taps.collect()], element);
-Expr::if_then_else(within, value.clone(), Expr::float(self.outside, value.dtype()))
+        let value = blend(&[taps.collect()], element);
+        Expr::if_then_else(within, value.clone(), Expr::float(self.outside, value.dtype()))
     }
 }
 
@@ -162,10 +204,17 @@ fn resize(c: &Context, rank: usize) -> Result<Array> {
         let (sampler, to) = (Sampler::new(c, x.dtype, axis, rank, None)?, &wanted[axis % wanted.len()]);
         let from = std::mem::replace(&mut sizes[axis + 2], to.clone());
         let kept = if sampler.method == "nearest_neighbor" { x.dtype } else { sampler.dtype };
-        image = c.stage(&format!("T_resize_{axis}"), &layout.shape(c, &sizes)?, if axis == 0 { dtype } else { kept }, |i| {
-            let i = layout.standard(i);
-            sampler.sample(&i[axis + 2], &from, to, &|at| image.at(&layout.indices(&replaced(&i, axis + 2, at[0].clone()))))
-        });
+        image = c.stage(
+            &format!("T_resize_{axis}"),
+            &layout.shape(c, &sizes)?,
+            if axis == 0 { dtype } else { kept },
+            |i| {
+                let i = layout.standard(i);
+                sampler.sample(&i[axis + 2], &from, to, &|at| {
+                    image.at(&layout.indices(&replaced(&i, axis + 2, at[0].clone())))
+                })
+            },
+        );
     }
     Ok(image)
 }
@@ -176,7 +225,11 @@ fn grid_sample(c: &Context) -> Result<Array> {
     let ((x, sizes), grid) = (layout.operand(c, 0)?, c.ranked(1, rank + 2)?);
     let (method, corners) = (c.choice("method", &["bilinear", "nearest", "bicubic"])?, c.flag("align_corners")?);
     let padding = c.choice("padding_mode", &["zeros", "border", "reflection"])?;
-    c.equal_shapes(&grid.shape[..2], &[sizes[0].clone(), Expr::i64(rank as i64)], "a grid of one coordinate for each spatial axis")?;
+    c.equal_shapes(
+        &grid.shape[..2],
+        &[sizes[0].clone(), Expr::i64(rank as i64)],
+        "a grid of one coordinate for each spatial axis",
+    )?;
     let dtype = wide(c.floats(1)?.dtype);
     // Moves a coordinate into the image, as the padding mode says.
     let confine = |x: Expr, size: &Expr| {
@@ -190,7 +243,11 @@ fn grid_sample(c: &Context) -> Result<Array> {
         let i = layout.standard(i);
         let axes = sizes[2..].iter().zip((0..rank as i64).rev()).map(|(size, coordinate)| {
             let unit = grid.at(&replaced(&i, 1, Expr::i64(coordinate))).cast(dtype) + 1.0;
-            let x = if corners { unit * (size - 1).cast(dtype) * 0.5 } else { (unit * size.clone().cast(dtype) - 1.0) * 0.5 };
+            let x = if corners {
+                unit * (size - 1).cast(dtype) * 0.5
+            } else {
+                (unit * size.clone().cast(dtype) - 1.0) * 0.5
+            };
             match method {
                 "nearest" => vec![(confine(x, size).apply(Intrinsic::Round).cast(DType::I64), None)],
                 "bilinear" => interpolation(&confine(x, size), None),
@@ -201,7 +258,8 @@ fn grid_sample(c: &Context) -> Result<Array> {
             }
         });
         blend(&axes.collect::<Vec<_>>(), &|at| {
-            let inside = Expr::all(at.iter().zip(&sizes[2..]).map(|(at, size)| at.clone().ge(0).and(at.clone().lt(size))));
+            let inside =
+                Expr::all(at.iter().zip(&sizes[2..]).map(|(at, size)| at.clone().ge(0).and(at.clone().lt(size))));
             Expr::if_then_else(inside, x.at(&layout.indices(&[&i[..2], at].concat())), Expr::int(0, x.dtype))
         })
     }))

@@ -33,7 +33,11 @@ impl Layout {
 
     /// `out_layout`, or the layout under `key` if that is not set.
     pub(super) fn of_result(c: &Context, key: &str, standard: &str) -> Result<Layout> {
-        Layout::of(c, if c.attr("out_layout").as_str().is_some_and(|text| !text.is_empty()) { "out_layout" } else { key }, standard)
+        Layout::of(
+            c,
+            if c.attr("out_layout").as_str().is_some_and(|text| !text.is_empty()) { "out_layout" } else { key },
+            standard,
+        )
     }
 
     /// An operand in this layout, and its sizes in the standard order.
@@ -55,7 +59,9 @@ impl Layout {
         for (size, block) in sizes.iter().zip(&self.blocks) {
             c.require((size % *block).equals(0), || format!("cannot cut a size of {size} into blocks of {block}"))?;
         }
-        let size = |&(place, inner): &(usize, bool)| if inner { Expr::i64(self.blocks[place]) } else { &sizes[place] / self.blocks[place] };
+        let size = |&(place, inner): &(usize, bool)| {
+            if inner { Expr::i64(self.blocks[place]) } else { &sizes[place] / self.blocks[place] }
+        };
         Ok(self.axes.iter().map(size).collect())
     }
 
@@ -85,7 +91,10 @@ impl Layout {
         if self.blocks[2..].iter().any(|block| *block > 1) {
             return Err(c.unsupported("padding of a spatial axis that is cut into blocks"));
         }
-        let widths = self.axes.iter().map(|&(place, inner)| if place < 2 || inner { none.clone() } else { spatial[place - 2].clone() });
+        let widths = self
+            .axes
+            .iter()
+            .map(|&(place, inner)| if place < 2 || inner { none.clone() } else { spatial[place - 2].clone() });
         Ok(super::slice::pad_with(c, "pad_temp", x, &widths.collect::<Vec<_>>(), value))
     }
 }

@@ -6,12 +6,22 @@ use crate::ops::compute::broadcast_indices;
 
 pub(super) fn define(t: &mut Table) {
     t.family("Linear algebra");
-    t.kernel("matmul", "x1, x2; out_dtype=None", "The matrix product, with NumPy's rules for vectors and batches.", matmul);
-    t.expansion("linear", "data, weight, bias=None; out_dtype=None", "`data` times the transpose of `weight`, plus `bias`.", |c, b| {
-        let weight = b.call("permute_dims", &[&c.arg(1)])?;
-        let product = b.op("matmul", [c.arg(0), weight], c.call.attrs.clone())?;
-        if c.has(2) { b.call("add", &[&product, &c.arg(2)]) } else { Ok(product) }
-    });
+    t.kernel(
+        "matmul",
+        "x1, x2; out_dtype=None",
+        "The matrix product, with NumPy's rules for vectors and batches.",
+        matmul,
+    );
+    t.expansion(
+        "linear",
+        "data, weight, bias=None; out_dtype=None",
+        "`data` times the transpose of `weight`, plus `bias`.",
+        |c, b| {
+            let weight = b.call("permute_dims", &[&c.arg(1)])?;
+            let product = b.op("matmul", [c.arg(0), weight], c.call.attrs.clone())?;
+            if c.has(2) { b.call("add", &[&product, &c.arg(2)]) } else { Ok(product) }
+        },
+    );
     t.kernel("outer", "x1, x2", "The outer product of two vectors.", |c| {
         let (a, b) = (c.ranked(0, 1)?, c.ranked(1, 1)?);
         Ok(c.compute(&[a.count(), b.count()], c.common_dtype(&[a, b])?, |i| a.at(&i[..1]) * b.at(&i[1..])))
@@ -19,17 +29,27 @@ pub(super) fn define(t: &mut Table) {
     t.kernel("einsum", "operands: tuple; subscripts", "A sum of products in Einstein's notation, as in NumPy.", einsum);
     for name in ["nn.attention", "nn.attention_bias"] {
         let signature = "query, key, value, bias=None; scale=None, causal_mask=None, window_size=None";
-        t.expansion(name, signature, "`softmax(scale * QKᵀ + bias) V`, on tensors laid out as batch, sequence, head, feature.", attention);
+        t.expansion(
+            name,
+            signature,
+            "`softmax(scale * QKᵀ + bias) V`, on tensors laid out as batch, sequence, head, feature.",
+            attention,
+        );
     }
-    t.kernel("_causal_mask", "scores, offset, window=None", "Hides the keys after each query, and those before its window.", |c| {
-        let (x, offset) = (c.ranked(0, 4)?, c.size(1)?);
-        let window = c.has(2).then(|| c.size(2)).transpose()?;
-        Ok(c.compute(&x.shape, x.dtype, |i| {
-            let behind = &i[2] + offset - &i[3];
-            let seen = Expr::all([behind.clone().ge(0)].into_iter().chain(window.map(|window| behind.lt(window))));
-            Expr::select(seen, x.at(i), Expr::lowest(x.dtype))
-        }))
-    });
+    t.kernel(
+        "_causal_mask",
+        "scores, offset, window=None",
+        "Hides the keys after each query, and those before its window.",
+        |c| {
+            let (x, offset) = (c.ranked(0, 4)?, c.size(1)?);
+            let window = c.has(2).then(|| c.size(2)).transpose()?;
+            Ok(c.compute(&x.shape, x.dtype, |i| {
+                let behind = &i[2] + offset - &i[3];
+                let seen = Expr::all([behind.clone().ge(0)].into_iter().chain(window.map(|window| behind.lt(window))));
+                Expr::select(seen, x.at(i), Expr::lowest(x.dtype))
+            }))
+        },
+    );
 }
 
 fn matmul(c: &Context) -> Result<Array> {
@@ -59,16 +79,31 @@ enum Label {
 fn labels(c: &Context, term: &str, elided: usize) -> Result<Vec<Label>> {
     let (before, after) = term.split_once("...").map_or((term, None), |(before, after)| (before, Some(after)));
     let mut letters = before.chars().chain(after.unwrap_or_default().chars());
-    ensure!(c, letters.all(|letter| letter.is_ascii_alphabetic()), "needs letters and one `...` at most, got \"{term}\"");
+    ensure!(
+        c,
+        letters.all(|letter| letter.is_ascii_alphabetic()),
+        "needs letters and one `...` at most, got \"{term}\""
+    );
     let middle = (0..elided).rev().filter(|_| after.is_some()).map(|axis| Label::Elided(std::cmp::Reverse(axis)));
-    Ok(before.chars().map(Label::Letter).chain(middle).chain(after.unwrap_or_default().chars().map(Label::Letter)).collect())
+    Ok(before
+        .chars()
+        .map(Label::Letter)
+        .chain(middle)
+        .chain(after.unwrap_or_default().chars().map(Label::Letter))
+        .collect())
 }
 
 fn einsum(c: &Context) -> Result<Array> {
     let (operands, text) = (c.tensors(0)?, c.text("subscripts")?.replace(' ', ""));
     let (inputs, output) = text.split_once("->").map_or((&*text, None), |(inputs, output)| (inputs, Some(output)));
     let terms: Vec<_> = inputs.split(',').collect();
-    ensure!(c, terms.len() == operands.len(), "has {} terms in \"{text}\" for {} operands", terms.len(), operands.len());
+    ensure!(
+        c,
+        terms.len() == operands.len(),
+        "has {} terms in \"{text}\" for {} operands",
+        terms.len(),
+        operands.len()
+    );
     ensure!(c, terms.len() <= 64, "takes at most 64 operands, got {}", terms.len());
     let (mut sizes, mut named) = (std::collections::BTreeMap::<Label, (Expr, usize)>::new(), Vec::new());
     for (term, x) in terms.iter().zip(&operands) {
@@ -84,7 +119,9 @@ fn einsum(c: &Context) -> Result<Array> {
     let is_elided = |label: &Label| matches!(label, Label::Elided(_));
     let kept = match output {
         Some(term) => labels(c, term, sizes.keys().filter(|label| is_elided(label)).count())?,
-        None => sizes.iter().filter(|(label, (_, uses))| is_elided(label) || *uses == 1).map(|(label, _)| *label).collect(),
+        None => {
+            sizes.iter().filter(|(label, (_, uses))| is_elided(label) || *uses == 1).map(|(label, _)| *label).collect()
+        }
     };
     let distinct = kept.iter().enumerate().all(|(at, label)| sizes.contains_key(label) && !kept[..at].contains(label));
     ensure!(c, distinct, "needs a result of distinct letters that its operands have, got \"{text}\"");
@@ -92,8 +129,15 @@ fn einsum(c: &Context) -> Result<Array> {
     let extents: Vec<_> = order.iter().map(|label| sizes[label].0.clone()).collect();
     let (shape, summed) = extents.split_at(kept.len());
     Ok(c.reduce("T_einsum", (shape, c.common_dtype(&operands)?), Reducer::Sum, summed, |i, r| {
-        let index = |label: &Label| order.iter().zip(i.iter().chain(r)).find(|(known, _)| **known == label).map(|(_, i)| i.clone());
-        Expr::product(operands.iter().zip(&named).map(|(x, labels)| x.broadcast_at(&labels.iter().filter_map(index).collect::<Vec<_>>())))
+        let index = |label: &Label| {
+            order.iter().zip(i.iter().chain(r)).find(|(known, _)| **known == label).map(|(_, i)| i.clone())
+        };
+        Expr::product(
+            operands
+                .iter()
+                .zip(&named)
+                .map(|(x, labels)| x.broadcast_at(&labels.iter().filter_map(index).collect::<Vec<_>>())),
+        )
     }))
 }
 
@@ -123,7 +167,8 @@ fn attention(c: &Context, b: &mut Builder) -> Result<Atom> {
     if c.is_set("causal_mask") {
         let from_end = c.choice("causal_mask", &["TopLeft", "BottomRight"])? == "BottomRight";
         let offset = Atom::Prim(if from_end { &key.shape[1] - &query.shape[1] } else { Expr::i64(0) });
-        let window = if c.is_set("window_size") { Atom::Prim(Expr::i64(c.positive("window_size")?)) } else { Atom::None };
+        let window =
+            if c.is_set("window_size") { Atom::Prim(Expr::i64(c.positive("window_size")?)) } else { Atom::None };
         scores = b.call("_causal_mask", &[&scores, &offset, &window])?;
     }
     let weights = b.call("nn.softmax", &[&scores])?;

@@ -9,7 +9,12 @@ const PIECES: i64 = 10_000;
 
 pub(super) fn define(t: &mut Table) {
     t.family("Shapes and layouts");
-    t.builtin("reshape", "x, shape: shape", "The same elements in another shape. 0 copies a size, and one -1 is inferred.", reshape);
+    t.builtin(
+        "reshape",
+        "x, shape: shape",
+        "The same elements in another shape. 0 copies a size, and one -1 is inferred.",
+        reshape,
+    );
     view(t, "flatten", "x", "The elements as one vector.", |_, x| Ok(vec![x.count()]));
     view(t, "nn.batch_flatten", "data", "Merges all axes but the first.", |c, x| {
         ensure!(c, x.rank() >= 1, "needs a tensor with a batch axis, got {}", x.ty());
@@ -24,7 +29,8 @@ pub(super) fn define(t: &mut Table) {
     });
     view(t, "squeeze", "x; axis=None", "Drops axes of size 1. A listed axis of another literal size stays.", |c, x| {
         let axes = c.axes("axis", x.rank())?;
-        let drops = |axis: usize| axes.contains(&axis) && x.shape[axis].as_int().map_or(c.is_set("axis"), |size| size == 1);
+        let drops =
+            |axis: usize| axes.contains(&axis) && x.shape[axis].as_int().map_or(c.is_set("axis"), |size| size == 1);
         Ok((0..x.rank()).filter(|axis| !drops(*axis)).map(|axis| x.shape[axis].clone()).collect())
     });
     t.kernel("permute_dims", "x; axes=None", "Reorders the axes; by default, reverses them.", |c| {
@@ -33,11 +39,16 @@ pub(super) fn define(t: &mut Table) {
         ensure!(c, axes.len() == x.rank(), "needs {} axes for {}, got {}", x.rank(), x.ty(), axes.len());
         Ok(c.compute(&picked(&x.shape, &axes), x.dtype, |i| x.at(&placed(i, &axes, i))))
     });
-    t.kernel("broadcast_to", "x, shape: shape", "Repeats axes of size 1, and adds leading ones, to fill `shape`.", |c| {
-        let (x, shape) = (c.tensor(0)?, c.shape(1)?);
-        stretches(c, &x.shape, &shape)?;
-        Ok(c.compute(&shape, x.dtype, |i| x.broadcast_at(i)))
-    });
+    t.kernel(
+        "broadcast_to",
+        "x, shape: shape",
+        "Repeats axes of size 1, and adds leading ones, to fill `shape`.",
+        |c| {
+            let (x, shape) = (c.tensor(0)?, c.shape(1)?);
+            stretches(c, &x.shape, &shape)?;
+            Ok(c.compute(&shape, x.dtype, |i| x.broadcast_at(i)))
+        },
+    );
     t.kernel("concat", "tensors; axis=0", "Joins tensors along an axis that they have.", concat);
     t.kernel("stack", "tensors; axis=0", "Joins tensors of one shape along a new axis.", |c| {
         let parts = c.tensors(0)?;
@@ -49,7 +60,12 @@ pub(super) fn define(t: &mut Table) {
             piecewise(&i[axis], &arms.collect::<Vec<_>>())
         }))
     });
-    t.kernel("split", "x; indices_or_sections, axis=0", "Cuts an axis at the indices, or into pieces of which the last may be shorter.", split);
+    t.kernel(
+        "split",
+        "x; indices_or_sections, axis=0",
+        "Cuts an axis at the indices, or into pieces of which the last may be shorter.",
+        split,
+    );
     t.kernel("tile", "data; repeats", "Repeats the whole tensor along each axis.", |c| {
         let (x, repeats) = (c.tensor(0)?, c.ints("repeats")?);
         let repeats = c.per_axis("repeats", repeats.len(), 0)?;
@@ -57,16 +73,25 @@ pub(super) fn define(t: &mut Table) {
         let padded = |items: Vec<Expr>| [vec![Expr::i64(1); rank - items.len()], items].concat();
         let (sizes, repeats) = (padded(x.shape.clone()), padded(repeats.into_iter().map(Expr::i64).collect()));
         let shape: Vec<_> = sizes.iter().zip(&repeats).map(|(size, times)| size * times).collect();
-        Ok(c.compute(&shape, x.dtype, |i| x.broadcast_at(&i.iter().zip(&sizes).map(|(i, size)| i % size).collect::<Vec<_>>())))
+        Ok(c.compute(&shape, x.dtype, |i| {
+            x.broadcast_at(&i.iter().zip(&sizes).map(|(i, size)| i % size).collect::<Vec<_>>())
+        }))
     });
-    t.kernel("repeat", "data; repeats, axis=None", "Repeats each element along an axis, or of the flattened tensor.", |c| {
-        let (x, times) = (c.tensor(0)?, c.per_axis("repeats", 1, 0)?[0]);
-        if !c.is_set("axis") {
-            return Ok(c.compute(&[x.count() * times], x.dtype, |i| x.flat_at(&(&i[0] / times))));
-        }
-        let axis = c.axis("axis", x.rank())?;
-        Ok(c.compute(&replaced(&x.shape, axis, &x.shape[axis] * times), x.dtype, |i| x.at(&replaced(i, axis, &i[axis] / times))))
-    });
+    t.kernel(
+        "repeat",
+        "data; repeats, axis=None",
+        "Repeats each element along an axis, or of the flattened tensor.",
+        |c| {
+            let (x, times) = (c.tensor(0)?, c.per_axis("repeats", 1, 0)?[0]);
+            if !c.is_set("axis") {
+                return Ok(c.compute(&[x.count() * times], x.dtype, |i| x.flat_at(&(&i[0] / times))));
+            }
+            let axis = c.axis("axis", x.rank())?;
+            Ok(c.compute(&replaced(&x.shape, axis, &x.shape[axis] * times), x.dtype, |i| {
+                x.at(&replaced(i, axis, &i[axis] / times))
+            }))
+        },
+    );
     t.kernel("flip", "data; axis", "Reverses an axis.", |c| {
         let x = c.tensor(0)?;
         let axis = c.axis("axis", x.rank())?;
@@ -81,7 +106,8 @@ pub(super) fn define(t: &mut Table) {
             let axes = c.positions(&[c.int("seq_axis")?, c.int("batch_axis")?], x.rank())?;
             c.equal_shapes(&lengths.shape, &picked(&x.shape, &axes[1..]), "one length for each sequence")?;
             Ok(c.compute(&x.shape, x.dtype, |i| {
-                let (step, length) = (&i[axes[0]], lengths.at(&picked(i, &axes[1..])).cast(DType::I64).min(&x.shape[axes[0]]));
+                let (step, length) =
+                    (&i[axes[0]], lengths.at(&picked(i, &axes[1..])).cast(DType::I64).min(&x.shape[axes[0]]));
                 x.at(&replaced(i, axes[0], Expr::select(step.clone().lt(&length), &length - 1 - step, step.clone())))
             }))
         },
@@ -90,7 +116,9 @@ pub(super) fn define(t: &mut Table) {
         let (x, r) = (c.tensor(0)?, c.positive("upscale_factor")?);
         ensure!(c, x.rank() >= 3, "needs a tensor of rank 3 or more, got {}", x.ty());
         let (at, size) = (x.rank() - 3, &x.shape[x.rank() - 3..]);
-        c.require((&size[0] % (r * r)).equals(0), || format!("needs channels that {} divides, got {}", r * r, size[0]))?;
+        c.require((&size[0] % (r * r)).equals(0), || {
+            format!("needs channels that {} divides, got {}", r * r, size[0])
+        })?;
         Ok(c.compute(&[&x.shape[..at], &[&size[0] / (r * r), &size[1] * r, &size[2] * r]].concat(), x.dtype, |i| {
             let channel = (&i[at] * r + &i[at + 1] % r) * r + &i[at + 2] % r;
             x.at(&[&i[..at], &[channel, &i[at + 1] / r, &i[at + 2] / r]].concat())
@@ -119,7 +147,13 @@ pub(super) fn stretches(c: &Context, from: &[Expr], to: &[Expr]) -> Result<()> {
     pairs.try_for_each(|(from, to)| c.require(from.clone().equals(to), message))
 }
 
-fn view(t: &mut Table, name: &'static str, signature: &'static str, doc: &'static str, shape: fn(&Context, &Array) -> Result<Vec<Expr>>) {
+fn view(
+    t: &mut Table,
+    name: &'static str,
+    signature: &'static str,
+    doc: &'static str,
+    shape: fn(&Context, &Array) -> Result<Vec<Expr>>,
+) {
     t.expansion(name, signature, doc, move |c, b| b.reshape(&c.arg(0), shape(c, c.tensor(0)?)?));
 }
 
@@ -152,7 +186,9 @@ fn reshape(c: &Context) -> Result<Type> {
 /// The value of the first arm whose end is past `index`, chosen by bisection so that it nests little.
 fn piecewise(index: &Expr, arms: &[(Expr, Expr)]) -> Expr {
     match arms.split_at(arms.len() / 2) {
-        (low @ [.., (end, _)], high) => Expr::if_then_else(index.clone().lt(end), piecewise(index, low), piecewise(index, high)),
+        (low @ [.., (end, _)], high) => {
+            Expr::if_then_else(index.clone().lt(end), piecewise(index, low), piecewise(index, high))
+        }
         (_, only) => only.first().map_or(Expr::i64(0), |(_, value)| value.clone()),
     }
 }
@@ -210,7 +246,11 @@ fn layout_transform(c: &Context) -> Result<Array> {
     };
     ensure!(c, params.len() == x.rank(), "has an index map of {} indices for {}", params.len(), x.ty());
     let mut analyzer = Analyzer::new();
-    let ranges: Vec<_> = params.iter().zip(&x.shape).map(|(var, size)| (var.clone(), Range::up_to(size.clone().cast(var.dtype())))).collect();
+    let ranges: Vec<_> = params
+        .iter()
+        .zip(&x.shape)
+        .map(|(var, size)| (var.clone(), Range::up_to(size.clone().cast(var.dtype()))))
+        .collect();
     x.shape.iter().flat_map(Expr::vars).for_each(|symbol| {
         analyzer.assume_nonnegative(&symbol);
     });
@@ -221,7 +261,11 @@ fn layout_transform(c: &Context) -> Result<Array> {
             None => Some(analyzer.cover(index, &ranges)?.end().cast(DType::I64)),
         },
     };
-    let shape = results.iter().map(extent).collect::<Option<Vec<_>>>().ok_or_else(|| c.unsupported("an index map without bounds"))?;
+    let shape = results
+        .iter()
+        .map(extent)
+        .collect::<Option<Vec<_>>>()
+        .ok_or_else(|| c.unsupported("an index map without bounds"))?;
     let padding = if c.is_set("pad_value") { c.float("pad_value")? } else { 0.0 };
     let result = c.stage("T_padding", &shape, x.dtype, |_| Expr::float(padding, x.dtype));
     c.block("T_layout_transform", &[(IterKind::Opaque, &x.shape)], |i| {

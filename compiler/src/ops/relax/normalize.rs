@@ -9,14 +9,17 @@ pub(super) fn define(t: &mut Table) {
     t.kernel("nn.softmax", "data; axis=-1", "Exponentials that sum to 1 along `axis`.", |c| {
         let (x, over, peak) = peaks(c)?;
         let dtype = wide(x.dtype);
-        let exp = c.stage("T_softmax_exp", &x.shape, dtype, |i| (x.at(i).cast(dtype) - peak.at(&over.result(i))).apply(Intrinsic::Exp));
+        let exp = c.stage("T_softmax_exp", &x.shape, dtype, |i| {
+            (x.at(i).cast(dtype) - peak.at(&over.result(i))).apply(Intrinsic::Exp)
+        });
         let total = over.reduce(c, "T_softmax_expsum", dtype, Reducer::Sum, |i| exp.at(i));
         Ok(c.stage("T_softmax_norm", &x.shape, x.dtype, |i| exp.at(i) / total.at(&over.result(i))))
     });
     t.kernel("nn.log_softmax", "data; axis=-1", "The logarithm of the softmax.", |c| {
         let (x, over, peak) = peaks(c)?;
         let shifted = |i: &[Expr]| x.at(i).cast(wide(x.dtype)) - peak.at(&over.result(i));
-        let total = over.reduce(c, "T_softmax_expsum", wide(x.dtype), Reducer::Sum, |i| shifted(i).apply(Intrinsic::Exp));
+        let total =
+            over.reduce(c, "T_softmax_expsum", wide(x.dtype), Reducer::Sum, |i| shifted(i).apply(Intrinsic::Exp));
         let log = c.stage("T_log", &over.shape, total.dtype, |i| total.at(i).apply(Intrinsic::Log));
         Ok(c.compute(&x.shape, x.dtype, |i| shifted(i) - log.at(&over.result(i))))
     });
@@ -41,27 +44,39 @@ pub(super) fn define(t: &mut Table) {
         "Normalises over `axes` and over each group of channels.",
         group_norm,
     );
-    t.kernel("nn.rms_norm", "data, weight; axes=-1, epsilon=1e-05", "Divides by the root mean square over `axes`, then applies `weight`.", |c| {
-        let (x, epsilon) = (c.floats(0)?, c.float("epsilon")?);
-        let (axes, dtype) = (c.axes("axes", x.rank())?, wide(x.dtype));
-        let (weight, over) = (parameter(c, 1, &axes)?, Reduction::new(&x.shape, axes.clone(), false));
-        let squares = over.reduce(c, "T_squares", dtype, Reducer::Sum, |i| x.at(i).cast(dtype) * x.at(i).cast(dtype));
-        let scale = inverse_deviation(c, &over, &squares, epsilon);
-        Ok(c.compute(&x.shape, x.dtype, |i| x.at(i) * scale.at(&over.result(i)) * weight.at(&picked(i, &axes))))
-    });
+    t.kernel(
+        "nn.rms_norm",
+        "data, weight; axes=-1, epsilon=1e-05",
+        "Divides by the root mean square over `axes`, then applies `weight`.",
+        |c| {
+            let (x, epsilon) = (c.floats(0)?, c.float("epsilon")?);
+            let (axes, dtype) = (c.axes("axes", x.rank())?, wide(x.dtype));
+            let (weight, over) = (parameter(c, 1, &axes)?, Reduction::new(&x.shape, axes.clone(), false));
+            let squares =
+                over.reduce(c, "T_squares", dtype, Reducer::Sum, |i| x.at(i).cast(dtype) * x.at(i).cast(dtype));
+            let scale = inverse_deviation(c, &over, &squares, epsilon);
+            Ok(c.compute(&x.shape, x.dtype, |i| x.at(i) * scale.at(&over.result(i)) * weight.at(&picked(i, &axes))))
+        },
+    );
     t.expansion(
         "nn.batch_norm",
         "data, gamma, beta, moving_mean, moving_var; axis, epsilon=1e-05, center=True, scale=True, momentum=0.1, training=True",
         "Normalises each channel, by the batch's statistics if `training`. Gives the result and the moving statistics.",
         batch_norm,
     );
-    t.expansion("nn.cross_entropy_with_logits", "predictions, labels", "`-sum(predictions * labels)`, divided by the batch size.", |c, b| {
-        let x = c.floats(0)?;
-        c.equal_shapes(&x.shape, &c.tensor(1)?.shape, "predictions and labels of one shape")?;
-        let products = b.call("multiply", &[&c.arg(0), &c.arg(1)])?;
-        let (total, batch) = (b.call("sum", &[&products])?, if x.rank() > 1 { x.shape[0].clone() } else { Expr::i64(1) });
-        b.call("divide", &[&total, &Atom::Prim((-batch).cast(x.dtype))])
-    });
+    t.expansion(
+        "nn.cross_entropy_with_logits",
+        "predictions, labels",
+        "`-sum(predictions * labels)`, divided by the batch size.",
+        |c, b| {
+            let x = c.floats(0)?;
+            c.equal_shapes(&x.shape, &c.tensor(1)?.shape, "predictions and labels of one shape")?;
+            let products = b.call("multiply", &[&c.arg(0), &c.arg(1)])?;
+            let (total, batch) =
+                (b.call("sum", &[&products])?, if x.rank() > 1 { x.shape[0].clone() } else { Expr::i64(1) });
+            b.call("divide", &[&total, &Atom::Prim((-batch).cast(x.dtype))])
+        },
+    );
     t.kernel(
         "nn.nll_loss",
         "predictions, targets, weights=None; reduction='mean', ignore_index=-100",
@@ -80,13 +95,18 @@ fn peaks<'a>(c: &'a Context) -> Result<(&'a Array, Reduction, Array)> {
 /// An operand with one value for each index of some axes of the data.
 fn parameter<'a>(c: &'a Context, index: usize, axes: &[usize]) -> Result<&'a Array> {
     let (x, values) = (c.tensor(0)?, c.floats(index)?);
-    c.equal_shapes(&values.shape, &picked(&x.shape, axes), &format!("`{}` in the shape of the axes that it applies to", values.name))?;
+    c.equal_shapes(
+        &values.shape,
+        &picked(&x.shape, axes),
+        &format!("`{}` in the shape of the axes that it applies to", values.name),
+    )?;
     Ok(values)
 }
 
 /// Applies `gamma` if `scale` is set and `beta` if `center` is.
 fn affine<'a>(c: &'a Context, axes: &'a [usize]) -> Result<impl Fn(Expr, &[Expr]) -> Expr + 'a> {
-    let (gamma, beta, scale, center) = (parameter(c, 1, axes)?, parameter(c, 2, axes)?, c.flag("scale")?, c.flag("center")?);
+    let (gamma, beta, scale, center) =
+        (parameter(c, 1, axes)?, parameter(c, 2, axes)?, c.flag("scale")?, c.flag("center")?);
     Ok(move |value: Expr, i: &[Expr]| {
         let value = if scale { value * gamma.at(&picked(i, axes)) } else { value };
         if center { value + beta.at(&picked(i, axes)) } else { value }
@@ -147,7 +167,11 @@ fn batch_norm(c: &Context, b: &mut Builder) -> Result<Atom> {
         factor = b.call("multiply", &[&factor, &c.arg(1)])?;
     }
     let scaled_mean = b.call("multiply", &[&statistics[0], &factor])?;
-    let shift = if c.flag("center")? { b.call("subtract", &[&c.arg(2), &scaled_mean])? } else { b.call("negative", &[&scaled_mean])? };
+    let shift = if c.flag("center")? {
+        b.call("subtract", &[&c.arg(2), &scaled_mean])?
+    } else {
+        b.call("negative", &[&scaled_mean])?
+    };
     let column = replaced(&vec![Expr::i64(1); x.rank() - axis], 0, x.shape[axis].clone());
     let (factor, shift) = (b.reshape(&factor, column.clone())?, b.reshape(&shift, column)?);
     let scaled = b.call("multiply", &[&c.arg(0), &factor])?;
@@ -161,12 +185,15 @@ fn nll_loss(c: &Context) -> Result<Array> {
     c.equal_shapes(&targets.shape, &spliced(&x.shape, axis, &[]), "one target for each set of predictions")?;
     let weights = c.has(2).then(|| parameter(c, 2, &[axis])).transpose()?;
     let counts = |i: &[Expr]| targets.at(i).cast(DType::I64).differs(ignored);
-    let classes = c.stage("T_classes", &targets.shape, DType::I64, |i| Expr::select(counts(i), targets.at(i), Expr::i64(0)));
+    let classes =
+        c.stage("T_classes", &targets.shape, DType::I64, |i| Expr::select(counts(i), targets.at(i), Expr::i64(0)));
     let class = checked(c, &classes, &[(axis, &x.shape[axis])])?;
     let counted = |i: &[Expr], value: Expr| Expr::select(counts(i), value, Expr::int(0, x.dtype));
     let weight = |i: &[Expr]| weights.map_or(Expr::int(1, x.dtype), |weights| weights.at(&[class(i, 0)]));
     let loss = |i: &[Expr]| counted(i, -x.at(&inserted(i, axis, class(i, 0))) * weight(i));
-    let sum = |name, term: &dyn Fn(&[Expr]) -> Expr| c.reduce(name, (&[], x.dtype), Reducer::Sum, &targets.shape, |_, r| term(r));
+    let sum = |name, term: &dyn Fn(&[Expr]) -> Expr| {
+        c.reduce(name, (&[], x.dtype), Reducer::Sum, &targets.shape, |_, r| term(r))
+    };
     Ok(match c.choice("reduction", &["mean", "sum", "none"])? {
         "none" => c.compute(&targets.shape, x.dtype, loss),
         "sum" => sum("T_loss", &loss),

@@ -8,8 +8,11 @@ use super::window::{Window, taps_at};
 macro_rules! signature {
     ($count_padding:literal, $layout:literal) => {
         concat!(
-            "data; pool_size=1, strides=1, padding=0, dilation=1, ceil_mode=False, count_include_pad=", $count_padding,
-            ", layout='", $layout, "', out_layout=None"
+            "data; pool_size=1, strides=1, padding=0, dilation=1, ceil_mode=False, count_include_pad=",
+            $count_padding,
+            ", layout='",
+            $layout,
+            "', out_layout=None"
         )
     };
 }
@@ -35,7 +38,9 @@ pub(super) fn define(t: &mut Table) {
         (2, "nn.adaptive_avg_pool2d", "data; output_size=None, layout='NCHW', out_layout=None"),
         (3, "nn.adaptive_avg_pool3d", "data; output_size=None, layout='NCDHW', out_layout=None"),
     ] {
-        t.kernel(name, signature, "The means of `output_size` windows that cover each axis.", move |c| adaptive(c, rank));
+        t.kernel(name, signature, "The means of `output_size` windows that cover each axis.", move |c| {
+            adaptive(c, rank)
+        });
     }
 }
 
@@ -73,15 +78,21 @@ fn pool(c: &Context, rank: usize, reducer: Reducer) -> Result<Array> {
     let count_padding = c.flag("count_include_pad")?;
     Ok(c.stage("pool_avg", &shape, x.dtype, |i| {
         let place = result.standard(i);
-        let counts = windows.iter().zip(&sizes[2..]).zip(&place[2..]).zip(&widths).map(|(((window, size), place), (_, after))| {
-            // The taps from `first` up to `end` fall on the part of the padded axis that counts.
-            let (low, slack) = if count_padding { (0, window.after) } else { (window.before, 0) };
-            let taps_below = |bound: Expr| (bound - place * window.stride).ceil_div(window.dilation);
-            let first = if low == 0 { Expr::i64(0) } else { taps_below(Expr::i64(low)).max(0) };
-            let is_whole = after.as_int().is_some_and(|after| after <= slack);
-            let end = if is_whole { window.taps.clone() } else { taps_below(size + (window.before + slack)).min(&window.taps) };
-            (end - first).max(1)
-        });
+        let counts = windows.iter().zip(&sizes[2..]).zip(&place[2..]).zip(&widths).map(
+            |(((window, size), place), (_, after))| {
+                // The taps from `first` up to `end` fall on the part of the padded axis that counts.
+                let (low, slack) = if count_padding { (0, window.after) } else { (window.before, 0) };
+                let taps_below = |bound: Expr| (bound - place * window.stride).ceil_div(window.dilation);
+                let first = if low == 0 { Expr::i64(0) } else { taps_below(Expr::i64(low)).max(0) };
+                let is_whole = after.as_int().is_some_and(|after| after <= slack);
+                let end = if is_whole {
+                    window.taps.clone()
+                } else {
+                    taps_below(size + (window.before + slack)).min(&window.taps)
+                };
+                (end - first).max(1)
+            },
+        );
         average(reduced.at(i), Expr::product(counts))
     }))
 }

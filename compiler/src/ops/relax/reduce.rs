@@ -31,9 +31,15 @@ pub(super) fn define(t: &mut Table) {
     t.kernel("argmax", SIGNATURE, "The index of the first greatest element.", |c| arg_extreme(c, Expr::gt));
     t.kernel("argmin", SIGNATURE, "The index of the first least element.", |c| arg_extreme(c, Expr::lt));
     let scan_signature = "data; axis=None, dtype=None, exclusive=False";
-    t.kernel("cumsum", scan_signature, "Running sums along an axis, or of the flattened tensor.", |c| scan(c, Reducer::Sum));
-    t.kernel("cumprod", scan_signature, "Running products along an axis, or of the flattened tensor.", |c| scan(c, Reducer::Product));
-    t.kernel("collapse_sum_to", "data, shape: shape", "Sums over the axes along which `shape` would broadcast.", |c| collapse(c, &c.shape(1)?));
+    t.kernel("cumsum", scan_signature, "Running sums along an axis, or of the flattened tensor.", |c| {
+        scan(c, Reducer::Sum)
+    });
+    t.kernel("cumprod", scan_signature, "Running products along an axis, or of the flattened tensor.", |c| {
+        scan(c, Reducer::Product)
+    });
+    t.kernel("collapse_sum_to", "data, shape: shape", "Sums over the axes along which `shape` would broadcast.", |c| {
+        collapse(c, &c.shape(1)?)
+    });
     t.kernel("collapse_sum_like", "data, collapse_target", "`collapse_sum_to` the shape of another tensor.", |c| {
         collapse(c, &c.tensor(1)?.shape)
     });
@@ -57,7 +63,8 @@ impl Reduction {
     pub(super) fn new(source: &[Expr], mut axes: Vec<usize>, keepdims: bool) -> Reduction {
         axes.sort_unstable();
         let kept: Vec<_> = (0..source.len()).filter(|axis| !axes.contains(axis)).collect();
-        let shape = if keepdims { placed(source, &axes, &vec![Expr::i64(1); axes.len()]) } else { picked(source, &kept) };
+        let shape =
+            if keepdims { placed(source, &axes, &vec![Expr::i64(1); axes.len()]) } else { picked(source, &kept) };
         Reduction { extents: picked(source, &axes), shape, axes, kept, keepdims }
     }
 
@@ -78,7 +85,14 @@ impl Reduction {
     }
 
     /// `element` takes the source's indices.
-    pub(super) fn reduce(&self, c: &Context, name: &str, dtype: DType, reducer: Reducer, element: impl FnOnce(&[Expr]) -> Expr) -> Array {
+    pub(super) fn reduce(
+        &self,
+        c: &Context,
+        name: &str,
+        dtype: DType,
+        reducer: Reducer,
+        element: impl FnOnce(&[Expr]) -> Expr,
+    ) -> Array {
         c.reduce(name, (&self.shape, dtype), reducer, &self.extents, |i, r| element(&self.source(i, r)))
     }
 
@@ -117,7 +131,8 @@ fn arg_extreme(c: &Context, beats: fn(Expr, Expr) -> Expr) -> Result<Array> {
     let best = c.allocate(&format!("T_{}", c.stem()), &over.shape, DType::I64);
     c.block(&best.name, &[(IterKind::Spatial, &over.shape)], |i| {
         let element = |k: &Expr| x.at(&over.source(i, &unravel(k, &over.extents)));
-        let search = c.repeat("k", &count, |k| c.when(beats(element(k), element(&best.at(i))), [c.store(&best, i, k.clone())]));
+        let search =
+            c.repeat("k", &count, |k| c.when(beats(element(k), element(&best.at(i))), [c.store(&best, i, k.clone())]));
         Stmt::seq([c.store(&best, i, Expr::i64(0)), search])
     });
     Ok(best)

@@ -6,7 +6,9 @@ use crate::ops::context::extents;
 
 pub(super) fn define(t: &mut Table) {
     t.family("Shapes as values, and storage");
-    t.builtin("shape_of", "expr", "The shape of a tensor.", |c| Ok(Type::Shape(Dims::Known(c.tensor(0)?.shape.clone()))));
+    t.builtin("shape_of", "expr", "The shape of a tensor.", |c| {
+        Ok(Type::Shape(Dims::Known(c.tensor(0)?.shape.clone())))
+    });
     t.builtin("shape_to_tensor", "expr", "A shape as an int64 vector.", |c| {
         Ok(Type::tensor(vec![Expr::i64(c.shape(0)?.len() as i64)], DType::I64))
     });
@@ -14,11 +16,16 @@ pub(super) fn define(t: &mut Table) {
         let rank = c.ranked(0, 1)?.count().as_int().and_then(|rank| usize::try_from(rank).ok());
         Ok(Type::Shape(rank.filter(|rank| *rank <= crate::source::limits::RANK).map_or(Dims::Unknown, Dims::Rank)))
     });
-    t.builtin("assert_op", "condition, *format_args; format=''", "Traps with `format` unless the condition holds.", |c| {
-        let dtype = c.array(0)?.dtype;
-        ensure!(c, dtype.is_bool() || dtype.is_void(), "needs a bool for its condition, got {}", c.types[0]);
-        Ok(Type::UNIT)
-    })
+    t.builtin(
+        "assert_op",
+        "condition, *format_args; format=''",
+        "Traps with `format` unless the condition holds.",
+        |c| {
+            let dtype = c.array(0)?.dtype;
+            ensure!(c, dtype.is_bool() || dtype.is_void(), "needs a bool for its condition, got {}", c.types[0]);
+            Ok(Type::UNIT)
+        },
+    )
     .pure = false;
     let alloc = "shape: shape, dtype: dtype, runtime_device_index, storage_scope=None";
     t.builtin("builtin.alloc_tensor", alloc, "A tensor whose elements are not yet written.", |c| allocated(c, 0));
@@ -43,7 +50,10 @@ pub(super) fn define(t: &mut Table) {
         let given = |index: usize| c.has(index) && c.types[index] != Type::UNIT && c.types[index] != Type::Any;
         let dtype = if let Atom::DType(dtype) = c.arg(2) { dtype } else { x.dtype };
         let dtype = if c.arg(2).as_var().is_some() && c.types[2] != Type::UNIT { DType::VOID } else { dtype };
-        Ok(Type::tensor(if given(1) && c.arg(1) != Atom::Shape(Vec::new()) { c.shape(1)? } else { x.shape.clone() }, dtype))
+        Ok(Type::tensor(
+            if given(1) && c.arg(1) != Atom::Shape(Vec::new()) { c.shape(1)? } else { x.shape.clone() },
+            dtype,
+        ))
     });
 
     t.family("Markers, which give their operand back");
@@ -89,11 +99,15 @@ pub(super) fn define(t: &mut Table) {
         ("grad.avg_pool2d_backward", pool),
         ("grad.max_pool2d_backward", pool),
         ("grad.take_backward", "output_grad, x, indices; axis=None"),
-        ("grad.nll_loss_backward", "output_grad, predictions, targets, weights=None; reduction='mean', ignore_index=-100"),
+        (
+            "grad.nll_loss_backward",
+            "output_grad, predictions, targets, weights=None; reduction='mean', ignore_index=-100",
+        ),
     ] {
         t.typed(name, signature, "A gradient, in the shape of the second operand.", |c| Ok(c.tensor(1)?.ty()));
     }
-    for (name, signature) in [("ccl.allreduce", "x; op_type='sum', in_group=True"), ("ccl.broadcast_from_worker0", "x")] {
+    for (name, signature) in [("ccl.allreduce", "x; op_type='sum', in_group=True"), ("ccl.broadcast_from_worker0", "x")]
+    {
         t.typed(name, signature, "Shares a tensor among workers.", |c| Ok(c.tensor(0)?.ty()));
     }
     t.typed("ccl.allgather", "x; num_workers, in_group=True", "Joins the workers' tensors along axis 0.", |c| {

@@ -21,14 +21,19 @@ pub(super) fn define(t: &mut Table) {
         "A copy of `data` in which one element along `axis` is combined with each update.",
         scatter_elements,
     );
-    t.kernel("index_put", "data, indices: tuple, values; accumulate=False", "A copy of `data` after `data[indices] = values`, or `+=`.", |c| {
-        let (x, values) = (c.tensor(0)?, c.tensor(2)?);
-        let (grid, depth, point) = broadcast_coordinates(c, x)?;
-        stretches(c, &values.shape, &[&grid, &x.shape[depth..]].concat())?;
-        c.common_dtype(&[x, values])?;
-        let reducer = c.flag("accumulate")?.then_some(Reducer::Sum);
-        Ok(scatter(c, x, (&grid, &x.shape[depth..]), reducer, point, |i| values.broadcast_at(i)))
-    });
+    t.kernel(
+        "index_put",
+        "data, indices: tuple, values; accumulate=False",
+        "A copy of `data` after `data[indices] = values`, or `+=`.",
+        |c| {
+            let (x, values) = (c.tensor(0)?, c.tensor(2)?);
+            let (grid, depth, point) = broadcast_coordinates(c, x)?;
+            stretches(c, &values.shape, &[&grid, &x.shape[depth..]].concat())?;
+            c.common_dtype(&[x, values])?;
+            let reducer = c.flag("accumulate")?.then_some(Reducer::Sum);
+            Ok(scatter(c, x, (&grid, &x.shape[depth..]), reducer, point, |i| values.broadcast_at(i)))
+        },
+    );
 }
 
 fn reducer(c: &Context, modes: &[&str]) -> Result<Option<Reducer>> {
@@ -108,6 +113,8 @@ fn scatter_elements(c: &Context) -> Result<Array> {
         return Ok(combined);
     }
     let counts = c.stage("T_counts", &x.shape, DType::I64, |_| Expr::i64(1));
-    c.block("T_count", &[(IterKind::Opaque, &indices.shape)], |i| c.store(&counts, &place(i), counts.at(&place(i)) + 1));
+    c.block("T_count", &[(IterKind::Opaque, &indices.shape)], |i| {
+        c.store(&counts, &place(i), counts.at(&place(i)) + 1)
+    });
     Ok(c.stage("T_mean", &x.shape, x.dtype, |i| combined.at(i) / counts.at(i)))
 }

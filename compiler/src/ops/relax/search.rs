@@ -8,10 +8,15 @@ pub(super) fn define(t: &mut Table) {
         let sorted = Sorted::along_axis(c, c.flag("descending")?)?;
         Ok(sorted.values(c, &sorted.x.shape))
     });
-    t.kernel("argsort", "data; axis=-1, descending=False, dtype='int32'", "The indices that sort `axis`, stably.", |c| {
-        let sorted = Sorted::along_axis(c, c.flag("descending")?)?;
-        Ok(sorted.indices(c, &sorted.x.shape, c.dtype("dtype", DType::I32)?))
-    });
+    t.kernel(
+        "argsort",
+        "data; axis=-1, descending=False, dtype='int32'",
+        "The indices that sort `axis`, stably.",
+        |c| {
+            let sorted = Sorted::along_axis(c, c.flag("descending")?)?;
+            Ok(sorted.indices(c, &sorted.x.shape, c.dtype("dtype", DType::I32)?))
+        },
+    );
     t.kernel(
         "topk",
         "data; k=1, axis=-1, ret_type='both', largest=True, dtype='int32'",
@@ -50,7 +55,10 @@ pub(super) fn define(t: &mut Table) {
             let (probabilities, samples, rows) = (c.ranked(0, 2)?, c.ranked(1, 2)?, c.integers(2)?);
             c.equal_shapes(&samples.shape, &rows.shape, "one row index for each sample")?;
             let row = super::gather::checked(c, rows, &[(0, &probabilities.shape[0])])?;
-            let (class, total) = (c.allocate("class", &samples.shape, c.dtype("dtype", DType::I64)?), c.allocate("total", &samples.shape, DType::F32));
+            let (class, total) = (
+                c.allocate("class", &samples.shape, c.dtype("dtype", DType::I64)?),
+                c.allocate("total", &samples.shape, DType::F32),
+            );
             c.block("T_multinomial", &[(IterKind::Spatial, &samples.shape)], |i| {
                 let search = c.repeat("k", &(&probabilities.shape[1] - 1), |k| {
                     let add = c.store(&total, i, total.at(i) + probabilities.at(&[row(i, 0), k.clone()]));
@@ -77,7 +85,10 @@ pub(super) fn define(t: &mut Table) {
         let found = c.stage("found", &[], DType::I64, |_| Expr::i64(0));
         c.block("T_nonzero", &[(IterKind::Opaque, &x.shape)], |i| {
             let coordinates = if i.is_empty() { vec![Expr::i64(0)] } else { i.to_vec() };
-            let stores = coordinates.into_iter().zip(0..).map(|(i, axis)| c.store(&result, &[Expr::i64(axis), found.at(&[])], i));
+            let stores = coordinates
+                .into_iter()
+                .zip(0..)
+                .map(|(i, axis)| c.store(&result, &[Expr::i64(axis), found.at(&[])], i));
             c.when(x.at(i).cast(DType::BOOL), stores.chain([c.store(&found, &[], found.at(&[]) + 1)]))
         });
         Ok(result)
@@ -99,7 +110,12 @@ fn precedes(a: Expr, b: Expr) -> Expr {
 /// Sorts the numbers below `count` stably, once for each index of `batch`, by merging runs that double.
 ///
 /// `compare(i, a, b)` gives any statements that it needs, and whether `a` goes strictly before `b`.
-fn merge_sort(c: &Context, batch: &[Expr], count: &Expr, compare: impl FnOnce(&[Expr], Expr, Expr) -> (Stmt, Expr)) -> Array {
+fn merge_sort(
+    c: &Context,
+    batch: &[Expr],
+    count: &Expr,
+    compare: impl FnOnce(&[Expr], Expr, Expr) -> (Stmt, Expr),
+) -> Array {
     let shape = [batch, std::slice::from_ref(count)].concat();
     let order = c.stage("order", &shape, DType::I64, |i| i[batch.len()].clone());
     let merged = c.allocate("merged", &shape, DType::I64);
@@ -114,7 +130,9 @@ fn merge_sort(c: &Context, batch: &[Expr], count: &Expr, compare: impl FnOnce(&[
                 let (middle, end) = ((&start + &width).min(count), (&start + &width * 2).min(count));
                 let (has_left, has_right) = (left.at(i).lt(&middle), right.at(i).lt(end));
                 let (setup, right_first) = compare(i, order.at(&at(right.at(i))), order.at(&at(left.at(i))));
-                let advance = |side: &Array| [c.store(&merged, &at(k.clone()), order.at(&at(side.at(i)))), c.store(side, i, side.at(i) + 1)];
+                let advance = |side: &Array| {
+                    [c.store(&merged, &at(k.clone()), order.at(&at(side.at(i)))), c.store(side, i, side.at(i) + 1)]
+                };
                 Stmt::seq([
                     c.when(k.clone().equals(start), [c.store(&left, i, k.clone()), c.store(&right, i, middle)]),
                     c.store(&from_right, i, !has_left.clone()),
@@ -187,12 +205,14 @@ fn unique(c: &Context, b: &mut Builder) -> Result<Atom> {
         true => (c.arg(0), x.shape.clone(), c.axis("axis", x.rank())?),
         false => (b.call("flatten", &[&c.arg(0)])?, vec![x.count()], 0),
     };
-    let order = Attr::ints([axis as i64].into_iter().chain((0..shape.len() as i64).filter(|other| *other != axis as i64)));
+    let order =
+        Attr::ints([axis as i64].into_iter().chain((0..shape.len() as i64).filter(|other| *other != axis as i64)));
     let moved = b.op("permute_dims", [source.clone()], Attrs::new().with("axes", order))?;
     let rows = b.reshape(&moved, vec![shape[axis].clone(), Expr::product(spliced(&shape, axis, &[]))])?;
     let groups = b.op("_unique_groups", [rows], Attrs::new().with("sorted", c.flag("sorted")?))?;
     let count = b.field(&groups, 0)?;
-    let bounds = [vec![Expr::i64(0)], vec![Expr::i64(0)], b.bind_sizes(&count, 1)?].map(|bound| Atom::Tuple(bound.into_iter().map(Atom::Prim).collect()));
+    let bounds = [vec![Expr::i64(0)], vec![Expr::i64(0)], b.bind_sizes(&count, 1)?]
+        .map(|bound| Atom::Tuple(bound.into_iter().map(Atom::Prim).collect()));
     let leading = |b: &mut Builder, field: usize| {
         let padded = b.field(&groups, field)?;
         b.op("strided_slice", [&[padded][..], &bounds].concat(), Attrs::new().with("assume_inbound", true))
@@ -225,7 +245,11 @@ fn unique_groups(c: &Context) -> Result<Vec<Array>> {
     c.block("leader", &[(IterKind::Opaque, count)], |k| {
         let (row, previous) = (order.at(k), order.at(&[(&k[0] - 1).max(0)]));
         let follows = c.store(&leader, std::slice::from_ref(&row), leader.at(std::slice::from_ref(&previous)));
-        Stmt::seq([c.store(&leader, &[order.at(k)], row.clone()), compare(row, previous), c.when(sign.at(&[]).equals(0), [follows])])
+        Stmt::seq([
+            c.store(&leader, &[order.at(k)], row.clone()),
+            compare(row, previous),
+            c.when(sign.at(&[]).equals(0), [follows]),
+        ])
     });
     let groups = c.stage("groups", &[Expr::i64(1)], DType::I64, |_| Expr::i64(0));
     let [first, sizes] = ["first", "sizes"].map(|name| c.stage(name, count, DType::I64, |_| Expr::i64(0)));

@@ -14,11 +14,16 @@ pub(super) fn define(t: &mut Table) {
         "`x[begin:end:strides]` on each of `axes`, as in Python.",
         strided_slice,
     );
-    t.expansion("dynamic_strided_slice", "x, begin, end, strides", "A slice whose bounds are tensors with one value for each axis.", |c, b| {
-        let sizes = b.call("_slice_sizes", &[&c.arg(0), &c.arg(1), &c.arg(2), &c.arg(3)])?;
-        let shape = Atom::Shape(b.bind_sizes(&sizes, c.tensor(0)?.rank())?);
-        b.call("_slice_from", &[&c.arg(0), &c.arg(1), &c.arg(3), &shape])
-    });
+    t.expansion(
+        "dynamic_strided_slice",
+        "x, begin, end, strides",
+        "A slice whose bounds are tensors with one value for each axis.",
+        |c, b| {
+            let sizes = b.call("_slice_sizes", &[&c.arg(0), &c.arg(1), &c.arg(2), &c.arg(3)])?;
+            let shape = Atom::Shape(b.bind_sizes(&sizes, c.tensor(0)?.rank())?);
+            b.call("_slice_from", &[&c.arg(0), &c.arg(1), &c.arg(3), &shape])
+        },
+    );
     t.kernel("_slice_sizes", "x, begin, end, strides", "The shape of a slice.", |c| {
         let (x, bounds) = (c.tensor(0)?, [c.integers(1)?, c.integers(2)?, c.integers(3)?]);
         let rank = [Expr::i64(x.rank() as i64)];
@@ -29,7 +34,10 @@ pub(super) fn define(t: &mut Table) {
                 let [begin, end, step] = bounds.map(|bound| bound.at(&[Expr::i64(axis)]).cast(DType::I64));
                 let distance = clamped(&end, &step, size) - clamped(&begin, &step, size);
                 let count = Expr::select(step.clone().gt(0), (&distance - 1) / &step, (&distance + 1) / &step) + 1;
-                [c.assert(step.differs(0), "needs strides that are not 0".into()), c.store(&sizes, &[Expr::i64(axis)], count.max(0))]
+                [
+                    c.assert(step.differs(0), "needs strides that are not 0".into()),
+                    c.store(&sizes, &[Expr::i64(axis)], count.max(0)),
+                ]
             }))
         });
         Ok(sizes)
@@ -45,18 +53,28 @@ pub(super) fn define(t: &mut Table) {
             x.at(&indices.collect::<Vec<_>>())
         }))
     });
-    t.kernel("slice_scatter", "input_tensor, src, start, end, step; axis=0", "A copy with `src` in place of a slice.", |c| {
-        let (x, source, step) = (c.tensor(0)?, c.tensor(1)?, c.size(4)?);
-        let axis = c.axis("axis", x.rank())?;
-        c.require(step.clone().gt(0), || format!("needs a positive step, got {step}"))?;
-        let (start, end) = (clamped(&c.size(2)?, &step, &x.shape[axis]), clamped(&c.size(3)?, &step, &x.shape[axis]));
-        c.equal_shapes(&source.shape, &replaced(&x.shape, axis, steps(&end - &start, &step)), "`src` in the shape of the slice")?;
-        Ok(c.compute(&x.shape, c.common_dtype(&[x, source])?, |i| {
-            let offset = &i[axis] - &start;
-            let inside = offset.clone().ge(0).and(i[axis].clone().lt(end)).and((&offset % &step).equals(0));
-            Expr::if_then_else(inside, source.at(&replaced(i, axis, offset / step)), x.at(i))
-        }))
-    });
+    t.kernel(
+        "slice_scatter",
+        "input_tensor, src, start, end, step; axis=0",
+        "A copy with `src` in place of a slice.",
+        |c| {
+            let (x, source, step) = (c.tensor(0)?, c.tensor(1)?, c.size(4)?);
+            let axis = c.axis("axis", x.rank())?;
+            c.require(step.clone().gt(0), || format!("needs a positive step, got {step}"))?;
+            let (start, end) =
+                (clamped(&c.size(2)?, &step, &x.shape[axis]), clamped(&c.size(3)?, &step, &x.shape[axis]));
+            c.equal_shapes(
+                &source.shape,
+                &replaced(&x.shape, axis, steps(&end - &start, &step)),
+                "`src` in the shape of the slice",
+            )?;
+            Ok(c.compute(&x.shape, c.common_dtype(&[x, source])?, |i| {
+                let offset = &i[axis] - &start;
+                let inside = offset.clone().ge(0).and(i[axis].clone().lt(end)).and((&offset % &step).equals(0));
+                Expr::if_then_else(inside, source.at(&replaced(i, axis, offset / step)), x.at(i))
+            }))
+        },
+    );
     t.kernel(
         "nn.pad",
         "data; pad_width, pad_mode='constant', pad_value=0.0",
@@ -106,9 +124,16 @@ fn strided_slice(c: &Context) -> Result<Array> {
     let (x, axes, begins, ends) = (c.tensor(0)?, c.shape(1)?, c.shape(2)?, c.shape(3)?);
     let strides = if c.has(4) { c.shape(4)? } else { vec![Expr::i64(1); axes.len()] };
     for (name, values) in [("begin", &begins), ("end", &ends), ("strides", &strides)] {
-        ensure!(c, values.len() == axes.len(), "needs a value in `{name}` for each of {} axes, got {}", axes.len(), values.len());
+        ensure!(
+            c,
+            values.len() == axes.len(),
+            "needs a value in `{name}` for each of {} axes, got {}",
+            axes.len(),
+            values.len()
+        );
     }
-    let axes = axes.iter().map(Expr::as_int).collect::<Option<Vec<_>>>().ok_or_else(|| c.error("needs literal axes"))?;
+    let axes =
+        axes.iter().map(Expr::as_int).collect::<Option<Vec<_>>>().ok_or_else(|| c.error("needs literal axes"))?;
     let axes = c.positions(&axes, x.rank())?;
     let (mut shape, mut starts) = (x.shape.clone(), Vec::new());
     for (((axis, begin), end), step) in axes.iter().zip(&begins).zip(&ends).zip(&strides) {
@@ -125,7 +150,9 @@ fn strided_slice(c: &Context) -> Result<Array> {
             Some(step @ ..0) => steps(&begin - end, &Expr::i64(step.saturating_neg())),
             Some(_) if trusted => (end - &begin).ceil_div(step),
             Some(_) => steps(end - &begin, step),
-            None => Expr::select(step.clone().gt(0), (&end - &begin - 1) / step, (&end - &begin + 1) / step).max(-1) + 1,
+            None => {
+                Expr::select(step.clone().gt(0), (&end - &begin - 1) / step, (&end - &begin + 1) / step).max(-1) + 1
+            }
         };
         starts.push(begin);
     }

@@ -55,5 +55,8 @@ impl Window {
 
 /// The indices that the taps at a place fall on, after the two `leading` ones.
 pub(super) fn taps_at(windows: &[Window], leading: [Expr; 2], place: &[Expr], taps: &[Expr]) -> Vec<Expr> {
-    leading.into_iter().chain(windows.iter().zip(place).zip(taps).map(|((window, place), tap)| window.tap(place, tap))).collect()
+    leading
+        .into_iter()
+        .chain(windows.iter().zip(place).zip(taps).map(|((window, place), tap)| window.tap(place, tap)))
+        .collect()
 }

@@ -16,7 +16,8 @@ pub(super) fn define(t: &mut Table) {
     t.one("AffineGrid", |n| {
         let size = n.sizes(1)?.get(2..).unwrap_or_default().to_vec();
         let order = axes([0].into_iter().chain(2..size.len() + 2).chain([1]));
-        let grid = op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = n.flag("align_corners", false));
+        let grid =
+            op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = n.flag("align_corners", false));
         Ok(op!(n, "permute_dims", grid; axes = order))
     });
 }
@@ -33,7 +34,8 @@ fn targets(n: &Node, from: &[Expr]) -> Result<Vec<(Expr, Option<f64>)>> {
     };
     let targets: Vec<_> = if n.has(3) && n.shape(3)? != [Expr::i64(0)] {
         let sizes = n.sizes(3)?;
-        let policies: [(&str, Option<fn(f64, f64) -> f64>); 3] = [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
+        let policies: [(&str, Option<fn(f64, f64) -> f64>); 3] =
+            [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
         match n.choice("keep_aspect_ratio_policy", &policies)? {
             None => sizes.into_iter().map(|size| (size, None)).collect(),
             Some(choose) => {
@@ -49,7 +51,10 @@ fn targets(n: &Node, from: &[Expr]) -> Result<Vec<(Expr, Option<f64>)>> {
             None => n.constant(if n.inputs.len() == 2 { 1 } else { 2 })?.to_f64s(),
         };
         // The size is worked out in float32, so that a scale of 0.6 takes 5 to 3.
-        from.iter().zip(scales).map(|(size, scale)| scaled(size, scale, |exact| f64::from(exact as f32).floor())).collect::<Result<_>>()?
+        from.iter()
+            .zip(scales)
+            .map(|(size, scale)| scaled(size, scale, |exact| f64::from(exact as f32).floor()))
+            .collect::<Result<_>>()?
     };
     if targets.len() != from.len() {
         return Err(n.error(format!("needs {} sizes or scales, got {}", from.len(), targets.len())));
@@ -76,12 +81,17 @@ fn resize(n: &Node) -> Result<Atom> {
         .with("cubic_alpha", n.float("cubic_coeff_a", -0.75))
         .with("cubic_exclude", n.int("exclude_outside", 0))
         .with("extrapolation_value", n.float("extrapolation_value", 0.0));
-    let region = if mode == "tf_crop_and_resize" { n.constant(1)?.to_f64s() } else { [vec![0.0; axes.len()], vec![1.0; axes.len()]].concat() };
+    let region = if mode == "tf_crop_and_resize" {
+        n.constant(1)?.to_f64s()
+    } else {
+        [vec![0.0; axes.len()], vec![1.0; axes.len()]].concat()
+    };
     if region.len() != 2 * axes.len() {
         return Err(n.error(format!("needs {} values for `roi`, got {}", 2 * axes.len(), region.len())));
     }
     let bounds = |at: usize| vec![region[at], region[at + axes.len()]];
-    let changed: Vec<_> = (0..axes.len()).filter(|at| targets[*at] != (from[*at].clone(), None) || bounds(*at) != [0.0, 1.0]).collect();
+    let changed: Vec<_> =
+        (0..axes.len()).filter(|at| targets[*at] != (from[*at].clone(), None) || bounds(*at) != [0.0, 1.0]).collect();
     let is_plain = !["tf_crop_and_resize", "half_pixel_symmetric"].contains(&mode);
     if shape.len() == 4 && is_plain && changed.iter().all(|at| axes[*at] >= 2 && targets[*at].1.is_none()) {
         let mut size = shape[2..].to_vec();
@@ -90,7 +100,11 @@ fn resize(n: &Node) -> Result<Atom> {
     }
     for at in changed {
         let (size, scale) = targets[at].clone();
-        let attrs = attrs.clone().with("axis", axes[at] as i64).with("roi", bounds(at)).with("scale", scale.map_or(Attr::None, Attr::Float));
+        let attrs = attrs
+            .clone()
+            .with("axis", axes[at] as i64)
+            .with("roi", bounds(at))
+            .with("scale", scale.map_or(Attr::None, Attr::Float));
         x = n.emit("_resize_axis", vec![x, Atom::Prim(size)], attrs)?;
     }
     Ok(x)

@@ -34,8 +34,12 @@ pub(super) fn define(t: &mut Table) {
         let (x, axis, largest) = (n.input(0)?, n.axis(-1)?, n.flag("largest", true));
         let k = if n.has(1) { Expr::product(n.sizes(1)?) } else { Expr::i64(n.int("k", 0)) };
         let literal = k.as_int().filter(|k| *k > 0);
-        let both = op!(n, "topk", x; k = literal.unwrap_or(0), axis = axis as i64, largest = largest, dtype = DType::I64);
-        let first = |index| n.field(&both, index).and_then(|all| if literal.is_some() { Ok(all) } else { n.slice(&all, axis, Expr::i64(0), k.clone()) });
+        let both =
+            op!(n, "topk", x; k = literal.unwrap_or(0), axis = axis as i64, largest = largest, dtype = DType::I64);
+        let first = |index| {
+            n.field(&both, index)
+                .and_then(|all| if literal.is_some() { Ok(all) } else { n.slice(&all, axis, Expr::i64(0), k.clone()) })
+        };
         Ok(vec![first(0)?, first(1)?])
     });
 }
@@ -54,7 +58,9 @@ fn nonzero(n: &Node, x: &Atom) -> Result<Atom> {
 fn scatter(n: &Node, name: &str, attrs: Attrs) -> Result<Atom> {
     let modes = [("none", "update"), ("add", "add"), ("mul", "mul"), ("min", "min"), ("max", "max"), ("mean", "mean")];
     let (data, indices, updates, mode) = (n.input(0)?, n.input(1)?, n.input(2)?, n.choice("reduction", &modes)?);
-    let apply = |data: Atom, updates: Atom, mode: &str| n.emit(name, vec![data, indices.clone(), updates], attrs.clone().with("reduction", mode));
+    let apply = |data: Atom, updates: Atom, mode: &str| {
+        n.emit(name, vec![data, indices.clone(), updates], attrs.clone().with("reduction", mode))
+    };
     if mode != "mean" {
         return apply(data, updates, mode);
     }
@@ -64,12 +70,22 @@ fn scatter(n: &Node, name: &str, attrs: Attrs) -> Result<Atom> {
 
 fn slice(n: &Node) -> Result<Atom> {
     let (x, rank) = (n.input(0)?, n.shape(0)?.len());
-    let bounds = |key: &str, index: usize| n.static_sizes(index).or_else(|| Some(n.ints(key)?.into_iter().map(Expr::i64).collect()));
+    let bounds = |key: &str, index: usize| {
+        n.static_sizes(index).or_else(|| Some(n.ints(key)?.into_iter().map(Expr::i64).collect()))
+    };
     let count = bounds("starts", 1).map_or_else(|| n.length(&n.input(1)?), |starts| Ok(starts.len()))?;
     let axes = n.ints_or_input("axes", 3)?.unwrap_or_else(|| (0..count as i64).collect());
     let steps = if n.has(4) { n.static_sizes(4) } else { Some(vec![Expr::i64(1); count]) };
     if let (Some(starts), Some(ends), Some(steps)) = (bounds("starts", 1), bounds("ends", 2), steps) {
-        return Ok(op!(n, "strided_slice", x, prims(axes.into_iter().map(Expr::i64)), prims(starts), prims(ends), prims(steps)));
+        return Ok(op!(
+            n,
+            "strided_slice",
+            x,
+            prims(axes.into_iter().map(Expr::i64)),
+            prims(starts),
+            prims(ends),
+            prims(steps)
+        ));
     }
     // Bounds that are only known while running are spread over all the axes.
     let spread = |index: usize, default: i64| -> Result<Atom> {
@@ -87,7 +103,10 @@ fn pad(n: &Node) -> Result<Atom> {
     if pads.len() != 2 * axes.len() {
         return Err(n.error(format!("needs two pads for each of {} axes, got {}", axes.len(), pads.len())));
     }
-    let mode = n.choice("mode", &[("constant", "constant"), ("reflect", "reflect"), ("edge", "replicate"), ("wrap", "circular")])?;
+    let mode = n.choice(
+        "mode",
+        &[("constant", "constant"), ("reflect", "reflect"), ("edge", "replicate"), ("wrap", "circular")],
+    )?;
     let mut widths = vec![0; 2 * shape.len()];
     for ((axis, before), after) in axes.iter().zip(&pads).zip(&pads[axes.len()..]) {
         let axis = n.position(*axis)?;

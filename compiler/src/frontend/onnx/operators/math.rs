@@ -57,7 +57,10 @@ pub(super) fn define(t: &mut Table) {
     t.one("Gemm", gemm);
     t.one("Einsum", |n| Ok(op!(n, "einsum", Atom::Tuple(n.all_inputs()?); subscripts = n.text("equation", ""))));
     t.one("MatMulInteger", |n| {
-        let rows = n.optional(2)?.map(|zero| if n.shape(2)?.len() == 1 { n.along(&zero, 0, 2) } else { Ok(zero) }).transpose()?;
+        let rows = n
+            .optional(2)?
+            .map(|zero| if n.shape(2)?.len() == 1 { n.along(&zero, 0, 2) } else { Ok(zero) })
+            .transpose()?;
         Ok(op!(n, "matmul", centred(n, 0, rows)?, centred(n, 1, n.optional(3)?)?))
     });
     t.one("QuantizeLinear", |n| {
@@ -73,7 +76,13 @@ pub(super) fn define(t: &mut Table) {
         let zero = n.number(0.0, &x)?;
         let (low, high) = (op!(n, "minimum", op!(n, "min", x), zero), op!(n, "maximum", op!(n, "max", x), zero));
         let range = op!(n, "subtract", high, low);
-        let scale = op!(n, "where", op!(n, "equal", range, zero), n.number(1.0, &x)?, op!(n, "divide", range, n.number(255.0, &x)?));
+        let scale = op!(
+            n,
+            "where",
+            op!(n, "equal", range, zero),
+            n.number(1.0, &x)?,
+            op!(n, "divide", range, n.number(255.0, &x)?)
+        );
         let origin = op!(n, "quantize", op!(n, "negative", low), scale, zero; out_dtype = DType::U8);
         Ok(vec![op!(n, "quantize", x, scale, origin; out_dtype = DType::U8), scale, origin])
     });
@@ -94,20 +103,36 @@ fn activations(t: &mut Table) {
         Ok(op!(n, "where", op!(n, "less", x, n.number(0.0, x)?), below, x))
     }
     fn hard_sigmoid(n: &Node, x: &Atom, alpha: Atom, beta: Atom) -> Result<Atom> {
-        Ok(op!(n, "clip", op!(n, "add", op!(n, "multiply", x, alpha), beta), Atom::Prim(Expr::i64(0)), Atom::Prim(Expr::i64(1))))
+        Ok(op!(
+            n,
+            "clip",
+            op!(n, "add", op!(n, "multiply", x, alpha), beta),
+            Atom::Prim(Expr::i64(0)),
+            Atom::Prim(Expr::i64(1))
+        ))
     }
     unary(t, "Reciprocal", |n, x, k| Ok(op!(n, "divide", k(1.0), x)));
     unary(t, "LeakyRelu", |n, x, _| Ok(op!(n, "nn.leakyrelu", x; alpha = n.float("alpha", 0.01))));
-    unary(t, "Gelu", |n, x, _| Ok(op!(n, n.choice("approximate", &[("none", "nn.gelu"), ("tanh", "nn.gelu_tanh")])?, x)));
+    unary(t, "Gelu", |n, x, _| {
+        Ok(op!(n, n.choice("approximate", &[("none", "nn.gelu"), ("tanh", "nn.gelu_tanh")])?, x))
+    });
     unary(t, "Elu", |n, x, k| exponential(n, x, x, k(n.float("alpha", 1.0))));
-    unary(t, "Celu", |n, x, k| exponential(n, x, &op!(n, "divide", x, k(n.float("alpha", 1.0))), k(n.float("alpha", 1.0))));
-    unary(t, "Selu", |n, x, k| Ok(op!(n, "multiply", exponential(n, x, x, k(n.float("alpha", 1.673_263_2)))?, k(n.float("gamma", 1.050_701)))));
+    unary(t, "Celu", |n, x, k| {
+        exponential(n, x, &op!(n, "divide", x, k(n.float("alpha", 1.0))), k(n.float("alpha", 1.0)))
+    });
+    unary(t, "Selu", |n, x, k| {
+        Ok(op!(n, "multiply", exponential(n, x, x, k(n.float("alpha", 1.673_263_2)))?, k(n.float("gamma", 1.050_701))))
+    });
     unary(t, "HardSigmoid", |n, x, k| hard_sigmoid(n, x, k(n.float("alpha", 0.2)), k(n.float("beta", 0.5))));
     unary(t, "HardSwish", |n, x, k| Ok(op!(n, "multiply", x, hard_sigmoid(n, x, k(1.0 / 6.0), k(0.5))?)));
-    unary(t, "Swish", |n, x, k| Ok(op!(n, "multiply", x, op!(n, "sigmoid", op!(n, "multiply", x, k(n.float("alpha", 1.0)))))));
+    unary(t, "Swish", |n, x, k| {
+        Ok(op!(n, "multiply", x, op!(n, "sigmoid", op!(n, "multiply", x, k(n.float("alpha", 1.0))))))
+    });
     unary(t, "Mish", |n, x, _| Ok(op!(n, "multiply", x, op!(n, "tanh", op!(n, "nn.softplus", x)))));
     unary(t, "Softsign", |n, x, k| Ok(op!(n, "divide", x, op!(n, "add", op!(n, "abs", x), k(1.0)))));
-    unary(t, "ThresholdedRelu", |n, x, k| Ok(op!(n, "where", op!(n, "greater", x, k(n.float("alpha", 1.0))), x, k(0.0))));
+    unary(t, "ThresholdedRelu", |n, x, k| {
+        Ok(op!(n, "where", op!(n, "greater", x, k(n.float("alpha", 1.0))), x, k(0.0)))
+    });
     unary(t, "PRelu", |n, x, k| Ok(op!(n, "where", op!(n, "less", x, k(0.0)), op!(n, "multiply", x, n.input(1)?), x)));
     unary(t, "Shrink", |n, x, k| {
         let (bias, limit) = (k(n.float("bias", 0.0)), n.float("lambd", 0.5));
@@ -139,12 +164,22 @@ fn variadic(n: &Node, name: &str) -> Result<Atom> {
 }
 
 fn gemm(n: &Node) -> Result<Atom> {
-    let operand = |index: usize, key: &str| Ok::<_, crate::source::Diagnostic>(if n.flag(key, false) { op!(n, "permute_dims", n.input(index)?) } else { n.input(index)? });
+    let operand = |index: usize, key: &str| {
+        Ok::<_, crate::source::Diagnostic>(if n.flag(key, false) {
+            op!(n, "permute_dims", n.input(index)?)
+        } else {
+            n.input(index)?
+        })
+    };
     let scaled = |x: Atom, key: &str| -> Result<Atom> {
         Ok(if n.float(key, 1.0) == 1.0 { x } else { op!(n, "multiply", x, n.number(n.float(key, 1.0), &x)?) })
     };
     let product = scaled(op!(n, "matmul", operand(0, "transA")?, operand(1, "transB")?), "alpha")?;
-    Ok(if n.has(2) && n.float("beta", 1.0) != 0.0 { op!(n, "add", product, scaled(n.input(2)?, "beta")?) } else { product })
+    Ok(if n.has(2) && n.float("beta", 1.0) != 0.0 {
+        op!(n, "add", product, scaled(n.input(2)?, "beta")?)
+    } else {
+        product
+    })
 }
 
 /// An input as int32, less its zero point.

@@ -40,7 +40,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 pub(super) fn import(node: &Node) -> Result<Vec<Atom>> {
     let Some(import) = TABLE.0.get(node.kind()) else {
-        let error = Diagnostic::unsupported(node.span, format!("the ONNX operator `{}`", super::listing::name(node.kind())));
+        let error =
+            Diagnostic::unsupported(node.span, format!("the ONNX operator `{}`", super::listing::name(node.kind())));
         return Err(error.with_suggestion(node.kind(), TABLE.0.keys()));
     };
     import(node)

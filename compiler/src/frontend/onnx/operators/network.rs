@@ -24,7 +24,8 @@ pub(super) fn define(t: &mut Table) {
                 let reached = n.type_of(&pool(n, "max", powers.clone(), false)?)?.0;
                 for (axis, (places, size)) in reached[2..].iter().zip(&n.shape(0)?[2..]).enumerate() {
                     let needed = (places - 1) * window.strides[axis] + window.reach(axis) - size - window.pads[axis];
-                    window.pads[axis + window.rank] = needed.as_int().ok_or_else(|| n.unsupported("`ceil_mode` and symbolic sizes"))?.max(0);
+                    window.pads[axis + window.rank] =
+                        needed.as_int().ok_or_else(|| n.unsupported("`ceil_mode` and symbolic sizes"))?.max(0);
                 }
             }
             let attrs = window.attrs().with("pool_size", window.taps.clone()).with("count_include_pad", true);
@@ -41,7 +42,8 @@ pub(super) fn define(t: &mut Table) {
     t.one("MaxUnpool", |n| {
         let (x, mut shape, window) = (n.input(0)?, n.shape(0)?, Window::of_pool(n)?);
         for (axis, size) in shape[2..].iter_mut().enumerate() {
-            *size = (&*size - 1) * window.strides[axis] + (window.taps[axis] - window.pads[axis] - window.pads[axis + window.rank]);
+            *size = (&*size - 1) * window.strides[axis]
+                + (window.taps[axis] - window.pads[axis] - window.pads[axis + window.rank]);
         }
         let shape = if n.has(2) { n.sizes(2)? } else { shape };
         let zeros = op!(n, "zeros", Atom::Shape(vec![Expr::product(shape.clone())]); dtype = n.type_of(&x)?.1);
@@ -75,7 +77,8 @@ impl Window {
             return Err(n.unsupported(format_args!("{rank} spatial axes")));
         }
         let taps = list(n, "kernel_shape", taps.unwrap_or_default(), rank, 1)?;
-        let (strides, dilations) = (list(n, "strides", vec![1; rank], rank, 1)?, list(n, "dilations", vec![1; rank], rank, 1)?);
+        let (strides, dilations) =
+            (list(n, "strides", vec![1; rank], rank, 1)?, list(n, "dilations", vec![1; rank], rank, 1)?);
         Ok(Window { rank, taps, strides, dilations, pads: list(n, "pads", vec![0; 2 * rank], 2 * rank, 0)? })
     }
 
@@ -95,7 +98,9 @@ impl Window {
     fn padded_as_asked(mut self, n: &Node) -> Result<Window> {
         let Some(extra_at_end) = same_padding(n)? else { return Ok(self) };
         for (axis, size) in n.shape(0)?[2..].iter().enumerate() {
-            let past_last_start = ((size - 1) % self.strides[axis]).as_int().ok_or_else(|| n.unsupported("`auto_pad`, strides and symbolic sizes"))?;
+            let past_last_start = ((size - 1) % self.strides[axis])
+                .as_int()
+                .ok_or_else(|| n.unsupported("`auto_pad`, strides and symbolic sizes"))?;
             self.share(axis, (self.reach(axis) - 1 - past_last_start).max(0), extra_at_end);
         }
         Ok(self)
@@ -107,19 +112,28 @@ impl Window {
     }
 
     fn attrs(&self) -> Attrs {
-        Attrs::new().with("strides", self.strides.clone()).with("dilation", self.dilations.clone()).with("padding", self.pads.clone())
+        Attrs::new()
+            .with("strides", self.strides.clone())
+            .with("dilation", self.dilations.clone())
+            .with("padding", self.pads.clone())
     }
 }
 
 /// With `SAME_UPPER` or `SAME_LOWER`, whether an odd cell of padding goes at the end.
 fn same_padding(n: &Node) -> Result<Option<bool>> {
-    n.choice("auto_pad", &[("NOTSET", None), ("", None), ("VALID", None), ("SAME_UPPER", Some(true)), ("SAME_LOWER", Some(false))])
+    n.choice(
+        "auto_pad",
+        &[("NOTSET", None), ("", None), ("VALID", None), ("SAME_UPPER", Some(true)), ("SAME_LOWER", Some(false))],
+    )
 }
 
 fn list(n: &Node, key: &str, default: Vec<i64>, count: usize, least: i64) -> Result<Vec<i64>> {
     let values = n.ints(key).unwrap_or(default);
     if values.len() != count || !values.iter().all(|value| (least..LARGEST).contains(value)) {
-        return Err(n.error(format!("needs {count} values from {least} to 2³⁰ for `{key}`, got {:?}", &values[..values.len().min(16)])));
+        return Err(n.error(format!(
+            "needs {count} values from {least} to 2³⁰ for `{key}`, got {:?}",
+            &values[..values.len().min(16)]
+        )));
     }
     Ok(values)
 }
@@ -140,17 +154,27 @@ fn convolve_transposed(n: &Node) -> Result<Atom> {
     let wanted = n.attribute("output_shape").map(|_| list(n, "output_shape", Vec::new(), rank, 0)).transpose()?;
     for (axis, size) in n.shape(0)?[2..].iter().enumerate().filter(|_| wanted.is_some() || same.is_some()) {
         let overhang = window.reach(axis) + extra[axis] - window.strides[axis];
-        let total = wanted.as_ref().map_or(Expr::i64(overhang), |wanted| size * window.strides[axis] + (overhang - wanted[axis]));
+        let total = wanted
+            .as_ref()
+            .map_or(Expr::i64(overhang), |wanted| size * window.strides[axis] + (overhang - wanted[axis]));
         let total = total.as_int().filter(|total| (-LARGEST..LARGEST).contains(total));
         let total = total.ok_or_else(|| n.unsupported("an `output_shape` and symbolic sizes"))?;
         window.share(axis, total.max(0), same == Some(true));
         // A shape beyond the last window's reach is filled out at the end.
         window.pads[axis + rank] += total.min(0);
     }
-    let beyond: Vec<_> = window.pads[rank..].iter_mut().flat_map(|pad| [0, -std::mem::replace(pad, (*pad).max(0)).min(0)]).collect();
+    let beyond: Vec<_> =
+        window.pads[rank..].iter_mut().flat_map(|pad| [0, -std::mem::replace(pad, (*pad).max(0)).min(0)]).collect();
     let attrs = window.attrs().with("groups", n.int("group", 1)).with("output_padding", extra);
     let y = n.emit(&format!("nn.conv{rank}d_transpose"), vec![n.input(0)?, n.input(1)?], attrs)?;
-    with_bias(n, if beyond.iter().any(|pad| *pad > 0) { op!(n, "nn.pad", y; pad_width = [vec![0; 4], beyond].concat()) } else { y })
+    with_bias(
+        n,
+        if beyond.iter().any(|pad| *pad > 0) {
+            op!(n, "nn.pad", y; pad_width = [vec![0; 4], beyond].concat())
+        } else {
+            y
+        },
+    )
 }
 
 fn pool(n: &Node, kind: &str, x: Atom, count_padding: bool) -> Result<Atom> {

@@ -12,7 +12,9 @@ pub(super) fn define(t: &mut Table) {
     reduction(t, "ReduceMean", |_, x, reduce| reduce("mean", x));
     reduction(t, "ReduceL1", |n, x, reduce| reduce("sum", &op!(n, "abs", x)));
     reduction(t, "ReduceSumSquare", |n, x, reduce| reduce("sum", &op!(n, "square", x)));
-    reduction(t, "ReduceL2", |n, x, reduce| in_floats(n, x, |x| Ok(op!(n, "sqrt", reduce("sum", &op!(n, "square", x))?))));
+    reduction(t, "ReduceL2", |n, x, reduce| {
+        in_floats(n, x, |x| Ok(op!(n, "sqrt", reduce("sum", &op!(n, "square", x))?)))
+    });
     reduction(t, "ReduceLogSum", |n, x, reduce| in_floats(n, x, |x| Ok(op!(n, "log", reduce("sum", x)?))));
     reduction(t, "ReduceLogSumExp", |n, x, reduce| {
         in_floats(n, x, |x| {
@@ -45,7 +47,8 @@ fn normalizations(t: &mut Table) {
         let (over, inner) = (axes(axis..shape.len()), &shape[axis..]);
         // Parameters that broadcast in some other way are applied afterwards.
         let fused = fits(n, 1, inner)? && fits(n, 2, inner)?;
-        let (gamma, beta) = (parameter(n, fused.then_some(1), inner, 1.0)?, parameter(n, fused.then_some(2), inner, 0.0)?);
+        let (gamma, beta) =
+            (parameter(n, fused.then_some(1), inner, 1.0)?, parameter(n, fused.then_some(2), inner, 0.0)?);
         let mut y = op!(n, "nn.layer_norm", x, gamma, beta; axes = over.clone(), epsilon = epsilon);
         for (index, name) in [(1, "multiply"), (2, "add")].into_iter().filter(|(index, _)| !fused && n.has(*index)) {
             y = op!(n, name, y, n.input(index)?);
@@ -54,7 +57,8 @@ fn normalizations(t: &mut Table) {
             return Ok(vec![y]);
         }
         let x = n.cast(&x, DType::F32)?;
-        let variance = op!(n, "add", op!(n, "variance", x; axis = over.clone(), keepdims = true), n.number(epsilon, &x)?);
+        let variance =
+            op!(n, "add", op!(n, "variance", x; axis = over.clone(), keepdims = true), n.number(epsilon, &x)?);
         Ok(vec![y, op!(n, "mean", x; axis = over, keepdims = true), op!(n, "rsqrt", variance)])
     });
     t.one("RMSNormalization", |n| {
@@ -66,7 +70,11 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
     });
     t.many("BatchNormalization", |n| {
         let (training, momentum) = (n.flag("training_mode", false), 1.0 - n.float("momentum", 0.9));
-        let attrs = Attrs::new().with("axis", 1).with("epsilon", n.float("epsilon", 1e-5)).with("training", training).with("momentum", momentum);
+        let attrs = Attrs::new()
+            .with("axis", 1)
+            .with("epsilon", n.float("epsilon", 1e-5))
+            .with("training", training)
+            .with("momentum", momentum);
         let all = n.emit("nn.batch_norm", n.all_inputs()?, attrs)?;
         (0..if training { 3 } else { 1 }).map(|index| n.field(&all, index)).collect()
     });
@@ -86,7 +94,12 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
     });
     t.one("MeanVarianceNormalization", |n| {
         let (x, over) = (n.input(0)?, n.ints("axes").unwrap_or(vec![0, 2, 3]));
-        let deviation = op!(n, "add", op!(n, "std", x; axis = over.clone(), keepdims = true), n.number(n.float("epsilon", 1e-9), &x)?);
+        let deviation = op!(
+            n,
+            "add",
+            op!(n, "std", x; axis = over.clone(), keepdims = true),
+            n.number(n.float("epsilon", 1e-9), &x)?
+        );
         Ok(op!(n, "divide", op!(n, "subtract", x, op!(n, "mean", x; axis = over, keepdims = true)), deviation))
     });
     t.one("LpNormalization", |n| {
@@ -110,7 +123,8 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
 }
 
 fn likelihood_loss(n: &Node, logs: Atom) -> Result<Atom> {
-    let attrs = Attrs::new().with("reduction", n.text("reduction", "mean")).with("ignore_index", n.int("ignore_index", -100));
+    let attrs =
+        Attrs::new().with("reduction", n.text("reduction", "mean")).with("ignore_index", n.int("ignore_index", -100));
     n.emit("nn.nll_loss", [logs, n.input(1)?].into_iter().chain(n.optional(2)?).collect(), attrs)
 }
 
@@ -134,12 +148,18 @@ pub(super) fn lp_norm(n: &Node, x: &Atom, sum: impl FnOnce(Atom) -> Result<Atom>
 }
 
 fn reduced_axes(n: &Node) -> Result<Attr> {
-    let axes = if n.has(1) && n.shape(1)? == [Expr::i64(0)] { Vec::new() } else { n.ints_or_input("axes", 1)?.unwrap_or_default() };
+    let axes = if n.has(1) && n.shape(1)? == [Expr::i64(0)] {
+        Vec::new()
+    } else {
+        n.ints_or_input("axes", 1)?.unwrap_or_default()
+    };
     Ok(if axes.is_empty() && !n.flag("noop_with_empty_axes", false) { Attr::None } else { Attr::ints(axes) })
 }
 
 fn reduction(t: &mut Table, name: &'static str, f: fn(&Node, &Atom, Reduce) -> Result<Atom>) {
-    t.one(name, move |n| f(n, &n.input(0)?, &|name, x| Ok(op!(n, name, x; axis = reduced_axes(n)?, keepdims = n.flag("keepdims", true)))));
+    t.one(name, move |n| {
+        f(n, &n.input(0)?, &|name, x| Ok(op!(n, name, x; axis = reduced_axes(n)?, keepdims = n.flag("keepdims", true))))
+    });
 }
 
 fn in_floats(n: &Node, x: &Atom, f: impl FnOnce(&Atom) -> Result<Atom>) -> Result<Atom> {
@@ -158,7 +178,9 @@ fn extreme(n: &Node, name: &str) -> Result<Atom> {
 
 fn scan(n: &Node, name: &str) -> Result<Atom> {
     let axis = n.constant_number(1)?.cast(DType::I64).as_int().unwrap_or(0);
-    let turned = |x: Atom| if n.flag("reverse", false) { n.emit("flip", vec![x], Attrs::new().with("axis", axis)) } else { Ok(x) };
+    let turned = |x: Atom| {
+        if n.flag("reverse", false) { n.emit("flip", vec![x], Attrs::new().with("axis", axis)) } else { Ok(x) }
+    };
     turned(op!(n, name, turned(n.input(0)?)?; axis = axis, exclusive = n.flag("exclusive", false)))
 }
 

@@ -14,7 +14,10 @@ pub(super) fn define(t: &mut Table) {
     t.one("Size", |n| Ok(op!(n, "size", n.input(0)?)));
     t.one("Constant", constant);
     t.one("ConstantOfShape", |n| {
-        let value = n.attribute("value").and_then(|value| value.t.as_deref()).map(|value| n.weights.read(value)?.reshaped(Vec::new()));
+        let value = n
+            .attribute("value")
+            .and_then(|value| value.t.as_deref())
+            .map(|value| n.weights.read(value)?.reshaped(Vec::new()));
         let value = value.transpose()?.unwrap_or(Tensor::scalar(DType::F32, Scalar::Int(0)));
         Ok(op!(n, "full", Atom::Shape(n.sizes(0)?), Atom::from(value)))
     });
@@ -27,7 +30,8 @@ pub(super) fn define(t: &mut Table) {
     t.one("Reshape", reshape);
     t.one("Flatten", |n| {
         let shape = n.shape(0)?;
-        let (outer, inner) = shape.split_at(if n.int("axis", 1) == shape.len() as i64 { shape.len() } else { n.axis(1)? });
+        let (outer, inner) =
+            shape.split_at(if n.int("axis", 1) == shape.len() as i64 { shape.len() } else { n.axis(1)? });
         n.reshape(&n.input(0)?, vec![Expr::product(outer.to_vec()), Expr::product(inner.to_vec())])
     });
     t.one("Squeeze", |n| {
@@ -39,8 +43,12 @@ pub(super) fn define(t: &mut Table) {
         }
         Ok(op!(n, "squeeze", n.input(0)?; axis = axes.map_or(Attr::None, Attr::ints)))
     });
-    t.one("Unsqueeze", |n| Ok(op!(n, "expand_dims", n.input(0)?; axis = n.ints_or_input("axes", 1)?.map_or(Attr::None, Attr::ints))));
-    t.one("Transpose", |n| Ok(op!(n, "permute_dims", n.input(0)?; axes = n.ints("perm").map_or(Attr::None, Attr::ints))));
+    t.one("Unsqueeze", |n| {
+        Ok(op!(n, "expand_dims", n.input(0)?; axis = n.ints_or_input("axes", 1)?.map_or(Attr::None, Attr::ints)))
+    });
+    t.one("Transpose", |n| {
+        Ok(op!(n, "permute_dims", n.input(0)?; axes = n.ints("perm").map_or(Attr::None, Attr::ints)))
+    });
     t.one("Concat", |n| Ok(op!(n, "concat", Atom::Tuple(n.all_inputs()?); axis = n.int("axis", 1))));
     t.many("Split", split);
     t.one("Expand", |n| {
@@ -61,7 +69,10 @@ pub(super) fn define(t: &mut Table) {
         }
         let paired = |outer: &[Expr]| outer.iter().zip(&shape).flat_map(|(a, b)| [a.clone(), b.clone()]).collect();
         let spaced = n.reshape(&n.input(0)?, paired(&vec![Expr::i64(1); shape.len()]))?;
-        n.reshape(&op!(n, "broadcast_to", spaced, Atom::Shape(paired(&repeats))), repeats.iter().zip(&shape).map(|(a, b)| a * b).collect())
+        n.reshape(
+            &op!(n, "broadcast_to", spaced, Atom::Shape(paired(&repeats))),
+            repeats.iter().zip(&shape).map(|(a, b)| a * b).collect(),
+        )
     });
     t.one("DepthToSpace", |n| {
         let ([batch, channels, height, width], block, depth_first) = blocks(n)?;
@@ -121,7 +132,8 @@ fn reshape(n: &Node) -> Result<Atom> {
     let (x, own) = (n.input(0)?, n.shape(0)?);
     let stated = n.static_sizes(1).or_else(|| Some(n.ints("shape")?.into_iter().map(Expr::i64).collect()));
     if let Some(mut shape) = stated {
-        for (size, own) in shape.iter_mut().zip(&own).filter(|(size, _)| size.is_int(0) && !n.flag("allowzero", false)) {
+        for (size, own) in shape.iter_mut().zip(&own).filter(|(size, _)| size.is_int(0) && !n.flag("allowzero", false))
+        {
             *size = own.clone();
         }
         return n.reshape(&x, shape);
@@ -130,7 +142,11 @@ fn reshape(n: &Node) -> Result<Atom> {
     let mut shape = n.input(1)?;
     let (count, constant) = (n.length(&shape)?, |value: f64| n.number(value, &n.input(1)?));
     if !n.flag("allowzero", false) && count > 0 {
-        let own = op!(n, "shape_to_tensor", Atom::Shape(own.iter().cloned().chain(std::iter::repeat(Expr::i64(0))).take(count).collect()));
+        let own = op!(
+            n,
+            "shape_to_tensor",
+            Atom::Shape(own.iter().cloned().chain(std::iter::repeat(Expr::i64(0))).take(count).collect())
+        );
         shape = op!(n, "where", op!(n, "equal", shape, constant(0.0)?), own, shape);
     }
     let rest = op!(n, "maximum", op!(n, "abs", op!(n, "prod", shape)), constant(1.0)?);
@@ -141,8 +157,13 @@ fn reshape(n: &Node) -> Result<Atom> {
 fn split(n: &Node) -> Result<Vec<Atom>> {
     let (x, axis, count) = (n.input(0)?, n.axis(0)?, n.proto.output.len().max(1));
     let size = n.shape(0)?.remove(axis);
-    let stated = if n.has(1) { Some(n.sizes(1)?) } else { n.ints("split").map(|sizes| sizes.into_iter().map(Expr::i64).collect()) };
-    if let Some(total) = stated.as_ref().map(|sizes| sizes.iter().try_fold(0i64, |total, size| total.checked_add(size.as_int()?)))
+    let stated = if n.has(1) {
+        Some(n.sizes(1)?)
+    } else {
+        n.ints("split").map(|sizes| sizes.into_iter().map(Expr::i64).collect())
+    };
+    if let Some(total) =
+        stated.as_ref().map(|sizes| sizes.iter().try_fold(0i64, |total, size| total.checked_add(size.as_int()?)))
         && let Some((total, size)) = total.zip(size.as_int()).filter(|(total, size)| total != size)
     {
         return Err(n.error(format!("got pieces that add up to {total} for an axis of {size}")));
@@ -157,10 +178,15 @@ fn split(n: &Node) -> Result<Vec<Atom>> {
 
 fn blocks(n: &Node) -> Result<([Expr; 4], Expr, bool)> {
     let shape = n.shape(0)?.try_into().map_err(|_| n.error("needs a tensor of rank 4"))?;
-    let size = Some(n.int("blocksize", 0)).filter(|size| (1..1 << 20).contains(size)).ok_or_else(|| n.error("needs a positive `blocksize`"))?;
+    let size = Some(n.int("blocksize", 0))
+        .filter(|size| (1..1 << 20).contains(size))
+        .ok_or_else(|| n.error("needs a positive `blocksize`"))?;
     Ok((shape, Expr::i64(size), n.choice("mode", &[("DCR", true), ("CRD", false)])?))
 }
 
 fn rearranged(n: &Node, parts: [&Expr; 6], order: [usize; 6], shape: Vec<Expr>) -> Result<Atom> {
-    n.reshape(&op!(n, "permute_dims", n.reshape(&n.input(0)?, parts.map(Expr::clone).to_vec())?; axes = axes(order)), shape)
+    n.reshape(
+        &op!(n, "permute_dims", n.reshape(&n.input(0)?, parts.map(Expr::clone).to_vec())?; axes = axes(order)),
+        shape,
+    )
 }
