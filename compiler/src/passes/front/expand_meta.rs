@@ -1,8 +1,8 @@
 //! Replaces `meta[Key][i]` and `metadata[key][i]` with what they point at.
 
 use super::omitted::{self, Key};
-use crate::ir::graph::{Atom, Constant, Function, Value};
-use crate::ir::{Attr, Attrs, Map, MetaRef, MetaTable, Module, join};
+use crate::ir::graph::{Atom, Constant, Dims, Function, TensorType, Value};
+use crate::ir::{Attr, Attrs, DType, Map, MetaRef, MetaTable, Module, join};
 use crate::passes::Context;
 use crate::source::{Diagnostic, Result, unsupported};
 
@@ -48,10 +48,11 @@ impl Expander<'_> {
     fn function(&mut self, function: &mut Function) {
         function.body.for_each_atom_mut(&mut |atom| {
             if let Atom::Meta(reference, _) = atom {
-                match self.operand(reference) {
-                    Ok(operand) => *atom = operand,
-                    Err(error) => self.context.diagnose(error),
-                }
+                *atom = self.operand(reference).unwrap_or_else(|error| {
+                    self.context.diagnose(error);
+                    // Of no known type, so that inference goes on without a second error here.
+                    Atom::Constant(Constant::omitted(TensorType::new(Dims::Unknown, DType::VOID), reference.clone()))
+                });
             }
         });
         self.attrs(&mut function.attrs);

@@ -11,7 +11,7 @@ use crate::infer::{self, relation};
 use crate::ir::graph::{Annotations, Atom, Binding, Body, Call, Function, Op, Type, Value, Var};
 use crate::ir::tir::{self, Expr};
 use crate::ir::{Attrs, DType, Func, Map, Module, Name, Set};
-use crate::ops::{Builder, relay};
+use crate::ops::{Builder, RelaxRule, relay};
 use crate::passes::Context;
 use crate::source::{Diagnostic, Result, Span, bail, unsupported};
 
@@ -26,17 +26,10 @@ pub(super) fn relay_to_relax(module: &Module, context: &Context) -> Result<Modul
     if relay_functions(module).next().is_none() {
         return Ok(module.clone());
     }
-    match convert(module, context.entry) {
-        Ok(mut converted) => {
-            let diagnostics = infer::apply(context.rule).to(&mut converted);
-            context.report().diagnostics.extend(diagnostics);
-            Ok(converted)
-        }
-        Err(reason) => {
-            context.remark(None, reason.span(), format!("left as Relay: {reason}"));
-            Ok(module.clone())
-        }
-    }
+    convert(module, context.entry).or_else(|reason| {
+        context.remark(None, reason.span(), format!("left as Relay: {reason}"));
+        Ok(module.clone())
+    })
 }
 
 /// Fails, with the reason, if `module` still has a function in Relay's dialect.
@@ -77,6 +70,7 @@ fn convert_from(module: &Module, roots: &[&Name]) -> Result<Module> {
         conversion.result.set(job.name, function);
     }
     conversion.result.retain(|_, function| function.as_graph().is_none_or(|it| &*it.dialect != Op::RELAY));
+    infer::apply(&RelaxRule).to(&mut conversion.result).into_result()?;
     Ok(conversion.result)
 }
 
