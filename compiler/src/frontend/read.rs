@@ -1,10 +1,14 @@
 //! Recognises a file by its content and hands it to the front end for its language.
 
+use std::cell::LazyCell;
+
 use bytes::Bytes;
 
 use super::paste::{self, Excerpt, Harness, Script};
 use super::pending::script::{self, Dialects, ParsedModule};
-use super::{Candidate, Language, Program, ReadOptions, Reading, onnx, relay};
+use super::{Candidate, Language, Program, ReadOptions, Reading, onnx, relay, trace};
+use crate::ir::{Module, join};
+use crate::schedule::Trace;
 use crate::source::{Diagnostic, Result, SourceFile, Span, limits};
 
 /// Reads TVMScript, Relay text or ONNX, alone or inside a script or a bug report.
@@ -36,7 +40,7 @@ fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
     Reading { candidates, program: module.map(Program::new), tree, diagnostics, ..empty }
 }
 
-/// What is known of a candidate before it is chosen.
+/// A candidate, read as far as listing it needs.
 enum Found {
     Relay,
     Module(ParsedModule),
@@ -44,57 +48,32 @@ enum Found {
     Broken(Diagnostic),
 }
 
-fn read_text(text: &str, options: &ReadOptions, reading: &mut Reading) -> Result<()> {
-    let standard = std::cell::LazyCell::new(Dialects::default);
-    let mut chosen = None;
-    for excerpt in paste::find(text) {
-        let (mut found, mut script) = (Vec::new(), None);
-        match excerpt.language {
-            Language::Relay => found.push(("Relay".to_owned(), excerpt.span(), Found::Relay)),
-            _ => match excerpt.script(text) {
-                Ok(parsed) => {
-                    let modules =
-                        script::parse(&parsed.text, &parsed.syntax, options.dialects.unwrap_or_else(|| &standard));
-                    found.extend(
-                        modules.into_iter().map(|module| (module.name.to_string(), module.span, Found::Module(module))),
-                    );
-                    script = Some(parsed);
-                }
-                Err(error) if paste::mentions_script(text) => {
-                    found.push(("TVMScript".to_owned(), excerpt.span(), Found::Broken(error)))
-                }
-                Err(_) => {}
-            },
-        }
-        let first = reading.candidates.len();
-        for (name, span, _) in &found {
-            let title = format!("{name} (line {})", reading.source.position(span.start).line);
-            reading.candidates.push(Candidate { title, span: *span });
-        }
-        if let Some((.., found)) = options.candidate.checked_sub(first).and_then(|index| found.into_iter().nth(index)) {
-            chosen = Some((excerpt, script, found));
-        }
-    }
-    match (chosen, reading.candidates.len()) {
-        (Some((excerpt, script, found)), _) => read_chosen(text, &excerpt, script, found, options, reading),
-        (None, 0) => Err(paste::no_program(text)),
-        (None, count) => {
-            let titles = reading.candidates.iter().take(20).map(|candidate| &candidate.title);
-            let message =
-                format!("there is no program number {}: the text holds {count}", options.candidate.saturating_add(1));
-            Err(Diagnostic::invalid(Span::NONE, message).with_help(format!("they are {}", crate::ir::join(titles))))
-        }
-    }
+/// The Python of an excerpt, and what it does besides defining modules.
+struct Surroundings {
+    /// The script that holds the modules, if they are not Relay, and then any that stands apart from it.
+    scripts: Vec<Script>,
+    schedule: Result<Option<Trace>>,
 }
 
-fn read_chosen(
-    text: &str,
-    excerpt: &Excerpt,
-    script: Option<Script>,
-    found: Found,
-    options: &ReadOptions,
-    reading: &mut Reading,
-) -> Result<()> {
+fn read_text(text: &str, options: &ReadOptions, reading: &mut Reading) -> Result<()> {
+    let mut chosen = None;
+    for excerpt in paste::find(text) {
+        let (found, surroundings) = candidates(text, &excerpt, options);
+        let first = reading.candidates.len();
+        for candidate in &found {
+            let (name, span) = match candidate {
+                Found::Module(parsed) => (&*parsed.name, parsed.span),
+                Found::Relay => ("Relay", excerpt.span()),
+                Found::Broken(_) => ("TVMScript", excerpt.span()),
+            };
+            let title = format!("{name} (line {})", reading.source.position(span.start).line);
+            reading.candidates.push(Candidate { title, span });
+        }
+        if let Some(found) = options.candidate.checked_sub(first).and_then(|index| found.into_iter().nth(index)) {
+            chosen = Some((excerpt, found, surroundings));
+        }
+    }
+    let Some((excerpt, found, surroundings)) = chosen else { return Err(not_found(text, options, reading)) };
     reading.language = excerpt.language;
     let module = match found {
         Found::Broken(error) => return Err(error),
@@ -104,19 +83,61 @@ fn read_chosen(
             parsed.module
         }
         Found::Module(parsed) => {
-            reading.tree =
-                script.iter().filter(|_| options.tree).flat_map(|script| script::syntax_tree(&script.syntax)).collect();
+            let script = surroundings.scripts.first().filter(|_| options.tree);
+            reading.tree = script.map(|script| script::syntax_tree(&script.syntax)).unwrap_or_default();
             reading.diagnostics.extend(parsed.diagnostics);
             Some(parsed.module)
         }
     };
-    let Some(mut program) = module.map(Program::new) else { return Ok(()) };
+    reading.program = module.map(|module| program(module, surroundings, reading));
+    Ok(())
+}
+
+fn candidates(text: &str, excerpt: &Excerpt, options: &ReadOptions) -> (Vec<Found>, Surroundings) {
+    let (mut found, mut modules, mut scripts) = (Vec::new(), Vec::new(), Vec::new());
+    match (excerpt.language == Language::TvmScript).then(|| excerpt.script(text)) {
+        None => found.push(Found::Relay),
+        Some(Err(error)) => found.extend(paste::mentions_script(text).then_some(Found::Broken(error))),
+        Some(Ok(script)) => {
+            let standard = LazyCell::new(Dialects::default);
+            modules = script::parse(&script.text, &script.syntax, options.dialects.unwrap_or_else(|| &standard));
+            scripts.push(script);
+        }
+    }
+    scripts.extend(excerpt.harness(text));
+    let mut schedule =
+        scripts.iter().find_map(|script| trace::read(&script.text, &script.syntax).transpose()).transpose();
+    if let Ok(Some(trace)) = &mut schedule {
+        // The functions that describe a tensor intrinsic belong to the schedule, not to a program.
+        modules.retain_mut(|parsed| {
+            let had_functions = parsed.module.functions().len() > 0;
+            trace.find_intrinsics(&parsed.module);
+            parsed.module.retain(|name, _| !trace.uses_function(name));
+            !had_functions || parsed.module.functions().len() > 0 || parsed.diagnostics.has_errors()
+        });
+    }
+    found.extend(modules.into_iter().map(Found::Module));
+    (found, Surroundings { scripts, schedule })
+}
+
+fn program(module: Module, surroundings: Surroundings, reading: &mut Reading) -> Program {
+    let mut program = Program::new(module);
     let mut harness = Harness::default();
-    for script in script.into_iter().chain(excerpt.harness(text)) {
-        harness.read(&script);
+    for script in &surroundings.scripts {
+        harness.read(script);
     }
     reading.diagnostics.extend(harness.warning(|span| reading.source.position(span.start).line));
     program.passes = Some(harness.passes).filter(|passes| !passes.is_empty());
-    reading.program = Some(program);
-    Ok(())
+    program.schedule = reading.diagnostics.recover(surroundings.schedule).flatten();
+    program
+}
+
+fn not_found(text: &str, options: &ReadOptions, reading: &Reading) -> Diagnostic {
+    let (number, count) = (options.candidate.saturating_add(1), reading.candidates.len());
+    if count == 0 {
+        return paste::no_program(text);
+    }
+    let titles = join(reading.candidates.iter().take(20).map(|candidate| &candidate.title));
+    Diagnostic::invalid(Span::NONE, format!("there is no program number {number}: the text holds {count}"))
+        .with_help(format!("they are {titles}"))
 }

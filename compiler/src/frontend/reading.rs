@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::SyntaxNode;
 use super::pending::script::Dialects;
 use crate::ir::{Module, Name};
+use crate::schedule::Trace;
 use crate::source::{Diagnostics, Result, SourceFile, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,13 +45,14 @@ pub struct Candidate {
 #[non_exhaustive]
 pub struct Program {
     pub module: Module,
+    pub schedule: Option<Trace>,
     /// The passes that a script's harness applies, in order, by TVM's names. tirlab may lack some of them.
     pub passes: Option<Vec<Name>>,
 }
 
 impl Program {
     pub fn new(module: Module) -> Program {
-        Program { module, passes: None }
+        Program { module, schedule: None, passes: None }
     }
 }
 
