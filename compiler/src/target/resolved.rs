@@ -1,0 +1,109 @@
+//! A backend with its attributes settled: what `--target "NAME -key=value"` means.
+
+use std::sync::Arc;
+
+use super::backend::Generator;
+use super::{Backend, CodeGenerator, Phase, Registry};
+use crate::ir::{Attr, Attrs, Name, join};
+use crate::passes::{Machine, Pass, partition};
+use crate::source::{Diagnostic, Result, Span, bail};
+
+#[derive(Clone)]
+pub(crate) struct Target {
+    backend: Arc<dyn Backend>,
+    attributes: Attrs,
+    generator: Generator,
+    partitioning: Vec<Pass>,
+}
+
+impl Registry {
+    /// `default` names the target that generates code for a backend that has no generator of its own.
+    pub(crate) fn resolve(&self, text: &str, default: &str) -> Result<Target> {
+        let mut words = text.split_whitespace();
+        let name = words.next().unwrap_or(default);
+        let backend = self.get(name).cloned().ok_or_else(|| {
+            let names = || self.backends().map(Backend::name);
+            Diagnostic::invalid(Span::NONE, format!("there is no target `{name}`"))
+                .with_suggestion(name, names())
+                .with_help(format!("the targets are {}", join(names())))
+        })?;
+        let mut attributes: Attrs = backend.attributes().into_iter().collect();
+        while let Some(word) = words.next() {
+            let Some(option) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
+                bail!(Span::NONE, "expected `-key=value` after the target's name, got `{word}`");
+            };
+            // TVM also takes `-key value`, and a bare `-key` for a flag.
+            let (key, value) = match option.split_once('=') {
+                Some(pair) => pair,
+                None if matches!(attributes.get(option), Some(Attr::Bool(_))) => (option, "1"),
+                None => (option, words.next().unwrap_or_default()),
+            };
+            attributes.set(key, parse_value(name, key, value, &attributes)?);
+        }
+        let generator = backend.code_generator(&attributes).or_else(|| self.get(default)?.code_generator(&Attrs::new()));
+        let patterns = backend.patterns(&attributes)?;
+        let partitioning = if patterns.is_empty() { Vec::new() } else { partition::partitioning(name, patterns, backend.merges_regions()).into() };
+        Ok(Target { generator: generator.unwrap_or(CodeGenerator::CRANELIFT).0, backend, attributes, partitioning })
+    }
+}
+
+fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<Attr> {
+    let (value, kind) = match defaults.get(key) {
+        Some(Attr::Int(_)) => (text.parse().ok().map(Attr::Int), "an integer"),
+        Some(Attr::Bool(_)) => {
+            let truth = ["0", "1", "false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text));
+            (truth.map(|position| Attr::Bool(position % 2 == 1)), "true or false")
+        }
+        Some(_) => (Some(text.trim_matches(['"', '\'']).into()), "a string"),
+        None => {
+            let known = || defaults.iter().map(|(key, _)| key);
+            let help = if defaults.is_empty() { "it has none".to_owned() } else { format!("it has {}", join(known())) };
+            let error = Diagnostic::invalid(Span::NONE, format!("the target `{target}` has no attribute `{key}`"));
+            return Err(error.with_suggestion(key, known()).with_help(help));
+        }
+    };
+    value.ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` of `{target}` must be {kind}, got `{text}`")))
+}
+
+impl Target {
+    pub(crate) fn machine(&self) -> Machine {
+        if self.generator == Generator::Wide { Machine::AVX2 } else { Machine::SIMD128 }
+    }
+
+    /// The head of the C file, if the target's code is C.
+    pub(crate) fn c_preamble(&self) -> Option<&str> {
+        match &self.generator {
+            Generator::C { preamble, .. } => Some(preamble),
+            _ => None,
+        }
+    }
+
+    /// The C functions that its kernels may call.
+    pub(crate) fn externs(&self) -> Vec<Name> {
+        match &self.generator {
+            Generator::C { externs, .. } => externs.iter().map(|name| name.as_str().into()).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// From the typed graph to regions that are kernels.
+    pub(crate) fn graph_passes(&self) -> Vec<Pass> {
+        let own = |phase| self.backend.passes(phase, &self.attributes);
+        let lowering = (!self.partitioning.is_empty()).then(|| partition::region_lowering(self.backend.name()));
+        [own(Phase::BeforePartitioning), self.partitioning.clone(), own(Phase::AfterPartitioning), Vec::from_iter(lowering)].concat()
+    }
+
+    /// The backend's passes of one TIR phase, each confined to the backend's own kernels.
+    pub(crate) fn kernel_passes(&self, phase: Phase) -> Vec<Pass> {
+        let confined = |pass: Pass| {
+            let target = self.backend.name().to_owned();
+            Pass::new(pass.name().to_owned(), pass.summary().to_owned(), move |module, context| {
+                let (mut own, mut result) = (module.clone(), module.clone());
+                own.retain(|_, function| function.as_prim().is_some() && partition::belongs_to(function, &target));
+                pass.run(&own, context)?.functions().for_each(|(name, function)| result.set(name.clone(), function.clone()));
+                Ok(result)
+            })
+        };
+        self.backend.passes(phase, &self.attributes).into_iter().map(confined).collect()
+    }
+}
