@@ -15,7 +15,6 @@ pub mod infer;
 mod interp;
 pub mod ir;
 pub mod ops;
-mod pending;
 pub mod passes;
 pub mod pattern;
 pub mod pipeline;

@@ -1,6 +1,6 @@
 use clap::{Parser, Subcommand};
 
-use super::{bench, bisect, check, fmt, opt, reduce, run, share, show};
+use super::{bench, bisect, build, check, fmt, opt, reduce, run, share, show, targets, tune};
 
 /// Looks inside TVM programs and ONNX models, and runs them.
 #[derive(Parser)]
@@ -29,11 +29,15 @@ pub(super) enum Command {
     /// Time compiling and running, with a profile by kernel
     Bench(bench::Arguments),
     /// Compile ahead of time to a library: NAME.so, .o, .c or .wasm
-    Build(super::build::Arguments),
+    Build(build::Arguments),
+    /// Search schedules by timing them, and write the program with its trace
+    Tune(tune::Arguments),
     /// Print a link that the playground and every command open
     Share(share::Arguments),
     /// Find the first pass that changes the answer: tirlab's own, or TVM's from a DumpIR folder or a log
     Bisect(bisect::Arguments),
     /// Shrink a program while a test still holds for it
     Reduce(reduce::Arguments),
+    /// List the backends, with their attributes and patterns
+    Targets(targets::Arguments),
 }

@@ -8,7 +8,7 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
 use crate::ir::Tensor;
-use crate::pending::native::{self, KernelProfile};
+use crate::runtime::native::{self, KernelProfile};
 use crate::pipeline::{Engine, Runnable};
 use crate::source::Result;
 
@@ -51,7 +51,7 @@ struct StageTime {
 #[derive(Serialize)]
 struct Kernel {
     name: String,
-    calls: u64,
+    calls: usize,
     /// All its calls in one run.
     ms: f64,
     gflops: Option<f64>,
@@ -113,7 +113,7 @@ impl Kernel {
         let rate = |count: Option<u64>| count.filter(|_| nanoseconds > 0.0).map(|count| count as f64 / nanoseconds);
         Kernel {
             name: profile.name.to_string(),
-            calls: profile.calls as u64,
+            calls: profile.calls,
             ms: milliseconds(profile.time),
             gflops: rate(profile.flops),
             gb_per_s: rate(profile.bytes),

@@ -13,6 +13,8 @@ mod fmt;
 mod opt;
 mod share;
 mod show;
+mod targets;
+mod tune;
 mod run;
 mod program;
 
@@ -51,6 +53,8 @@ fn dispatch(command: Command) -> Outcome {
         Command::Bisect(arguments) => bisect::bisect(&arguments),
         Command::Build(arguments) => build::build(&arguments),
         Command::Reduce(arguments) => reduce::reduce(&arguments),
+        Command::Tune(arguments) => tune::tune(&arguments),
+        Command::Targets(arguments) => targets::targets(&arguments),
         Command::Share(arguments) => share::share(&arguments),
     }
 }

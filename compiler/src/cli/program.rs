@@ -13,6 +13,7 @@ use crate::exchange::npz;
 use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
 use crate::source::{Diagnostic, SourceFile, Span, limits};
+use crate::target;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum EngineName {
@@ -86,9 +87,9 @@ impl Common {
     }
 
     pub(super) fn compiler(&self) -> Compiler {
-        Compiler::new()
-            .with_threads(self.threads())
-            .with_max_memory(self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES))
+        let max_memory = self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES);
+        let compiler = Compiler::new().with_threads(self.threads()).with_max_memory(max_memory);
+        if self.engine == EngineName::Wasm { compiler.with_default_target(target::WASM) } else { compiler }
     }
 
     pub(super) fn engine(&self) -> Outcome<Engine> {

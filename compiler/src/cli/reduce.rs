@@ -38,7 +38,7 @@ pub(super) struct Arguments {
 pub(super) fn reduce(arguments: &Arguments) -> Outcome {
     let (compiler, engine) = (arguments.program.common.compiler(), arguments.program.common.engine()?);
     let compilation = arguments.program.open()?.check(&compiler, false);
-    let (source, options) = (compilation.source().clone(), compilation.options().clone());
+    let (source, options, passes) = (compilation.source().clone(), compilation.options().clone(), compilation.passes());
     let text = match compilation.language() {
         Language::Onnx => fmt::self_contained(program::reported(compilation)?.checked().within(&source)?, Era::Current),
         _ => source.text().to_owned(),
@@ -58,7 +58,7 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
                 start
                     .options
                     .passes
-                    .get_or_insert_with(|| compiler.passes().iter().map(|pass| pass.name().to_owned()).collect());
+                    .get_or_insert_with(|| passes.iter().map(|pass| pass.name().to_owned()).collect());
                 Goal::bad_pass_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
             };
             let compiler = &compiler;

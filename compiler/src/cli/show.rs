@@ -57,7 +57,7 @@ pub(super) fn show(arguments: &Arguments) -> Outcome {
     match (arguments.stage, &arguments.after) {
         // A tree is most useful when what follows it went wrong.
         (View::Tree, _) if !compilation.tree().is_empty() => {
-            return files::print(&crate::pending::view::tree_text(compilation.tree()));
+            return files::print(&crate::view::tree_text(compilation.tree()));
         }
         (View::Tree, _) | (View::Graph, None) => {}
         (View::Graph | View::Tir, Some(pass)) if compilation.stages().iter().any(|stage| stage.name == *pass) => {}
@@ -77,8 +77,8 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
     let script = |filter: Filter| Ok(print::script(module, &PrintOptions { filter, ..PrintOptions::default() }).text);
     let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
     match (arguments.stage, arguments.format) {
-        (View::Graph, Format::Dot) => crate::pending::view::graph_dot(module, entry),
-        (View::Graph, Format::Svg) => crate::pending::view::graph_svg(module, entry),
+        (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
+        (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
         (View::Graph, Format::Text) if module.graph_functions().next().is_some() => script(Filter::Graph),
         (View::Graph | View::Tree, _) => script(Filter::All),
         (View::Tir, _) => script(Filter::Tir),

@@ -125,6 +125,7 @@ fn program(module: Module, surroundings: Surroundings, reading: &mut Reading) ->
     let mut harness = Harness::default();
     for script in &surroundings.scripts {
         harness.read(script);
+        program.backends.extend(super::backend::read(&script.syntax, &mut reading.diagnostics));
     }
     reading.diagnostics.extend(harness.warning(|span| reading.source.position(span.start).line));
     program.passes = Some(harness.passes).filter(|passes| !passes.is_empty());

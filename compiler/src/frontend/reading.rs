@@ -46,13 +46,14 @@ pub struct Candidate {
 pub struct Program {
     pub module: Module,
     pub schedule: Option<Trace>,
+    pub(crate) backends: Vec<super::backend::Declaration>,
     /// The passes that a script's harness applies, in order, by TVM's names. tirlab may lack some of them.
     pub passes: Option<Vec<Name>>,
 }
 
 impl Program {
     pub fn new(module: Module) -> Program {
-        Program { module, schedule: None, passes: None }
+        Program { module, schedule: None, backends: Vec::new(), passes: None }
     }
 }
 

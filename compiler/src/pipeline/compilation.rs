@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use super::steps::{self, Step};
 use super::{Compiler, Options};
-use crate::frontend::{Candidate, Language, Reading, SyntaxNode};
+use crate::frontend::{Candidate, Language, Program, Reading, SyntaxNode};
 use crate::ir::{self, Func, Module, Name};
-use crate::passes::{Context, Machine, Pass, Remark, graph};
+use crate::passes::{Context, Machine, Pass, Remark, front, graph};
+use crate::schedule::Trace;
 use crate::source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
+use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -44,6 +46,8 @@ pub struct Stage {
 pub struct Compilation {
     pub(super) compiler: Compiler,
     pub(super) options: Options,
+    /// `None` if it could not be settled, which is an error.
+    pub(super) target: Option<Target>,
     pub(super) machine: Machine,
     source: SourceFile,
     language: Language,
@@ -64,7 +68,8 @@ impl Compilation {
         let mut compilation = Compilation {
             compiler: compiler.clone(),
             options: options.clone(),
-            machine: super::engine::default_machine(),
+            target: None,
+            machine: Machine::SIMD128,
             source: reading.source,
             language: reading.language,
             candidates: reading.candidates,
@@ -77,11 +82,32 @@ impl Compilation {
             diagnostics: reading.diagnostics,
         };
         let Some(program) = reading.program else { return compilation };
-        let plan = steps::plan(&compiler.passes(), &program, options, &mut compilation.diagnostics);
+        compilation.choose_target(&program);
+        let plan = steps::plan(&compilation.passes(), &program, options, &mut compilation.diagnostics);
         compilation.pending = compilation.diagnostics.recover(plan).unwrap_or_default().into();
         compilation.record("Parse", "Reads the program", StageKind::Read, program.module, time);
-        compilation.run_while(|compilation| compilation.checked.is_none());
+        let is_checking = |step: &Step| matches!(step, Step::Check | Step::Schedule(_));
+        compilation.run_while(|compilation| compilation.pending.iter().any(is_checking));
+        if compilation.typed.is_some() && !compilation.diagnostics.has_errors() {
+            compilation.checked = Some(compilation.stages.len() - 1);
+        }
         compilation
+    }
+
+    /// The target in the options, else the last backend that the text declares, else the compiler's default.
+    fn choose_target(&mut self, program: &Program) {
+        for declaration in &program.backends {
+            self.diagnostics.recover(self.compiler.registry.declare(declaration));
+        }
+        let declared = program.backends.last().filter(|_| !self.diagnostics.has_errors()).map(|backend| &backend.name);
+        let requested = self.options.target.as_ref().or(declared).map_or("", String::as_str);
+        self.target = self.diagnostics.recover(self.compiler.registry.resolve(requested, self.compiler.default_target()));
+        self.machine = self.target.as_ref().map_or(self.machine, Target::machine);
+    }
+
+    /// The standard passes for this program's target, its backend's own included.
+    pub fn passes(&self) -> Vec<Pass> {
+        steps::passes_for(self.target.as_ref())
     }
 
     /// Runs the passes that are left.
@@ -113,10 +139,11 @@ impl Compilation {
                 Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
                 Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
                 Step::Check => self.check(),
+                Step::Schedule(trace) => self.apply_schedule(trace),
             };
             let went_wrong = self.diagnostics.recover(outcome).is_none();
             // Up to the check, going on finds more of the user's errors at once.
-            if went_wrong || self.diagnostics.has_errors() && (self.checked.is_some() || matches!(step, Step::Check)) {
+            if went_wrong || self.diagnostics.has_errors() && (self.typed.is_some() || matches!(step, Step::Check)) {
                 self.pending.clear();
                 self.failed_step = Some(step.name().to_owned());
             }
@@ -141,14 +168,17 @@ impl Compilation {
     fn run_pass(&mut self, pass: &Pass, kind: StageKind) -> Result<()> {
         let (compiler, before) = (&self.compiler, self.latest());
         let entry = before.entry(self.options.entry.as_deref()).ok().map(|(name, _)| &**name);
+        if self.typed.is_some() {
+            front::require_relax(before, entry)?;
+        }
         let (host, machine, max_memory) = (compiler.host(), self.machine, compiler.max_memory);
-        let context = Context { host, machine, rule: &compiler.rule, entry, max_memory, report: Default::default() };
+        let context = Context { host, machine, rule: compiler.registry.rule(), entry, max_memory, report: Default::default() };
         let started = host.now();
         let outcome = pass.run(before, &context);
         let time = host.now() - started;
         let report = context.report.into_inner().unwrap_or_else(PoisonError::into_inner);
         let broken = match &outcome {
-            Ok(module) if self.checked.is_some() => ir::verify_changed(module, before).into_result().err(),
+            Ok(module) if self.typed.is_some() => ir::verify_changed(module, before).into_result().err(),
             _ => None,
         };
         self.diagnostics.extend(report.diagnostics);
@@ -157,13 +187,25 @@ impl Compilation {
         broken.map_or(Ok(()), |error| Err(self.blame(pass, &error)))
     }
 
+    fn apply_schedule(&mut self, trace: &Trace) -> Result<()> {
+        let (module, host) = (self.latest().clone(), self.compiler.host.clone());
+        let mut started = host.now();
+        let outcome = trace.apply(&module, |step| {
+            let time = host.now() - std::mem::replace(&mut started, host.now());
+            self.record(&step.name, &step.text, StageKind::ScheduleStep, step.module, time).span = step.span;
+        });
+        let broken = ir::verify_changed(&outcome?, &module).into_result();
+        broken.map_err(|error| Diagnostic::bug(error.span(), format!("the schedule left an ill-formed program: {error}")))
+    }
+
     fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
-        let is_standard =
-            self.options.passes.is_none() && self.stages.iter().all(|stage| stage.kind != StageKind::PastedPass);
+        let is_own = self.compiler.passes().iter().any(|standard| standard.name() == pass.name());
+        let is_reordered = self.options.passes.is_some() || self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass);
+        let is_standard = is_own && !is_reordered;
         let kind = if is_standard { DiagnosticKind::Bug } else { DiagnosticKind::Invalid };
         let error =
             Diagnostic::new(kind, error.span(), format!("`{}` left an ill-formed program: {error}", pass.name()));
-        if is_standard { error } else { error.with_help("it may need a pass that was switched off or moved") }
+        if is_reordered { error.with_help("it may need a pass that was switched off or moved") } else { error }
     }
 
     fn check(&mut self) -> Result<()> {
@@ -197,7 +239,6 @@ impl Compilation {
             );
         }
         self.typed = Some(self.stages.len() - 1);
-        self.checked = self.typed;
         Ok(())
     }
 
@@ -224,7 +265,13 @@ impl Compilation {
         &self.options
     }
 
-    pub(crate) fn compiler(&self) -> &Compiler {
+    #[cfg(feature = "cli")]
+    pub(crate) fn machine(&self) -> Machine {
+        self.machine
+    }
+
+    /// The compiler that made it. Its registry also has the backends that the text declares.
+    pub fn compiler(&self) -> &Compiler {
         &self.compiler
     }
 

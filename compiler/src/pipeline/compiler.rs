@@ -3,14 +3,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Compilation, Options, steps};
+use crate::frontend::pending::script::Dialects;
 use crate::frontend::{self, ReadOptions};
-use crate::infer::MultiDialectRule;
-use crate::ir::graph::Op;
-use crate::ops::RelaxRule;
 use crate::passes::Pass;
 #[cfg(feature = "native")]
-use crate::pending::native::ThreadPool;
+use crate::runtime::native::ThreadPool;
 use crate::source::{Host, Result, SerialHost, limits};
+use crate::target::{self, Registry};
 
 /// A file to compile.
 pub struct Input<'a> {
@@ -41,19 +40,24 @@ impl<'a> Input<'a> {
     }
 }
 
-/// What stays the same from one compilation to the next: the clock, the threads and the limits.
+/// What stays the same from one compilation to the next: the backends, the clock, the threads and the limits.
 #[derive(Clone)]
 pub struct Compiler {
     pub(super) host: Arc<dyn Host>,
     #[cfg(feature = "native")]
     pub(super) pool: Option<Arc<ThreadPool>>,
-    pub(super) rule: MultiDialectRule,
+    pub(super) registry: Registry,
+    default_target: &'static str,
+    dialects: Option<Arc<Dialects>>,
     pub(super) max_memory: u64,
     pub(super) keeps_stages: bool,
 }
 
-fn standard_rule() -> MultiDialectRule {
-    MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule)).expect("the built-in dialects have different names")
+fn best_target() -> &'static str {
+    #[cfg(feature = "native")]
+    return if crate::runtime::native::detected_options().wide { target::WIDE } else { target::X86_64 };
+    #[cfg(not(feature = "native"))]
+    target::WASM
 }
 
 impl Default for Compiler {
@@ -69,7 +73,9 @@ impl Compiler {
             host: Arc::new(SerialHost),
             #[cfg(feature = "native")]
             pool: None,
-            rule: standard_rule(),
+            registry: Registry::default(),
+            default_target: best_target(),
+            dialects: None,
             max_memory: limits::DEFAULT_MEMORY_BYTES,
             keeps_stages: true,
         }
@@ -84,6 +90,21 @@ impl Compiler {
     pub fn with_threads(self, threads: usize) -> Compiler {
         let pool = ThreadPool::new(threads);
         Compiler { host: pool.clone(), pool: Some(pool), ..self }
+    }
+
+    /// The backends that [`Options::target`] can name.
+    pub fn with_registry(self, registry: Registry) -> Compiler {
+        Compiler { registry, ..self }
+    }
+
+    /// Reads TVMScript with these dialects in place of the standard ones.
+    pub fn with_dialects(self, dialects: Dialects) -> Compiler {
+        Compiler { dialects: Some(Arc::new(dialects)), ..self }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn with_default_target(self, default_target: &'static str) -> Compiler {
+        Compiler { default_target, ..self }
     }
 
     /// The bytes that a running program may hold.
@@ -110,9 +131,18 @@ impl Compiler {
         self.max_memory
     }
 
-    /// The standard passes, in order.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// The target that is used when neither the options nor the text name one.
+    pub fn default_target(&self) -> &str {
+        self.default_target
+    }
+
+    /// The standard passes, in order. A backend adds its own: see [`Compilation::passes`].
     pub fn passes(&self) -> Vec<Pass> {
-        steps::standard_passes()
+        steps::passes_for(None)
     }
 
     /// Reads the program, infers its types, verifies it and applies its schedule. [`Compilation::finish`] goes on from there.
@@ -121,6 +151,7 @@ impl Compiler {
         let external = |path: &str| input.external.map_or(Ok(Vec::new()), |load| load(path)).map(Bytes::from);
         let mut read_options = ReadOptions::default();
         read_options.candidate = options.program;
+        read_options.dialects = self.dialects.as_deref();
         read_options.tree = input.tree;
         read_options.external = input.external.map(|_| &external as frontend::ExternalData);
         let reading = frontend::read(input.name, input.bytes, &read_options);

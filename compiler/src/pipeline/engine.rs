@@ -2,13 +2,12 @@
 
 use super::{Compilation, Signature};
 use crate::codegen::x86::{self, X86Options};
-use crate::codegen::{lir, wasm};
+use crate::codegen::{lir, lower, wasm};
 use crate::interp;
 use crate::ir::{Module, Name, Tensor};
-use crate::passes::{Machine, graph};
-use crate::pending::lower;
+use crate::passes::{Machine, front, graph};
 #[cfg(feature = "native")]
-use crate::pending::native;
+use crate::runtime::native;
 use crate::source::{Diagnostic, Result};
 
 /// What runs a program.
@@ -69,14 +68,6 @@ impl Runnable {
     }
 }
 
-pub(super) fn default_machine() -> Machine {
-    #[cfg(feature = "native")]
-    if native::detected_options().wide {
-        return Machine::AVX2;
-    }
-    Machine::SIMD128
-}
-
 /// Refuses a program that lacks the values of its constants.
 fn require_constants(module: &Module) -> Result<()> {
     let Some(reference) = graph::first_omitted_constant(module) else { return Ok(()) };
@@ -115,13 +106,19 @@ impl Compilation {
     /// The newest stage in the low-level IR, with vectors as wide as `machine` has.
     pub(crate) fn lower(&self, machine: Machine) -> Result<lir::Program> {
         require_constants(self.result()?)?;
-        lower::lower(self.result()?, self.entry()?.0, machine, self.compiler.host())
+        self.lower_module(self.result()?, machine)
     }
 
     /// As [`lower`](Self::lower), for code that is only read: omitted constants need no particular values.
     fn lower_for_listing(&self, machine: Machine) -> Result<lir::Program> {
         let module = graph::randomize_constants(self.result()?, self.compiler.max_memory, |_| 0)?;
-        lower::lower(&module, self.entry()?.0, machine, self.compiler.host())
+        self.lower_module(&module, machine)
+    }
+
+    fn lower_module(&self, module: &Module, machine: Machine) -> Result<lir::Program> {
+        let entry = self.entry()?.0;
+        front::require_relax(module, Some(entry))?;
+        lower::lower(module, entry, machine, self.compiler.host())
     }
 
     pub(crate) fn x86_options(&self) -> X86Options {
@@ -132,11 +129,15 @@ impl Compilation {
         X86Options { wide: available.wide && self.machine.vector_bytes > Machine::SIMD128.vector_bytes, ..available }
     }
 
+    /// A processor without AVX2 runs the `wide` target's tiles in 128-bit halves.
+    fn x86_machine(&self) -> Machine {
+        if self.x86_options().wide { self.machine } else { Machine::SIMD128 }
+    }
+
     /// The x86 code of the newest stage, with its CLIF and assembly listings.
     pub(crate) fn x86_listings(&self) -> Result<x86::Code> {
         let options = X86Options { listings: true, ..self.x86_options() };
-        let machine = if options.wide { self.machine } else { Machine::SIMD128 };
-        x86::compile(&self.lower_for_listing(machine)?, &options, self.compiler.host())
+        x86::compile(&self.lower_for_listing(self.x86_machine())?, &options, self.compiler.host())
     }
 
     /// The Wasm module of the newest stage, as text.
@@ -152,7 +153,7 @@ impl Compilation {
         let code = match engine {
             #[cfg(feature = "native")]
             Engine::Native => {
-                let program = self.lower(self.machine)?.into();
+                let program = self.lower(self.x86_machine())?.into();
                 Code::Native(native::Executable::new(program, self.x86_options(), self.compiler.pool(), max_memory)?)
             }
             #[cfg(feature = "wasm-engine")]
@@ -167,6 +168,7 @@ impl Compilation {
             }
             Engine::Interp => {
                 let module = self.checked()?;
+                front::require_relax(module, Some(self.entry()?.0))?;
                 require_constants(module)?;
                 let limits = interp::Limits { memory_bytes: max_memory, ..interp::Limits::default() };
                 Code::Interpreted { module: crate::ops::legalize(module)?, entry: self.entry()?.0.clone(), limits }

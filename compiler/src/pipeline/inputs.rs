@@ -80,6 +80,11 @@ impl Signature {
         symbols
     }
 
+    /// The name of each symbolic size, with the value that generated inputs give it unless told otherwise.
+    pub(crate) fn sizes_and_defaults(&self) -> Vec<(String, i64)> {
+        self.symbols().iter().map(|symbol| (symbol.name().to_string(), DEFAULT_SIZE)).collect()
+    }
+
     /// Random inputs that depend only on `seed`. A symbolic size is 8 unless `dims` names it.
     pub fn seeded_inputs(&self, dims: &BTreeMap<String, i64>, seed: u32, max_memory: u64) -> Result<Vec<Tensor>> {
         let mut sizes = self.sizes(dims, max_memory)?;

@@ -4,6 +4,8 @@ use super::Options;
 use crate::frontend::Program;
 use crate::passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
 use crate::source::{Diagnostic, Diagnostics, Result, Span};
+use crate::schedule::Trace;
+use crate::target::{Phase, Target};
 
 /// What the runner does to get from one stage to the next.
 #[derive(Clone)]
@@ -13,6 +15,8 @@ pub(super) enum Step {
     Pasted(Pass),
     /// Verifies the typed program. Until here a fault is the user's; from here on it is a pass's.
     Check,
+    /// The schedule that stands in the text. Each of its primitives makes a stage.
+    Schedule(Trace),
 }
 
 impl Step {
@@ -20,15 +24,27 @@ impl Step {
         match self {
             Step::Pass(pass) | Step::Pasted(pass) => pass.name(),
             Step::Check => "Verify",
+            Step::Schedule(_) => "Schedule",
         }
     }
 }
 
-/// The standard pipeline.
-pub(super) fn standard_passes() -> Vec<Pass> {
+/// The whole pipeline, with the passes of `target`'s backend in their phases.
+pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
+    let backend = |phase| target.map_or(Vec::new(), |target| target.kernel_passes(phase));
+    let lowering = tir::PASSES.iter().flat_map(|pass| {
+        let after = match pass.name() {
+            "FlattenBuffer" => backend(Phase::Flattened),
+            "UnrollLoop" => backend(Phase::Unrolled),
+            _ => Vec::new(),
+        };
+        std::iter::once(pass.clone()).chain(after)
+    });
     [
         front::PASSES,
         &[graph::INLINE_FUNCTIONS, graph::CANONICALIZE_BINDINGS, graph::DEAD_CODE_ELIMINATION],
+        // A backend takes its share before anything is rewritten to suit the CPU.
+        &target.map_or(Vec::new(), Target::graph_passes),
         // Layouts are chosen while operators still say what they are.
         layout::PASSES,
         &[graph::LEGALIZE_OPS, graph::FOLD_CONSTANT],
@@ -36,7 +52,9 @@ pub(super) fn standard_passes() -> Vec<Pass> {
         autoschedule::PASSES,
         // Scheduling packs weights and so changes calls, which must still be `call_tir`.
         &[graph::CALL_TIR_REWRITE, graph::STATIC_PLAN_BLOCK_MEMORY],
-        tir::PASSES,
+        &backend(Phase::Blocks),
+        &lowering.collect::<Vec<_>>(),
+        &backend(Phase::Final),
     ]
     .concat()
 }
@@ -91,6 +109,12 @@ pub(super) fn plan(
                 format!("skipped the script's pass `{name}`, which tirlab lacks"),
             )),
         }
+    }
+    if let Some(trace) = program.schedule.as_ref().filter(|_| !options.no_schedule) {
+        // A script that legalizes does so to get the kernels that it schedules.
+        let legalizes = steps.iter().any(|step| step.name() == graph::LEGALIZE_OPS.name());
+        let first_pasted = steps.iter().position(|step| matches!(step, Step::Pasted(_))).filter(|_| !legalizes);
+        steps.insert(first_pasted.unwrap_or(steps.len()), Step::Schedule(trace.clone()));
     }
     steps.extend(rest.into_iter().map(Step::Pass));
     Ok(steps)

@@ -6,6 +6,7 @@ use crate::infer::MultiDialectRule;
 use crate::ir::graph::Op;
 use crate::ir::{Attr, Attrs, join};
 use crate::ops::RelaxRule;
+use crate::ops::relay::RelayRule;
 use crate::source::{Diagnostic, Result, Span, bail};
 
 /// Every TVM target has these, so no backend may add them.
@@ -22,7 +23,7 @@ pub struct Registry {
 impl Default for Registry {
     fn default() -> Registry {
         let fill = || -> Result<Registry> {
-            let rule = MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule))?;
+            let rule = MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule))?.bind(Op::RELAY, Arc::new(RelayRule))?;
             let mut registry = Registry { backends: Vec::new(), rule };
             builtin::all().into_iter().try_for_each(|backend| registry.register(backend))?;
             Ok(registry)

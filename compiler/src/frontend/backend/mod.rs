@@ -27,14 +27,6 @@ pub(crate) struct Attribute {
     pub(crate) span: Span,
 }
 
-impl Declaration {
-    /// Moves every span, for text that was cut out of a wrapper.
-    pub(crate) fn map_spans(&mut self, map: impl Fn(Span) -> Span) {
-        self.span = map(self.span);
-        self.attributes.iter_mut().for_each(|attribute| attribute.span = map(attribute.span));
-    }
-}
-
 fn span_of(node: &impl Ranged) -> Span {
     Span::new(node.range().into())
 }

@@ -44,7 +44,7 @@ fn sweep(body: &mut Body, module: &Module, live: &mut Set<Var>) {
     body.bindings.reverse();
 }
 
-fn has_effect(value: &Value, module: &Module) -> bool {
+pub(crate) fn has_effect(value: &Value, module: &Module) -> bool {
     match value {
         Value::Atom(_) | Value::GetItem(..) | Value::Closure(_) | Value::Construct { .. } => false,
         Value::CallTir(call) => !call.inplace.is_empty(),

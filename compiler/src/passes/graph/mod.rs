@@ -9,7 +9,7 @@ mod plan_storage;
 mod random_constants;
 
 use super::Pass;
-pub(crate) use dead_code::{remove_dead_bindings, remove_uncalled};
+pub(crate) use dead_code::{has_effect, remove_dead_bindings, remove_uncalled};
 pub(crate) use random_constants::{first_omitted_constant, randomize_constants};
 
 pub(crate) const INLINE_FUNCTIONS: Pass = Pass::on_functions(
