@@ -8,8 +8,8 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
 use crate::ir::Tensor;
-use crate::runtime::native::{self, KernelProfile};
 use crate::pipeline::{Engine, Runnable};
+use crate::runtime::native::{self, KernelProfile};
 use crate::source::Result;
 
 const MEASURING_TIME: Duration = Duration::from_millis(500);

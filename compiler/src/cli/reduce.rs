@@ -55,10 +55,7 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
             let goal = if arguments.same_error {
                 Goal::error_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("the program has no error"))?
             } else {
-                start
-                    .options
-                    .passes
-                    .get_or_insert_with(|| passes.iter().map(|pass| pass.name().to_owned()).collect());
+                start.options.passes.get_or_insert_with(|| passes.iter().map(|pass| pass.name().to_owned()).collect());
                 Goal::bad_pass_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
             };
             let compiler = &compiler;

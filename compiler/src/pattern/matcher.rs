@@ -32,7 +32,11 @@ pub struct Match<'a> {
 
 impl<'a> Graph<'a> {
     pub(crate) fn new(bindings: &'a [Binding], types: &'a Annotations) -> Graph<'a> {
-        Graph { bindings, types, positions: bindings.iter().enumerate().map(|(at, binding)| (&binding.var, at)).collect() }
+        Graph {
+            bindings,
+            types,
+            positions: bindings.iter().enumerate().map(|(at, binding)| (&binding.var, at)).collect(),
+        }
     }
 
     /// Matches `named`, predicate included, at the value `root`.
@@ -104,7 +108,9 @@ impl<'a> Match<'a> {
         }
         match (&pattern.0.kind, atom, self.definition(atom)) {
             (Kind::Wildcard, ..) | (Kind::Constant, Atom::Constant(_), _) => self.take_arg(atom),
-            (Kind::Call(op, args), _, Some((position, Value::Call(call)))) if call.op == *op && args.len() <= call.args.len() => {
+            (Kind::Call(op, args), _, Some((position, Value::Call(call))))
+                if call.op == *op && args.len() <= call.args.len() =>
+            {
                 self.take_member(position);
                 args.iter().zip(&call.args).try_for_each(|(arg, operand)| self.extend(arg, operand))?;
                 call.args[args.len()..].iter().for_each(|operand| self.take_arg(operand));
@@ -112,7 +118,9 @@ impl<'a> Match<'a> {
             (Kind::Tuple(parts), Atom::Tuple(fields), _) if parts.len() == fields.len() => {
                 parts.iter().zip(fields).try_for_each(|(part, field)| self.extend(part, field))?;
             }
-            (Kind::GetItem(part, wanted), _, Some((position, Value::GetItem(tuple, index)))) if wanted.is_none_or(|it| it == *index) => {
+            (Kind::GetItem(part, wanted), _, Some((position, Value::GetItem(tuple, index))))
+                if wanted.is_none_or(|it| it == *index) =>
+            {
                 self.take_member(position);
                 self.extend(part, tuple)?;
             }
@@ -120,7 +128,8 @@ impl<'a> Match<'a> {
                 let before = self.clone();
                 if let Err(miss) = self.extend(first, atom) {
                     *self = before;
-                    self.extend(second, atom).map_err(|other| if matches!(other, Miss::Near(_)) { other } else { miss })?;
+                    self.extend(second, atom)
+                        .map_err(|other| if matches!(other, Miss::Near(_)) { other } else { miss })?;
                 }
             }
             (Kind::Attrs(part, _) | Kind::DType(part, _) | Kind::Shape(part, _), ..) => {
@@ -136,13 +145,22 @@ impl<'a> Match<'a> {
 
     fn constrain(&self, constraint: &Kind, atom: &Atom) -> Result<(), String> {
         let ty = self.type_of(atom).unwrap_or(Type::Any);
-        let literal_shape = |ty: &Type| ty.as_tensor()?.dims.known()?.iter().map(|extent| extent.as_int()).collect::<Option<Vec<_>>>();
+        let literal_shape =
+            |ty: &Type| ty.as_tensor()?.dims.known()?.iter().map(|extent| extent.as_int()).collect::<Option<Vec<_>>>();
         match (constraint, self.definition(atom)) {
-            (Kind::DType(_, dtype), _) if ty.as_tensor().is_none_or(|tensor| tensor.dtype != *dtype) => Err(format!("it needs {dtype}, got {ty}")),
-            (Kind::Shape(_, shape), _) if literal_shape(&ty).as_ref() != Some(shape) => Err(format!("it needs the shape {shape:?}, got {ty}")),
+            (Kind::DType(_, dtype), _) if ty.as_tensor().is_none_or(|tensor| tensor.dtype != *dtype) => {
+                Err(format!("it needs {dtype}, got {ty}"))
+            }
+            (Kind::Shape(_, shape), _) if literal_shape(&ty).as_ref() != Some(shape) => {
+                Err(format!("it needs the shape {shape:?}, got {ty}"))
+            }
             (Kind::Attrs(_, attrs), Some((_, Value::Call(call)))) => attrs.iter().try_for_each(|(key, wanted)| {
                 let given = ops::attribute(call, key);
-                if same_value(wanted, given) { Ok(()) } else { Err(format!("it needs `{}` with {key}={wanted}, got {given}", call.op.name)) }
+                if same_value(wanted, given) {
+                    Ok(())
+                } else {
+                    Err(format!("it needs `{}` with {key}={wanted}, got {given}", call.op.name))
+                }
             }),
             (Kind::Attrs(..), _) => Err("it needs a call with attributes".to_owned()),
             _ => Ok(()),

@@ -28,7 +28,9 @@ pub fn is_op(name: &str, args: impl IntoIterator<Item = Pattern>) -> Result<Patt
     let args: Vec<Pattern> = args.into_iter().collect();
     let relax_name = match (name.strip_prefix("relax."), name.strip_prefix("relay.").unwrap_or(name), &args[..]) {
         (Some(name), ..) => name,
-        (_, "nn.dense", [data, weight]) => return Ok(call("matmul", [data.clone(), call("permute_dims", [weight.clone()])])),
+        (_, "nn.dense", [data, weight]) => {
+            return Ok(call("matmul", [data.clone(), call("permute_dims", [weight.clone()])]));
+        }
         (_, "nn.bias_add", [data, bias]) => {
             return Ok(call("add", [data.clone(), call("expand_dims", [bias.clone()]).or(bias.clone())]));
         }
@@ -38,7 +40,8 @@ pub fn is_op(name: &str, args: impl IntoIterator<Item = Pattern>) -> Result<Patt
     if ops::find(relax_name).is_none() {
         let prefix = if name.starts_with("relax.") { "relax." } else { "" };
         let known = ops::all().map(|op| format!("{prefix}{}", op.name));
-        return Err(Diagnostic::invalid(Span::NONE, format!("there is no operator `{name}` to match")).with_suggestion(name, known));
+        return Err(Diagnostic::invalid(Span::NONE, format!("there is no operator `{name}` to match"))
+            .with_suggestion(name, known));
     }
     Ok(call(relax_name, args))
 }

@@ -106,9 +106,13 @@ impl fmt::Display for Pattern {
             Kind::Constant => f.write_str("constant"),
             Kind::Call(op, args) => write!(f, "{}({})", op.name, join(args)),
             Kind::Tuple(fields) => write!(f, "({})", join(fields)),
-            Kind::GetItem(tuple, index) => write!(f, "{tuple}[{}]", index.map_or("*".to_owned(), |index| index.to_string())),
+            Kind::GetItem(tuple, index) => {
+                write!(f, "{tuple}[{}]", index.map_or("*".to_owned(), |index| index.to_string()))
+            }
             Kind::Either(a, b) => write!(f, "({a} | {b})"),
-            Kind::Attrs(call, attrs) => write!(f, "{call}{{{}}}", join(attrs.iter().map(|(key, value)| format!("{key}={value}")))),
+            Kind::Attrs(call, attrs) => {
+                write!(f, "{call}{{{}}}", join(attrs.iter().map(|(key, value)| format!("{key}={value}"))))
+            }
             Kind::DType(value, dtype) => write!(f, "{value}: {dtype}"),
             Kind::Shape(value, shape) => write!(f, "{value}: {shape:?}"),
         }

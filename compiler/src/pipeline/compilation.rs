@@ -101,7 +101,8 @@ impl Compilation {
         }
         let declared = program.backends.last().filter(|_| !self.diagnostics.has_errors()).map(|backend| &backend.name);
         let requested = self.options.target.as_ref().or(declared).map_or("", String::as_str);
-        self.target = self.diagnostics.recover(self.compiler.registry.resolve(requested, self.compiler.default_target()));
+        self.target =
+            self.diagnostics.recover(self.compiler.registry.resolve(requested, self.compiler.default_target()));
         self.machine = self.target.as_ref().map_or(self.machine, Target::machine);
     }
 
@@ -172,7 +173,8 @@ impl Compilation {
             front::require_relax(before, entry)?;
         }
         let (host, machine, max_memory) = (compiler.host(), self.machine, compiler.max_memory);
-        let context = Context { host, machine, rule: compiler.registry.rule(), entry, max_memory, report: Default::default() };
+        let context =
+            Context { host, machine, rule: compiler.registry.rule(), entry, max_memory, report: Default::default() };
         let started = host.now();
         let outcome = pass.run(before, &context);
         let time = host.now() - started;
@@ -195,12 +197,14 @@ impl Compilation {
             self.record(&step.name, &step.text, StageKind::ScheduleStep, step.module, time).span = step.span;
         });
         let broken = ir::verify_changed(&outcome?, &module).into_result();
-        broken.map_err(|error| Diagnostic::bug(error.span(), format!("the schedule left an ill-formed program: {error}")))
+        broken
+            .map_err(|error| Diagnostic::bug(error.span(), format!("the schedule left an ill-formed program: {error}")))
     }
 
     fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
         let is_own = self.compiler.passes().iter().any(|standard| standard.name() == pass.name());
-        let is_reordered = self.options.passes.is_some() || self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass);
+        let is_reordered =
+            self.options.passes.is_some() || self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass);
         let is_standard = is_own && !is_reordered;
         let kind = if is_standard { DiagnosticKind::Bug } else { DiagnosticKind::Invalid };
         let error =

@@ -3,8 +3,8 @@
 use super::Options;
 use crate::frontend::Program;
 use crate::passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
-use crate::source::{Diagnostic, Diagnostics, Result, Span};
 use crate::schedule::Trace;
+use crate::source::{Diagnostic, Diagnostics, Result, Span};
 use crate::target::{Phase, Target};
 
 /// What the runner does to get from one stage to the next.

@@ -45,7 +45,10 @@ impl CodeGenerator {
 
     /// C source that starts with `preamble`. Kernels may `T.call_extern` the functions `externs`, which it declares.
     pub fn c(preamble: impl Into<String>, externs: impl IntoIterator<Item = impl Into<String>>) -> CodeGenerator {
-        CodeGenerator(Generator::C { preamble: preamble.into(), externs: externs.into_iter().map(Into::into).collect() })
+        CodeGenerator(Generator::C {
+            preamble: preamble.into(),
+            externs: externs.into_iter().map(Into::into).collect(),
+        })
     }
 }
 

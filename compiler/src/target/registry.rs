@@ -23,7 +23,8 @@ pub struct Registry {
 impl Default for Registry {
     fn default() -> Registry {
         let fill = || -> Result<Registry> {
-            let rule = MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule))?.bind(Op::RELAY, Arc::new(RelayRule))?;
+            let rule =
+                MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule))?.bind(Op::RELAY, Arc::new(RelayRule))?;
             let mut registry = Registry { backends: Vec::new(), rule };
             builtin::all().into_iter().try_for_each(|backend| registry.register(backend))?;
             Ok(registry)
@@ -48,7 +49,9 @@ impl Registry {
             defaults.set(&key, default);
         }
         let patterns = backend.patterns(&defaults)?;
-        if let Some(at) = (0..patterns.len()).find(|at| patterns[..*at].iter().any(|earlier| earlier.name() == patterns[*at].name())) {
+        if let Some(at) =
+            (0..patterns.len()).find(|at| patterns[..*at].iter().any(|earlier| earlier.name() == patterns[*at].name()))
+        {
             bail!(Span::NONE, "the target `{name}` has two patterns called `{}`", patterns[at].name());
         }
         if let Some((dialect, rule)) = backend.dialect() {
@@ -62,7 +65,8 @@ impl Registry {
     pub(crate) fn declare(&mut self, declaration: &Declaration) -> Result<()> {
         let mut defaults = Attrs::new();
         for attribute in &declaration.attributes {
-            check_attribute(&attribute.name, &attribute.default, &defaults).map_err(|error| error.or_at(attribute.span))?;
+            check_attribute(&attribute.name, &attribute.default, &defaults)
+                .map_err(|error| error.or_at(attribute.span))?;
             defaults.set(&attribute.name, attribute.default.clone());
         }
         self.register(declaration.clone()).map_err(|error| error.or_at(declaration.span))
@@ -84,7 +88,8 @@ impl Registry {
 }
 
 fn is_word(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
 fn check_attribute(key: &str, default: &Attr, earlier: &Attrs) -> Result<()> {
@@ -97,7 +102,9 @@ fn check_attribute(key: &str, default: &Attr, earlier: &Attrs) -> Result<()> {
         _ if earlier.get(key).is_some() => "is registered twice".to_owned(),
         Attr::Str(_) | Attr::Int(_) | Attr::Bool(_) => return Ok(()),
         Attr::None => "has no default; it needs a string, an integer or a bool".to_owned(),
-        Attr::Float(value) => format!("has the float {value:?} as its default; it needs a string, an integer or a bool"),
+        Attr::Float(value) => {
+            format!("has the float {value:?} as its default; it needs a string, an integer or a bool")
+        }
         other => format!("has {other} as its default; it needs a string, an integer or a bool"),
     };
     bail!(Span::NONE, "the attribute `{key}` {problem}")

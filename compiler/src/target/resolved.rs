@@ -40,9 +40,14 @@ impl Registry {
             };
             attributes.set(key, parse_value(name, key, value, &attributes)?);
         }
-        let generator = backend.code_generator(&attributes).or_else(|| self.get(default)?.code_generator(&Attrs::new()));
+        let generator =
+            backend.code_generator(&attributes).or_else(|| self.get(default)?.code_generator(&Attrs::new()));
         let patterns = backend.patterns(&attributes)?;
-        let partitioning = if patterns.is_empty() { Vec::new() } else { partition::partitioning(name, patterns, backend.merges_regions()).into() };
+        let partitioning = if patterns.is_empty() {
+            Vec::new()
+        } else {
+            partition::partitioning(name, patterns, backend.merges_regions()).into()
+        };
         Ok(Target { generator: generator.unwrap_or(CodeGenerator::CRANELIFT).0, backend, attributes, partitioning })
     }
 }
@@ -62,7 +67,9 @@ fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<
             return Err(error.with_suggestion(key, known()).with_help(help));
         }
     };
-    value.ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` of `{target}` must be {kind}, got `{text}`")))
+    value.ok_or_else(|| {
+        Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` of `{target}` must be {kind}, got `{text}`"))
+    })
 }
 
 impl Target {
@@ -90,7 +97,13 @@ impl Target {
     pub(crate) fn graph_passes(&self) -> Vec<Pass> {
         let own = |phase| self.backend.passes(phase, &self.attributes);
         let lowering = (!self.partitioning.is_empty()).then(|| partition::region_lowering(self.backend.name()));
-        [own(Phase::BeforePartitioning), self.partitioning.clone(), own(Phase::AfterPartitioning), Vec::from_iter(lowering)].concat()
+        [
+            own(Phase::BeforePartitioning),
+            self.partitioning.clone(),
+            own(Phase::AfterPartitioning),
+            Vec::from_iter(lowering),
+        ]
+        .concat()
     }
 
     /// The backend's passes of one TIR phase, each confined to the backend's own kernels.
@@ -100,7 +113,9 @@ impl Target {
             Pass::new(pass.name().to_owned(), pass.summary().to_owned(), move |module, context| {
                 let (mut own, mut result) = (module.clone(), module.clone());
                 own.retain(|_, function| function.as_prim().is_some() && partition::belongs_to(function, &target));
-                pass.run(&own, context)?.functions().for_each(|(name, function)| result.set(name.clone(), function.clone()));
+                pass.run(&own, context)?
+                    .functions()
+                    .for_each(|(name, function)| result.set(name.clone(), function.clone()));
                 Ok(result)
             })
         };

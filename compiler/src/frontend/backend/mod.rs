@@ -42,7 +42,9 @@ fn last_name(expr: &Expr) -> Option<&str> {
 
 /// Whether the statement declares a backend.
 pub(crate) fn is_declaration(statement: &Stmt) -> bool {
-    statement.as_class_def_stmt().is_some_and(|class| class.bases().iter().any(|base| last_name(base) == Some("UMABackend")))
+    statement
+        .as_class_def_stmt()
+        .is_some_and(|class| class.bases().iter().any(|base| last_name(base) == Some("UMABackend")))
 }
 
 /// Reads each top-level subclass of `UMABackend`.
@@ -57,9 +59,15 @@ fn declaration(class: &ast::StmtClassDef, file: &[Stmt], diagnostics: &mut Diagn
         bail!(span_of(&class.name), "the backend `{}` needs a `target_name`", class.name);
     };
     let mut scope = Scope::new(file);
-    let mut declaration =
-        Declaration { name: text(name)?, span: span_of(name), attributes: Vec::new(), patterns: Vec::new(), merges_regions: true };
-    let constructor = class.body.iter().filter_map(Stmt::as_function_def_stmt).find(|method| &method.name == "__init__");
+    let mut declaration = Declaration {
+        name: text(name)?,
+        span: span_of(name),
+        attributes: Vec::new(),
+        patterns: Vec::new(),
+        merges_regions: true,
+    };
+    let constructor =
+        class.body.iter().filter_map(Stmt::as_function_def_stmt).find(|method| &method.name == "__init__");
     for statement in constructor.iter().flat_map(|constructor| &constructor.body) {
         let outcome = match statement.as_expr_stmt().and_then(|statement| statement.value.as_call_expr()) {
             Some(call) => register(call, &mut declaration, &mut scope, diagnostics),
@@ -73,9 +81,13 @@ fn declaration(class: &ast::StmtClassDef, file: &[Stmt], diagnostics: &mut Diagn
 /// `target_name = "…"`, or the property of that name, as UMA's template writes it.
 fn target_name(statement: &Stmt) -> Option<&Expr> {
     match statement {
-        Stmt::Assign(assign) if assign.targets.iter().any(|target| last_name(target) == Some("target_name")) => Some(&assign.value),
+        Stmt::Assign(assign) if assign.targets.iter().any(|target| last_name(target) == Some("target_name")) => {
+            Some(&assign.value)
+        }
         Stmt::AnnAssign(assign) if last_name(&assign.target) == Some("target_name") => assign.value.as_deref(),
-        Stmt::FunctionDef(method) if &method.name == "target_name" => method.body.last()?.as_return_stmt()?.value.as_deref(),
+        Stmt::FunctionDef(method) if &method.name == "target_name" => {
+            method.body.last()?.as_return_stmt()?.value.as_deref()
+        }
         _ => None,
     }
 }
@@ -87,15 +99,24 @@ fn text(expr: &Expr) -> Result<String> {
     }
 }
 
-fn register<'a>(call: &'a ast::ExprCall, declaration: &mut Declaration, scope: &mut Scope<'a>, warnings: &mut Diagnostics) -> Result<()> {
+fn register<'a>(
+    call: &'a ast::ExprCall,
+    declaration: &mut Declaration,
+    scope: &mut Scope<'a>,
+    warnings: &mut Diagnostics,
+) -> Result<()> {
     let (method, span) = (last_name(&call.func).unwrap_or_default(), span_of(call));
     let given = |keyword: &str, position: usize| call.arguments.find_argument_value(keyword, position);
     let required = |keyword: &str, position: usize| {
-        given(keyword, position).ok_or_else(|| Diagnostic::invalid(span, format!("`{method}` needs its argument `{keyword}`")))
+        given(keyword, position)
+            .ok_or_else(|| Diagnostic::invalid(span, format!("`{method}` needs its argument `{keyword}`")))
     };
     match method {
         "__init__" => {
-            let merges = given("merge_compiler_regions", 0).filter(|argument| !argument.is_name_expr()).map(literal).transpose()?;
+            let merges = given("merge_compiler_regions", 0)
+                .filter(|argument| !argument.is_name_expr())
+                .map(literal)
+                .transpose()?;
             declaration.merges_regions = merges.and_then(|merges| merges.as_bool()).unwrap_or(true);
         }
         "_register_target_attr" => {
@@ -107,7 +128,9 @@ fn register<'a>(call: &'a ast::ExprCall, declaration: &mut Declaration, scope: &
                 return Err(Diagnostic::unsupported(span_of(predicate), "a predicate written in Python")
                     .with_help("say it with `has_attr`, `has_dtype` or `has_shape`, or write the backend in Rust"));
             }
-            declaration.patterns.push(NamedPattern::new(text(required("name", 0)?)?, scope.pattern(required("pattern", 1)?)?));
+            declaration
+                .patterns
+                .push(NamedPattern::new(text(required("name", 0)?)?, scope.pattern(required("pattern", 1)?)?));
         }
         "_register_relay_pass" | "_register_tir_pass" | "_register_codegen" | "_register_operator_strategy" => {
             let message = format!("skipped `{method}`: tirlab runs no Python, so the regions lower to ordinary TIR");

@@ -17,7 +17,9 @@ pub(super) fn literal(expr: &Expr) -> Result<Attr> {
         Expr::BooleanLiteral(value) => Attr::Bool(value.value),
         Expr::StringLiteral(value) => value.value.to_str().into(),
         Expr::NumberLiteral(number) if let Number::Float(value) = number.value => Attr::Float(value),
-        Expr::NumberLiteral(number) if let Some(value) = number.value.as_int().and_then(ast::Int::as_i64) => Attr::Int(value),
+        Expr::NumberLiteral(number) if let Some(value) = number.value.as_int().and_then(ast::Int::as_i64) => {
+            Attr::Int(value)
+        }
         Expr::UnaryOp(negation) if negation.op == UnaryOp::USub => match literal(&negation.operand)? {
             Attr::Int(value) => Attr::Int(-value),
             Attr::Float(value) => Attr::Float(-value),
@@ -26,7 +28,8 @@ pub(super) fn literal(expr: &Expr) -> Result<Attr> {
         Expr::List(list) => all(&list.elts)?,
         Expr::Tuple(tuple) => all(&tuple.elts)?,
         Expr::Dict(dict) => {
-            let entry = |item: &ast::DictItem| Ok((text(item.key.as_ref().unwrap_or(&item.value))?, literal(&item.value)?));
+            let entry =
+                |item: &ast::DictItem| Ok((text(item.key.as_ref().unwrap_or(&item.value))?, literal(&item.value)?));
             Attr::Map(dict.items.iter().map(entry).collect::<Result<_>>()?)
         }
         _ => unsupported!(span_of(expr), "in a backend's declaration, a value that is not a literal"),
@@ -62,7 +65,12 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn pattern(&mut self, expr: &'a Expr) -> Result<Pattern> {
-        let too_large = || Diagnostic::limit(span_of(expr), format!("the pattern passes the limit of {PATTERN_NODES} nodes, or refers to itself"));
+        let too_large = || {
+            Diagnostic::limit(
+                span_of(expr),
+                format!("the pattern passes the limit of {PATTERN_NODES} nodes, or refers to itself"),
+            )
+        };
         self.steps += 1;
         if self.depth >= limits::NESTING || self.steps > limits::EVALUATION_STEPS {
             return Err(too_large());
@@ -104,9 +112,16 @@ impl<'a> Scope<'a> {
         if let Some(known) = self.locals.get(name).or(self.globals.get(name)) {
             return Ok(known.clone());
         }
-        let mut assignments = self.file.iter().filter_map(Stmt::as_assign_stmt).filter(|it| it.targets.iter().any(|target| last_name(target) == Some(name)));
+        let mut assignments = self
+            .file
+            .iter()
+            .filter_map(Stmt::as_assign_stmt)
+            .filter(|it| it.targets.iter().any(|target| last_name(target) == Some(name)));
         let (Some(assignment), None) = (assignments.next(), assignments.next()) else {
-            bail!(crate::source::Span::NONE, "`{name}` must be assigned a pattern in this function, or once at the top level");
+            bail!(
+                crate::source::Span::NONE,
+                "`{name}` must be assigned a pattern in this function, or once at the top level"
+            );
         };
         let value = self.apart(Map::default(), |scope| scope.pattern(&assignment.value))?;
         self.globals.insert(name, value.clone());
@@ -114,7 +129,11 @@ impl<'a> Scope<'a> {
     }
 
     /// Evaluates with other local names.
-    fn apart(&mut self, locals: Map<&'a str, Pattern>, evaluate: impl FnOnce(&mut Scope<'a>) -> Result<Pattern>) -> Result<Pattern> {
+    fn apart(
+        &mut self,
+        locals: Map<&'a str, Pattern>,
+        evaluate: impl FnOnce(&mut Scope<'a>) -> Result<Pattern>,
+    ) -> Result<Pattern> {
         let outer = std::mem::replace(&mut self.locals, locals);
         let result = evaluate(self);
         self.locals = outer;
@@ -132,17 +151,28 @@ impl<'a> Scope<'a> {
             }
             ("is_tuple_get_item", _, [tuple, ..]) => {
                 let index = call.arguments.find_argument_value("index", 1).map(literal).transpose()?;
-                pattern::is_tuple_get_item(self.pattern(tuple)?, index.and_then(|index| usize::try_from(index.as_int()?).ok()))
+                pattern::is_tuple_get_item(
+                    self.pattern(tuple)?,
+                    index.and_then(|index| usize::try_from(index.as_int()?).ok()),
+                )
             }
-            ("has_attr" | "has_dtype" | "has_shape", Some(receiver), [value]) => match (name, self.pattern(receiver)?, literal(value)?) {
-                ("has_attr", inner, Attr::Map(attrs)) => inner.has_attr(attrs),
-                ("has_dtype", inner, value) if let Some(dtype) = value.as_dtype() => inner.has_dtype(dtype),
-                ("has_shape", inner, value) if let Some(shape) = value.as_ints() => inner.has_shape(shape),
-                (.., other) => bail!(span_of(value), "`{name}` cannot take {other}"),
-            },
+            ("has_attr" | "has_dtype" | "has_shape", Some(receiver), [value]) => {
+                match (name, self.pattern(receiver)?, literal(value)?) {
+                    ("has_attr", inner, Attr::Map(attrs)) => inner.has_attr(attrs),
+                    ("has_dtype", inner, value) if let Some(dtype) = value.as_dtype() => inner.has_dtype(dtype),
+                    ("has_shape", inner, value) if let Some(shape) = value.as_ints() => inner.has_shape(shape),
+                    (.., other) => bail!(span_of(value), "`{name}` cannot take {other}"),
+                }
+            }
             ("optional", Some(receiver), [Expr::Lambda(lambda)]) => {
                 let (inner, mut locals) = (self.pattern(receiver)?, self.locals.clone());
-                locals.extend(lambda.parameters.iter().flat_map(|all| &all.args).map(|it| (it.parameter.name.as_str(), inner.clone())));
+                locals.extend(
+                    lambda
+                        .parameters
+                        .iter()
+                        .flat_map(|all| &all.args)
+                        .map(|it| (it.parameter.name.as_str(), inner.clone())),
+                );
                 // The longer form goes first, or the shorter would always win inside a larger pattern.
                 self.apart(locals, |scope| scope.pattern(&lambda.body))?.or(inner)
             }
@@ -153,7 +183,16 @@ impl<'a> Scope<'a> {
     fn helper_call(&mut self, name: &str, call: &'a ast::ExprCall) -> Result<Pattern> {
         let helpers = self.file.iter().filter_map(Stmt::as_function_def_stmt);
         let Some(helper) = helpers.clone().rfind(|helper| &helper.name == name) else {
-            let built_in = ["wildcard", "is_constant", "is_tuple", "is_tuple_get_item", "has_attr", "has_dtype", "has_shape", "optional"];
+            let built_in = [
+                "wildcard",
+                "is_constant",
+                "is_tuple",
+                "is_tuple_get_item",
+                "has_attr",
+                "has_dtype",
+                "has_shape",
+                "optional",
+            ];
             return Err(Diagnostic::unsupported(span_of(call), format_args!("this call of `{name}` in a pattern"))
                 .with_suggestion(name, built_in.into_iter().chain(helpers.map(|helper| helper.name.as_str())))
                 .with_help("an operator is matched by `is_op(\"name\")(operands…)`"));
@@ -163,14 +202,18 @@ impl<'a> Scope<'a> {
         let Some((Stmt::Return(ast::StmtReturn { value: Some(result), .. }), steps)) = helper.body.split_last() else {
             bail!(span_of(&helper.name), "`{name}` must end by returning a pattern");
         };
-        self.apart(locals, |scope| steps.iter().try_for_each(|step| scope.assign(step)).and_then(|()| scope.pattern(result)))
+        self.apart(locals, |scope| {
+            steps.iter().try_for_each(|step| scope.assign(step)).and_then(|()| scope.pattern(result))
+        })
     }
 }
 
 /// `is_op("a")(operands…)`, or `(is_op("a") | is_op("b"))(operands…)`.
 fn operator_call(operator: &Expr, operands: &[Pattern]) -> Result<Pattern> {
     match operator {
-        Expr::BinOp(either) if either.op == Operator::BitOr => Ok(operator_call(&either.left, operands)?.or(operator_call(&either.right, operands)?)),
+        Expr::BinOp(either) if either.op == Operator::BitOr => {
+            Ok(operator_call(&either.left, operands)?.or(operator_call(&either.right, operands)?))
+        }
         Expr::Call(call) if let (Some("is_op"), [name]) = (last_name(&call.func), &call.arguments.args[..]) => {
             pattern::is_op(&text(name)?, operands.iter().cloned()).map_err(|error| error.or_at(span_of(name)))
         }

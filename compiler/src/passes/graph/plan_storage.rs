@@ -112,9 +112,7 @@ impl Planner<'_> {
             let offset = self.arena.take(size)?;
             (Place::InArena { offset, size }, self.arena_var.clone(), offset)
         } else {
-            let size = crate::arith::simplify(
-                &(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64),
-            );
+            let size = crate::arith::simplify(&(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64));
             let storage = self.spare.get_mut(&size).and_then(Vec::pop).unwrap_or_else(|| {
                 let storage = self.storage(binding, Var::new("storage"), size.clone());
                 self.out.push(storage.clone());

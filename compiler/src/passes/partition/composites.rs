@@ -39,9 +39,14 @@ pub(super) fn outline_matches(
                     break;
                 }
                 (Err(Miss::Near(reason)), _) => reasons.push(format!("not offloaded as `{composite}`: {reason}")),
-                (Err(Miss::Unrelated), Value::Call(call)) => reasons.extend(named.pattern().consumer_of(&call.op).map(|consumer| {
-                    format!("not offloaded as `{composite}`: that needs a matching `{}` as its only consumer", consumer.name)
-                })),
+                (Err(Miss::Unrelated), Value::Call(call)) => {
+                    reasons.extend(named.pattern().consumer_of(&call.op).map(|consumer| {
+                        format!(
+                            "not offloaded as `{composite}`: that needs a matching `{}` as its only consumer",
+                            consumer.name
+                        )
+                    }))
+                }
                 (Err(Miss::Unrelated), _) => {}
             }
         }

@@ -19,16 +19,27 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
         let mut region = Function::clone(region);
         for binding in &mut region.body.bindings {
             let Value::Apply { callee: Atom::Global(callee), .. } = &binding.value else { continue };
-            let Some(composite) = module.get(callee).and_then(Func::as_graph).filter(|callee| callee.attrs.get(COMPOSITE).is_some()) else {
+            let Some(composite) =
+                module.get(callee).and_then(Func::as_graph).filter(|callee| callee.attrs.get(COMPOSITE).is_some())
+            else {
                 continue;
             };
             // The call alone, in a function of its own, is what `FuseTIR` turns into a `call_tir`.
-            let mut caller = Function::new(Vec::new(), crate::ir::graph::Body { bindings: vec![binding.clone()], result: Atom::UNIT }, binding.span);
-            let mut typed = |atom: &Atom| atom.as_var().into_iter().for_each(|var| region.types.get(var).into_iter().for_each(|ty| caller.types.set(var.clone(), ty.clone())));
+            let mut caller = Function::new(
+                Vec::new(),
+                crate::ir::graph::Body { bindings: vec![binding.clone()], result: Atom::UNIT },
+                binding.span,
+            );
+            let mut typed = |atom: &Atom| {
+                atom.as_var().into_iter().for_each(|var| {
+                    region.types.get(var).into_iter().for_each(|ty| caller.types.set(var.clone(), ty.clone()))
+                })
+            };
             binding.value.for_each_atom(&mut typed);
             typed(&Atom::from(&binding.var));
             let lowered = lower_call(caller, callee, composite, context)?;
-            binding.value = import(&lowered, composite, target, callee, &mut result).unwrap_or_else(|| binding.value.clone());
+            binding.value =
+                import(&lowered, composite, target, callee, &mut result).unwrap_or_else(|| binding.value.clone());
         }
         result.set(name.clone(), region);
     }

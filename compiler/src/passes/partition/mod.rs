@@ -19,20 +19,34 @@ pub(crate) const CODEGEN: &str = "Codegen";
 pub(crate) fn partitioning(target: &str, patterns: Vec<NamedPattern>, merges: bool) -> [Pass; 2] {
     let (for_matches, for_regions) = (Name::from(target), Name::from(target));
     [
-        Pass::new("FuseOpsByPattern", "Moves each match of the backend's patterns into a composite function", move |module, context| {
-            Ok(rewrite_bodies(module, |body, types, result| composites::outline_matches(body, types, result, &for_matches, &patterns, context)))
-        }),
-        Pass::new("MergeCompositeFunctions", "Joins composite functions into the backend's regions, without making a cycle", move |module, _| {
-            Ok(rewrite_bodies(module, |body, types, result| regions::outline_regions(body, types, result, &for_regions, merges)))
-        }),
+        Pass::new(
+            "FuseOpsByPattern",
+            "Moves each match of the backend's patterns into a composite function",
+            move |module, context| {
+                Ok(rewrite_bodies(module, |body, types, result| {
+                    composites::outline_matches(body, types, result, &for_matches, &patterns, context)
+                }))
+            },
+        ),
+        Pass::new(
+            "MergeCompositeFunctions",
+            "Joins composite functions into the backend's regions, without making a cycle",
+            move |module, _| {
+                Ok(rewrite_bodies(module, |body, types, result| {
+                    regions::outline_regions(body, types, result, &for_regions, merges)
+                }))
+            },
+        ),
     ]
 }
 
 pub(crate) fn region_lowering(target: &str) -> Pass {
     let target = Name::from(target);
-    Pass::new("LowerRegions", "Makes one kernel of each composite function, for the backend's TIR passes", move |module, context| {
-        lower_regions::lower_regions(module, &target, context)
-    })
+    Pass::new(
+        "LowerRegions",
+        "Makes one kernel of each composite function, for the backend's TIR passes",
+        move |module, context| lower_regions::lower_regions(module, &target, context),
+    )
 }
 
 /// Whether the function is one of `target`'s regions, or a kernel made from one.

@@ -6,7 +6,12 @@ use crate::ir::{Map, Set, tir};
 /// A private function that runs `members` and gives `results`, and the arguments to call it with.
 ///
 /// Its parameters are `args`, in that order, and then a shape with any symbolic sizes that those do not bind.
-pub(super) fn outline(members: &[&Binding], mut args: Vec<Atom>, results: &[Var], types: &Annotations) -> (Function, Vec<Atom>) {
+pub(super) fn outline(
+    members: &[&Binding],
+    mut args: Vec<Atom>,
+    results: &[Var],
+    types: &Annotations,
+) -> (Function, Vec<Atom>) {
     let type_of = |atom: &Atom| types.of(atom).unwrap_or(Type::Any);
     let span = members.iter().fold(crate::source::Span::NONE, |span, member| span.join(member.span));
     let unbound = unbound_sizes(members, &args.iter().map(type_of).collect::<Vec<_>>(), types);
@@ -17,12 +22,17 @@ pub(super) fn outline(members: &[&Binding], mut args: Vec<Atom>, results: &[Var]
         renamed.extend(arg.as_var().map(|outer| (outer, var.clone())));
         params.push(Param { var, declared: Some(type_of(arg)), span });
     }
-    let constants: Map<_, _> = args.iter().zip(&params).filter_map(|(arg, param)| match arg {
-        Atom::Constant(constant) => Some((constant, param.var.clone())),
-        _ => None,
-    }).collect();
+    let constants: Map<_, _> = args
+        .iter()
+        .zip(&params)
+        .filter_map(|(arg, param)| match arg {
+            Atom::Constant(constant) => Some((constant, param.var.clone())),
+            _ => None,
+        })
+        .collect();
     renamed.extend(members.iter().map(|member| (&member.var, Var::new(member.var.name().clone()))));
-    let copy = |member: &&Binding| Binding { var: renamed[&member.var].clone(), dataflow: true, ..Binding::clone(member) };
+    let copy =
+        |member: &&Binding| Binding { var: renamed[&member.var].clone(), dataflow: true, ..Binding::clone(member) };
     let result = match results {
         [only] => Atom::from(only),
         several => Atom::Tuple(several.iter().map(Atom::from).collect()),
@@ -43,7 +53,9 @@ pub(super) fn outline(members: &[&Binding], mut args: Vec<Atom>, results: &[Var]
         params.push(Param { var: Var::new("sizes"), declared: Some(Type::Shape(Dims::Known(unbound.clone()))), span });
     }
     let mut function = Function { private: true, returns, ..Function::new(params, body, span) };
-    members.iter().for_each(|member| function.types.set(renamed[&member.var].clone(), type_of(&Atom::from(&member.var))));
+    members
+        .iter()
+        .for_each(|member| function.types.set(renamed[&member.var].clone(), type_of(&Atom::from(&member.var))));
     args.extend((!unbound.is_empty()).then_some(Atom::Shape(unbound)));
     (function, args)
 }

@@ -20,7 +20,13 @@ struct Place {
 ///
 /// A value's round is how often its longest path has come back from the backend to the CPU. Two calls of one round
 /// have no path between them through the CPU, so joining those that touch can never make a cycle.
-pub(super) fn outline_regions(body: &mut Body, types: &mut Annotations, module: &mut Module, target: &Name, merges: bool) -> bool {
+pub(super) fn outline_regions(
+    body: &mut Body,
+    types: &mut Annotations,
+    module: &mut Module,
+    target: &Name,
+    merges: bool,
+) -> bool {
     let places = places(&body.bindings, module, target, merges);
     if places.iter().all(|place| place.region.is_none()) {
         return false;
@@ -54,20 +60,28 @@ fn places(bindings: &[Binding], module: &Module, target: &str, merges: bool) -> 
         let is_offloaded = is_composite_call(&binding.value, module, target);
         let joins = is_offloaded && merges;
         let mut producers: Vec<usize> = Vec::new();
-        binding.value.for_each_atom(&mut |atom| producers.extend(atom.as_var().and_then(|var| positions.get(var)).filter(|at| **at < position)));
+        binding.value.for_each_atom(&mut |atom| {
+            producers.extend(atom.as_var().and_then(|var| positions.get(var)).filter(|at| **at < position))
+        });
         if has_effect(&binding.value, module) {
             earliest = latest + 1;
         }
-        let after = |producer: &usize| places[*producer].round + usize::from(places[*producer].region.is_some() && !joins);
+        let after =
+            |producer: &usize| places[*producer].round + usize::from(places[*producer].region.is_some() && !joins);
         let round = producers.iter().map(after).fold(earliest, usize::max);
-        for producer in producers.into_iter().filter(|at| joins && places[*at].region.is_some() && places[*at].round == round) {
+        for producer in
+            producers.into_iter().filter(|at| joins && places[*at].region.is_some() && places[*at].round == round)
+        {
             let (a, b) = (leader(&mut leaders, producer), leader(&mut leaders, position));
             leaders[a.max(b)] = a.min(b);
         }
         latest = latest.max(round);
         places.push(Place { round, region: is_offloaded.then_some(position) });
     }
-    places.into_iter().map(|place| Place { region: place.region.map(|member| leader(&mut leaders, member)), ..place }).collect()
+    places
+        .into_iter()
+        .map(|place| Place { region: place.region.map(|member| leader(&mut leaders, member)), ..place })
+        .collect()
 }
 
 fn leader(leaders: &mut [usize], mut member: usize) -> usize {
@@ -78,7 +92,13 @@ fn leader(leaders: &mut [usize], mut member: usize) -> usize {
     member
 }
 
-fn call_of_region(members: &[Binding], uses: &Map<Var, usize>, types: &mut Annotations, module: &mut Module, target: &Name) -> Vec<Binding> {
+fn call_of_region(
+    members: &[Binding],
+    uses: &Map<Var, usize>,
+    types: &mut Annotations,
+    module: &mut Module,
+    target: &Name,
+) -> Vec<Binding> {
     let mut uses_inside: Map<&Var, usize> = members.iter().map(|member| (&member.var, 0)).collect();
     let (mut args, mut seen) = (Vec::new(), Set::default());
     for member in members {
@@ -89,7 +109,8 @@ fn call_of_region(members: &[Binding], uses: &Map<Var, usize>, types: &mut Annot
             _ => {}
         });
     }
-    let outputs: Vec<&Binding> = members.iter().filter(|member| uses.get(&member.var) != Some(&uses_inside[&member.var])).collect();
+    let outputs: Vec<&Binding> =
+        members.iter().filter(|member| uses.get(&member.var) != Some(&uses_inside[&member.var])).collect();
     let results: Vec<Var> = outputs.iter().map(|output| output.var.clone()).collect();
     let (mut function, args) = outline(&members.iter().collect::<Vec<_>>(), args, &results, types);
     function.attrs.set(CODEGEN, target.clone());
@@ -100,6 +121,9 @@ fn call_of_region(members: &[Binding], uses: &Map<Var, usize>, types: &mut Annot
     }
     let tuple = Var::new("region");
     types.set(tuple.clone(), returns);
-    let fields = outputs.iter().enumerate().map(|(index, output)| output.sibling(output.var.clone(), Value::GetItem(Atom::from(&tuple), index)));
+    let fields = outputs
+        .iter()
+        .enumerate()
+        .map(|(index, output)| output.sibling(output.var.clone(), Value::GetItem(Atom::from(&tuple), index)));
     std::iter::once(members[0].sibling(tuple.clone(), call)).chain(fields).collect()
 }
