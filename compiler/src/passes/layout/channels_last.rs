@@ -63,6 +63,10 @@ pub(super) fn convert_layout(function: &Function, _: &Module, context: &Context)
     };
     for binding in take(&mut function.body.bindings) {
         converter.builder.in_place_of(&binding);
+        if converter.defers(&binding) {
+            converter.owed.insert(binding.var.clone(), binding);
+            continue;
+        }
         match converter.converted(&binding)? {
             Some(twin) => {
                 converter.twins.insert(binding.var.clone(), twin);
@@ -89,20 +93,34 @@ struct Converter {
     lanes: i64,
     /// The channels-last form of each converted variable.
     twins: Map<Var, Atom>,
-    /// The converted bindings whose own variable nothing has needed yet.
+    /// The converted and deferred bindings whose own variable nothing has needed yet.
     owed: Map<Var, Binding>,
 }
 
 impl Converter {
+    /// A batch normalisation gives a tuple, so it is converted where its first field is taken.
+    fn defers(&self, binding: &Binding) -> bool {
+        let image = binding.value.as_op("nn.batch_norm").and_then(|call| call.args.first()?.as_var());
+        image.is_some_and(|image| self.twins.contains_key(image))
+    }
+
     /// Emits the binding's channels-last form, if it should have one.
     fn converted(&mut self, binding: &Binding) -> Result<Option<Atom>> {
-        let Value::Call(call) = &binding.value else { return Ok(None) };
+        let call = match &binding.value {
+            Value::Call(call) => call.clone(),
+            Value::GetItem(Atom::Var(tuple), 0) => match self.owed.get(tuple).map(|deferred| &deferred.value) {
+                Some(Value::Call(call)) => call.clone(),
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        let call = &call;
         let result = self.shape(&Atom::from(&binding.var)).filter(|shape| shape.len() == 4);
         let (Some(name), Some(result), Some(first)) = (call.op.as_relax(), result, call.args.first()) else {
             return Ok(None);
         };
         let (mut follows, mut is_known) = (false, true);
-        binding.value.for_each_atom(&mut |atom| {
+        Atom::Tuple(call.args.clone()).for_each_leaf(&mut |atom| {
             follows |= atom.as_var().is_some_and(|var| self.twins.contains_key(var));
             is_known &= matches!(atom, Atom::Prim(_)) || self.shape(atom).is_some();
         });
@@ -126,7 +144,7 @@ impl Converter {
                 let Some(axes): Option<Vec<i64>> = axes else { return Ok(None) };
                 attrs.set("axis", axes);
             }
-            "concat" if matches!(first, Atom::Tuple(_)) => {
+            "concat" | "nn.batch_norm" if name != "concat" || matches!(first, Atom::Tuple(_)) => {
                 let Some(axis) = new_axis(attribute(call, "axis")) else { return Ok(None) };
                 attrs.set("axis", axis);
             }
@@ -140,7 +158,11 @@ impl Converter {
         self.restore(&call.args[images..].iter().collect::<Vec<_>>())?;
         self.builder.in_place_of(binding);
         let twin = Var::new(format!("{}_nhwc", binding.var.name()));
-        self.builder.bind(twin, Call::relax(name, args, attrs)).map(Some)
+        let mut value = Value::from(Call::relax(name, args, attrs));
+        if name == "nn.batch_norm" {
+            value = Value::GetItem(self.builder.emit(value)?, 0);
+        }
+        self.builder.bind(twin, value).map(Some)
     }
 
     /// Whether the convolution is large, and has enough channels side by side to fill a vector.
@@ -191,7 +213,12 @@ impl Converter {
     /// Binds those of `atoms` that so far exist only channels-last.
     fn restore(&mut self, atoms: &[&Atom]) -> Result<()> {
         for var in atoms.iter().filter_map(|atom| atom.as_var()) {
-            let (Some(binding), Some(twin)) = (self.owed.remove(var), self.twins.get(var).cloned()) else { continue };
+            let Some(binding) = self.owed.remove(var) else { continue };
+            let Some(twin) = self.twins.get(var).cloned() else {
+                self.restore(&binding.value.operands().collect::<Vec<_>>())?;
+                self.builder.bindings.push(binding);
+                continue;
+            };
             let call = match self.shape(&twin).and_then(|shape| as_reshape(&shape, TO_CHANNELS_FIRST)) {
                 Some(shape) => Call::relax("reshape", vec![twin, Atom::Shape(shape)], Attrs::new()),
                 None => transpose(twin, TO_CHANNELS_FIRST),
