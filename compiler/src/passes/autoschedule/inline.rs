@@ -56,6 +56,9 @@ fn should_inline(stage: &Stage, consumers: &[&Stage]) -> bool {
         } else if has_selector {
             // Its rows have to stay unrolled, and its vectors whole.
             consumers.len() == 1 && is_only_read && *read.indices == consumer.output.indices && !consumer.is_reduction()
+        } else if stage.as_transpose().is_some() && is_only_read && consumers.len() == 1 && !consumer.is_reduction() {
+            // Padding around it adds a few elements, and saves a pass.
+            consumer.iterations() / 2 <= stage.iterations()
         } else {
             let is_repeated = !is_only_read || consumers.len() > 1 || consumer.iterations() > stage.iterations();
             let is_reindexing = stage.reads.iter().any(|read| !read.is_plain());

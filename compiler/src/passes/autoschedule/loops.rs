@@ -141,6 +141,7 @@ impl Scheduler {
 
         // A transposed read uses its cache lines whole if the axis that it is contiguous along runs just outside.
         let mut gathered = stage.reads.iter().filter(|read| Walk::of(read, vector_axis) == Walk::Strided);
+        let has_gather = gathered.clone().next().is_some();
         let across =
             gathered.find_map(|read| loops.iter().position(|(_, axis)| Walk::of(read, axis) == Walk::Contiguous));
         let mut inner = Vec::new();
@@ -149,7 +150,7 @@ impl Scheduler {
             (order[at], is_in_order) = (outer, false);
             inner.push(line);
         }
-        let is_light = unrolled.is_empty() && across.is_none() && is_cheap(&stage.value, 3);
+        let is_light = unrolled.is_empty() && !has_gather && is_cheap(&stage.value, 3);
         let vectors = if is_light && along.extent.is_some() { self.choices.vectors } else { 1 };
         let vector = if along.extent.is_some_and(|extent| extent <= vectors * lanes) {
             along

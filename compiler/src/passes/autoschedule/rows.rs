@@ -132,10 +132,14 @@ fn members(plan: &Plan, last: usize, keys: Vec<Shared>) -> Vec<(usize, Vec<Share
         for consumer in plan.consumers(at) {
             let keys = members.iter().find(|(member, _)| *member == consumer).map_or(&[][..], |(_, keys)| keys);
             for read in plan.stages[consumer].reads_of(&producer.output.buffer) {
-                let fixed = keys.iter().map_while(|key| {
+                let fixed = keys.iter().enumerate().map_while(|(depth, key)| {
                     let var = producer.output.indices[read.indices.iter().position(|index| key.is(index))?].as_var()?;
                     let axis = &producer.axes[producer.position(var)?];
-                    selector(producer, axis).is_none().then(|| Shared { var: var.clone(), period: 1 })
+                    // A row's scalars have no vectors to lose.
+                    let is_vector = !producer.is_reduction()
+                        && Walk::of(&producer.output, axis) == Walk::Contiguous
+                        && producer.spatial_axes().count() > depth + 1;
+                    (!is_vector && selector(producer, axis).is_none()).then(|| Shared { var: var.clone(), period: 1 })
                 });
                 common = Some(match common {
                     Some(common) => fixed.zip(common).take_while(|(a, b)| a == b).map(|(a, _)| a).collect(),
