@@ -4,7 +4,6 @@ pub(crate) mod backend;
 pub(crate) mod metadata;
 pub(crate) mod onnx;
 mod paste;
-mod pending;
 mod read;
 mod reading;
 pub(crate) mod relay;

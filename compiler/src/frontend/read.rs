@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use bytes::Bytes;
 
 use super::paste::{self, Excerpt, Harness, Script};
-use super::pending::script::{self, Dialects, ParsedModule};
+use super::script::{self, Dialects, ParsedModule};
 use super::{Candidate, Language, Program, ReadOptions, Reading, onnx, relay, trace};
 use crate::ir::{Module, join};
 use crate::schedule::Trace;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::SyntaxNode;
-use super::pending::script::Dialects;
+use super::script::Dialects;
 use crate::ir::{Module, Name};
 use crate::schedule::Trace;
 use crate::source::{Diagnostics, Result, SourceFile, Span};

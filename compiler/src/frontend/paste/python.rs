@@ -6,7 +6,7 @@ use ruff_python_ast::ModModule;
 
 use super::lines::{Line, Region};
 use super::mask::mask;
-use crate::frontend::pending::script;
+use crate::frontend::script;
 use crate::source::{Result, Span};
 
 pub(crate) struct Script {

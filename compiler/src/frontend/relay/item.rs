@@ -2,7 +2,7 @@
 
 use super::lexer::{Kind, Token};
 use super::parser::Parser;
-use crate::frontend::pending::metadata;
+use crate::frontend::metadata;
 use crate::ir::graph::{Atom, Body, Function, Op, Param, Type, Value, Var};
 use crate::ir::{Attrs, Constructor, DataType, Map, Name};
 use crate::source::{Diagnostic, Result, Span, bail, limits};

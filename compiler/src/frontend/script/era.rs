@@ -1,0 +1,99 @@
+//! Which releases of TVM a file was written for, as far as that changes what a spelling means.
+
+use ruff_python_ast::visitor::source_order::{SourceOrderVisitor, walk_expr, walk_stmt};
+use ruff_python_ast::{Expr, ModModule, Stmt};
+
+/// The meanings that a file's spellings imply. With no evidence, they are today's.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Era {
+    /// Through 0.23, `T.round` takes ties away from zero.
+    pub(super) rounds_away: bool,
+    /// Through 0.23, `T.alloc_buffer` belongs to a block. Later it is a statement.
+    pub(super) blocks_own_allocations: bool,
+    /// Through 0.23, a literal shift count is promoted like any operand. Now it takes the type of the shifted value.
+    pub(super) promotes_shift_counts: bool,
+    /// From 0.25, assigning to a scalar again changes it. Before, that made a new variable.
+    pub(super) mutable_scalars: bool,
+}
+
+impl Era {
+    pub(super) fn of(module: &ModModule) -> Era {
+        let mut seen = Evidence::default();
+        seen.visit_body(&module.body);
+        let through_23 = seen.through_23 && !seen.from_24 && !seen.from_25;
+        Era {
+            rounds_away: through_23,
+            promotes_shift_counts: through_23,
+            blocks_own_allocations: through_23 || seen.old_blocks,
+            // From 0.25 a function with blocks must say `s_tir=True`.
+            mutable_scalars: seen.from_25 || !(through_23 || seen.old_blocks || seen.new_blocks),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Evidence {
+    through_23: bool,
+    from_24: bool,
+    from_25: bool,
+    old_blocks: bool,
+    new_blocks: bool,
+}
+
+impl Evidence {
+    fn note_member(&mut self, name: &str) {
+        self.old_blocks |= name == "block";
+        self.new_blocks |= name == "sblock";
+        match name {
+            "block" | "block_attr" | "allocate" | "allocate_const" | "realize" | "LetStmt" | "buffer_decl" | "Ptr"
+            | "var" => self.through_23 = true,
+            "sblock" | "sblock_attr" | "sblock_alloc_buffer" | "bind" | "Bind" => self.from_24 = true,
+            "inline" | "local_scalar" | "alloc_local" => self.from_25 = true,
+            _ => {}
+        }
+    }
+}
+
+fn member_of_t(expr: &Expr) -> Option<&str> {
+    let attribute = expr.as_attribute_expr()?;
+    matches!(attribute.value.as_name_expr()?.id.as_str(), "T" | "Tx").then_some(attribute.attr.as_str())
+}
+
+impl<'a> SourceOrderVisitor<'a> for Evidence {
+    fn visit_stmt(&mut self, stmt: &'a Stmt) {
+        match stmt {
+            Stmt::ImportFrom(import) if import.module.as_ref().is_some_and(|name| name.as_str() == "tvm.script") => {
+                self.through_23 |= import.names.iter().any(|alias| alias.name.as_str() == "tir");
+                self.from_24 |= import.names.iter().any(|alias| alias.name.as_str() == "tirx");
+            }
+            Stmt::AnnAssign(assign) => {
+                let head = assign.annotation.as_subscript_expr().map_or(&assign.annotation, |typed| &typed.value);
+                self.from_25 |= member_of_t(head) == Some("let");
+            }
+            _ => {}
+        }
+        walk_stmt(self, stmt);
+    }
+
+    fn visit_expr(&mut self, mut expr: &'a Expr) {
+        while let Expr::BinOp(operation) = expr {
+            self.visit_expr(&operation.right);
+            expr = &operation.left;
+        }
+        match expr {
+            Expr::Attribute(_) => self.note_member(member_of_t(expr).unwrap_or_default()),
+            Expr::Call(call) => {
+                let mut keywords = call.arguments.keywords.iter().filter_map(|keyword| keyword.arg.as_ref());
+                self.from_25 |= keywords.any(|name| matches!(name.as_str(), "s_tir" | "out_ty" | "ty_args"));
+            }
+            Expr::Dict(dict) => {
+                for key in dict.iter_keys().flatten().filter_map(Expr::as_string_literal_expr) {
+                    self.through_23 |= key.value.to_str().starts_with("tir.");
+                    self.from_24 |= key.value.to_str().starts_with("tirx.");
+                }
+            }
+            _ => {}
+        }
+        walk_expr(self, expr);
+    }
+}

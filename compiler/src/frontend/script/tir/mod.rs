@@ -1,0 +1,57 @@
+//! The `tir` dialect: `@T.prim_func` and the names under `T.`.
+
+mod assignment;
+mod blocks;
+mod buffers;
+mod control;
+mod frames;
+mod function;
+mod indexing;
+mod loops;
+mod math;
+mod opaque;
+mod operators;
+mod scalars;
+
+pub(super) use indexing::vector_load;
+pub(super) use opaque::index_map;
+
+use super::{Dialects, closure, ir};
+
+const TOKEN: &str = "tir";
+
+pub(super) fn register(dialects: &mut Dialects) {
+    let modules = [
+        "tvm.script.tir",
+        "tvm.script.tirx",
+        "tvm.script.parser.tir",
+        "tvm.script.parser.tirx",
+        "tvm.script.ir_builder.tir",
+        "tvm.script.ir_builder.tirx",
+        "tvm.tir",
+        "tvm.tirx",
+        "tvm.te",
+        "T.op",
+        "Tx",
+        "tir",
+        "tirx",
+    ];
+    modules.into_iter().for_each(|alias| dialects.register_alias(alias, "T"));
+    dialects.register_namespace("T", Some(scalars::call_unlisted));
+    dialects.register_decorator("T.prim_func", TOKEN);
+    dialects.register_decorator("T.macro", closure::MACRO_TOKEN);
+    dialects.register_decorator("T.inline", closure::INLINE_TOKEN);
+    dialects.register_function("T.meta_var", "Names a value while parsing, with no variable in the IR.", ir::meta_var);
+
+    function::register(dialects);
+    assignment::register(dialects);
+    control::register(dialects);
+    loops::register(dialects);
+    blocks::register(dialects);
+    buffers::register(dialects);
+    indexing::register(dialects);
+    operators::register(dialects);
+    scalars::register(dialects);
+    math::register(dialects);
+    opaque::register(dialects);
+}
