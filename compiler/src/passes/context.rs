@@ -1,9 +1,9 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::infer::Rule;
-use crate::ir::Name;
+use crate::infer::{self, Rule};
+use crate::ir::{Module, Name};
 use crate::ir::graph::Var;
-use crate::source::{Diagnostic, Diagnostics, Host, Span};
+use crate::source::{Diagnostic, Diagnostics, Host, Result, Span};
 
 /// What schedules need to know of the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,11 @@ pub struct Context<'a> {
 impl Context<'_> {
     pub fn machine(&self) -> Machine {
         self.machine
+    }
+
+    /// Types whatever a pass has added or erased the type of, by the rule of its dialect.
+    pub fn infer_types(&self, mut module: Module) -> Result<Module> {
+        infer::apply(self.rule).to(&mut module).into_result().map(|()| module)
     }
 
     /// Reports a warning, or an error after which the pass can go on to find more.
