@@ -303,9 +303,10 @@ impl Translator<'_> {
 
     /// Passes the loop's registers, in and out, through a record on the stack.
     fn call_wide(&mut self, compiled: WideLoop) {
-        let bytes = compiled.shared.len().max(1) as u32 * wide::SLOT_BYTES as u32;
+        let bytes = (compiled.record_bytes + wide::SLOT_BYTES) as u32;
         let record = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 4));
-        let record = self.builder.ins().stack_addr(I64, record, 0);
+        let record = self.builder.ins().stack_addr(I64, record, wide::SLOT_BYTES as i32 - 1);
+        let record = self.builder.ins().band_imm_s(record, -(wide::SLOT_BYTES as i64));
         let offsets = (0..).step_by(wide::SLOT_BYTES);
         for (shared, offset) in compiled.shared.iter().zip(offsets.clone()) {
             if !matches!(self.homes[shared.reg.index()], Home::Unset) {

@@ -155,7 +155,8 @@ fn compile_function(
     let compiled =
         context.compile(isa, &mut ControlPlane::default()).map_err(|error| bug(format!("{:?}", error.inner)))?;
     object.bytes = compiled.code_buffer().to_vec();
-    let loop_starts: Vec<usize> = loops.iter().map(|found| append(&mut object.bytes, &found.bytes)).collect();
+    let loop_starts: Vec<usize> =
+        loops.iter().map(|found| append(&mut object.bytes, &found.bytes) + found.entry).collect();
     for relocation in compiled.buffer.relocs() {
         let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
             return Err(bug(format!("it needs {:?}", relocation.target)));
@@ -178,7 +179,10 @@ fn compile_function(
                 .chain(places.iter().map(|place| (place.start as usize, span_of(place.loc.bits()))))
                 .collect(),
         });
-        for (index, (wide::WideLoop { length, spans, .. }, start)) in loops.into_iter().zip(loop_starts).enumerate() {
+        for (index, (wide::WideLoop { bytes, entry, spans, .. }, start)) in
+            loops.into_iter().zip(loop_starts).enumerate()
+        {
+            let length = bytes.len() - entry;
             object.sections.push(listing::Section {
                 name: format!("{}.wide{index}", function.name),
                 start,
