@@ -36,7 +36,7 @@ impl Compilation {
     /// The files of the library `name`, weights included, with the library itself first.
     pub fn build(&self, name: &str, format: Format) -> Result<Vec<BuiltFile>> {
         let file = |extension, contents: Vec<u8>| BuiltFile { extension, contents };
-        let preamble: Option<&str> = None;
+        let preamble = self.target.as_ref().and_then(|target| target.c_preamble());
         let (code, program) = match format {
             Format::Wasm => {
                 let max_memory = self.compiler.max_memory;

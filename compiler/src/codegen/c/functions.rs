@@ -2,7 +2,8 @@
 
 use super::operations::{c_type, expression, name, place, signed};
 use super::text::identifier;
-use crate::codegen::lir::{FuncId, Function, Inst, InstKind, Program, Reg, walk};
+use crate::codegen::lir::{FuncId, Function, Inst, InstKind, Lane, Program, Reg, walk};
+use crate::ir::join;
 use crate::source::{Diagnostic, Result};
 
 pub(super) fn emit(program: &Program) -> Result<String> {
@@ -94,6 +95,14 @@ impl Writer<'_> {
             InstKind::Call(callee, args) => {
                 let args: String = args.iter().map(|&arg| format!(", {}", name(arg))).collect();
                 format!("if ({}(context{args})) return 1;", self.symbol(*callee))
+            }
+            InstKind::Extern { name: callee, args, result } => {
+                let args = args.iter().map(|&arg| match function.ty(arg).lane {
+                    Lane::Ptr => format!("(void *){}", name(arg)),
+                    _ => signed(function, arg),
+                });
+                let target = result.map(|result| format!("{} = ({})", name(result), c_type(function.ty(result))));
+                format!("{}{}({});", target.unwrap_or_default(), identifier(callee), join(args))
             }
             InstKind::Parallel { task, captures, count } => {
                 format!(

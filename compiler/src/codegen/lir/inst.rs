@@ -1,6 +1,7 @@
 //! Types, operations and instructions.
 
 use super::FuncId;
+use crate::ir::Name;
 use crate::source::Span;
 
 /// A local of one function. It may be set more than once, and is always set before it is read.
@@ -205,6 +206,12 @@ pub(crate) enum InstKind {
     /// Returns the status zero, as does reaching the end of the function.
     Return,
     Call(FuncId, Vec<Reg>),
+    /// Calls a C function that a backend provides, which may use any memory that it is given. Only C has these.
+    Extern {
+        name: Name,
+        args: Vec<Reg>,
+        result: Option<Reg>,
+    },
     /// Calls `task(captures: Ptr, start: I64, end: I64)` on ranges that together make up `0..count`, on any
     /// threads. One call of `task(captures, 0, count)` will do. `count` may be zero or negative.
     Parallel {
@@ -281,7 +288,7 @@ macro_rules! visit_operands {
             InstKind::For { start: a, end: b, .. } | InstKind::Parallel { captures: a, count: b, .. } => {
                 [a, b].into_iter().for_each($visit);
             }
-            InstKind::Call(_, args) => args.into_iter().for_each($visit),
+            InstKind::Call(_, args) | InstKind::Extern { args, .. } => args.into_iter().for_each($visit),
             InstKind::Trap { condition, values: [a, b], .. } => [condition, a, b].into_iter().for_each($visit),
             InstKind::Loop(_) | InstKind::Break | InstKind::Continue | InstKind::Return => {}
         }
@@ -303,6 +310,7 @@ impl Inst {
     pub(crate) fn result(&self) -> Option<Reg> {
         match self.kind {
             InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } => Some(reg),
+            InstKind::Extern { result, .. } => result,
             _ => None,
         }
     }

@@ -128,7 +128,7 @@ pub(super) fn renumber(builder: &Builder, params: &[Reg], body: &mut [Inst]) -> 
     params.iter().for_each(|param| rename(&mut param.clone()));
     walk_mut(body, &mut |inst| {
         inst.for_each_operand_mut(&mut rename);
-        if let InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } =
+        if let InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } | InstKind::Extern { result: Some(reg), .. } =
             &mut inst.kind
         {
             rename(reg);

@@ -267,7 +267,7 @@ impl<'a> Lowerer<'a> {
         }
         let args = args.iter().map(|arg| Ok(self.extern_argument(arg)?.reg)).collect::<Result<_>>()?;
         let result = ty.map(|ty| self.builder.declare(ty));
-        let _: (Name, Vec<_>) = (name, args);
+        self.builder.push(InstKind::Extern { name, args, result: result.map(|result| result.reg) });
         self.versions.change_all();
         Ok(result.map(|result| numbers::normalize(result, call.dtype())))
     }

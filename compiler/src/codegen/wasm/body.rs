@@ -194,6 +194,9 @@ impl Encoder<'_> {
             }
             InstKind::Return => _ = self.code().i32_const(0).return_(),
             InstKind::Call(callee, args) => self.call(*callee, args),
+            InstKind::Extern { name, .. } => {
+                return Err(Diagnostic::unsupported(span, format!("calling the C function `{name}` from Wasm")));
+            }
             InstKind::Parallel { task, captures, count } => {
                 self.get([*captures]).i64_const(0);
                 self.get([*count]);

@@ -203,6 +203,7 @@ impl Translator<'_> {
                 self.enter(after);
             }
             InstKind::Call(callee, args) => self.call(*callee, args),
+            InstKind::Extern { name, .. } => unsupported!(inst.span, "calling the C function `{name}` from x86 code"),
             InstKind::Parallel { task, captures, count } => {
                 let task = self.callee(*task);
                 let args = [self.builder.ins().func_addr(I64, task), self.scalar(*captures), self.scalar(*count)];
