@@ -14,6 +14,18 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
+/// Runs a property test on each of the first `count` seeds, and names all that fail.
+///
+/// `TIRLAB_SEEDS=1000..9000` runs those instead, for a longer hunt.
+#[track_caller]
+pub fn for_each_seed(count: u64, mut test: impl FnMut(u64)) {
+    let range = |text: String| text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    let seeds = std::env::var("TIRLAB_SEEDS").map_or(0..count, |text| range(text).expect("TIRLAB_SEEDS is START..END"));
+    let fails = |seed: &u64| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(*seed))).is_err();
+    let failed: Vec<u64> = seeds.filter(fails).collect();
+    assert!(failed.is_empty(), "the seeds {failed:?} failed");
+}
+
 /// Reads, types and verifies a program. It may have errors.
 pub fn check(program: impl AsRef<[u8]>) -> Compilation {
     Compiler::new().check(Input::new("test.py", program.as_ref()), &Options::default())
@@ -76,7 +88,7 @@ pub fn assert_engines_agree(program: impl AsRef<[u8]>) {
     }
 }
 
-/// Asserts that every stage, and the native code, give what the typed program gives on seeded inputs.
+/// Asserts that every stage, the native code and the Wasm module give what the typed program gives on seeded inputs.
 #[track_caller]
 pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
     let compilation = compile(program);
@@ -88,6 +100,8 @@ pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
         "{last:?} on\n{}",
         compilation.source().text()
     );
+    let results = expect(&compilation, compilation.load(Engine::Wasm).and_then(|code| code.run(&inputs)));
+    assert_close(&results, &verdicts.expected, &format!("Wasm on\n{}", compilation.source().text()));
 }
 
 /// Asserts that checking fails at `line`, counted from 1, with each of `mentions` in its words.

@@ -47,7 +47,12 @@ impl Backend for Quartz {
 /// What the pattern itself cannot say. The reason for a refusal is shown on the graph's node.
 fn fits(found: &Match, max_window: i64) -> Result<(), String> {
     let shape = |arg| found.type_of(arg)?.as_tensor().filter(|tensor| tensor.dtype == DType::F32)?.dims.literal();
-    let shapes: Vec<Vec<usize>> = found.args().iter().map(|arg| shape(arg)).collect::<Option<_>>().ok_or("it needs float32 operands of fixed sizes")?;
+    let shapes: Vec<Vec<usize>> = found
+        .args()
+        .iter()
+        .map(|arg| shape(arg))
+        .collect::<Option<_>>()
+        .ok_or("it needs float32 operands of fixed sizes")?;
     if shapes.len() != 2 + usize::from(found.call("add").is_some()) {
         return Err("one value is two of its operands".to_owned());
     }
@@ -59,7 +64,9 @@ fn fits(found: &Match, max_window: i64) -> Result<(), String> {
         return Err("it adds only one bias to each filter".to_owned());
     }
     match found.attribute("nn.conv2d", "padding").and_then(Attr::as_ints).as_deref() {
-        Some([top, left, bottom, right]) if (top, left) != (bottom, right) => Err("it pads both sides alike".to_owned()),
+        Some([top, left, bottom, right]) if (top, left) != (bottom, right) => {
+            Err("it pads both sides alike".to_owned())
+        }
         _ => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ use super::program::{self, Common, ProgramArguments};
 use super::{files, fmt};
 use crate::ir::print::Era;
 use crate::pipeline::{Compilation, Stage};
+use crate::source::SourceFile;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -18,7 +19,7 @@ pub(super) struct Arguments {
     /// Print what each pass changed, in place of the result
     #[arg(long, conflicts_with_all = ["list", "trace"])]
     diff: bool,
-    /// List the passes; with FILE, also their times and whether they changed it
+    /// List the passes; with FILE, also their times, whether they changed it, and their remarks
     #[arg(long)]
     list: bool,
     /// Print the schedule that each kernel was given automatically
@@ -44,7 +45,7 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     if arguments.diff {
         print_diffs(&compilation)?;
     } else if arguments.list {
-        compilation.stages().iter().try_for_each(|stage| files::print(&describe(stage)))?;
+        compilation.stages().iter().try_for_each(|stage| files::print(&describe(stage, compilation.source())))?;
     }
     let compilation = program::reported(compilation)?;
     if arguments.trace {
@@ -56,9 +57,13 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     }
 }
 
-fn describe(stage: &Stage) -> String {
+fn describe(stage: &Stage, source: &SourceFile) -> String {
     let changed = if stage.changed { "changed" } else { "" };
-    format!("{:40}{:9.3} ms  {changed:9}{}", stage.name, stage.time.as_secs_f64() * 1e3, stage.summary)
+    let mut text = format!("{:40}{:9.3} ms  {changed:9}{}", stage.name, stage.time.as_secs_f64() * 1e3, stage.summary);
+    for remark in &stage.remarks {
+        let _ = write!(text, "\n    line {}: {}", source.position(remark.span.start).line, remark.text);
+    }
+    text
 }
 
 fn print_diffs(compilation: &Compilation) -> Outcome {

@@ -1,8 +1,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::infer::{self, Rule};
-use crate::ir::{Module, Name};
 use crate::ir::graph::Var;
+use crate::ir::{Module, Name};
 use crate::source::{Diagnostic, Diagnostics, Host, Result, Span};
 
 /// What schedules need to know of the processor.

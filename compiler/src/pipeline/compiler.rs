@@ -3,6 +3,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Compilation, Options, steps};
+use crate::frontend::script::Dialects;
 use crate::frontend::{self, ReadOptions};
 use crate::passes::Pass;
 #[cfg(feature = "native")]
@@ -47,6 +48,7 @@ pub struct Compiler {
     pub(super) pool: Option<Arc<ThreadPool>>,
     pub(super) registry: Registry,
     default_target: &'static str,
+    dialects: Option<Arc<Dialects>>,
     pub(super) max_memory: u64,
     pub(super) keeps_stages: bool,
 }
@@ -73,6 +75,7 @@ impl Compiler {
             pool: None,
             registry: Registry::default(),
             default_target: best_target(),
+            dialects: None,
             max_memory: limits::DEFAULT_MEMORY_BYTES,
             keeps_stages: true,
         }
@@ -92,6 +95,11 @@ impl Compiler {
     /// The backends that [`Options::target`] can name.
     pub fn with_registry(self, registry: Registry) -> Compiler {
         Compiler { registry, ..self }
+    }
+
+    /// Reads TVMScript with these dialects in place of the standard ones.
+    pub fn with_dialects(self, dialects: Dialects) -> Compiler {
+        Compiler { dialects: Some(Arc::new(dialects)), ..self }
     }
 
     #[cfg(feature = "cli")]
@@ -143,6 +151,7 @@ impl Compiler {
         let external = |path: &str| input.external.map_or(Ok(Vec::new()), |load| load(path)).map(Bytes::from);
         let mut read_options = ReadOptions::default();
         read_options.candidate = options.program;
+        read_options.dialects = self.dialects.as_deref();
         read_options.tree = input.tree;
         read_options.external = input.external.map(|_| &external as frontend::ExternalData);
         let reading = frontend::read(input.name, input.bytes, &read_options);

@@ -13,6 +13,7 @@ mod operators;
 mod optimize;
 mod pastes;
 mod printer;
+mod random_graphs;
 mod relay;
 mod sandbox;
 mod schedules;

@@ -36,7 +36,9 @@ fn the_accelerators_c_matches_the_interpreter() {
     let compilation = compile_for(quartz::Quartz, "quartz", NETWORK);
     let inputs = expect(&compilation, compilation.seeded_inputs());
     let expected = expect(&compilation, compilation.load(Engine::Interp).and_then(|code| code.run(&inputs)));
-    let mut sandbox = Sandbox::new().with("caller.c", CALLER).with("in", inputs.iter().flat_map(Tensor::bytes).copied().collect::<Vec<_>>());
+    let mut sandbox = Sandbox::new()
+        .with("caller.c", CALLER)
+        .with("in", inputs.iter().flat_map(Tensor::bytes).copied().collect::<Vec<_>>());
     for file in expect(&compilation, compilation.build("network", Format::C)) {
         sandbox = sandbox.with(&format!("network.{}", file.extension), file.contents);
     }

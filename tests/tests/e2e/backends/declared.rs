@@ -19,7 +19,9 @@ def @main(%x: Tensor[(2, 8), float32], %w: Tensor[(4, 8), float32], %b: Tensor[(
 
 /// Its constructor's one statement is on line 9, after `RELAX`.
 fn backend(statement: &str) -> String {
-    format!("\nclass Chip(UMABackend):\n    target_name = \"chip\"\n    def __init__(self):\n        super().__init__()\n        {statement}\nChip().register()\n")
+    format!(
+        "\nclass Chip(UMABackend):\n    target_name = \"chip\"\n    def __init__(self):\n        super().__init__()\n        {statement}\nChip().register()\n"
+    )
 }
 
 #[track_caller]
@@ -38,7 +40,9 @@ fn relay_and_relax_names_match_programs_of_both_languages() {
     ];
     for program in [RELAX, RELAY] {
         for pattern in patterns {
-            assert_offloaded_whole(&(program.to_owned() + &backend(&format!("self._register_pattern(\"layer\", {pattern})"))));
+            assert_offloaded_whole(
+                &(program.to_owned() + &backend(&format!("self._register_pattern(\"layer\", {pattern})"))),
+            );
         }
     }
 }
@@ -87,6 +91,7 @@ fn mistakes_are_located() {
 fn a_pattern_that_doubles_or_recurses_is_refused() {
     let doubling = format!("p = wildcard()\n        {}", "p = p + p\n        ".repeat(40));
     assert!(diagnostics(&check(RELAX.to_owned() + &backend(&doubling))).contains("limit"));
-    let recursive = format!("{RELAX}def again():\n    return again()\n{}", backend("self._register_pattern(\"p\", again())"));
+    let recursive =
+        format!("{RELAX}def again():\n    return again()\n{}", backend("self._register_pattern(\"p\", again())"));
     assert!(diagnostics(&check(recursive)).contains("refers to itself"));
 }

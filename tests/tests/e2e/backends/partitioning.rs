@@ -32,10 +32,18 @@ impl Backend for Arithmetic {
 #[track_caller]
 fn partition(body: &str) -> Compilation {
     let params = ["a", "b", "c"].map(|name| format!("{name}: R.Tensor((\"n\",), \"float32\")")).join(", ");
-    let compilation = compile_for(Arithmetic, "alu", &format!("@R.function\ndef main({params}):\n    {}\n", body.replace("; ", "\n    ")));
+    let compilation = compile_for(
+        Arithmetic,
+        "alu",
+        &format!("@R.function\ndef main({params}):\n    {}\n", body.replace("; ", "\n    ")),
+    );
     let inputs = expect(&compilation, compilation.seeded_inputs());
     let verdicts = expect(&compilation, check_passes(&compilation, &inputs, Engine::Native));
-    assert!(matches!(verdicts.stages.last().unwrap().outcome, Outcome::Passed), "{:?} on {body}", verdicts.stages.last());
+    assert!(
+        matches!(verdicts.stages.last().unwrap().outcome, Outcome::Passed),
+        "{:?} on {body}",
+        verdicts.stages.last()
+    );
     compilation
 }
 
@@ -45,7 +53,8 @@ fn regions(compilation: &Compilation) -> &Module {
 
 /// How many matches each region holds.
 fn region_sizes(compilation: &Compilation) -> Vec<usize> {
-    let regions = regions(compilation).graph_functions().filter(|(_, function)| function.attrs.get("Codegen").is_some());
+    let regions =
+        regions(compilation).graph_functions().filter(|(_, function)| function.attrs.get("Codegen").is_some());
     regions.map(|(_, region)| region.body.bindings.len()).collect()
 }
 
@@ -69,7 +78,10 @@ fn arguments_keep_the_patterns_order_not_the_order_of_use() {
 
 #[test]
 fn near_matches_say_why() {
-    assert!(remarks(&partition("d = R.subtract(c, a); return (R.divide(b, d), d)")).contains("`d` is also used outside the match"));
+    assert!(
+        remarks(&partition("d = R.subtract(c, a); return (R.divide(b, d), d)"))
+            .contains("`d` is also used outside the match")
+    );
     assert!(remarks(&partition("return R.divide(b, R.exp(a))")).contains("it needs `subtract` where there is `exp`"));
     assert!(remarks(&partition("return a * b")).contains("the same value again"));
 }
@@ -81,7 +93,13 @@ fn random_graphs_keep_their_answers() {
         let (mut names, mut body) = (["a", "b", "c"].map(str::to_owned).to_vec(), String::new());
         for step in 0..9 {
             let (x, y) = (random.choice(&names).unwrap(), random.choice(&names).unwrap());
-            let values = [format!("{x} + {y}"), format!("{x} + {y}"), format!("{x} * {x}"), format!("R.tanh({x})"), format!("R.maximum({x}, {y})")];
+            let values = [
+                format!("{x} + {y}"),
+                format!("{x} + {y}"),
+                format!("{x} * {x}"),
+                format!("R.tanh({x})"),
+                format!("R.maximum({x}, {y})"),
+            ];
             body += &format!("v{step} = {}; ", random.choice(values).unwrap());
             names.push(format!("v{step}"));
         }

@@ -81,7 +81,9 @@ fn a_schedule_that_runs_a_reduction_backwards() {
 #[test]
 fn a_tir_pass_that_turns_max_into_min() {
     let fault = fault_of(Faulty(Phase::Flattened, |module| {
-        each_kernel(module, |body| body.rewrite_exprs(|expr| expr.as_binary(BinaryOp::Max).map(|(a, b)| a.clone().min(b))))
+        each_kernel(module, |body| {
+            body.rewrite_exprs(|expr| expr.as_binary(BinaryOp::Max).map(|(a, b)| a.clone().min(b)))
+        })
     }));
     assert!(fault.message.contains("expected"), "{fault:?}");
 }

@@ -72,14 +72,23 @@ fn a_refused_backend_leaves_nothing_behind() {
 }
 
 fn with_options(target: &str) -> tirlab::pipeline::Compilation {
-    compile_for(Plain("chip", vec![("lanes", Attr::Int(8)), ("fast", Attr::Bool(false)), ("mode", "a".into())]), target, RELU)
+    compile_for(
+        Plain("chip", vec![("lanes", Attr::Int(8)), ("fast", Attr::Bool(false)), ("mode", "a".into())]),
+        target,
+        RELU,
+    )
 }
 
 #[test]
 fn options_are_checked_by_name_and_type() {
     let compilation = with_options("chip -lanes=4 -fast -mode b");
     assert_eq!(compilation.stage("Final").unwrap().summary, r#"{"fast": True, "lanes": 4, "mode": "b"}"#);
-    let mistakes = [("chip -lane=4", "did you mean `lanes`"), ("chip -lanes=wide", "an integer"), ("chip -fast=2", "true or false"), ("chop", "did you mean `chip`")];
+    let mistakes = [
+        ("chip -lane=4", "did you mean `lanes`"),
+        ("chip -lanes=wide", "an integer"),
+        ("chip -fast=2", "true or false"),
+        ("chop", "did you mean `chip`"),
+    ];
     for (target, mention) in mistakes {
         assert!(diagnostics(&with_options(target)).contains(mention), "{target}");
     }
@@ -88,7 +97,20 @@ fn options_are_checked_by_name_and_type() {
 #[test]
 fn passes_run_in_their_phases() {
     let compilation = with_options("chip");
-    let order = ["InferType", "BeforePartitioning", "AfterPartitioning", "LegalizeOps", "Blocks", "LowerInitBlock", "FlattenBuffer", "Flattened", "UnrollLoop", "Unrolled", "RemoveNoOp", "Final"];
+    let order = [
+        "InferType",
+        "BeforePartitioning",
+        "AfterPartitioning",
+        "LegalizeOps",
+        "Blocks",
+        "LowerInitBlock",
+        "FlattenBuffer",
+        "Flattened",
+        "UnrollLoop",
+        "Unrolled",
+        "RemoveNoOp",
+        "Final",
+    ];
     let names = compilation.stages().iter().map(|stage| stage.name.as_str());
     assert_eq!(names.filter(|name| order.contains(name)).collect::<Vec<_>>(), order);
 }
@@ -138,7 +160,8 @@ fn a_backends_dialect_is_typed_by_its_rule() {
 #[test]
 fn the_command_lists_and_takes_the_built_in_targets() {
     let sandbox = Sandbox::new().with("relu.py", RELU);
-    let (listing, default) = (sandbox.tirlab(&["targets"]).exits_with(0).stdout, sandbox.tirlab(&["run", "relu.py"]).stdout);
+    let (listing, default) =
+        (sandbox.tirlab(&["targets"]).exits_with(0).stdout, sandbox.tirlab(&["run", "relu.py"]).stdout);
     for target in ["wide", "x86-64", "wasm", "c"] {
         assert!(listing.lines().any(|line| line.starts_with(target)), "{listing}");
         assert_eq!(sandbox.tirlab(&["run", "relu.py", "--target", target]).exits_with(0).stdout, default);
