@@ -75,7 +75,7 @@ pub(super) fn define(t: &mut Table) {
 type Tap = (Expr, Option<Expr>);
 
 /// The weighted sum over every combination of one tap from each axis.
-fn blend(axes: &[Vec<Tap>], element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
+pub(super) fn blend(axes: &[Vec<Tap>], element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
     let Some((taps, rest)) = axes.split_first() else { return element(&[]) };
     let terms = taps.iter().map(|(index, weight)| {
         let inner = blend(rest, &|at| element(&inserted(at, 0, index.clone())));
@@ -85,7 +85,7 @@ fn blend(axes: &[Vec<Tap>], element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
 }
 
 /// The two taps around `x`, or with `cubic` the four of Keys's kernel with that parameter.
-fn interpolation(x: &Expr, cubic: Option<f64>) -> Vec<Tap> {
+pub(super) fn interpolation(x: &Expr, cubic: Option<f64>) -> Vec<Tap> {
     let floor = x.clone().apply(Intrinsic::Floor);
     let (t, base, one) = (x - &floor, floor.cast(DType::I64), Expr::int(1, x.dtype()));
     let Some(a) = cubic else { return vec![(base.clone(), Some(&one - &t)), (base + 1, Some(t))] };
@@ -148,15 +148,15 @@ impl<'a> Sampler<'a> {
         let length = self.scale.map_or(real(to), |scale| real(from) * scale);
         let unscaled = |x: Expr| self.scale.map_or(&x * real(from) / real(&to.clone().max(1)), |scale| x / scale);
         let spread = |otherwise: Expr, x: Expr| Expr::if_then_else(to.clone().gt(1), x, otherwise);
-        let (start, end) = self.region;
+        let ((start, end), steps) = (self.region, real(&(to - 1).max(1)));
         let x = match self.mode {
-            "align_corners" => spread(number(0.0), &i * &last / (length - 1.0)),
+            "align_corners" => spread(number(0.0), &i * &last / steps),
             "asymmetric" => unscaled(i),
             "tf_half_pixel_for_nn" => unscaled(i + 0.5),
             "pytorch_half_pixel" => spread(number(0.0), unscaled(i + 0.5) - 0.5),
             "half_pixel_symmetric" => unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * (number(1.0) - real(to) / length),
             "tf_crop_and_resize" => {
-                spread(&last * (0.5 * (start + end)), &last * start + &i * &last * (end - start) / (length - 1.0))
+                spread(&last * (0.5 * (start + end)), &last * start + &i * &last * (end - start) / steps)
             }
             _ => unscaled(i + 0.5) - 0.5,
         };

@@ -15,6 +15,7 @@ mod runtime;
 mod scatter;
 mod search;
 mod slice;
+mod vision;
 mod window;
 
 use super::definition::Table;
@@ -33,6 +34,7 @@ pub(super) fn define(table: &mut Table) {
     pool::define(table);
     normalize::define(table);
     image::define(table);
+    vision::define(table);
     runtime::define(table);
 }
 

@@ -13,6 +13,11 @@ pub(super) fn define(t: &mut Table) {
         let (padding, corners) = (n.text("padding_mode", "zeros"), n.flag("align_corners", false));
         Ok(op!(n, "image.grid_sample", n.input(0)?, grid; method = method, layout = layout, padding_mode = padding, align_corners = corners))
     });
+    t.one("RoiAlign", roi_align);
+    t.one("MaxRoiPool", |n| {
+let bins = n.ints("pooled_shape").unwrap_or_default();
+Ok(op!(n, "vision.roi_pool", n.input(0)?, n.input(1)?; pooled_size = bins, spatial_scale = n.float("spatial_scale", 1.0)))
+});
     t.one("AffineGrid", |n| {
         let size = n.sizes(1)?.get(2..).unwrap_or_default().to_vec();
         let order = axes([0].into_iter().chain(2..size.len() + 2).chain([1]));
@@ -20,6 +25,23 @@ pub(super) fn define(t: &mut Table) {
             op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = n.flag("align_corners", false));
         Ok(op!(n, "permute_dims", grid; axes = order))
     });
+}
+
+fn roi_align(n: &Node) -> Result<Atom> {
+    // ONNX's `max` takes the greatest weighted tap, not the greatest sample as Relax's does.
+    n.choice("mode", &[("avg", ())])?;
+    let modes = [("half_pixel", true), ("output_half_pixel", false)];
+    let aligned = n.opset >= 16 && n.choice("coordinate_transformation_mode", &modes)?;
+    let mut corners = n.input(1)?;
+    corners = op!(n, "multiply", corners, n.number(n.float("spatial_scale", 1.0), &corners)?);
+    if aligned {
+        corners = op!(n, "subtract", corners, n.number(0.5, &corners)?);
+    }
+    let batches = n.cast(&n.along(&n.input(2)?, 0, 2)?, n.type_of(&corners)?.1)?;
+    let regions = op!(n, "concat", Atom::Tuple(vec![batches, corners]); axis = 1);
+    let bins = vec![n.int("output_height", 1), n.int("output_width", 1)];
+    let attrs = Attrs::new().with("pooled_size", bins).with("spatial_scale", 1.0).with("aligned", aligned);
+    n.emit("vision.roi_align", vec![n.input(0)?, regions], attrs.with("sample_ratio", n.int("sampling_ratio", 0)))
 }
 
 /// The new size of each listed axis, and its scale where that is not the ratio of the sizes.

@@ -65,7 +65,8 @@ fn scatter(n: &Node, name: &str, attrs: Attrs) -> Result<Atom> {
         return apply(data, updates, mode);
     }
     let counts = apply(op!(n, "ones_like", data), op!(n, "ones_like", updates), "add")?;
-    Ok(op!(n, "divide", apply(data, updates, "add")?, counts))
+    let divide = if n.type_of(&data)?.1.is_float() { "divide" } else { "floor_divide" };
+    Ok(op!(n, divide, apply(data, updates, "add")?, counts))
 }
 
 fn slice(n: &Node) -> Result<Atom> {

@@ -164,12 +164,12 @@ fn variadic(n: &Node, name: &str) -> Result<Atom> {
 }
 
 fn gemm(n: &Node) -> Result<Atom> {
-    let operand = |index: usize, key: &str| {
-        Ok::<_, crate::source::Diagnostic>(if n.flag(key, false) {
-            op!(n, "permute_dims", n.input(index)?)
-        } else {
-            n.input(index)?
-        })
+    let operand = |index: usize, key: &str| -> Result<Atom> {
+        let (x, rank) = (n.input(index)?, n.shape(index)?.len());
+        if !n.flag(key, false) || rank < 2 {
+            return Ok(x);
+        }
+        Ok(op!(n, "permute_dims", x; axes = axes((0..rank - 2).chain([rank - 1, rank - 2]))))
     };
     let scaled = |x: Atom, key: &str| -> Result<Atom> {
         Ok(if n.float(key, 1.0) == 1.0 { x } else { op!(n, "multiply", x, n.number(n.float(key, 1.0), &x)?) })

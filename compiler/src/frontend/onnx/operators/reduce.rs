@@ -107,14 +107,7 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
         let norm = lp_norm(n, &x, |powers| Ok(op!(n, "sum", powers; axis = n.int("axis", -1), keepdims = true)))?;
         Ok(op!(n, "where", op!(n, "equal", norm, n.number(0.0, &x)?), norm, op!(n, "divide", x, norm)))
     });
-    t.one("LRN", |n| {
-        let (x, shape, size) = (n.input(0)?, n.shape_of_rank(0, 2)?, n.int("size", 1).max(0));
-        let squares = n.reshape(&op!(n, "square", x), vec![shape[0].clone(), shape[1].clone(), Expr::product(shape[2..].to_vec())])?;
-        let mean = op!(n, "nn.avg_pool1d", squares; pool_size = size, padding = vec![(size - 1) / 2, size / 2], layout = "NWC");
-        let scaled = op!(n, "multiply", n.reshape(&mean, shape)?, n.number(n.float("alpha", 1e-4), &x)?);
-        let base = op!(n, "add", scaled, n.number(n.float("bias", 1.0), &x)?);
-        Ok(op!(n, "divide", x, op!(n, "power", base, n.number(n.float("beta", 0.75), &x)?)))
-    });
+    t.one("LRN", |n| in_floats(n, &n.input(0)?, |x| local_response(n, x)));
     t.one("NegativeLogLikelihoodLoss", |n| likelihood_loss(n, n.input(0)?));
     t.many("SoftmaxCrossEntropyLoss", |n| {
         let logs = op!(n, "nn.log_softmax", n.input(0)?; axis = 1);
@@ -162,9 +155,11 @@ fn reduction(t: &mut Table, name: &'static str, f: fn(&Node, &Atom, Reduce) -> R
     });
 }
 
+/// Computes in at least float32, and converts back.
 fn in_floats(n: &Node, x: &Atom, f: impl FnOnce(&Atom) -> Result<Atom>) -> Result<Atom> {
     let dtype = n.type_of(x)?.1;
-    n.cast(&f(&n.cast(x, if dtype.is_float() { dtype } else { DType::F64 })?)?, dtype)
+    let wide = if dtype.is_float() && dtype.bits <= 32 { DType::F32 } else { DType::F64 };
+    n.cast(&f(&n.cast(x, wide)?)?, dtype)
 }
 
 fn extreme(n: &Node, name: &str) -> Result<Atom> {
@@ -192,4 +187,15 @@ fn along_rows(n: &Node, f: impl FnOnce(&Atom, i64) -> Result<Atom>) -> Result<At
     }
     let rows = n.reshape(&x, [&shape[..axis], &[Expr::product(shape[axis..].to_vec())]].concat())?;
     n.reshape(&f(&rows, axis as i64)?, shape)
+}
+
+fn local_response(n: &Node, x: &Atom) -> Result<Atom> {
+    let (shape, size) = (n.shape_of_rank(0, 2)?, n.int("size", 1).max(0));
+    let squares =
+        n.reshape(&op!(n, "square", x), vec![shape[0].clone(), shape[1].clone(), Expr::product(shape[2..].to_vec())])?;
+    let mean =
+        op!(n, "nn.avg_pool1d", squares; pool_size = size, padding = vec![(size - 1) / 2, size / 2], layout = "NWC");
+    let scaled = op!(n, "multiply", n.reshape(&mean, shape)?, n.number(n.float("alpha", 1e-4), x)?);
+    let base = op!(n, "add", scaled, n.number(n.float("bias", 1.0), x)?);
+    Ok(op!(n, "divide", x, op!(n, "power", base, n.number(n.float("beta", 0.75), x)?)))
 }
