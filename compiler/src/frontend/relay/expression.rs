@@ -261,7 +261,13 @@ impl<'a> Parser<'a> {
         let count = fields.or_else(|| operators::operand_count(name.text));
         if count.is_none() {
             let known = self.constructors.keys().map(|name| &**name);
-            self.diagnostics.push(operators::unknown(name.text, name.span, known));
+            let error = match self.lookup(&format!("%{}", name.text)) {
+                Some(_) => {
+                    Diagnostic::invalid(name.span, format!("a variable is written with its sign: `%{}`", name.text))
+                }
+                None => operators::unknown(name.text, name.span, known),
+            };
+            self.diagnostics.push(error);
         }
         let make = |arguments: Arguments| match fields {
             Some(_) => Value::Construct { constructor: name.text.into(), args: arguments.args },

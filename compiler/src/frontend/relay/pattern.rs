@@ -27,7 +27,8 @@ impl Parser<'_> {
     fn pattern(&mut self) -> Result<Pattern> {
         let token = self.peek();
         let pattern = self.nested(|parser| match (token.kind, token.text) {
-            (_, "(") => parser.group(Parser::pattern, Pattern::Tuple),
+            // Unlike an expression or a type, `(p)` is a tuple of one.
+            (_, "(") => parser.list(["(", ")"], Parser::pattern).map(Pattern::Tuple),
             (_, "_") => parser.expect("_").map(|()| Pattern::Wildcard),
             (Kind::Word, _) => parser.constructor_pattern(),
             (Kind::Local, _) => {

@@ -32,6 +32,13 @@ impl Parser<'_> {
         let name = self.expect_kind(Kind::Word, "a type")?;
         Ok(match name.text {
             "_" => Type::Unsolved(0),
+            // TVM's prelude declares it, for the results of `memory.alloc_storage`.
+            "Storage" => {
+                if self.is("[") {
+                    self.skip_brackets()?;
+                }
+                Type::Any
+            }
             "Tensor" => self.tensor_type()?,
             "fn" => self.scoped(Parser::function_type)?,
             "ref" => Type::Ref(Box::new(self.group(Parser::ty, Type::Tuple)?)),

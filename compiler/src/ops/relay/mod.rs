@@ -5,6 +5,7 @@
 mod coverage;
 mod neural;
 mod operator;
+mod quantized;
 mod rule;
 mod shapes;
 mod site;

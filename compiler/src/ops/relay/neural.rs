@@ -5,11 +5,11 @@ use super::site::{Site, axis_list};
 use crate::infer::relation::same_extent;
 use crate::ir::graph::{Atom, TensorType, Type};
 use crate::ir::tir::Expr;
-use crate::ir::{Attr, Attrs, DType};
+use crate::ir::{Attr, Attrs, DType, tuple};
 use crate::source::{Result, unsupported};
 
 /// The attributes of convolutions and pools, whose layouts' defaults depend on the number of dimensions.
-const CONVOLUTION: &str = "strides padding dilation groups=1 channels kernel_size data_layout kernel_layout out_layout out_dtype output_padding";
+pub(super) const CONVOLUTION: &str = "strides padding dilation groups=1 channels kernel_size data_layout kernel_layout out_layout out_dtype output_padding";
 const POOL: &str = "pool_size strides dilation padding layout out_layout ceil_mode=False count_include_pad=False";
 
 pub(super) fn define(table: &mut Table) {
@@ -37,6 +37,12 @@ pub(super) fn define(table: &mut Table) {
         },
     );
     table.expansion("nn.global_avg_pool2d nn.global_max_pool2d", 1, "layout=NCHW out_layout", global_pool);
+    table.expansion("einsum", 1, "equation", |s| {
+        s.rename("equation", "subscripts");
+        s.forward("einsum")
+    });
+    table.same("nn.nll_loss", 3, "reduction=mean ignore_index=-100");
+    table.same("image.grid_sample", 2, "method=bilinear layout=NCHW padding_mode=zeros align_corners=True");
     normalizations(table);
     table.expansion("nn.pad", 2, "pad_width pad_mode=constant", pad);
     let resize = "size roi layout=NCHW method=linear coordinate_transformation_mode=half_pixel rounding_method=round \
@@ -67,6 +73,7 @@ fn normalizations(table: &mut Table) {
     });
     table.expansion("nn.instance_norm", 3, ON_CHANNELS, over_space);
     table.expansion("nn.group_norm", 3, "num_groups axis=1 epsilon=1e-5 center=True scale=True", over_space);
+    table.expansion("nn.lrn", 1, "size=5 axis=1 bias=2.0 alpha=0.0001 beta=0.75", local_response);
     table.expansion("nn.l2_normalize", 1, "eps axis", |s| {
         let square = s.op("multiply", [s.arg(0), s.arg(0)], &[])?;
         let total = s.op("sum", [square], &[("axis", Attr::ints(s.ints("axis")?)), ("keepdims", true.into())])?;
@@ -83,6 +90,30 @@ fn over_space(s: &mut Site) -> Result<Atom> {
     s.rename("axis", "channel_axis");
     s.attrs.set("axes", axis_list((1..rank).filter(|axis| *axis != channels)));
     s.forward(s.name)
+}
+
+/// `x / (bias + alpha * m) ^ beta`, where `m` is the mean of the squares in a window along the axis.
+fn local_response(s: &mut Site) -> Result<Atom> {
+    let ((data, extents), size) = (s.shaped(0)?, s.int("size")?);
+    let axis = s.axis(s.int("axis")?, extents.len())?;
+    if size < 1 || size % 2 == 0 {
+        return Err(s.error(format_args!("needs a positive, odd size, got {size}")));
+    }
+    let square = s.op("multiply", [data.clone(), data.clone()], &[])?;
+    let (before, after) = (extents[..axis].iter().cloned(), extents[axis + 1..].iter().cloned());
+    let rows = s.reshape(square, vec![Expr::product(before), extents[axis].clone(), Expr::product(after)])?;
+    let window = [
+        ("pool_size", Attr::ints([size])),
+        ("padding", Attr::ints([size / 2; 2])),
+        ("count_include_pad", true.into()),
+        ("layout", "NWC".into()),
+    ];
+    let mean = s.op("nn.avg_pool1d", [rows], &window)?;
+    let mut norm = s.reshape(mean, extents)?;
+    for (name, key) in [("multiply", "alpha"), ("add", "bias"), ("power", "beta")] {
+        norm = s.op(name, [norm, s.scalar(s.float(key)?)?], &[])?;
+    }
+    s.op("divide", [data, norm], &[])
 }
 
 fn bias_add(s: &mut Site) -> Result<Atom> {
@@ -109,7 +140,7 @@ fn product(s: &mut Site, transposed: [bool; 2]) -> Result<Atom> {
     s.op("matmul", operands, &[("out_dtype", out_dtype)])
 }
 
-fn dense(s: &mut Site) -> Result<Atom> {
+pub(super) fn dense(s: &mut Site) -> Result<Atom> {
     let (weight, transpose_b) = (s.tensor(&s.args[1])?, s.name == "nn.dense" || s.flag("transpose_b"));
     if weight.dims.rank() != Some(2) {
         return Err(s.error(format_args!("needs a matrix as its weight, got {weight}")));
@@ -129,12 +160,12 @@ fn batch_matmul(s: &mut Site) -> Result<Atom> {
 }
 
 /// `channels` and `kernel_size` only restate the weight's shape.
-fn convolution(s: &mut Site) -> Result<Atom> {
+pub(super) fn convolution(s: &mut Site) -> Result<Atom> {
     let (data, weight) = (s.tensor(&s.args[0])?, s.tensor(&s.args[1])?);
     if let Some(implied) = implied_operand(s.name, &s.attrs, &data, 1).and_then(|ty| ty.as_tensor()?.dims.literal())
         && weight.dims.literal().is_some_and(|given| given != implied)
     {
-        let implied = crate::ir::tuple(&implied);
+        let implied = tuple(&implied);
         return Err(
             s.error(format_args!("needs a weight of shape {implied} for {data} and its attributes, got {weight}"))
         );
@@ -148,7 +179,7 @@ fn spatial_letters(name: &str) -> &'static str {
     [("1d", "W"), ("2d", "HW")].iter().find(|(mark, _)| name.contains(mark)).map_or("DHW", |(_, letters)| letters)
 }
 
-fn kernel_layout(name: &str, attrs: &Attrs) -> String {
+pub(super) fn kernel_layout(name: &str, attrs: &Attrs) -> String {
     let default = || [if name.ends_with("_transpose") { "IO" } else { "OI" }, spatial_letters(name)].concat();
     attrs.get("kernel_layout").and_then(Attr::as_str).map_or_else(default, str::to_owned)
 }

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use super::site::Site;
-use super::{neural, shapes, tensor};
+use super::{neural, quantized, shapes, tensor};
 use crate::ir::graph::{Atom, Call};
-use crate::ir::{Attr, Attrs, Map, join};
+use crate::ir::{Attr, Attrs, DType, Map, join};
 use crate::ops::Builder;
 use crate::source::{Diagnostic, Result, Span, bail, unsupported};
 
@@ -21,6 +21,8 @@ pub(super) struct Operator {
 pub(super) enum Meaning {
     /// The Relax operator of this name, with the same operands and attributes.
     Same(&'static str),
+    /// Like `Same`, for a function of floats. Relay types it on integers too, though it cannot compile that.
+    OnFloats(&'static str),
     Expansion(fn(&mut Site) -> Result<Atom>),
     /// Gives back its operand, whatever type that has.
     Identity,
@@ -79,6 +81,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     tensor::define(&mut table);
     shapes::define(&mut table);
     neural::define(&mut table);
+    quantized::define(&mut table);
     let markers = "copy on_device device_copy annotation.stop_fusion annotation.cast_hint annotation.checkpoint \
                    annotation.compiler_begin annotation.compiler_end";
     table.add(markers, 1, "*", Meaning::Identity);
@@ -124,8 +127,7 @@ impl Operator {
         let declared = || self.attributes.split_whitespace().map(|text| text.split_once('=').unwrap_or((text, "")));
         let mut attrs: Attrs = declared().filter_map(|(key, default)| Some((key, default_value(default)?))).collect();
         for (key, value) in call.attrs.iter() {
-            let is_unset =
-                matches!(value, Attr::None | Attr::DType(crate::ir::DType::VOID)) || value.as_str() == Some("");
+            let is_unset = matches!(value, Attr::None | Attr::DType(DType::VOID)) || value.as_str() == Some("");
             match value {
                 Attr::Meta(reference) if key.is_empty() => {
                     let message = format!("the attributes of `{name}` are in the metadata, which is omitted");
@@ -161,7 +163,7 @@ pub(crate) fn expand(call: &Call, builder: &mut Builder) -> Result<Atom> {
     let operator = find(&call.op.name, span)?;
     let mut site = Site { name: operator.name, attrs: operator.attributes(call, span)?, args: &call.args, builder };
     match operator.meaning {
-        Meaning::Same(name) => site.forward(name),
+        Meaning::Same(name) | Meaning::OnFloats(name) => site.forward(name),
         Meaning::Expansion(expand) => expand(&mut site),
         Meaning::Identity => Ok(site.arg(0)),
         Meaning::Typed(_) => unsupported!(span, "running Relay's `{}`", operator.name),

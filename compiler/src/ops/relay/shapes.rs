@@ -20,6 +20,7 @@ pub(super) fn define(table: &mut Table) {
     table.renamed("transpose", "permute_dims", 1, "axes");
     table.renamed("concatenate", "concat", 1, "axis=0");
     table.renamed("reverse", "flip", 1, "axis");
+    table.same("reverse_sequence", 2, "seq_axis=1 batch_axis=0");
     table.same("stack", 1, "axis=0");
     table.same("squeeze", 1, "axis");
     table.same("repeat", 1, "repeats axis=0");

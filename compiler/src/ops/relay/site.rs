@@ -84,7 +84,10 @@ impl Site<'_> {
 
     /// A scalar of the first operand's element type.
     pub(super) fn scalar(&self, value: f64) -> Result<Atom> {
-        let dtype = self.dtype_of(0)?;
+        self.scalar_of(self.dtype_of(0)?, value)
+    }
+
+    pub(super) fn scalar_of(&self, dtype: DType, value: f64) -> Result<Atom> {
         if !dtype.is_runnable() {
             return Err(Diagnostic::unsupported(self.span(), format_args!("`{}` on {dtype}", self.name)));
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::neural::implied_operand;
-use super::operator::{Operator, expand};
+use super::operator::{Meaning, Operator, expand};
 use super::unify::{Variables, find, first_variable};
 use crate::infer::relation;
 use crate::ir::graph::{Annotations, Atom, Call, Dims, Type, Var};
@@ -144,6 +144,9 @@ impl<'a> Solver<'a> {
         }
         if types.iter().any(|ty| find(ty, &|part| is_unknown(part).then_some(())).is_some()) {
             return Ok(Type::Any);
+        }
+        if let (Meaning::OnFloats(_), [only @ Type::Tensor(_)]) = (operator.meaning, &types[..]) {
+            return Ok(only.clone());
         }
         expansion_type(call, &types, span).map_err(|error| {
             let operands = types.iter().enumerate().take(8);

@@ -1,6 +1,6 @@
 //! Elementwise operators, reductions, and those that make, gather and scatter tensors.
 
-use super::operator::Table;
+use super::operator::{Meaning, Table};
 use super::site::{Site, axis_list};
 use crate::ir::graph::Atom;
 use crate::ir::tir::Expr;
@@ -17,9 +17,12 @@ pub(super) fn define(table: &mut Table) {
 }
 
 fn elementwise(table: &mut Table) {
-    let unary = "abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isfinite isinf isnan log \
-                 logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh trunc zeros_like ones_like";
-    table.same(unary, 1, "");
+    let exact = "abs bitwise_not ceil floor isfinite isinf isnan logical_not negative sign trunc zeros_like ones_like";
+    table.same(exact, 1, "");
+    for name in "acos acosh asin asinh atan atanh cos cosh erf exp log rsqrt sigmoid sin sinh sqrt tan tanh".split(' ')
+    {
+        table.add(name, 1, "", Meaning::OnFloats(name));
+    }
     let binary = "add subtract multiply divide floor_divide mod floor_mod power maximum minimum equal not_equal less \
                   less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or \
                   bitwise_xor left_shift right_shift";
@@ -32,7 +35,7 @@ fn elementwise(table: &mut Table) {
     table.expansion("cast_like", 2, "", |s| s.cast(s.arg(0), s.dtype_of(1)?));
     table.expansion("log2", 1, "", |s| logarithm(s, std::f64::consts::LN_2));
     table.expansion("log10", 1, "", |s| logarithm(s, std::f64::consts::LN_10));
-    table.expansion("round", 1, "", round);
+    table.expansion("round", 1, "", |s| round_away(s, s.arg(0)));
     table.expansion("clip", 1, "a_min a_max", |s| {
         let bound = |key| s.float(key).map(|value| Atom::Prim(Expr::float(value, DType::F64)));
         s.op("clip", [s.arg(0), bound("a_min")?, bound("a_max")?], &[])
@@ -45,14 +48,16 @@ fn logarithm(s: &mut Site, log_of_base: f64) -> Result<Atom> {
 }
 
 /// Every release that has Relay sends ties away from zero, and Relax's `round` sends them to even.
-fn round(s: &mut Site) -> Result<Atom> {
-    if !s.dtype_of(0)?.is_float() {
-        return Ok(s.arg(0));
+pub(super) fn round_away(s: &mut Site, tensor: Atom) -> Result<Atom> {
+    let dtype = s.tensor(&tensor)?.dtype;
+    if !dtype.is_float() {
+        return Ok(tensor);
     }
-    let (whole, even, sign) = (s.forward("trunc")?, s.forward("round")?, s.forward("sign")?);
-    let fraction = s.op("subtract", [s.arg(0), whole.clone()], &[])?;
+    let mut of_tensor = |name| s.op(name, [tensor.clone()], &[]);
+    let (whole, even, sign) = (of_tensor("trunc")?, of_tensor("round")?, of_tensor("sign")?);
+    let fraction = s.op("subtract", [tensor, whole.clone()], &[])?;
     let fraction = s.op("abs", [fraction], &[])?;
-    let is_tie = s.op("equal", [fraction, s.scalar(0.5)?], &[])?;
+    let is_tie = s.op("equal", [fraction, s.scalar_of(dtype, 0.5)?], &[])?;
     let away = s.op("add", [whole, sign], &[])?;
     s.op("where", [is_tie, away, even], &[])
 }
@@ -154,6 +159,7 @@ fn creation(table: &mut Table) {
         let dtype = if s.has("dtype") { s.dtype("dtype")? } else { s.dtype_of(0)? };
         s.op("full", [s.shape("shape")?, s.arg(0)], &[("dtype", dtype.into())])
     });
+    table.same("meshgrid", 1, "indexing=ij");
     table.same("full_like", 2, "");
     table.expansion("shape_of vm.shape_of", 1, "dtype=int64", |s| {
         let (_, extents) = s.shaped(0)?;
@@ -205,6 +211,17 @@ fn indexing(table: &mut Table) {
     table.expansion("scatter_nd", 3, "mode=update", |s| {
         let indices = coordinates_last(s)?;
         s.op("scatter_nd", [s.arg(0), indices, s.arg(2)], &[("reduction", s.text("mode")?.into())])
+    });
+    table.expansion("adv_index", 1, "", |s| {
+        let count = s.builder.type_of(&s.args[0]).leaves().len();
+        let fields = (0..count).map(|index| s.builder.field(&s.args[0], index)).collect::<Result<Vec<_>>>()?;
+        let Some((data, indices)) = fields.split_first() else { return Err(s.error("needs a tensor and its indices")) };
+        s.op("index_tensor", [data.clone(), Atom::Tuple(indices.to_vec())], &[])
+    });
+    table.expansion("argwhere", 1, "", |s| {
+        let coordinates = s.forward("nonzero")?;
+        let rows = s.permute(coordinates, [1, 0])?;
+        s.cast(rows, DType::I32)
     });
     table.same("scatter_elements", 3, "axis=0 reduction=update");
     table.renamed("scatter", "scatter_elements", 3, "axis=0");

@@ -97,3 +97,34 @@ fn layers_have_relays_defaults() {
     assert_gives(&[3, 1], normalized, array(&[3, 1], &[0, 1, 2]));
     assert_rejected(program(&[5], "split(%x, indices_or_sections=2)"), 1, &["2", "5"]);
 }
+
+#[test]
+fn local_responses_use_a_padded_window() {
+    assert_gives(
+        &[1, 3, 1, 1],
+        "nn.lrn(%x, size=3, bias=1f, alpha=3f, beta=1f)",
+        tensor(DType::F32, &[1, 3, 1, 1], &[0.0, 1.0 / 6.0, 2.0 / 6.0]),
+    );
+}
+
+#[test]
+fn quantized_operators_round_and_saturate() {
+    let bytes = |values: &[i32]| tensor(DType::I8, &[values.len()], values);
+    assert_gives(&[4], r#"qnn.quantize(%x * 5f - 5f, 2f, 123, out_dtype="int8")"#, bytes(&[120, 123, 126, 127]));
+    assert_gives(&[2], r#"qnn.dequantize(cast(%x, dtype="int8"), 0.5f, 3)"#, floats(&[-1.5, -1.0]));
+    // The steps are -3 to 2, and halving them gives a tie at each odd one.
+    for (attrs, expected) in [("", [9, 9, 10, 10, 11, 11]), (r#", rounding="TONEAREST""#, [8, 9, 9, 10, 11, 11])] {
+        for compute in ["int64", "float64"] {
+            let operands = r#"cast(%x, dtype="int32"), 1f, 3, 2f, 10, out_dtype="int8""#;
+            assert_gives(
+                &[6],
+                &format!(r#"qnn.requantize({operands}, compute_dtype="{compute}"{attrs})"#),
+                bytes(&expected),
+            );
+        }
+    }
+    let quantized = r#"%0 = cast(%x, dtype="int8");"#;
+    assert_gives(&[3], &format!("{quantized} qnn.add(%0, %0, 2f, 0, 4f, 1, 1f, 5)"), bytes(&[1, 7, 13]));
+    let dense = format!(r#"{quantized} qnn.dense(%0, %0, 1, 2, 1f, 1f, units=2, out_dtype="int32")"#);
+    assert_gives(&[2, 2], &dense, tensor(DType::I32, &[2, 2], &[2, 0, -4, 2]));
+}
