@@ -17,6 +17,9 @@ const PROGRAM_BUILDERS: &[&str] = &["T", "R", "I", "TypeVar"];
 /// The last names of calls that hold a program, or start a schedule or a backend.
 const PROGRAM_READERS: &[&str] = &["load_json", "from_source", "fromtext", "parse", "Schedule", "register"];
 
+/// The last names of calls that make a backend's patterns.
+const PATTERNS: &[&str] = &["is_op", "wildcard", "is_const", "is_constant", "has_attr", "has_dtype", "optional"];
+
 #[derive(Default)]
 pub(crate) struct Harness {
     pub(crate) passes: Vec<Name>,
@@ -57,8 +60,8 @@ struct Reader<'a> {
     passes: Vec<&'a str>,
     /// Names imported from a `transform` module.
     imported: Set<&'a str>,
-    /// Variables that hold a schedule.
-    schedules: Set<&'a str>,
+    /// Variables that hold a schedule or a pass.
+    tools: Set<&'a str>,
     /// Whether the present statement has a call that tirlab takes up, and whether it has any other.
     uses_program: bool,
     does_more: bool,
@@ -73,10 +76,10 @@ impl<'a> Visitor<'a> for Reader<'a> {
             Stmt::ImportFrom(import) if import.module.as_ref().is_some_and(|path| path.ends_with("transform")) => {
                 self.imported.extend(import.names.iter().map(|alias| alias.name.as_str()));
             }
-            Stmt::Assign(assign)
-                if assign.value.as_call_expr().is_some_and(|it| path(&it.func).ends_with(&["Schedule"])) =>
-            {
-                self.schedules.extend(assign.targets.iter().flat_map(path));
+            Stmt::Assign(assign) if let Expr::Call(call) = &*assign.value => {
+                if let [.., "Schedule" | "Sequential" | "get_pipeline"] | [.., "transform", _] = path(&call.func)[..] {
+                    self.tools.extend(assign.targets.iter().flat_map(path));
+                }
             }
             _ => {}
         }
@@ -94,8 +97,8 @@ impl<'a> Visitor<'a> for Reader<'a> {
             [.., "transform", name] if name.starts_with(char::is_uppercase) => self.take(&[name]),
             [name] if self.imported.contains(name) && name.starts_with(char::is_uppercase) => self.take(&[name]),
             [.., "get_pipeline"] if call.arguments.args.iter().all(is_zero) => self.take(ZERO_PIPELINE),
-            [first, ..] if PROGRAM_BUILDERS.contains(&first) || self.schedules.contains(first) => self.take(&[]),
-            [.., last] if PROGRAM_READERS.contains(&last) => self.take(&[]),
+            [first, ..] if PROGRAM_BUILDERS.contains(&first) || self.tools.contains(first) => self.take(&[]),
+            [.., last] if PROGRAM_READERS.contains(&last) || PATTERNS.contains(&last) => self.take(&[]),
             // A constant such as `N = len(SHAPE)` is evaluated if the program uses it.
             ["len" | "range" | "min" | "max" | "int" | "float" | "tuple" | "list" | "sum"] => {}
             _ => self.does_more = true,
