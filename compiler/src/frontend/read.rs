@@ -43,7 +43,7 @@ fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
 /// A candidate, read as far as listing it needs.
 enum Found {
     Relay,
-    Module(ParsedModule),
+    Module(Box<ParsedModule>),
     /// Python with a syntax error.
     Broken(Diagnostic),
 }
@@ -116,7 +116,7 @@ fn candidates(text: &str, excerpt: &Excerpt, options: &ReadOptions) -> (Vec<Foun
             !had_functions || parsed.module.functions().len() > 0 || parsed.diagnostics.has_errors()
         });
     }
-    found.extend(modules.into_iter().map(Found::Module));
+    found.extend(modules.into_iter().map(Box::new).map(Found::Module));
     (found, Surroundings { scripts, schedule })
 }
 
