@@ -118,7 +118,8 @@ impl Compilation {
     fn lower_module(&self, module: &Module, machine: Machine) -> Result<lir::Program> {
         let entry = self.entry()?.0;
         front::require_relax(module, Some(entry))?;
-        lower::lower(module, entry, machine, self.compiler.host())
+        let externs = self.target.as_ref().map(|target| target.externs()).unwrap_or_default();
+        lower::lower_with_externs(module, entry, machine, &externs, self.compiler.host())
     }
 
     pub(crate) fn x86_options(&self) -> X86Options {
