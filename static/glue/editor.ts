@@ -6,6 +6,7 @@ import { Compartment, EditorState, type Extension, StateEffect, StateField } fro
 import { Decoration, type DecorationSet, EditorView, hoverTooltip, keymap, placeholder } from "@codemirror/view";
 import type { OnPoint, Span } from "./selection";
 import { CODE, LANGUAGES, type Syntax } from "./syntax";
+import { WRAPPING } from "./wrapping";
 
 type Problem = { span: Span; error: boolean; message: string; help: string[] };
 type Completion = { name: string; help: string };
@@ -41,6 +42,7 @@ export class Editor {
   ) {
     this.extensions = [
       CODE,
+      WRAPPING,
       CHOSEN.field,
       HOVERED.field,
       history(),

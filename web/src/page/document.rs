@@ -41,7 +41,7 @@ pub struct View {
 impl Default for View {
     fn default() -> View {
         let (focus, dock, changed_only, collapsed) = Default::default();
-        View { focus, dock, changed_only, collapsed, widths: [30.0, 17.0, 23.0, 30.0], dock_height: 150.0 }
+        View { focus, dock, changed_only, collapsed, widths: [32.0, 16.0, 21.0, 31.0], dock_height: 96.0 }
     }
 }
 

@@ -50,7 +50,7 @@ pub struct TreeView {
 impl TreeView {
     /// Opens what holds statements, so that a program starts as its outline.
     fn reset(&mut self, tree: &Tree) {
-        self.open = (0..tree.len()).map(|node| tree.depth(node) == 0).collect();
+        self.open = (0..tree.len()).map(|node| tree.depth(node) <= 1).collect();
         let mut path: Vec<usize> = Vec::new();
         for node in 0..tree.len() {
             path.truncate(tree.depth(node) as usize);

@@ -1,1 +1,23 @@
-//! The views of the page.
+//! The views of the page. The page itself is tested in `tests/browser`.
+
+mod drawing;
+mod panes;
+
+use tirlab::pipeline::{Compiler, Options};
+use tirlab::view::{Focus, Panes, Subject};
+
+fn subject(text: &str) -> Subject {
+    Subject::of_text(text, &Compiler::new(), &Options::default(), None)
+}
+
+fn at(stage: &str) -> Focus {
+    Focus { stage: Some(stage.to_owned()), ..Focus::default() }
+}
+
+fn panes(text: &str, focus: &Focus) -> Panes {
+    subject(text).panes(focus, false)
+}
+
+fn example(name: &str) -> String {
+    std::fs::read_to_string(tirlab_tests::repository().join("static/examples").join(name)).unwrap()
+}
