@@ -4,7 +4,7 @@
 class Module:
     @R.function
     def main(
-        x: R.Tensor((1, 8, 12, 12), "float32"),
+        x: R.Tensor((1, 8, 8, 8), "float32"),
         w1: R.Tensor((8, 8, 3, 3), "float32"),
         w2: R.Tensor((8, 8, 3, 3), "float32"),
         w3: R.Tensor((16, 8, 1, 1), "float32"),

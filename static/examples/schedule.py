@@ -4,11 +4,11 @@
 class Module:
     @T.prim_func(s_tir=True)
     def main(
-        A: T.Buffer((128, 128), "float32"),
-        B: T.Buffer((128, 128), "float32"),
-        C: T.Buffer((128, 128), "float32"),
+        A: T.Buffer((32, 32), "float32"),
+        B: T.Buffer((32, 32), "float32"),
+        C: T.Buffer((32, 32), "float32"),
     ):
-        for i, j, k in T.grid(128, 128, 128):
+        for i, j, k in T.grid(32, 32, 32):
             with T.sblock("C"):
                 vi, vj, vk = T.axis.remap("SSR", [i, j, k])
                 with T.init():

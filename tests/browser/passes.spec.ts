@@ -58,7 +58,7 @@ test("each primitive of a schedule is a step with its diff, and Run times before
   await lab.write(example("schedule.py").replace("sch.vectorize(j_inner)", "sch.vectorize(k)"));
   await lab.output.getByRole("button", { name: "Problems" }).click();
   await expect(lab.output).toContainText(/reduc/);
-  await expect(lab.passes.locator(".failed")).toContainText("vectorize");
+  await expect(lab.passes.locator(".failed")).toContainText("Schedule");
 });
 
 test("the automatic schedule's trace can be read and copied", async ({ lab }) => {

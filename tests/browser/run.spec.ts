@@ -46,7 +46,7 @@ test("a run gives time by kernel, and the storage plan is drawn", async ({ lab }
   await lab.press("Profile");
   await expect(lab.output.getByRole("row", { name: /conv2d/ }).first()).toContainText(/\d (µs|ms)/);
   await lab.press("Memory");
-  await lab.output.locator(".storage.own").getByRole("button", { name: "float32[1, 16, 6, 6]" }).click();
+  await lab.output.locator(".storage.own").getByRole("button", { name: "float32[1, 16, 4, 4]" }).click();
   await expect(lab.source.locator(".lit").first()).toBeVisible();
   expect(await lab.output.locator(".storage:not(.own) button").count()).toBeGreaterThan(
     await lab.output.locator(".storage:not(.own)").count(),

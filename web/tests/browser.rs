@@ -97,7 +97,8 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
 
 #[wasm_bindgen_test]
 fn work_of_version_1_is_read_and_another_tabs_work_is_not_lost() {
-    let stored = r#"{"text":"theirs","settings":{"options":{"seed":4},"passes":null},"view":{"dock":"memory"},"edited":true}"#;
+    let stored =
+        r#"{"text":"theirs","settings":{"options":{"seed":4},"passes":null},"view":{"dock":"memory"},"edited":true}"#;
     window().local_storage().unwrap().unwrap().set_item("tirlab.v1.work", stored).unwrap();
     let theirs = Document::saved().unwrap();
     assert_eq!((&*theirs.text, theirs.settings.options.seed), ("theirs", 4));

@@ -12,8 +12,6 @@ use crate::source::{Diagnostic, Result};
 /// The first pass after which every operator has its TIR. The overview shows the kernels as it leaves them.
 const LEGALIZE: &str = "LegalizeOps";
 
-const DEFAULT_SIZE: u32 = 8;
-
 /// What the panes are asked to show. Links store it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,7 +89,8 @@ impl Explorer {
         let mut outline = self.outline();
         let (mut drawing, mut listing) = (None, None);
         // A stage from before a type error is worth showing only to someone who asks for it.
-        if let Some((graph, kernels)) = picked.map(|step| (step.stage, step.stage)).or_else(|| self.overview()) {
+        let at = |step: &Step| (step.state != StepState::NotReached).then_some((step.stage, step.stage));
+        if let Some((graph, kernels)) = picked.map_or_else(|| self.overview(), at) {
             let after = |stage: usize| steps.iter().find(|step| step.stage == stage).map_or("", |step| &step.key);
             let remarks: Vec<_> = self.compilation.stages().iter().flat_map(|stage| &stage.remarks).collect();
             let entry = self.compilation.options().entry.as_deref();
@@ -175,8 +174,11 @@ impl Explorer {
         let names = read.into_iter().flat_map(Module::functions).map(|(name, _)| name.to_string());
         let entry = read.and_then(|module| module.entry(compilation.options().entry.as_deref()).ok());
         let planned = compilation.entry().ok().and_then(|(_, function)| function.as_graph());
-        let sizes = compilation.signature().map(|signature| signature.symbols()).unwrap_or_default();
-        let size = |name: &str| compilation.options().dims.get(name).map_or(DEFAULT_SIZE, |size| *size as u32);
+        let sizes = compilation.signature().map(|signature| signature.sizes_and_defaults()).unwrap_or_default();
+        let size = |(name, default): (String, i64)| {
+            let size = *compilation.options().dims.get(&name).unwrap_or(&default);
+            (name, size as u32)
+        };
         Outline {
             language: language.to_owned(),
             syntax,
@@ -184,7 +186,8 @@ impl Explorer {
             candidates: compilation.candidates().iter().map(|candidate| candidate.title.clone()).collect(),
             functions: names.collect(),
             entry: entry.map(|(name, _)| name.to_string()).unwrap_or_default(),
-            sizes: sizes.iter().map(|var| (var.name().to_string(), size(var.name()))).collect(),
+            sizes: sizes.into_iter().map(size).collect(),
+            targets: compilation.compiler().registry().backends().map(|backend| backend.name().to_owned()).collect(),
             omits_constants: compilation
                 .checked()
                 .is_ok_and(|module| crate::passes::graph::first_omitted_constant(module).is_some()),

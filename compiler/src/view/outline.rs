@@ -66,5 +66,8 @@ pub struct Completion {
 
 /// The `T.`, `R.` and `I.` names that the parser knows.
 pub fn completions() -> Vec<Completion> {
-    Vec::<(String, &str)>::new().into_iter().map(|(name, help)| Completion { name, help: help.to_owned() }).collect()
+    crate::frontend::script::names()
+        .into_iter()
+        .map(|(name, help)| Completion { name, help: help.to_owned() })
+        .collect()
 }

@@ -39,7 +39,7 @@ pub struct Step {
 }
 
 pub(super) fn steps(compilation: &Compilation, arranged: Option<&[Slot]>) -> Vec<Step> {
-    let passes = compilation.compiler().passes();
+    let passes = compilation.passes();
     let standard = || passes.iter().map(|pass| Slot { name: pass.name().to_owned(), on: true }).collect();
     let slots: Vec<Slot> = arranged.map_or_else(standard, <[Slot]>::to_vec);
     let idle = |slot: usize, stage: usize| {
@@ -72,9 +72,19 @@ pub(super) fn steps(compilation: &Compilation, arranged: Option<&[Slot]>) -> Vec
     let Some(last) = compilation.stages().len().checked_sub(1) else { return steps };
     steps.extend((next..slots.len()).map(|slot| idle(slot, last)));
 
-    let failed = compilation.failed_step().map(|(name, _)| name);
-    if let Some(step) = steps.iter_mut().find(|step| step.stage == last && Some(&*step.name) == failed) {
-        step.state = StepState::Failed;
+    if let Some((name, error)) = compilation.failed_step() {
+        let (stage, passes) = (&compilation.stages()[last], steps.len() - (slots.len() - next));
+        // A pass that left an ill-formed program has a stage, one that refused has its slot, and a primitive has neither.
+        match steps.iter_mut().find(|step| step.stage == last && step.name == name && step.call.is_none()) {
+            Some(step) => step.state = StepState::Failed,
+            None => {
+                let (name, summary, state) = (name.to_owned(), error.message().to_owned(), StepState::Failed);
+                steps.insert(
+                    passes,
+                    Step { name, summary, state, milliseconds: None, call: None, ..Step::of(stage, last) },
+                );
+            }
+        }
     }
     give_keys(&mut steps);
     steps

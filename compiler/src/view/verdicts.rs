@@ -152,7 +152,7 @@ impl Subject {
             start
                 .options
                 .passes
-                .get_or_insert_with(|| compiler.passes().iter().map(|pass| pass.name().to_owned()).collect());
+                .get_or_insert_with(|| compilation.passes().iter().map(|pass| pass.name().to_owned()).collect());
             Goal::bad_pass_of(&start, compiler, Engine::Interp)
         });
         let nothing =

@@ -100,7 +100,7 @@ fn branches_are_boxes_and_recursion_stays_folded() {
 fn a_kernel_is_drawn_as_the_flow_between_its_buffers() {
     let compilation = tirlab_tests::check(example("schedule.py"));
     let dot = graph_dot(&compilation.stages()[0].module, None).unwrap();
-    assert_eq!(dot.matches("[label=\"float32[128, 128]\"]").count(), 3, "{dot}");
+    assert_eq!(dot.matches("[label=\"float32[32, 32]\"]").count(), 3, "{dot}");
 }
 
 #[test]

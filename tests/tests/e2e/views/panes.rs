@@ -31,7 +31,7 @@ fn hovering_gives_the_type_of_a_name_or_of_a_call() {
     };
     assert_eq!(type_at("dense_layer.py", "w)").unwrap(), "w: float32[64, 32]");
     assert_eq!(type_at("dense_layer.py", "matmul").unwrap(), "float32[8, 32]");
-    assert_eq!(type_at("schedule.py", "vk, vj").unwrap(), "vk: int32 in 0..128");
+    assert_eq!(type_at("schedule.py", "vk, vj").unwrap(), "vk: int32 in 0..32");
     assert_eq!(type_at("meta_table.relay", "dense").unwrap(), "float32[2, 4]");
     assert_eq!(type_at("dense_layer.py", "Then step"), None);
 }
@@ -42,7 +42,8 @@ fn a_diff_holds_the_changed_lines_and_little_else() {
     let steps = subject.panes(&Focus::default(), false).outline.steps;
     let step = steps.iter().find(|step| step.call.is_some() && step.name.contains("vectorize")).unwrap();
     let diff = subject.panes(&Focus { diff: true, ..at(&step.key) }, false).listing.unwrap();
-    let lines = |mark| diff.text.lines().zip(diff.changes.chars()).filter(move |line| line.1 == mark).map(|line| line.0);
+    let lines =
+        |mark| diff.text.lines().zip(diff.changes.chars()).filter(move |line| line.1 == mark).map(|line| line.0);
     assert!(lines('+').any(|line| line.contains("T.vectorized(16)")), "{}", diff.text);
     assert!(lines('-').count() == 1 && lines('@').count() == 2, "{}", diff.text);
 }
