@@ -19,7 +19,8 @@ pub fn repository() -> PathBuf {
 /// `TIRLAB_SEEDS=1000..9000` runs those instead, for a longer hunt.
 #[track_caller]
 pub fn for_each_seed(count: u64, mut test: impl FnMut(u64)) {
-    let range = |text: String| text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    let range =
+        |text: String| text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     let seeds = std::env::var("TIRLAB_SEEDS").map_or(0..count, |text| range(text).expect("TIRLAB_SEEDS is START..END"));
     let fails = |seed: &u64| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(*seed))).is_err();
     let failed: Vec<u64> = seeds.filter(fails).collect();

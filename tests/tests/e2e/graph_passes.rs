@@ -3,6 +3,7 @@
 use tirlab::ir::graph::{Atom, Function, Value};
 use tirlab::ir::{Func, Module};
 use tirlab::pipeline::{Compilation, Engine, Options};
+use tirlab::triage::check_passes;
 use tirlab_tests::{
     assert_close, assert_passes_agree, assert_runs, compile, compile_with, diagnostics, expect, floats,
 };
@@ -98,8 +99,9 @@ fn a_chain_needs_storage_for_two_tensors_whatever_its_length() {
         .collect();
     assert!(matches!(&sizes[..], [Atom::Shape(size)] if size[0].is_int(2 * 64 * 4)), "{sizes:?}");
     assert!(bindings.iter().all(|binding| !matches!(binding.value, Value::CallTir(_))));
-    let results = compilation.load(Engine::Native).unwrap().run(&[floats(&[1.5; 64])]).unwrap();
-    assert_close(&results, &[floats(&[-1.5; 64])], "nine negations");
+    let verdicts = check_passes(&compilation, &[floats(&[1.5; 64])], Engine::Interp).unwrap();
+    assert!(verdicts.first_bad().is_none(), "{verdicts:?}");
+    assert_eq!(verdicts.expected, [floats(&[-1.5; 64])]);
 }
 
 #[test]

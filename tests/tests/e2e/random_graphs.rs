@@ -37,7 +37,8 @@ impl Graph {
 
     fn param(&mut self, shape: &[usize]) -> String {
         let name = format!("p{}", self.params.len());
-        let extent = |extent: &usize| if self.is_open(&[*extent]) { "\"n\", ".to_owned() } else { format!("{extent}, ") };
+        let extent =
+            |extent: &usize| if self.is_open(&[*extent]) { "\"n\", ".to_owned() } else { format!("{extent}, ") };
         self.params.push(format!("{name}: R.Tensor(({}), \"float32\")", shape.iter().map(extent).collect::<String>()));
         name
     }
@@ -47,7 +48,9 @@ impl Graph {
         fn nested(random: &mut Rng, shape: &[usize]) -> String {
             match shape {
                 [] => format!("{:?}", f64::from(random.i8(-8..8)) / 8.0),
-                [extent, rest @ ..] => format!("[{}]", (0..*extent).map(|_| nested(random, rest)).collect::<Vec<_>>().join(",")),
+                [extent, rest @ ..] => {
+                    format!("[{}]", (0..*extent).map(|_| nested(random, rest)).collect::<Vec<_>>().join(","))
+                }
             }
         }
         if self.is_open(shape) || self.random.bool() {
@@ -62,7 +65,8 @@ impl Graph {
             self.pick(&alike).name
         } else {
             let tail = &x.shape[self.random.usize(..=x.shape.len())..];
-            let shape: Vec<usize> = tail.iter().map(|extent| if self.random.u8(..4) == 0 { 1 } else { *extent }).collect();
+            let shape: Vec<usize> =
+                tail.iter().map(|extent| if self.random.u8(..4) == 0 { 1 } else { *extent }).collect();
             self.weight(&shape)
         };
         format!("R.{}({}, {other})", self.pick(&["add", "subtract", "multiply", "maximum", "minimum"]), x.name)
@@ -74,14 +78,34 @@ impl Graph {
         let slide = |extent: usize| Some((extent + 2 * padding).checked_sub(size)? / stride + 1);
         let options = format!("strides=[{stride}, {stride}], padding=[{padding}, {padding}]");
         let (call, filters) = match self.random.u8(..4) {
-            0 => (format!("R.nn.{}_pool2d({}, pool_size=[{size}, {size}], {options})", self.pick(&["max", "avg"]), x.name), channels),
-            1 => (format!("R.nn.conv2d({}, {}, groups={channels}, {options})", x.name, self.weight(&[channels, 1, size, size])), channels),
+            0 => (
+                format!(
+                    "R.nn.{}_pool2d({}, pool_size=[{size}, {size}], {options})",
+                    self.pick(&["max", "avg"]),
+                    x.name
+                ),
+                channels,
+            ),
+            1 => (
+                format!(
+                    "R.nn.conv2d({}, {}, groups={channels}, {options})",
+                    x.name,
+                    self.weight(&[channels, 1, size, size])
+                ),
+                channels,
+            ),
             _ => {
                 let filters = self.extent();
-                (format!("R.nn.conv2d({}, {}, {options})", x.name, self.weight(&[filters, channels, size, size])), filters)
+                (
+                    format!("R.nn.conv2d({}, {}, {options})", x.name, self.weight(&[filters, channels, size, size])),
+                    filters,
+                )
             }
         };
-        Some((format!("R.tanh({call} * R.const(0.25, \"float32\"))"), vec![batch, filters, slide(height)?, slide(width)?]))
+        Some((
+            format!("R.tanh({call} * R.const(0.25, \"float32\"))"),
+            vec![batch, filters, slide(height)?, slide(width)?],
+        ))
     }
 
     /// The text of one more operator on `x` and the shape of its result, unless the one drawn does not fit `x`.
@@ -90,22 +114,37 @@ impl Graph {
         let axis = self.random.choice(0..shape.len())?;
         let (extent, last, is_fixed) = (shape[axis], shape[shape.len() - 1], !self.is_open(&shape[axis..=axis]));
         let text = match self.random.u8(..16) {
-            0 | 1 => format!("R.{}({name})", self.pick(&["nn.relu", "tanh", "sigmoid", "negative", "abs", "nn.gelu", "nn.silu", "erf", "sin"])),
+            0 | 1 => format!(
+                "R.{}({name})",
+                self.pick(&["nn.relu", "tanh", "sigmoid", "negative", "abs", "nn.gelu", "nn.silu", "erf", "sin"])
+            ),
             2..=4 => self.binary(x),
             5 | 6 => {
                 let columns = self.extent();
                 *shape.last_mut()? = columns;
                 let transposed = self.random.bool();
-                let weight = if transposed { format!("R.permute_dims({})", self.weight(&[columns, last])) } else { self.weight(&[last, columns]) };
+                let weight = if transposed {
+                    format!("R.permute_dims({})", self.weight(&[columns, last]))
+                } else {
+                    self.weight(&[last, columns])
+                };
                 format!("R.nn.relu(R.matmul({name}, {weight}) * R.const(0.25, \"float32\"))")
             }
             7 => {
                 let keeps = self.random.bool();
                 shape.splice(axis..=axis, keeps.then_some(1));
-                format!("R.{}({name}, axis=[{axis}], keepdims={})", self.pick(&["mean", "max", "min", "variance"]), u8::from(keeps))
+                format!(
+                    "R.{}({name}, axis=[{axis}], keepdims={})",
+                    self.pick(&["mean", "max", "min", "variance"]),
+                    u8::from(keeps)
+                )
             }
             8 => format!("R.nn.{}({name}, axis={axis})", self.pick(&["softmax", "log_softmax"])),
-            9 => format!("R.nn.layer_norm({name}, {}, {}, axes=[-1], epsilon=0.5)", self.weight(&[last]), self.weight(&[last])),
+            9 => format!(
+                "R.nn.layer_norm({name}, {}, {}, axes=[-1], epsilon=0.5)",
+                self.weight(&[last]),
+                self.weight(&[last])
+            ),
             10 => {
                 let mut order: Vec<usize> = (0..shape.len()).collect();
                 self.random.shuffle(&mut order);
@@ -134,7 +173,8 @@ impl Graph {
 
 fn random_graph(seed: u64) -> String {
     let mut random = Rng::with_seed(seed);
-    let mut graph = Graph { is_symbolic: random.u8(..4) == 0, random, params: Vec::new(), lines: Vec::new(), values: Vec::new() };
+    let mut graph =
+        Graph { is_symbolic: random.u8(..4) == 0, random, params: Vec::new(), lines: Vec::new(), values: Vec::new() };
     let rank = graph.pick(&[1, 2, 2, 3, 4, 4]);
     let mut shape: Vec<usize> = (0..rank).map(|_| graph.extent()).collect();
     while shape.iter().product::<usize>() > 300 {

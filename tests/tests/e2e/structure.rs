@@ -33,7 +33,8 @@ fn folders_import_one_way_and_only_two_touch_the_outside() {
     for (position, folder) in folders.iter().enumerate() {
         let later = folders[position + 1..].iter().map(|later| format!("crate::{later}:"));
         let outside = ["std::fs", "std::thread", "std::process", "std::env", "Instant", "unsafe {"].map(str::to_owned);
-        let forbidden: Vec<String> = later.chain(outside.into_iter().filter(|_| folder != "runtime" && folder != "cli")).collect();
+        let forbidden: Vec<String> =
+            later.chain(outside.into_iter().filter(|_| folder != "runtime" && folder != "cli")).collect();
         for path in rust_files(&source.join(folder)) {
             let code = code(&path);
             assert_eq!(forbidden.iter().find(|word| code.contains(*word)), None, "in {}", path.display());
