@@ -12,6 +12,9 @@ pub(super) struct Arguments {
     /// The library to write. NAME.h goes beside it, or NAME.mjs beside a Wasm module
     #[arg(long, short, value_name = "NAME.so|.o|.c|.wasm", value_parser = parse_output)]
     out: (PathBuf, Format),
+    /// For Wasm: use relaxed SIMD's multiply-add, which is faster but which some engines lack
+    #[arg(long)]
+    relaxed_simd: bool,
     #[command(flatten)]
     program: ProgramArguments,
 }
@@ -37,7 +40,8 @@ pub(super) fn build(arguments: &Arguments) -> Outcome {
     }
     let compilation = program.compile()?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let built = compilation.build(&name, *format).within(compilation.source())?;
+    let format = if *format == Format::Wasm && arguments.relaxed_simd { Format::RelaxedWasm } else { *format };
+    let built = compilation.build(&name, format).within(compilation.source())?;
     // The library comes last, so that it is as it was if anything fails.
     built.iter().rev().try_for_each(|file| files::write(&path.with_extension(file.extension), &file.contents))
 }

@@ -21,6 +21,8 @@ pub enum Format {
     C,
     /// A Wasm module, with its JavaScript loader.
     Wasm,
+    /// The same with relaxed SIMD's multiply-add, which is faster. An engine without it rejects the module.
+    RelaxedWasm,
 }
 
 /// One file of a built library.
@@ -38,9 +40,9 @@ impl Compilation {
         let file = |extension, contents: Vec<u8>| BuiltFile { extension, contents };
         let preamble = self.target.as_ref().and_then(|target| target.c_preamble());
         let (code, program) = match format {
-            Format::Wasm => {
-                let max_memory = self.compiler.max_memory;
-                let options = WasmOptions { relaxed_fma: false, profile: false, standalone: true, max_memory };
+            Format::Wasm | Format::RelaxedWasm => {
+                let (relaxed_fma, max_memory) = (format == Format::RelaxedWasm, self.compiler.max_memory);
+                let options = WasmOptions { relaxed_fma, profile: false, standalone: true, max_memory };
                 let module = wasm::compile(self.lower(Machine::SIMD128)?.into(), &options)?;
                 return Ok(vec![file("wasm", module.bytes), file("mjs", wasm::LOADER.into())]);
             }

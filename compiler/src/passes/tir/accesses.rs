@@ -52,6 +52,7 @@ pub(super) struct Accesses {
     owners: Map<Var, Buffer>,
     path: Vec<FrameId>,
     values: Substitution,
+    ranges: Analyzer,
 }
 
 impl Accesses {
@@ -104,7 +105,7 @@ impl Accesses {
         let Some(usage) = self.buffers.get_mut(buffer) else { return };
         let is_plain = is_plain && indices.iter().all(|index| !index.dtype().is_vector());
         usage.escapes |= !is_plain;
-        let indices = indices.iter().map(|index| self.values.expr(index)).collect();
+        let indices = indices.iter().map(|index| undivided(self.values.expr(index), &self.ranges)).collect();
         usage.accesses.push(Access { indices, is_write, path: self.path[usage.outside.len()..].to_vec() });
     }
 
@@ -161,6 +162,10 @@ impl Accesses {
             StmtKind::For(found) => {
                 let range = Range { min: self.values.expr(&found.min), extent: self.values.expr(&found.extent) };
                 let frame = if range.min.is_pure() && range.extent.is_pure() {
+                    self.ranges.bind_range(&found.var, &range);
+                    if range.extent.is_int(1) {
+                        self.bind(&found.var, &found.min);
+                    }
                     Frame::Loop { var: found.var.clone(), range, kind: found.kind.clone() }
                 } else {
                     Frame::Unknown
@@ -203,6 +208,18 @@ impl Accesses {
             _ => stmt.for_each_child(|child| self.stmt(child)),
         }
     }
+}
+
+/// `index` without divisions, if the ranges of the loops remove them all, as in `(a * 16 + b) // 16`.
+/// Otherwise it keeps the form that fusing gave it, which is the one that can be solved.
+fn undivided(index: Expr, ranges: &Analyzer) -> Expr {
+    let divides =
+        |expr: &Expr| expr.any(&mut |part| matches!(part.kind(), ExprKind::Binary(op, ..) if op.is_division()));
+    if !divides(&index) {
+        return index;
+    }
+    let simpler = ranges.simplify(&index);
+    if divides(&simpler) { index } else { simpler }
 }
 
 /// How many frames the two paths share.

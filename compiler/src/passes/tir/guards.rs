@@ -63,7 +63,7 @@ pub(super) fn guards_in(found: &Loop, analyzer: &mut Analyzer) -> Vec<Guard> {
             && analyzer.bounds(&excess.to_expr(DType::I64)).min <= 0;
         let spans_inner_loops = !moving.terms.is_empty() || settled.dtype().is_integer();
         is_useful.then(|| Guard {
-            test: analyzer.simplify(&excess.to_expr(DType::I64).le(0)),
+            test: analyzer.simplify(&at_most_zero(&excess)),
             expr,
             settled,
             excess,
@@ -71,6 +71,17 @@ pub(super) fn guards_in(found: &Loop, analyzer: &mut Analyzer) -> Vec<Guard> {
         })
     };
     candidates.into_iter().filter_map(relax).collect()
+}
+
+/// `sum <= 0`, with the negative terms on the right.
+fn at_most_zero(sum: &Linear) -> Expr {
+    let side = |sign: i64| {
+        let terms = sum.terms.iter().filter(|term| term.1.signum() == sign);
+        let terms = terms.map(|(atom, factor)| (atom.clone(), factor.wrapping_mul(sign))).collect();
+        let constant = if sum.constant.signum() == sign { sum.constant.wrapping_mul(sign) } else { 0 };
+        Linear { terms, constant }.to_expr(DType::I64)
+    };
+    side(1).le(side(-1))
 }
 
 /// A sum that is at most zero exactly when the inequality holds.

@@ -11,6 +11,7 @@ mod linear;
 mod lower_init;
 mod lower_match_buffer;
 mod lower_opaque_blocks;
+mod masked_tail;
 mod opaque_blocks;
 mod partition_loops;
 mod remove_no_op;

@@ -84,9 +84,12 @@ pub(super) fn expr_children(mutator: &mut impl ScopedMutator, expr: &Expr, analy
             let right = analyzer.with_assumption(&undecided, |analyzer| mutator.expr(b, analyzer));
             if left.same(a) && right.same(b) { expr.clone() } else { Expr::binary(*op, left, right) }
         }
-        ExprKind::Let { var, value, .. } => {
-            analyzer.bind_value(var, value);
-            mutate_expr_children(&mut Adapter(mutator, analyzer), expr)
+        ExprKind::Let { var, value, body } => {
+            let new_value = mutator.expr(value, analyzer);
+            analyzer.bind_value(var, &new_value);
+            let new_body = mutator.expr(body, analyzer);
+            let same = new_value.same(value) && new_body.same(body);
+            if same { expr.clone() } else { Expr::let_in(var.clone(), new_value, new_body) }
         }
         _ => mutate_expr_children(&mut Adapter(mutator, analyzer), expr),
     }
@@ -119,7 +122,8 @@ pub(super) fn stmt_children(mutator: &mut impl ScopedMutator, stmt: &Stmt, analy
         }
         StmtKind::Block(block) => {
             for iter in &block.iters {
-                analyzer.bind_value(&iter.var, &iter.value);
+                let value = mutator.expr(&iter.value, analyzer);
+                analyzer.bind_value(&iter.var, &value);
             }
             let Some(predicate) = &block.predicate else {
                 return mutate_stmt_children(&mut Adapter(mutator, analyzer), stmt);

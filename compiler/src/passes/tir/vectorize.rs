@@ -1,9 +1,11 @@
 use super::lane_conflicts::conflicting_buffer;
+use super::masked_tail;
 use super::scoped::{ScopedMutator, entry_facts, jumps_out, stmt_children};
 use super::simplify::simplify_in;
 use super::widen::Widener;
 use crate::arith::Analyzer;
-use crate::ir::tir::{Expr, Intrinsic, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
+use crate::ir::Set;
+use crate::ir::tir::{Buffer, Expr, Intrinsic, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
 use crate::passes::Context;
 use crate::source::Result;
 
@@ -17,13 +19,19 @@ const MAX_LANES: i64 = 64;
 pub(super) fn vectorize_loops(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
     let has_aliases =
         kernel.body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Bind { var, .. } if var.dtype().is_handle()));
-    Ok(Vectorizer { context, has_aliases }.stmt(&kernel.body, &mut entry_facts(kernel)))
+    let mut vectorizer = Vectorizer { context, has_aliases, tiles: Set::default(), blended: Set::default() };
+    let body = vectorizer.stmt(&kernel.body, &mut entry_facts(kernel));
+    Ok(if vectorizer.blended.is_empty() { body } else { masked_tail::zeroed(&body, &vectorizer.blended) })
 }
 
 struct Vectorizer<'a> {
     context: &'a Context<'a>,
     /// Whether the function computes pointers, so that buffers with different data may overlap.
     has_aliases: bool,
+    /// The small buffers that only this thread can reach.
+    tiles: Set<Buffer>,
+    /// Those of them that a masked tail reads before it writes.
+    blended: Set<Buffer>,
 }
 
 impl ScopedMutator for Vectorizer<'_> {
@@ -32,7 +40,18 @@ impl ScopedMutator for Vectorizer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
+        let mut shared = None;
+        match stmt.kind() {
+            StmtKind::Allocate { buffer, .. } if masked_tail::is_tile(buffer) => _ = self.tiles.insert(buffer.clone()),
+            StmtKind::For(Loop { kind: LoopKind::Parallel | LoopKind::Thread(_), .. }) => {
+                shared = Some(std::mem::take(&mut self.tiles))
+            }
+            _ => {}
+        }
         let stmt = stmt_children(self, stmt, analyzer);
+        if let Some(shared) = shared {
+            self.tiles = shared;
+        }
         let Some(found) = stmt.as_loop().filter(|found| found.kind == LoopKind::Vectorized) else { return stmt };
         let serial = stmt.with_kind(StmtKind::For(Loop { kind: LoopKind::Serial, ..found.clone() }));
         self.vectorize(&serial, found, analyzer).unwrap_or_else(|reason| {
@@ -43,7 +62,7 @@ impl ScopedMutator for Vectorizer<'_> {
 }
 
 impl Vectorizer<'_> {
-    fn vectorize(&self, serial: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Result<Stmt, String> {
+    fn vectorize(&mut self, serial: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Result<Stmt, String> {
         if self.has_aliases {
             return Err("the function computes pointers, which may overlap".into());
         }
@@ -52,7 +71,7 @@ impl Vectorizer<'_> {
         }
         let lanes = match found.extent.as_int() {
             Some(..=1) => return Ok(simplify_in(serial, analyzer)),
-            Some(lanes @ ..=MAX_LANES) => return side_by_side(serial, found, lanes as u16, analyzer),
+            Some(lanes @ ..=MAX_LANES) => return self.side_by_side(serial, found, lanes as u16, analyzer),
             _ => (self.context.machine().vector_bytes / 4) as i64,
         };
         let piece = |min: Expr, extent: Expr| {
@@ -71,32 +90,38 @@ impl Vectorizer<'_> {
         }
         Ok(Stmt::seq([serial.with_kind(StmtKind::For(outer)), rest]))
     }
-}
 
-fn side_by_side(serial: &Stmt, found: &Loop, lanes: u16, analyzer: &mut Analyzer) -> Result<Stmt, String> {
-    analyzer.bind_range(&found.var, &found.range());
-    found.body.walk(&mut |stmt| {
-        if let Some(inner) = stmt.as_loop() {
-            analyzer.bind_range(&inner.var, &inner.range());
+    fn side_by_side(
+        &mut self,
+        serial: &Stmt,
+        found: &Loop,
+        lanes: u16,
+        analyzer: &mut Analyzer,
+    ) -> Result<Stmt, String> {
+        analyzer.bind_range(&found.var, &found.range());
+        let (body, assumed) = Widener::new(found, lanes).widen(&found.body, analyzer)?;
+        let unchecked = found.body.rewrite_exprs(|expr| match expr.as_intrinsic() {
+            Some((Intrinsic::CheckedIndex, [index, _])) => Some(index.clone()),
+            _ => None,
+        });
+        if let Some(buffer) = conflicting_buffer(&unchecked, &found.var, lanes, analyzer) {
+            return Err(format!("one iteration may write an element of `{}` that another uses", buffer.name));
         }
-    });
-    let mut widener = Widener::new(found, lanes);
-    let vector = widener.stmt(&found.body, analyzer);
-    let (body, assumed) = widener.finish(vector)?;
-    let unchecked = found.body.rewrite_exprs(|expr| match expr.as_intrinsic() {
-        Some((Intrinsic::CheckedIndex, [index, _])) => Some(index.clone()),
-        _ => None,
-    });
-    if let Some(buffer) = conflicting_buffer(&unchecked, &found.var, lanes, analyzer) {
-        return Err(format!("one iteration may write an element of `{}` that another uses", buffer.name));
-    }
-    let condition = analyzer.simplify(&assumed);
-    match condition.as_int() {
-        Some(0) => Err("a guard or a bound does not hold in every lane".into()),
-        Some(_) => Ok(body),
-        None => {
-            let otherwise = Some(Substitution::renewing().stmt(serial));
-            Ok(serial.with_kind(StmtKind::If { condition, then: body, otherwise }))
+        let condition = analyzer.simplify(&assumed);
+        if condition.is_int(1) {
+            return Ok(body);
         }
+        if let Some((masked, blended)) = masked_tail::masked(found, &self.tiles, analyzer)
+            && let Ok((body, assumed)) = Widener::new(found, lanes).keeping_selects().widen(&masked, analyzer)
+            && analyzer.can_prove(&assumed)
+        {
+            self.blended.extend(blended);
+            return Ok(body);
+        }
+        if condition.is_int(0) {
+            return Err("a guard or a bound does not hold in every lane".into());
+        }
+        let otherwise = Some(Substitution::renewing().stmt(serial));
+        Ok(serial.with_kind(StmtKind::If { condition, then: body, otherwise }))
     }
 }

@@ -17,6 +17,7 @@ pub(super) struct Widener<'a> {
     inner: Set<Var>,
     /// What must hold before the body for the vector code to be right.
     assumed: Vec<Expr>,
+    keeps_selects: bool,
     obstacle: Option<&'static str>,
 }
 
@@ -32,13 +33,24 @@ impl<'a> Widener<'a> {
             private: Map::default(),
             inner: Set::default(),
             assumed: Vec::new(),
+            keeps_selects: false,
             obstacle: None,
         }
     }
 
+    /// Makes each `Select` a choice by lane, even where an arm might load out of bounds.
+    pub(super) fn keeping_selects(self) -> Widener<'a> {
+        Widener { keeps_selects: true, ..self }
+    }
+
     /// The vector code and the condition under which it may run, or why there is none.
-    pub(super) fn finish(self, body: Stmt) -> Result<(Stmt, Expr), &'static str> {
+    pub(super) fn widen(mut self, body: &Stmt, analyzer: &mut Analyzer) -> Result<(Stmt, Expr), &'static str> {
+        let body = self.stmt(body, analyzer);
         self.obstacle.map_or_else(|| Ok((body, Expr::all(self.assumed))), Err)
+    }
+
+    fn predicate(&mut self, predicate: &Option<Expr>, analyzer: &mut Analyzer) -> Option<Expr> {
+        predicate.as_ref().map(|predicate| self.expr(predicate, analyzer).broadcast(self.lanes))
     }
 
     fn refuse<T: Clone>(&mut self, reason: &'static str, unchanged: &T) -> T {
@@ -128,7 +140,8 @@ impl<'a> Widener<'a> {
     }
 
     fn choice(&mut self, expr: &Expr, [condition, a, b]: [&Expr; 3], analyzer: &mut Analyzer) -> Expr {
-        if self.varies(condition) && [a, b].iter().all(|arm| is_harmless(arm, condition, analyzer)) {
+        let is_kept = self.keeps_selects && expr.as_intrinsic().is_none();
+        if self.varies(condition) && (is_kept || [a, b].iter().all(|arm| is_harmless(arm, condition, analyzer))) {
             return Expr::select(self.expr(condition, analyzer), self.expr(a, analyzer), self.expr(b, analyzer));
         }
         let condition = self.uniform_part(condition, analyzer);
@@ -214,9 +227,19 @@ impl ScopedMutator for Widener<'_> {
             (ExprKind::Select(condition, a, b), _) | (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
                 self.choice(expr, [condition, a, b], analyzer)
             }
-            (ExprKind::Load { buffer, indices, predicate: None }, _) => {
+            (ExprKind::Load { buffer, indices, predicate }, _) => {
                 let (buffer, indices) = self.indices(buffer, indices, analyzer);
-                Expr::load(&buffer, indices).at(expr.span())
+                if predicate.is_none() {
+                    return Expr::load(&buffer, indices).at(expr.span());
+                }
+                if buffer.access_dtype(&indices) != wide {
+                    return self.refuse("a load's predicate differs between lanes, but not its index", expr);
+                }
+                Expr::spanned(
+                    ExprKind::Load { buffer, indices, predicate: self.predicate(predicate, analyzer) },
+                    wide,
+                    expr.span(),
+                )
             }
             (ExprKind::Let { var, value, body }, _) => {
                 let value = self.expr(value, analyzer);
@@ -242,13 +265,14 @@ impl ScopedMutator for Widener<'_> {
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         match stmt.kind() {
             StmtKind::Seq(items) => Stmt::seq(items.iter().map(|item| self.stmt(item, analyzer))),
-            StmtKind::Store { buffer, indices, value, predicate: None } => {
+            StmtKind::Store { buffer, indices, value, predicate } => {
                 let value = self.expr(value, analyzer);
                 let (buffer, indices) = self.indices(buffer, indices, analyzer);
                 if !indices.last().is_some_and(|index| matches!(index.kind(), ExprKind::Ramp { .. })) {
                     return self.refuse("a store's index does not advance evenly with the lane", stmt);
                 }
-                Stmt::store(&buffer, indices, value, stmt.span())
+                let (value, predicate) = (value.broadcast(self.lanes), self.predicate(predicate, analyzer));
+                stmt.with_kind(StmtKind::Store { buffer, indices, value, predicate })
             }
             StmtKind::If { condition, then, otherwise } => {
                 let condition = self.uniform_part(condition, analyzer);

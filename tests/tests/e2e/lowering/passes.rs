@@ -154,6 +154,42 @@ fn a_symbolic_loop_is_vectorized_with_a_scalar_tail() {
 }
 
 #[test]
+fn the_last_tile_of_a_symbolic_loop_is_masked() {
+    let body = "
+    n = T.int64()
+    A = T.match_buffer(a, (3, n))
+    B = T.match_buffer(b, (n,))
+    for o in T.parallel((n + 7) // 8):
+        tile = T.alloc_buffer((8,))
+        for j in T.vectorized(8):
+            if o * 8 + j < n:
+                tile[j] = T.float32(1)
+        for k in range(3):
+            for j in T.vectorized(8):
+                if o * 8 + j < n:
+                    tile[j] = tile[j] * A[k, o * 8 + j]
+        for j in T.vectorized(8):
+            if o * 8 + j < n:
+                B[o * 8 + j] = tile[j]";
+    let text = printed(&lowered(&kernel("a: T.handle, b: T.handle", body)));
+    assert!(!text.contains("for j") && text.contains("masked_store"), "{text}");
+}
+
+#[test]
+fn a_packed_panel_sinks_although_its_indices_divide() {
+    let body = r#"
+    panel = T.sblock_alloc_buffer((8, 3, 8))
+    for i in T.parallel(8):
+        for unit, a, b in T.grid(1, 3, 8):
+            panel[i + unit, (a * 8 + b) // 8, (a * 8 + b) % 8] = A[i, a * 8 + b]
+        for j in range(24):
+            B[i, j] = panel[i, j // 8, j % 8]"#;
+    let text = printed(&lowered(&kernel(MATRICES, body)));
+    let (position, allocation) = line(&text, "alloc_buffer");
+    assert!(allocation.contains("(24,)") && position > line(&text, "T.parallel").0, "{text}");
+}
+
+#[test]
 fn lanes_that_depend_on_each_other_run_in_order() {
     for statement in [
         "B[i + 1] = B[i] + A[i]",
