@@ -210,16 +210,16 @@ impl Accesses {
     }
 }
 
-/// `index` without divisions, if the ranges of the loops remove them all, as in `(a * 16 + b) // 16`.
-/// Otherwise it keeps the form that fusing gave it, which is the one that can be solved.
+/// `index` without the divisions that the ranges of the loops remove, as in `(f % 3 * 16 + b) // 16`.
+/// If simplifying would make new ones, it keeps the form that fusing gave it, which is the one that can be solved.
 fn undivided(index: Expr, ranges: &Analyzer) -> Expr {
-    let divides =
-        |expr: &Expr| expr.any(&mut |part| matches!(part.kind(), ExprKind::Binary(op, ..) if op.is_division()));
-    if !divides(&index) {
+    let is_division = |expr: &Expr| matches!(expr.kind(), ExprKind::Binary(op, ..) if op.is_division());
+    if !index.any(&mut |part| is_division(part)) {
         return index;
     }
     let simpler = ranges.simplify(&index);
-    if divides(&simpler) { index } else { simpler }
+    let has_new_division = simpler.any(&mut |part| is_division(part) && !index.any(&mut |old| old == part));
+    if has_new_division { index } else { simpler }
 }
 
 /// How many frames the two paths share.

@@ -9,6 +9,9 @@ use crate::ir::{DType, Map, Set};
 use crate::passes::Context;
 use crate::source::Result;
 
+/// A larger constant bound on part of a symbolic dimension is likely to be far more than the whole of it.
+const LARGEST_SYMBOLIC_WINDOW: i64 = 1024;
+
 /// Shrinks each buffer that a block allocates to the box that one run of the block touches.
 ///
 /// A dimension keeps its size unless every index is provably within it, so that a stray index still traps.
@@ -67,7 +70,7 @@ fn window(
         let bounds = all.within(&frames, analyzer, |analyzer| {
             let bounds = analyzer.bounds(&moving.to_expr(DType::I64));
             let size = i128::from(bounds.max).saturating_sub(bounds.min.into()) + 1;
-            let is_smaller = size < extent.as_int().unwrap_or(i32::MAX.into()).into();
+            let is_smaller = size < extent.as_int().unwrap_or(LARGEST_SYMBOLIC_WINDOW).into();
             (is_smaller && proves_within(analyzer, index, extent)).then_some(bounds)
         })?;
         least = least.min(i128::from(bounds.min) + shift);
@@ -76,7 +79,7 @@ fn window(
     let mut start = start?;
     start.constant = least.try_into().ok()?;
     let size = i64::from(i32::try_from(greatest - least + 1).ok()?).max(1);
-    extent.as_int().is_none_or(|extent| size < extent).then(|| (start.to_expr(DType::I64), size))
+    (size < extent.as_int().unwrap_or(LARGEST_SYMBOLIC_WINDOW)).then(|| (start.to_expr(DType::I64), size))
 }
 
 #[derive(Default)]

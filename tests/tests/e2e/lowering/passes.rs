@@ -179,14 +179,28 @@ fn the_last_tile_of_a_symbolic_loop_is_masked() {
 fn a_packed_panel_sinks_although_its_indices_divide() {
     let body = r#"
     panel = T.sblock_alloc_buffer((8, 3, 8))
-    for i in T.parallel(8):
-        for unit, a, b in T.grid(1, 3, 8):
-            panel[i + unit, (a * 8 + b) // 8, (a * 8 + b) % 8] = A[i, a * 8 + b]
-        for j in range(24):
-            B[i, j] = panel[i, j // 8, j % 8]"#;
+    for f in T.parallel(24):
+        for unit, b in T.grid(1, 8):
+            panel[f // 3 + unit, (f % 3 * 8 + b) // 8, (f % 3 * 8 + b) % 8] = A[f // 3, f % 3 * 8 + b]
+        for j in range(8):
+            B[f // 3, f % 3 * 8 + j] = panel[f // 3, (f % 3 * 8 + j) // 8, (f % 3 * 8 + j) % 8]"#;
     let text = printed(&lowered(&kernel(MATRICES, body)));
     let (position, allocation) = line(&text, "alloc_buffer");
-    assert!(allocation.contains("(24,)") && position > line(&text, "T.parallel").0, "{text}");
+    assert!(allocation.contains("(8,)") && position > line(&text, "T.parallel").0, "{text}");
+}
+
+#[test]
+fn a_symbolic_dimension_does_not_grow_to_its_bound() {
+    let body = "
+    n = T.int64()
+    A = T.match_buffer(a, (n,))
+    held = T.sblock_alloc_buffer((n,))
+    for i in range(T.Cast(\"int32\", n)):
+        held[i] = A[i]
+    for i in range(T.Cast(\"int32\", n)):
+        A[i] = held[i] * held[0]";
+    let text = printed(&lowered(&kernel("a: T.handle", body)));
+    assert!(line(&text, "alloc_buffer").1.contains("(n,)"), "{text}");
 }
 
 #[test]
