@@ -17,8 +17,12 @@ pub(super) struct Era {
 }
 
 impl Era {
-    pub(super) fn of(module: &ModModule) -> Era {
+    pub(super) fn of(text: &str, module: &ModModule) -> Era {
         let mut seen = Evidence::default();
+        // A printed module has its imports as comments.
+        for import in text.lines().filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import ")) {
+            seen.note_import(import.split(' ').next().unwrap_or_default());
+        }
         seen.visit_body(&module.body);
         let through_23 = seen.through_23 && !seen.from_24 && !seen.from_25;
         Era {
@@ -41,6 +45,11 @@ struct Evidence {
 }
 
 impl Evidence {
+    fn note_import(&mut self, name: &str) {
+        self.through_23 |= name == "tir";
+        self.from_24 |= name == "tirx";
+    }
+
     fn note_member(&mut self, name: &str) {
         self.old_blocks |= name == "block";
         self.new_blocks |= name == "sblock";
@@ -63,8 +72,7 @@ impl<'a> SourceOrderVisitor<'a> for Evidence {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
         match stmt {
             Stmt::ImportFrom(import) if import.module.as_ref().is_some_and(|name| name.as_str() == "tvm.script") => {
-                self.through_23 |= import.names.iter().any(|alias| alias.name.as_str() == "tir");
-                self.from_24 |= import.names.iter().any(|alias| alias.name.as_str() == "tirx");
+                import.names.iter().for_each(|alias| self.note_import(&alias.name));
             }
             Stmt::AnnAssign(assign) => {
                 let head = assign.annotation.as_subscript_expr().map_or(&assign.annotation, |typed| &typed.value);

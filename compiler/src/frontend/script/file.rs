@@ -6,7 +6,7 @@ use super::closure::{self, Body, Closure};
 use super::era::Era;
 use super::node::branches;
 use super::{Dialects, Node, NodeKind, Parser, Value, ir};
-use crate::ir::{Module, Name};
+use crate::ir::{Module, Name, Set};
 use crate::source::{Diagnostic, Diagnostics, Result, Span};
 
 /// An `@I.ir_module` class, or neighbouring functions that stand in none.
@@ -16,6 +16,7 @@ pub(crate) struct ParsedModule {
     /// Functions with errors are left out.
     pub(crate) module: Module,
     pub(crate) diagnostics: Diagnostics,
+    is_class: bool,
 }
 
 #[derive(Default)]
@@ -27,10 +28,17 @@ struct Search {
 
 /// Every program in the file, in the order of the text.
 pub(crate) fn parse(text: &str, file: &ModModule, dialects: &Dialects) -> Vec<ParsedModule> {
-    let mut parser = Parser::new(text, Era::of(file), dialects);
+    let mut parser = Parser::new(text, Era::of(text, file), dialects);
     parser.state::<Search>().steps_for_programs = parser.steps_left;
     Block::default().search(&mut parser, &file.body);
     let mut found = std::mem::take(&mut parser.state::<Search>().found);
+    // Functions that stand outside a class only to be used in it are no program of their own.
+    let classes = found.iter().filter(|parsed| parsed.is_class);
+    let members: Set<Span> = classes.flat_map(|class| class.module.functions().map(|(_, it)| it.span())).collect();
+    found.retain(|parsed| {
+        let has_own = parsed.module.functions().any(|(_, function)| !members.contains(&function.span()));
+        parsed.is_class || has_own || parsed.diagnostics.has_errors()
+    });
     found.sort_by_key(|parsed| parsed.span);
     found
 }
@@ -131,6 +139,7 @@ impl Block {
             span: node.span(),
             module: Module::default(),
             diagnostics: Diagnostics::default(),
+            is_class: !is_bare,
         });
         parsed.span = parsed.span.join(node.span());
 

@@ -2,7 +2,7 @@
 
 use crate::frontend::script::{Operand, Parser, Value, ir};
 use crate::ir::graph::{self, Atom, Binding, Body, Type, Var};
-use crate::ir::{Attr, Attrs, Map, Name};
+use crate::ir::{Attr, Attrs, Map, Name, tir};
 use crate::source::{Result, Span, bail};
 
 #[derive(Default)]
@@ -12,6 +12,10 @@ pub(super) struct Builder {
     /// What the text says of each variable, for the few spellings that need to know while parsing.
     pub(super) declared: Map<Var, Type>,
     aliases: Map<Var, Atom>,
+    /// The `value=` of the last `R.Prim`.
+    pub(super) stated_value: Option<tir::Expr>,
+    /// The scalar parameters whose names also serve as symbolic sizes.
+    pub(super) scalars: Map<tir::Var, Var>,
 }
 
 #[derive(Default)]
@@ -77,12 +81,19 @@ pub(super) fn atom(parser: &mut Parser<'_>, operand: &Operand) -> Result<Atom> {
     Ok(match &operand.value {
         Value::Atom(atom) => (**atom).clone(),
         Value::Tuple(_) => Atom::Tuple(atoms(parser, &operand.items()?)?),
+        value if let Some(parameter) = scalar_parameter(parser, value) => parameter.into(),
         Value::None => Atom::UNIT,
         Value::Str(text) => Atom::Str(text.clone()),
         Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Expr(_) => Atom::Prim(super::values::prim(operand)?),
         Value::Attr(attr) if let Attr::Meta(reference) = &**attr => Atom::Meta(reference.clone(), None),
         other => Atom::Global(ir::function_name(parser, other).ok_or_else(|| operand.expected("a Relax value"))?),
     })
+}
+
+/// The parameter that `value` is, if it is one that also serves as a symbolic size.
+pub(super) fn scalar_parameter(parser: &mut Parser<'_>, value: &Value) -> Option<Var> {
+    let Value::Expr(expr) = value else { return None };
+    builder(parser).scalars.get(expr.as_var()?).cloned()
 }
 
 pub(super) fn atoms(parser: &mut Parser<'_>, operands: &[Operand]) -> Result<Vec<Atom>> {
@@ -93,6 +104,16 @@ pub(super) fn atoms(parser: &mut Parser<'_>, operands: &[Operand]) -> Result<Vec
 /// What a variable was bound to, if that is an atom.
 pub(super) fn resolved(parser: &mut Parser<'_>, atom: Atom) -> Atom {
     atom.as_var().and_then(|var| builder(parser).aliases.get(var)).cloned().unwrap_or(atom)
+}
+
+/// The expression that a variable was bound to, as in `m = n + 1`. Any other operand stays as it is.
+pub(super) fn scalar_behind(parser: &mut Parser<'_>, operand: &Operand) -> Operand {
+    match &operand.value {
+        Value::Atom(atom) if let Atom::Prim(expr) = resolved(parser, (**atom).clone()) => {
+            Operand::new(expr, operand.span)
+        }
+        _ => operand.clone(),
+    }
 }
 
 /// The type of an atom, as far as the text has stated it.

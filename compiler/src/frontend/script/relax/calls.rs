@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bindings::{atom, atoms, bind, emit, resolved, stated_type};
+use super::bindings::{atom, atoms, bind, emit, resolved, scalar_parameter, stated_type};
 use super::{TOKEN, types};
 use crate::frontend::script::closure::Closure;
 use crate::frontend::script::{Arguments, Dialects, Operand, Parser, Value, ir, tir};
@@ -49,7 +49,9 @@ fn argument(parser: &mut Parser<'_>, operand: &Operand, is_type: bool) -> Result
         Value::None => Argument::Attr(operand.attr()?),
         value if is_type || types::is_type(value) => Argument::Types(types::types(parser, &operand.one_or_items())?),
         value if value.as_object::<Closure>().is_some() => Argument::Attr(tir::index_map(parser, operand)?),
-        value if holds_atom(value) => Argument::Atom(atom(parser, operand)?),
+        value if holds_atom(value) || scalar_parameter(parser, value).is_some() => {
+            Argument::Atom(atom(parser, operand)?)
+        }
         _ => Argument::Attr(operand.attr()?),
     })
 }

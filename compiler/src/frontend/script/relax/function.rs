@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ruff_python_ast as ast;
 
 use super::bindings::{bind, builder, collect, open_body};
-use super::{TOKEN, types};
+use super::{TOKEN, sizes, types};
 use crate::frontend::script::{Dialects, Node, NodeKind, Parser, Value, ir, python, span_of};
 use crate::ir::Attr;
 use crate::ir::graph::{self, Atom, Function, Param, Var};
@@ -55,18 +55,22 @@ fn read(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<Function
     if let Some(variadic) = node.parameters.vararg.as_ref().or(node.parameters.kwarg.as_ref()) {
         bail!(span_of(&**variadic), "a Relax function has a fixed number of parameters");
     }
-    let mut params = Vec::new();
+    let (mut params, mut scalars) = (Vec::new(), Vec::new());
     for parameter in node.parameters.iter_non_variadic_params() {
         let (name, span) = (parameter.name().as_str(), span_of(parameter));
         let Some(annotation) = parameter.annotation() else {
             bail!(span, "the parameter `{name}` needs a type, such as `R.Tensor((4,), \"float32\")`");
         };
+        builder(parser).stated_value = None;
         let (var, ty) = (Var::new(name), types::eval(parser, annotation)?);
         builder(parser).declared.insert(var.clone(), ty.clone());
         parser.define(name, Atom::from(&var));
+        scalars.extend(sizes::declare(parser, &var, &ty, span));
         params.push(Param { var, declared: Some(ty), span });
     }
-    let returns = node.returns.as_deref().map(|annotation| types::eval(parser, annotation)).transpose()?;
+    // TVM reads `-> None` as no annotation.
+    let returns = node.returns.as_deref().filter(|annotation| !annotation.is_none_literal_expr());
+    let returns = returns.map(|annotation| types::eval(parser, annotation)).transpose()?;
 
     let errors = parser.errors;
     let mut body = collect(parser, |parser| parser.visit_all(&node.body))?;
@@ -75,5 +79,7 @@ fn read(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<Function
         return Err(error.with_help("a Relax function ends with `return`"));
     }
     let (result, attrs) = (body.result.take().unwrap_or(Atom::UNIT), std::mem::take(&mut body.attrs));
-    Ok(Function { returns, attrs, ..Function::new(params, body.yielding(result), span_of(node)) })
+    let mut function = Function { returns, attrs, ..Function::new(params, body.yielding(result), span_of(node)) };
+    sizes::bind_used(parser, &mut function, scalars);
+    Ok(function)
 }

@@ -4,6 +4,7 @@ mod bindings;
 mod calls;
 mod function;
 mod operators;
+mod sizes;
 mod statements;
 mod types;
 mod values;

@@ -1,6 +1,6 @@
 //! Python's operators on Relax values.
 
-use super::bindings::{atom, emit, stated_type};
+use super::bindings::{atom, emit, scalar_behind, stated_type};
 use super::calls::call_operator;
 use crate::frontend::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use crate::ir::graph::{self, Type};
@@ -38,6 +38,10 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 fn apply(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+    let scalars: Vec<_> = operands.iter().map(|operand| scalar_behind(parser, operand)).collect();
+    if !scalars.iter().any(|scalar| matches!(scalar.value, Value::Atom(_))) {
+        return parser.apply(operator, &scalars, span);
+    }
     if let Some(number) = operands.iter().find(|operand| operand.is_number()) {
         let error = Diagnostic::invalid(number.span, "a Python number is not a tensor");
         return Err(error.with_help("write it as a constant, such as `R.const(1, \"float32\")`"));

@@ -224,8 +224,8 @@ fn visit_return(parser: &mut Parser<'_>, node: &ast::StmtReturn) -> Result<()> {
         node.value.as_deref().map_or(Ok(Operand::new(Value::None, span)), |value| parser.eval_named("gv", value))?;
     let result = atom(parser, &value)?;
     let body = open_body(parser, span)?;
-    if body.is_branch || body.outputs.is_some() || body.result.replace(result).is_some() {
-        bail!(span, "a Relax function returns once, at its end, outside any `if` or dataflow block");
+    if body.is_branch || body.result.replace(result).is_some() {
+        bail!(span, "a Relax function returns once, at its end, outside any `if`");
     }
     Ok(())
 }

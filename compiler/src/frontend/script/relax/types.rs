@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ruff_python_ast as ast;
 
-use super::bindings::stated_type;
+use super::bindings::{builder, scalar_behind, stated_type};
+use super::values;
 use crate::frontend::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use crate::ir::DType;
 use crate::ir::graph::{Dims, FuncType, TensorType, Type};
@@ -38,10 +39,10 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_family("R", ["Any", "Object"], "The type of any value.", |_, _| Ok(Type::Any.into()));
     dialects.register_function("R.Prim", "The type of a number that is not a tensor.", |parser, call| {
         let [dtype, value] = call.bind(0, ["dtype", "value"])?;
-        let implied =
-            value.given().map(|value| parser.unquote(value, DType::I64).and_then(|it| super::values::prim(&it)));
-        Ok(Type::Prim(implied.transpose()?.map_or_else(|| dtype.dtype(), |value| dtype.dtype_or(value.dtype()))?)
-            .into())
+        let value = value.given().map(|value| values::prim(&parser.unquote(value, DType::I64)?)).transpose()?;
+        let dtype = value.as_ref().map_or_else(|| dtype.dtype(), |value| dtype.dtype_or(value.dtype()))?;
+        builder(parser).stated_value = value;
+        Ok(Type::Prim(dtype).into())
     });
     dialects.register_function("R.Callable", "The type of a function: (parameters, result).", callable);
     dialects.register_operator("Type", Operator::Attribute, 0, property);
@@ -94,7 +95,11 @@ fn check_rank(rank: usize, span: Span) -> Result<usize> {
 pub(super) fn extents(parser: &mut Parser<'_>, shape: &Operand) -> Result<Vec<Expr>> {
     let items = shape.one_or_items();
     check_rank(items.len(), shape.span)?;
-    items.iter().map(|extent| Ok(parser.unquote(extent, DType::I64)?.index()?.cast(DType::I64))).collect()
+    let extents = items.iter().map(|extent| {
+        let extent = scalar_behind(parser, extent);
+        Ok(parser.unquote(&extent, DType::I64)?.index()?.cast(DType::I64))
+    });
+    extents.collect()
 }
 
 fn dims(parser: &mut Parser<'_>, shape: &Operand, rank: &Operand) -> Result<Dims> {

@@ -30,6 +30,15 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_family("R", ["ExternFunc", "extern"], "A function outside the module.", |_, call| {
         Ok(Atom::Extern(call.bind(1, ["global_symbol", "struct_info", "ty"])?[0].string()?).into())
     });
+    dialects.register_family(
+        "R",
+        ["device", "device_mesh", "cpu", "cuda"],
+        "A device, which is only printed again.",
+        |_, call| call.carried(),
+    );
+    dialects.register_alias("tvm.cpu", "R.cpu");
+    dialects.register_alias("tvm.cuda", "R.cuda");
+    dialects.register_alias("tvm.device", "R.device");
     dialects.register_function("R.null_value", "No value.", |_, _| Ok(Atom::None.into()));
     dialects.register_function("R.tuple", "A tuple of its arguments.", |_, call| {
         Ok(Value::tuple(call.variadic()?.iter().map(|field| field.value.clone())))

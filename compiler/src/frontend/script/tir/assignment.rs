@@ -101,12 +101,12 @@ fn bind(parser: &mut Parser<'_>, name: &str, value: Operand, span: Span) -> Resu
         return bind_plainly(parser, name, ir::unwrap_meta(value));
     }
     let expr = value.expr()?;
+    if let Some(storage) = storage_named(parser, name) {
+        return indexing::store(parser, &storage, &Operand::new(0, span), &value, None, span);
+    }
     // The call on the right has declared a variable under this name, or this is another name for a pointer.
     if expr.as_var().is_some_and(|var| &**var.name() == name || var.dtype().is_handle()) {
         return bind_plainly(parser, name, value);
-    }
-    if let Some(storage) = storage_named(parser, name) {
-        return indexing::store(parser, &storage, &Operand::new(0, span), &value, None, span);
     }
     if let Some(Value::Expr(previous)) = parser.variables.get(name).cloned()
         && previous.dtype().is_number()
@@ -114,7 +114,7 @@ fn bind(parser: &mut Parser<'_>, name: &str, value: Operand, span: Span) -> Resu
         if parser.era.mutable_scalars && require_storage(parser, &previous) {
             return Ok(());
         }
-        if !parser.era.mutable_scalars && previous.as_var().is_some_and(|var| expr.uses(var)) {
+        if previous.as_var().is_some_and(|var| builder(parser).assigned_at.contains_key(var)) {
             let message = format!("this makes a new `{name}`, and the earlier one keeps its value");
             parser.report(Diagnostic::warning(value.span, message).with_help(
                 "the file is spelt for TVM 0.24 or earlier, where scalars are immutable; use a buffer of one element",

@@ -41,7 +41,7 @@ pub(super) fn register(dialects: &mut Dialects) {
             .map(|()| Value::None)
     });
     dialects.register_family("T", ["ret", "Return"], "Returns from the function.", |parser, call| {
-        let [value] = call.bind(1, ["val"])?;
+        let [value, _] = call.bind(1, ["val", "dtype"])?;
         emit_return(parser, &value, call.span).map(|()| Value::None)
     });
     dialects.register_family("T", ["break_loop", "Break"], "Leaves the innermost loop.", |parser, call| {

@@ -44,6 +44,8 @@ pub(super) fn register(dialects: &mut Dialects) {
         store(parser, &buffer, &indices, &value, predicate.given(), call.span).map(|()| Value::None)
     });
     dialects.register_function("T.address_of", "The address of an element.", address_of);
+    dialects.register_method("Buffer", "offset_of", |_, call| Ok(Value::tuple([offset_of(&call)?.into()])));
+    dialects.register_method("Buffer", "elem_offset_of", |_, call| offset_of(&call).map(Value::from));
     dialects.register_method("Buffer", "ptr_to", |_, call| {
         let [buffer, indices] = call.bind(2, ["self", "indices"])?;
         let element = Operand::new(load(&buffer_of(&buffer)?, &indices, None)?, call.span);
@@ -174,6 +176,15 @@ pub(super) fn region(operand: &Operand) -> Result<BufferRegion> {
     }
 }
 
+/// How many elements lie between a buffer's pointer and one of its elements.
+fn offset_of(call: &Arguments) -> Result<Expr> {
+    let [buffer, indices] = call.bind(2, ["self", "indices"])?;
+    let buffer = buffer_of(&buffer)?;
+    let terms = index_exprs(&buffer, &indices)?.into_iter().zip(buffer.effective_strides());
+    Ok(terms
+        .fold(buffer.elem_offset.clone().unwrap_or(Expr::i32(0)), |offset, (index, stride)| offset + index * stride))
+}
+
 fn address_of(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     call.ignore(&["dtype"]);
     let [element] = call.bind(1, ["obj"])?;
@@ -191,6 +202,8 @@ fn subscript_type(parser: &mut Parser<'_>, _: Operator, operands: &[Operand], sp
     let mut call = Arguments { targets, name: "T.Buffer".into(), ..Arguments::new(items.clone(), span) };
     match operands[0].value.as_path().unwrap_or_default() {
         "T.let" => Ok(Value::object("annotation", assignment::LetAnnotation(operands[1].clone()))),
+        // The parts of a GPU layout.
+        "T.S" | "T.R" => Ok(Value::tuple([])),
         "T.Ptr" => scalars::pointer(parser, call),
         "T.Buffer" => {
             // `T.Buffer[4, 8]` has a shape alone.

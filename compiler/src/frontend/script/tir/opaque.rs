@@ -6,7 +6,7 @@ use crate::frontend::script::closure::Closure;
 use crate::frontend::script::{Arguments, Dialects, Operand, Parser, Value};
 use crate::ir::tir::{Callee, Expr, ExprKind, Var};
 use crate::ir::{Attr, DType, Name};
-use crate::source::Result;
+use crate::source::{Diagnostic, Result};
 
 /// The starts of names whose families are too large, and change too often, to list.
 const FAMILIES: &[&str] = &[
@@ -86,6 +86,17 @@ pub(super) fn register(dialects: &mut Dialects) {
         "A value that is kept and printed again.",
         |_, call| call.carried(),
     );
+    let layouts = ["TileLayout", "ComposeLayout", "SwizzleLayout"];
+    dialects.register_family(
+        "T",
+        layouts,
+        "How a GPU buffer is spread over threads. It is not kept.",
+        |parser, call| {
+            parser.report(Diagnostic::warning(call.span, "this layout is not kept: the buffer is dense and row-major"));
+            Ok(Value::None)
+        },
+    );
+    dialects.register_alias("T.TensorMap", "T.handle");
     dialects.register_alias("tvm.target.Target", "T.target");
     dialects.register_function("T.comm_reducer", "A reduction across GPU threads.", |parser, call| {
         Ok(Attr::Verbatim(parser.text.get(call.span.range()).unwrap_or_default().into()).into())
@@ -134,13 +145,14 @@ pub(super) fn call(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let operands = call.positional.iter().chain(call.keywords.iter().map(|(_, operand)| operand));
     let args = operands.map(argument).collect::<Result<Vec<_>>>()?;
     let keywords = call.keywords.iter().map(|(keyword, _)| keyword.clone()).collect();
-    let dtype = result_type(&call, &args)?;
+    let dtype = result_type(&call, &args);
     Ok(make(name, args, keywords, dtype).at(call.span).into())
 }
 
-fn result_type(call: &Arguments, args: &[Expr]) -> Result<DType> {
+fn result_type(call: &Arguments, args: &[Expr]) -> DType {
     if let Some((_, dtype)) = call.keywords.iter().find(|(keyword, _)| &**keyword == "dtype") {
-        return dtype.dtype_or(DType::VOID);
+        // A GPU intrinsic may name a register format that is no data type.
+        return dtype.dtype_or(DType::VOID).unwrap_or(DType::I32);
     }
     let stated = |index: usize| call.positional.get(index).and_then(|operand| operand.dtype().ok());
     let like = |index: usize| args.get(index).map(Expr::dtype);
@@ -162,7 +174,7 @@ fn result_type(call: &Arguments, args: &[Expr]) -> Result<DType> {
         name if name.contains("packed") => None,
         _ => stated(0),
     };
-    Ok(found.unwrap_or(DType::I32))
+    found.unwrap_or(DType::I32)
 }
 
 fn position(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {

@@ -93,7 +93,7 @@ fn declare(parser: &Parser<'_>, call: &Arguments, default_name: &str, dtype: DTy
 
 /// `T.var(dtype)`, `T.Var(name, dtype)` and `te.var(name)`.
 fn declare_named(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
-    let [first, second] = call.bind(0, ["name", "dtype"])?;
+    let [first, second] = call.bind(0, ["name", "dtype"]).or_else(|_| call.bind(0, ["name", "ty"]))?;
     let (name, dtype) = match (first.dtype(), second.dtype()) {
         (_, Ok(dtype)) => (first, dtype),
         (Ok(dtype), _) => (second, dtype),
@@ -107,6 +107,7 @@ pub(super) fn pointer(_: &mut Parser<'_>, mut call: Arguments) -> Result<Value> 
     let ([dtype, scope], name) = (call.bind(0, ["dtype", "storage_scope"])?, call.target(0, "pointer"));
     let var = match &dtype.value {
         Value::None => Var::new(name, DType::HANDLE),
+        Value::Str(opaque) if &**opaque == "tensormap" => Var::new(name, DType::HANDLE),
         Value::Expr(_) => Var::pointer(name, DType::HANDLE, "global"),
         _ => Var::pointer(name, dtype.dtype()?, scope.given().map_or(Ok("global".into()), Operand::string)?),
     };

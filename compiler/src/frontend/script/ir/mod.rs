@@ -1,22 +1,24 @@
 //! The `ir` dialect: module classes, references to their functions, and the metadata table.
 
+mod meta_var;
+mod table;
+
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use ruff_python_ast::{self as ast, Stmt};
 
+pub(super) use self::meta_var::{as_meta, is_meta, meta_var, unwrap_meta};
+pub(super) use self::table::metadata_entry;
 use super::dispatch::statements;
 use super::parser::{bind_plainly, single_target};
-use super::{Arguments, Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, span_of};
-use crate::frontend::metadata;
+use super::{Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, span_of};
 use crate::ir::graph::Atom;
-use crate::ir::{Attr, Func, MetaRef, MetaTable, Module, Name, Set};
+use crate::ir::{Func, Map, Module, Name, Set};
 use crate::source::{Diagnostic, Result, Span, bail, unsupported};
 
 const TOKEN: &str = "ir";
 const PYTHON_FUNCTION_TOKEN: &str = "pyfunc";
 const MODULE: &str = "IRModule";
-const METADATA: &str = "metadata";
 pub(super) const GLOBAL: &str = "GlobalVar";
 
 /// A function, by its name in a module.
@@ -29,18 +31,14 @@ pub(super) struct Global {
 /// A module that has been read, or `None` for the one being read.
 struct ModuleReference(Option<Module>);
 
-/// `metadata` or `metadata[key]`. The table is `None` if the text omits it.
-struct Metadata {
-    table: Option<Arc<MetaTable>>,
-    key: Option<Name>,
-}
-
 type Amendment = Box<dyn FnOnce(&mut Module) -> Result<()>>;
 
 #[derive(Default)]
 struct State {
     /// The functions of the class being read, those still to come included.
     declared: Set<Name>,
+    /// The functions from outside that have been copied in, with their names here.
+    copies: Map<Name, (Func, Name)>,
     amendments: BTreeMap<Name, Amendment>,
 }
 
@@ -70,7 +68,7 @@ pub(super) fn register(dialects: &mut Dialects) {
         infos.attrs()?.iter().for_each(|(key, value)| parser.module.global_infos.set(key, value.clone()));
         Ok(Value::None)
     });
-    let carried = ["vdevice", "dummy_global_info", "lookup_vdevice", "Range", "make_node", "Op.get"];
+    let carried = ["vdevice", "VDevice", "dummy_global_info", "lookup_vdevice", "Range", "make_node", "Op.get"];
     dialects.register_family("I", carried, "A value that is kept and printed again.", |_, call| call.carried());
     dialects.register_function("I.meta_var", "Names a value while parsing, with no variable in the IR.", meta_var);
     dialects.register_function("I.GlobalVar", "A function of the module, by name.", |_, call| {
@@ -87,13 +85,7 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_operator(MODULE, Operator::Attribute, 0, member);
     dialects.register_operator(MODULE, Operator::Index, 0, member);
 
-    dialects.register_function("I.load_json", "Reads the table of constants.", |_, call| {
-        let [json] = call.bind(1, ["json_str"])?;
-        let table = metadata::parse(&json.string()?, Span { end: json.span.start + 3, ..json.span })?;
-        Ok(Value::object(METADATA, Metadata { table: Some(Arc::new(table)), key: None }))
-    });
-    dialects.register_constant(METADATA, || Value::object(METADATA, Metadata { table: None, key: None }));
-    dialects.register_operator(METADATA, Operator::Index, 0, index_metadata);
+    table::register(dialects);
 }
 
 /// Reads a class in three sweeps, so that a function may call one that follows it.
@@ -200,13 +192,25 @@ pub(super) fn sibling(parser: &mut Parser<'_>, name: &str) -> Option<Value> {
 pub(super) fn function_name(parser: &mut Parser<'_>, value: &Value) -> Option<Name> {
     let global = value.as_object::<Global>()?;
     let Some(function) = &global.outside else { return Some(global.name.clone()) };
-    let mut name = global.name.clone();
+    let is_present = parser.module.get(&global.name).is_some_and(|present| present.same(function));
+    if is_present {
+        return Some(global.name.clone());
+    }
+    let copied = parser.state::<State>().copies.get(&global.name).filter(|(copy, _)| copy.same(function));
+    Some(copied.map(|(_, name)| name.clone()).unwrap_or_else(|| {
+        let name = add_helper(parser, &global.name, function.clone());
+        parser.state::<State>().copies.insert(global.name.clone(), (function.clone(), name.clone()));
+        name
+    }))
+}
+
+/// Adds a function under a name that the module does not have and will not get.
+pub(super) fn add_helper(parser: &mut Parser<'_>, hint: &str, function: Func) -> Name {
     loop {
-        let is_declared = parser.state::<State>().declared.contains(&name);
-        match parser.module.get(&name) {
-            Some(present) if present.same(function) => return Some(name),
-            None if !is_declared => parser.add_function(&name, function.clone()),
-            _ => name = format!("{name}_").into(),
+        let name = parser.module.add(hint, function.clone());
+        // Otherwise the class's own function takes that place later.
+        if !parser.state::<State>().declared.contains(&name) {
+            return name;
         }
     }
 }
@@ -224,62 +228,6 @@ fn member(parser: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span
         },
     };
     Err(Diagnostic::invalid(span, format!("the module has no function `{name}`")).with_suggestion(&name, known))
-}
-
-/// Marks a value that an assignment names as it is.
-struct MetaVar(Value);
-
-pub(super) fn meta_var(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
-    let [value] = call.bind(1, ["value"])?;
-    Ok(as_meta(value.value))
-}
-
-/// A tuple stays one, so that it can be unpacked.
-pub(super) fn as_meta(value: Value) -> Value {
-    match value {
-        Value::Tuple(items) => Value::tuple(items.iter().cloned().map(as_meta)),
-        Value::Object(_) => value,
-        _ => Value::object("meta_var", MetaVar(value)),
-    }
-}
-
-pub(super) fn is_meta(value: &Value) -> bool {
-    match value {
-        Value::Tuple(items) => items.iter().any(is_meta),
-        _ => value.as_object::<MetaVar>().is_some(),
-    }
-}
-
-pub(super) fn unwrap_meta(operand: Operand) -> Operand {
-    fn unwrap(value: &Value) -> Value {
-        match value {
-            Value::Tuple(items) => Value::tuple(items.iter().map(unwrap)),
-            _ => value.as_object::<MetaVar>().map_or(value, |meta| &meta.0).clone(),
-        }
-    }
-    if is_meta(&operand.value) { Operand::new(unwrap(&operand.value), operand.span) } else { operand }
-}
-
-/// `metadata[key][i]` stays a reference, which a pass expands.
-fn index_metadata(parser: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span) -> Result<Value> {
-    let Some(Metadata { table, key }) = operands[0].value.as_object() else {
-        return Err(operands[0].expected(METADATA));
-    };
-    let Some(key) = key else {
-        return Ok(Value::object(METADATA, Metadata { table: table.clone(), key: Some(operands[1].string()?) }));
-    };
-    let Ok(index) = usize::try_from(operands[1].int()?) else {
-        bail!(span, "an index into the metadata cannot be negative")
-    };
-    parser.module.meta_table = table.clone();
-    Ok(Attr::Meta(MetaRef { key: key.clone(), index, span }).into())
-}
-
-/// The entry that `value` refers to, for the few places that cannot hold a reference.
-pub(super) fn metadata_entry<'p>(parser: &'p Parser<'_>, value: &Value) -> Option<&'p Attr> {
-    let Value::Attr(attr) = value else { return None };
-    let Attr::Meta(reference) = &**attr else { return None };
-    parser.module.meta_table.as_ref()?.get(&reference.key)?.get(reference.index)
 }
 
 /// Adds a function that has been read, unless it had errors. One inside another function moves up to the module.
