@@ -66,13 +66,15 @@ impl Scheduler {
             others.partition(|at| stage.axes[*at].is_unit() || panel.is_some_and(|read| read.uses(&stage.axes[*at])));
         let pieces = |axes: &[usize]| axes.iter().map(|at| loops[*at]).collect::<Vec<Piece>>();
         let (mut outer, mut middle) = (pieces(&batch), pieces(&repeated));
-        let (mut panels, vector) = self.split(loops[tile.vector_axis], tile.width)?;
+        let (panels, vector) = self.split(loops[tile.vector_axis], tile.width)?;
         let per_block = self.panels_per_block(stage, tile, &outer, panels);
-        if panels.extent != Some(per_block) {
-            let blocks;
-            (blocks, panels) = self.split(panels, per_block)?;
-            outer.push(blocks);
-        }
+        let is_one_block = panels.extent == Some(per_block);
+        let (blocks, panels) = match per_block {
+            _ if is_one_block => (None, Some(panels)),
+            1 => (Some(panels), None),
+            _ => self.split(panels, per_block).map(|(blocks, panels)| (Some(blocks), Some(panels)))?,
+        };
+        outer.extend(blocks);
 
         // With no panel to keep, the cache holds a strip of the padded input in place of one.
         let padding = plan.own_producers(anchor).find(|at| {
@@ -86,7 +88,7 @@ impl Scheduler {
                 && anchor_of(plan, *at).is_none()
         });
         let mut strip = None;
-        if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| panels.extent == Some(per_block)) {
+        if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| is_one_block) {
             strip = self.cut_strips(stage, source, &repeated, &mut outer, &mut middle)?;
         }
         let mut inside = Vec::new();
@@ -95,10 +97,12 @@ impl Scheduler {
             middle.push(tiles);
             inside.push(rows);
         }
+        middle.extend(panels);
         let reduce = pieces(&reduce_order(stage, tile));
-        self.reorder(&[&outer[..], &middle, &[panels], &reduce, &inside, &[vector]].concat())?;
+        self.reorder(&[&outer[..], &middle, &reduce, &inside, &[vector]].concat())?;
 
-        self.sch.reverse_compute_at(epilogue, panels.handle, true)?;
+        let each_tile = middle.last().or(outer.last()).ok_or_else(|| unexpected("no loop is around a tile"))?;
+        self.sch.reverse_compute_at(epilogue, each_tile.handle, true)?;
         let packs_inside = outer.last().filter(|_| self.has_enough_tasks(stage, &outer));
         if let (Some(pack), Some(read)) = (pack, panel) {
             self.pack(stage, tile, read, pack, packs_inside.copied())?;
@@ -128,7 +132,7 @@ impl Scheduler {
         self.sch.decompose_reduction(block, reduce[0].handle)?;
 
         if strip.is_none() && (pack.is_none() || packs_inside.is_none()) {
-            outer.extend(middle.into_iter().chain([panels]));
+            outer.extend(middle);
         }
         self.parallelize(&outer, work(stage))?;
         Ok(covered)
