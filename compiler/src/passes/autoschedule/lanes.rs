@@ -1,6 +1,8 @@
 //! `LowerLaneReduction`: a reduction along a contiguous axis, with one partial result in each vector lane.
 
-use crate::ir::tir::{BinaryOp, Block, BufferDecl, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc};
+use crate::ir::tir::{
+    BinaryOp, Block, Buffer, BufferDecl, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc,
+};
 use crate::ir::tir::{Stmt, StmtKind, Substitution, Var};
 use crate::passes::Context;
 use crate::source::{Result, Span};
@@ -11,12 +13,12 @@ pub(super) const LANES_KEY: &str = "tirlab.reduce_lanes";
 /// Rewrites each annotated loop around a sum, maximum or minimum, and leaves any other loop alone.
 ///
 /// It is `rfactor` and `vectorize` in one step, with a tree in place of the serial loop over the lanes.
-pub(super) fn lower_lane_reductions(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
-    Ok(kernel.body.rewrite(|stmt| lower(stmt.as_loop()?, stmt.span())))
+pub(super) fn lower_lane_reductions(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
+    Ok(kernel.body.rewrite(|stmt| lower(stmt.as_loop()?, stmt.span(), context)))
 }
 
-fn lower(found: &Loop, span: Span) -> Option<Stmt> {
-    let lanes = found.annotations.get(LANES_KEY)?.as_int().filter(|n| (2..=64).contains(n) && n.count_ones() == 1)?;
+fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
+    let lanes = found.annotations.get(LANES_KEY)?.as_int().filter(|n| (4..=64).contains(n) && n.count_ones() == 1)?;
     let block = found.body.as_block().filter(|block| block.allocs.is_empty() && block.matches.is_empty())?;
     let mut bindings: Substitution = block.iters.iter().map(|iter| (&iter.var, iter.value.clone())).collect();
     let update = bindings.stmt(&block.body);
@@ -36,37 +38,44 @@ fn lower(found: &Loop, span: Span) -> Option<Stmt> {
     }
 
     let index = |value: i64| Expr::int(value, found.var.dtype());
-    let partial = BufferDecl::new(format!("{}_lanes", block.name), value.dtype(), vec![index(lanes)], "local").build();
-    let across = |count: i64, body: &dyn Fn(Expr) -> Stmt| {
+    let local = |name: &str, size: i64| {
+        BufferDecl::new(format!("{}_{name}", block.name), value.dtype(), vec![index(size)], "local").build()
+    };
+    // Each width has a buffer of its own, so that no store changes a part of a register.
+    let (partial, quad, total) = (local("lanes", lanes), local("quad", 4), local("total", 1));
+    let fill = |buffer: &Buffer, count: i64, element: &dyn Fn(Expr) -> Expr| {
+        let store = |lane: Expr| Stmt::store(buffer, vec![lane.clone()], element(lane), span);
         let lane = Var::new("lane", found.var.dtype());
-        let mut each = Loop::new(lane.clone(), index(count), body(lane.expr()));
+        let mut each = Loop::new(lane.clone(), index(count), store(lane.expr()));
         each.kind = LoopKind::Vectorized;
-        if count == 1 { body(index(0)) } else { Stmt::new(StmtKind::For(each), span) }
+        if count == 1 { store(index(0)) } else { Stmt::new(StmtKind::For(each), span) }
     };
-    let combine = |lane: Expr, other: Expr| {
-        Stmt::store(&partial, vec![lane.clone()], Expr::binary(*op, partial.at([lane]), other), span)
+    let join = |a: Expr, b: Expr| Expr::binary(*op, a, b);
+    // Takes in the elements from `start` on, `width` at a time, for as long as that many are left.
+    let take = |buffer: &Buffer, width: i64, start: Expr, count: Expr| {
+        let (step, steps) = (found.var.fresh(found.var.name().clone()), count / width);
+        let at = |lane: Expr| term.substitute(&found.var, &(&start + step.expr() * width + lane));
+        let body = fill(buffer, width, &|lane| join(buffer.at([lane.clone()]), at(lane)));
+        if steps.is_int(0) { Stmt::nop() } else { Stmt::serial(step.clone(), steps, body, span) }
     };
-    let step = found.var.fresh(found.var.name().clone());
-    let whole = &found.extent / lanes;
-    let accumulate = |lane: Expr, position: Expr| combine(lane, term.substitute(&found.var, &position));
-    let steps = across(lanes, &|lane| accumulate(lane.clone(), step.expr() * lanes + lane));
-    let mut body = vec![
-        across(lanes, &|lane| Stmt::store(&partial, vec![lane], identity.clone(), span)),
-        Stmt::serial(step, whole.clone(), steps, span),
-    ];
-    let rest = &found.extent % lanes;
-    if let Some(count) = rest.as_int().filter(|count| *count >= 4) {
-        body.push(across(count / 4 * 4, &|lane| accumulate(lane.clone(), &whole * lanes + lane)));
+    let rest = |buffer: &Buffer, width: i64, taken: i64| {
+        take(buffer, width, &found.extent / taken * taken, &found.extent % taken)
+    };
+    let mut body =
+        vec![fill(&partial, lanes, &|_| identity.clone()), take(&partial, lanes, index(0), found.extent.clone())];
+    let register = lanes.min(context.machine.vector_bytes as i64 / 4).max(4);
+    for half in (register.ilog2()..lanes.ilog2()).rev().map(|level| 1 << level) {
+        body.push(fill(&partial, half, &|lane| join(partial.at([lane.clone()]), partial.at([lane + half]))));
     }
-    for half in (0..lanes.ilog2()).rev().map(|level| 1 << level) {
-        body.push(across(half, &|lane| combine(lane.clone(), partial.at([lane + half]))));
-    }
-    let left = if rest.as_int().is_some() { rest % 4 } else { rest };
-    if !left.is_int(0) {
-        let last = Var::new("rest", found.var.dtype());
-        let one = accumulate(index(0), &found.extent - &left + last.expr());
-        body.push(Stmt::serial(last, left, one, span));
-    }
+    let quarters = |lane: Expr| (0..register).step_by(4).map(|first| partial.at([&lane + first])).reduce(join);
+    let [a, b, c, d] = [0, 1, 2, 3].map(|lane| quad.at([index(lane)]));
+    body.extend([
+        rest(&partial, register, lanes),
+        fill(&quad, 4, &|lane| quarters(lane).unwrap_or_else(|| identity.clone())),
+        rest(&quad, 4, register),
+        Stmt::store(&total, vec![index(0)], join(join(a, b), join(c, d)), span),
+        rest(&total, 1, 4),
+    ]);
 
     // The loop may be one of several that reduce, and an empty one never reaches the init.
     let mut first = Substitution::from_iter([(&found.var, index(0))]);
@@ -75,9 +84,9 @@ fn lower(found: &Loop, span: Span) -> Option<Stmt> {
     if let Some(init) = &block.init {
         body.push(Stmt::guarded(crate::arith::simplify(&starts), first.stmt(&bindings.stmt(init)), span));
     }
-    body.push(Stmt::store(output, indices.to_vec(), Expr::binary(*op, result, partial.at([index(0)])), span));
+    body.push(Stmt::store(output, indices.to_vec(), join(result, total.at([index(0)])), span));
     let mut lowered = Block::new(block.name.clone(), Vec::new(), Stmt::seq(body));
-    lowered.allocs.push(partial);
+    lowered.allocs = vec![partial, quad, total];
     lowered.predicate = Some(guard.and(found.extent.clone().gt(0))).filter(|guard| !guard.is_int(1));
     Some(Stmt::new(StmtKind::Block(lowered), span))
 }

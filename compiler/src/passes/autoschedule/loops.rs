@@ -12,6 +12,8 @@ use crate::source::{Diagnostic, Result, Span};
 pub(super) const TASKS: i64 = 16;
 /// Iterations that take as long as waking the other threads and waiting for them.
 const SMALLEST_PARALLEL: i64 = 1 << 15;
+/// Iterations below which one vector at a time is fast enough.
+const SMALLEST_WIDENED: i64 = 1 << 12;
 /// The most rows of a matrix of constants that are unrolled.
 const MAX_SELECTOR: i64 = 8;
 
@@ -150,8 +152,10 @@ impl Scheduler {
             (order[at], is_in_order) = (outer, false);
             inner.push(line);
         }
-        let is_light = unrolled.is_empty() && !has_gather && is_cheap(&stage.value, 3);
-        let vectors = if is_light && along.extent.is_some() { self.choices.vectors } else { 1 };
+        // Several vectors hide each other's latency, at the price of more code.
+        let is_wide =
+            unrolled.is_empty() && !has_gather && stage.iterations() >= SMALLEST_WIDENED && is_cheap(&stage.value, 48);
+        let vectors = if is_wide && along.extent.is_some() { self.choices.vectors } else { 1 };
         let vector = if along.extent.is_some_and(|extent| extent <= vectors * lanes) {
             along
         } else {

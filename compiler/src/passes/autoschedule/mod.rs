@@ -45,7 +45,7 @@ struct Choices {
     tile_rank: usize,
     /// Bytes that a block of work may keep in the second-level cache.
     cache_bytes: i64,
-    /// Vectors in one step of a cheap elementwise loop, and partial vectors in a row's reduction.
+    /// Vectors in one step of an elementwise loop, and partial vectors in a row's reduction.
     vectors: i64,
     parallel: bool,
 }

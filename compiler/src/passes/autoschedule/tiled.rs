@@ -22,6 +22,8 @@ use crate::source::Result;
 
 /// A reduce loop this short costs more to enter than to run.
 const MAX_UNROLLED_DEPTH: i64 = 4;
+/// Operations in an epilogue that is still repeated for each row of the tile.
+const MAX_UNROLLED_EPILOGUE: usize = 12;
 /// Multiply-adds that take about as long as one elementwise operation through memory.
 const OPERATIONS_PER_ELEMENT: i64 = 8;
 
@@ -55,10 +57,17 @@ impl Scheduler {
             }
             None => None,
         };
-        let epilogue = match last == anchor {
-            true => self.sch.cache_write(block, 0, "local")?,
-            false => self.sch.get_block(&plan.stages[last].name)?,
-        };
+        // A long epilogue is compiled once, not once for each row, and so reads the tile from memory.
+        let consumer = (last != anchor).then(|| &plan.stages[last]);
+        let is_long = consumer
+            .is_some_and(|consumer| tile.row_axis.is_some() && !is_cheap(&consumer.value, MAX_UNROLLED_EPILOGUE));
+        let mut epilogues = Vec::new();
+        if consumer.is_none() || is_long {
+            epilogues.push((self.sch.cache_write(block, 0, "local")?, None));
+        }
+        if let Some(consumer) = consumer {
+            epilogues.push((self.sch.get_block(&consumer.name)?, Some(consumer)));
+        }
 
         let is_tiled = |at: usize| at == tile.vector_axis || Some(at) == tile.row_axis;
         let others = (0..loops.len()).filter(|at| !stage.axes[*at].is_reduce && !is_tiled(*at));
@@ -102,7 +111,7 @@ impl Scheduler {
         self.reorder(&[&outer[..], &middle, &reduce, &inside, &[vector]].concat())?;
 
         let each_tile = middle.last().or(outer.last()).ok_or_else(|| unexpected("no loop is around a tile"))?;
-        self.sch.reverse_compute_at(epilogue, each_tile.handle, true)?;
+        epilogues.iter().try_for_each(|(block, _)| self.sch.reverse_compute_at(*block, each_tile.handle, true))?;
         let packs_inside = outer.last().filter(|_| self.has_enough_tasks(stage, &outer));
         if let (Some(pack), Some(read)) = (pack, panel) {
             self.pack(stage, tile, read, pack, packs_inside.copied())?;
@@ -114,7 +123,9 @@ impl Scheduler {
             self.shape_inner(source, &loops)?;
             covered.push(at);
         }
-        self.shape_epilogue(stage, tile, epilogue, (last != anchor).then(|| &plan.stages[last]))?;
+        for (block, consumer) in epilogues {
+            self.shape_epilogue(stage, tile, block, consumer, consumer.is_none() || !is_long)?;
+        }
 
         let vector_dimension = stage.output.dimension_of(&stage.axes[tile.vector_axis]);
         if let Some(dimension) =
@@ -218,7 +229,14 @@ impl Scheduler {
     }
 
     /// Gives the block that empties the accumulators the shape of the tile. `consumer` is `None` for a plain copy.
-    fn shape_epilogue(&mut self, stage: &Stage, tile: &Tile, block: BlockRef, consumer: Option<&Stage>) -> Result<()> {
+    fn shape_epilogue(
+        &mut self,
+        stage: &Stage,
+        tile: &Tile,
+        block: BlockRef,
+        consumer: Option<&Stage>,
+        unrolls: bool,
+    ) -> Result<()> {
         let loops = self.moved_loops(block, consumer.map_or(stage.output.indices.len(), |stage| stage.iterators))?;
         let loop_of = |axis: usize| {
             let dimension = stage.output.dimension_of(&stage.axes[axis]);
@@ -234,8 +252,7 @@ impl Scheduler {
         if vector_at + 1 < loops.len() {
             self.reorder(&[&loops[..vector_at], &loops[vector_at + 1..], &[vector]].concat())?;
         }
-        // A long formula is compiled once, not once for each row. Its accumulators then pass through the stack.
-        if let Some((_, rows)) = rows.filter(|_| consumer.is_none_or(|stage| is_cheap(&stage.value, 8))) {
+        if let Some((_, rows)) = rows.filter(|_| unrolls) {
             self.sch.unroll(rows.handle)?;
         }
         self.sch.vectorize(vector.handle)
