@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from math import inf
 from pathlib import Path
-from statistics import geometric_mean
 
 import numpy as np
 import onnx
@@ -55,14 +54,6 @@ def measure(folder: Path, tirlab: Path, threads: int, rounds: int) -> Result:
     return result
 
 
-def comparison(header: list[str], pairs: dict[str, tuple[float, float]]) -> tuple[str, dict[str, float]]:
-    """Each pair is tirlab's figure and the peer's."""
-    ratios = {name: theirs / ours for name, (ours, theirs) in pairs.items()}
-    rows = [[name, f"{ours:.2f}", f"{theirs:.2f}", f"{ratios[name]:.2f}"] for name, (ours, theirs) in pairs.items()]
-    rows.append(["**geometric mean**", "", "", f"**{geometric_mean(ratios.values()):.2f}**"])
-    return page.table([*header, "Ratio"], rows), ratios
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)}; all by default")
@@ -95,17 +86,17 @@ def main() -> None:
     for threads, by_name in results.items():
         label = f"{threads} thread{'s' * (threads > 1)}"
         pairs = {name: (result.tirlab.run_ms, result.onnxruntime.run_ms) for name, result in by_name.items()}
-        text, panels[f"Running on {label}, against ONNX Runtime"] = comparison(
+        text, panels[f"Running on {label}, against ONNX Runtime"] = page.comparison(
             [f"Run on {label}, ms", "tirlab", "ONNX Runtime"], pairs
         )
         sections.append(text)
     if tvm:
         pairs = {name: (first[name].tirlab.compile_ms, best.compile_ms) for name, best in tvm.items()}
-        text, panels["Compiling, against TVM"] = comparison(["Compile, ms", "tirlab", "TVM"], pairs)
+        text, panels["Compiling, against TVM"] = page.comparison(["Compile, ms", "tirlab", "TVM"], pairs)
         pairs = {name: (first[name].tirlab.run_ms, best.run_ms) for name, best in tvm.items()}
-        sections += [text, comparison(["Run, ms", "tirlab", "TVM, untuned"], pairs)[0]]
+        sections += [text, page.comparison(["Run, ms", "tirlab", "TVM, untuned"], pairs)[0]]
     pairs = {name: (result.tirlab.peak_mb, result.onnxruntime.peak_mb) for name, result in first.items()}
-    sections.append(comparison(["Peak memory, MB", "tirlab", "ONNX Runtime in Python"], pairs)[0])
+    sections.append(page.comparison(["Peak memory, MB", "tirlab", "ONNX Runtime in Python"], pairs)[0])
     print(report := "\n\n".join(sections))
     if options.write:
         page.replace_section("peers", report)

@@ -58,7 +58,9 @@ def measure(tirlab: Path, program: bytes) -> tuple[float, float]:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(program)
         reports = (process.run([tirlab, "bench", file.name, "--threads", "1", "--json"]).output for _ in range(3))
-        return min(json.loads(report)["compile_ms"] for report in reports), process.run([tirlab, "run", file.name]).peak_mb
+        return min(json.loads(report)["compile_ms"] for report in reports), process.run(
+            [tirlab, "run", file.name]
+        ).peak_mb
 
 
 def main() -> int:
