@@ -8,6 +8,9 @@ use super::{Analyzer, Interval};
 use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Expr, Range, Var};
 
+/// Constant bounds beyond these come from a type, and say nothing of an index.
+const LIKELY_INDICES: Interval = Interval { min: -(1 << 24), max: 1 << 24 };
+
 /// The least and the greatest value.
 type Ends = (Poly, Poly);
 
@@ -102,7 +105,7 @@ impl Relaxation<'_> {
 
     fn atom_ends(&mut self, atom: &Rc<Atom>) -> Option<Ends> {
         self.symbolic_ends(atom).or_else(|| {
-            let is_known = atom.bounds.is_finite() && atom.bounds != Interval::of(DType::I32);
+            let is_known = LIKELY_INDICES.contains(atom.bounds);
             is_known.then(|| (atom.bounds.min.into(), atom.bounds.max.into()))
         })
     }

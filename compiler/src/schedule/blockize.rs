@@ -1,9 +1,10 @@
 //! Wrapping a nest of loops in a block, so that a tile counts as one instance.
 
 use super::dependence::{binds, check_init_first};
-use super::instances::{Tile, determined};
+use super::instances::determined;
 use super::scope::{Scope, leaves};
 use super::state::refuse;
+use super::tile::Tile;
 use super::tree::{predicate, ranges_of, undeclared, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use crate::arith::{Analyzer, conjuncts};
@@ -35,10 +36,7 @@ impl Schedule {
         let is_rigid = !inner_guards.iter().any(uses_outer)
             && !loops.iter().any(|found| uses_outer(&found.min) || uses_outer(&found.extent));
         let tile = Tile::new(&mut analyzer, &values, &ranges, &inner_guards).filter(|_| is_rigid);
-        let is_full = |tile: &Tile| {
-            !inner_guards.is_empty()
-                || tile.guards_at(&vec![None; values.len()]).is_some_and(|guards| guards.is_empty())
-        };
+        let is_full = |tile: &Tile| !inner_guards.is_empty() || tile.is_full();
         let Some(tile) = tile
             .filter(is_full)
             .filter(|_| determined(&mut analyzer, &values, &ranges, &inner_guards).len() == loops.len())

@@ -1,10 +1,10 @@
 //! Staging a buffer in a copy.
 
-use super::instances::Tile;
 use super::scope::{Leaf, Scope};
 use super::state::{quoted, refuse};
+use super::tile::Tile;
 use super::tree::{
-    BufferSwap, Site, body_of, domains_of, elementwise, iter_exprs, new_loop, predicate, spatial, with_allocs, wrapped,
+    BufferSwap, Site, body_of, elementwise, iter_exprs, new_loop, predicate, spatial, with_allocs, wrapped,
 };
 use super::{BlockRef, BufferIndex, Schedule};
 use crate::arith::Access;
@@ -67,35 +67,23 @@ impl Schedule {
     fn copy_written(&self, copy: &Copy, writer: &Leaf, buffer: &Buffer, place: &Site) -> Result<(Stmt, bool)> {
         let mut analyzer = self.analyzer(place);
         let below = writer.accesses_below(place, buffer);
-        let writes: Vec<&Access> = below.iter().filter(|access| access.is_write && !access.is_uncertain).collect();
-        let is_like = |access: &Access, write: &Access| {
-            access.indices == write.indices || access.region(&analyzer, &[]) == write.region(&analyzer, &[])
-        };
-        let known = |write: &&&Access| {
-            write
-                .indices
-                .iter()
-                .all(|index| index.as_ref().is_some_and(|index| index.is_pure() && !index.dtype().is_vector()))
-                && below.iter().all(|other| !other.is_write || is_like(other, write))
-        };
-        let Some(write) = writes.last().filter(known) else {
+        let is_known =
+            |index: &Option<Expr>| index.as_ref().is_some_and(|index| index.is_pure() && !index.dtype().is_vector());
+        let write = below
+            .iter()
+            .rfind(|access| access.is_write && !access.is_uncertain)
+            .filter(|write| write.indices.iter().all(is_known));
+        let Some(write) = write.filter(|_| writer.typical_write(buffer).is_some()) else {
             refuse!(
                 "the elements that {} writes of buffer `{}` cannot be told in advance",
                 writer.describe(),
                 buffer.name
             );
         };
-        let is_regular = self.check_regular(writer).is_ok();
-        let own = writer.accesses.writes().filter(|own| own.buffer == *buffer).last();
-        let over_domain = own
-            .zip(writer.block())
-            .map(|(own, block)| Access { loops: [domains_of(block), own.loops.clone()].concat(), ..own.clone() });
-        let all = over_domain.filter(|_| is_regular).and_then(|access| Tile::of(&mut analyzer, &access));
+        let all = self.check_regular(writer).ok().and_then(|()| writer.written(&mut analyzer, buffer));
         let whole = || buffer.shape.iter().cloned().map(Range::up_to).collect::<Vec<_>>();
         let domains = all.as_ref().map_or_else(whole, |all| all.ranges.clone());
-        let is_regular = all
-            .as_ref()
-            .is_some_and(|all| all.guards_at(&vec![None; buffer.rank()]).is_some_and(|guards| guards.is_empty()));
+        let is_regular = all.as_ref().is_some_and(|all| all.is_full());
         let is_outermost = place.stmt().as_block().is_some();
         let Some(tile) = all.filter(|_| is_outermost).or_else(|| Tile::of(&mut analyzer, write)) else {
             // What is not a box is copied by the writer's own loops.
@@ -120,7 +108,7 @@ impl Schedule {
         loops.iter().for_each(|found| analyzer.bind_range(&found.var, &found.range()));
         let values: Vec<Expr> =
             tile.ranges.iter().zip(&loops).map(|(range, found)| &range.min + found.var.expr()).collect();
-        let guards = tile.guards_at(&values.iter().cloned().map(Some).collect::<Vec<_>>()).unwrap_or_default();
+        let guards = tile.guards_at(&values);
         Ok((
             copy.nest(&loops, domains, values, guards.iter().map(|guard| analyzer.simplify(guard)).collect()),
             is_regular,
@@ -186,7 +174,7 @@ impl Schedule {
         let readers: Vec<&Leaf> =
             later.iter().filter(|leaf| leaf.reads(buffer) && (chosen.is_empty() || is_among(leaf, &chosen))).collect();
         let name = format!("{}_{storage_scope}", buffer.name);
-        let cache = &buffer_like(buffer, name.replace('.', "_"), buffer.shape.clone(), storage_scope);
+        let cache = &buffer_like(buffer, name.as_str(), buffer.shape.clone(), storage_scope);
         let copy = Copy { name: self.free_name(&name), from: buffer, to: cache, span: site.stmt().span() };
         let (body, is_regular) = match last_writer.map(|writer| &scope.leaves[writer]) {
             Some(writer) => {
@@ -235,14 +223,10 @@ impl Schedule {
 
     /// Whether a block writes every element of `buffer`.
     pub(super) fn fills(&self, writer: &Leaf, buffer: &Buffer) -> bool {
-        let Some(block) = writer.block().filter(|_| self.check_regular(writer).is_ok()) else { return false };
         let mut analyzer = self.analyzer(&writer.site.scope());
-        let own = writer.accesses.writes().filter(|write| write.buffer == *buffer).last();
-        let all = own.and_then(|own| {
-            Tile::of(&mut analyzer, &Access { loops: [domains_of(block), own.loops.clone()].concat(), ..own.clone() })
-        });
+        let all = self.check_regular(writer).ok().and_then(|()| writer.written(&mut analyzer, buffer));
         all.is_some_and(|all| {
-            all.guards_at(&vec![None; buffer.rank()]).is_some_and(|guards| guards.is_empty())
+            all.is_full()
                 && all
                     .ranges
                     .iter()
@@ -264,7 +248,7 @@ impl Schedule {
             tile.ranges.iter().enumerate().map(|(axis, range)| new_loop(format!("ax{axis}"), &range.extent)).collect();
         let values: Vec<Expr> =
             tile.ranges.iter().zip(&loops).map(|(range, found)| &range.min + found.var.expr()).collect();
-        let guards = tile.guards_at(&values.iter().cloned().map(Some).collect::<Vec<_>>()).unwrap_or_default();
+        let guards = tile.guards_at(&values);
         Ok(copy.nest(&loops, copy.from.shape.iter().cloned().map(Range::up_to).collect(), values, guards))
     }
 
@@ -313,7 +297,7 @@ impl Schedule {
             [writer].iter().chain(&readers).try_for_each(|leaf| self.check_regular(leaf))?;
         }
         let name = format!("{}_{storage_scope}", buffer.name);
-        let cache = &buffer_like(buffer, name.replace('.', "_"), buffer.shape.clone(), storage_scope);
+        let cache = &buffer_like(buffer, name.as_str(), buffer.shape.clone(), storage_scope);
         let copy = Copy { name: self.free_name(&name), from: cache, to: buffer, span: site.stmt().span() };
         let (nest, is_regular) = self.copy_written(&copy, writer, buffer, &place)?;
         users.push(writer);

@@ -7,7 +7,7 @@ use super::scope::{Leaf, distinct, leaves};
 use super::state::refuse;
 use super::tree::{Site, domains_of, ranges_of};
 use crate::arith::{Access, Accesses, Analyzer};
-use crate::ir::tir::{Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, Var};
+use crate::ir::tir::{BinaryOp, Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, Var};
 use crate::source::Result;
 
 pub(super) fn binds(block: &Block, found: &Loop, kind: IterKind) -> bool {
@@ -144,7 +144,15 @@ impl Schedule {
                     continue;
                 }
                 self.check_own_elements(leaf)?;
-                if !self.distinguishes(site, leaf).contains(&found.var) && !is_private(site, &inside, buffer) {
+                // Iterations that only repeat a store, of a value that does not change meanwhile, do no harm.
+                let is_repeated = inside
+                    .iter()
+                    .all(|other| !other.reads(buffer) && leaf.inputs().iter().all(|input| !other.writes(input)))
+                    && accesses.writes().filter(|write| write.buffer == *buffer).count() == 1;
+                if !is_repeated
+                    && !self.distinguishes(site, leaf).contains(&found.var)
+                    && !is_private(site, &inside, buffer)
+                {
                     refuse!(
                         "several iterations of loop `{name}` have {} write the same element of buffer `{}`",
                         leaf.describe(),
@@ -222,7 +230,7 @@ impl Schedule {
                             found.var.name()
                         );
                     }
-                    self.check_reduction_order(leaf, block, old)?;
+                    self.check_reduction_order(leaf, block, old, keeps_order)?;
                 }
             }
         }
@@ -230,7 +238,13 @@ impl Schedule {
     }
 
     /// Checks that the steps of a reduction may run in any order of `loops`.
-    fn check_reduction_order(&self, leaf: &Leaf, block: &Block, loops: &[&Loop]) -> Result<()> {
+    fn check_reduction_order(
+        &self,
+        leaf: &Leaf,
+        block: &Block,
+        loops: &[&Loop],
+        keeps_order: impl Fn(&dyn Fn(&Loop) -> bool) -> bool,
+    ) -> Result<()> {
         // A blockized reduction has its update in the innermost block.
         let mut innermost = block;
         block.body.walk(&mut |stmt| innermost = stmt.as_block().unwrap_or(innermost));
@@ -238,12 +252,18 @@ impl Schedule {
         if block.init.is_none() {
             return Ok(());
         }
-        if let Some(found) =
-            loops.iter().find(|found| reduces_over(block, found) && binds(block, found, IterKind::Spatial))
+        // The digits of a fused loop that was split again count up only while its parts keep their order.
+        let mut wholes = Vec::new();
+        for iter in block.iters.iter().filter(|iter| iter.kind == IterKind::Reduce) {
+            iter.value.walk(&mut |part| wholes.extend(part.as_binary(BinaryOp::FloorMod).map(|(whole, _)| whole)));
+        }
+        let is_mixed =
+            |whole: &Expr| loops.iter().any(|found| whole.uses(&found.var) && binds(block, found, IterKind::Spatial));
+        if let Some(whole) =
+            wholes.iter().find(|whole| is_mixed(whole) && !keeps_order(&|found| whole.uses(&found.var)))
         {
             refuse!(
-                "loop `{}` is bound to both spatial and reduction iterators of block `{}`, so the init might not come first",
-                found.var.name(),
+                "`{whole}` counts both spatial and reduction iterators of block `{}`, so in another order the init might not come first",
                 block.name
             );
         }

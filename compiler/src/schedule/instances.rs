@@ -2,20 +2,21 @@
 
 use super::Schedule;
 use super::scope::{Leaf, bypasses_iters};
+use super::tile::Tile;
 use super::tree::ranges_of;
 use crate::arith::{Access, Analyzer, conjuncts};
-use crate::ir::tir::{BinaryOp, Expr, ExprKind, Range, StmtKind, Var};
+use crate::ir::tir::{BinaryOp, Expr, ExprKind, Range, Stmt, StmtKind, Var};
 
-fn uses_any(expr: &Expr, loops: &[(Var, Range)]) -> bool {
+pub(super) fn uses_any(expr: &Expr, loops: &[(Var, Range)]) -> bool {
     expr.any(&mut |part| part.as_var().is_some_and(|var| loops.iter().any(|(found, _)| found == var)))
 }
 
-fn sum(terms: &[(i64, Expr)], like: &Expr) -> Expr {
+pub(super) fn sum(terms: &[(i64, Expr)], like: &Expr) -> Expr {
     terms.iter().fold(Expr::int(0, like.dtype()), |sum, (coefficient, term)| sum + term * *coefficient)
 }
 
 /// The terms of `expr` that use one of `loops`, smallest stride first.
-fn varying_terms(analyzer: &Analyzer, expr: &Expr, loops: &[(Var, Range)]) -> Vec<(i64, Expr)> {
+pub(super) fn varying_terms(analyzer: &Analyzer, expr: &Expr, loops: &[(Var, Range)]) -> Vec<(i64, Expr)> {
     let mut terms = analyzer.terms(expr).0;
     terms.retain(|(_, term)| uses_any(term, loops));
     terms.sort_by_key(|(coefficient, _)| coefficient.unsigned_abs());
@@ -23,7 +24,7 @@ fn varying_terms(analyzer: &Analyzer, expr: &Expr, loops: &[(Var, Range)]) -> Ve
 }
 
 /// Runs `inside` knowing `loops` and `guards`.
-fn knowing<T>(
+pub(super) fn knowing<T>(
     analyzer: &mut Analyzer,
     loops: &[(Var, Range)],
     guards: &[Expr],
@@ -132,156 +133,11 @@ impl Solver<'_> {
     }
 }
 
-fn uncast(expr: &Expr) -> &Expr {
+pub(super) fn uncast(expr: &Expr) -> &Expr {
     match expr.kind() {
         ExprKind::Cast(inner) if inner.dtype().bits <= expr.dtype().bits => inner,
         _ => expr,
     }
-}
-
-/// The points that some loops visit: those of a box at which the guards hold.
-pub(super) struct Tile {
-    pub(super) ranges: Vec<Range>,
-    /// Each point is `min + offset`.
-    offsets: Vec<Var>,
-    guards: Vec<Expr>,
-}
-
-impl Tile {
-    /// The points of `indices` as `loops` run under `guards`, if they can be told exactly.
-    pub(super) fn new(
-        analyzer: &mut Analyzer,
-        indices: &[Expr],
-        loops: &[(Var, Range)],
-        guards: &[Expr],
-    ) -> Option<Tile> {
-        let ranges: Vec<Range> = indices.iter().map(|index| analyzer.cover(index, loops)).collect::<Option<_>>()?;
-        if !indices.iter().all(Expr::is_pure)
-            || loops.iter().any(|(_, range)| uses_any(&range.min, loops) || uses_any(&range.extent, loops))
-        {
-            return None;
-        }
-        let offsets: Vec<Var> = indices.iter().map(|index| Var::new("offset", index.dtype())).collect();
-        let parts = knowing(analyzer, loops, &[], |analyzer| {
-            let parts: Vec<_> = indices.iter().map(|index| varying_terms(analyzer, index, loops)).collect();
-            independent(analyzer, &parts, loops).then_some(parts)
-        })?;
-        let (used, unused): (Vec<_>, Vec<_>) =
-            loops.iter().cloned().partition(|(var, _)| parts.iter().flatten().any(|(_, term)| term.uses(var)));
-        let (mut kept, mut trims) = (Vec::new(), Vec::new());
-        for guard in guards.iter().flat_map(conjuncts) {
-            // A loop that only repeats the same points is there if its first iteration is.
-            let guard = unused.iter().fold(guard, |guard, (var, range)| guard.substitute(var, &range.min));
-            let guard = analyzer.simplify(&guard);
-            if !uses_any(&guard, &used) {
-                kept.push(guard);
-                continue;
-            }
-            let ExprKind::Binary(op, left, right) = guard.kind() else { return None };
-            let difference = op.is_comparison().then(|| left - right)?;
-            let terms = varying_terms(analyzer, &difference, &used);
-            let on_axis = |(axis, part): (usize, &Vec<(i64, Expr)>)| {
-                let high = part.get(part.len().checked_sub(terms.len())?..)?;
-                let (step, sign) = (high.first()?.0, terms.first()?.0);
-                let is_scaled = |((a, x), (b, y)): (&(i64, Expr), &(i64, Expr))| {
-                    x == y && i128::from(*a) * i128::from(sign) == i128::from(*b) * i128::from(step)
-                };
-                let low = analyzer.bounds(&sum(&part[..part.len() - high.len()], left));
-                (high.iter().zip(&terms).all(is_scaled) && step > 0 && low.min == 0 && low.max < step).then(|| {
-                    let offset = (&indices[axis] - sum(part, left)) * -1 + &ranges[axis].min + offsets[axis].expr();
-                    Expr::binary(
-                        *op,
-                        analyzer.simplify(&(&difference - sum(&terms, left) + offset / step * sign)),
-                        Expr::int(0, left.dtype()),
-                    )
-                })
-            };
-            match parts.iter().enumerate().find_map(on_axis) {
-                Some(moved) => kept.push(moved),
-                // It only takes away points that a split with too large factors would visit twice.
-                None if *op == BinaryOp::Lt
-                    && right.as_int().is_some()
-                    && left.vars().iter().all(|var| uses_any(&var.expr(), &used)) =>
-                {
-                    let within = |part: &Vec<(i64, Expr)>| {
-                        terms.iter().all(|(_, term)| part.iter().any(|(_, found)| found == term))
-                    };
-                    parts.iter().any(within).then(|| trims.push(guard.clone()))?;
-                }
-                None => return None,
-            }
-        }
-        for ((part, offset), range) in parts.iter().zip(&offsets).zip(&ranges) {
-            let mut part = part.clone();
-            let count = analyzer.with_assumption(&Expr::all(trims.clone()), |analyzer| {
-                dense_count(analyzer, &mut part, loops, &offset.expr())
-            })?;
-            if !analyzer.can_prove_equal(&count, &range.extent) {
-                kept.push(offset.expr().lt(count));
-            }
-        }
-        Some(Tile { ranges, offsets, guards: kept })
-    }
-
-    pub(super) fn of(analyzer: &mut Analyzer, access: &Access) -> Option<Tile> {
-        let indices: Vec<Expr> = access.indices.iter().cloned().collect::<Option<_>>()?;
-        let is_plain = !access.is_uncertain && indices.iter().all(|index| !index.dtype().is_vector());
-        is_plain.then(|| Tile::new(analyzer, &indices, &access.loops, &access.guards))?
-    }
-
-    /// What must hold of `point`, besides being in the box. `None` stands for the whole of an axis.
-    pub(super) fn guards_at(&self, point: &[Option<Expr>]) -> Option<Vec<Expr>> {
-        let moved = |guard: &Expr| {
-            let axes = self.offsets.iter().zip(&self.ranges).zip(point).filter(|((offset, _), _)| guard.uses(offset));
-            axes.into_iter().try_fold(guard.clone(), |guard, ((offset, range), index)| {
-                Some(guard.substitute(offset, &(index.as_ref()? - &range.min)))
-            })
-        };
-        self.guards.iter().map(moved).collect()
-    }
-}
-
-/// Whether the terms take their values independently: each is a loop of its own, or a digit of a fused one.
-fn independent(analyzer: &Analyzer, parts: &[Vec<(i64, Expr)>], loops: &[(Var, Range)]) -> bool {
-    let terms: Vec<&Expr> = parts.iter().flatten().map(|(_, term)| uncast(term)).collect();
-    loops.iter().all(|(var, range)| {
-        let users: Vec<Expr> = terms.iter().filter(|term| term.uses(var)).map(|term| (*term).clone()).collect();
-        let is_alone = |term: &Expr| loops.iter().all(|(other, _)| other == var || !term.uses(other));
-        if users.is_empty() || users.len() == 1 && is_alone(&users[0]) && analyzer.linear(&users[0], var).is_some() {
-            return true;
-        }
-        let own = [(var.clone(), range.clone())];
-        let count = |term: &Expr| {
-            let is_digit = !term.any(&mut |part| {
-                matches!(part.kind(), ExprKind::Binary(BinaryOp::Add | BinaryOp::Sub, ..)) && part.uses(var)
-            });
-            Some(analyzer.cover(term, &own).filter(|_| is_digit && is_alone(term))?.extent)
-        };
-        let counts: Option<Vec<Expr>> = users.iter().map(count).collect();
-        counts.is_some_and(|counts| analyzer.can_prove_equal(&Expr::product(counts), &range.extent))
-            && !determined(&mut analyzer.clone(), &users, &own, &[]).is_empty()
-    })
-}
-
-/// How many values a sum of independent terms takes, if they leave no gaps.
-fn dense_count(analyzer: &Analyzer, terms: &mut Vec<(i64, Expr)>, loops: &[(Var, Range)], like: &Expr) -> Option<Expr> {
-    let (mut count, mut taken) = (Expr::int(1, like.dtype()), Vec::new());
-    while !terms.is_empty() {
-        let step_of = |(coefficient, term): &(i64, Expr)| {
-            let stride =
-                loops.iter().find_map(|(var, _)| analyzer.linear(term, var).filter(|(stride, _)| !stride.is_int(0)));
-            stride.map_or_else(|| Expr::int(1, like.dtype()), |(stride, _)| stride) * coefficient.abs()
-        };
-        let next = terms.iter().position(|term| analyzer.can_prove(&step_of(term).le(&count)))?;
-        let term = terms.remove(next);
-        count = analyzer.simplify(&(count + analyzer.cover(&(&term.1 * term.0), loops)?.extent - 1));
-        taken.push(term);
-        let bounds = analyzer.bounds(&sum(&taken, like));
-        if let (Some(loose), Some(tight)) = (count.as_int(), bounds.max.checked_sub(bounds.min)) {
-            count = Expr::int(loose.min(tight.saturating_add(1)), like.dtype());
-        }
-    }
-    Some(count)
 }
 
 /// The box of an access, less what its guards cut from the end of each axis.
@@ -322,9 +178,7 @@ impl Schedule {
     /// Whether a block's loops take it through the whole of its domain.
     pub(super) fn runs_over_domain(&self, leaf: &Leaf) -> bool {
         let Some(block) = leaf.block() else { return false };
-        let binds = |stmt: &crate::ir::tir::Stmt| {
-            stmt.as_slice().iter().any(|item| matches!(item.kind(), StmtKind::Bind { .. }))
-        };
+        let binds = |stmt: &Stmt| stmt.as_slice().iter().any(|item| matches!(item.kind(), StmtKind::Bind { .. }));
         let is_bound_above =
             |expr: &Expr| leaf.site.path().iter().any(binds) && expr.as_int().is_none() && expr.as_var().is_none();
         let values: Vec<Expr> = block.iters.iter().map(|iter| iter.value.clone()).collect();
@@ -350,9 +204,9 @@ impl Schedule {
         let Some(tile) = Tile::new(&mut analyzer, &values, &loops, &guards) else {
             return counts_match(&mut analyzer, leaf, &values, &loops, &guards);
         };
-        let point: Vec<_> = block.iters.iter().map(|iter| Some(iter.var.expr())).collect();
+        let point: Vec<_> = block.iters.iter().map(|iter| iter.var.expr()).collect();
         block.iters.iter().zip(&tile.ranges).all(|(iter, range)| analyzer.can_prove_within(&iter.domain, range))
-            && tile.guards_at(&point).is_some_and(|guards| guards.iter().all(|guard| analyzer.can_prove(guard)))
+            && tile.guards_at(&point).iter().all(|guard| analyzer.can_prove(guard))
     }
 }
 

@@ -5,7 +5,7 @@ use super::state::refuse;
 use super::tree::{Site, new_loop, predicate, wrapped};
 use super::{LoopRef, NodeRef, Schedule};
 use crate::arith::{Analyzer, conjuncts};
-use crate::ir::tir::{Block, Expr, Loop, LoopKind, Mutator, Stmt, StmtKind, Substitution, Var};
+use crate::ir::tir::{Block, Expr, ExprKind, Loop, LoopKind, Mutator, Stmt, StmtKind, Substitution, Var};
 use crate::ir::{DType, join};
 use crate::source::Result;
 
@@ -74,9 +74,9 @@ fn rebound(analyzer: &mut Analyzer, stmt: &Stmt, guard: &Expr) -> Stmt {
 }
 
 /// Simplifies the two sides of a comparison, and moves nothing between them.
-pub(super) fn tidy(analyzer: &Analyzer, condition: &Expr) -> Expr {
+fn tidy(analyzer: &Analyzer, condition: &Expr) -> Expr {
     match condition.kind() {
-        crate::ir::tir::ExprKind::Binary(op, a, b) if op.is_comparison() => {
+        ExprKind::Binary(op, a, b) if op.is_comparison() => {
             Expr::binary(*op, analyzer.simplify(a), analyzer.simplify(b))
         }
         _ => condition.clone(),

@@ -19,9 +19,11 @@ mod pad;
 mod queries;
 mod reduction;
 mod replay;
+mod rfactor;
 mod scope;
 mod state;
 mod tensorize;
+mod tile;
 mod trace;
 mod tree;
 

@@ -1,11 +1,12 @@
 //! Moving a block under a loop of its consumers, or of its producers.
 
 use super::dependence::{binds, check_init_first, reduces_over};
-use super::instances::{Tile, determined};
-use super::loops::tidy;
+use super::instances::determined;
+
 use super::reduction::Update;
 use super::scope::{Leaf, Scope};
 use super::state::{python_bool, refuse};
+use super::tile::Tile;
 use super::tree::{Site, body_of, new_loop, predicate, ranges_of, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use crate::arith::{Access, Analyzer};
@@ -163,10 +164,10 @@ impl Schedule {
                 all.iter().zip(&one).map(|(a, b)| plan.analyzer.union(a, b)).collect()
             };
             let needed = reads.map(|read| read.region(&plan.analyzer, &[])).reduce(union);
-            let write = leaf.accesses.writes().filter(|write| write.buffer == *buffer).last();
-            if let Some((needed, write)) = needed.zip(write) {
-                needs.push(needed_ranges(&plan, write, &needed));
-            }
+            let write = leaf.typical_write(buffer);
+            needs.extend(
+                needed.map(|needed| write.map(|write| needed_ranges(&plan, write, &needed)).unwrap_or_default()),
+            );
         }
         let ranges = needs.into_iter().reduce(|all, one| {
             all.into_iter()
@@ -236,14 +237,28 @@ impl Schedule {
             let bound = |index: &Expr| {
                 moved.iters.iter().fold(index.clone(), |index, iter| index.substitute(&iter.var, &iter.value))
             };
-            let point: Vec<_> = point.iter().map(|index| index.as_ref().map(bound)).collect();
-            let Some(needed) = tile.guards_at(&point).or_else(|| ranges.is_empty().then(Vec::new)) else {
-                refuse!("a guard leaves out a part of buffer `{}` that block `{name}` may read", buffer.name);
-            };
-            for guard in needed {
-                if !plan.analyzer.with_assumption(&Expr::all(guards.clone()), |analyzer| analyzer.can_prove(&guard)) {
-                    guards.push(tidy(&plan.analyzer, &plan.analyzer.simplify(&guard)));
+            // Where the block reads at several indices, the tile must have the whole axis.
+            let anywhere: Vec<Var> = buffer.shape.iter().map(|extent| Var::new("index", extent.dtype())).collect();
+            anywhere
+                .iter()
+                .zip(&buffer.shape)
+                .for_each(|(var, extent)| plan.analyzer.bind_range(var, &Range::up_to(extent.clone())));
+            let point: Vec<Expr> = point
+                .iter()
+                .zip(&anywhere)
+                .map(|(index, var)| index.as_ref().map_or_else(|| var.expr(), bound))
+                .collect();
+            for guard in tile.guards_at(&point) {
+                if plan.analyzer.with_assumption(&Expr::all(guards.clone()), |analyzer| analyzer.can_prove(&guard)) {
+                    continue;
                 }
+                if anywhere.iter().any(|var| guard.uses(var)) {
+                    refuse!(
+                        "one iteration of loop `{loop_name}` leaves out a part of buffer `{}` that block `{name}` may read",
+                        buffer.name
+                    );
+                }
+                guards.push(plan.analyzer.simplify(&guard));
             }
         }
         moved.predicate = predicate(guards);
@@ -261,10 +276,13 @@ impl Schedule {
         self.check_regular(writer)?;
         let mut analyzer = plan.analyzer.clone();
         let writes = writer.accesses_below(&plan.site, buffer);
-        let write = writes.iter().rfind(|access| access.is_write);
-        let Some(tile) = write.and_then(|write| Tile::of(&mut analyzer, write)) else {
+        let write = writes.iter().rfind(|access| access.is_write).filter(|_| writer.typical_write(buffer).is_some());
+        let Some(tile) = write.and_then(|write| {
+            Tile::of(&mut analyzer, write)
+                .or_else(|| Tile::by_inverse(&mut analyzer, write, &ranges_of(&plan.site.loops())))
+        }) else {
             refuse!(
-                "what {} writes of buffer `{}` in one iteration of loop `{}` is not a box",
+                "what {} writes of buffer `{}` in one iteration of loop `{}` cannot be told exactly",
                 writer.describe(),
                 buffer.name,
                 plan.target.var.name()
@@ -286,9 +304,9 @@ impl Schedule {
     /// A reduction that is spread over the producer's loops must see each step once, the first one first.
     fn check_partial_reduction(&self, plan: &mut Move, loops: &[Loop], moved: &Block) -> Result<()> {
         let outer = plan.site.loops();
-        if !outer.iter().any(|found| reduces_over(moved, found)) {
-            return Ok(());
-        }
+        // Loops further out may repeat the whole reduction.
+        let Some(first) = outer.iter().position(|found| reduces_over(moved, found)) else { return Ok(()) };
+        let outer = &outer[first..];
         let all: Vec<&Loop> = outer.iter().copied().chain(loops).collect();
         let values: Vec<Expr> = moved.iters.iter().map(|iter| iter.value.clone()).collect();
         let distinct = determined(&mut plan.analyzer, &values, &ranges_of(&all), moved.predicate.as_slice());
@@ -301,7 +319,7 @@ impl Schedule {
         {
             refuse!("loop `{}` would mix spatial and reduction iterators of block `{}`", found.var.name(), moved.name);
         }
-        check_init_first(&plan.analyzer, &all, moved)?;
+        check_init_first(&plan.analyzer, &[plan.site.loops(), loops.iter().collect()].concat(), moved)?;
         Update::of(moved).map(drop)
     }
 }

@@ -6,6 +6,7 @@ use super::scope::{Scope, distinct};
 use super::state::refuse;
 use super::tree::{BufferSwap, elementwise, undeclared, with_allocs, wrapped};
 use super::{BlockRef, Schedule};
+use crate::arith::Access;
 use crate::ir::tir::{BinaryOp, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Range, Stmt, StmtKind, Var};
 use crate::ir::{Map, join};
 use crate::source::Result;
@@ -71,6 +72,10 @@ impl Schedule {
                     iter.var.name()
                 );
             }
+            let selects = |write: &Access| write.indices.contains(&Some(iter.var.expr()));
+            if iter.kind == IterKind::Spatial && !scope.leaf().accesses.writes().all(selects) {
+                refuse!("spatial iterator `{}` of block `{name}` must be an index of its output", iter.var.name());
+            }
             found.extent = padded.clone().cast(found.var.dtype());
             extents.insert(iter.var.clone(), (iter.domain.extent.clone(), padded));
         }
@@ -114,7 +119,8 @@ impl Schedule {
                     Stmt::store(buffer, at.clone(), padded.at(at), span)
                 }));
             } else {
-                if scope.owns(buffer) && !scope.before().iter().any(|writer| self.fills(writer, buffer)) {
+                let is_argument = self.func.buffers().any(|param| param == buffer);
+                if !is_argument && !scope.before().iter().any(|writer| self.fills(writer, buffer)) {
                     refuse!("no block writes all of buffer `{}`, so it cannot be copied whole", buffer.name);
                 }
                 before.push(elementwise(copy_name, &padded.shape, span, |at| {

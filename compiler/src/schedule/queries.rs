@@ -2,7 +2,7 @@
 
 use super::scope::{Leaf, Scope};
 use super::state::{quoted, refusal, refuse};
-use super::tree::{Site, body_of};
+use super::tree::body_of;
 use super::{BlockRef, LoopRef, NodeRef, Schedule};
 use crate::ir::tir::Stmt;
 use crate::ir::{Name, join};
@@ -25,9 +25,15 @@ impl Schedule {
         if self.ambiguous.contains(name) {
             refuse!("kernel `{}` has several blocks named `{name}`", self.name);
         }
-        let Some((_, block)) = Site::of_block(&self.func.body, name) else {
-            let mut known = Vec::new();
-            self.func.body.walk(&mut |stmt| known.extend(stmt.as_block().map(|block| &block.name)));
+        let mut known = Vec::new();
+        self.func.body.walk(&mut |stmt| known.extend(stmt.as_block().map(|block| block.name.clone())));
+        // TVM lets a primitive reuse a name, where here the new block gets a number.
+        let is_renumbered = |found: &&Name| {
+            let split = found.rsplit_once('_').filter(|_| !self.given.contains(*found));
+            split.is_some_and(|(stem, number)| stem == name && number.parse::<u32>().is_ok())
+        };
+        let Some(found) = known.iter().find(|found| ***found == *name).or_else(|| known.iter().find(is_renumbered))
+        else {
             let error =
                 refusal(format!("kernel `{}` has no block named `{name}`", self.name)).with_suggestion(name, &known);
             return Err(if known.is_empty() {
@@ -36,7 +42,7 @@ impl Schedule {
                 error.with_help(format!("its blocks are {}", join(known.iter().take(20))))
             });
         };
-        let (handle, kernel) = (self.block_handle(&block.name), quoted(&self.name));
+        let (handle, kernel) = (self.block_handle(found), quoted(&self.name));
         Ok(self.record_one(handle, format_args!("get_sblock(name={}, func_name={kernel})", quoted(name))))
     }
 

@@ -3,8 +3,9 @@
 use super::Schedule;
 use super::instances::region_within;
 use super::state::{refusal, refuse};
-use super::tree::{Site, body_of, ranges_of};
-use crate::arith::{Access, Accesses};
+use super::tile::Tile;
+use super::tree::{Site, body_of, domains_of, ranges_of};
+use crate::arith::{Access, Accesses, Analyzer};
 use crate::ir::tir::{Block, Buffer, Expr, IterKind, Stmt, StmtKind};
 use crate::ir::{Name, Set};
 use crate::source::Result;
@@ -49,6 +50,24 @@ impl Leaf {
     /// The buffers that it reads and does not write.
     pub(super) fn inputs(&self) -> Vec<&Buffer> {
         distinct(self.accesses.reads().filter(|access| !self.writes(&access.buffer)))
+    }
+
+    /// The last of its writes to `buffer`, if the others write the same box.
+    pub(super) fn typical_write(&self, buffer: &Buffer) -> Option<&Access> {
+        let mut writes = self.accesses.list.iter().rev().filter(|access| access.is_write && access.buffer == *buffer);
+        let (last, analyzer) = (writes.next()?, Analyzer::new());
+        writes
+            .all(|other| other.indices == last.indices || other.region(&analyzer, &[]) == last.region(&analyzer, &[]))
+            .then_some(last)
+    }
+
+    /// What a block writes of `buffer` over its whole domain.
+    pub(super) fn written(&self, analyzer: &mut Analyzer, buffer: &Buffer) -> Option<Tile> {
+        let write = self.typical_write(buffer)?;
+        Tile::of(
+            analyzer,
+            &Access { loops: [domains_of(self.block()?), write.loops.clone()].concat(), ..write.clone() },
+        )
     }
 
     /// Its accesses to `buffer`, written in the loops, with those below `outer` as their own.

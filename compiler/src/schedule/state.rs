@@ -69,6 +69,8 @@ pub struct Schedule {
     pub(super) func: PrimFunc,
     handles: Vec<Handle>,
     calls: Vec<Arc<str>>,
+    /// The names of the blocks that the kernel was given with.
+    pub(super) given: Arc<Set<Name>>,
     /// Names that several blocks had, before all but the first were renamed.
     pub(super) ambiguous: Set<Name>,
     /// Blocks that do not run once for each point of their domain, or that share a loop with a
@@ -127,6 +129,7 @@ impl Schedule {
             func,
             handles: Vec::new(),
             calls: Vec::new(),
+            given: Arc::new(names),
             ambiguous,
             irregular: Set::default(),
         };

@@ -60,7 +60,8 @@ fn blocks_move_under_loops() {
     gives("sch.reverse_compute_at(D, sch.fuse(i, j))", "192(10(C) D)");
     refuses("sch.compute_at(D, i)", &["`D`", "output"]);
     refuses("sch.compute_at(C, j)", &["already"]);
-    refuses("sch.reverse_compute_at(D, sch.split(sch.fuse(i, j), [None, 7])[0])", &["`C`", "not a box"]);
+    gives("sch.reverse_compute_at(D, sch.split(sch.fuse(i, j), [None, 48])[0])", "4(48(10(C)) 3(16(D)))");
+    gives("sch.reverse_compute_at(D, sch.split(j, [None, 4])[1])", "12(4(4(10(C) D)))");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use tirlab::ir::{Module, Tensor};
 use tirlab::pipeline::{Compilation, Compiler, Engine, Input, Options};
 use tirlab::schedule::{BlockRef, BufferIndex, IndexMap, LoopRef, Schedule};
 use tirlab::source::Result;
-use tirlab_tests::{ENGINES, assert_close, check, compile, expect};
+use tirlab_tests::{ENGINES, assert_close, check, compile, expect, for_each_seed};
 
 use super::kernels::random_kernel;
 
@@ -183,21 +183,10 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     }
 }
 
-/// `SCHEDULE_SEEDS=1000..5000` tries others.
 #[test]
 fn random_primitives_are_refused_or_keep_the_answer() {
-    let given = std::env::var("SCHEDULE_SEEDS").ok();
-    let seeds = given
-        .as_deref()
-        .and_then(|range| range.split_once(".."))
-        .and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
-    let (mut accepted, mut failed) = (BTreeMap::new(), Vec::new());
-    for seed in seeds.unwrap_or(0..120) {
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| try_seed(seed, &mut accepted))).is_err() {
-            failed.push(seed);
-        }
-    }
-    assert!(failed.is_empty(), "the seeds {failed:?} failed");
+    let mut accepted = BTreeMap::new();
+    for_each_seed(120, |seed| try_seed(seed, &mut accepted));
     let untried: Vec<_> = PRIMITIVES.iter().filter(|primitive| !accepted.contains_key(**primitive)).collect();
     assert!(untried.is_empty(), "{untried:?} were never accepted, of {accepted:?}");
 }
