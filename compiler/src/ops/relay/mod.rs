@@ -15,3 +15,4 @@ mod unify;
 
 pub(crate) use operator::{expand, operand_count, unknown};
 pub use rule::RelayRule;
+pub(crate) use solver::with_new_sizes;

@@ -7,7 +7,7 @@ use super::coverage;
 use super::operator::{self, Meaning, Primitive};
 use super::solver::{Relation, Solver, expansion_type, is_unknown};
 use super::unify::{first_variable, rewrite, substitute};
-use crate::infer::{Answer, Node, Rule};
+use crate::infer::{Answer, Node, Rule, relation};
 use crate::ir::graph::{Annotations, Arm, Atom, Binding, Body, Call, Constant, FuncType, Function, Op, Param, Pattern};
 use crate::ir::graph::{Type, Value, Var};
 use crate::ir::{DType, Func, Map, Module, Name};
@@ -28,7 +28,8 @@ impl Rule for RelayRule {
             unsupported!(node.span(), "typing one node of a Relay function alone")
         };
         let types: Vec<_> = call.args.iter().map(|arg| node.type_of(arg).into_owned()).collect();
-        expansion_type(call, &types, node.span()).map(Answer::Type)
+        let ty = expansion_type(call, &types, node.span())?;
+        Ok(Answer::Type(relation::forget(&ty, &|symbol| !node.in_scope(symbol))))
     }
 
     fn infer_function(

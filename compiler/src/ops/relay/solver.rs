@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use super::neural::implied_operand;
 use super::operator::{Meaning, Operator, expand};
 use super::unify::{Variables, find, first_variable};
-use crate::infer::relation;
 use crate::ir::graph::{Annotations, Atom, Call, Dims, Type, Var};
 use crate::ir::{DType, Map, tir};
 use crate::ops::Builder;
@@ -111,7 +110,7 @@ impl<'a> Solver<'a> {
                     }
                     // Each call gives the callee's own symbolic sizes new values.
                     let result = self.variables.resolve(&function.result, span).unwrap_or(Type::Any);
-                    return relation::forget(&result, &|_| true);
+                    return with_new_sizes(&result);
                 }
                 format!("{name} takes {} arguments, got {}", params.len(), args.len())
             }
@@ -155,6 +154,11 @@ impl<'a> Solver<'a> {
     }
 }
 
+/// `ty` with a new symbol for each size that is not a literal, which is Relay's `?`.
+pub(crate) fn with_new_sizes(ty: &Type) -> Type {
+    ty.map_exprs(&mut |extent| extent.as_int().map_or_else(|| tir::Var::new("n", DType::I64).expr(), tir::Expr::i64))
+}
+
 /// Whether too little is known of the type to give an operator.
 pub(super) fn is_unknown(ty: &Type) -> bool {
     match ty {
@@ -165,8 +169,6 @@ pub(super) fn is_unknown(ty: &Type) -> bool {
 
 /// The type of the Relax bindings that `call` expands into, for operands of `types`.
 pub(super) fn expansion_type(call: &Call, types: &[Type], span: Span) -> Result<Type> {
-    // Symbols are ordered by age, so those that the expansion binds are the ones made after this.
-    let oldest = tir::Var::new("", DType::I64);
     let mut builder = Builder::new(Annotations::default());
     builder.at(span);
     let stand_in = |(arg, ty): (&Atom, &Type)| match arg.as_tensor() {
@@ -175,5 +177,5 @@ pub(super) fn expansion_type(call: &Call, types: &[Type], span: Span) -> Result<
     };
     let args = call.args.iter().zip(types).map(stand_in).collect();
     let result = expand(&Call::new(call.op.clone(), args, call.attrs.clone()), &mut builder)?;
-    Ok(relation::forget(&builder.type_of(&result), &|symbol| *symbol > oldest))
+    Ok(builder.type_of(&result))
 }

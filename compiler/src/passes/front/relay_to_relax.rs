@@ -227,8 +227,11 @@ impl<'a> Conversion<'a> {
             }
             Value::Closure(closure) => return self.lift(job, scope, &binding.var, closure).map(|()| None),
             Value::Atom(atom) => match scope.atom(atom)? {
-                // Written out at each use, tuples of tuples would grow exponentially.
-                tuple @ Atom::Tuple(_) => scope.builder.emit(Value::Atom(tuple))?,
+                // Tuples of tuples can grow exponentially, so each is bound, and only if inference could type it.
+                tuple @ Atom::Tuple(_) => {
+                    job.type_of(&binding.var, span)?;
+                    scope.builder.emit(Value::Atom(tuple))?
+                }
                 atom => atom,
             },
             Value::Call(call) => {
@@ -252,8 +255,14 @@ impl<'a> Conversion<'a> {
                     }
                     None => unsupported!(span, "calling a function that is only known while running"),
                 };
-                let ty = relation::forget(&job.type_of(&binding.var, span)?, &|_| true);
-                scope.builder.bind_typed(Var::new("lv"), Value::Apply { callee: Atom::Global(name), args }, ty)
+                let ty = job.type_of(&binding.var, span)?;
+                let call = Value::Apply { callee: Atom::Global(name), args };
+                let result = scope.builder.bind_typed(Var::new("lv"), call, relation::forget(&ty, &|_| true));
+                // Relax knows all of a shape or only its rank, so a cast keeps the sizes that are literal.
+                match ty.symbols().is_empty() {
+                    true => result,
+                    false => scope.builder.emit(Value::MatchCast(result, relay::with_new_sizes(&ty)))?,
+                }
             }
             Value::If { condition, then, otherwise } => {
                 let condition = scope.atom(condition)?;

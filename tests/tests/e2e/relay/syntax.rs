@@ -86,6 +86,12 @@ fn a_long_chain_is_not_nesting() {
 
 #[test]
 fn deep_nesting_is_refused() {
+    // The stack of the playground's worker: unoptimised code needs more than a test's thread has.
+    let thread = std::thread::Builder::new().stack_size(8 << 20).spawn(refuses_each_kind_of_nesting);
+    thread.expect("a thread starts").join().expect("each is refused");
+}
+
+fn refuses_each_kind_of_nesting() {
     for (open, close) in [("(", ")"), ("abs(", ")"), ("{", "}"), ("fn () {", "}"), ("if (True) { 1 } else ", "")] {
         let compilation = check(format!("def @main() {{ {}1{} }}", open.repeat(5_000), close.repeat(5_000)));
         assert_eq!(
