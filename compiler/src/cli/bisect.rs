@@ -99,6 +99,7 @@ fn check_dump(dump: &Dump, compiler: &Compiler, options: Options, arguments: &Ar
 fn check_own_passes(opened: Opened, compiler: &Compiler, arguments: &Arguments) -> Outcome<Finding> {
     let mut compilation = program::reported(opened.check(compiler, false))?;
     let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
+    compilation.specialize(&inputs);
     compilation.finish();
     let verdicts =
         triage::check_passes(&compilation, &inputs, arguments.program.common.engine()?).within(compilation.source())?;

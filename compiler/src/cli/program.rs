@@ -214,3 +214,18 @@ pub(super) fn inputs(compilation: &Compilation, file: Option<&Path>) -> Outcome<
     }
     .within(compilation.source())
 }
+
+/// Takes a checked program as far as `engine` needs it, for its inputs.
+pub(super) fn prepare(
+    mut compilation: Compilation,
+    engine: Engine,
+    file: Option<&Path>,
+) -> Outcome<(Compilation, Vec<Tensor>)> {
+    let inputs = inputs(&compilation, file);
+    inputs.iter().for_each(|inputs| compilation.specialize(inputs));
+    if engine != Engine::Interp {
+        compilation.finish();
+    }
+    // A fault of the program comes before one of its inputs.
+    Ok((reported(compilation)?, inputs?))
+}

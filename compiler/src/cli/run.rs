@@ -8,7 +8,6 @@ use super::program::{self, ProgramArguments};
 use crate::exchange::npz;
 use crate::ir::graph::TensorType;
 use crate::ir::{Func, Scalar, Tensor, join};
-use crate::pipeline::Engine;
 
 /// The values that a summary shows of each result.
 const SHOWN: usize = 8;
@@ -27,10 +26,10 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
-    let compilation = if engine == Engine::Interp { arguments.program.check() } else { arguments.program.compile() }?;
+    let compilation = arguments.program.open()?.check(&arguments.program.common.compiler().forgetting_stages(), false);
+    let (compilation, inputs) = program::prepare(compilation, engine, arguments.inputs.as_deref())?;
     let source = compilation.source().clone();
     let runnable = compilation.load(engine).within(&source)?;
-    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
     let buffers: Vec<String> = match compilation.entry().within(&source)?.1 {
         Func::Prim(kernel) => kernel.buffers().map(|buffer| buffer.name.to_string()).collect(),
         Func::Graph(_) => Vec::new(),

@@ -39,10 +39,8 @@ impl Tensor {
     /// Makes a tensor in aligned, zeroed memory, which `fill` writes. The caller has checked the size against its limit.
     pub(crate) fn filled(dtype: DType, shape: Vec<usize>, fill: impl FnOnce(&mut [u8])) -> Result<Tensor> {
         let size = Tensor::size_in_bytes(dtype, &shape)?;
-        let mut storage = bytemuck::try_zeroed_vec::<u8>(size + ALIGNMENT).map_err(|()| too_large(dtype, &shape))?;
-        let start = storage.as_ptr().align_offset(ALIGNMENT);
-        fill(&mut storage[start..start + size]);
-        Ok(Tensor { dtype, shape, data: Bytes::from(storage).slice(start..start + size) })
+        let data = zeroed_memory(size, fill).ok_or_else(|| too_large(dtype, &shape))?;
+        Ok(Tensor { dtype, shape, data })
     }
 
     pub fn zeros(dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
@@ -144,6 +142,32 @@ impl Tensor {
         }
         position
     }
+}
+
+fn zeroed_memory(size: usize, fill: impl FnOnce(&mut [u8])) -> Option<Bytes> {
+    // With small pages, packing a large weight spends most of its time in page faults.
+    #[cfg(all(feature = "native", target_os = "linux"))]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        if size >= HUGE_PAGE {
+            let storage = memmap2::MmapMut::map_anon(size + HUGE_PAGE).ok()?;
+            let start = storage.as_ptr().align_offset(HUGE_PAGE);
+            // Only advice: a kernel without huge pages gives small ones.
+            let _ = storage.advise_range(memmap2::Advice::HugePage, start, size - size % HUGE_PAGE);
+            return Some(filled_part(storage, start..start + size, fill));
+        }
+    }
+    let storage = bytemuck::try_zeroed_vec::<u8>(size + ALIGNMENT).ok()?;
+    let start = storage.as_ptr().align_offset(ALIGNMENT);
+    Some(filled_part(storage, start..start + size, fill))
+}
+
+fn filled_part<S>(mut storage: S, part: std::ops::Range<usize>, fill: impl FnOnce(&mut [u8])) -> Bytes
+where
+    S: AsRef<[u8]> + AsMut<[u8]> + Send + 'static,
+{
+    fill(&mut storage.as_mut()[part.clone()]);
+    Bytes::from_owner(storage).slice(part)
 }
 
 fn too_large(dtype: DType, shape: &[usize]) -> Diagnostic {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::steps::{self, Step};
 use super::{Compiler, Options};
 use crate::frontend::{Candidate, Language, Program, Reading, SyntaxNode};
-use crate::ir::{self, Func, Module, Name};
+use crate::ir::{self, Func, Module, Name, Tensor};
 use crate::passes::{Context, Machine, Pass, Remark, front, graph};
 use crate::schedule::Trace;
 use crate::source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
@@ -109,6 +109,17 @@ impl Compilation {
     /// The standard passes for this program's target, its backend's own included.
     pub fn passes(&self) -> Vec<Pass> {
         steps::passes_for(self.target.as_ref())
+    }
+
+    /// For an entry that takes a tensor of unknown rank or dtype: compiles it for those of `inputs`.
+    /// Call it between [`Compiler::check`] and [`finish`](Self::finish).
+    pub fn specialize(&mut self, inputs: &[Tensor]) {
+        let entry = self.entry().ok().and_then(|(name, function)| Some((name, function.as_graph()?)));
+        if let Some(pass) = entry.and_then(|(name, function)| graph::bind_input_types(name, function, inputs)) {
+            self.pending.push_front(Step::Pass(pass.clone()));
+            self.run_through(pass.name());
+            self.checked = self.checked.map(|_| self.stages.len() - 1);
+        }
     }
 
     /// Runs the passes that are left.

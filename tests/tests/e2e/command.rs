@@ -144,3 +144,13 @@ fn every_example_passes_the_pass_checker() {
         }
     }
 }
+
+#[test]
+fn an_unknown_rank_and_dtype_come_from_the_inputs() {
+    let program = "@R.function\ndef main(x: R.Tensor):\n    return R.add(x, x)\n";
+    let sandbox = Sandbox::new().with("any.py", program).with("in.npz", npz::write(&[ints(&[3, 4])]).unwrap());
+    for engine in ["native", "wasm", "interp"] {
+        sandbox.tirlab(&["run", "any.py", "--inputs", "in.npz", "--out", "out.npz", "--engine", engine]).exits_with(0);
+        assert_eq!(results(&sandbox), [ints(&[6, 8])]);
+    }
+}

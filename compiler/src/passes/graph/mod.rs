@@ -7,10 +7,12 @@ mod fold_constant;
 mod inline;
 mod plan_storage;
 mod random_constants;
+mod specialize;
 
 use super::Pass;
 pub(crate) use dead_code::{has_effect, remove_dead_bindings, remove_uncalled};
 pub(crate) use random_constants::{first_omitted_constant, randomize_constants};
+pub(crate) use specialize::bind_input_types;
 
 pub(crate) const INLINE_FUNCTIONS: Pass = Pass::on_functions(
     "InlinePrivateFunctions",
