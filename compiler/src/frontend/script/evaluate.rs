@@ -149,6 +149,7 @@ impl Parser<'_> {
 
     fn eval_subscript(&mut self, subscript: &ast::ExprSubscript, span: Span) -> Result<Value> {
         let operands = [self.eval(&subscript.value)?, self.eval(&subscript.slice)?];
+        self.spend(operands[1].value.extent().size, span)?;
         self.apply(Operator::Index, &operands, span)
     }
 
@@ -164,6 +165,10 @@ impl Parser<'_> {
                     }
                 }
             }
+        }
+        // A handler may copy its arguments whole.
+        for operand in arguments.positional.iter().chain(arguments.keywords.iter().map(|(_, operand)| operand)) {
+            self.spend(operand.value.extent().size, arguments.span)?;
         }
         arguments.targets = self.targets.get(&arguments.span).cloned().unwrap_or_default();
         Ok(arguments)
@@ -192,11 +197,8 @@ impl Parser<'_> {
                 self.dialects.method(receiver, method).ok_or_else(|| callee.expected("something to call"))?
             }
         };
-        // A handler may copy its arguments whole.
         let span = arguments.span;
-        for operand in arguments.positional.iter().chain(arguments.keywords.iter().map(|(_, operand)| operand)) {
-            self.spend(operand.value.extent().size, span)?;
-        }
+        self.spend(callee.value.extent().size, span)?;
         Ok(placed(handler(self, arguments).map_err(|error| error.or_at(span))?, span))
     }
 

@@ -73,18 +73,31 @@ impl Extent {
         })
     }
 
+    /// Something flat that takes this much work to go through, which is quicker than a step of Python.
+    fn flat(work: usize) -> Extent {
+        Extent { depth: 0, size: 1 + work / 16 }
+    }
+
+    fn of_exprs<'e>(exprs: impl IntoIterator<Item = &'e Expr>) -> Extent {
+        Extent::flat(exprs.into_iter().map(Expr::size).fold(0, usize::saturating_add))
+    }
+
     fn of_type(ty: &Type) -> Extent {
         match ty {
             Type::Tuple(fields) => Extent::around(fields.iter().map(Extent::of_type)),
             Type::Func(function) => {
                 Extent::around(function.params.iter().flatten().chain([&function.result]).map(Extent::of_type))
             }
-            _ => Extent::LEAF,
+            _ => Extent::of_exprs(ty.extents()),
         }
     }
 
     fn of_attr(attr: &Attr) -> Extent {
         match attr {
+            Attr::Tensor(array) => Extent::flat(array.len()),
+            Attr::Expr(expr) => Extent::of_exprs([expr]),
+            Attr::IndexMap { results, .. } => Extent::of_exprs(results),
+            Attr::Str(text) | Attr::Verbatim(text) => Extent::flat(text.len() / 4),
             Attr::List(items) => Extent::around(items.iter().map(Extent::of_attr)),
             Attr::Map(entries) => Extent::around(entries.iter().map(|(_, value)| Extent::of_attr(value))),
             Attr::Call { args, keywords, .. } => {
@@ -212,7 +225,15 @@ impl Value {
             Value::Tuple(items) | Value::Dict(items) | Value::Slice(items) | Value::Method(items) => items.extent,
             Value::Type(ty) => Extent::of_type(ty),
             Value::Attr(attr) => Extent::of_attr(attr),
-            Value::Str(text) => Extent { depth: 0, size: 1 + text.len() / 64 },
+            Value::Str(text) => Extent::flat(text.len() / 4),
+            Value::Expr(expr) => Extent::of_exprs([expr]),
+            Value::Buffer(buffer) => Extent::of_exprs(buffer.layout_exprs()),
+            Value::Region(region) => Extent::of_exprs(region.ranges.iter().flat_map(|it| [&it.min, &it.extent])),
+            Value::Atom(atom) => match &**atom {
+                Atom::Shape(extents) => Extent::of_exprs(extents),
+                Atom::Prim(value) => Extent::of_exprs([value]),
+                _ => Extent::LEAF,
+            },
             _ => Extent::LEAF,
         }
     }

@@ -34,6 +34,11 @@ fn each_way_to_nest_or_multiply_is_refused() {
         kernel("", &format!("x = T.meta_var(A[0]){}", "\n    x = T.meta_var(x * x)".repeat(60))),
         kernel(&format!("t = 1{}", "\nt = (t, t)".repeat(200)), "T.func_attr({'a': t})"),
         kernel(&format!("s = 'ab'{}", "\ns = s + s".repeat(200)), "A[0] = len(s)"),
+        kernel(
+            "",
+            &format!("x = T.meta_var(A[0]){}\n    T.reads([A[x]] * 100000)", "\n    x = T.meta_var(x * x)".repeat(17)),
+        ),
+        kernel("a = np.zeros(10 ** 6)\ncopies = [np.array(a) for _ in range(10 ** 4)]", "A[0] = len(copies)"),
         kernel("def spread(n):\n    return n and spread(n - 1) + spread(n - 1)", "A[0] = spread(30)"),
     ];
     for program in programs {

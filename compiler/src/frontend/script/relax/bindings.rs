@@ -78,6 +78,7 @@ pub(super) fn emit(parser: &mut Parser<'_>, value: impl Into<graph::Value>, span
 }
 
 pub(super) fn atom(parser: &mut Parser<'_>, operand: &Operand) -> Result<Atom> {
+    parser.spend(operand.value.extent().size, operand.span)?;
     Ok(match &operand.value {
         Value::Atom(atom) => (**atom).clone(),
         Value::Tuple(_) => Atom::Tuple(atoms(parser, &operand.items()?)?),
@@ -97,7 +98,6 @@ pub(super) fn scalar_parameter(parser: &mut Parser<'_>, value: &Value) -> Option
 }
 
 pub(super) fn atoms(parser: &mut Parser<'_>, operands: &[Operand]) -> Result<Vec<Atom>> {
-    parser.spend(operands.len(), Span::NONE)?;
     operands.iter().map(|operand| atom(parser, operand)).collect()
 }
 

@@ -50,6 +50,7 @@ pub(super) fn register(dialects: &mut Dialects) {
 
 pub(super) fn eval(parser: &mut Parser<'_>, annotation: &ast::Expr) -> Result<Type> {
     let annotation = parser.eval(annotation)?;
+    parser.spend(annotation.value.extent().size, annotation.span)?;
     type_of(parser, &annotation)
 }
 
