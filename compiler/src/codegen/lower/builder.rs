@@ -120,8 +120,15 @@ impl Builder {
     }
 
     /// Changes instructions that are already in the current list.
-    pub(super) fn edit_current(&self, edit: impl FnMut(&mut Inst)) {
-        self.blocks.borrow_mut().last_mut().into_iter().flat_map(|block| &mut block.insts).for_each(edit);
+    pub(super) fn edit_current(&self, edit: impl FnOnce(&mut Vec<Inst>)) {
+        if let Some(block) = self.blocks.borrow_mut().last_mut() {
+            edit(&mut block.insts);
+        }
+    }
+
+    /// How many instructions the current list has.
+    pub(super) fn position(&self) -> usize {
+        self.blocks.borrow().last().map_or(0, |block| block.insts.len())
     }
 
     fn emit_at(&self, depth: usize, op: Op, ty: Type) -> Value<'_> {

@@ -8,11 +8,11 @@ pub(super) fn simplify(body: &mut Vec<Inst>) {
     let mut uses = Counts::default();
     cut_unreachable(body);
     walk(body, &mut |inst| inst.for_each_operand(|reg| *uses.of(reg) += 1));
-    remove_unused(body, &mut uses);
+    Sweep::run(body, &mut uses);
     let mut sets = Counts::default();
     walk(body, &mut |inst| inst.result().into_iter().for_each(|reg| *sets.of(reg) += 1));
     remove_copies(body, &mut uses, &mut sets);
-    remove_unused(body, &mut uses);
+    Sweep::run(body, &mut uses);
 }
 
 #[derive(Default)]
@@ -36,23 +36,55 @@ fn cut_unreachable(body: &mut Vec<Inst>) {
     body.iter_mut().flat_map(Inst::bodies_mut).for_each(cut_unreachable);
 }
 
-/// Goes backwards, so that one pass removes a whole unused chain.
-fn remove_unused(body: &mut Vec<Inst>, uses: &mut Counts) {
-    body.reverse();
-    body.retain_mut(|inst| {
-        inst.bodies_mut().for_each(|body| remove_unused(body, uses));
-        let is_unused = match &inst.kind {
-            InstKind::Set(_, Op::Allocate(_) | Op::Output(..)) => false,
-            InstKind::Set(reg, op) => *uses.of(*reg) == 0 || *op == Op::Copy(*reg),
-            InstKind::If { .. } | InstKind::For { .. } => inst.bodies().all(Vec::is_empty),
-            _ => false,
-        };
-        if is_unused {
-            inst.for_each_operand(|reg| *uses.of(reg) -= 1);
+/// Removes what nothing reads. It goes backwards, so that one pass removes a whole unused chain.
+struct Sweep<'a> {
+    uses: &'a mut Counts,
+    /// For each register, one more than the loops around its first set. No value of it goes round those.
+    home_depths: Counts,
+    later_uses: Counts,
+}
+
+impl Sweep<'_> {
+    fn run(body: &mut Vec<Inst>, uses: &mut Counts) {
+        let mut sweep = Sweep { uses, home_depths: Counts::default(), later_uses: Counts::default() };
+        sweep.find_homes(body, 1);
+        sweep.remove_unused(body, 1);
+    }
+
+    fn find_homes(&mut self, body: &[Inst], depth: u32) {
+        for inst in body {
+            if let Some(home) = inst.result().map(|reg| self.home_depths.of(reg)).filter(|home| **home == 0) {
+                *home = depth;
+            }
+            inst.bodies().for_each(|body| self.find_homes(body, depth + u32::from(repeats(inst))));
         }
-        !is_unused
-    });
-    body.reverse();
+    }
+
+    fn remove_unused(&mut self, body: &mut Vec<Inst>, depth: u32) {
+        body.reverse();
+        body.retain_mut(|inst| {
+            let inner = depth + u32::from(repeats(inst));
+            inst.bodies_mut().for_each(|body| self.remove_unused(body, inner));
+            let is_unused = match &inst.kind {
+                InstKind::Set(_, Op::Allocate(_) | Op::Output(..)) => false,
+                InstKind::Set(reg, op) => {
+                    let is_never_read_again = *self.later_uses.of(*reg) == 0 && *self.home_depths.of(*reg) == depth;
+                    *self.uses.of(*reg) == 0 || is_never_read_again || *op == Op::Copy(*reg)
+                }
+                InstKind::If { .. } | InstKind::For { .. } => inst.bodies().all(Vec::is_empty),
+                _ => false,
+            };
+            inst.for_each_operand(
+                |reg| if is_unused { *self.uses.of(reg) -= 1 } else { *self.later_uses.of(reg) += 1 },
+            );
+            !is_unused
+        });
+        body.reverse();
+    }
+}
+
+fn repeats(inst: &Inst) -> bool {
+    matches!(inst.kind, InstKind::For { .. } | InstKind::Loop(_))
 }
 
 /// Turns `t = v; u = t + x; v = u` into `v = v + x`, within each straight run of instructions.

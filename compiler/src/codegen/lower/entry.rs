@@ -115,11 +115,13 @@ impl<'a> Lowerer<'a> {
             let port = self.output(name.into(), &array, dims, ports);
             ports.signature.outputs.push(port);
         }
-        self.builder.edit_current(|inst| {
-            if let InstKind::Set(address, op) = &mut inst.kind
-                && let (Some(index), Op::Allocate(bytes)) = (made_in_place.get(address), *op)
-            {
-                *op = Op::Output(*index, bytes);
+        self.builder.edit_current(|list| {
+            for inst in list {
+                if let InstKind::Set(address, op) = &mut inst.kind
+                    && let (Some(index), Op::Allocate(bytes)) = (made_in_place.get(address), *op)
+                {
+                    *op = Op::Output(*index, bytes);
+                }
             }
         });
         Ok(())

@@ -5,10 +5,13 @@ use super::lowerer::{Bound, Lowerer};
 use super::part::Part;
 use super::value::Value;
 use super::{math, numbers};
-use crate::codegen::lir::{InstKind, UnaryOp};
+use crate::codegen::lir::{InstKind, Lane, UnaryOp};
 use crate::ir::tir::{BinaryOp, Callee, Expr, ExprKind, Intrinsic, Var};
 use crate::ir::{DType, Scalar};
-use crate::source::Result;
+use crate::source::{Diagnostic, Result};
+
+/// A long vector multiplies the size of its expression, past what the limits on text can bound.
+const MAX_STEPS: usize = 4_000_000;
 
 /// Arms of at most this many nodes in all are cheaper to compute than to branch around.
 const CHEAP_ARMS: usize = 32;
@@ -29,7 +32,10 @@ impl<'a> Lowerer<'a> {
     pub(super) fn expr(&mut self, expr: &Expr, part: Part) -> Result<Value<'a>> {
         let dtype = expr.dtype();
         let outer = self.builder.enter_span(expr.span());
-        let value = if !dtype.is_runnable() {
+        self.steps += 1;
+        let value = if self.steps > MAX_STEPS {
+            Err(self.too_large())
+        } else if !dtype.is_runnable() {
             Err(self.not_runnable(expr))
         } else if !dtype.is_vector() {
             self.node(expr, Part::SCALAR).map(|scalar| pack_as(&[scalar], part, dtype))
@@ -42,7 +48,13 @@ impl<'a> Lowerer<'a> {
         value
     }
 
-    pub(super) fn not_runnable(&self, expr: &Expr) -> crate::source::Diagnostic {
+    fn too_large(&self) -> Diagnostic {
+        let message =
+            format!("`{}` has more than {MAX_STEPS} operations once its vectors are cut into registers", self.name);
+        Diagnostic::limit(self.builder.span(), message)
+    }
+
+    pub(super) fn not_runnable(&self, expr: &Expr) -> Diagnostic {
         match expr.kind() {
             ExprKind::Call { callee: Callee::Opaque { name, .. }, .. } => {
                 self.unsupported(format!("running `T.{name}`"))
@@ -262,7 +274,7 @@ impl<'a> Lowerer<'a> {
         let mut gathered = self.builder.i64(0);
         for lane in start / from_bits..=(start + to_bits - 1) / from_bits {
             let bits = numbers::unsigned(numbers::to_bits(self.expr(source, Part::lane(lane as u16))?, from), from);
-            let (bits, shift) = (bits.convert(crate::codegen::lir::Lane::I64, false), lane * from_bits - start);
+            let (bits, shift) = (bits.convert(Lane::I64, false), lane * from_bits - start);
             gathered = gathered | if shift < 0 { bits.shr_unsigned(-shift) } else { bits << shift };
         }
         Ok(numbers::from_bits(

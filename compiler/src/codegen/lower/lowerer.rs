@@ -10,7 +10,7 @@ use super::poly::Poly;
 use super::registers::Promoted;
 use super::value::Value;
 use super::{Unit, cleanup};
-use crate::codegen::lir::{FuncId, Function, FunctionKind, Reg, Type};
+use crate::codegen::lir::{FuncId, Function, FunctionKind, Inst, Reg, Type};
 use crate::ir::tir::{Buffer, Var};
 use crate::ir::{Map, Module, Name, graph};
 use crate::source::{Diagnostic, Result};
@@ -71,6 +71,8 @@ pub(super) struct Lowerer<'a> {
     pub(super) data: Map<graph::Var, Datum<'a>>,
     /// The size of each allocation that holds just one tensor, and so could be an output's memory.
     pub(super) whole_allocations: Map<Reg, Poly>,
+    /// The expression nodes that have been lowered.
+    pub(super) steps: usize,
     callee_numbers: Map<Instance, FuncId>,
 }
 
@@ -96,6 +98,7 @@ impl<'a> Lowerer<'a> {
             result: None,
             data: Map::default(),
             whole_allocations: Map::default(),
+            steps: 0,
             callee_numbers: Map::default(),
         }
     }
@@ -127,7 +130,7 @@ impl<'a> Lowerer<'a> {
         &mut self,
         repeats: bool,
         emit: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<(Vec<crate::codegen::lir::Inst>, T)> {
+    ) -> Result<(Vec<Inst>, T)> {
         let mark = self.facts.mark();
         self.builder.open(repeats);
         if repeats {

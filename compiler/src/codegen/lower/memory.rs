@@ -9,7 +9,7 @@ use super::numbers;
 use super::part::Part;
 use super::poly::Poly;
 use super::value::Value;
-use crate::codegen::lir::{ALIGNMENT, Address, Inst, InstKind, Op, Storage, Type};
+use crate::codegen::lir::{ALIGNMENT, Address, Comparison, Inst, InstKind, Op, Storage, Type};
 use crate::ir::tir::{Buffer, Expr, Intrinsic, Var};
 use crate::ir::{DType, Map};
 use crate::source::{DiagnosticKind, Result};
@@ -129,7 +129,7 @@ impl<'a> Lowerer<'a> {
         let bytes = builder.fresh(Op::Const(size as u64), Type::I64);
         builder.push(InstKind::Set(base.reg, Op::Allocate(bytes.reg)));
         let null = builder.fresh(Op::Const(0), Type::PTR);
-        let failed = builder.fresh(Op::Compare(crate::codegen::lir::Comparison::Eq, base.reg, null.reg), Type::I32);
+        let failed = builder.fresh(Op::Compare(Comparison::Eq, base.reg, null.reg), Type::I32);
         let name = self.name.clone();
         let message = message!(
             "the buffers of `{name}` take ",
@@ -402,7 +402,9 @@ impl<'a> Lowerer<'a> {
         }
         for (lane, number) in part.lanes().zip(0..).skip(done.into()) {
             let (_, address) = self.address_of_lane(buffer, indices, regular.as_ref(), lane, number)?;
-            stores.push(InstKind::Store(address, storage(dtype), bits.lane(number).reg));
+            // Taking the upper half once is cheaper than reaching into it for each lane.
+            let upper = (number >= 4).then(|| self.builder.pack(&[4, 5, 6, 7].map(|lane| bits.lane(lane)), 4));
+            stores.push(InstKind::Store(address, storage(dtype), upper.unwrap_or(bits).lane(number % 4).reg));
         }
         Ok(stores)
     }

@@ -14,6 +14,7 @@ mod expr;
 mod facts;
 mod graph;
 mod index;
+mod interleave;
 mod kernel;
 mod lowerer;
 mod math;

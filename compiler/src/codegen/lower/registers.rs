@@ -6,8 +6,9 @@ use super::lowerer::Lowerer;
 use super::numbers;
 use super::part::Part;
 use super::value::Value;
+use crate::codegen::lir::Op;
 use crate::ir::tir::{Buffer, Expr, ExprKind, Intrinsic, LoopKind, Stmt, StmtKind, Var};
-use crate::ir::{DType, Map};
+use crate::ir::{DType, Map, Set};
 
 const MAX_ELEMENTS: i64 = 512;
 
@@ -16,6 +17,8 @@ const MAX_ELEMENTS: i64 = 512;
 pub(super) struct Promoted<'a> {
     plans: Map<Var, Plan>,
     slots: Map<Var, Vec<Variable<'a>>>,
+    /// The values of the slots, for a buffer that an enclosing loop only reads.
+    frozen: Map<Var, Vec<Value<'a>>>,
 }
 
 struct Plan {
@@ -129,29 +132,64 @@ impl<'a> Lowerer<'a> {
         true
     }
 
-    /// For each lane of `part`: its register, the elements that this holds, and the lane within it.
-    fn homes(&self, buffer: &Buffer, indices: &[Expr], part: Part) -> Option<Vec<(Variable<'a>, Part, u8)>> {
+    /// Reads, before a loop, the buffers that its `body` does not write, so that what depends on them is
+    /// computed outside it. Returns those for [`Lowerer::thaw_promoted`].
+    pub(super) fn freeze_promoted(&mut self, body: &Stmt) -> Vec<Var> {
+        let Promoted { slots, frozen, .. } = &mut self.promoted;
+        let mut read = Vec::new();
+        if slots.values().any(|slots| !slots.is_empty()) {
+            let mut passed = Set::default();
+            body.walk(&mut |stmt| {
+                if let StmtKind::Store { buffer, .. } | StmtKind::Allocate { buffer, .. } = stmt.kind() {
+                    passed.insert(&buffer.data);
+                }
+            });
+            body.walk_exprs(&mut |expr| {
+                if let Some((buffer, _)) = expr.as_load()
+                    && let Some(slots) = slots.get(&buffer.data)
+                    && passed.insert(&buffer.data)
+                    && !frozen.contains_key(&buffer.data)
+                {
+                    frozen.insert(buffer.data.clone(), slots.iter().map(|slot| slot.get()).collect());
+                    read.push(buffer.data.clone());
+                }
+            });
+        }
+        read
+    }
+
+    pub(super) fn thaw_promoted(&mut self, buffers: &[Var]) {
+        for data in buffers {
+            self.promoted.frozen.remove(data);
+        }
+    }
+
+    /// For each lane of `part`: the number of its register, the elements that this holds, and the lane within it.
+    fn homes(&self, buffer: &Buffer, indices: &[Expr], part: Part) -> Option<Vec<(usize, Part, u8)>> {
         let plan = self.promoted.plans.get(&buffer.data)?;
         let (slots, (first, step)) = (self.promoted.slots.get(&buffer.data)?, literal_access(buffer, indices)?);
         let home = |lane: u16| {
             let element = (first + step * i64::from(lane)) as usize;
-            let owner = (*plan.owners.get(element)?)?;
-            Some((*slots.get(owner)?, plan.parts[owner], (element - usize::from(plan.parts[owner].start)) as u8))
+            let owner = plan.owners.get(element)?.filter(|owner| *owner < slots.len())?;
+            Some((owner, plan.parts[owner], (element - usize::from(plan.parts[owner].start)) as u8))
         };
         part.lanes().map(home).collect()
+    }
+
+    fn read_slot(&self, buffer: &Buffer, slot: usize) -> Value<'a> {
+        let frozen = self.promoted.frozen.get(&buffer.data);
+        frozen.map_or_else(|| self.promoted.slots[&buffer.data][slot].get(), |values| values[slot])
     }
 
     pub(super) fn load_promoted(&self, buffer: &Buffer, indices: &[Expr], part: Part) -> Option<Value<'a>> {
         let homes = self.homes(buffer, indices, part)?;
         if is_one_register(&homes) {
-            return Some(homes[0].0.get());
+            return Some(self.read_slot(buffer, homes[0].0));
         }
-        let mut current: Option<(Part, Value<'a>)> = None;
         let mut lanes = Vec::new();
-        for (slot, held, lane) in homes {
-            let (_, register) =
-                *current.insert(current.filter(|last| last.0 == held).unwrap_or_else(|| (held, slot.get())));
-            lanes.push(lane_of(register, lane, buffer.dtype));
+        for group in homes.chunk_by(|a, b| a.0 == b.0) {
+            let register = self.read_slot(buffer, group[0].0);
+            lanes.extend(group.iter().map(|home| lane_of(register, home.2, buffer.dtype)));
         }
         Some(pack_as(&lanes, part, buffer.dtype))
     }
@@ -159,26 +197,34 @@ impl<'a> Lowerer<'a> {
     /// Stores `value` if `buffer` is promoted.
     pub(super) fn store_promoted(&self, buffer: &Buffer, indices: &[Expr], part: Part, value: Value<'a>) -> bool {
         let Some(homes) = self.homes(buffer, indices, part) else { return false };
+        let slots = &self.promoted.slots[&buffer.data];
         if is_one_register(&homes) {
-            homes[0].0.set(value);
+            slots[homes[0].0].set(value);
             return true;
         }
-        let mut next = 0;
-        for group in homes.chunk_by(|a, b| a.1 == b.1) {
+        let mut written = 0..;
+        for group in homes.chunk_by(|a, b| a.0 == b.0) {
             let (slot, held, _) = group[0];
-            let old = slot.get();
+            let old = slots[slot].get();
             let mut lanes: Vec<_> = (0..held.count).map(|lane| lane_of(old, lane, buffer.dtype)).collect();
-            for (_, _, lane) in group {
-                lanes[usize::from(*lane)] = lane_of(value, next, buffer.dtype);
-                next += 1;
+            // At the register's own width, one shuffle merges the two.
+            let new: Vec<_> =
+                group.iter().zip(&mut written).map(|(_, lane)| lane_of(value, lane, buffer.dtype)).collect();
+            let new = pack_as(&new[new.len().saturating_sub(held.count.into())..], held, buffer.dtype);
+            for (home, lane) in group[group.len().saturating_sub(held.count.into())..].iter().zip(0..) {
+                lanes[usize::from(home.2)] = if new.ty().is_vector() && !buffer.dtype.is_bool() {
+                    self.builder.pure(Op::Extract(new.reg, lane), new.ty().with_lanes(1))
+                } else {
+                    lane_of(new, lane, buffer.dtype)
+                };
             }
-            slot.set(pack_as(&lanes, held, buffer.dtype));
+            slots[slot].set(pack_as(&lanes, held, buffer.dtype));
         }
         true
     }
 }
 
-fn is_one_register(homes: &[(Variable<'_>, Part, u8)]) -> bool {
+fn is_one_register(homes: &[(usize, Part, u8)]) -> bool {
     let held = homes[0].1;
     usize::from(held.count) == homes.len() && homes.iter().zip(0..).all(|(home, lane)| (home.1, home.2) == (held, lane))
 }

@@ -3,6 +3,7 @@
 use super::checks::{LoopScope, message};
 use super::cleanup;
 use super::index::is_index_type;
+use super::interleave::interleave;
 use super::lowerer::{Bound, Lowerer};
 use super::memory::Frame;
 use super::numbers;
@@ -10,6 +11,7 @@ use super::part::Part;
 use super::poly::Poly;
 use super::value::Value;
 use crate::codegen::lir::{Address, FuncId, Function, FunctionKind, Inst, InstKind, Op, Storage, Type};
+use crate::ir::DType;
 use crate::ir::tir::{Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, LoopKind, Stmt, StmtKind};
 use crate::source::{DiagnosticKind, Result};
 
@@ -99,7 +101,7 @@ impl<'a> Lowerer<'a> {
         if condition.dtype().is_vector() {
             return Err(self.invalid(format!("a condition must be a scalar, got {}", condition.dtype())));
         }
-        Ok(numbers::cast(self.expr(condition, Part::SCALAR)?, condition.dtype(), crate::ir::DType::BOOL))
+        Ok(numbers::cast(self.expr(condition, Part::SCALAR)?, condition.dtype(), DType::BOOL))
     }
 
     /// Computes an expression for its effects and its traps.
@@ -129,10 +131,12 @@ impl<'a> Lowerer<'a> {
             )));
         }
         // Every lane is read before any is written.
-        let mut computed = Vec::new();
+        let (mut computed, mut starts) = (Vec::new(), Vec::new());
         for part in Part::split(dtype, self.target.register_lanes) {
+            starts.push(self.builder.position());
             computed.push((part, self.expr(value, part)?));
         }
+        interleave(self.builder, &starts);
         let Some(predicate) = predicate else { return self.store_parts(buffer, indices, &computed) };
         let mut lanes = Vec::new();
         for (part, value) in computed {
@@ -171,14 +175,18 @@ impl<'a> Lowerer<'a> {
         let exits = Exits::of(&found.body);
         let counted = Counted { found, min, limit, trips: (!exits.skips).then(|| trips.clone()) };
         let end = self.emit(&trips);
+        let frozen = self.freeze_promoted(&found.body);
         if found.kind == LoopKind::Parallel
             && !self.in_task
             && !exits.leaves
             && end.as_int().is_none_or(|trips| trips > 1)
         {
-            return self.parallel_loop(counted, end);
+            self.parallel_loop(counted, end)?;
+        } else {
+            self.counted_loop(counted, self.builder.i64(0), end)?;
         }
-        self.counted_loop(counted, self.builder.i64(0), end)
+        self.thaw_promoted(&frozen);
+        Ok(())
     }
 
     fn counted_loop(&mut self, counted: Counted<'_>, start: Value<'a>, end: Value<'a>) -> Result<()> {

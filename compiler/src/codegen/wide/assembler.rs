@@ -113,6 +113,7 @@ impl Assembler {
             [R(a), R(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), M(b), R(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), M(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
+            [M(a), R(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), R(b), R(c), R(d)] => Some(Instruction::with4(code, a, b, c, d)),
             [R(a), R(b), M(c), R(d)] => Some(Instruction::with4(code, a, b, c, d)),
             [R(a), R(b), R(c), I(d)] => Some(Instruction::with4(code, a, b, c, d)),
@@ -125,9 +126,15 @@ impl Assembler {
     fn encode(&mut self, code: Code, instruction: Option<Instruction>) {
         let length =
             instruction.and_then(|instruction| self.encoder.encode(&instruction, ORIGIN + self.length as u64).ok());
-        debug_assert!(length.is_some(), "cannot encode {code:?}");
-        self.has_failed |= length.is_none();
-        self.length += length.unwrap_or(0);
+        match length {
+            Some(length) => self.length += length,
+            None => self.fail(code),
+        }
+    }
+
+    pub(super) fn fail(&mut self, code: Code) {
+        self.has_failed = true;
+        debug_assert!(!self.has_failed, "cannot encode {code:?}");
     }
 
     /// Leaves the flags alone.

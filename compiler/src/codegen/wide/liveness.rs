@@ -37,7 +37,7 @@ pub(super) struct Liveness {
     pub(super) lives: Map<Reg, Life>,
     /// By the loop's own number.
     pub(super) loops: Map<u32, LoopInfo>,
-    /// Loads and comparisons that are made by their only reader, as a memory operand or in the flags.
+    /// What is made by its only reader: a load as a memory operand, a comparison in the flags, a lane as it is stored.
     pub(super) folded: Map<Reg, Op>,
     position: u32,
     open_loops: Vec<u32>,
@@ -74,7 +74,7 @@ impl Liveness {
     fn find_folds(&mut self, body: &[Inst], function: &Function, summary: &Summary) {
         // Each candidate, and the latest change to each register, with their places in `body`.
         let (mut candidates, mut changed): (Map<Reg, (Op, usize)>, Map<Reg, usize>) = Default::default();
-        let mut last_effect = 0;
+        let (mut last_store, mut last_body) = (0, 0);
         for (inst, index) in body.iter().zip(1..) {
             let condition = match inst.kind {
                 InstKind::If { condition, .. }
@@ -84,14 +84,15 @@ impl Liveness {
             };
             inst.for_each_operand(|reg| {
                 let Some((op, made)) = candidates.remove(&reg) else { return };
-                let mut is_unchanged = made > last_effect;
+                let mut is_unchanged = made > if matches!(op, Op::Load(..)) { last_store } else { last_body };
                 op.for_each_operand(|operand| {
                     is_unchanged &= changed.get(&operand).is_none_or(|changed| *changed < made)
                 });
                 let fits = match (op, &inst.kind) {
                     (Op::Load(..), InstKind::Set(_, Op::Compare(..) | Op::Load(..) | Op::Offset(..))) => false,
                     (Op::Load(..), InstKind::Set(..)) => true,
-                    (Op::Load(..), _) => false,
+                    (Op::Extract(..), InstKind::Store(_, Storage::Whole, _)) => true,
+                    (Op::Load(..) | Op::Extract(..), _) => false,
                     _ => condition == Some(reg) && !function.ty(reg).is_vector(),
                 };
                 if is_unchanged && fits {
@@ -101,13 +102,14 @@ impl Liveness {
             match inst.kind {
                 InstKind::Set(reg, op) => {
                     changed.insert(reg, index);
-                    let is_foldable = matches!(op, Op::Load(_, Storage::Whole) | Op::Compare(..));
+                    let is_foldable = matches!(op, Op::Load(_, Storage::Whole) | Op::Compare(..) | Op::Extract(..));
                     if is_foldable && !summary.is_variable(reg) && summary.reads.get(reg.index()) == Some(&1) {
                         candidates.insert(reg, (op, index));
                     }
                 }
                 InstKind::Trap { .. } => {}
-                _ => last_effect = index,
+                InstKind::Store(..) => last_store = index,
+                _ => (last_store, last_body) = (index, index),
             }
             inst.bodies().for_each(|body| self.find_folds(body, function, summary));
         }

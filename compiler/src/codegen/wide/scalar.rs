@@ -72,7 +72,7 @@ impl Emitter<'_> {
 
     /// For an operation that no register of this kind can hold.
     pub(super) fn decline(&mut self) -> Place {
-        self.asm.emit(INVALID, &[Arg::Immediate(0)]);
+        self.asm.fail(INVALID);
         RAX
     }
 
@@ -210,6 +210,12 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, address: Address, storage: Storage, value: Reg) {
         let (ty, target) = (self.ty(value), self.address(address));
+        if let Some(Op::Extract(vector, lane)) = self.liveness.folded.get(&value) {
+            return match self.half_with(*vector, *lane) {
+                half if lane % 4 == 0 => self.copy(target, half, Type::F32),
+                half => self.asm.emit(VEX_Vextractps_rm32_xmm_imm8, &[target, half, Arg::Immediate((lane % 4).into())]),
+            };
+        }
         let source = at(self.in_register(value), ty);
         let (code, low) = match storage {
             Storage::Whole => return self.copy(target, source, ty),

@@ -1,1 +1,33 @@
-//! Generated code.
+//! Generated code against the reference interpreter and Rust's own arithmetic.
+
+mod bounds;
+mod hosts;
+mod math;
+mod numbers;
+mod wide;
+
+use tirlab::ir::Tensor;
+use tirlab::pipeline::{Engine, Options};
+use tirlab::source::Diagnostic;
+use tirlab_tests::{compile_with, diagnostics};
+
+/// Every way to run generated code: the default target, Cranelift alone, and Wasm.
+const GENERATORS: [(Option<&str>, Engine); 3] =
+    [(None, Engine::Native), (Some("x86-64"), Engine::Native), (None, Engine::Wasm)];
+
+const INTERPRETER: (Option<&str>, Engine) = (None, Engine::Interp);
+
+/// Runs a TIR function with no pass at all, so that code generation alone is judged.
+#[track_caller]
+fn run_as_written(
+    program: &str,
+    (target, engine): (Option<&str>, Engine),
+    inputs: &[Tensor],
+) -> Result<Vec<Tensor>, Diagnostic> {
+    let mut options = Options::default();
+    options.target = target.map(str::to_owned);
+    options.passes = Some(Vec::new());
+    let compilation = compile_with(program, &options);
+    assert!(!compilation.diagnostics().has_errors(), "{}", diagnostics(&compilation));
+    compilation.load(engine).and_then(|code| code.run(inputs))
+}
