@@ -68,7 +68,10 @@ impl<'a> Lowerer<'a> {
             }
             StmtKind::Block(block) => {
                 let error = self.unsupported(format!("generating code for the block `{}`", block.name));
-                return Err(error.with_help("blocks are removed by the pass LowerOpaqueBlock and those before it"));
+                return Err(error.with_help(
+                    "blocks are removed by the passes LowerInitBlock, LowerMatchBuffer, ConvertBlocksToOpaque \
+                     and LowerOpaqueBlock, in that order",
+                ));
             }
             StmtKind::Bind { var, value } => self.bind(var, value, None)?,
             StmtKind::Allocate { .. } => {}

@@ -13,6 +13,7 @@ mod induction;
 mod liveness;
 mod registers;
 mod scalar;
+mod shuffle;
 mod vector;
 
 use self::liveness::Liveness;

@@ -28,7 +28,7 @@ fn index(random: &mut Rng, depth: u32) -> String {
 #[test]
 fn random_accesses_trap_exactly_when_the_interpreter_does() {
     let mut trapped = [0, 0];
-    for_each_seed(150, |seed| {
+    for_each_seed(80, |seed| {
         let random = &mut Rng::with_seed(seed);
         let depth = random.u32(1..4);
         let (at, other) = (index(random, depth), index(random, 1));

@@ -61,7 +61,9 @@ fn assert_within(name: &str, arity: usize, bounds: [f64; 2], reference: impl Fn(
         let wanted = reference(&x, &y);
         for generator in GENERATORS {
             let got = run_as_written(&program(name, arity, dtype), generator, &inputs).unwrap()[2].to_f64s();
-            let errors = (0..COUNT).map(|at| (error(got[at], wanted[at], dtype), at));
+            let least_normal = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let may_flush = |at: usize| name == "sigmoid" && got[at].max(wanted[at]) < least_normal;
+            let errors = (0..COUNT).filter(|at| !may_flush(*at)).map(|at| (error(got[at], wanted[at], dtype), at));
             let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             if worst > bound {
                 faults.push(format!(
@@ -113,7 +115,9 @@ bounds! {
 fn functions_that_rust_lacks() {
     for (name, bounds) in [("erf", [8.0, 64.0]), ("asinh", [1.0, 8.0]), ("acosh", [1.0, 8.0]), ("atanh", [1.0, 8.0])] {
         assert_within(name, 1, bounds, |x, _| {
-            let x = Tensor::from_fn(DType::F64, vec![COUNT], |at| Scalar::Float(x[at])).unwrap();
+            // libm's acosh gives numbers for some arguments outside its domain.
+            let in_domain = |x: f64| if name == "acosh" && x < 1.0 { f64::NAN } else { x };
+            let x = Tensor::from_fn(DType::F64, vec![COUNT], |at| Scalar::Float(in_domain(x[at]))).unwrap();
             run_as_written(&program(name, 1, DType::F64), INTERPRETER, &[x.clone(), x.clone(), x]).unwrap()[2].to_f64s()
         });
     }

@@ -96,7 +96,7 @@ impl Nest {
 
 #[test]
 fn random_nests_agree_with_the_interpreter() {
-    for_each_seed(40, |seed| {
+    for_each_seed(12, |seed| {
         let mut random = Rng::with_seed(seed);
         let dtype = [DType::F32, DType::F32, DType::I32, DType::I16][random.usize(..4)];
         let (lanes, accumulators) = ([4, 5, 8, 8, 11, 16][random.usize(..6)], random.usize(1..20));

@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
 
 use super::{polynomial, sign_bit, with_sign_of};
-use crate::codegen::lir::{Lane, UnaryOp};
+use crate::codegen::lir::{Comparison, Lane, UnaryOp};
 use crate::codegen::lower::value::Value;
 
 /// π/2 as a sum. The first two parts have 33 bits, so their multiples by up to 2^20 are exact.
@@ -25,15 +25,16 @@ fn reduce(size: Value<'_>) -> (Value<'_>, Value<'_>) {
     let angle = builder.variable(QUARTER_TURN.iter().fold(size, |rest, part| whole.mul_add(-part, rest)));
     let quarters = builder.variable(whole.convert(Lane::I64, true));
     builder.when(size.above(1e6) & size.below(f64::INFINITY), || {
-        let turns = large_turns(size);
-        quarters.set((turns + (1 << 61)).shr_unsigned(62));
-        angle.set((turns << 2).convert(Lane::F64, true) * (FRAC_PI_2 / 2f64.powi(64)));
+        let (high, low) = large_turns(size);
+        quarters.set((high + (1 << 61)).shr_unsigned(62));
+        let [high, low] = [high << 2, low.shr_unsigned(1)].map(|part| part.convert(Lane::F64, true));
+        angle.set(low.mul_add(2f64.powi(-61), high) * (FRAC_PI_2 / 2f64.powi(64)));
     });
     (quarters.get(), angle.get())
 }
 
-/// Payne and Hanek's reduction: `size` in quarter turns modulo 4, with 62 bits after the point.
-fn large_turns(size: Value<'_>) -> Value<'_> {
+/// Payne and Hanek's reduction: `size` in quarter turns modulo 4, in two words with 126 bits after the point.
+fn large_turns(size: Value<'_>) -> (Value<'_>, Value<'_>) {
     let bits = size.bitcast();
     let mantissa = (bits & ((1 << 52) - 1)) | (1 << 52);
     // With size = mantissa · 2^e, the digits before place e - 1 only add whole turns.
@@ -44,8 +45,17 @@ fn large_turns(size: Value<'_>) -> Value<'_> {
         words.fold(bits.like(0), |found, (word, at)| found.unless(index.equals(at), *word as i64))
     };
     let window = |ahead: usize| (word(ahead) << shift) | word(ahead + 1).shr_unsigned(1).shr_unsigned(shift ^ 63);
-    let [(a, b), (c, d)] = [mantissa, window(1)].map(|value| (value.shr_unsigned(32), value & 0xffff_ffff));
-    mantissa * window(0) + a * c + (a * d).shr_unsigned(32) + (b * c).shr_unsigned(32)
+    let low = mantissa * window(1) + high_product(mantissa, window(2));
+    let carry = low.compare(Comparison::LtU, mantissa * window(1)).convert(Lane::I64, false);
+    (mantissa * window(0) + high_product(mantissa, window(1)) + carry, low)
+}
+
+/// The upper 64 bits of an unsigned product.
+fn high_product<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
+    let halves = |value: Value<'a>| (value.shr_unsigned(32), value & 0xffff_ffff);
+    let ((a, b), (c, d)) = (halves(x), halves(y));
+    let (carried, middle) = halves(a * d + (b * d).shr_unsigned(32));
+    a * c + carried + (middle + b * c).shr_unsigned(32)
 }
 
 pub(super) fn sin_cos(x: Value<'_>) -> (Value<'_>, Value<'_>) {

@@ -1,0 +1,77 @@
+//! Moving lanes within and between vector registers.
+
+use iced_x86::Code::*;
+
+use super::assembler::Arg::{self, Immediate};
+use super::registers::{Emitter, Place, at};
+use crate::codegen::lir::{Reg, Type};
+
+pub(super) const XMM: Type = Type::F32;
+const YMM: Type = Type { lanes: 8, ..Type::F32 };
+
+impl Emitter<'_> {
+    /// A register of four lanes that holds the half of `vector` with `lane` in it.
+    pub(super) fn half_with(&mut self, vector: Reg, lane: u8) -> Arg {
+        let whole = self.in_register(vector);
+        if lane < 4 {
+            return at(whole, XMM);
+        }
+        let upper = at(self.temporary(XMM), XMM);
+        self.asm.emit(VEX_Vextractf128_xmmm128_ymm_imm8, &[upper, at(whole, YMM), Immediate(1)]);
+        upper
+    }
+
+    /// Works on whole 256-bit registers, whatever the widths: lanes that nothing picks may hold anything.
+    pub(super) fn shuffle(&mut self, result: Reg, sources: [Reg; 2], picks: &[u8]) -> Place {
+        let lanes = self.ty(sources[0]).lanes;
+        let [a, b] = sources.map(|source| self.in_register(source));
+        // From here on, 0 to 7 are the lanes of `a`, and 8 to 15 those of `b`.
+        let picks: Vec<u8> = picks.iter().map(|pick| pick % lanes + pick / lanes * 8).collect();
+        let moves_halves =
+            picks.chunks(4).all(|half| half.iter().zip(0..).all(|(pick, lane)| *pick == half[0] / 4 * 4 + lane));
+        if moves_halves {
+            let place = self.result(result, &sources);
+            match picks[..] {
+                [0, _, _, _] => self.copy(at(place, XMM), at(a, XMM), XMM),
+                [4, _, _, _] => {
+                    self.asm.emit(VEX_Vextractf128_xmmm128_ymm_imm8, &[at(place, XMM), at(a, YMM), Immediate(1)])
+                }
+                _ => {
+                    let halves = Immediate(i32::from(picks[0] / 4 + picks[picks.len() - 1] / 4 * 16));
+                    self.asm
+                        .emit(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, &[at(place, YMM), at(a, YMM), at(b, YMM), halves]);
+                }
+            }
+            return place;
+        }
+        let [first, second] = [(a, 0), (b, 1)].map(|(source, side)| {
+            let order = std::array::from_fn(|lane| {
+                picks.get(lane).filter(|pick| **pick / 8 == side).map_or(lane as u32, |pick| u32::from(pick % 8))
+            });
+            self.permuted(source, order)
+        });
+        let from_second = picks.iter().zip(0..).fold(0, |mask, (pick, lane)| mask | i32::from(pick / 8) << lane);
+        let place = self.result(result, &sources);
+        match from_second {
+            0 => self.copy(at(place, YMM), first, YMM),
+            _ => self
+                .asm
+                .emit(VEX_Vblendps_ymm_ymm_ymmm256_imm8, &[at(place, YMM), first, second, Immediate(from_second)]),
+        }
+        place
+    }
+
+    fn permuted(&mut self, source: Place, order: [u32; 8]) -> Arg {
+        if order == [0, 1, 2, 3, 4, 5, 6, 7] {
+            return at(source, YMM);
+        }
+        let (target, indices) = (at(self.temporary(YMM), YMM), self.asm.constant(order));
+        if order.iter().zip(0..).all(|(pick, lane)| pick / 4 == lane / 4) {
+            self.asm.emit(VEX_Vpermilps_ymm_ymm_ymmm256, &[target, at(source, YMM), indices]);
+        } else {
+            self.copy(target, indices, YMM);
+            self.asm.emit(VEX_Vpermps_ymm_ymm_ymmm256, &[target, target, at(source, YMM)]);
+        }
+        target
+    }
+}
