@@ -25,7 +25,7 @@ export async function load(bytes) {
   function write(port, input) {
     const Type = ARRAYS[port.dtype];
     const { data, shape = port.shape } = ArrayBuffer.isView(input) ? { data: input } : input;
-    if (!(data instanceof Type)) throw new TypeError(`\`${port.name}\` must be a ${Type.name}`);
+    if (!(data instanceof Type)) throw new TypeError(`\`${port.name}\` must be of type ${Type.name}`);
     const fits = (extent, axis) =>
       Number.isSafeInteger(extent) && extent >= 0 && (typeof port.shape[axis] !== "number" || extent === port.shape[axis]);
     if (shape.length !== port.shape.length || !shape.every(fits) || count(shape) !== data.length) {
@@ -48,7 +48,7 @@ export async function load(bytes) {
       throw new TypeError(`\`${about.entry}\` takes ${about.inputs.length} inputs, got ${inputs.length}`);
     }
     exports.reset();
-    about.inputs.forEach((port, index) => write(port, inputs[index]));
+    for (const [index, port] of about.inputs.entries()) write(port, inputs[index]);
     if (exports.run() !== 0) {
       const [site, ...values] = view(BigInt64Array, about.trap, 3);
       throw new Error(about.messages[site].reduce((text, piece, index) => text + values[index - 1] + piece));

@@ -44,7 +44,7 @@ fn traps_and_bad_inputs_throw_and_leave_the_module_usable() {
         [new Int32Array(64).fill(41), new Int32Array(3), new Float32Array(64), new Int32Array(64).fill(2)].forEach(attempt);"
     );
     let printed = build_and_run(GATHER, &script);
-    let mentions = ["41", "needs the shape [64]", "must be a Int32Array", "7"];
+    let mentions = ["41", "needs the shape [64]", "of type Int32Array", "7"];
     assert!(
         printed.lines().count() == 4 && printed.lines().zip(mentions).all(|(line, text)| line.contains(text)),
         "{printed}"
