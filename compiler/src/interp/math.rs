@@ -55,7 +55,14 @@ fn on_floats(intrinsic: Intrinsic, dtype: DType, a: f64, b: f64) -> Option<f64> 
         Intrinsic::Cosh => libm::cosh(a),
         Intrinsic::Tanh => libm::tanh(a),
         Intrinsic::Asinh => libm::asinh(a),
-        Intrinsic::Acosh => libm::acosh(a),
+        // libm ignores the sign of a large argument.
+        Intrinsic::Acosh => {
+            if a < 1.0 {
+                f64::NAN
+            } else {
+                libm::acosh(a)
+            }
+        }
         Intrinsic::Atanh => libm::atanh(a),
         Intrinsic::Pow => libm::pow(a, b),
         Intrinsic::Hypot => libm::hypot(a, b),

@@ -142,3 +142,11 @@ def main(A: T.Buffer((2,), "int32")):
 "#;
     assert_rejected(program, 4, &["ghost"]);
 }
+
+#[test]
+fn a_function_outside_its_domain_gives_nan() {
+    for function in ["acosh", "acos", "asin", "atanh", "log", "log1p", "sqrt"] {
+        let rows = [-1.5, -291270.28, -1e30].map(|outside| [outside, 0., f64::NAN]);
+        assert_computes(DType::F32, DType::F32, &format!("T.{function}($a)"), &rows);
+    }
+}
