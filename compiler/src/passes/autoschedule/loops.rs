@@ -61,7 +61,7 @@ impl Scheduler {
         let [outer, inner] = self.sch.split(piece.handle, &[None, Some(factor)])?[..] else {
             return Err(unexpected("a split in two gave another number of loops"));
         };
-        let extent = piece.extent.map(|extent| (extent + factor - 1) / factor);
+        let extent = piece.extent.map(|extent| (extent - 1).div_euclid(factor) + 1);
         Ok((Piece { handle: outer, extent }, Piece { handle: inner, extent: Some(factor) }))
     }
 
@@ -90,7 +90,10 @@ impl Scheduler {
         if outer.is_empty() || !self.is_worth_threads(work) {
             return Ok(());
         }
-        // A symbolic extent may be one. Fusing it on the inside would make every index a run-time division.
+        // A symbolic extent may be one, and of two the outer is more often a small batch. Fusing one on the
+        // inside would make every index a run-time division.
+        let is_batch = outer[0].extent.is_none() && outer.get(1).is_some_and(|piece| piece.extent.is_none());
+        let outer = &outer[usize::from(is_batch)..];
         let (mut taken, mut tasks) = (1, outer[0].extent.unwrap_or(1));
         while let Some(extent) = outer.get(taken).and_then(|piece| piece.extent).filter(|_| tasks < TASKS) {
             (taken, tasks) = (taken + 1, tasks.saturating_mul(extent));

@@ -162,7 +162,8 @@ impl Model {
             // A contiguous operand still has rows far apart, which evict each other from the cache.
             packs = match walk {
                 Walk::Packed(_) => false,
-                Walk::Contiguous => vector.likely_extent() > 4 * lanes && (is_constant(&read.buffer) || reuse >= 24.0),
+                Walk::Contiguous if is_constant(&read.buffer) => vector.likely_extent() > 2 * lanes,
+                Walk::Contiguous => vector.likely_extent() > 4 * lanes && reuse >= 24.0,
                 _ => true,
             };
             if packs && !is_constant(&read.buffer) {
