@@ -85,7 +85,7 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Returns the result type: the declared one if there is one.
+    /// Returns the result type: the declared one, with whatever it leaves unknown filled in.
     fn function(&mut self, function: &Function, name: &str) -> Option<Type> {
         let outer = self.bound.len();
         function.params.iter().for_each(|param| self.param(function, param));
@@ -94,13 +94,18 @@ impl Walk<'_> {
         let result = Value::Atom(function.body.result.clone());
         let found = self.is_ready(&result, span).then(|| self.node(&result, span).result_of(&function.body));
         self.leave(outer);
-        if let (Some(declared), Some(found)) = (&function.returns, &found)
-            && !relation::compatible(declared, found)
-        {
-            let message = format!("`{name}` is declared to return {declared}, but returns {found}");
-            self.diagnostics.push(Diagnostic::invalid(function.span, message));
+        match (&function.returns, found) {
+            (Some(declared), Some(found)) if relation::compatible(declared, &found) => {
+                Some(relation::refine(declared, &found))
+            }
+            // `-> None` and a bare `-> R.Tuple` are commonly written for "not stated".
+            (Some(declared), Some(found)) if *declared != Type::UNIT => {
+                let message = format!("`{name}` is declared to return {declared}, but returns {found}");
+                self.diagnostics.push(Diagnostic::invalid(function.span, message));
+                Some(declared.clone())
+            }
+            (declared, found) => found.or_else(|| declared.clone()),
         }
-        function.returns.clone().or(found)
     }
 
     fn param(&mut self, function: &Function, param: &Param) {

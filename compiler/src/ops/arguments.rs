@@ -15,14 +15,12 @@ pub(crate) enum Argument {
     Types(Vec<Type>),
 }
 
+type Keywords = Vec<(Name, Argument)>;
+
 /// Makes the call `R.name(positional…, keywords…)`. Positional operand `i` becomes `args[i]`.
-pub(crate) fn bind_arguments(
-    name: &str,
-    positional: Vec<Argument>,
-    keywords: Vec<(Name, Argument)>,
-    span: Span,
-) -> Result<Call> {
+pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Keywords, span: Span) -> Result<Call> {
     let op = lookup(name, span)?;
+    let (positional, keywords) = upgrade(name, positional, keywords);
     let mut given: Vec<Vec<Argument>> = vec![Vec::new(); op.params.len()];
     let (mut position, count) = (0, positional.len());
     for argument in positional {
@@ -33,10 +31,15 @@ pub(crate) fn bind_arguments(
         given[position].push(argument);
         position += usize::from(param.kind != ParameterKind::Rest);
     }
+    let mut call = Call::relax(op.name, Vec::new(), Attrs::new());
     for (key, argument) in keywords {
         let is_types = matches!(&*key, "sinfo_args" | "out_sinfo" | "ty_args" | "out_ty");
         let wanted = |param: &Parameter| param.name == &*key || is_types && param.kind == ParameterKind::Types;
         let Some(position) = op.params.iter().position(wanted) else {
+            if let Some(value) = attribute(argument).filter(|_| op.takes_any_attribute()) {
+                call.attrs.set(&key, value);
+                continue;
+            }
             let error = Diagnostic::invalid(span, format!("`{name}` has no parameter `{key}`"));
             return Err(error.with_suggestion(&key, op.params.iter().map(|param| param.name)).with_help(usage(op)));
         };
@@ -46,7 +49,6 @@ pub(crate) fn bind_arguments(
         given[position].push(argument);
     }
 
-    let mut call = Call::relax(op.name, Vec::new(), Attrs::new());
     let mut kept = 0;
     for (param, arguments) in op.params.iter().zip(given) {
         let wrong = |what: &str| Diagnostic::invalid(span, format!("`{}` of `{name}` must be {what}", param.name));
@@ -80,6 +82,31 @@ pub(crate) fn bind_arguments(
     }
     call.args.truncate(kept);
     Ok(call)
+}
+
+/// Rewrites the arguments that older releases print into those of today's signature.
+fn upgrade(name: &str, mut positional: Vec<Argument>, mut keywords: Keywords) -> (Vec<Argument>, Keywords) {
+    let has = |keywords: &Keywords, key: &str| keywords.iter().any(|(given, _)| **given == *key);
+    match name {
+        // The value used to be an operand, and then came before the mode.
+        "nn.pad" if positional.len() == 2 && has(&keywords, "pad_width") => {
+            keywords.extend(positional.pop().map(|value| ("pad_value".into(), value)));
+        }
+        "nn.pad"
+            if positional
+                .get(2)
+                .is_some_and(|third| attribute(third.clone()).is_some_and(|third| third.as_float().is_some())) =>
+        {
+            keywords.push(("pad_value".into(), positional.remove(2)));
+        }
+        // Separators only guide the flattening of buffers for accelerators.
+        "layout_transform" => {
+            positional.truncate(3);
+            keywords.retain(|(key, _)| !key.ends_with("axis_separators"));
+        }
+        _ => {}
+    }
+    (positional, keywords)
 }
 
 pub(super) fn usage(op: &OpDef) -> String {

@@ -91,7 +91,12 @@ impl Builder {
 
     pub(crate) fn bind(&mut self, var: Var, value: impl Into<Value>) -> Result<Atom> {
         let value = value.into();
-        let ty = match &value {
+        let ty = self.infer(&value)?;
+        Ok(self.bind_typed(var, value, ty))
+    }
+
+    pub(super) fn infer(&self, value: &Value) -> Result<Type> {
+        Ok(match value {
             Value::Atom(atom) => self.type_of(atom),
             Value::Call(call) if call.op.as_relax().is_some() => {
                 infer_call(call, &call.args.iter().map(|arg| self.type_of(arg)).collect::<Vec<_>>(), self.span)?
@@ -106,8 +111,7 @@ impl Builder {
                 relation::join(&self.type_of(&then.result), &self.type_of(&otherwise.result))
             }
             _ => return Err(Diagnostic::bug(self.span, "the builder was given a value that it cannot type")),
-        };
-        Ok(self.bind_typed(var, value, ty))
+        })
     }
 
     pub(crate) fn bind_typed(&mut self, var: Var, value: impl Into<Value>, ty: Type) -> Atom {

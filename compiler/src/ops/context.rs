@@ -58,7 +58,9 @@ impl<'a> Context<'a> {
         if call.args.len() < least || !open && call.args.len() > params().count() {
             return Err(context.error(format!("takes {least} operands, got {}", call.args.len())).with_help(usage(op)));
         }
-        if let Some((key, _)) = call.attrs.iter().find(|(key, _)| op.params.iter().all(|param| param.name != &***key)) {
+        if let Some((key, _)) = call.attrs.iter().find(|(key, _)| op.params.iter().all(|param| param.name != &***key))
+            && !op.takes_any_attribute()
+        {
             return Err(context.error(format!("has no attribute `{key}`")).with_help(usage(op)));
         }
         for (index, (atom, ty)) in call.args.iter().zip(types).enumerate() {
@@ -99,6 +101,11 @@ impl<'a> Context<'a> {
 
     pub(super) fn unsupported(&self, what: impl std::fmt::Display) -> Diagnostic {
         Diagnostic::unsupported(self.span, format!("`{}` with {what}", self.op.name))
+    }
+
+    /// Lets a call be typed, and fails only if its kernel is wanted.
+    pub(super) fn refuse_to_run(&self, what: &str) -> Result<()> {
+        if self.stages.is_some() { Err(self.unsupported(what)) } else { Ok(()) }
     }
 
     fn wrong_operand(&self, index: usize, wanted: &str) -> Diagnostic {

@@ -21,6 +21,13 @@ pub(crate) struct OpDef {
     pub(super) meaning: Meaning,
 }
 
+impl OpDef {
+    /// A packed call carries whatever other keywords it is given.
+    pub(super) fn takes_any_attribute(&self) -> bool {
+        matches!(self.name, "call_packed" | "call_pure_packed")
+    }
+}
+
 pub(crate) struct Parameter {
     pub(crate) name: &'static str,
     pub(crate) kind: ParameterKind,

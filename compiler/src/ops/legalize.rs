@@ -39,10 +39,11 @@ pub(crate) fn legalize(module: &Module) -> Result<Module> {
 fn lowerable(value: &Value) -> Option<(&'static OpDef, &Call)> {
     let Value::Call(call) = value else { return None };
     let op = find(call.op.as_relax()?)?;
-    let negative = |arg: &Atom| matches!(arg, Atom::Shape(extents) if extents.iter().any(|extent| extent.is_int(-1) || extent.is_int(0)));
+    let is_special = |extent: &tir::Expr| extent.is_int(-1) || extent.is_int(0);
+    let has_special = |arg: &Atom| matches!(arg, Atom::Shape(extents) if extents.iter().any(is_special));
     let lowers = match op.meaning {
         Meaning::Kernel(_) | Meaning::Expansion(_) => true,
-        Meaning::Builtin(_) => op.name == "reshape" && call.args.iter().any(negative),
+        Meaning::Builtin(_) => op.name == "reshape" && call.args.iter().any(has_special),
         Meaning::Typed(_) => false,
     };
     lowers.then_some((op, call))
@@ -67,6 +68,14 @@ impl Legalizer<'_> {
 
     fn binding(&mut self, mut binding: Binding) -> Result<()> {
         binding.value.bodies_mut().into_iter().try_for_each(|body| self.body(body))?;
+        // A kernel's result may be better known than its operator's was, and so may the names for its parts.
+        if matches!(binding.value, Value::Atom(_) | Value::GetItem(..))
+            && let Some(old) = self.builder.types.get(&binding.var)
+            && let Ok(new) = self.builder.infer(&binding.value)
+            && relation::compatible(old, &new)
+        {
+            self.builder.types.set(binding.var.clone(), relation::refine(old, &new));
+        }
         let Some((op, call)) =
             lowerable(&binding.value).filter(|(_, call)| call.args.iter().all(|arg| self.is_usable(arg)))
         else {

@@ -40,7 +40,7 @@ impl Rule for RelaxRule {
                     function.params.iter().filter_map(|p| p.declared.as_ref()).flat_map(Type::symbols).collect();
                 let hidden = |symbol: &tir::Var| !node.in_scope(symbol) && !own.contains(symbol);
                 let found = || relation::forget(&node.type_of(&function.body.result), &hidden);
-                function_type(function, function.returns.clone().unwrap_or_else(found))
+                function_type(function, function.returns.clone().filter(|ty| *ty != Type::UNIT).unwrap_or_else(found))
             }
             Value::Construct { .. } | Value::Match { .. } => unsupported!(span, "a data type in a Relax function"),
         }))

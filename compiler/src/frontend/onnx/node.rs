@@ -14,7 +14,11 @@ use crate::source::{Diagnostic, Result, Span, limits};
 /// Emits a Relax operator: `op!(node, "sum", x; axis = 1)`.
 macro_rules! op {
     ($node:expr, $name:expr $(, $arg:expr)* $(; $($key:ident = $value:expr),*)?) => {
-        $node.emit($name, vec![$(Atom::clone(&$arg)),*], $crate::ir::Attrs::new()$($(.with(stringify!($key), $value))*)?)?
+        $node.emit(
+            $name,
+            vec![$(Atom::clone(&$arg)),*],
+            $crate::ir::Attrs::new()$($(.with(stringify!($key), $value))*)?,
+        )?
     };
 }
 pub(super) use op;

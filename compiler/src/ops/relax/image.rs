@@ -17,7 +17,7 @@ macro_rules! resize_signature {
 }
 
 pub(super) fn define(t: &mut Table) {
-    t.family("Images");
+    t.family("Images and detection");
     for (rank, name, signature) in
         [(2, "image.resize2d", resize_signature!("NCHW")), (3, "image.resize3d", resize_signature!("NCDHW"))]
     {

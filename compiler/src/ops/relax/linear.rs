@@ -36,6 +36,12 @@ pub(super) fn define(t: &mut Table) {
             attention,
         );
     }
+    let signature = "queries, keys, values, seqstart_q, max_seqlen_q, seqstart_k=None, max_seqlen_k=None; \
+                     scale=None, causal_mask=None, window_size=None";
+    t.typed("nn.attention_var_len", signature, "Attention over sequences laid end to end.", |c| {
+        let query = c.ranked(0, 4)?;
+        Ok(Type::tensor(replaced(&query.shape, 3, c.ranked(2, 4)?.shape[3].clone()), query.dtype))
+    });
     t.kernel(
         "_causal_mask",
         "scores, offset, window=None",

@@ -126,7 +126,7 @@ pub(super) fn define(t: &mut Table) {
     });
     t.kernel(
         "layout_transform",
-        "x; index_map, pad_value=None, axis_separators=None, input_axis_separators=None",
+        "x; index_map, pad_value=None",
         "Moves each element to where `index_map` sends its indices.",
         layout_transform,
     );

@@ -2,6 +2,7 @@
 
 mod convolution;
 mod create;
+mod detection;
 mod elementwise;
 mod gather;
 mod image;
@@ -11,11 +12,11 @@ mod manipulate;
 mod normalize;
 mod pool;
 mod reduce;
+mod regions;
 mod runtime;
 mod scatter;
 mod search;
 mod slice;
-mod vision;
 mod window;
 
 use super::definition::Table;
@@ -34,7 +35,8 @@ pub(super) fn define(table: &mut Table) {
     pool::define(table);
     normalize::define(table);
     image::define(table);
-    vision::define(table);
+    regions::define(table);
+    detection::define(table);
     runtime::define(table);
 }
 

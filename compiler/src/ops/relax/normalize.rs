@@ -13,7 +13,9 @@ pub(super) fn define(t: &mut Table) {
             (x.at(i).cast(dtype) - peak.at(&over.result(i))).apply(Intrinsic::Exp)
         });
         let total = over.reduce(c, "T_softmax_expsum", dtype, Reducer::Sum, |i| exp.at(i));
-        Ok(c.stage("T_softmax_norm", &x.shape, x.dtype, |i| exp.at(i) / total.at(&over.result(i))))
+        // The sum is at least 1, so one division for each row loses nothing.
+        let share = c.stage("T_softmax_scale", &over.shape, dtype, |i| Expr::int(1, dtype) / total.at(i));
+        Ok(c.stage("T_softmax_norm", &x.shape, x.dtype, |i| exp.at(i) * share.at(&over.result(i))))
     });
     t.kernel("nn.log_softmax", "data; axis=-1", "The logarithm of the softmax.", |c| {
         let (x, over, peak) = peaks(c)?;
@@ -60,7 +62,8 @@ pub(super) fn define(t: &mut Table) {
     );
     t.expansion(
         "nn.batch_norm",
-        "data, gamma, beta, moving_mean, moving_var; axis, epsilon=1e-05, center=True, scale=True, momentum=0.1, training=True",
+        "data, gamma, beta, moving_mean, moving_var; axis, epsilon=1e-05, center=True, scale=True, \
+         momentum=0.1, training=True",
         "Normalises each channel, by the batch's statistics if `training`. Gives the result and the moving statistics.",
         batch_norm,
     );

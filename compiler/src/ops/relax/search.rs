@@ -110,7 +110,7 @@ fn precedes(a: Expr, b: Expr) -> Expr {
 /// Sorts the numbers below `count` stably, once for each index of `batch`, by merging runs that double.
 ///
 /// `compare(i, a, b)` gives any statements that it needs, and whether `a` goes strictly before `b`.
-fn merge_sort(
+pub(super) fn merge_sort(
     c: &Context,
     batch: &[Expr],
     count: &Expr,

@@ -12,7 +12,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Reads `strides`, `dilation` and `padding`. Padding has one value, one for each axis, or all starts and then all ends.
+    /// Reads `strides`, `dilation` and `padding`. Padding is one value, one for each axis, or starts then ends.
     pub(super) fn all(c: &Context, taps: &[Expr]) -> Result<Vec<Window>> {
         let rank = taps.len();
         let (strides, dilation) = (c.per_axis("strides", rank, 1)?, c.per_axis("dilation", rank, 1)?);

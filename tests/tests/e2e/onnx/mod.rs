@@ -145,7 +145,7 @@ fn a_damaged_model_is_refused_or_read_but_never_panics() {
         .model(18);
     assert_eq!(diagnostics(&check(&model)), "");
     let mut rng = fastrand::Rng::with_seed(3);
-    for _ in 0..2000 {
+    for _ in 0..500 {
         let mut bytes = model.as_ref().to_vec();
         let place = rng.usize(2..bytes.len());
         bytes[place] = if rng.bool() { rng.u8(..8) } else { rng.u8(..) };

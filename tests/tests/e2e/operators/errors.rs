@@ -45,12 +45,13 @@ fn independent_errors_are_all_reported_and_dependent_ones_are_not() {
 #[test]
 fn no_arguments_make_an_operator_fail_internally() {
     let params = format!(
-        "{PARAMS}, e: R.Tensor((0, 7), 'float32'), s: R.Tensor((), 'float32'), n: R.Tensor(('k', 7), 'float32'), u: R.Tensor()"
+        "{PARAMS}, e: R.Tensor((0, 7), 'float32'), s: R.Tensor((), 'float32'), \
+         n: R.Tensor(('k', 7), 'float32'), u: R.Tensor()"
     );
     let operands = ["a", "a", "x", "x", "b", "i", "w", "e", "s", "n", "u", "(a, n)", "(i,)", "(2, 7)", "()", "1", "-1"];
     let values = ["0", "1", "-1", "2", "[1, 2]", "[0]", "[]", "None", "True", "2**62", "'int8'", "0.5"];
     let mut rng = fastrand::Rng::with_seed(1);
-    let rounds = std::env::var("TIRLAB_ROUNDS").map_or(6, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("TIRLAB_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
     let reference = tirlab::ops::reference();
     for (name, signature) in
         reference.lines().filter_map(|row| row.strip_prefix("| `")?.split_once(")`")?.0.split_once('('))

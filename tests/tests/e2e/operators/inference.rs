@@ -29,7 +29,7 @@ fn what_is_unknown_flows_through_operators() {
         ("R.nn.conv2d(u, u)", "float32[?, ?, ?, ?]"),
         ("R.permute_dims(v)", "tensor[4, 3]"),
         ("R.nonzero(k)", "int64[?, ?]"),
-        ("R.call_pure_packed('f', k, sinfo_args=R.Shape(ndim=1))", "shape[?]"),
+        ("R.call_pure_packed('f', k, sinfo_args=R.Shape(ndim=1), hint=1)", "shape[?]"),
     ] {
         assert_eq!(result_type(&program(params, call)), expected, "{call}");
     }
@@ -78,6 +78,13 @@ def main(a: R.Tensor(ndim=1, dtype='int32')):
     return y
 ";
     assert_eq!(result_type(text), "int32[?]");
+}
+
+#[test]
+fn a_declared_result_is_checked_and_completed() {
+    let declared = |ty: &str| program("a: R.Tensor((2,), 'int32')", "a").replace("):", &format!(") -> {ty}:"));
+    assert_eq!(result_type(&declared("R.Tensor(ndim=1)")), "int32[2]");
+    assert_rejected(declared("R.Tensor(ndim=2)"), 1, &["declared to return tensor[?, ?]", "int32[2]"]);
 }
 
 #[test]

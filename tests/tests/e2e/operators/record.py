@@ -29,6 +29,10 @@ def i(values, dtype="int64"):
     return np.array(values, dtype)
 
 
+# Class, score and corners.
+DETECTIONS = i([[[0, 0.6, 0, 0, 4, 4], [0, 0.9, 0, 1, 4, 4], [1, 0.7, 0, 0, 4, 4], [0, 0.5, 5, 5, 6, 6], [1, 0.8, 3, 3, 9, 9], [-1, 1, 0, 0, 1, 1]]], "float32")
+
+
 def calls():
     for name in "abs negative square sign floor ceil trunc round exp sigmoid erf sin cos tan atan sinh cosh tanh asinh".split():
         yield f"R.{name}(a)", f(2, 3)
@@ -64,11 +68,8 @@ def calls():
         ("R.atan2(a, b)", f(4), f(4)),
         ("R.log_add_exp(a, b)", f(4), f(4)),
         ("R.astype(a, 'int8')", f(6) * 3),
-        ("R.wrap_param(a, 'float16')", f(3)),
         ("R.clip(a, -0.5, 1.0)", f(6)),
-        ("R.ewise_fma(a, b, c)", f(4), f(4), f(4)),
         ("R.where(a, b, c)", i([[1], [0]], "bool"), f(3), f(2, 3)),
-        ("R.masked_fill(a, b, R.const(9.0, 'float32'))", f(3), i([1, 0, 1], "bool")),
         ("R.quantize(a, b, c, axis=0, out_dtype='int8')", f(2, 4) * 9, i([0.1, 0.7], "float32"), i([3, -2], "int8")),
         ("R.dequantize(a, b, c)", i([[-128, 5], [127, 0]], "int8"), positive(2), i([3, -2], "int8")),
         ("R.nn.prelu(a, b)", f(2, 3), f(3)),
@@ -94,7 +95,6 @@ def calls():
         ("(R.repeat(a, 2), R.repeat(a, 3, axis=0))", f(2, 2)),
         ("R.flip(a, 1)", f(2, 3)),
         ("R.reverse_sequence(a, b)", f(2, 4), i([3, 1])),
-        ("R.nn.pixel_shuffle(a, 2)", f(1, 8, 1, 2)),
         ("R.layout_transform(a, lambda i, j: (j // 2, i, j % 2))", f(2, 4)),
         ("R.layout_transform(a, lambda i: (i // 4, i % 4), pad_value=2.0)", f(6)),
         ("R.strided_slice(a, [1, 0], [-1, 1], [-9, 99], [-2, 1])", f(3, 5)),
@@ -103,7 +103,7 @@ def calls():
         ("R.nn.pad(a, [1, 0, 0, 2], pad_value=7.0)", f(2, 2)),
         *[(f"R.nn.pad(a, [0, 0, 2, 1], pad_mode='{mode}')", f(2, 3)) for mode in ["reflect", "replicate", "circular"]],
         ("R.take(a, b, axis=1)", f(2, 3), i([[2, 0], [1, 1]])),
-        *[(f"R.take(a, b, mode='{mode}')", f(2, 3), i([-8, 4, 9])) for mode in ["wrap", "clip"]],
+        *[(f"R.take(a, b, mode='{mode}')", f(6), i([-8, 4, 9])) for mode in ["wrap", "clip"]],
         ("R.gather_elements(a, b, axis=1)", f(2, 3), i([[2, 0], [1, 1]])),
         ("R.gather_nd(a, b, batch_dims=1)", f(2, 3, 2), i([[2], [0]])),
         ("R.index_tensor(a, (b, c))", f(2, 3, 2), i([[1], [0]]), i([2, 0])),
@@ -158,6 +158,10 @@ def calls():
         *[(f"R.vision.roi_align(a, b, 2, 0.5, sample_ratio={ratio}, aligned={aligned}, mode='{mode}')", f(2, 1, 4, 5), i([[1, 0.5, 1, 9, 6], [0, 3, 3, 3.5, 4]], "float32"))
           for ratio, aligned, mode in [(2, False, "avg"), (-1, True, "avg"), (-1, False, "max")]],
         ("R.vision.roi_pool(a, b, 2, 0.5)", f(2, 1, 4, 5), i([[1, 0.5, 1, 9, 6], [0, 3, 3, 3.5, 4]], "float32")),
+        ("R.vision.multibox_transform_loc(a, b, c, True, 0.3, (0.1, 0.2, 0.3, 0.4), False)", f(1, 3, 2), f(1, 8), positive(1, 2, 4) / 2),
+        ("R.vision.get_valid_counts(a, 0.55)", DETECTIONS),
+        *[(f"R.vision.non_max_suppression(a, b, c, {options})", DETECTIONS, i([5], "int32"), i([[9, 8, 7, 6, 5, 4]], "int32"))
+          for options in ["-1", "2, force_suppress=True", "top_k=3", "return_indices=False", "return_indices=False, invalid_to_bottom=True"]],
     ]
 
 

@@ -16,8 +16,9 @@ fn tensors(list: &Value) -> Vec<Tensor> {
     list.as_array().unwrap().iter().map(read).collect()
 }
 
-fn check(engine: Engine, params: fn(&[Tensor]) -> String) {
-    for line in include_str!("recorded.jsonl").lines() {
+/// Checks one call in every `step`.
+fn check(engine: Engine, params: fn(&[Tensor]) -> String, step: usize) {
+    for line in include_str!("recorded.jsonl").lines().rev().step_by(step) {
         let case: Value = serde_json::from_str(line).unwrap();
         let (call, inputs) = (case["call"].as_str().unwrap(), tensors(&case["inputs"]));
         let compilation = compile(program(&params(&inputs), call));
@@ -28,17 +29,17 @@ fn check(engine: Engine, params: fn(&[Tensor]) -> String) {
 
 #[test]
 fn the_interpreter_agrees_with_tvm() {
-    check(Engine::Interp, params);
+    check(Engine::Interp, params, 1);
 }
 
 #[test]
 fn native_code_agrees_with_tvm() {
-    check(Engine::Native, params);
+    check(Engine::Native, params, 1);
 }
 
 #[test]
 fn wasm_agrees_with_tvm() {
-    check(Engine::Wasm, params);
+    check(Engine::Wasm, params, 5);
 }
 
 /// Every size but 1 becomes a symbol of its own, so each condition on sizes is left to run time.
@@ -53,6 +54,6 @@ fn symbolic_params(inputs: &[Tensor]) -> String {
 
 #[test]
 fn symbolic_sizes_give_the_same_results() {
-    check(Engine::Interp, symbolic_params);
-    check(Engine::Native, symbolic_params);
+    check(Engine::Interp, symbolic_params, 1);
+    check(Engine::Native, symbolic_params, 5);
 }

@@ -93,3 +93,41 @@ fn sampling_picks_the_class_that_the_running_total_passes() {
     ];
     gives("R.multinomial_from_uniform(a, b, c)", &inputs, &[tensor(DType::I64, &[3, 1], &[0, 1, 2])]);
 }
+
+#[test]
+fn operators_that_tvm_types_but_cannot_lower() {
+    let (x, mask) = (floats(&[1.0, 2.0]), tensor(DType::BOOL, &[2], &[0, 1]));
+    gives("R.ewise_fma(a, a, a)", std::slice::from_ref(&x), &[floats(&[2.0, 6.0])]);
+    gives("R.masked_fill(a, b, R.const(9.0, 'float32'))", &[x, mask], &[floats(&[1.0, 9.0])]);
+    let channels = tensor(DType::I32, &[4, 1, 2], &[0, 1, 2, 3, 4, 5, 6, 7]);
+    gives("R.nn.pixel_shuffle(a, 2)", &[channels], &[tensor(DType::I32, &[1, 2, 4], &[0, 2, 1, 3, 4, 6, 5, 7])]);
+}
+
+#[test]
+fn older_spellings_of_pad_mean_the_same() {
+    for call in ["R.nn.pad(a, R.const(7, 'int32'), pad_width=[1, 0])", "R.nn.pad(a, [1, 0], 7, 'constant')"] {
+        gives(call, &[ints(&[1])], &[ints(&[7, 1])]);
+    }
+}
+
+#[test]
+fn suppression_keeps_the_best_boxes_of_each_class() {
+    let boxes = tensor(DType::F32, &[1, 3, 4], &[0, 0, 4, 4, 0, 1, 4, 4, 5, 5, 6, 6]);
+    let scores = tensor(DType::F32, &[1, 2, 3], &[0.6, 0.9, 0.5, 0.8, 0.7, 0.1]);
+    let rows = tensor(DType::I64, &[6, 3], &[0, 0, 1, 0, 0, 2, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
+    gives("R.vision.all_class_non_max_suppression(a, b, 5, 0.5, 0.2)", &[boxes, scores], &[rows, longs(&[3])]);
+}
+
+#[test]
+fn a_reshape_of_symbolic_sizes_is_checked_while_running() {
+    let pairs = program("a: R.Tensor(('n',), 'int32')", "R.reshape(a, (-1, 2))");
+    assert_runs(&pairs, &[ints(&[1, 2])], &[tensor(DType::I32, &[1, 2], &[1, 2])]);
+    assert_traps(&pairs, &[ints(&[1, 2, 3])], BODY_LINE, &[]);
+}
+
+#[test]
+fn an_annotation_that_promises_more_than_inference_finds_is_checked_while_running() {
+    let text = program("a: R.Tensor((3,), 'int32')", "R.unique(a)").replace("y =", "y: R.Tensor((2,), 'int32') =");
+    assert_runs(&text, &[ints(&[4, 1, 4])], &[ints(&[1, 4])]);
+    assert_traps(&text, &[ints(&[4, 1, 5])], BODY_LINE, &[]);
+}

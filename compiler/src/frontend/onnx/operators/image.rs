@@ -8,16 +8,24 @@ pub(super) fn define(t: &mut Table) {
     t.one("GridSample", |n| {
         let rank = n.shape_of_rank(1, 4)?.len();
         let grid = op!(n, "permute_dims", n.input(1)?; axes = axes([0, rank - 1].into_iter().chain(1..rank - 1)));
-        let methods = [("linear", "bilinear"), ("bilinear", "bilinear"), ("nearest", "nearest"), ("cubic", "bicubic"), ("bicubic", "bicubic")];
+        let methods = [
+            ("linear", "bilinear"),
+            ("bilinear", "bilinear"),
+            ("nearest", "nearest"),
+            ("cubic", "bicubic"),
+            ("bicubic", "bicubic"),
+        ];
         let (method, layout) = (n.choice("mode", &methods)?, if rank == 4 { "NCHW" } else { "NCDHW" });
         let (padding, corners) = (n.text("padding_mode", "zeros"), n.flag("align_corners", false));
-        Ok(op!(n, "image.grid_sample", n.input(0)?, grid; method = method, layout = layout, padding_mode = padding, align_corners = corners))
+        let attrs = Attrs::new().with("method", method).with("layout", layout).with("padding_mode", padding);
+        n.emit("image.grid_sample", vec![n.input(0)?, grid], attrs.with("align_corners", corners))
     });
     t.one("RoiAlign", roi_align);
+    t.one("NonMaxSuppression", suppress);
     t.one("MaxRoiPool", |n| {
-let bins = n.ints("pooled_shape").unwrap_or_default();
-Ok(op!(n, "vision.roi_pool", n.input(0)?, n.input(1)?; pooled_size = bins, spatial_scale = n.float("spatial_scale", 1.0)))
-});
+        let (bins, scale) = (n.ints("pooled_shape").unwrap_or_default(), n.float("spatial_scale", 1.0));
+        Ok(op!(n, "vision.roi_pool", n.input(0)?, n.input(1)?; pooled_size = bins, spatial_scale = scale))
+    });
     t.one("AffineGrid", |n| {
         let size = n.sizes(1)?.get(2..).unwrap_or_default().to_vec();
         let order = axes([0].into_iter().chain(2..size.len() + 2).chain([1]));
@@ -25,6 +33,22 @@ Ok(op!(n, "vision.roi_pool", n.input(0)?, n.input(1)?; pooled_size = bins, spati
             op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = n.flag("align_corners", false));
         Ok(op!(n, "permute_dims", grid; axes = order))
     });
+}
+
+fn suppress(n: &Node) -> Result<Atom> {
+    let mut boxes = n.input(0)?;
+    if n.flag("center_point_box", false) {
+        let pair = |start: i64| n.slice(&boxes, 2, Expr::i64(start), Expr::i64(start + 2));
+        let (centre, half) = (pair(0)?, op!(n, "multiply", pair(2)?, n.number(0.5, &boxes)?));
+        let corners = vec![op!(n, "subtract", centre, half), op!(n, "add", centre, half)];
+        boxes = op!(n, "concat", Atom::Tuple(corners); axis = 2);
+    }
+    let mut args = vec![boxes.clone(), n.input(1)?];
+    for (index, default) in [(2, 0.0), (3, 0.0), (4, f64::NEG_INFINITY)] {
+        args.push(n.optional(index)?.unwrap_or(n.number(default, &boxes)?));
+    }
+    let found = n.emit("vision.all_class_non_max_suppression", args, Attrs::new())?;
+    n.slice(&n.field(&found, 0)?, 0, Expr::i64(0), Expr::product(n.bind_sizes(&n.field(&found, 1)?)?))
 }
 
 fn roi_align(n: &Node) -> Result<Atom> {

@@ -17,8 +17,9 @@ pub(super) fn define(t: &mut Table) {
         let depth = n.constant_number(1)?.cast(DType::I64).as_int().unwrap_or(0);
         let from_end = op!(n, "add", indices, n.number(depth as f64, &indices)?);
         let indices = op!(n, "where", op!(n, "less", indices, n.number(0.0, &indices)?), from_end, indices);
-        let hot = op!(n, "one_hot", indices, Atom::Prim(Expr::bool(true)), Atom::Prim(Expr::bool(false)); depth = depth, axis = n.int("axis", -1));
-        Ok(op!(n, "where", hot, op!(n, "take", values, Atom::Prim(Expr::i64(1))), op!(n, "take", values, Atom::Prim(Expr::i64(0)))))
+        let [off, on] = [0, 1].map(|index| Atom::Prim(Expr::i64(index)));
+        let hot = op!(n, "one_hot", indices, on, off; depth = depth, axis = n.int("axis", -1));
+        Ok(op!(n, "take", values, hot; axis = 0))
     });
     t.one("NonZero", |n| nonzero(n, &n.input(0)?));
     t.one("Compress", |n| {
@@ -26,8 +27,9 @@ pub(super) fn define(t: &mut Table) {
         Ok(op!(n, "take", n.input(0)?, chosen; axis = optional_axis(n)))
     });
     t.many("Unique", |n| {
-        let sorted = n.flag("sorted", true);
-        let all = op!(n, "unique", n.input(0)?; sorted = sorted, return_index = true, return_inverse = true, return_counts = true, axis = optional_axis(n));
+        let attrs = Attrs::new().with("sorted", n.flag("sorted", true)).with("axis", optional_axis(n));
+        let attrs = attrs.with("return_index", true).with("return_inverse", true).with("return_counts", true);
+        let all = n.emit("unique", vec![n.input(0)?], attrs)?;
         (0..n.proto.output.len().min(4)).map(|index| n.field(&all, index)).collect()
     });
     t.many("TopK", |n| {

@@ -83,7 +83,8 @@ pub(super) fn define(t: &mut Table) {
             n.number(1.0, &x)?,
             op!(n, "divide", range, n.number(255.0, &x)?)
         );
-        let origin = op!(n, "quantize", op!(n, "negative", low), scale, zero; out_dtype = DType::U8);
+        let origin =
+            op!(n, "quantize", op!(n, "negative", low), scale, n.cast(&zero, DType::U8)?; out_dtype = DType::U8);
         Ok(vec![op!(n, "quantize", x, scale, origin; out_dtype = DType::U8), scale, origin])
     });
 }

@@ -64,8 +64,8 @@ fn normalizations(t: &mut Table) {
     t.one("RMSNormalization", |n| {
         let (axis, shape) = (n.axis(-1)?, n.shape(0)?);
         let fused = fits(n, 1, &shape[axis..])?;
-let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
-        let y = op!(n, "nn.rms_norm", n.input(0)?, weight; axes = axes(axis..shape.len()), epsilon = n.float("epsilon", 1e-5));
+        let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
+        let y = n.emit("nn.rms_norm", vec![n.input(0)?, weight], from_axis(n, axis)?)?;
         Ok(if fused { y } else { op!(n, "multiply", y, n.input(1)?) })
     });
     t.many("BatchNormalization", |n| {
@@ -79,18 +79,19 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
         (0..if training { 3 } else { 1 }).map(|index| n.field(&all, index)).collect()
     });
     t.one("InstanceNormalization", |n| {
-        let (over, epsilon) = (axes(2..n.shape(0)?.len()), n.float("epsilon", 1e-5));
-        Ok(op!(n, "nn.instance_norm", n.input(0)?, n.input(1)?, n.input(2)?; channel_axis = 1, axes = over, epsilon = epsilon))
+        n.emit("nn.instance_norm", n.all_inputs()?, from_axis(n, 2)?.with("channel_axis", 1))
     });
     t.one("GroupNormalization", |n| {
         let (shape, groups) = (n.shape_of_rank(0, 2)?, n.int("num_groups", 1));
         // Operator set 18 has one scale and bias for each group.
         let per_channel = |index: usize| match shape[1].as_int().filter(|_| n.opset < 21 && groups > 0) {
-            Some(channels) if n.shape(index)? != shape[1..2] => n.emit("repeat", vec![n.input(index)?], Attrs::new().with("repeats", channels / groups)),
+            Some(channels) if n.shape(index)? != shape[1..2] => {
+                n.emit("repeat", vec![n.input(index)?], Attrs::new().with("repeats", channels / groups))
+            }
             _ => n.input(index),
         };
-        let (over, epsilon) = (axes(2..shape.len()), n.float("epsilon", 1e-5));
-        Ok(op!(n, "nn.group_norm", n.input(0)?, per_channel(1)?, per_channel(2)?; num_groups = groups, channel_axis = 1, axes = over, epsilon = epsilon))
+        let attrs = from_axis(n, 2)?.with("num_groups", groups).with("channel_axis", 1);
+        n.emit("nn.group_norm", vec![n.input(0)?, per_channel(1)?, per_channel(2)?], attrs)
     });
     t.one("MeanVarianceNormalization", |n| {
         let (x, over) = (n.input(0)?, n.ints("axes").unwrap_or(vec![0, 2, 3]));
@@ -113,6 +114,11 @@ let weight = parameter(n, fused.then_some(1), &shape[axis..], 1.0)?;
         let logs = op!(n, "nn.log_softmax", n.input(0)?; axis = 1);
         Ok(vec![likelihood_loss(n, logs.clone())?, logs])
     });
+}
+
+/// The attributes of a normalisation over every axis from `first` on.
+fn from_axis(n: &Node, first: usize) -> Result<Attrs> {
+    Ok(Attrs::new().with("axes", axes(first..n.shape(0)?.len())).with("epsilon", n.float("epsilon", 1e-5)))
 }
 
 fn likelihood_loss(n: &Node, logs: Atom) -> Result<Atom> {

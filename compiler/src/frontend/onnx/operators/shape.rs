@@ -36,6 +36,9 @@ pub(super) fn define(t: &mut Table) {
     });
     t.one("Squeeze", |n| {
         let axes = n.ints_or_input("axes", 1)?.filter(|axes| !axes.is_empty());
+        if axes.is_none() && n.shape(0)?.iter().any(|size| size.as_int().is_none()) {
+            return Err(n.unsupported("no axes and symbolic sizes"));
+        }
         for axis in axes.iter().flatten() {
             if let Some(size) = n.shape(0)?[n.position(*axis)?].as_int().filter(|size| *size != 1) {
                 return Err(n.error(format!("cannot drop axis {axis}, whose size is {size}")));
@@ -56,9 +59,11 @@ pub(super) fn define(t: &mut Table) {
         shape.splice(..0, vec![Expr::i64(1); own.len().saturating_sub(shape.len())]);
         for (size, own) in shape.iter_mut().rev().zip(own.iter().rev()) {
             // A size that is only known while running may be a 1 that leaves the axis as it is.
-            if size.is_int(1) || size.as_int().is_none() && !own.is_int(1) {
-                *size = own.clone();
-            }
+            *size = match (size.as_int(), own.as_int()) {
+                (Some(1), _) | (None, Some(0 | 2..)) => own.clone(),
+                (None, None) if size != own => Expr::select(size.clone().equals(1), own.clone(), size.clone()),
+                _ => size.clone(),
+            };
         }
         Ok(op!(n, "broadcast_to", n.input(0)?, Atom::Shape(shape)))
     });
@@ -91,7 +96,8 @@ pub(super) fn define(t: &mut Table) {
         rearranged(n, [&batch, &channels, &height, &block, &width, &block], order, shape)
     });
     t.one("ReverseSequence", |n| {
-        Ok(op!(n, "reverse_sequence", n.input(0)?, n.input(1)?; seq_axis = n.int("time_axis", 0), batch_axis = n.int("batch_axis", 1)))
+        let (time, batch) = (n.int("time_axis", 0), n.int("batch_axis", 1));
+        Ok(op!(n, "reverse_sequence", n.input(0)?, n.input(1)?; seq_axis = time, batch_axis = batch))
     });
     t.one("Trilu", |n| {
         let k = match (n.static_sizes(1).as_deref(), n.optional(1)?) {

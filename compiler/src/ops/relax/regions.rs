@@ -1,4 +1,4 @@
-//! Operators of detection networks.
+//! Pooling over regions of an image.
 
 use super::image::{blend, interpolation};
 use super::layout::Layout;
@@ -17,47 +17,6 @@ pub(super) fn define(t: &mut Table) {
         "The greatest element in each bin of each region.",
         roi_pool,
     );
-
-    t.family("Detection operators that are typed but do not run");
-    let signature = "data; score_threshold=0, id_index=0, score_index=1";
-    t.typed("vision.get_valid_counts", signature, "Moves the boxes that score enough to the front.", |c| {
-        let x = c.ranked(0, 3)?;
-        Ok(Type::Tuple(vec![int32(&x.shape[..1]), x.ty(), int32(&x.shape[..2])]))
-    });
-    let signature = "data, valid_count, indices; max_output_size=-1, iou_threshold=0.5, force_suppress=False, \
-                     top_k=-1, coord_start=2, score_index=1, id_index=0, return_indices=True, \
-                     invalid_to_bottom=False, soft_nms_sigma=0.0, score_threshold=0.0";
-    t.typed("vision.non_max_suppression", signature, "Drops the boxes that overlap a better one.", |c| {
-        let x = c.ranked(0, 3)?;
-        let boxes = (c.float("soft_nms_sigma")? > 0.0).then(|| x.ty());
-        let kept = [int32(&x.shape[..2]), int32(&[x.shape[0].clone(), Expr::i64(1)])];
-        Ok(if c.flag("return_indices")? { Type::Tuple(boxes.into_iter().chain(kept).collect()) } else { x.ty() })
-    });
-    let signature = "boxes, scores, max_output_boxes_per_class, iou_threshold, score_threshold; output_format='onnx'";
-    t.typed("vision.all_class_non_max_suppression", signature, "Suppresses boxes within each class.", |c| {
-        let scores = c.ranked(1, 3)?;
-        let (batch, boxes) = (scores.shape[0].clone(), &scores.shape[1] * &scores.shape[2]);
-        let int64 = |shape| Type::tensor(shape, DType::I64);
-        Ok(Type::Tuple(match c.choice("output_format", &["onnx", "tensorflow"])? {
-            "onnx" => vec![int64(vec![simplified(batch * boxes), Expr::i64(3)]), int64(vec![Expr::i64(1)])],
-            _ => vec![
-                int64(vec![batch.clone(), boxes.clone(), Expr::i64(2)]),
-                Type::tensor(vec![batch.clone(), boxes], DType::F32),
-                int64(vec![batch]),
-            ],
-        }))
-    });
-    let signature = "cls_pred, loc_pred, anchor; clip=False, threshold=0.0, variances=None, keep_background=True, \
-                     apply_softmax=True";
-    t.typed("vision.multibox_transform_loc", signature, "Decodes boxes from their offsets to anchors.", |c| {
-        let x = c.ranked(0, 3)?;
-        let boxes = Type::tensor(vec![x.shape[0].clone(), x.shape[2].clone(), Expr::i64(4)], x.dtype);
-        Ok(Type::Tuple(vec![boxes, x.ty()]))
-    });
-}
-
-fn int32(shape: &[Expr]) -> Type {
-    Type::tensor(shape.to_vec(), DType::I32)
 }
 
 /// An image, and the regions of it that are each cut into bins.
