@@ -1,5 +1,5 @@
 use crate::ir::graph::{Atom, Constant};
-use crate::ir::{Map, MetaRef, Module, Tensor};
+use crate::ir::{DType, Map, MetaRef, Module, Tensor};
 use crate::source::{Diagnostic, Result, bail};
 
 /// The reference to the first constant whose value was omitted.
@@ -32,7 +32,13 @@ pub(crate) fn randomize_constants(
         let too_large =
             || Diagnostic::limit(reference.span, format!("the constants pass the memory limit of {max_memory} bytes"));
         bytes_left = bytes_left.checked_sub(bytes as u64).ok_or_else(too_large)?;
-        Ok(Tensor::seeded(ty.dtype, shape, seed_of(constant))?.into())
+        // An int64 constant is usually an index, and only 0 is in range for every axis.
+        let value = if ty.dtype == DType::I64 {
+            Tensor::zeros(ty.dtype, shape)
+        } else {
+            Tensor::seeded(ty.dtype, shape, seed_of(constant))
+        };
+        Ok(value?.into())
     };
     for (name, function) in module.graph_functions() {
         let (mut function, mut outcome, mut changed) = ((**function).clone(), Ok(()), false);
