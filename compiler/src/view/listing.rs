@@ -61,6 +61,8 @@ impl Listing {
             let on_line = std::iter::from_fn(|| origins.next_if(|(range, _)| range.start < end));
             (line, on_line.fold(Span::NONE, |first, (_, span)| first.or(*span)))
         });
+        // The imports that a printed module opens with are the same for all.
+        let lines = lines.skip_while(|(line, _)| line.is_empty() || line.starts_with("# from tvm"));
         let is_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
         Listing::of_lines(if is_relay { Syntax::Relay } else { Syntax::Python }, lines, places)
     }

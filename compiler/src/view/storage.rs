@@ -27,6 +27,8 @@ pub struct Storage {
 pub struct Lifetime {
     pub name: String,
     pub ty: String,
+    /// Where it starts in its storage.
+    pub offset: u64,
     pub bytes: Option<u64>,
     pub span: Span,
     pub first: usize,
@@ -61,9 +63,21 @@ impl StoragePlan {
             value.operands().for_each(|operand| used.extend(tensors_in(operand, &held)));
             if let Some(home) = home {
                 let (name, ty) = (var.name().to_string(), ty.map(Type::to_string).unwrap_or_default());
+                let offset = match value.as_op("memory.alloc_tensor").and_then(|call| call.args.get(1)) {
+                    Some(Atom::Prim(offset)) => offset.as_int().unwrap_or(0) as u64,
+                    _ => 0,
+                };
                 let tensors = &mut plan.storages[home].tensors;
                 held.insert(var, vec![(home, tensors.len())]);
-                tensors.push(Lifetime { name, ty, bytes, span: places.in_page(binding.span), first: step, last: step });
+                tensors.push(Lifetime {
+                    name,
+                    ty,
+                    offset,
+                    bytes,
+                    span: places.in_page(binding.span),
+                    first: step,
+                    last: step,
+                });
             } else if let Value::Apply { callee: Atom::Global(kernel), .. } = value {
                 plan.keep(&used, step);
                 plan.steps.push(kernel.to_string());

@@ -1,4 +1,6 @@
-//! The storage plan, as a picture of lifetimes: a row for each storage, and a column for each kernel call.
+//! The storage plan, as a picture of lifetimes: a row for each place in memory, and a column for each kernel call.
+
+use std::collections::BTreeMap;
 
 use tirlab::view::{Lifetime, Storage};
 use yew::prelude::*;
@@ -6,7 +8,7 @@ use yew::prelude::*;
 use super::App;
 use super::controls::{hint, size};
 
-/// Past this many, storages and tensors are counted but not drawn.
+/// Past this many kernel calls, tensors are counted but not drawn.
 const MOST_DRAWN: usize = 100;
 
 impl App {
@@ -23,9 +25,8 @@ impl App {
         let summary = match tensors().count() {
             0 => "There are no intermediate tensors, only results.".to_owned(),
             count => format!(
-                "Intermediate tensors: {count}, of {} in all. Storages for them: {}, of {}.",
+                "The intermediate tensors, {count} in all, would take {} apart. The plan fits them in {}.",
                 total(tensors().map(|tensor| tensor.bytes).collect()),
-                planned().count(),
                 total(planned().map(|storage| storage.bytes).collect()),
             ),
         };
@@ -41,11 +42,19 @@ impl App {
                 </button>
             }
         };
-        let row = |storage: &Storage| {
+        let mut rows: BTreeMap<_, Vec<&Lifetime>> = BTreeMap::new();
+        for (index, storage) in plan.storages.iter().enumerate() {
+            for tensor in storage.tensors.iter().take_while(|tensor| tensor.first < MOST_DRAWN) {
+                rows.entry((!storage.planned, index, tensor.offset)).or_default().push(tensor);
+            }
+        }
+        let row = |((own, index, offset), tensors): ((bool, usize, u64), Vec<&Lifetime>)| {
+            let Storage { name, bytes: whole, .. } = &plan.storages[index];
+            let (name, place) = if own { ("result", bytes(*whole)) } else { (&**name, format!("+ {}", size(offset))) };
             html! {
-                <div class={classes!("storage", (!storage.planned).then_some("own"))}>
-                    <span>{if storage.planned { &storage.name } else { "result" }}{" "}<span class="caption">{bytes(storage.bytes)}</span></span>
-                    {for storage.tensors.iter().take_while(|tensor| tensor.first < MOST_DRAWN).map(tensor)}
+                <div class={classes!("storage", own.then_some("own"))}>
+                    <span>{name}{" "}<span class="caption">{place}</span></span>
+                    {for tensors.into_iter().map(tensor)}
                 </div>
             }
         };
@@ -54,10 +63,10 @@ impl App {
                 <p class="timing">{summary}</p>
                 <div class="lifetimes" style={format!("--steps:{}", plan.steps.len().clamp(1, MOST_DRAWN))}>
                     <div class="calls"><span />{for plan.steps.iter().take(MOST_DRAWN).map(|step| html! { <span title={step.clone()}>{step}</span> })}</div>
-                    {for plan.storages.iter().take(MOST_DRAWN).map(row)}
+                    {for rows.into_iter().map(row)}
                 </div>
-                if plan.steps.len().max(plan.storages.len()) > MOST_DRAWN {
-                    {hint(format!("The first {MOST_DRAWN} calls and storages are drawn."))}
+                if plan.steps.len() > MOST_DRAWN {
+                    {hint(format!("The first {MOST_DRAWN} calls are drawn."))}
                 }
             </>
         }

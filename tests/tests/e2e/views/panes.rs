@@ -1,5 +1,5 @@
 use tirlab::pipeline::{Compiler, Options};
-use tirlab::view::{Focus, Slot, StepState, Subject, Tab};
+use tirlab::view::{Focus, Lifetime, Slot, StepState, Subject, Tab};
 
 use super::{at, example, panes, subject};
 
@@ -70,11 +70,19 @@ fn a_pass_that_is_off_keeps_its_place_and_shows_the_stage_before_it() {
 }
 
 #[test]
-fn tensors_that_share_a_storage_are_never_alive_together() {
+fn tensors_that_share_memory_are_never_alive_together() {
     let plan = panes(&example("convolution.py"), &Focus::default()).outline.storage;
-    assert!(plan.storages.iter().any(|storage| storage.tensors.len() > 1), "{plan:?}");
+    let mut shared = 0;
     for storage in &plan.storages {
-        assert!(storage.tensors.windows(2).all(|pair| pair[0].last < pair[1].first), "{storage:?}");
-        assert!(storage.tensors.iter().all(|tensor| tensor.bytes <= storage.bytes && tensor.last < plan.steps.len()));
+        let end = |tensor: &Lifetime| tensor.offset + tensor.bytes.unwrap();
+        for (index, later) in storage.tensors.iter().enumerate() {
+            assert!(Some(end(later)) <= storage.bytes && later.last < plan.steps.len());
+            for earlier in storage.tensors[..index].iter().filter(|it| it.offset < end(later) && later.offset < end(it))
+            {
+                assert!(earlier.last < later.first, "{storage:?}");
+                shared += 1;
+            }
+        }
     }
+    assert!(shared > 0, "{plan:?}");
 }
