@@ -1,13 +1,13 @@
 import { defaultKeymap } from "@codemirror/commands";
 import { Compartment, EditorState, RangeSetBuilder } from "@codemirror/state";
 import { Decoration, EditorView, keymap } from "@codemirror/view";
-import { counterparts, Lights, type OnPoint } from "./selection";
+import { counterparts, Lights, type OnPoint, type Span } from "./selection";
 import { CODE, LANGUAGES, type Syntax } from "./syntax";
 
 /** `tirlab::view::Listing`. */
-type Data = { text: string; syntax: Syntax; origins: number[]; changes: string };
+type Data = { text: string; syntax: Syntax; origins: number[]; changes: string; calls: number[]; kernels: number[] };
 
-const EMPTY: Data = { text: "", syntax: "python", origins: [], changes: "" };
+const EMPTY: Data = { text: "", syntax: "python", origins: [], changes: "", calls: [], kernels: [] };
 const CHANGE_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@": "skipped" };
 
 /** Read-only code whose lines know their place in the source. Only the visible lines are rendered. */
@@ -57,7 +57,7 @@ export class Listing {
   }
 
   mark(start: number, end: number, chosen: boolean, scroll: boolean) {
-    const lines = counterparts(this.data.origins, { start, end });
+    const lines = this.linesOf({ start, end });
     this.lights.set(lines, chosen);
     const { doc } = this.view.state;
     const first = scroll && lines[0] < doc.lines ? doc.line(lines[0] + 1).from : undefined;
@@ -66,6 +66,19 @@ export class Listing {
 
   text() {
     return this.data.text;
+  }
+
+  /** Like operators share one kernel, whose lines all come from the first of them. */
+  private linesOf(selected: Span) {
+    const { origins, calls, kernels } = this.data;
+    const called = counterparts(calls, selected);
+    if (called.length === 0) return counterparts(origins, selected);
+    const spans = new Map(called.map((call) => [kernels[2 * call], kernels[2 * call + 1]]));
+    const own = called.length === 1 ? [calls[2 * called[0]], calls[2 * called[0] + 1]] : [selected.start, selected.end];
+    const ranges = [own, ...spans];
+    const isInside = (line: number) =>
+      ranges.some(([start, end]) => origins[2 * line + 1] > 0 && start <= origins[2 * line] && origins[2 * line + 1] <= end);
+    return Array.from({ length: origins.length / 2 }, (_, line) => line).filter(isInside);
   }
 
   private decorate(view: EditorView) {

@@ -114,10 +114,11 @@ export class Lab {
   }
 
   async copied(button: string) {
+    const read = () => this.page.evaluate(() => navigator.clipboard.readText());
+    await this.page.evaluate(() => navigator.clipboard.writeText(""));
     await this.press(button);
-    await expect(this.notice).toContainText("is copied");
-    await this.press("Dismiss");
-    return this.page.evaluate(() => navigator.clipboard.readText());
+    await expect.poll(read).not.toBe("");
+    return read();
   }
 
   /** The whole listing, of which the pane renders only a part. */

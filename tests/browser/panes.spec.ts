@@ -64,6 +64,12 @@ test("one selection runs from source to instruction and back", async ({ lab }) =
   await expect(lab.source.locator(".lit", { hasText: "R.matmul" }).first()).toBeVisible();
 });
 
+test("operators that share a kernel each find its loops", async ({ lab }) => {
+  await lab.write(example("fusion.py"));
+  await lab.editor.locator(".cm-line", { hasText: "value = " }).getByText("R.matmul").click();
+  await expect(lab.tir.locator(".lit", { hasText: "def matmul" })).toBeVisible();
+});
+
 test("the tree folds, by pointer and by keyboard", async ({ lab }) => {
   const item = lab.tree.getByRole("treeitem", { name: /FunctionDef/ });
   await item.locator(".twist").click();

@@ -115,10 +115,12 @@ impl Explorer {
                 (Tab::Tir | Tab::Module, None) => format!("after {}", after(kernels)),
                 _ => "after every pass".to_owned(),
             };
-            listing = Some(
-                self.listing(focus.tab, kernels, base)
-                    .unwrap_or_else(|error| Listing::note(&format!("There is no code to show:\n{error}"))),
-            );
+            let legalized = self.compilation.stages().iter().find(|stage| stage.name == LEGALIZE);
+            let calls = legalized.map_or(self.module(kernels), |stage| &stage.module);
+            listing = Some(match self.listing(focus.tab, kernels, base) {
+                Ok(listing) => listing.with_calls(calls, &self.places),
+                Err(error) => Listing::note(&format!("There is no code to show:\n{error}")),
+            });
         }
         let text = self.stands_in.then(|| self.compilation.source().text().to_owned());
         Panes { outline: Outline { steps, ..outline }, text, drawing, listing }

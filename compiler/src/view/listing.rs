@@ -3,7 +3,7 @@ use similar::{Algorithm, ChangeTag};
 
 use super::Places;
 use crate::ir::Module;
-use crate::ir::graph::Op;
+use crate::ir::graph::{Op, Value};
 use crate::ir::print::{self, Filter, PrintOptions};
 use crate::source::Span;
 
@@ -29,6 +29,9 @@ pub struct Listing {
     pub origins: Vec<u32>,
     /// In a diff, one character a line: `+`, `-`, a space, or `@` for lines that are left out.
     pub changes: String,
+    /// The two ends of each call's span, and of its kernel's. Calls that share a kernel find their lines by these.
+    pub calls: Vec<u32>,
+    pub kernels: Vec<u32>,
 }
 
 impl Listing {
@@ -65,6 +68,22 @@ impl Listing {
         let lines = lines.skip_while(|(line, _)| line.is_empty() || line.starts_with("# from tvm"));
         let is_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
         Listing::of_lines(if is_relay { Syntax::Relay } else { Syntax::Python }, lines, places)
+    }
+
+    /// `module` is the stage in which each operator first has a kernel.
+    pub(super) fn with_calls(mut self, module: &Module, places: &Places) -> Listing {
+        for (_, function) in module.graph_functions() {
+            function.body.walk(&mut |binding| {
+                if let Value::CallTir(call) = &binding.value
+                    && let Some(kernel) = module.get(&call.kernel)
+                {
+                    let (call, kernel) = (places.in_page(binding.span), places.in_page(kernel.span()));
+                    self.calls.extend([call.start, call.end]);
+                    self.kernels.extend([kernel.start, kernel.end]);
+                }
+            });
+        }
+        self
     }
 
     /// The lines that differ, with a few around them. `None` if none do.

@@ -36,6 +36,8 @@ use document::Document;
 
 /// How long after a change the work is saved, in milliseconds.
 const SAVE_DELAY: u32 = 300;
+/// How long a passing notice stays, in milliseconds.
+const MENTION: u32 = 3_000;
 
 pub fn start() {
     toolbar::apply_theme(document::saved_theme().as_deref());
@@ -90,6 +92,8 @@ struct Notice {
     text: String,
     /// The work that a button brings back.
     undo: Option<Document>,
+    /// Takes away a notice that needs no answer.
+    _fading: Option<Timeout>,
 }
 
 impl App {
@@ -146,7 +150,12 @@ impl App {
     }
 
     fn tell(&mut self, text: impl Into<String>) {
-        self.notice = Some(Notice { text: text.into(), undo: None });
+        self.notice = Some(Notice { text: text.into(), undo: None, _fading: None });
+    }
+
+    fn mention(&mut self, text: String) {
+        let fade = self.on(|app, ()| app.notice = None);
+        self.notice = Some(Notice { text, undo: None, _fading: Some(Timeout::new(MENTION, move || fade.emit(()))) });
     }
 
     fn ask(&self, client: &Client, request: Request, on_reply: impl Fn(&mut App, Reply) + Clone + 'static) {

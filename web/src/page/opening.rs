@@ -17,8 +17,7 @@ impl App {
     }
 
     pub(super) fn open(&mut self, document: Document) {
-        let source = Source::Text(document.text.clone());
-        if self.replace(document, source) {
+        if self.replace(document, None) {
             self.changed();
         }
     }
@@ -30,7 +29,7 @@ impl App {
     }
 
     /// False if the user would rather keep the present work.
-    fn replace(&mut self, mut document: Document, source: Source) -> bool {
+    fn replace(&mut self, mut document: Document, files: Option<Vec<File>>) -> bool {
         const NO_ROOM: &str = "The browser has no room to keep your present work. Replace it anyway?";
         let at_risk = self.document.edited && self.document.text != document.text;
         if at_risk && !self.document.set_aside() && !gloo::dialogs::confirm(NO_ROOM) {
@@ -39,12 +38,11 @@ impl App {
         document.edited |= self.document.edited && !at_risk;
         // The editor has one kind of line break, and offsets must agree with it.
         document.text = document.text.replace("\r\n", "\n").replace('\r', "\n");
-        let is_text = matches!(source, Source::Text(_));
-        self.source = Rc::new(if is_text { Source::Text(document.text.clone()) } else { source });
-        self.widgets.iter().for_each(|widgets| widgets.editor.open(&document.text, !is_text));
+        self.widgets.iter().for_each(|widgets| widgets.editor.open(&document.text, files.is_some()));
+        self.source = Rc::new(files.map_or_else(|| Source::Text(document.text.clone()), Source::Files));
         let before = std::mem::replace(&mut self.document, document);
         let text = "Your edits are kept under Examples, as earlier work.".to_owned();
-        self.notice = at_risk.then_some(Notice { text, undo: Some(before) });
+        self.notice = at_risk.then_some(Notice { text, undo: Some(before), _fading: None });
         self.earlier = Document::earlier().iter().map(Document::title).collect();
         (self.inputs, self.selection, self.node, self.outline) = Default::default();
         self.jobs.clear();
@@ -61,7 +59,7 @@ impl App {
             Reply::Opened { text, settings, view } => {
                 let document =
                     Document { text, settings, view: serde_json::from_str(&view).unwrap_or_default(), edited: false };
-                app.replace(document, Source::Text(String::new()));
+                app.replace(document, None);
             }
             Reply::Failed(problems) => {
                 let reasons =
@@ -97,8 +95,8 @@ impl App {
                 self.document.view.dock = Dock::Results;
                 true
             }
-            ([_], Some(text)) => self.replace(self.fresh_document(text.to_owned()), Source::Text(String::new())),
-            _ => self.replace(self.fresh_document(String::new()), Source::Files(files)),
+            ([_], Some(text)) => self.replace(self.fresh_document(text.to_owned()), None),
+            _ => self.replace(self.fresh_document(String::new()), Some(files)),
         };
         if opened {
             self.inputs = arrays.into_iter().min_by_key(|file| !file.name.contains("input"));

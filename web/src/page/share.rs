@@ -69,7 +69,7 @@ impl App {
         let done = self.on(move |app, copied| {
             app.close_dialog();
             if copied {
-                app.tell(format!("{what} is copied."));
+                app.mention(format!("{what} is copied."));
             } else {
                 glue::download("tirlab.txt", text.as_bytes());
                 app.tell(format!("{what} is saved as a file, since the browser would not copy it."));
