@@ -2,8 +2,14 @@
 import { build } from "esbuild";
 
 await build({
-  entryPoints: { glue: "static/glue/main.ts", styles: "static/styles/main.css" },
+  entryPoints: {
+    glue: "static/glue/main.ts",
+    "start-worker": "static/glue/start-worker.ts",
+    styles: "static/styles/main.css",
+  },
   outdir: process.env.TRUNK_STAGING_DIR ?? "dist",
+  define: { PACKED: String(process.env.TIRLAB_PACKED === "1") },
+  alias: { "stream/web": "./static/glue/streams.ts" },
   bundle: true,
   minify: true,
   format: "iife",

@@ -77,7 +77,9 @@ export class Listing {
     const own = called.length === 1 ? [calls[2 * called[0]], calls[2 * called[0] + 1]] : [selected.start, selected.end];
     const ranges = [own, ...spans];
     const isInside = (line: number) =>
-      ranges.some(([start, end]) => origins[2 * line + 1] > 0 && start <= origins[2 * line] && origins[2 * line + 1] <= end);
+      ranges.some(
+        ([start, end]) => origins[2 * line + 1] > 0 && start <= origins[2 * line] && origins[2 * line + 1] <= end,
+      );
     return Array.from({ length: origins.length / 2 }, (_, line) => line).filter(isInside);
   }
 
