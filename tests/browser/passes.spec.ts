@@ -37,7 +37,7 @@ test("passes switch off and move, and a pipeline that cannot work says why", asy
   const place = async () => (await lab.passes.locator(".name").allTextContents()).indexOf("FuseTIR");
   const before = await place();
   await lab.press("Earlier");
-  expect(await place()).toBe(before - 1);
+  await expect.poll(place).toBe(before - 1);
 
   await lab.press("Reset passes");
   await lab.step("InferType").locator(".switch").click();

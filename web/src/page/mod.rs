@@ -220,8 +220,11 @@ impl Component for App {
         };
         let (save, follow, run) =
             (app.on(|app, ()| app.save()), app.on(|app, ()| app.follow_link()), app.on(|app, ()| app.run()));
+        let save = move |_: &Event| save.emit(());
         app._listeners = vec![
-            EventListener::new(&window(), "pagehide", move |_| save.emit(())),
+            // Neither comes in time in every browser.
+            EventListener::new(&window(), "pagehide", save.clone()),
+            EventListener::new(&window(), "beforeunload", save),
             EventListener::new(&window(), "hashchange", move |_| follow.emit(())),
             EventListener::new(&window(), "keydown", move |event| {
                 let key = event.dyn_ref::<KeyboardEvent>();

@@ -19,6 +19,7 @@ impl App {
     pub(super) fn open(&mut self, document: Document) {
         if self.replace(document, None) {
             self.changed();
+            self.save();
         }
     }
 

@@ -171,6 +171,9 @@ impl App {
             focus.tab = if focus.tab == Tab::Module { Tab::Module } else { Tab::Tir };
         });
         let slot = step.slot;
+        // The step still has its old state while the compiler works.
+        let arranged = self.document.settings.passes.as_ref().zip(slot).and_then(|(slots, slot)| slots.get(slot));
+        let is_on = arranged.is_none_or(|slot| slot.on);
         html! {
             <>
                 <p class="summary" title={step.summary.clone()}><b>{&step.name}</b>{" "}{prose(&step.summary)}</p>
@@ -179,7 +182,7 @@ impl App {
                     <Choice label="Compare with" {options} {chosen} {on_change} />
                 }
                 if slot.is_some() {
-                    {checkbox("On", step.state != StepState::Off, self.on(move |app, _| app.switch(slot)))}
+                    {checkbox("On", is_on, self.on(move |app, _| app.switch(slot)))}
                     <button title="Alt+←" onclick={self.on(|app, _| app.move_picked(-1))}>{"Earlier"}</button>
                     <button title="Alt+→" onclick={self.on(|app, _| app.move_picked(1))}>{"Later"}</button>
                 }
