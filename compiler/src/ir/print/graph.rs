@@ -11,8 +11,11 @@ use crate::source::Span;
 impl Printer {
     pub(super) fn graph_function(&mut self, name: &str, function: &Function) {
         self.signature(name, function, &function.types);
+        // Inside a module, TVM allows a Relax function no symbol other than its name.
+        let mut attrs = function.attrs.clone();
+        attrs.remove("global_symbol");
         self.nested(|printer| {
-            printer.annotation_call("R.func_attr", &function.attrs, function.span);
+            printer.annotation_call("R.func_attr", &attrs, function.span);
             let top = printer.lines.count();
             if uses_module(&function.body) {
                 printer.lines.plain("cls = Module");

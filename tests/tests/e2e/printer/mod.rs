@@ -141,3 +141,10 @@ fn lines_know_where_they_came_from() {
         printed.functions.iter().all(|(range, name)| printed.text[range.clone()].contains(&format!("def {name}(")))
     );
 }
+
+#[test]
+fn a_graph_function_has_no_symbol_but_its_name() {
+    let program = "@R.function\ndef f(x: R.Tensor((2,), \"int32\")):\n    R.func_attr({\"global_symbol\": \"g\"})\n    return x\n";
+    let printed = reprint(program, Era::Current);
+    assert!(printed.contains("def f(") && !printed.contains("global_symbol"), "{printed}");
+}
