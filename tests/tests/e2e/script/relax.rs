@@ -39,7 +39,9 @@ def main(first: R.Tensor((), "bool"), second: R.Tensor((), "bool"), x: R.Tensor(
         r = plus_x(x)
     elif second:
         t = plus_x(x)
-        r = plus_x(t)
+        with R.dataflow():
+            r = t + x
+            R.output(r)
     else:
         r = x
     return r

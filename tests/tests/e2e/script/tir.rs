@@ -141,6 +141,7 @@ def main(A: T.Buffer((32,), "float32")):
     T.attr("default", "pragma_note", 1)
     A[tx] = T.call_extern("float32", "lookup", A.access_ptr("r"), tx)
     T.tvm_storage_sync("shared")
+    T.call_packed("note", T.address_of(tx))
 "#;
     let text = reprinted(program);
     for kept in

@@ -183,6 +183,8 @@ fn last_name(body: &[ast::Stmt]) -> Option<&str> {
     let last = body.last()?;
     match last {
         ast::Stmt::If(inner) => last_name(&inner.body),
+        // Its own last statement is `R.output`.
+        ast::Stmt::With(block) => last_name(block.body.split_last()?.1),
         ast::Stmt::Expr(_) => Some("_"),
         _ => Node(last).names().pop(),
     }

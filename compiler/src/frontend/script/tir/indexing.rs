@@ -2,7 +2,7 @@
 
 use super::buffers::{self, buffer_of};
 use super::frames::emit;
-use super::{assignment, loops, scalars};
+use super::{assignment, loops, opaque, scalars};
 use crate::frontend::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use crate::ir::tir::{Buffer, BufferDecl, BufferRegion, Expr, ExprKind, Intrinsic, Range, StmtKind};
 use crate::ir::{DType, tuple};
@@ -190,6 +190,9 @@ fn address_of(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let [element] = call.bind(1, ["obj"])?;
     let load = match &element.value {
         Value::Expr(expr) if expr.as_load().is_some() || assignment::require_storage(parser, expr) => expr.clone(),
+        Value::Expr(expr) if expr.as_var().is_some() => {
+            return Ok(opaque::make("address_of", vec![expr.clone()], Vec::new(), DType::HANDLE).into());
+        }
         _ => region(&element)
             .map(|region| region.buffer.at(region.ranges.into_iter().map(|it| it.min).collect::<Vec<_>>()))?,
     };

@@ -118,7 +118,7 @@ pub(in crate::frontend::script) fn index_map(parser: &mut Parser<'_>, mapping: &
     Ok(Attr::IndexMap { params, results: results.collect::<Result<_>>()? })
 }
 
-fn make(name: &str, args: Vec<Expr>, keywords: Vec<Name>, dtype: DType) -> Expr {
+pub(super) fn make(name: &str, args: Vec<Expr>, keywords: Vec<Name>, dtype: DType) -> Expr {
     Expr::new(ExprKind::Call { callee: Callee::Opaque { name: name.into(), keywords }, args }, dtype)
 }
 
