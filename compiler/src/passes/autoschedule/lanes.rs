@@ -51,18 +51,20 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
         if count == 1 { store(index(0)) } else { Stmt::new(StmtKind::For(each), span) }
     };
     let join = |a: Expr, b: Expr| Expr::binary(*op, a, b);
-    // Takes in the elements from `start` on, `width` at a time, for as long as that many are left.
-    let take = |buffer: &Buffer, width: i64, start: Expr, count: Expr| {
-        let (step, steps) = (found.var.fresh(found.var.name().clone()), count / width);
-        let at = |lane: Expr| term.substitute(&found.var, &(&start + step.expr() * width + lane));
+    // Takes in whole vectors of `width`, from the one numbered `first`. Counted so, each is plainly in bounds.
+    let take = |buffer: &Buffer, width: i64, first: Expr| {
+        let step = found.var.fresh(found.var.name().clone());
+        let at = |lane: Expr| term.substitute(&found.var, &(step.expr() * width + lane));
         let body = fill(buffer, width, &|lane| join(buffer.at([lane.clone()]), at(lane)));
-        if steps.is_int(0) { Stmt::nop() } else { Stmt::serial(step.clone(), steps, body, span) }
+        let mut steps = Loop::new(step.clone(), &found.extent / width - &first, body);
+        steps.min = first.cast(step.dtype());
+        if steps.extent.is_int(0) { Stmt::nop() } else { Stmt::new(StmtKind::For(steps), span) }
     };
-    let rest = |buffer: &Buffer, width: i64, taken: i64| {
-        take(buffer, width, &found.extent / taken * taken, &found.extent % taken)
+    let rest = |buffer: &Buffer, width: i64, taken: i64| match taken / width {
+        1 => Stmt::nop(),
+        ratio => take(buffer, width, &found.extent / taken * ratio),
     };
-    let mut body =
-        vec![fill(&partial, lanes, &|_| identity.clone()), take(&partial, lanes, index(0), found.extent.clone())];
+    let mut body = vec![fill(&partial, lanes, &|_| identity.clone()), take(&partial, lanes, index(0))];
     let register = lanes.min(context.machine.vector_bytes as i64 / 4).max(4);
     for half in (register.ilog2()..lanes.ilog2()).rev().map(|level| 1 << level) {
         body.push(fill(&partial, half, &|lane| join(partial.at([lane.clone()]), partial.at([lane + half]))));

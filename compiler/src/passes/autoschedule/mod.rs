@@ -127,7 +127,9 @@ fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) 
             kernel.body.with_kind(StmtKind::Block(block))
         };
         let otherwise = Substitution::renewing().stmt(&kernel.body).as_block().map(|plain| nested(plain, "if_empty"));
-        let condition = Expr::all(outline.nonempty.iter().map(|extent| extent.clone().gt(0)));
+        let mut seen = Set::default();
+        let extents = outline.nonempty.iter().filter(|extent| seen.insert(*extent));
+        let condition = Expr::all(extents.map(|extent| extent.clone().gt(0)));
         let either = kernel.body.with_kind(StmtKind::If { condition, then: nested(root, "unless_empty"), otherwise });
         let body = Stmt::seq(outline.checks.into_iter().chain([either]));
         scheduled.body = kernel.body.with_kind(StmtKind::Block(Block::new("root", Vec::new(), body)));

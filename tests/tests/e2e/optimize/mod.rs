@@ -121,6 +121,12 @@ fn a_normalisation_written_out_is_one_kernel() {
 }
 
 #[test]
+fn rows_of_symbolic_length_stay_parallel() {
+    let lines = ["y = R.nn.softmax(R.add(R.divide(x, R.const(3, \"float32\")), mask))"];
+    check(&program(&[("x", "2, \"n\", \"n\""), ("mask", "\"n\"")], &lines), 47);
+}
+
+#[test]
 fn reductions_and_transposes_work_along_any_axis() {
     for line in [
         "y = R.sum(x, axis=[0])",
