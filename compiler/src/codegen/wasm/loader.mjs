@@ -2,9 +2,19 @@
 
 // Half floats are passed as their bits.
 const ARRAYS = {
-  bool: Uint8Array, int8: Int8Array, int16: Int16Array, int32: Int32Array, int64: BigInt64Array,
-  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, uint64: BigUint64Array,
-  float16: Uint16Array, bfloat16: Uint16Array, float32: Float32Array, float64: Float64Array,
+  bool: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  float16: Uint16Array,
+  bfloat16: Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
 };
 
 const count = (shape) => shape.reduce((product, extent) => product * extent, 1);
@@ -14,7 +24,10 @@ const count = (shape) => shape.reduce((product, extent) => product * extent, 1);
  * `run` takes a typed array, or `{ data, shape }`, for each input, and gives a `{ data, shape }` for each output.
  */
 export async function load(bytes) {
-  const { module, instance: { exports } } = await WebAssembly.instantiate(bytes);
+  const {
+    module,
+    instance: { exports },
+  } = await WebAssembly.instantiate(bytes);
   const [section] = WebAssembly.Module.customSections(module, "tirlab");
   const about = section && JSON.parse(new TextDecoder().decode(section));
   if (about?.version !== 1) throw new Error("this is not a tirlab module of version 1");
@@ -27,9 +40,13 @@ export async function load(bytes) {
     const { data, shape = port.shape } = ArrayBuffer.isView(input) ? { data: input } : input;
     if (!(data instanceof Type)) throw new TypeError(`\`${port.name}\` must be of type ${Type.name}`);
     const fits = (extent, axis) =>
-      Number.isSafeInteger(extent) && extent >= 0 && (typeof port.shape[axis] !== "number" || extent === port.shape[axis]);
+      Number.isSafeInteger(extent) &&
+      extent >= 0 &&
+      (typeof port.shape[axis] !== "number" || extent === port.shape[axis]);
     if (shape.length !== port.shape.length || !shape.every(fits) || count(shape) !== data.length) {
-      throw new RangeError(`\`${port.name}\` needs the shape [${port.shape}], got [${shape}] and ${data.length} elements`);
+      throw new RangeError(
+        `\`${port.name}\` needs the shape [${port.shape}], got [${shape}] and ${data.length} elements`,
+      );
     }
     const address = data.byteLength < 2 ** 32 ? exports.allocate(data.byteLength) >>> 0 : 0;
     if (address === 0) throw new RangeError(`\`${port.name}\` is past the memory limit`);

@@ -32,6 +32,12 @@ pub(super) fn conflicting_buffer(body: &Stmt, lane: &Var, lanes: u16, analyzer: 
         ExprKind::Let { var, .. } => drop(inner.insert(var.clone())),
         _ => {}
     });
+    // A vector is stored in the order of its lanes, so a lone store may collide with itself, whatever its stride.
+    if let StmtKind::Store { buffer, .. } = without_guards(body).kind()
+        && accesses.iter().filter(|access| access.buffer.data == buffer.data).count() == 1
+    {
+        return None;
+    }
     // Stores come first, so storage that is only read gets no entry.
     let mut by_storage: Map<&Var, Vec<&Access>> = Map::default();
     for access in accesses.iter().filter(|access| !inner.contains(&access.buffer.data)) {
@@ -51,6 +57,13 @@ pub(super) fn conflicting_buffer(body: &Stmt, lane: &Var, lanes: u16, analyzer: 
         }
     }
     None
+}
+
+fn without_guards(mut body: &Stmt) -> &Stmt {
+    while let StmtKind::If { then, otherwise: None, .. } = body.kind() {
+        body = then;
+    }
+    body
 }
 
 fn may_collide(

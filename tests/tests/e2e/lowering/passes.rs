@@ -204,6 +204,19 @@ fn a_symbolic_dimension_does_not_grow_to_its_bound() {
 }
 
 #[test]
+fn a_lone_store_is_vectorized_whatever_its_stride() {
+    for stride in ["A[0] % 2", "1 - A[0] % 2"] {
+        let body = format!(
+            "
+    stride: T.let[T.int32] = {stride}
+    for i in T.vectorized(16):
+        B[i * stride] = A[i] + i"
+        );
+        assert_eq!(remarks(&lowered(&kernel(VECTORS, &body))), "");
+    }
+}
+
+#[test]
 fn lanes_that_depend_on_each_other_run_in_order() {
     for statement in [
         "B[i + 1] = B[i] + A[i]",
