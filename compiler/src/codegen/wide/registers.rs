@@ -23,6 +23,9 @@ pub(super) const RDX: Place = 2;
 /// The registers that a loop leaves to its temporaries even if its variables could use them.
 const LEAST_TEMPORARIES: usize = 3;
 
+/// Within this many instructions, a second read is worth a register.
+const SOON: u32 = 2;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Held {
     reg: Reg,
@@ -234,6 +237,28 @@ impl<'a> Emitter<'a> {
         self.load(place, reg);
         self.state[place] = Some(Held { reg, is_dirty: false });
         place
+    }
+
+    /// Loads a value that the next instructions read too, as interleaved chains do, if that spills nothing.
+    pub(super) fn keep_if_shared(&mut self, reg: Reg) {
+        let is_read_soon = |reg: Reg| {
+            let reads = self.liveness.lives.get(&reg).map_or(&[][..], |life| &life.reads);
+            reads
+                .get(reads.partition_point(|read| *read <= self.position))
+                .is_some_and(|next| next - self.position <= SOON)
+        };
+        if self.is_in_register(reg) || !is_read_soon(reg) {
+            return;
+        }
+        let unlocked = || VECTOR.iter().copied().filter(|place| self.locked & (1 << place) == 0);
+        let is_spare = |held: Held| !held.is_dirty && !is_read_soon(held.reg);
+        let spare = unlocked().find(|place| self.state[*place].is_none());
+        if let Some(place) = spare.or_else(|| unlocked().rfind(|place| self.state[*place].is_some_and(is_spare))) {
+            self.state[place] = None;
+            self.load(place, reg);
+            self.lock(place);
+            self.state[place] = Some(Held { reg, is_dirty: false });
+        }
     }
 
     /// Whether the instruction that sets `result` may overwrite the register that holds `operand`.

@@ -70,7 +70,9 @@ impl Emitter<'_> {
         let ty = self.ty(result);
         // `b` first, so that making room for `a` cannot evict it.
         self.operand(b);
-        let (first, second) = (at(self.in_register(a), ty), self.operand(b));
+        let first = at(self.in_register(a), ty);
+        self.keep_if_shared(b);
+        let second = self.operand(b);
         let place = self.result(result, &[a, b]);
         let args = [at(place, ty), first, second, last.unwrap_or(second)];
         self.asm.emit(code, &args[..3 + usize::from(last.is_some())]);
@@ -260,7 +262,9 @@ impl Emitter<'_> {
                 self.commuted(a, b),
             ),
         };
-        let (second, third) = (at(self.in_register(second), ty), self.operand(third));
+        let second = at(self.in_register(second), ty);
+        self.keep_if_shared(third);
+        let third = self.operand(third);
         let place = self.result_from(result, overwritten);
         self.asm.emit(form(codes, ty), &[at(place, ty), second, third]);
         place
