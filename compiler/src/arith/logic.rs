@@ -7,7 +7,10 @@ use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Expr, ExprKind};
 
 /// Every question looks through the assumptions, so further ones are ignored.
-const MOST_ASSUMPTIONS: usize = 48;
+const MOST_ASSUMPTIONS: usize = 32;
+
+/// Assuming a condition simplifies it once more, which adds up when conditions nest.
+const LARGEST_ASSUMPTION: usize = 96;
 
 /// The operands of a chain of `and`s, in order.
 pub(crate) fn conjuncts(condition: &Expr) -> Vec<Expr> {
@@ -80,7 +83,7 @@ impl Analyzer {
     }
 
     fn assume_part(&self, part: Expr) {
-        if !part.is_pure() {
+        if part.size() > LARGEST_ASSUMPTION || !part.is_pure() {
             return;
         }
         if let ExprKind::Binary(op, a, b) = part.kind()
@@ -131,13 +134,14 @@ impl Analyzer {
         let mark = self.mark();
         let mut result = Expr::bool(neutral);
         let mut parts = operands(op, chain).into_iter().peekable();
+        let is_short = parts.len() <= MOST_ASSUMPTIONS;
         while let Some(part) = parts.next() {
             let part = self.rewrite(&part);
             result = Expr::binary(op, result, part.clone());
             if result.is_int(i64::from(!neutral)) {
                 break;
             }
-            if parts.peek().is_some() && part.as_int().is_none() {
+            if is_short && parts.peek().is_some() && part.as_int().is_none() {
                 self.assume(&if neutral { part } else { negated(&part) });
             }
         }

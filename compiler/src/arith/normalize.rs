@@ -7,6 +7,8 @@ use super::{Analyzer, Interval};
 use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Callee, Expr, ExprKind, Intrinsic, Var};
 
+const LARGEST_EXPANSION: usize = 128;
+
 /// Whether values of `dtype` have polynomials. A uint64 does not fit their coefficients.
 pub(super) fn is_polynomial(dtype: DType) -> bool {
     dtype.is_integer() && !dtype.is_vector() && dtype != DType::U64
@@ -130,7 +132,9 @@ impl Analyzer {
             BinaryOp::Mul => a.times(&b),
             _ => return self.nonlinear(op, self.made_exact(a, dtype), self.made_exact(b, dtype), expr),
         };
-        if result.spoilt { self.unexpanded(op, a, b, dtype) } else { result }
+        // Multiplying out copies atoms, and a large one copied at every level would grow exponentially.
+        let has_swollen = op == BinaryOp::Mul && result.size() > (a.size() + b.size()).max(LARGEST_EXPANSION);
+        if result.spoilt || has_swollen { self.unexpanded(op, a, b, dtype) } else { result }
     }
 
     fn unexpanded(&self, op: BinaryOp, a: Poly, b: Poly, dtype: DType) -> Poly {

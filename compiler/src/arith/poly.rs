@@ -189,6 +189,11 @@ impl Poly {
         self.terms.iter().flat_map(|term| term.factors.iter())
     }
 
+    /// The nodes of all its atoms.
+    pub(super) fn size(&self) -> usize {
+        self.atoms().fold(0, |size, atom| size.saturating_add(atom.expr.size()))
+    }
+
     pub(super) fn is_pure(&self) -> bool {
         self.atoms().all(|atom| atom.pure)
     }

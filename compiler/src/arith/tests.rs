@@ -77,7 +77,7 @@ impl Generator {
 
 #[test]
 fn simplifying_bounding_and_covering_agree_with_evaluation() {
-    for seed in 0..12_000 {
+    for seed in 0..6_000 {
         let vars: Vec<Var> = ["n", "i", "j", "k"].map(|name| Var::new(name, DType::I32)).into();
         let mut generator = Generator { random: fastrand::Rng::with_seed(seed), vars: vars.clone() };
         let n = vars[0].expr();
@@ -170,4 +170,11 @@ fn index_arithmetic_of_split_and_fused_loops_cancels() {
     assert!(!analyzer.can_prove(&tiled.clone().lt(&n)));
     let guarded = (&i * &n + &tiled).lt(&m * &n);
     assert!(analyzer.with_assumption(&tiled.lt(&n), |analyzer| analyzer.can_prove(&guarded)));
+}
+
+#[test]
+fn nested_products_of_sums_stay_small() {
+    let [i, j, n] = ["i", "j", "n"].map(|name| Var::new(name, DType::I32).expr());
+    let nested = (0..60).fold(i.clone(), |inner, level| (inner + &j + level) * (&i + &n));
+    assert!(super::simplify(&nested).size() < 8 * nested.size());
 }

@@ -7,8 +7,10 @@ use super::tree::{
     BufferSwap, Site, body_of, elementwise, iter_exprs, new_loop, predicate, spatial, with_allocs, wrapped,
 };
 use super::{BlockRef, BufferIndex, Schedule};
-use crate::arith::Access;
-use crate::ir::tir::{Block, Buffer, BufferDecl, Expr, Loop, Mutator, Range, Stmt, StmtKind, Substitution};
+use crate::arith::{Access, Analyzer};
+use crate::ir::tir::{
+    Block, Buffer, BufferDecl, BufferRegion, Expr, Loop, Mutator, Range, Stmt, StmtKind, Substitution,
+};
 use crate::ir::{Name, join};
 use crate::source::{Result, Span};
 
@@ -49,6 +51,25 @@ impl Copy<'_> {
         Stmt::store(self.to, indices.clone(), self.from.at(indices), self.span)
     }
 
+    fn over_tile(&self, analyzer: &mut Analyzer, tile: &Tile, domains: Vec<Range>) -> Stmt {
+        let mut loops: Vec<Loop> =
+            tile.ranges.iter().enumerate().map(|(axis, range)| new_loop(format!("ax{axis}"), &range.extent)).collect();
+        loops.iter().for_each(|found| analyzer.bind_range(&found.var, &found.range()));
+        let values: Vec<Expr> =
+            tile.ranges.iter().zip(&loops).map(|(range, found)| &range.min + found.var.expr()).collect();
+        let guards = tile.guards_at(&values);
+        // A guard that only cuts the end off an axis becomes a shorter loop.
+        for found in &mut loops {
+            let last =
+                analyzer.with_assumption(&Expr::all(guards.clone()), |analyzer| analyzer.bounds(&found.var.expr()).max);
+            if found.extent.as_int().is_some_and(|extent| last < extent - 1) {
+                found.extent = Expr::int(last + 1, found.var.dtype());
+                analyzer.bind_range(&found.var, &found.range());
+            }
+        }
+        self.nest(&loops, domains, values, guards.iter().map(|guard| analyzer.simplify(guard)).collect())
+    }
+
     fn nest(&self, loops: &[Loop], domains: Vec<Range>, values: Vec<Expr>, guards: Vec<Expr>) -> Stmt {
         let iters: Vec<_> = domains
             .into_iter()
@@ -81,8 +102,8 @@ impl Schedule {
             );
         };
         let all = self.check_regular(writer).ok().and_then(|()| writer.written(&mut analyzer, buffer));
-        let whole = || buffer.shape.iter().cloned().map(Range::up_to).collect::<Vec<_>>();
-        let domains = all.as_ref().map_or_else(whole, |all| all.ranges.clone());
+
+        let domains = all.as_ref().map_or_else(|| BufferRegion::whole(buffer).ranges, |all| all.ranges.clone());
         let is_regular = all.as_ref().is_some_and(|all| all.is_full());
         let is_outermost = place.stmt().as_block().is_some();
         let Some(tile) = all.filter(|_| is_outermost).or_else(|| Tile::of(&mut analyzer, write)) else {
@@ -103,16 +124,7 @@ impl Schedule {
                 is_regular,
             ));
         };
-        let loops: Vec<Loop> =
-            tile.ranges.iter().enumerate().map(|(axis, range)| new_loop(format!("ax{axis}"), &range.extent)).collect();
-        loops.iter().for_each(|found| analyzer.bind_range(&found.var, &found.range()));
-        let values: Vec<Expr> =
-            tile.ranges.iter().zip(&loops).map(|(range, found)| &range.min + found.var.expr()).collect();
-        let guards = tile.guards_at(&values);
-        Ok((
-            copy.nest(&loops, domains, values, guards.iter().map(|guard| analyzer.simplify(guard)).collect()),
-            is_regular,
-        ))
+        Ok((copy.over_tile(&mut analyzer, &tile, domains), is_regular))
     }
 
     /// Takes a body with the copy in it: allocates the cache, and has the blocks `users` use it.
@@ -161,16 +173,22 @@ impl Schedule {
         let scope = Scope::around(&site, &found)?;
         let buffer = &self.buffer(block, BufferIndex::Read(read_buffer_index))?;
         let chosen = self.chosen(consumers)?;
-        let last_writer = scope.leaves.iter().rposition(|leaf| leaf.writes(buffer));
-        if let Some(writer) = last_writer.filter(|writer| *writer >= scope.position) {
-            refuse!(
-                "{} writes buffer `{}` while or after block `{}` reads it, so a copy would go stale",
-                scope.leaves[writer].describe(),
-                buffer.name,
-                found.name
-            );
+        let last_writer = scope.before().iter().rposition(|leaf| leaf.writes(buffer));
+        let mut later = &scope.leaves[last_writer.map_or(0, |writer| writer + 1)..];
+        if let Some(next) = later.iter().position(|leaf| leaf.writes(buffer)) {
+            let writer = &later[next];
+            if writer.site.contains(&site) || !writer.site.shared_with(&site).loops().is_empty() {
+                refuse!(
+                    "{} writes buffer `{}` while block `{}` reads it, so a copy would go stale",
+                    writer.describe(),
+                    buffer.name,
+                    found.name
+                );
+            }
+            // A reader that shares a loop with the next writer may see what that wrote.
+            later =
+                &later[..later[..next].partition_point(|leaf| leaf.site.shared_with(&writer.site).loops().is_empty())];
         }
-        let later = &scope.leaves[last_writer.map_or(0, |writer| writer + 1)..];
         let readers: Vec<&Leaf> =
             later.iter().filter(|leaf| leaf.reads(buffer) && (chosen.is_empty() || is_among(leaf, &chosen))).collect();
         let name = format!("{}_{storage_scope}", buffer.name);
@@ -211,7 +229,21 @@ impl Schedule {
             [writer].iter().chain(readers).try_for_each(|leaf| self.check_regular(leaf))?;
         }
         let is_only_source = scope.owns(buffer) && scope.leaves.iter().filter(|leaf| leaf.writes(buffer)).count() == 1;
-        if !is_only_source && !self.fills(writer, buffer) {
+        let covers_reads = || {
+            let mut analyzer = self.analyzer(&scope.site);
+            let write = writer.accesses_below(&scope.site, buffer).into_iter().rfind(|access| access.is_write);
+            let tile = write.and_then(|write| Tile::of(&mut analyzer, &write)).filter(Tile::is_full);
+            let mut reads = readers.iter().flat_map(|reader| reader.accesses_below(&scope.site, buffer));
+            tile.is_some_and(|tile| {
+                reads.all(|read| {
+                    read.region(&analyzer, &[])
+                        .iter()
+                        .zip(&tile.ranges)
+                        .all(|(read, written)| analyzer.can_prove_within(read, written))
+                })
+            })
+        };
+        if !is_only_source && !self.fills(writer, buffer) && !covers_reads() {
             refuse!(
                 "{} does not write all of buffer `{}`, so a copy of its part would miss the rest",
                 writer.describe(),
@@ -244,12 +276,7 @@ impl Schedule {
         let Some(tile) = tile.filter(|tile| reads.iter().all(|read| read.region(&analyzer, &[]) == tile.ranges)) else {
             refuse!("what is read of buffer `{}` inside the enclosing block is not one box", copy.from.name);
         };
-        let loops: Vec<Loop> =
-            tile.ranges.iter().enumerate().map(|(axis, range)| new_loop(format!("ax{axis}"), &range.extent)).collect();
-        let values: Vec<Expr> =
-            tile.ranges.iter().zip(&loops).map(|(range, found)| &range.min + found.var.expr()).collect();
-        let guards = tile.guards_at(&values);
-        Ok(copy.nest(&loops, copy.from.shape.iter().cloned().map(Range::up_to).collect(), values, guards))
+        Ok(copy.over_tile(&mut analyzer, &tile, BufferRegion::whole(copy.from).ranges))
     }
 
     /// Has the block write a new buffer, which is then copied to the old one. Returns the copying block.

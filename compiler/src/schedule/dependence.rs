@@ -117,6 +117,10 @@ impl Schedule {
 
     /// Checks that the iterations of a loop may run at once.
     pub(super) fn check_parallel(&self, site: &Site, found: &Loop) -> Result<()> {
+        // The threads of a GPU block can reduce together.
+        if matches!(&found.kind, LoopKind::Thread(axis) if axis.starts_with("threadIdx")) {
+            return Ok(());
+        }
         let accesses = Schedule::transparent_accesses(site, found)?;
         if found.extent.is_int(1) {
             return Ok(());

@@ -36,13 +36,11 @@ impl Schedule {
 
     fn set_kind(&mut self, target: LoopRef, kind: LoopKind) -> Result<()> {
         let (site, found) = self.loop_site(target)?;
-        // The threads of a GPU block can reduce together.
-        let is_ordered =
-            kind == LoopKind::Unrolled || matches!(&kind, LoopKind::Thread(axis) if axis.starts_with("threadIdx"));
-        if !is_ordered {
+        let found = Loop { kind, ..found };
+        if found.kind != LoopKind::Unrolled {
             self.check_parallel(&site, &found)?;
         }
-        self.commit(site.with_loop(Loop { kind, ..found }))
+        self.commit(site.with_loop(found))
     }
 
     pub fn annotate(&mut self, target: impl Into<NodeRef>, key: &str, value: Attr) -> Result<()> {

@@ -19,6 +19,7 @@ mod pad;
 mod queries;
 mod reduction;
 mod replay;
+mod reverse_motion;
 mod rfactor;
 mod scope;
 mod state;

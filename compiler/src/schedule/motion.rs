@@ -1,17 +1,12 @@
-//! Moving a block under a loop of its consumers, or of its producers.
+//! Moving a block under a loop, and `compute_at`, which does so for a producer.
 
-use super::dependence::{binds, check_init_first, reduces_over};
-use super::instances::determined;
-
-use super::reduction::Update;
 use super::scope::{Leaf, Scope};
 use super::state::{python_bool, refuse};
-use super::tile::Tile;
-use super::tree::{Site, body_of, new_loop, predicate, ranges_of, wrapped};
+use super::tree::{Site, body_of, new_loop, predicate, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use crate::arith::{Access, Analyzer};
 use crate::ir::Map;
-use crate::ir::tir::{BinaryOp, Block, Buffer, Expr, IterKind, Loop, Range, Stmt, StmtKind, Var};
+use crate::ir::tir::{BinaryOp, Block, Expr, Loop, Range, Stmt, StmtKind, Var};
 use crate::source::Result;
 
 /// TVM's `index` argument for the last position that is allowed, and for the first.
@@ -19,16 +14,16 @@ pub(super) const LAST: i64 = -1;
 const FIRST: i64 = -2;
 
 /// A block, and the loop that it is to go under.
-struct Move {
-    scope: Scope,
-    block: Block,
-    site: Site,
-    target: Loop,
-    analyzer: Analyzer,
+pub(super) struct Move {
+    pub(super) scope: Scope,
+    pub(super) block: Block,
+    pub(super) site: Site,
+    pub(super) target: Loop,
+    pub(super) analyzer: Analyzer,
 }
 
 /// The iterator that `index` follows, and the range of it that takes `index` through `range`.
-fn solve(analyzer: &Analyzer, block: &Block, index: &Expr, range: &Range) -> Option<(Var, Range)> {
+pub(super) fn solve(analyzer: &Analyzer, block: &Block, index: &Expr, range: &Range) -> Option<(Var, Range)> {
     let mut used = block.iters.iter().filter(|iter| index.uses(&iter.var));
     let (var, None) = (&used.next()?.var, used.next()) else { return None };
     if let Some((dividend, divisor)) = index.as_binary(BinaryOp::FloorDiv) {
@@ -69,7 +64,7 @@ impl Move {
     }
 
     /// Loops that take each iterator through its range, or its whole domain, and the block bound to them.
-    fn nest(&mut self, ranges: &Map<Var, Range>, preserve_unit_loops: bool) -> (Vec<Loop>, Block) {
+    pub(super) fn nest(&mut self, ranges: &Map<Var, Range>, preserve_unit_loops: bool) -> (Vec<Loop>, Block) {
         let (mut loops, mut guards, mut block) = (Vec::new(), Vec::new(), self.block.clone());
         for iter in &mut block.iters {
             let analyzer = &mut self.analyzer;
@@ -99,7 +94,7 @@ impl Move {
 }
 
 impl Schedule {
-    fn plan_move(&self, block: BlockRef, target: LoopRef) -> Result<Move> {
+    pub(super) fn plan_move(&self, block: BlockRef, target: LoopRef) -> Result<Move> {
         let ((old, block), (site, target)) = (self.block_site(block)?, self.loop_site(target)?);
         let scope = Scope::around(&old, &block)?;
         if site.contains(&old) {
@@ -112,7 +107,7 @@ impl Schedule {
         Ok(Move { analyzer: self.analyzer(&site), scope, block, site, target })
     }
 
-    fn finish_move(&mut self, plan: &Move, loops: &[Loop], block: Block, index: i64) -> Result<()> {
+    pub(super) fn finish_move(&mut self, plan: &Move, loops: &[Loop], block: Block, index: i64) -> Result<()> {
         let position = plan.position(index)?;
         let old = plan.scope.leaf().site.clone();
         let nest = wrapped(loops.iter(), old.stmt().with_kind(StmtKind::Block(block)));
@@ -181,146 +176,6 @@ impl Schedule {
             "compute_at(block={block}, loop={target}, preserve_unit_loops={preserve}, index={index})"
         ));
         Ok(())
-    }
-
-    /// Moves a block under a loop of its producers, where it consumes what one iteration made.
-    pub fn reverse_compute_at(&mut self, block: BlockRef, target: LoopRef, preserve_unit_loops: bool) -> Result<()> {
-        self.reverse_compute_at_index(block, target, preserve_unit_loops, LAST)
-    }
-
-    pub(super) fn reverse_compute_at_index(
-        &mut self,
-        block: BlockRef,
-        target: LoopRef,
-        preserve_unit_loops: bool,
-        index: i64,
-    ) -> Result<()> {
-        let mut plan = self.plan_move(block, target)?;
-        let (name, loop_name) = (plan.block.name.clone(), plan.target.var.name().clone());
-        let mut ranges: Map<Var, Range> = Map::default();
-        let mut tiles = Vec::new();
-        for buffer in plan.scope.leaf().inputs() {
-            let mut writers = plan.scope.before().iter().filter(|leaf| leaf.writes(buffer));
-            let Some(writer) = writers.next_back().filter(|writer| plan.site.contains(&writer.site)) else { continue };
-            let tile = self.produced(&plan, writer, buffer)?;
-            let reads: Vec<&Access> =
-                plan.scope.leaf().accesses.reads().filter(|read| read.buffer == *buffer).collect();
-            let mut point = Vec::new();
-            for (axis, range) in tile.ranges.iter().enumerate() {
-                let is_whole = plan.analyzer.can_prove_within(&Range::up_to(buffer.shape[axis].clone()), range);
-                let is_common = reads.iter().all(|read| read.indices[axis] == reads[0].indices[axis]);
-                let index = reads[0].indices[axis].as_ref().filter(|index| is_common && index.is_pure());
-                let index = index.filter(|index| reads[0].loops.iter().all(|(var, _)| !index.uses(var))).cloned();
-                let solved = index.as_ref().and_then(|index| solve(&plan.analyzer, &plan.block, index, range));
-                match solved {
-                    _ if is_whole => {}
-                    Some((var, solved))
-                        if ranges.get(&var).is_none_or(|old| *old == plan.analyzer.simplify_range(&solved)) =>
-                    {
-                        ranges.insert(var, plan.analyzer.simplify_range(&solved));
-                    }
-                    _ => refuse!(
-                        "one iteration of loop `{loop_name}` makes only a part of axis {axis} of buffer `{}`, so block `{name}` must read that axis at one iterator of its own",
-                        buffer.name
-                    ),
-                }
-                point.push(index);
-            }
-            tiles.push((buffer.clone(), tile, point));
-        }
-        if tiles.is_empty() {
-            refuse!("block `{name}` has no producer inside loop `{loop_name}`");
-        }
-        let (loops, mut moved) = plan.nest(&ranges, preserve_unit_loops);
-        let mut guards: Vec<Expr> = moved.predicate.iter().cloned().collect();
-        for (buffer, tile, point) in tiles {
-            let bound = |index: &Expr| {
-                moved.iters.iter().fold(index.clone(), |index, iter| index.substitute(&iter.var, &iter.value))
-            };
-            // Where the block reads at several indices, the tile must have the whole axis.
-            let anywhere: Vec<Var> = buffer.shape.iter().map(|extent| Var::new("index", extent.dtype())).collect();
-            anywhere
-                .iter()
-                .zip(&buffer.shape)
-                .for_each(|(var, extent)| plan.analyzer.bind_range(var, &Range::up_to(extent.clone())));
-            let point: Vec<Expr> = point
-                .iter()
-                .zip(&anywhere)
-                .map(|(index, var)| index.as_ref().map_or_else(|| var.expr(), bound))
-                .collect();
-            for guard in tile.guards_at(&point) {
-                if plan.analyzer.with_assumption(&Expr::all(guards.clone()), |analyzer| analyzer.can_prove(&guard)) {
-                    continue;
-                }
-                if anywhere.iter().any(|var| guard.uses(var)) {
-                    refuse!(
-                        "one iteration of loop `{loop_name}` leaves out a part of buffer `{}` that block `{name}` may read",
-                        buffer.name
-                    );
-                }
-                guards.push(plan.analyzer.simplify(&guard));
-            }
-        }
-        moved.predicate = predicate(guards);
-        self.check_partial_reduction(&mut plan, &loops, &moved)?;
-        self.finish_move(&plan, &loops, moved, index)?;
-        let preserve = python_bool(preserve_unit_loops);
-        self.record(format_args!(
-            "reverse_compute_at(block={block}, loop={target}, preserve_unit_loops={preserve}, index={index})"
-        ));
-        Ok(())
-    }
-
-    /// What `writer` makes of `buffer` in one iteration of the target loop.
-    fn produced(&self, plan: &Move, writer: &Leaf, buffer: &Buffer) -> Result<Tile> {
-        self.check_regular(writer)?;
-        let mut analyzer = plan.analyzer.clone();
-        let writes = writer.accesses_below(&plan.site, buffer);
-        let write = writes.iter().rfind(|access| access.is_write).filter(|_| writer.typical_write(buffer).is_some());
-        let Some(tile) = write.and_then(|write| {
-            Tile::of(&mut analyzer, write)
-                .or_else(|| Tile::by_inverse(&mut analyzer, write, &ranges_of(&plan.site.loops())))
-        }) else {
-            refuse!(
-                "what {} writes of buffer `{}` in one iteration of loop `{}` cannot be told exactly",
-                writer.describe(),
-                buffer.name,
-                plan.target.var.name()
-            );
-        };
-        // A temporary has no other elements that could be read.
-        let is_only_source =
-            plan.scope.owns(buffer) && plan.scope.before().iter().filter(|leaf| leaf.writes(buffer)).count() == 1;
-        if !is_only_source && !self.fills(writer, buffer) {
-            refuse!(
-                "{} does not write all of buffer `{}`, so its consumer would miss the rest",
-                writer.describe(),
-                buffer.name
-            );
-        }
-        Ok(tile)
-    }
-
-    /// A reduction that is spread over the producer's loops must see each step once, the first one first.
-    fn check_partial_reduction(&self, plan: &mut Move, loops: &[Loop], moved: &Block) -> Result<()> {
-        let outer = plan.site.loops();
-        // Loops further out may repeat the whole reduction.
-        let Some(first) = outer.iter().position(|found| reduces_over(moved, found)) else { return Ok(()) };
-        let outer = &outer[first..];
-        let all: Vec<&Loop> = outer.iter().copied().chain(loops).collect();
-        let values: Vec<Expr> = moved.iters.iter().map(|iter| iter.value.clone()).collect();
-        let distinct = determined(&mut plan.analyzer, &values, &ranges_of(&all), moved.predicate.as_slice());
-        if let Some(found) = outer.iter().find(|found| !distinct.contains(&found.var)) {
-            refuse!("loop `{}` would repeat steps of the reduction in block `{}`", found.var.name(), moved.name);
-        }
-        // With one such loop, the steps for each output still come in order.
-        let stepping: Vec<_> = outer.iter().filter(|found| reduces_over(moved, found)).collect();
-        if let Some(found) = stepping.iter().find(|found| stepping.len() > 1 && binds(moved, found, IterKind::Spatial))
-        {
-            refuse!("loop `{}` would mix spatial and reduction iterators of block `{}`", found.var.name(), moved.name);
-        }
-        check_init_first(&plan.analyzer, &[plan.site.loops(), loops.iter().collect()].concat(), moved)?;
-        Update::of(moved).map(drop)
     }
 }
 

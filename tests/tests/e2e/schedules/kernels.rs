@@ -34,7 +34,7 @@ fn stage(random: &mut Rng, out: &str, input: &Array, earlier: &[Array]) -> (Stri
     let same = array(rows, columns);
     let alike = earlier.iter().find(|other| other.rows == *rows && other.columns == *columns).unwrap_or(input);
     let (height, width) = (rows.parse::<u32>().ok(), columns.parse::<u32>().ok());
-    match (random.u8(..16), height, width) {
+    match (random.u8(..18), height, width) {
         (0, ..) => map(array(columns, rows), format!("{x}[j, i] - i")),
         (1, ..) => map(same, format!("T.if_then_else(1 <= j, {x}[i, j - 1], 7) + {x}[i, j]")),
         (2, Some(height @ 3..), _) => {
@@ -73,6 +73,10 @@ fn stage(random: &mut Rng, out: &str, input: &Array, earlier: &[Array]) -> (Stri
             let some = ["T.where(a % 2 == 0)".to_owned(), format!("{out}[i, j] = {out}[i, j] * 5")];
             (first + &nest(&format!("{out}_again"), &[rows, columns], "SS", &some[random.usize(..2)..]), result)
         }
+        (13, _, Some(width)) => map(
+            array(rows, &(width + 2).to_string()),
+            format!("T.if_then_else(1 <= j and j <= {width}, {x}[i, j - 1], 4)"),
+        ),
         (12, ..) => map(same, format!("{x}[{rows} - 1 - i, j]")),
         _ => map(same, format!("{x}[i, j] * 3 + {}[i, j] + j", alike.name)),
     }

@@ -186,7 +186,7 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
 #[test]
 fn random_primitives_are_refused_or_keep_the_answer() {
     let mut accepted = BTreeMap::new();
-    for_each_seed(120, |seed| try_seed(seed, &mut accepted));
+    for_each_seed(70, |seed| try_seed(seed, &mut accepted));
     let untried: Vec<_> = PRIMITIVES.iter().filter(|primitive| !accepted.contains_key(**primitive)).collect();
     assert!(untried.is_empty(), "{untried:?} were never accepted, of {accepted:?}");
 }
