@@ -80,10 +80,6 @@ pub(super) fn broadcast_indices(shape: &[Expr], indices: &[Expr]) -> Vec<Expr> {
         .collect()
 }
 
-pub(super) fn ravel(indices: &[Expr], shape: &[Expr]) -> Expr {
-    indices.iter().zip(shape).fold(Expr::i64(0), |flat, (index, extent)| flat * extent + index)
-}
-
 pub(super) fn unravel(index: &Expr, shape: &[Expr]) -> Vec<Expr> {
     let mut stride = Expr::i64(1);
     let mut indices = vec![Expr::i64(0); shape.len()];

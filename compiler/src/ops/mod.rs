@@ -15,7 +15,7 @@ mod typing;
 pub(crate) use arguments::{Argument, bind_arguments};
 pub(crate) use builder::Builder;
 pub(crate) use context::decide;
-pub(crate) use definition::{OpDef, all, attribute, find};
+pub(crate) use definition::{all, attribute, find};
 pub(crate) use legalize::legalize;
 pub use reference::reference;
 pub use rule::RelaxRule;

@@ -108,11 +108,10 @@ pub(super) fn coordinates<'a>(c: &Context, x: &Array, indices: &'a Array, batch:
     Ok((grid, depth as usize))
 }
 
+type Locate<'a> = Box<dyn Fn(&[Expr]) -> Vec<Expr> + 'a>;
+
 /// Checks a tuple of index tensors. Gives their common shape, their number, and the coordinates at a position.
-pub(super) fn broadcast_coordinates<'a>(
-    c: &'a Context,
-    x: &Array,
-) -> Result<(Vec<Expr>, usize, impl Fn(&[Expr]) -> Vec<Expr> + use<'a>)> {
+pub(super) fn broadcast_coordinates<'a>(c: &'a Context, x: &Array) -> Result<(Vec<Expr>, usize, Locate<'a>)> {
     let tensors = c.tensors(1)?;
     ensure!(c, tensors.len() <= x.rank(), "got {} index tensors for {}", tensors.len(), x.ty());
     let (mut grid, mut readers) = (Vec::new(), Vec::new());
@@ -126,12 +125,16 @@ pub(super) fn broadcast_coordinates<'a>(
         grid = broadcast(c, &grid, &indices.shape)?;
         readers.push((indices, checked(c, indices, &[(axis, &x.shape[axis])])?));
     }
-    Ok((grid, readers.len(), move |i: &[Expr]| {
-        readers
-            .iter()
-            .map(|(indices, index)| index(&crate::ops::compute::broadcast_indices(&indices.shape, i), 0))
-            .collect()
-    }))
+    Ok((
+        grid,
+        readers.len(),
+        Box::new(move |i: &[Expr]| {
+            readers
+                .iter()
+                .map(|(indices, index)| index(&crate::ops::compute::broadcast_indices(&indices.shape, i), 0))
+                .collect()
+        }),
+    ))
 }
 
 /// The axis of an operator whose indices have the rank of its data, and fit within it on the other axes.

@@ -80,7 +80,8 @@ fn targets(n: &Node, from: &[Expr]) -> Result<Vec<(Expr, Option<f64>)>> {
     };
     let targets: Vec<_> = if n.has(3) && n.shape(3)? != [Expr::i64(0)] {
         let sizes = n.sizes(3)?;
-        let policies: [(&str, Option<fn(f64, f64) -> f64>); 3] =
+        type Choose = fn(f64, f64) -> f64;
+        let policies: [(&str, Option<Choose>); 3] =
             [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
         match n.choice("keep_aspect_ratio_policy", &policies)? {
             None => sizes.into_iter().map(|size| (size, None)).collect(),

@@ -89,8 +89,10 @@ pub(super) fn define(t: &mut Table) {
     });
 }
 
-/// Adds an operator of one input. `k` makes a constant of the input's type.
-fn unary(t: &mut Table, name: &'static str, f: fn(&Node, &Atom, &dyn Fn(f64) -> Atom) -> Result<Atom>) {
+/// Makes a constant of the input's element type.
+type Number<'a> = &'a dyn Fn(f64) -> Atom;
+
+fn unary(t: &mut Table, name: &'static str, f: fn(&Node, &Atom, Number) -> Result<Atom>) {
     t.one(name, move |n| {
         let x = n.input(0)?;
         let dtype = n.type_of(&x)?.1;
