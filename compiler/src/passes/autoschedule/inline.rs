@@ -63,7 +63,7 @@ fn should_inline(stage: &Stage, consumers: &[&Stage]) -> bool {
             let is_repeated = !is_only_read || consumers.len() > 1 || consumer.iterations() > stage.iterations();
             let is_reindexing = stage.reads.iter().any(|read| !read.is_plain());
             stage.reads.is_empty() && is_cheap(&stage.value, 2)
-                || !is_repeated && !(is_reindexing && consumer.is_reduction())
+                || !(is_repeated || is_reindexing && consumer.is_reduction())
                 || is_only_read && is_free_to_repeat && !is_reindexing && consumer.is_one_to_one(read)
         }
     })
