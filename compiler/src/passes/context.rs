@@ -48,7 +48,6 @@ pub struct Context<'a> {
     pub(crate) rule: &'a dyn Rule,
     /// The function that will run, if one was chosen. It is kept even if it is private.
     pub(crate) entry: Option<&'a str>,
-    pub(crate) max_memory: u64,
     pub(crate) report: Mutex<Report>,
 }
 

@@ -130,7 +130,7 @@ impl Compilation {
     /// Runs up to and including the next pass called `name`, or to the end if there is none.
     pub fn run_through(&mut self, name: &str) {
         let before = self.stages.len();
-        self.run_while(|compilation| !compilation.stages[before..].last().is_some_and(|stage| stage.name == name));
+        self.run_while(|compilation| compilation.stages[before..].last().is_none_or(|stage| stage.name != name));
     }
 
     /// Runs the passes that the pasted script applies, and says whether there were any.
@@ -183,9 +183,8 @@ impl Compilation {
         if self.typed.is_some() {
             front::require_relax(before, entry)?;
         }
-        let (host, machine, max_memory) = (compiler.host(), self.machine, compiler.max_memory);
-        let context =
-            Context { host, machine, rule: compiler.registry.rule(), entry, max_memory, report: Default::default() };
+        let (host, machine) = (compiler.host(), self.machine);
+        let context = Context { host, machine, rule: compiler.registry.rule(), entry, report: Default::default() };
         let started = host.now();
         let outcome = pass.run(before, &context);
         let time = host.now() - started;

@@ -11,12 +11,14 @@ use crate::runtime::native::ThreadPool;
 use crate::source::{Host, Result, SerialHost, limits};
 use crate::target::{self, Registry};
 
+type LoadFile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
+
 /// A file to compile.
 pub struct Input<'a> {
     name: &'a str,
     bytes: Bytes,
     tree: bool,
-    external: Option<&'a dyn Fn(&str) -> Result<Vec<u8>>>,
+    external: Option<LoadFile<'a>>,
 }
 
 impl<'a> Input<'a> {
@@ -35,7 +37,7 @@ impl<'a> Input<'a> {
     }
 
     /// How to load the files that hold an ONNX model's external data.
-    pub fn with_external_data(self, load: &'a dyn Fn(&str) -> Result<Vec<u8>>) -> Input<'a> {
+    pub fn with_external_data(self, load: LoadFile<'a>) -> Input<'a> {
         Input { external: Some(load), ..self }
     }
 }
@@ -149,11 +151,12 @@ impl Compiler {
     pub fn check(&self, input: Input, options: &Options) -> Compilation {
         let started = self.host.now();
         let external = |path: &str| input.external.map_or(Ok(Vec::new()), |load| load(path)).map(Bytes::from);
-        let mut read_options = ReadOptions::default();
-        read_options.candidate = options.program;
-        read_options.dialects = self.dialects.as_deref();
-        read_options.tree = input.tree;
-        read_options.external = input.external.map(|_| &external as frontend::ExternalData);
+        let read_options = ReadOptions {
+            candidate: options.program,
+            tree: input.tree,
+            dialects: self.dialects.as_deref(),
+            external: input.external.map(|_| &external as frontend::ExternalData),
+        };
         let reading = frontend::read(input.name, input.bytes, &read_options);
         Compilation::start(self, reading, options, self.host.now() - started)
     }

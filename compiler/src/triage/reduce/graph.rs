@@ -28,11 +28,14 @@ pub(super) fn drop_functions<'m>(module: &'m Module, entry: &'m str) -> Edits<'m
     edits
 }
 
+/// Edits a function at one position, or gives `None` if it does not apply there.
+type Cut = fn(&mut Function, usize) -> Option<()>;
+
 /// Returns an earlier value, takes a value or a constant as a parameter, or skips a binding.
 pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
     let Some(function) = module.get(entry).and_then(Func::as_graph) else { return Vec::new() };
     let count = function.body.bindings.len();
-    let cuts: [(fn(&mut Function, usize) -> Option<()>, Vec<usize>); 5] = [
+    let cuts: [(Cut, Vec<usize>); 5] = [
         (return_early, (0..count).collect()),
         (start_late, (0..count).rev().collect()),
         (skip, (0..count).collect()),
