@@ -26,18 +26,13 @@ pub(crate) struct Analyzer {
     pub(super) lane: OnceCell<Var>,
     pub(super) is_assuming: Cell<bool>,
     bindings: Cell<usize>,
-    pub(super) is_strict: bool,
+
     pub(super) keeps_unit_loops: bool,
 }
 
 impl Analyzer {
     pub(crate) fn new() -> Analyzer {
         Analyzer::default()
-    }
-
-    /// An analyzer that allows for overflow in symbolic sizes too, for proofs that memory safety rests on.
-    pub(crate) fn strict() -> Analyzer {
-        Analyzer { is_strict: true, ..Analyzer::default() }
     }
 
     /// An analyzer that leaves the variable of a loop of one iteration where it stands.
@@ -159,11 +154,6 @@ impl Analyzer {
         is_linear.then(|| (coefficient.build(dtype), rest.build(dtype)))
     }
 
-    /// The constant step of `expr` for each step of `var`.
-    pub(crate) fn stride(&self, expr: &Expr, var: &Var) -> Option<i64> {
-        self.linear(expr, var)?.0.as_int()
-    }
-
     /// `expr` as a constant plus products, each with its coefficient.
     pub(crate) fn terms(&self, expr: &Expr) -> (Vec<(i64, Expr)>, i64) {
         if !is_polynomial(expr.dtype()) {
@@ -209,7 +199,7 @@ impl Analyzer {
     }
 
     pub(super) fn size(&self, expr: Expr, bounds: Interval) -> Rc<Atom> {
-        let is_small = !self.is_strict && expr.dtype().bits >= 32;
+        let is_small = expr.dtype().bits >= 32;
         let nominal = if is_small { bounds.intersect(Interval::new(-NOMINAL_SIZE, NOMINAL_SIZE)) } else { bounds };
         Rc::new(Atom { expr, kind: AtomKind::Size, bounds, nominal, symbolic: true, pure: true })
     }

@@ -3,7 +3,7 @@
 //! Integers wrap, and every rewrite keeps that: one that needs true integers is made only where bounds
 //! show that nothing overflows. The one exception is symbolic sizes, meaning variables that were never
 //! bound, or only assumed nonnegative. As in TVM, arithmetic on them is taken not to overflow, and a
-//! division by one may be dropped when its value is not needed. [`Analyzer::strict`] makes no such exception.
+//! division by one may be dropped when its value is not needed. So memory safety must not rest on it.
 
 mod analyzer;
 mod cover;

@@ -126,7 +126,7 @@ impl Analyzer {
             BinaryOp::Add => a.plus(&b),
             BinaryOp::Sub => a.minus(&b),
             // Multiplying out would repeat the loads.
-            BinaryOp::Mul if !a.terms.is_empty() && !b.terms.is_empty() && !(a.is_pure() && b.is_pure()) => {
+            BinaryOp::Mul if !(a.terms.is_empty() || b.terms.is_empty() || a.is_pure() && b.is_pure()) => {
                 return self.unexpanded(op, a, b, dtype);
             }
             BinaryOp::Mul => a.times(&b),
@@ -158,7 +158,7 @@ impl Analyzer {
         if op.is_division() {
             let is_size = !b.terms.is_empty() && b.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
             let can_be_zero = right.min <= 0 && right.max >= 0 && !self.proves_nonnegative(&b.clone().shifted(-1));
-            if can_be_zero && (!is_size || self.is_strict) {
+            if can_be_zero && !is_size {
                 let kept = rebuilt();
                 self.traps.borrow_mut().push(kept.clone());
                 let bounds = match op {

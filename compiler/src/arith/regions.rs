@@ -2,8 +2,7 @@
 
 use super::Analyzer;
 use crate::ir::tir::{
-    Block, Buffer, BufferRegion, Expr, ExprKind, Intrinsic, MatchBuffer, Mutator, Range, Stmt, StmtKind, Substitution,
-    Var,
+    Block, Buffer, Expr, ExprKind, Intrinsic, MatchBuffer, Mutator, Range, Stmt, StmtKind, Substitution, Var,
 };
 use crate::ir::{Map, Set};
 
@@ -64,25 +63,6 @@ impl Accesses {
 
     pub(crate) fn writes(&self) -> impl Iterator<Item = &Access> {
         self.list.iter().filter(|access| access.is_write)
-    }
-
-    /// One box for each buffer that is written, or for each that is read, in order of first access.
-    pub(crate) fn regions(&self, analyzer: &Analyzer, is_write: bool) -> Vec<BufferRegion> {
-        let mut regions: Vec<BufferRegion> = Vec::new();
-        let mut positions: Map<&Buffer, usize> = Map::default();
-        for access in self.list.iter().filter(|access| access.is_write == is_write) {
-            let ranges = access.region(analyzer, &[]);
-            match positions.get(&access.buffer) {
-                Some(&at) => {
-                    regions[at].ranges.iter_mut().zip(&ranges).for_each(|(old, new)| *old = analyzer.union(old, new))
-                }
-                None => {
-                    positions.insert(&access.buffer, regions.len());
-                    regions.push(BufferRegion { buffer: access.buffer.clone(), ranges });
-                }
-            }
-        }
-        regions
     }
 }
 
