@@ -88,7 +88,7 @@ fn repeats(inst: &Inst) -> bool {
 }
 
 /// Turns `t = v; u = t + x; v = u` into `v = v + x`, within each straight run of instructions.
-fn remove_copies(body: &mut Vec<Inst>, uses: &mut Counts, sets: &mut Counts) {
+fn remove_copies(body: &mut [Inst], uses: &mut Counts, sets: &mut Counts) {
     // For each register that is a copy: the variable, and when it was copied.
     let mut copies: Map<Reg, (Reg, usize)> = Map::default();
     let (mut last_set, mut last_read): (Map<Reg, usize>, Map<Reg, usize>) = Default::default();

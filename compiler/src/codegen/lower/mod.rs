@@ -51,12 +51,7 @@ struct Unit {
     constants: IndexSet<Constant>,
 }
 
-/// Lowers `entry` and everything that it calls.
-pub(crate) fn lower(module: &Module, entry: &str, machine: Machine, host: &dyn Host) -> Result<Program> {
-    lower_with_externs(module, entry, machine, &[], host)
-}
-
-/// Also lets `T.call_extern` call the C functions `externs`.
+/// Lowers `entry` and everything that it calls. `T.call_extern` may call the C functions `externs`.
 pub(crate) fn lower_with_externs(
     module: &Module,
     entry: &str,

@@ -180,7 +180,7 @@ pub(super) fn divide<'a>(op: BinaryOp, signed: bool, a: Value<'a>, b: Value<'a>)
     let rounds_down = remainder.differs(0) & (remainder ^ divisor).below(0);
     match op {
         BinaryOp::Div => quotient,
-        BinaryOp::Mod => remainder,
+        BinaryOp::Mod => a.binary(lir::BinaryOp::Rem, divisor),
         BinaryOp::FloorDiv => quotient.unless(rounds_down, quotient - 1),
         _ => remainder.unless(rounds_down, remainder + divisor),
     }

@@ -8,6 +8,6 @@ mod pool;
 mod profile;
 
 pub(crate) use executable::{Executable, detected_options};
-pub use peaks::{Peaks, measure_peaks};
-pub use pool::ThreadPool;
-pub use profile::KernelProfile;
+pub(crate) use peaks::measure_peaks;
+pub(crate) use pool::ThreadPool;
+pub(crate) use profile::KernelProfile;

@@ -18,15 +18,14 @@ const ROUNDS: u64 = 250_000;
 const COPIED_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Peaks {
+pub(crate) struct Peaks {
     /// float32 multiply-adds on registers, each counted as two operations.
-    pub gflops: f64,
+    pub(crate) gflops: f64,
     /// A large copy, with bytes read and bytes written both counted.
-    pub gigabytes_per_second: f64,
+    pub(crate) gigabytes_per_second: f64,
 }
 
-pub fn measure_peaks(pool: &ThreadPool) -> Peaks {
+pub(crate) fn measure_peaks(pool: &ThreadPool) -> Peaks {
     let threads = pool.threads();
     let flops = std::sync::atomic::AtomicU64::new(0);
     let seconds =

@@ -24,7 +24,7 @@ const PIECES_PER_THREAD: usize = 8;
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// The threads that compile and run programs. The calling thread is one of them.
-pub struct ThreadPool {
+pub(crate) struct ThreadPool {
     shared: Arc<Shared>,
     workers: Vec<JoinHandle<()>>,
     /// For each thread, how far its share of the current loop has been handed out.
@@ -77,7 +77,7 @@ impl Shared {
 
 impl ThreadPool {
     /// Fewer threads are used if the system gives no more.
-    pub fn new(threads: usize) -> Arc<ThreadPool> {
+    pub(crate) fn new(threads: usize) -> Arc<ThreadPool> {
         let shared = Arc::new(Shared::default());
         let spawn = |number: usize| {
             let shared = shared.clone();
@@ -92,7 +92,7 @@ impl ThreadPool {
         Arc::new(ThreadPool { shared, workers, cursors, is_busy: AtomicBool::new(false), started: Instant::now() })
     }
 
-    pub fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         self.cursors.len()
     }
 

@@ -6,21 +6,18 @@ use indexmap::IndexMap;
 
 use crate::codegen::lir::{BinaryOp, Function, Inst, InstKind, Op, Program, Reg};
 use crate::ir::{Map, Name};
-use crate::source::Span;
 
 /// What all calls of one kernel take in one run of the program.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct KernelProfile {
-    pub name: Name,
-    pub span: Span,
-    pub calls: usize,
-    pub time: Duration,
+pub(crate) struct KernelProfile {
+    pub(crate) name: Name,
+    pub(crate) calls: usize,
+    pub(crate) time: Duration,
     /// Floating-point operations in the generated code, if its loops have literal lengths.
     /// Of the two arms of a branch, the larger counts.
-    pub flops: Option<u64>,
+    pub(crate) flops: Option<u64>,
     /// The size of its arguments, if their shapes are literal.
-    pub bytes: Option<u64>,
+    pub(crate) bytes: Option<u64>,
 }
 
 /// Sums the `timings` of each kernel, in the order of their first calls.
@@ -34,14 +31,7 @@ pub(super) fn by_kernel(program: &Program, timings: &[(usize, Duration)]) -> Vec
         let function = &program.functions[kernel];
         let all = |each: Option<u64>| each?.checked_mul(calls as u64);
         let flops = all(count_flops(program, function, &function.body, &mut Map::default()));
-        KernelProfile {
-            name: function.name.clone(),
-            span: function.span,
-            calls,
-            time,
-            flops,
-            bytes: all(function.buffer_bytes),
-        }
+        KernelProfile { name: function.name.clone(), calls, time, flops, bytes: all(function.buffer_bytes) }
     };
     totals.into_iter().map(profile).collect()
 }
