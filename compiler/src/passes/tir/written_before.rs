@@ -33,10 +33,10 @@ pub(super) fn covering_depth(
                 }
                 witness.values.set_var(var, min);
             }
-            Frame::Loop { range, .. } => {
-                if witness.values.expr(&range.min) != range.min || witness.values.expr(&range.extent) != range.extent {
-                    return None;
-                }
+            Frame::Loop { range, .. }
+                if [&range.min, &range.extent].iter().any(|end| witness.values.expr(end) != **end) =>
+            {
+                return None;
             }
             Frame::Guard(condition) if position > depth => witness.obligations.push(condition.clone()),
             Frame::Unknown if position > depth => return None,

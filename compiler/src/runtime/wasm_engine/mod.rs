@@ -8,7 +8,7 @@ mod translate;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::codegen::lir::Program;
-use crate::codegen::wasm::{self, KernelTime, WasmOptions};
+use crate::codegen::wasm::{self, WasmOptions};
 use crate::ir::Tensor;
 use crate::source::{Host, Result};
 use instance::NativeInstance;
@@ -19,7 +19,7 @@ pub(crate) struct WasmExecutable {
 }
 
 impl WasmExecutable {
-    /// `program` was lowered for 128-bit vectors. Only with `profile` does [`WasmExecutable::profile`] see kernels.
+    /// `program` was lowered for 128-bit vectors.
     pub(crate) fn new(
         program: Arc<Program>,
         max_memory: u64,
@@ -35,18 +35,5 @@ impl WasmExecutable {
 
     pub(crate) fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         self.module.run(&mut *self.instance.lock().unwrap_or_else(PoisonError::into_inner), inputs)
-    }
-
-    /// Each kernel's calls and time in one run, averaged over `runs`.
-    pub(crate) fn profile(&self, inputs: &[Tensor], runs: usize) -> Result<Vec<KernelTime>> {
-        let instance = &mut *self.instance.lock().unwrap_or_else(PoisonError::into_inner);
-        let runs = u32::try_from(runs).unwrap_or(u32::MAX).max(1);
-        self.module.take_times(instance)?;
-        for _ in 0..runs {
-            self.module.run(instance, inputs)?;
-        }
-        let per_run =
-            |total: KernelTime| KernelTime { calls: total.calls / u64::from(runs), time: total.time / runs, ..total };
-        Ok(self.module.take_times(instance)?.into_iter().map(per_run).collect())
     }
 }

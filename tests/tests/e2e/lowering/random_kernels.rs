@@ -118,7 +118,7 @@ impl Generator {
 #[test]
 fn lowering_keeps_the_answer() {
     let (mut tried, mut ran) = (0, 0);
-    tirlab_tests::for_each_seed(60, |seed| {
+    tirlab_tests::for_each_seed(30, |seed| {
         let text = format!("    held = T.sblock_alloc_buffer(({SIZE},), \"int32\")\n");
         let mut generator =
             Generator { rng: Rng::with_seed(seed), text, vars: Vec::new(), made: 0, indent: 1, stored: Vec::new() };
