@@ -1,4 +1,6 @@
-//! The worker's answers and the page's parts, in a real browser. Every letter and reply crosses serde-wasm-bindgen.
+//! The page's parts and its messages, in a real browser.
+//!
+//! Nothing here may call the compiler, which takes minutes to link. `tests/browser` covers it, on the built site.
 
 #![cfg(target_arch = "wasm32")]
 
@@ -7,73 +9,54 @@ use std::rc::Rc;
 use gloo::timers::future::TimeoutFuture;
 use gloo::utils::{body, document, window};
 use tirlab::source::Span;
-use tirlab::view::{Focus, Slot};
+use tirlab::view::{Slot, Tree};
 use tirlab_web::page::document::Document;
-use tirlab_web::page::examples::EXAMPLES;
 use tirlab_web::page::share::{command, markdown};
 use tirlab_web::page::tree::{TreeProps, TreeView};
-use tirlab_web::protocol::{Letter, Reply, Request, Settings, Shown, Source, to_js};
-use tirlab_web::worker::Session;
+use tirlab_web::protocol::{File, Letter, Request, Settings, Source, to_js};
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 
 wasm_bindgen_test_configure!(run_in_browser);
 
-const SQUARES: &str = r#"
-@T.prim_func
-def main(A: T.Buffer((5,), "int32")):
-    for i in range(5):
-        A[i] = i * i
-"#;
-
-fn ask(text: &str, settings: Settings, request: Request) -> Reply {
-    let letter = to_js(&Letter { source: Some(Source::Text(text.to_owned())), settings, stage: None, request });
-    let reply = Session::default().answer(serde_wasm_bindgen::from_value(letter).unwrap(), &|_| ());
-    serde_wasm_bindgen::from_value(to_js(&reply)).unwrap()
+fn carried<T: serde::de::DeserializeOwned>(value: &impl serde::Serialize) -> T {
+    serde_wasm_bindgen::from_value(to_js(value)).unwrap()
 }
 
-fn show(text: &str) -> Shown {
-    match ask(text, Settings::default(), Request::Show { focus: Focus::default(), quick: false, with_tree: true }) {
-        Reply::Shown(shown) => *shown,
-        _ => panic!("nothing was shown"),
+/// A root with `count` statements. Statement `n`, from 1, is called `n` and covers the one unit at `n`.
+fn statements(count: usize) -> Tree {
+    let mut labels = String::from("\tModule\t");
+    let mut numbers = vec![0, 0, count + 1, labels.len()];
+    for statement in 1..=count {
+        labels += &format!("body\tAssign\t{statement}");
+        numbers.extend([1, statement, statement + 1, labels.len()]);
     }
+    serde_json::from_value(serde_json::json!({ "labels": labels, "numbers": numbers })).unwrap()
 }
 
 #[wasm_bindgen_test]
-fn every_example_fills_the_three_panes() {
-    for (title, text) in EXAMPLES {
-        let shown = show(text);
-        assert!(!shown.outline.problems.iter().any(|problem| problem.error), "{title}: {:?}", shown.outline.problems);
-        assert!(shown.tree.unwrap().len() > 10 && shown.drawing.is_object() && shown.listing.is_object(), "{title}");
-    }
+fn a_letter_reaches_the_worker_as_it_was_written() {
+    let source = Source::Files(vec![File { name: "größer.onnx".to_owned(), bytes: vec![0, 255, 7] }]);
+    let mut settings =
+        Settings { passes: Some(vec![Slot { name: "FuseOps".to_owned(), on: false }]), ..Settings::default() };
+    settings.options.dims.insert("n".to_owned(), 5);
+    let letter = Letter { source: Some(&source), settings: settings.clone(), stage: None, request: Request::TypeAt(3) };
+    let read: Letter<Source> = carried(&letter);
+    assert_eq!((read.source, read.settings), (Some(source), settings));
+    assert!(matches!(read.request, Request::TypeAt(3)));
 }
 
 #[wasm_bindgen_test]
-fn generated_wasm_runs_in_the_browsers_engine() {
-    let Reply::Ran(outcome, _) = ask(SQUARES, Settings::default(), Request::Run { inputs: None }) else {
-        panic!("it did not run");
-    };
-    assert_eq!(outcome.values[0].table[0].1, ["0", "1", "4", "9", "16"]);
-}
-
-#[wasm_bindgen_test]
-fn a_link_keeps_the_places_of_passes_that_are_off() {
+fn only_the_passes_that_are_on_reach_the_compiler() {
     let slot = |name: &str, on| Slot { name: name.to_owned(), on };
-    let passes = Some(vec![slot("InferType", true), slot("FuseOps", false), slot("LegalizeOps", true)]);
-    let given = Settings { passes, ..Settings::default() };
-    let Reply::Link(fragment) = ask(SQUARES, given.clone(), Request::MakeLink { view: "{}".to_owned() }) else {
-        panic!("there is no link");
-    };
-    let Reply::Opened { text, settings, .. } = ask("", Settings::default(), Request::OpenLink(fragment)) else {
-        panic!("the link did not open");
-    };
-    assert_eq!((&*text, settings), (SQUARES, given));
+    let settings =
+        Settings { passes: Some(vec![slot("FuseOps", false), slot("FuseTIR", true)]), ..Settings::default() };
+    assert_eq!(settings.to_options().passes, Some(vec!["FuseTIR".to_owned()]));
+    assert_eq!(Settings::from(settings.to_options()).passes, Some(vec![slot("FuseTIR", true)]));
 }
 
 #[wasm_bindgen_test]
 async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
-    let text = format!("{SQUARES}{}    A[4] = 777\n", "    A[0] = 1\n".repeat(500));
-    let start = text.find("777").unwrap();
-    let (tree, chosen) = (Rc::new(show(&text).tree.unwrap()), Span::new(start..start + 3));
+    let (tree, chosen) = (Rc::new(carried::<Tree>(&statements(1000))), Span::new(777..778));
     let props = |chosen| TreeProps { tree: tree.clone(), chosen, hovered: Span::NONE, on_point: yew::Callback::noop() };
     let root = document().create_element("div").unwrap();
     body().append_child(&root).unwrap();

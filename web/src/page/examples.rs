@@ -1,5 +1,5 @@
 /// Titles and texts. The page opens on the first.
-pub const EXAMPLES: [(&str, &str); 12] = [
+pub(super) const EXAMPLES: [(&str, &str); 12] = [
     ("A dense layer", include_str!("../../../static/examples/dense_layer.py")),
     ("Fusion", include_str!("../../../static/examples/fusion.py")),
     ("Convolutions and storage", include_str!("../../../static/examples/convolution.py")),

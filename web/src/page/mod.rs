@@ -5,7 +5,7 @@ mod client;
 mod controls;
 mod dock;
 pub mod document;
-pub mod examples;
+mod examples;
 mod glue;
 mod jobs;
 mod memory;

@@ -8,7 +8,7 @@ use wasm_bindgen::JsCast;
 use web_sys::{DedicatedWorkerGlobalScope, MessageEvent};
 
 use crate::protocol::Reply;
-pub use session::Session;
+use session::Session;
 
 pub fn start() {
     // A panic ends the worker, so its reason has to leave first.
