@@ -111,9 +111,9 @@ export class Graph {
   private home() {
     const { frame, drawing } = this;
     const fitting = Math.min(1, frame.clientWidth / drawing.width, frame.clientHeight / drawing.height);
-    const scale = Math.max(fitting || 0, Math.min(READABLE, Math.max(0.6, frame.clientWidth / drawing.width || 0)));
+    const scale = Math.max(fitting || 0, READABLE);
     // The top of a wide drawing may be far from its middle.
-    const first = drawing.width * scale > 1.2 * frame.clientWidth && drawing.shapes[this.nodes()[0]];
+    const first = drawing.width * scale > 1.1 * frame.clientWidth && drawing.shapes[this.nodes()[0]];
     this.camera.place(first ? { ...first.bounds, y: 0, height: drawing.height } : this.whole, scale);
   }
 
