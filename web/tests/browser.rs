@@ -5,8 +5,8 @@
 #![cfg(target_arch = "wasm32")]
 
 use std::rc::Rc;
+use std::time::Duration;
 
-use gloo::timers::future::TimeoutFuture;
 use gloo::utils::{body, document, window};
 use tirlab::source::Span;
 use tirlab::view::{Slot, Tree};
@@ -15,6 +15,7 @@ use tirlab_web::page::share::{command, markdown};
 use tirlab_web::page::tree::{TreeProps, TreeView};
 use tirlab_web::protocol::{File, Letter, Request, Settings, Source, to_js};
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
+use yew::platform::time::sleep;
 
 wasm_bindgen_test_configure!(run_in_browser);
 
@@ -65,7 +66,7 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
     body().append_child(&style).unwrap();
 
     let mut view = yew::Renderer::<TreeView>::with_root_and_props(root.clone(), props(Span::NONE)).render();
-    TimeoutFuture::new(0).await;
+    sleep(Duration::from_millis(100)).await;
     let rows = root.query_selector_all("[role=treeitem]").unwrap().length();
     assert!((20..200).contains(&rows), "{rows} rows");
     view.update(props(chosen));
@@ -73,7 +74,7 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
         if let Some(row) = root.query_selector("[aria-selected=true]").unwrap() {
             return assert!(row.text_content().unwrap().contains("777"));
         }
-        TimeoutFuture::new(25).await;
+        sleep(Duration::from_millis(25)).await;
     }
     panic!("the selected row was never rendered");
 }

@@ -190,7 +190,7 @@ impl Component for TreeView {
         let TreeProps { tree, hovered, on_point, .. } = context.props();
         let first = self.first_row.min(self.rows.len().saturating_sub(1));
         let rows = &self.rows[first..self.rows.len().min(first + RENDERED_ROWS)];
-        let hovered = rows.iter().copied().filter(|node| tree.span(*node).contains(*hovered)).next_back();
+        let hovered = rows.iter().copied().rfind(|node| tree.span(*node).contains(*hovered));
         let [above, whole] = [first, self.rows.len()].map(|rows| rows as i32 * ROW_HEIGHT);
         html! {
             <div
