@@ -45,7 +45,7 @@ pub(super) fn bisect(arguments: &Arguments) -> Outcome {
         check_dump(&read_folder(&program.file)?, &compiler, program.common.options(Options::default()), arguments)?
     } else {
         let opened = program.open()?;
-        match Dump::from_log(&encoding_rs::UTF_8.decode(&opened.bytes).0) {
+        match program::as_text(&opened.bytes).and_then(|text| Dump::from_log(&text)) {
             Some(dump) => check_dump(&dump, &compiler, opened.options, arguments)?,
             None => check_own_passes(opened, &compiler, arguments)?,
         }

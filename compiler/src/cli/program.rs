@@ -1,5 +1,6 @@
 //! The arguments that every command shares, and opening the program that they name.
 
+use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,7 @@ use super::failure::{self, Failure, Locate, Outcome};
 use super::files;
 use crate::exchange::link::Link;
 use crate::exchange::npz;
+use crate::frontend::onnx;
 use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
 use crate::source::{Diagnostic, SourceFile, Span, limits};
@@ -143,7 +145,7 @@ impl ProgramArguments {
         let (mut name, mut options) = (self.file.display().to_string(), Options::default());
         let mut bytes = if Link::looks_like(&name) { name.clone().into_bytes() } else { files::read(&self.file)? };
         if bytes.len() <= limits::LINK_BYTES
-            && let (text, ..) = encoding_rs::UTF_8.decode(&bytes)
+            && let Some(text) = as_text(&bytes)
             && Link::looks_like(&text)
         {
             let link = Link::parse(&text)?;
@@ -181,6 +183,11 @@ impl Opened {
         let input = Input::shared(&self.name, self.bytes).with_external_data(&external);
         compiler.check(if with_tree { input.with_tree() } else { input }, &self.options)
     }
+}
+
+/// `None` for an ONNX model, whose weights would take long to decode for nothing.
+pub(super) fn as_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    (!onnx::looks_like(bytes)).then(|| encoding_rs::UTF_8.decode(bytes).0)
 }
 
 pub(super) fn finished(mut compilation: Compilation) -> Compilation {
