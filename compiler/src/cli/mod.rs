@@ -4,19 +4,19 @@ mod arguments;
 mod bench;
 mod bisect;
 mod build;
-mod failure;
-mod interrupt;
-mod reduce;
-mod files;
 mod check;
+mod failure;
+mod files;
 mod fmt;
+mod interrupt;
 mod opt;
+mod program;
+mod reduce;
+mod run;
 mod share;
 mod show;
 mod targets;
 mod tune;
-mod run;
-mod program;
 
 use std::process::ExitCode;
 
