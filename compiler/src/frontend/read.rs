@@ -23,6 +23,15 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
         reading.diagnostics.push(Diagnostic::limit(Span::NONE, message));
         return reading;
     }
+    // No program has a NUL, and searching a checkpoint for one would take long.
+    if text.bytes().take(1 << 13).any(|byte| byte == 0) {
+        let mut reading = Reading::empty(SourceFile::new(name, ""), Language::TvmScript);
+        let error = Diagnostic::invalid(Span::NONE, "no program found: this is a binary file, but not an ONNX model");
+        reading
+            .diagnostics
+            .push(error.with_help("export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark"));
+        return reading;
+    }
     let source = SourceFile::new(name, text);
     let mut reading = Reading::empty(source.clone(), Language::TvmScript);
     if let Err(error) = read_text(source.text(), options, &mut reading) {

@@ -162,12 +162,7 @@ impl Compilation {
             #[cfg(feature = "wasm-engine")]
             Engine::Wasm => {
                 let program = self.lower(Machine::SIMD128)?.into();
-                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(
-                    program,
-                    max_memory,
-                    false,
-                    self.compiler.host(),
-                )?)
+                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(program, max_memory, self.compiler.host())?)
             }
             Engine::Interp => {
                 let module = self.checked()?;

@@ -154,3 +154,9 @@ fn an_unknown_rank_and_dtype_come_from_the_inputs() {
         assert_eq!(results(&sandbox), [ints(&[6, 8])]);
     }
 }
+
+#[test]
+fn a_binary_file_that_is_no_model_is_named_as_such() {
+    let sandbox = Sandbox::new().with("weights.npz", npz::write(&[floats(&[1.0])]).unwrap());
+    assert!(sandbox.tirlab(&["check", "weights.npz"]).exits_with(1).stderr.contains("binary file"));
+}

@@ -20,14 +20,9 @@ pub(crate) struct WasmExecutable {
 
 impl WasmExecutable {
     /// `program` was lowered for 128-bit vectors.
-    pub(crate) fn new(
-        program: Arc<Program>,
-        max_memory: u64,
-        profile: bool,
-        host: &dyn Host,
-    ) -> Result<WasmExecutable> {
+    pub(crate) fn new(program: Arc<Program>, max_memory: u64, host: &dyn Host) -> Result<WasmExecutable> {
         let module =
-            wasm::compile(program, &WasmOptions { relaxed_fma: true, profile, standalone: false, max_memory })?;
+            wasm::compile(program, &WasmOptions { relaxed_fma: true, profile: false, standalone: false, max_memory })?;
         let mut instance = NativeInstance::new(translate::translate(&module.bytes, host)?)?;
         module.load(&mut instance)?;
         Ok(WasmExecutable { module, instance: Mutex::new(instance) })
