@@ -44,15 +44,16 @@ impl Known {
             Known::Atom(atom) => return Ok(atom.clone()),
             Known::Sizes(sizes) => sizes,
         };
-        let attrs = Attrs::new().with("dtype", sizes.dtype);
-        let items = sizes
-            .items
-            .iter()
-            .map(|item| builder.op("full", [Atom::Shape(Vec::new()), Atom::Prim(item.clone())], attrs.clone()));
-        match &items.collect::<Result<Vec<_>>>()?[..] {
-            [only] if !sizes.is_vector => Ok(only.clone()),
-            items => builder.call("stack", &[&Atom::Tuple(items.to_vec())]),
+        // TVM's `full` takes no scalar value, so the way to a tensor is through a shape.
+        let items = sizes.items.iter().map(|item| item.clone().cast(DType::I64)).collect();
+        let mut tensor = builder.call("shape_to_tensor", &[&Atom::Shape(items)])?;
+        if !sizes.is_vector {
+            tensor = builder.reshape(&tensor, Vec::new())?;
         }
+        if sizes.dtype == DType::I64 {
+            return Ok(tensor);
+        }
+        builder.op("astype", [tensor], Attrs::new().with("dtype", sizes.dtype))
     }
 }
 
@@ -106,6 +107,12 @@ impl Node<'_> {
     /// A constant of rank 0, in the element type of `like`.
     pub(super) fn number(&self, value: f64, like: &Atom) -> Result<Atom> {
         Ok(Tensor::scalar(self.type_of(like)?.1, Scalar::Float(value)).into())
+    }
+
+    /// Sizes as a tensor of `dtype`: a vector, or one alone.
+    pub(super) fn tensor_of(&self, items: Vec<Expr>, is_vector: bool, dtype: DType) -> Result<Atom> {
+        let sizes = Sizes { items, is_vector, dtype };
+        sizes.clone().known().unwrap_or(Known::Sizes(sizes)).atom(&mut self.builder.borrow_mut())
     }
 
     pub(super) fn type_of(&self, x: &Atom) -> Result<(Vec<Expr>, DType)> {

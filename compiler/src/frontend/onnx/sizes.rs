@@ -35,7 +35,7 @@ impl Sizes {
         self.items.iter().map(Expr::as_int).collect()
     }
 
-    fn known(self) -> Option<Known> {
+    pub(super) fn known(self) -> Option<Known> {
         let Some(values) = self.literals() else {
             let items: Vec<_> = self.items.into_iter().map(simplified).collect();
             let small = items.len() <= 2 * limits::RANK && items.iter().all(|item| item.size() <= LARGEST);

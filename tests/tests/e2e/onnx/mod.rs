@@ -165,3 +165,36 @@ fn every_operator_that_the_manual_lists_is_known() {
         assert!(!diagnostics(&check(model.model(18))).contains("the ONNX operator"), "{name}");
     }
 }
+
+/// TVM's gathers and scatters read outside their buffers at a negative index, so the printed program must have none.
+#[test]
+fn negative_indices_are_wrapped_before_the_operator() {
+    let cases: [(&str, &[i32], &[usize], Tensor); 3] = [
+        ("Gather", &[-1], &[1], tensor(DType::F32, &[1, 3], &[3, 4, 5])),
+        ("GatherElements", &[-1, 0, -2], &[1, 3], tensor(DType::F32, &[1, 3], &[3, 1, 2])),
+        ("GatherND", &[-2, -1], &[1, 2], floats(&[2.0])),
+    ];
+    for (name, indices, shape, expected) in cases {
+        let extents: Vec<String> = shape.iter().map(usize::to_string).collect();
+        let model = Graph::default()
+            .input("x", DType::F32, &["n", "3"])
+            .input("at", DType::I64, &extents.iter().map(String::as_str).collect::<Vec<_>>())
+            .node(&format!("y = {name}(x, at)"), &[])
+            .model(18);
+        assert!(check(&model).stages()[0].module.to_string().contains("R.where("), "{name}");
+        assert_runs(&model, &[counting(&[2, 3]), tensor(DType::I64, shape, indices)], &[expected]);
+        let too_low = vec![-3; indices.len()];
+        assert_traps(&model, &[counting(&[2, 3]), tensor(DType::I64, shape, &too_low)], 4, &["out of range"]);
+    }
+}
+
+#[test]
+fn a_symbolic_size_becomes_a_tensor_even_if_it_is_negative() {
+    let model = Graph::default()
+        .input("x", DType::F32, &["n"])
+        .weight("five", sizes(&[5]))
+        .node("shape = Shape(x)", &[])
+        .node("y = Sub(shape, five)", &[])
+        .model(18);
+    assert_runs(&model, &[counting(&[2])], &[sizes(&[-3])]);
+}

@@ -5,12 +5,18 @@ use super::prelude::*;
 pub(super) fn define(t: &mut Table) {
     t.one("Slice", slice);
     t.one("Pad", pad);
-    t.one("Gather", |n| Ok(op!(n, "take", n.input(0)?, n.input(1)?; axis = n.int("axis", 0))));
-    t.one("GatherElements", |n| Ok(op!(n, "gather_elements", n.input(0)?, n.input(1)?; axis = n.int("axis", 0))));
-    t.one("GatherND", |n| Ok(op!(n, "gather_nd", n.input(0)?, n.input(1)?; batch_dims = n.int("batch_dims", 0))));
-    t.one("ScatterND", |n| scatter(n, "scatter_nd", Attrs::new()));
+    for (name, relax) in [("Gather", "take"), ("GatherElements", "gather_elements")] {
+        t.one(name, move |n| Ok(op!(n, relax, n.input(0)?, indices_along_axis(n)?; axis = n.int("axis", 0))));
+    }
+    t.one("GatherND", |n| {
+        let batch_dims = n.int("batch_dims", 0);
+        Ok(op!(n, "gather_nd", n.input(0)?, index_tuples(n, batch_dims)?; batch_dims = batch_dims))
+    });
+    t.one("ScatterND", |n| scatter(n, "scatter_nd", index_tuples(n, 0)?, Attrs::new()));
     for name in ["Scatter", "ScatterElements"] {
-        t.one(name, |n| scatter(n, "scatter_elements", Attrs::new().with("axis", n.int("axis", 0))));
+        t.one(name, |n| {
+            scatter(n, "scatter_elements", indices_along_axis(n)?, Attrs::new().with("axis", n.int("axis", 0)))
+        });
     }
     t.one("OneHot", |n| {
         let (indices, values) = (n.cast(&n.input(0)?, DType::I64)?, n.input(2)?);
@@ -24,7 +30,8 @@ pub(super) fn define(t: &mut Table) {
     t.one("NonZero", |n| nonzero(n, &n.input(0)?));
     t.one("Compress", |n| {
         let chosen = op!(n, "flatten", nonzero(n, &n.input(1)?)?);
-        Ok(op!(n, "take", n.input(0)?, chosen; axis = optional_axis(n)))
+        let x = if n.attribute("axis").is_some() { n.input(0)? } else { op!(n, "flatten", n.input(0)?) };
+        Ok(op!(n, "take", x, chosen; axis = n.int("axis", 0)))
     });
     t.many("Unique", |n| {
         let attrs = Attrs::new().with("sorted", n.flag("sorted", true)).with("axis", optional_axis(n));
@@ -57,9 +64,36 @@ fn nonzero(n: &Node, x: &Atom) -> Result<Atom> {
     n.builder.borrow_mut().emit(crate::ir::graph::Value::MatchCast(found, ty))
 }
 
-fn scatter(n: &Node, name: &str, attrs: Attrs) -> Result<Atom> {
+fn indices_along_axis(n: &Node) -> Result<Atom> {
+    from_the_front(n, vec![n.shape(0)?.remove(n.axis(0)?)])
+}
+
+/// Indices whose last axis runs over the data's axes from `first` on.
+fn index_tuples(n: &Node, first: i64) -> Result<Atom> {
+    let (shape, depth) = (n.shape(0)?, n.shape(1)?.last().and_then(Expr::as_int));
+    let axes = || shape.get(usize::try_from(first).ok()?..)?.get(..usize::try_from(depth?).ok()?);
+    // Shapes that do not fit are the operator's to refuse.
+    axes().map_or_else(|| n.input(1), |extents| from_the_front(n, extents.to_vec()))
+}
+
+/// Input 1 with its negative indices counted from the end, which TVM's operators do not do. An index that is out of
+/// range stays as it is, to be reported.
+fn from_the_front(n: &Node, extents: Vec<Expr>) -> Result<Atom> {
+    let indices = n.input(1)?;
+    let dtype = n.type_of(&indices)?.1;
+    let has_no_negatives = indices.as_tensor().is_some_and(|given| given.to_i64s().iter().all(|index| *index >= 0));
+    if has_no_negatives || extents.is_empty() || ![DType::I32, DType::I64].contains(&dtype) {
+        return Ok(indices);
+    }
+    let (zero, is_vector) = (n.number(0.0, &indices)?, extents.len() > 1);
+    let wrapped = op!(n, "add", indices, n.tensor_of(extents, is_vector, dtype)?);
+    let wraps = op!(n, "logical_and", op!(n, "less", indices, zero), op!(n, "greater_equal", wrapped, zero));
+    Ok(op!(n, "where", wraps, wrapped, indices))
+}
+
+fn scatter(n: &Node, name: &str, indices: Atom, attrs: Attrs) -> Result<Atom> {
     let modes = [("none", "update"), ("add", "add"), ("mul", "mul"), ("min", "min"), ("max", "max"), ("mean", "mean")];
-    let (data, indices, updates, mode) = (n.input(0)?, n.input(1)?, n.input(2)?, n.choice("reduction", &modes)?);
+    let (data, updates, mode) = (n.input(0)?, n.input(2)?, n.choice("reduction", &modes)?);
     let apply = |data: Atom, updates: Atom, mode: &str| {
         n.emit(name, vec![data, indices.clone(), updates], attrs.clone().with("reduction", mode))
     };

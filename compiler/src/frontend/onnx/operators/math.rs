@@ -196,5 +196,7 @@ fn quantization(n: &Node, name: &str, dtype: DType) -> Result<Atom> {
         return Err(n.unsupported("a `block_size`"));
     }
     let zero = n.optional(2)?.unwrap_or_else(|| Tensor::scalar(DType::I8, crate::ir::Scalar::Int(0)).into());
-    Ok(op!(n, name, n.input(0)?, n.input(1)?, zero; axis = n.int("axis", 1), out_dtype = dtype))
+    // ONNX ignores the axis of a lone scale, but TVM checks it.
+    let axis = if n.shape(1)?.is_empty() && n.shape(0)?.len() < 2 { 0 } else { n.int("axis", 1) };
+    Ok(op!(n, name, n.input(0)?, n.input(1)?, zero; axis = axis, out_dtype = dtype))
 }

@@ -174,7 +174,7 @@ fn extreme(n: &Node, name: &str) -> Result<Atom> {
         return Ok(op!(n, name, x; axis = axis as i64, keepdims = keepdims));
     }
     let from_end = op!(n, name, op!(n, "flip", x; axis = axis as i64); axis = axis as i64, keepdims = keepdims);
-    Ok(op!(n, "subtract", op!(n, "full", Atom::Shape(Vec::new()), Atom::Prim(&n.shape(0)?[axis] - 1)), from_end))
+    Ok(op!(n, "subtract", n.tensor_of(vec![&n.shape(0)?[axis] - 1], false, DType::I64)?, from_end))
 }
 
 fn scan(n: &Node, name: &str) -> Result<Atom> {

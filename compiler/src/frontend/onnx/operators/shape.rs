@@ -142,6 +142,10 @@ fn reshape(n: &Node) -> Result<Atom> {
         {
             *size = own.clone();
         }
+        // In TVM's `reshape`, a zero always copies the size that it had.
+        if shape.iter().any(|size| size.is_int(0)) && own.iter().any(|size| size.is_int(0)) {
+            return Ok(op!(n, "zeros", Atom::Shape(n.type_of(&n.reshape(&x, shape)?)?.0); dtype = n.type_of(&x)?.1));
+        }
         return n.reshape(&x, shape);
     }
     // The shape is only known while running, so its 0 and -1 are worked out then.
