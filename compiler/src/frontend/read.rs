@@ -53,8 +53,8 @@ fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
 enum Found {
     Relay,
     Module(Box<ParsedModule>),
-    /// Python with a syntax error.
-    Broken(Diagnostic),
+    /// Python with syntax errors.
+    Broken(Vec<Diagnostic>),
 }
 
 /// The Python of an excerpt, and what it does besides defining modules.
@@ -85,7 +85,10 @@ fn read_text(text: &str, options: &ReadOptions, reading: &mut Reading) -> Result
     let Some((excerpt, found, surroundings)) = chosen else { return Err(not_found(text, options, reading)) };
     reading.language = excerpt.language;
     let module = match found {
-        Found::Broken(error) => return Err(error),
+        Found::Broken(errors) => {
+            reading.diagnostics.extend(errors);
+            None
+        }
         Found::Relay => {
             let parsed = relay::parse(&excerpt.relay(text), options.tree, &mut reading.diagnostics);
             reading.tree = parsed.tree;
@@ -106,7 +109,7 @@ fn candidates(text: &str, excerpt: &Excerpt, options: &ReadOptions) -> (Vec<Foun
     let (mut found, mut modules, mut scripts) = (Vec::new(), Vec::new(), Vec::new());
     match (excerpt.language == Language::TvmScript).then(|| excerpt.script(text)) {
         None => found.push(Found::Relay),
-        Some(Err(error)) => found.extend(paste::mentions_script(text).then_some(Found::Broken(error))),
+        Some(Err(errors)) => found.extend(paste::mentions_script(text).then_some(Found::Broken(errors))),
         Some(Ok(script)) => {
             let standard = LazyCell::new(Dialects::default);
             modules = script::parse(&script.text, &script.syntax, options.dialects.unwrap_or_else(|| &standard));

@@ -40,7 +40,7 @@ impl Excerpt {
     }
 
     /// The Python, with all else blanked.
-    pub(super) fn script(&self, text: &str) -> Result<Script, Diagnostic> {
+    pub(super) fn script(&self, text: &str) -> Result<Script, Vec<Diagnostic>> {
         python::parse(text, &self.region)
     }
 

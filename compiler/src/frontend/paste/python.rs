@@ -7,7 +7,7 @@ use ruff_python_ast::ModModule;
 use super::lines::{Line, Region};
 use super::mask::mask;
 use crate::frontend::script;
-use crate::source::{Result, Span};
+use crate::source::{Diagnostic, Span};
 
 pub(crate) struct Script {
     /// The masked text, which the syntax tree's ranges point into.
@@ -31,7 +31,7 @@ fn is_surely_code(line: &str) -> bool {
     is_import || is_definition || line.starts_with("metadata = ")
 }
 
-pub(super) fn parse(text: &str, region: &Region) -> Result<Script> {
+pub(super) fn parse(text: &str, region: &Region) -> Result<Script, Vec<Diagnostic>> {
     let lines = region.lines(text);
     let strings = if region.escaped { Vec::new() } else { strings(text, region.range.clone()) };
     // Decorators do not count: a selection often starts at the `@`, and so loses its first indentation.
@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str, region: &Region) -> Result<Script> {
         let text = mask(lines, margin, region.escaped);
         Ok(Script { syntax: script::parse_python(&text)?, text, prose })
     };
-    attempt(&lines, Vec::new()).or_else(|error| {
+    attempt(&lines, Vec::new()).or_else(|errors| {
         let (mut kept, mut prose) = (Vec::new(), Vec::new());
         for chunk in statements(&lines, &strings, margin) {
             if is_code(chunk, margin, region.escaped) {
@@ -50,7 +50,7 @@ pub(super) fn parse(text: &str, region: &Region) -> Result<Script> {
                 prose.extend(chunk.first().map(|line| Span::new(line.start..line.end())));
             }
         }
-        if prose.is_empty() { Err(error) } else { attempt(&kept, prose) }
+        if prose.is_empty() { Err(errors) } else { attempt(&kept, prose) }
     })
 }
 

@@ -1,21 +1,40 @@
 //! From text to Python's syntax tree, within the limits on nesting.
 
 use ruff_python_ast::token::TokenKind;
-use ruff_python_ast::{Expr, ModModule};
+use ruff_python_ast::{Expr, ModModule, PySourceType};
 use ruff_python_parser::{Mode, lexer};
 use ruff_text_size::Ranged;
 
 use crate::source::{Diagnostic, Result, Span, limits};
 
+/// Text that is not Python at all has an error at every word.
+const MAX_SYNTAX_ERRORS: usize = 100;
+
 pub(crate) fn span_of(node: &impl Ranged) -> Span {
     Span { start: node.start().into(), end: node.end().into() }
 }
 
-pub(crate) fn parse_python(text: &str) -> Result<ModModule> {
-    check_depth(text)?;
-    ruff_python_parser::parse_module(text)
-        .map(|parsed| parsed.into_syntax())
-        .map_err(|error| Diagnostic::invalid(visible(text, span_of(&error.location)), format!("{}", error.error)))
+/// The tree, or the first syntax error and those that are unlikely to follow from an earlier one.
+pub(crate) fn parse_python(text: &str) -> Result<ModModule, Vec<Diagnostic>> {
+    check_depth(text).map_err(|error| vec![error])?;
+    let parsed = ruff_python_parser::parse_unchecked_source(text, PySourceType::Python);
+    if parsed.errors().is_empty() {
+        return Ok(parsed.into_syntax());
+    }
+    let (mut errors, mut last_end) = (Vec::new(), 0);
+    for error in parsed.errors().iter().take(MAX_SYNTAX_ERRORS) {
+        let span = visible(text, span_of(&error.location));
+        let between = text.get(last_end..span.range().start).unwrap_or("");
+        let clean_lines = between.lines().skip(1).filter(|line| !line.trim().is_empty()).count();
+        // After a broken header the parser is one level off, and says so wherever the indentation changes.
+        let is_layout = text.get(span.range()).is_none_or(|shown| shown.trim().is_empty())
+            || error.error.to_string().contains("Expected a statement");
+        if errors.is_empty() || clean_lines > 1 && !is_layout {
+            errors.push(Diagnostic::invalid(span, error.error.to_string()));
+        }
+        last_end = last_end.max(span.range().start);
+    }
+    Err(errors)
 }
 
 /// Parses the text of a quoted expression, such as the extent `"n * 2"` that stands at `span`.

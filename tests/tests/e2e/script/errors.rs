@@ -69,3 +69,22 @@ class Module:
     lines.sort();
     assert_eq!(lines, [5, 8, 9, 14]);
 }
+
+#[test]
+fn several_syntax_errors_are_reported_without_their_echoes() {
+    let compilation = check(
+        "@T.prim_func
+def main(A: T.Buffer(4)):
+    for i in range(4)
+        A[i] = 0
+    A[0] = 1
+    A[1] = (1 +* 2)
+    A[2] = 3
+    A[3] = T.exp(A[0]
+    A[0] = 4
+",
+    );
+    let line = |error: &tirlab::source::Diagnostic| compilation.source().position(error.span().start).line;
+    let lines: Vec<_> = compilation.diagnostics().iter().map(line).collect();
+    assert!(matches!(lines[..], [3, 6, 8 | 9]), "{}", tirlab_tests::diagnostics(&compilation));
+}
