@@ -1,4 +1,3 @@
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -6,9 +5,9 @@ use serde::Serialize;
 
 use super::failure::{Locate, Outcome};
 use super::files;
-use super::program::{self, ProgramArguments};
+use super::program::{self, Inputs, ProgramArguments};
 use crate::ir::Tensor;
-use crate::pipeline::{Engine, Runnable};
+use crate::pipeline::Runnable;
 use crate::runtime::native::{self, KernelProfile};
 use crate::source::Result;
 
@@ -17,9 +16,8 @@ const PROFILING_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// The inputs, by parameter name or by position [default: seeded random values]
-    #[arg(long, value_name = "IN.npz")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
@@ -79,14 +77,15 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let common = &arguments.program.common;
     let (engine, opened) = (common.engine()?, arguments.program.open()?);
     let started = Instant::now();
-    let compilation = opened.check(&common.compiler().forgetting_stages(), false);
-    let compilation =
-        program::reported(if engine == Engine::Interp { compilation } else { program::finished(compilation) })?;
+    let mut compilation = opened.check(&common.compiler().forgetting_stages(), false);
+    let checking = started.elapsed();
+    let inputs = arguments.inputs.bind(&mut compilation);
+    let started = Instant::now();
+    let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source();
     let runnable = compilation.load(engine).within(source)?;
-    let compile_ms = milliseconds(started.elapsed());
+    let compile_ms = milliseconds(checking + started.elapsed());
 
-    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
     let best = best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
     let runs = (PROFILING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
     let profile = runnable.as_native().map(|native| native.profile(&inputs, runs)).transpose().within(source)?;

@@ -6,7 +6,7 @@ use similar::TextDiff;
 
 use super::failure::{Failure, Locate, Outcome};
 use super::files;
-use super::program::{self, Opened, ProgramArguments};
+use super::program::{self, Inputs, Opened, ProgramArguments};
 use super::share::DEFAULT_BASE;
 use crate::pipeline::{Compiler, Options, Signature};
 use crate::source::{Diagnostic, SourceFile, Span};
@@ -14,9 +14,8 @@ use crate::triage::{self, Dump, Verdicts};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// The inputs, by parameter name or by position [default: seeded random values]
-    #[arg(long, value_name = "IN.npz")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Print the finding as JSON
     #[arg(long)]
     json: bool,
@@ -75,8 +74,7 @@ fn read_folder(folder: &Path) -> Outcome<Dump> {
 }
 
 fn check_dump(dump: &Dump, compiler: &Compiler, options: Options, arguments: &Arguments) -> Outcome<Finding> {
-    let arrays =
-        arguments.inputs.as_deref().map(|path| program::read_arrays(path, compiler.max_memory())).transpose()?;
+    let arrays = arguments.inputs.arrays(compiler.max_memory())?;
     let make_inputs = |signature: &Signature| match arrays.clone() {
         Some(arrays) => signature.bind_inputs(arrays, &options.dims, compiler.max_memory()),
         None => signature.seeded_inputs(&options.dims, options.seed, compiler.max_memory()),
@@ -98,8 +96,7 @@ fn check_dump(dump: &Dump, compiler: &Compiler, options: Options, arguments: &Ar
 
 fn check_own_passes(opened: Opened, compiler: &Compiler, arguments: &Arguments) -> Outcome<Finding> {
     let mut compilation = program::reported(opened.check(compiler, false))?;
-    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
-    compilation.specialize(&inputs);
+    let inputs = arguments.inputs.bind(&mut compilation)?;
     compilation.finish();
     let verdicts =
         triage::check_passes(&compilation, &inputs, arguments.program.common.engine()?).within(compilation.source())?;

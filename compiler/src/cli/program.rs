@@ -207,32 +207,35 @@ pub(super) fn reported(compilation: Compilation) -> Outcome<Compilation> {
     Ok(compilation)
 }
 
-pub(super) fn read_arrays(path: &Path, max_memory: u64) -> Outcome<Vec<(String, Tensor)>> {
-    // An archive adds its headers to what the arrays take.
-    let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;
-    npz::read(&bytes, max_memory).within(&SourceFile::new(path.display().to_string(), ""))
+#[derive(Args)]
+pub(super) struct Inputs {
+    /// The inputs, by parameter name or by position [default: seeded random values]
+    #[arg(long, value_name = "IN.npz")]
+    inputs: Option<PathBuf>,
 }
 
-/// The entry's inputs: from the `.npz` file if one is named, and else seeded.
-pub(super) fn inputs(compilation: &Compilation, file: Option<&Path>) -> Outcome<Vec<Tensor>> {
-    match file {
-        Some(path) => compilation.bind_inputs(read_arrays(path, compilation.compiler().max_memory())?),
-        None => compilation.seeded_inputs(),
+impl Inputs {
+    /// What the file holds, if one is named.
+    pub(super) fn arrays(&self, max_memory: u64) -> Outcome<Option<Vec<(String, Tensor)>>> {
+        let Some(path) = &self.inputs else { return Ok(None) };
+        // An archive adds its headers to what the arrays take.
+        let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;
+        npz::read(&bytes, max_memory).map(Some).within(&SourceFile::new(path.display().to_string(), ""))
     }
-    .within(compilation.source())
+
+    /// The entry's inputs, which also settle any rank or element type that a checked program leaves open.
+    pub(super) fn bind(&self, compilation: &mut Compilation) -> Outcome<Vec<Tensor>> {
+        let inputs = match self.arrays(compilation.compiler().max_memory())? {
+            Some(arrays) => compilation.bind_inputs(arrays),
+            None => compilation.seeded_inputs(),
+        };
+        let inputs = inputs.within(compilation.source())?;
+        compilation.specialize(&inputs);
+        Ok(inputs)
+    }
 }
 
-/// Takes a checked program as far as `engine` needs it, for its inputs.
-pub(super) fn prepare(
-    mut compilation: Compilation,
-    engine: Engine,
-    file: Option<&Path>,
-) -> Outcome<(Compilation, Vec<Tensor>)> {
-    let inputs = inputs(&compilation, file);
-    inputs.iter().for_each(|inputs| compilation.specialize(inputs));
-    if engine != Engine::Interp {
-        compilation.finish();
-    }
-    // A fault of the program comes before one of its inputs.
-    Ok((reported(compilation)?, inputs?))
+/// Takes a checked program as far as `engine` needs it.
+pub(super) fn prepare(compilation: Compilation, engine: Engine) -> Outcome<Compilation> {
+    reported(if engine == Engine::Interp { compilation } else { finished(compilation) })
 }

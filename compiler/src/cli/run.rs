@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::failure::{Locate, Outcome};
 use super::files;
-use super::program::{self, ProgramArguments};
+use super::program::{self, Inputs, ProgramArguments};
 use crate::exchange::npz;
 use crate::ir::graph::TensorType;
 use crate::ir::{Func, Scalar, Tensor, join};
@@ -14,9 +14,8 @@ const SHOWN: usize = 8;
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// The inputs, by parameter name or by position [default: seeded random values]
-    #[arg(long, value_name = "IN.npz")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     /// Where to write the results, by position [default: print a summary]
     #[arg(long, short, value_name = "OUT.npz")]
     out: Option<PathBuf>,
@@ -26,8 +25,11 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
-    let compilation = arguments.program.open()?.check(&arguments.program.common.compiler().forgetting_stages(), false);
-    let (compilation, inputs) = program::prepare(compilation, engine, arguments.inputs.as_deref())?;
+    let mut compilation =
+        arguments.program.open()?.check(&arguments.program.common.compiler().forgetting_stages(), false);
+    let inputs = arguments.inputs.bind(&mut compilation);
+    // A fault of the program comes before one of its inputs.
+    let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source().clone();
     let runnable = compilation.load(engine).within(&source)?;
     let buffers: Vec<String> = match compilation.entry().within(&source)?.1 {

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::bench::best_time;
 use super::failure::{Locate, Outcome};
 use super::fmt::self_contained;
-use super::program::{self, ProgramArguments};
+use super::program::{self, Inputs, ProgramArguments};
 use super::{files, interrupt};
 use crate::ir::print::Era;
 use crate::ir::{Func, Module, Name, Tensor};
@@ -35,9 +35,8 @@ pub(super) struct Arguments {
     /// Seconds to search for. Ctrl-C ends the search early and keeps the best so far
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     budget: u32,
-    /// The inputs of the final check, by parameter name or by position [default: seeded random values]
-    #[arg(long, value_name = "IN.npz")]
-    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    inputs: Inputs,
     #[command(flatten)]
     program: ProgramArguments,
 }
@@ -48,13 +47,13 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
     (options.target, options.dims) = (opened.options.target.clone(), opened.options.dims.clone());
     let bench = Bench { compiler: common.compiler().forgetting_stages(), engine: common.engine()?, options };
     let mut compilation = opened.check(&bench.compiler, false);
+    let inputs = arguments.inputs.bind(&mut compilation);
     compilation.run_through("PackWeights");
     let compilation = program::reported(compilation)?;
     let module = compilation.result().within(compilation.source())?.clone();
     let compilation = program::reported(program::finished(compilation))?;
     let source = compilation.source();
-    let inputs = program::inputs(&compilation, arguments.inputs.as_deref())?;
-    let default = Contender::new(compilation.load(bench.engine).within(source)?, inputs).within(source)?;
+    let default = Contender::new(compilation.load(bench.engine).within(source)?, inputs?).within(source)?;
 
     interrupt::catch();
     let deadline = Instant::now() + Duration::from_secs(arguments.budget.into());
