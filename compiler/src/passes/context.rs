@@ -19,6 +19,11 @@ impl Machine {
     pub const AVX2: Machine = Machine { vector_bytes: 32, vector_registers: 16, has_fma: true };
     /// Cranelift's x86 code and Wasm.
     pub const SIMD128: Machine = Machine { vector_bytes: 16, vector_registers: 16, has_fma: true };
+
+    /// Neither Wasm nor Cranelift has a prefetch instruction.
+    pub(crate) fn prefetches(self) -> bool {
+        self.vector_bytes > Machine::SIMD128.vector_bytes
+    }
 }
 
 /// A decision that a pass explains, such as "not fused: `t3` has two consumers".

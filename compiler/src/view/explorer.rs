@@ -5,6 +5,7 @@ use super::{graph, steps, types};
 use crate::codegen::x86::Line;
 use crate::frontend::Language;
 use crate::ir::Module;
+use crate::ir::graph::Function;
 use crate::ir::print::Filter;
 use crate::pipeline::Compilation;
 use crate::source::{Diagnostic, Result};
@@ -159,7 +160,7 @@ impl Explorer {
             return Some((checked, checked));
         }
         let has_regions =
-            |module: &Module| module.functions().any(|(_, function)| function.attrs().get("Codegen").is_some());
+            |module: &Module| module.functions().any(|(_, function)| function.attrs().get(Function::CODEGEN).is_some());
         let partitioned = (checked..stages.len()).find(|stage| has_regions(&stages[*stage].module));
         let legalized = (checked..stages.len()).find(|stage| stages[*stage].name == LEGALIZE);
         Some((partitioned.unwrap_or(checked), legalized.unwrap_or(checked)))

@@ -3,10 +3,20 @@
 //! Values stay near 1, and nothing discontinuous follows a sum, so rounding cannot explain a difference.
 
 use fastrand::Rng;
-use tirlab_tests::{assert_passes_agree, for_each_seed};
+use tirlab::pipeline::{Compilation, Engine, Options};
+use tirlab_tests::{assert_close, assert_passes_agree, compile_with, expect, for_each_seed};
 
 /// The value that seeded inputs give the symbolic size `n`. No literal extent has it, so the two are told apart.
 const SYMBOLIC: usize = 8;
+
+/// The extents to draw from, and the most elements in the input. No later value has more than four times as many.
+#[derive(Clone, Copy)]
+struct Scale(&'static [usize], usize);
+
+/// The interpreter runs every stage of these in a moment.
+const SMALL: Scale = Scale(&[1, 2, 3, 4, 5, 7, 9, 16, 17], 300);
+/// Enough for tiles, cache blocks, strips and threads.
+const LARGE: Scale = Scale(&[1, 3, 6, 16, 24, 31, 48, 56, 64, 100, 144, 197, 256], 200_000);
 
 #[derive(Clone)]
 struct Value {
@@ -16,6 +26,7 @@ struct Value {
 
 struct Graph {
     random: Rng,
+    scale: Scale,
     is_symbolic: bool,
     params: Vec<String>,
     lines: Vec<String>,
@@ -28,7 +39,7 @@ impl Graph {
     }
 
     fn extent(&mut self) -> usize {
-        self.pick(&[1, 2, 3, 4, 5, 7, 9, 16, 17])
+        self.pick(self.scale.0)
     }
 
     fn is_open(&self, shape: &[usize]) -> bool {
@@ -53,7 +64,7 @@ impl Graph {
                 }
             }
         }
-        if self.is_open(shape) || self.random.bool() {
+        if self.is_open(shape) || shape.iter().product::<usize>() > 20_000 || self.random.bool() {
             return self.param(shape);
         }
         format!("R.const({}, \"float32\")", nested(&mut self.random, shape))
@@ -103,7 +114,7 @@ impl Graph {
             }
         };
         Some((
-            format!("R.tanh({call} * R.const(0.25, \"float32\"))"),
+            format!("R.tanh({call} * {})", shrinking(channels * size)),
             vec![batch, filters, slide(height)?, slide(width)?],
         ))
     }
@@ -113,7 +124,7 @@ impl Graph {
         let (name, mut shape) = (&x.name, x.shape.clone());
         let axis = self.random.choice(0..shape.len())?;
         let (extent, last, is_fixed) = (shape[axis], shape[shape.len() - 1], !self.is_open(&shape[axis..=axis]));
-        let text = match self.random.u8(..16) {
+        let text = match self.random.u8(..18) {
             0 | 1 => format!(
                 "R.{}({name})",
                 self.pick(&["nn.relu", "tanh", "sigmoid", "negative", "abs", "nn.gelu", "nn.silu", "erf", "sin"])
@@ -128,7 +139,7 @@ impl Graph {
                 } else {
                     self.weight(&[last, columns])
                 };
-                format!("R.nn.relu(R.matmul({name}, {weight}) * R.const(0.25, \"float32\"))")
+                format!("R.nn.relu(R.matmul({name}, {weight}) * {})", shrinking(last))
             }
             7 => {
                 let keeps = self.random.bool();
@@ -165,19 +176,35 @@ impl Graph {
                 format!("R.strided_slice({name}, axes=[{axis}], begin=[{begin}], end=[{extent}], strides=[{step}])")
             }
             14 | 15 if !self.is_open(&shape[1..]) => return self.window(x, shape.try_into().ok()?),
+            16 if shape.len() > 1 => {
+                let (length, batch) = (self.extent(), if self.random.bool() { &shape[..shape.len() - 2] } else { &[] });
+                let [keys, values] = [[last, length], [length, last]].map(|end| self.weight(&[batch, &end].concat()));
+                format!("R.matmul(R.nn.softmax(R.matmul({name}, {keys}) * {}), {values})", shrinking(last))
+            }
+            17 if shape.len() == 4 && !self.is_open(&shape[1..]) => {
+                let channels = shape[1];
+                let [each, mix] = [[channels, 1, 3, 3], [channels, channels, 1, 1]].map(|shape| self.weight(&shape));
+                let apart = format!("R.tanh(R.nn.conv2d({name}, {each}, groups={channels}, padding=[1, 1]))");
+                format!("R.nn.conv2d({apart}, {mix}) * {}", shrinking(channels))
+            }
             _ => return None,
         };
         Some((text, shape))
     }
 }
 
-fn random_graph(seed: u64) -> String {
+/// A factor that brings a sum of this many products back near 1.
+fn shrinking(terms: usize) -> String {
+    format!("R.const({:?}, \"float32\")", 1.0 / (terms as f32 + 4.0).sqrt())
+}
+
+fn random_graph(seed: u64, scale: Scale) -> String {
     let mut random = Rng::with_seed(seed);
-    let mut graph =
-        Graph { is_symbolic: random.u8(..4) == 0, random, params: Vec::new(), lines: Vec::new(), values: Vec::new() };
+    let is_symbolic = random.u8(..4) == 0;
+    let mut graph = Graph { random, scale, is_symbolic, params: Vec::new(), lines: Vec::new(), values: Vec::new() };
     let rank = graph.pick(&[1, 2, 2, 3, 4, 4]);
     let mut shape: Vec<usize> = (0..rank).map(|_| graph.extent()).collect();
-    while shape.iter().product::<usize>() > 300 {
+    while shape.iter().product::<usize>() > scale.1 {
         shape[graph.random.usize(..rank)] = graph.random.usize(1..5);
     }
     if graph.is_symbolic {
@@ -188,7 +215,8 @@ fn random_graph(seed: u64) -> String {
     for step in 0..graph.random.usize(3..12) {
         let x = graph.values[graph.values.len().saturating_sub(graph.random.usize(1..3))].clone();
         let open_axes = |shape: &[usize]| shape.iter().filter(|extent| **extent == SYMBOLIC).count();
-        let fits = |shape: &[usize]| shape.iter().product::<usize>() <= 1200 && open_axes(shape) <= open_axes(&x.shape);
+        let fits =
+            |shape: &[usize]| shape.iter().product::<usize>() <= 4 * scale.1 && open_axes(shape) <= open_axes(&x.shape);
         if let Some((text, shape)) = graph.operator(&x).filter(|(_, shape)| fits(shape)) {
             graph.lines.push(format!("        v{step} = {text}\n"));
             graph.values.push(Value { name: format!("v{step}"), shape });
@@ -201,5 +229,22 @@ fn random_graph(seed: u64) -> String {
 
 #[test]
 fn random_graphs_agree_at_every_stage_and_on_every_engine() {
-    for_each_seed(40, |seed| assert_passes_agree(random_graph(seed)));
+    for_each_seed(40, |seed| assert_passes_agree(random_graph(seed, SMALL)));
+}
+
+/// The interpreter would take minutes, so the reference is each operator's loops, compiled as they were written.
+#[test]
+fn large_random_graphs_agree_with_their_unscheduled_loops() {
+    for_each_seed(4, |seed| {
+        let (text, mut options) = (random_graph(seed, LARGE), Options::default());
+        let scheduled = compile_with(&text, &options);
+        options.no_auto_schedule = true;
+        let inputs = expect(&scheduled, scheduled.seeded_inputs());
+        let run =
+            |program: &Compilation, engine| expect(program, program.load(engine).and_then(|code| code.run(&inputs)));
+        let expected = run(&compile_with(&text, &options), Engine::Native);
+        for engine in [Engine::Native, Engine::Wasm] {
+            assert_close(&run(&scheduled, engine), &expected, &format!("{engine:?} with seed {seed}"));
+        }
+    });
 }

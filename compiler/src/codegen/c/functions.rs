@@ -69,6 +69,9 @@ impl Writer<'_> {
             InstKind::Store(address, storage, value) => {
                 format!("{} = {};", place(*address, *storage, function.ty(*value)), name(*value))
             }
+            InstKind::Prefetch(address) => {
+                format!("__builtin_prefetch((void *)({} + {}));", name(address.base), address.offset)
+            }
             InstKind::CopyBytes { to, from, bytes } => {
                 format!("if ({2}) memmove((void *){}, (void *){}, {2});", name(*to), name(*from), name(*bytes))
             }

@@ -176,6 +176,8 @@ pub(crate) enum Op {
 pub(crate) enum InstKind {
     Set(Reg, Op),
     Store(Address, Storage, Reg),
+    /// A hint that this address, which need not be in any buffer, will be used soon.
+    Prefetch(Address),
     /// C's `memmove`, with an `I64` count. `to` may equal `from`.
     CopyBytes {
         to: Reg,
@@ -284,7 +286,9 @@ macro_rules! visit_operands {
             InstKind::Set(_, op) => op.$each($by_value),
             InstKind::Store(Address { base, .. }, _, value) => [base, value].into_iter().for_each($visit),
             InstKind::CopyBytes { to, from, bytes } => [to, from, bytes].into_iter().for_each($visit),
-            InstKind::Release(a) | InstKind::If { condition: a, .. } => $visit(a),
+            InstKind::Release(a) | InstKind::Prefetch(Address { base: a, .. }) | InstKind::If { condition: a, .. } => {
+                $visit(a)
+            }
             InstKind::For { start: a, end: b, .. } | InstKind::Parallel { captures: a, count: b, .. } => {
                 [a, b].into_iter().for_each($visit);
             }

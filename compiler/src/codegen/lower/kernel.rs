@@ -69,6 +69,7 @@ impl<'a> Lowerer<'a> {
                     .filter(|buffer| literal.is_none() && is_dense(buffer))
                     .map(|buffer| (buffer, pointer.clone())),
             );
+            self.param_pointers.insert(index as usize, pointer.clone());
             self.vars.insert(var.clone(), Bound::Pointer(pointer));
         }
         for symbol in hidden_params(kernel) {

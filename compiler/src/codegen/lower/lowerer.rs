@@ -20,6 +20,7 @@ pub(super) struct Target<'a> {
     pub(super) module: &'a Module,
     /// The 32-bit lanes of a vector register.
     pub(super) register_lanes: u8,
+    pub(super) prefetches: bool,
     /// The C functions that a backend provides.
     pub(super) externs: &'a [Name],
     /// For each TIR function, whether it may write through each parameter.
@@ -50,6 +51,8 @@ pub(super) struct Lowerer<'a> {
     pub(super) name: Name,
     pub(super) unit: Unit,
     pub(super) params: Vec<Reg>,
+    /// The memory of a kernel's parameters, by their position.
+    pub(super) param_pointers: Map<usize, Pointer<'a>>,
     /// How many calls are under way, as an `I64`.
     pub(super) call_depth: Value<'a>,
     pub(super) facts: Facts,
@@ -84,6 +87,7 @@ impl<'a> Lowerer<'a> {
             name: name.clone(),
             unit: Unit::default(),
             params: Vec::new(),
+            param_pointers: Map::default(),
             call_depth: builder.i64(0),
             facts: Facts::default(),
             vars: Map::default(),

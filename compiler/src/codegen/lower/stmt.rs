@@ -206,6 +206,7 @@ impl<'a> Lowerer<'a> {
             };
             this.vars.insert(found.var.clone(), bound);
             this.loops.push(LoopScope { depth: this.builder.depth(), counter, trips });
+            this.prefetch(found);
             this.scope(&found.body)?;
             this.loops.pop();
             Ok(counter)

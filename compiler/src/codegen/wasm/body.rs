@@ -147,6 +147,7 @@ impl Encoder<'_> {
                 self.set(*reg);
             }
             InstKind::Store(address, storage, value) => self.store(*address, *storage, *value),
+            InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
                 _ = self.get([*to, *from, *bytes]).i32_wrap_i64().memory_copy(0, 0)
             }

@@ -5,7 +5,7 @@ use iced_x86::Register;
 
 use super::assembler::{Arg, Label, memory};
 use super::registers::{Emitter, RAX, RDX, at, is_general};
-use crate::codegen::lir::{Inst, InstKind, Reg, Service, Type};
+use crate::codegen::lir::{Inst, InstKind, Op, Reg, Service, Type};
 use crate::source::Span;
 
 /// What a callee must preserve, and last the context, which also leaves the stack aligned for a call.
@@ -69,15 +69,24 @@ impl Emitter<'_> {
                 InstKind::Set(result, _)
                     if self.liveness.folded.contains_key(&result) || self.summary.constant(result).is_some() => {}
                 InstKind::Set(result, op) => {
-                    let place = if is_general(self.ty(result)) {
-                        self.general_op(result, op)
-                    } else {
-                        self.vector_op(result, op)
+                    let place = match op {
+                        Op::Const(bits) => {
+                            let place = self.result(result, &[]);
+                            self.load_constant(place, bits, self.ty(result));
+                            place
+                        }
+                        _ if is_general(self.ty(result)) => self.general_op(result, op),
+                        _ => self.vector_op(result, op),
                     };
                     self.finish(Some((result, place)));
                 }
                 InstKind::Store(address, storage, value) => {
                     self.store(address, storage, value);
+                    self.finish(None);
+                }
+                InstKind::Prefetch(address) => {
+                    let line = self.address(address);
+                    self.asm.emit(Prefetcht0_m8, &[line]);
                     self.finish(None);
                 }
                 InstKind::Trap { condition, site, values } => {

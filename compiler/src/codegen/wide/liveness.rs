@@ -107,7 +107,7 @@ impl Liveness {
                         candidates.insert(reg, (op, index));
                     }
                 }
-                InstKind::Trap { .. } => {}
+                InstKind::Trap { .. } | InstKind::Prefetch(_) => {}
                 InstKind::Store(..) => last_store = index,
                 _ => (last_store, last_body) = (index, index),
             }

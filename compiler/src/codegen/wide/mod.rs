@@ -124,6 +124,7 @@ fn supports(function: &Function, inst: &Inst) -> bool {
         }
         InstKind::Set(..)
         | InstKind::Store(..)
+        | InstKind::Prefetch(_)
         | InstKind::If { .. }
         | InstKind::For { .. }
         | InstKind::Trap { .. } => true,

@@ -11,11 +11,6 @@ impl Emitter<'_> {
     pub(super) fn general_op(&mut self, result: Reg, op: Op) -> Place {
         let ty = self.ty(result);
         match op {
-            Op::Const(bits) => {
-                let place = self.result(result, &[]);
-                self.load_constant(place, bits, ty);
-                place
-            }
             Op::Binary(op, a, b) => self.integer_binary(result, op, a, b),
             Op::Offset(base, bytes) => self.integer_binary(result, BinaryOp::Add, base, bytes),
             Op::Unary(UnaryOp::Clz, a) => self.simple(result, form([Lzcnt_r32_rm32, Lzcnt_r64_rm64], ty), a),

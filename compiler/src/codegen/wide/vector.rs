@@ -11,11 +11,6 @@ impl Emitter<'_> {
     pub(super) fn vector_op(&mut self, result: Reg, op: Op) -> Place {
         let ty = self.ty(result);
         match op {
-            Op::Const(bits) => {
-                let place = self.result(result, &[]);
-                self.load_constant(place, bits, ty);
-                place
-            }
             Op::Bitcast(value) if !ty.is_vector() => {
                 self.simple(result, form([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64], self.ty(value)), value)
             }
@@ -61,7 +56,7 @@ impl Emitter<'_> {
                 place
             }
             Op::Shuffle(a, b, picks) => self.shuffle(result, [a, b], &picks[..ty.lanes.into()]),
-            Op::Offset(..) | Op::Constant(_) | Op::Allocate(_) | Op::Output(..) => self.decline(),
+            Op::Const(_) | Op::Offset(..) | Op::Constant(_) | Op::Allocate(_) | Op::Output(..) => self.decline(),
         }
     }
 

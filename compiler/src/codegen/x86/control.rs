@@ -171,6 +171,7 @@ impl Translator<'_> {
                 self.set(*reg, values);
             }
             InstKind::Store(address, storage, value) => self.store(*address, *storage, *value),
+            InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
                 let args = [*to, *from, *bytes].map(|reg| self.scalar(reg));
                 self.call_pointer(Service::Copy, &args, None);

@@ -154,6 +154,18 @@ pub struct Function {
 }
 
 impl Function {
+    /// The attribute of a group that becomes one kernel.
+    pub(crate) const PRIMITIVE: &str = "Primitive";
+    /// On a function that holds one match, and on the kernel made from it: `<target>.<pattern>`.
+    pub(crate) const COMPOSITE: &str = "Composite";
+    /// On a region, and on the kernels made from it: the target's name.
+    pub(crate) const CODEGEN: &str = "Codegen";
+
+    /// Whether it is a group, a match or a region, whose bounds passes must leave as they are.
+    pub(crate) fn is_sealed(&self) -> bool {
+        [Self::PRIMITIVE, Self::COMPOSITE, Self::CODEGEN].iter().any(|key| self.attrs.get(key).is_some())
+    }
+
     /// A public, pure Relax function, with the declared types of its parameters already annotated.
     pub fn new(params: Vec<Param>, body: Body, span: Span) -> Function {
         let declared = params.iter().filter_map(|param| Some((param.var.clone(), param.declared.clone()?)));

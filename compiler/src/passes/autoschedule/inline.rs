@@ -48,6 +48,9 @@ fn should_inline(stage: &Stage, consumers: &[&Stage]) -> bool {
         let (Some(read), is_only_read) = (reads.next(), reads.next().is_none()) else { return false };
         if consumer.value.size() + uses * stage.value.size() > MAX_NODES {
             false
+        } else if stage.is_padding() && consumer.is_small_window_over(read) {
+            // Only the tiles at the edges keep the condition.
+            true
         } else if consumer.is_contraction() {
             // An operand that serves many results is packed or read one element at a time, in any layout.
             stage.as_transpose().is_some() && consumer.spatial_axes().any(|axis| !read.uses(axis))

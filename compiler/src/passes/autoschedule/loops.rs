@@ -3,8 +3,8 @@
 use super::Scheduler;
 use super::lanes::LANES_KEY;
 use super::tile::{Walk, lane_axis, lanes};
-use crate::ir::tir::{BinaryOp, Expr, ExprKind, Intrinsic};
-use crate::passes::fuse::{Axis, Stage};
+use crate::ir::tir::{BinaryOp, Buffer, Expr, ExprKind, Intrinsic};
+use crate::passes::fuse::{Axis, Stage, likely};
 use crate::schedule::{BlockRef, LoopRef};
 use crate::source::{Diagnostic, Result, Span};
 
@@ -31,11 +31,24 @@ impl Piece {
 }
 
 impl Scheduler {
-    /// One loop for each axis of a stage that has not been moved.
+    /// One loop for each axis of a stage that has no nest yet, in order. Within strips, it is moved into one first.
     pub(super) fn own_loops(&mut self, stage: &Stage) -> Result<(BlockRef, Vec<Piece>)> {
         let block = self.sch.get_block(&stage.name)?;
-        let loops = self.sch.get_loops(block)?.into_iter().zip(&stage.axes);
-        Ok((block, loops.map(|(handle, axis)| Piece { handle, extent: axis.extent.as_int() }).collect()))
+        let loops = match self.within.clone() {
+            Some(strips) if strips.anchor == stage.name => strips.inner.clone(),
+            Some(strips) => {
+                let loops = self.attach(stage, strips.each_strip())?;
+                if !stage.axes.is_sorted_by_key(|axis| axis.iter) {
+                    self.reorder(&loops)?;
+                }
+                loops
+            }
+            None => {
+                let loops = self.sch.get_loops(block)?.into_iter().zip(&stage.axes);
+                loops.map(|(handle, axis)| Piece { handle, extent: axis.extent.as_int() }).collect()
+            }
+        };
+        Ok((block, loops))
     }
 
     /// One loop for each of `iterators`, of a block that was just moved under another loop.
@@ -81,7 +94,7 @@ impl Scheduler {
     }
 
     pub(super) fn is_worth_threads(&self, work: i64) -> bool {
-        self.choices.parallel && work >= SMALLEST_PARALLEL
+        self.choices.parallel && self.within.is_none() && work >= SMALLEST_PARALLEL
     }
 
     /// Runs in parallel as few of the adjacent loops `outer` as give every thread work.
@@ -251,6 +264,16 @@ pub(super) fn is_cheap(value: &Expr, operations: usize) -> bool {
         total
     }
     cost(value) <= operations
+}
+
+/// The iterations of some loops, taking a symbolic extent to be large.
+pub(super) fn count(loops: &[Piece]) -> i64 {
+    loops.iter().fold(1, |count, piece| count.saturating_mul(piece.extent.unwrap_or(TASKS)))
+}
+
+/// The size of a buffer, with the usual guess for a symbolic extent.
+pub(super) fn bytes(buffer: &Buffer) -> i64 {
+    buffer.shape.iter().map(likely).fold(buffer.dtype.bytes() as i64, i64::saturating_mul)
 }
 
 pub(super) fn unexpected(what: &str) -> Diagnostic {

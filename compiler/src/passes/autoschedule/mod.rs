@@ -2,18 +2,25 @@
 //!
 //! Cheap stages are [inlined](inline) first. Then, from the last stage back, a reduction that can keep a
 //! [tile] of results in registers becomes a [tiled](tiled) nest with its epilogue, and any other stage becomes a
-//! nest over [rows] that also holds the producers of each row.
+//! nest over [rows] that also holds the producers of each row. In a chain such as attention, all of those
+//! nests stand in one loop over [strips] of rows.
 
 mod inline;
 mod lanes;
 mod loops;
 mod pack;
 mod rows;
+mod streams;
+mod strips;
 mod tile;
 mod tiled;
 
+pub(crate) use streams::Stream;
 pub(crate) use tile::panel_width;
 
+use std::rc::Rc;
+
+use self::strips::Strips;
 use super::fuse::{Outline, Stage, is_left_as_written, stages};
 use super::{Context, Machine, Pass};
 use crate::ir::tir::{Block, Buffer, Expr, Mutator, PrimFunc, Stmt, StmtKind, Substitution};
@@ -48,11 +55,12 @@ struct Choices {
     /// Vectors in one step of an elementwise loop, and partial vectors in a row's reduction.
     vectors: i64,
     parallel: bool,
+    prefetches: bool,
 }
 
 impl Default for Choices {
     fn default() -> Choices {
-        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true }
+        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true, prefetches: true }
     }
 }
 
@@ -78,7 +86,7 @@ fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
 #[cfg(feature = "cli")]
 pub(crate) fn candidate_traces(name: &Name, kernel: &PrimFunc, machine: Machine) -> Vec<String> {
     let usual = Choices::default();
-    let choices = [usual, Choices { parallel: false, ..usual }].into_iter();
+    let choices = [usual, Choices { parallel: false, ..usual }, Choices { prefetches: false, ..usual }].into_iter();
     let choices =
         choices.chain([1, 2, 8].map(|vectors| Choices { vectors, ..usual })).chain((0..8).flat_map(|tile_rank| {
             [160, 24, 400].map(|kilobytes| Choices { tile_rank, cache_bytes: kilobytes << 10, ..usual })
@@ -112,7 +120,8 @@ fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) 
         kernel.body.with_kind(StmtKind::Block(block))
     };
     let bare = kernel.with_body(with_body(root, Stmt::seq(outline.nests.iter().cloned())));
-    let mut scheduler = Scheduler { sch: Schedule::new(name.clone(), bare), machine, choices, refusals: Vec::new() };
+    let mut scheduler =
+        Scheduler { sch: Schedule::new(name.clone(), bare), machine, choices, within: None, refusals: Vec::new() };
     let bare = scheduler.sch.func().clone();
     scheduler.run(&bare, &outline.nests);
     let Scheduler { sch, refusals, .. } = scheduler;
@@ -144,6 +153,8 @@ struct Scheduler {
     sch: Schedule,
     machine: Machine,
     choices: Choices,
+    /// The strips that the stage being scheduled is computed in.
+    within: Option<Rc<Strips>>,
     refusals: Vec<String>,
 }
 
@@ -183,22 +194,44 @@ impl Scheduler {
         };
         let params: Set<Buffer> = kernel.buffers().cloned().collect();
         let stages = self.inline_stages(stages, &params);
-        let tile_of = |stage: &Stage| {
-            let tiles = tile::tiles(stage, self.machine, &|_| false);
-            tiles.get(self.choices.tile_rank).or(tiles.first()).cloned()
-        };
-        let tiles = stages.iter().map(tile_of).collect();
+        let tiles = stages.iter().map(|stage| self.tile_of(stage, None)).collect();
         let mut plan = Plan { is_done: vec![false; stages.len()], stages, tiles, params };
-        for last in (0..plan.stages.len()).rev() {
-            if plan.is_done[last] {
-                continue;
+        let strips = self.attempt(|scheduler| scheduler.cut_into_strips(&plan)).flatten().map(Rc::new);
+        let strips_of = |at: usize| strips.clone().filter(|strips| strips.holds(at));
+        for at in 0..plan.stages.len() {
+            if let (Some(strips), Some(tile)) = (strips_of(at), &mut plan.tiles[at]) {
+                // Panels along a strip's rows would be packed again for every strip.
+                let narrowed = self.tile_of(&strips.narrowed(at, &plan.stages[at]), Some(tile.vector_axis));
+                *tile = narrowed.unwrap_or(tile.clone());
             }
-            let covered = tiled::anchor_of(&plan, last)
-                .and_then(|anchor| self.attempt(|scheduler| scheduler.tiled(&plan, anchor, last)))
-                .or_else(|| self.attempt(|scheduler| scheduler.rows(&plan, last)))
-                .or_else(|| self.attempt(|scheduler| scheduler.lone_stage(&plan.stages[last]).map(|()| Vec::new())));
-            covered.into_iter().flatten().chain([last]).for_each(|stage| plan.is_done[stage] = true);
         }
+        for last in (0..plan.stages.len()).rev() {
+            if !plan.is_done[last] {
+                let anchor = tiled::anchor_of(&plan, last);
+                self.within = strips_of(anchor.unwrap_or(last));
+                let covered = self.nest(&plan, anchor, last);
+                covered.into_iter().chain([last]).for_each(|stage| plan.is_done[stage] = true);
+            }
+        }
+        self.within = None;
+        if let Some(strips) = strips {
+            self.attempt(|scheduler| scheduler.parallelize_strips(&strips));
+        }
+    }
+
+    fn tile_of(&self, stage: &Stage, vector_axis: Option<usize>) -> Option<tile::Tile> {
+        let mut tiles = tile::tiles(stage, self.machine, &|_| false);
+        tiles.retain(|tile| vector_axis.is_none_or(|axis| axis == tile.vector_axis));
+        tiles.get(self.choices.tile_rank).or(tiles.first()).cloned()
+    }
+
+    /// Gives `last` the best nest that is not refused, and returns the other stages that went into it.
+    fn nest(&mut self, plan: &Plan, anchor: Option<usize>, last: usize) -> Vec<usize> {
+        anchor
+            .and_then(|anchor| self.attempt(|scheduler| scheduler.tiled(plan, anchor, last)))
+            .or_else(|| self.attempt(|scheduler| scheduler.rows(plan, last)))
+            .or_else(|| self.attempt(|scheduler| scheduler.lone_stage(&plan.stages[last]).map(|()| Vec::new())))
+            .unwrap_or_default()
     }
 
     /// Applies all of `steps`, or none of them if one is refused.

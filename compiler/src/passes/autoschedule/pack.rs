@@ -21,26 +21,29 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
         let (mut packed, mut changed, mut outcome) = (Function::clone(function), false, Ok(()));
         packed.body.walk_mut(&mut |binding| {
             let Value::CallTir(call) = &mut binding.value else { return };
-            let constants: Vec<bool> = call.args.iter().map(|arg| arg.as_tensor().is_some()).collect();
-            if !constants.contains(&true) || !call.inplace.is_empty() || outcome.is_err() {
-                return;
-            }
-            let plan = kernels.entry((call.kernel.clone(), constants)).or_insert_with_key(|(name, constants)| {
-                let (kernel, packing) = packed_kernel(module.get(name)?.as_prim()?, constants, context.machine)?;
-                Some((result.add(&format!("{name}_packed"), kernel), packing))
-            });
-            let Some((kernel, packing)) = plan else { return };
-            let Atom::Constant(constant) = &call.args[packing.param] else { return };
-            let Some(weight) = constant.value().filter(|weight| weight.shape() == packing.source) else { return };
-            let key = (constant.clone(), packing.clone());
-            if !weights.contains_key(&key) {
-                match packing.apply(weight, context.host) {
-                    Ok(tensor) => _ = weights.insert(key.clone(), tensor.into()),
-                    Err(error) => return outcome = Err(error.or_at(binding.span)),
+            // A chain has a weight for each of its contractions.
+            while call.inplace.is_empty() && outcome.is_ok() {
+                let constants: Vec<bool> = call.args.iter().map(|arg| arg.as_tensor().is_some()).collect();
+                if !constants.contains(&true) {
+                    return;
                 }
+                let plan = kernels.entry((call.kernel.clone(), constants)).or_insert_with_key(|(name, constants)| {
+                    let (kernel, packing) = packed_kernel(result.get(name)?.as_prim()?, constants, context.machine)?;
+                    Some((result.add(&format!("{}_packed", name.trim_end_matches("_packed")), kernel), packing))
+                });
+                let Some((kernel, packing)) = plan else { return };
+                let Atom::Constant(constant) = &call.args[packing.param] else { return };
+                let Some(weight) = constant.value().filter(|weight| weight.shape() == packing.source) else { return };
+                let key = (constant.clone(), packing.clone());
+                if !weights.contains_key(&key) {
+                    match packing.apply(weight, context.host) {
+                        Ok(tensor) => _ = weights.insert(key.clone(), tensor.into()),
+                        Err(error) => return outcome = Err(error.or_at(binding.span)),
+                    }
+                }
+                call.args[packing.param] = weights[&key].clone();
+                (call.kernel, changed) = (kernel.clone(), true);
             }
-            call.args[packing.param] = weights[&key].clone();
-            (call.kernel, changed) = (kernel.clone(), true);
         });
         outcome?;
         if changed {

@@ -1,12 +1,19 @@
 //! Nests over rows: elementwise chains, transposes, softmax, normalisation. What a row needs is computed just
 //! before it, so the data crosses the memory bus once and the rest happens in the first-level cache.
 
-use super::loops::{Piece, TASKS, is_cheap, period, selector};
+use super::loops::{Piece, TASKS, count, is_cheap, period, selector};
+use super::streams::Wish;
 use super::tile::{Walk, lanes};
 use super::{Plan, Scheduler};
 use crate::ir::tir::{BinaryOp, Expr, IterKind, Stmt, Var};
-use crate::passes::fuse::{Axis, Stage, innermost};
+use crate::passes::fuse::{Access, Axis, Stage, innermost};
 use crate::source::Result;
+
+/// Elements of which a few copies fit in the first-level cache.
+const LONG_ROW: i64 = 1024;
+
+/// A stage with its innermost loops, each with its axis.
+type Nest<'a> = (&'a Stage, Vec<(Piece, &'a Axis)>);
 
 /// The axis of a stage that one outer loop fixes, as `var // period`.
 #[derive(Clone, PartialEq)]
@@ -39,13 +46,17 @@ impl Scheduler {
         };
 
         let (_, loops) = self.own_loops(stage)?;
-        let (mut units, mut outer, mut inner) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut units, mut outer, mut inner, mut last_row) = (Vec::new(), Vec::new(), Vec::new(), None);
         for (piece, axis) in loops.iter().copied().zip(&stage.axes) {
             match members[0].1[..keys.len()].iter().find(|key| key.var == axis.var) {
-                Some(Shared { period: 1, .. }) => outer.push(piece),
+                Some(Shared { period: 1, .. }) => {
+                    outer.push(piece);
+                    last_row = Some((piece, axis));
+                }
                 Some(key) => {
                     let (tiles, within) = self.split(piece, key.period)?;
                     outer.push(tiles);
+                    last_row = None;
                     inner.push((within, axis));
                 }
                 None if piece.is_unit() && !axis.is_reduce && inner.is_empty() && outer.is_empty() => units.push(piece),
@@ -58,6 +69,18 @@ impl Scheduler {
             self.reorder(&order)?;
         }
 
+        let depth = members.iter().map(|(_, keys)| keys.len()).min().unwrap_or(0);
+        let stages = || members.iter().map(|(member, _)| &plan.stages[*member]);
+        let row = inner.iter().map(|(piece, _)| piece.extent.unwrap_or(LONG_ROW)).fold(1, i64::saturating_mul);
+        if let Some((rows, axis)) = last_row.filter(|_| depth == outer.len() && stages().any(Stage::is_reduction))
+            && let Some(together) = rows_together(rows, row)
+        {
+            let within;
+            (outer[depth - 1], within) = self.split(rows, together)?;
+            inner.insert(0, (within, axis));
+        }
+
+        let step_bytes = count(&inner.iter().map(|(piece, _)| *piece).collect::<Vec<_>>()).saturating_mul(4);
         let mut nests = vec![(stage, inner)];
         for (member, keys) in &members[1..] {
             let stage = &plan.stages[*member];
@@ -65,12 +88,34 @@ impl Scheduler {
             loops.sort_by_key(|(_, axis)| axis.iter);
             nests.push((stage, loops));
         }
-        for (stage, loops) in &nests {
-            self.shape_inner(stage, loops)?;
-        }
-        let depth = members.iter().map(|(_, keys)| keys.len()).min().unwrap_or(0);
+        self.shape_nests(plan, &nests, step_bytes)?;
         self.parallelize(&outer[..depth], nests.iter().map(|(stage, _)| work(stage)).fold(0, i64::saturating_add))?;
         Ok(members[1..].iter().map(|(member, _)| *member).collect())
+    }
+
+    /// Shapes the innermost loops of the stages that share a step of `step_bytes`, the last stage first.
+    fn shape_nests(&mut self, plan: &Plan, nests: &[Nest], step_bytes: i64) -> Result<()> {
+        let last = nests[0].0;
+        let slowest = nests.iter().position(|(stage, _)| !stage.is_reduction() && work(stage) > 2 * last.iterations());
+        for (at, (stage, loops)) in nests.iter().enumerate() {
+            let plain = self.shape_inner(stage, loops)?;
+            // The other stages wait for memory, unless the one that computes most fetches for them.
+            if let Some(steps) = plain.last().filter(|_| slowest == Some(at) && self.within.is_none()) {
+                let each_step = step_bytes / count(&plain).max(1);
+                let is_stream =
+                    |stage: &Stage, access: &Access| stage.is_one_to_one(access) && stage.is_in_order(access);
+                let reads =
+                    nests.iter().flat_map(|(stage, _)| stage.reads.iter().filter(|read| is_stream(stage, read)));
+                let mut wishes: Vec<Wish> =
+                    reads.map(|read| Wish { buffer: &read.buffer, distance: step_bytes, each_step }).collect();
+                wishes.dedup_by_key(|wish| wish.buffer);
+                if is_stream(last, &last.output) {
+                    wishes.push(Wish { buffer: &last.output.buffer, distance: 0, each_step });
+                }
+                self.prefetch(plan, *steps, &wishes)?;
+            }
+        }
+        Ok(())
     }
 
     /// Schedules a stage in loops of its own.
@@ -83,8 +128,8 @@ impl Scheduler {
         outer.drain(..outer.iter().take_while(|piece| piece.is_unit()).count());
         // The loop of single vectors must stay inside the tasks.
         if let Some(steps) = outer.pop_if(|_| !stage.is_reduction()) {
-            let tasks = outer.iter().fold(1i64, |tasks, piece| tasks.saturating_mul(piece.extent.unwrap_or(TASKS)));
-            if tasks < TASKS && self.is_worth_threads(work(stage)) && steps.extent.is_none_or(|count| count >= 256) {
+            let needs_tasks = count(&outer) < TASKS && self.is_worth_threads(work(stage));
+            if needs_tasks && steps.extent.is_none_or(|count| count >= 256) {
                 outer.push(self.split(steps, 64)?.0);
             }
         }
@@ -116,6 +161,15 @@ impl Scheduler {
         let (_, vector) = self.split(Piece { handle, extent }, if extent.is_some() { 8 * lanes } else { lanes })?;
         self.sch.vectorize(vector.handle)
     }
+}
+
+/// How many rows of this length go through each stage together, if more than one.
+///
+/// A row's stages each wait for the one before. The processor overlaps short rows only if they stand side by side.
+fn rows_together(rows: Piece, length: i64) -> Option<i64> {
+    let most = (LONG_ROW / length.max(1)).min(8);
+    let divisor = (most / 2..=most).rfind(|size| *size > 1 && rows.extent.is_some_and(|rows| rows % size == 0));
+    Some(divisor.unwrap_or(most)).filter(|size| *size > 1 && rows.extent.is_none_or(|rows| rows >= 4 * size))
 }
 
 /// In units of one cheap operation on one element.

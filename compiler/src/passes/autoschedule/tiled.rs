@@ -12,7 +12,10 @@
 //! A block of panels stays in the second-level cache while every row passes over it. The reduction is never
 //! cut, so the accumulators leave their registers only through the epilogue.
 
-use super::loops::{Piece, TASKS, is_cheap, unexpected};
+use std::ops::RangeInclusive;
+
+use super::loops::{Piece, TASKS, bytes, count, is_cheap, unexpected};
+use super::streams::Wish;
 use super::tile::{Tile, Walk, panel_dimensions, reduce_order};
 use super::{Plan, Scheduler};
 use crate::ir::tir::Buffer;
@@ -26,6 +29,8 @@ const MAX_UNROLLED_DEPTH: i64 = 4;
 const MAX_UNROLLED_EPILOGUE: usize = 12;
 /// Multiply-adds that take about as long as one elementwise operation through memory.
 const OPERATIONS_PER_ELEMENT: i64 = 8;
+/// Bytes of new weights for each step of a tile. Below, waits are too rare to matter; above, the hardware keeps up.
+const PREFETCHED_PACE: RangeInclusive<i64> = 1..=48;
 
 /// The tiled stage that `last` is, or that `last` is the epilogue of.
 pub(super) fn anchor_of(plan: &Plan, last: usize) -> Option<usize> {
@@ -48,6 +53,10 @@ impl Scheduler {
         let tile = plan.tiles[anchor].as_ref().ok_or_else(|| unexpected("an anchor has no tile"))?;
         let panel = tile.panel.map(|at| &stage.reads[at]);
         let mut covered = vec![anchor];
+        // A producer can only follow its consumer into a strip.
+        if let Some(strips) = self.within.clone().filter(|strips| last != anchor && strips.holds(last)) {
+            self.attach(&plan.stages[last], strips.each_strip())?;
+        }
         let (block, loops) = self.own_loops(stage)?;
         let pack = match panel.filter(|_| tile.packs) {
             Some(read) => {
@@ -97,7 +106,7 @@ impl Scheduler {
                 && anchor_of(plan, *at).is_none()
         });
         let mut strip = None;
-        if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| is_one_block) {
+        if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| is_one_block && self.within.is_none()) {
             strip = self.cut_strips(stage, source, &repeated, &mut outer, &mut middle)?;
         }
         let mut inside = Vec::new();
@@ -112,9 +121,16 @@ impl Scheduler {
 
         let each_tile = middle.last().or(outer.last()).ok_or_else(|| unexpected("no loop is around a tile"))?;
         epilogues.iter().try_for_each(|(block, _)| self.sch.reverse_compute_at(*block, each_tile.handle, true))?;
-        let packs_inside = outer.last().filter(|_| self.has_enough_tasks(stage, &outer));
+        let packs_inside = match &self.within {
+            Some(strips) => strips.packs_at,
+            None => outer.last().copied().filter(|_| self.has_enough_tasks(stage, &outer)),
+        };
         if let (Some(pack), Some(read)) = (pack, panel) {
-            self.pack(stage, tile, read, pack, packs_inside.copied())?;
+            // Packing stands outside the strips, where it may have threads of its own.
+            let strips = self.within.take();
+            let packed = self.pack(stage, tile, read, pack, packs_inside);
+            self.within = strips;
+            packed?;
         }
         if let (Some(strip), Some(at)) = (strip, padding) {
             let source = &plan.stages[at];
@@ -141,6 +157,14 @@ impl Scheduler {
         short.into_iter().chain(&inside).try_for_each(|piece| self.sch.unroll(piece.handle))?;
         self.sch.vectorize(vector.handle)?;
         self.sch.decompose_reduction(block, reduce[0].handle)?;
+        let is_rolled = |piece: &&Piece| !piece.is_unit() && short.is_none_or(|short| short.handle != piece.handle);
+        if let Some(step) = reduce.iter().rfind(is_rolled).filter(|_| self.within.is_none()) {
+            let rolled: Vec<Piece> = reduce.iter().filter(is_rolled).copied().collect();
+            let steps = count(&[&outer[..], &middle, &rolled].concat());
+            let weights = panel.filter(|read| matches!(Walk::of(read, &stage.axes[tile.vector_axis]), Walk::Packed(_)));
+            let wish = weights.and_then(|read| next_block(&read.buffer, count(&outer), steps));
+            self.prefetch(plan, *step, wish.as_slice())?;
+        }
 
         if strip.is_none() && (pack.is_none() || packs_inside.is_none()) {
             outer.extend(middle);
@@ -178,8 +202,7 @@ impl Scheduler {
         outer: &mut Vec<Piece>,
         middle: &mut Vec<Piece>,
     ) -> Result<Option<Piece>> {
-        let mut bytes = source.iterations().saturating_mul(source.output.buffer.dtype.bytes() as i64);
-        bytes /= count(outer).max(1);
+        let mut bytes = bytes(&source.output.buffer) / count(outer).max(1);
         for axis in axes.iter().map(|at| &stage.axes[*at]) {
             bytes /= axis.likely_extent().max(1);
             if stage.reads_of(&source.output.buffer).all(|read| read.dimension_of(axis).is_some()) {
@@ -225,7 +248,7 @@ impl Scheduler {
         self.reorder(&order)?;
         self.sch.vectorize(vector.handle)?;
         outer.push(panels);
-        self.parallelize(&outer, if at.is_none() { size(&read.buffer) } else { 0 })
+        self.parallelize(&outer, if at.is_none() { bytes(&read.buffer) / 4 } else { 0 })
     }
 
     /// Gives the block that empties the accumulators the shape of the tile. `consumer` is `None` for a plain copy.
@@ -259,15 +282,13 @@ impl Scheduler {
     }
 }
 
-fn work(stage: &Stage) -> i64 {
+/// Fetches the next of `blocks` while one is in use.
+fn next_block(weights: &Buffer, blocks: i64, steps: i64) -> Option<Wish<'_>> {
+    let each_step = bytes(weights) / steps.max(1);
+    let is_worthwhile = blocks > 1 && PREFETCHED_PACE.contains(&each_step);
+    is_worthwhile.then_some(Wish { buffer: weights, distance: bytes(weights) / blocks, each_step })
+}
+
+pub(super) fn work(stage: &Stage) -> i64 {
     stage.iterations() / OPERATIONS_PER_ELEMENT
-}
-
-/// The iterations of some loops, taking a symbolic extent to be large.
-fn count(loops: &[Piece]) -> i64 {
-    loops.iter().fold(1, |count, piece| count.saturating_mul(piece.extent.unwrap_or(TASKS)))
-}
-
-fn size(buffer: &Buffer) -> i64 {
-    buffer.shape.iter().fold(1, |size, extent| size.saturating_mul(extent.as_int().unwrap_or(TASKS)))
 }

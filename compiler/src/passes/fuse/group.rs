@@ -1,6 +1,6 @@
 //! `FuseOps`: moves each group of kernel calls into a `Primitive` function.
 
-use super::PRIMITIVE;
+use super::chain::Chains;
 use super::role::{Kind, Role, bind_sizes};
 use crate::ir::graph::{Annotations, Atom, Binding, Body, CallTir, Dims, Function, Param, Type, Value, Var};
 use crate::ir::tir::{self, Mutator, Substitution};
@@ -9,7 +9,7 @@ use crate::passes::Context;
 use crate::source::Result;
 
 /// Scheduling a kernel takes time quadratic in its stages, and longer chains save no more memory traffic.
-const MAX_STAGES: usize = 24;
+pub(super) const MAX_STAGES: usize = 24;
 /// Each input holds an address register and a prefetch stream.
 const MAX_INPUTS: usize = 12;
 
@@ -19,7 +19,7 @@ pub(super) fn fuse_ops(module: &Module, context: &Context) -> Result<Module> {
     let roles = module.prim_funcs().filter_map(|(name, kernel)| Some((name.clone(), Role::of(kernel)?))).collect();
     let mut grouper = Grouper { source: module, result: module.clone(), roles, context };
     for (name, function) in module.graph_functions() {
-        if [PRIMITIVE, "Composite", "Codegen"].iter().any(|key| function.attrs.get(key).is_some()) {
+        if function.is_sealed() {
             continue;
         }
         let mut fused = Function::clone(function);
@@ -40,15 +40,17 @@ enum Path {
 }
 
 #[derive(Default)]
-struct Group {
+pub(super) struct Group {
     /// Positions in the body, last first.
-    members: Vec<usize>,
-    stages: usize,
+    pub(super) members: Vec<usize>,
+    /// The members of the groups that feed it as a chain, last first.
+    pub(super) chained: Vec<Vec<usize>>,
+    pub(super) stages: usize,
     inputs: usize,
     has_anchor: bool,
     has_reduce: bool,
     /// How many bindings with effects come after it.
-    epoch: usize,
+    pub(super) epoch: usize,
 }
 
 /// The uses of a variable by the members of groups.
@@ -75,11 +77,15 @@ impl Grouper<'_> {
                 changed |= self.body(then, types, use_counts) | self.body(otherwise, types, use_counts);
             }
         }
-        let groups = self.choose_groups(body, types, use_counts);
+        let mut groups = self.choose_groups(body, types, use_counts);
+        Chains { body, roles: &self.roles, use_counts }.join(&mut groups);
         let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings).into_iter().map(Some).collect();
-        for group in groups.iter().rev().filter(|group| group.members.len() > 1) {
-            let members: Vec<Binding> = group.members.iter().rev().filter_map(|at| slots[*at].take()).collect();
-            slots[group.members[0]] = self.outline(&self.anchor_last(members), types);
+        for group in groups.iter().rev().filter(|group| group.members.len() + group.chained.len() > 1) {
+            let mut members = Vec::new();
+            for part in group.chained.iter().rev().chain([&group.members]) {
+                members.extend(self.anchor_last(part.iter().rev().filter_map(|at| slots[*at].take()).collect()));
+            }
+            slots[group.members[0]] = self.outline(&members, types);
             changed = true;
         }
         body.bindings = slots.into_iter().flatten().collect();
@@ -210,7 +216,7 @@ impl Grouper<'_> {
             inner.push((Atom::from(&member.var), var));
         }
         function.private = true;
-        function.attrs.set(PRIMITIVE, true);
+        function.attrs.set(Function::PRIMITIVE, true);
         members[..members.len() - 1].iter().for_each(|member| types.erase(&member.var));
         let callee = Atom::Global(self.result.add(&name, function));
         let args = inputs.into_iter().map(|(atom, _)| atom).collect();

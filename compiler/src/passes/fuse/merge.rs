@@ -1,6 +1,5 @@
 //! `FuseTIR`: turns each `Primitive` function into one kernel.
 
-use super::PRIMITIVE;
 use super::role::{Role, bind_sizes};
 use crate::ir::graph::{Annotations, Atom, CallTir, Function, Type, Value, Var};
 use crate::ir::tir::{self, Block, Buffer, Fingerprint, Mutator, Param, PrimFunc, Stmt, StmtKind};
@@ -15,7 +14,7 @@ pub(super) fn fuse_tir(module: &Module, context: &Context) -> Result<Module> {
     let mut result = module.clone();
     let (mut merged, mut known) = (Map::<&Name, Merged>::default(), Map::<Fingerprint, Name>::default());
     let mut is_fusible = Map::<Name, bool>::default();
-    for (name, group) in module.graph_functions().filter(|(_, group)| group.attrs.flag(PRIMITIVE)) {
+    for (name, group) in module.graph_functions().filter(|(_, group)| group.attrs.flag(Function::PRIMITIVE)) {
         let Some((kernel, scalars)) = merge(group, module, &mut is_fusible) else { continue };
         let hint = name.replacen("group", "fused", 1);
         let shared = known.entry(Fingerprint::of(&kernel)).or_insert_with(|| result.add(&hint, kernel));

@@ -1,17 +1,15 @@
 //! Fusion: [`FuseOps`](group) chooses the groups, and [`FuseTIR`](merge) makes one kernel of each.
 
+mod chain;
 mod group;
 mod merge;
 mod role;
 mod stage;
 
 pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
-pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, stages};
+pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, likely, stages};
 
 use super::Pass;
-
-/// The attribute of a graph function that holds one group.
-const PRIMITIVE: &str = "Primitive";
 
 pub(crate) const PASSES: &[Pass] = &[
     Pass::on_module("FuseOps", "Groups the kernels that can share one pass over memory", group::fuse_ops),

@@ -1,5 +1,6 @@
 //! What a kernel can be in a group, judged from its loops alone.
 
+use super::chain::{Link, is_tall};
 use super::stage::{Stage, is_left_as_written, stages};
 use crate::arith;
 use crate::ir::graph::{Annotations, CallTir, Type};
@@ -10,7 +11,7 @@ pub(crate) const PATTERN_KEY: &str = "op_pattern";
 /// TVM's `kOutEWiseFusable`, by which a kernel asks to be an [anchor](Kind::Anchor).
 pub(crate) const ANCHOR_PATTERN: i64 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     /// Only reorders elements, so a consumer can read through it for free.
     Transpose,
@@ -28,6 +29,9 @@ pub(super) struct Role {
     /// For each input, whether each of its elements makes exactly one element of the result.
     pub(super) one_to_one: Vec<bool>,
     pub(super) stages: usize,
+    pub(super) link: Option<Link>,
+    /// Whether its result is worth keeping out of memory by a chain.
+    pub(super) is_tall: bool,
 }
 
 impl Role {
@@ -54,7 +58,13 @@ impl Role {
         let is_one_to_one = |input: &&Buffer| {
             keeps_size && stages.iter().all(|stage| stage.reads_of(input).all(|read| stage.is_one_to_one(read)))
         };
-        Some(Role { kind, one_to_one: inputs.iter().map(is_one_to_one).collect(), stages: stages.len() })
+        Some(Role {
+            kind,
+            one_to_one: inputs.iter().map(is_one_to_one).collect(),
+            stages: stages.len(),
+            link: Link::of(&stages, inputs),
+            is_tall: is_tall(output),
+        })
     }
 }
 

@@ -1,8 +1,8 @@
 //! An unscheduled kernel, read as a list of formulas.
 
 use crate::ir::tir::{
-    BinaryOp, Block, Buffer, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution,
-    Var,
+    BinaryOp, Block, Buffer, Expr, ExprKind, Intrinsic, IterKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind,
+    Substitution, Var,
 };
 use crate::ir::{Name, Set};
 
@@ -21,10 +21,14 @@ impl Axis {
         self.extent.is_int(1)
     }
 
-    /// The extent, with a moderate guess for a symbolic one.
     pub(crate) fn likely_extent(&self) -> i64 {
-        self.extent.as_int().unwrap_or(256)
+        likely(&self.extent)
     }
+}
+
+/// The extent, with a moderate guess for a symbolic one.
+pub(crate) fn likely(extent: &Expr) -> i64 {
+    extent.as_int().unwrap_or(256)
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -172,6 +176,11 @@ impl Stage {
             && long.all(|axis| read.dimension_of(axis).is_some_and(|at| same(&read.buffer.shape[at], &axis.extent)))
     }
 
+    /// Whether the dimensions of `access` come in the order of the loops.
+    pub(crate) fn is_in_order(&self, access: &Access) -> bool {
+        self.axes.iter().filter_map(|axis| access.dimension_of(axis)).is_sorted()
+    }
+
     /// The one read of a stage that only reorders elements.
     pub(crate) fn as_transpose(&self) -> Option<&Access> {
         match &self.reads[..] {
@@ -188,6 +197,33 @@ impl Stage {
         self.value.as_binary(BinaryOp::Add).is_some_and(|(a, b)| is_product(a) || is_product(b))
             && operands.clone().count() == 2
             && operands.any(is_shared)
+    }
+
+    /// The operand of a matrix product of which each row makes one row of the result.
+    pub(crate) fn row_operand(&self) -> Option<&Access> {
+        let columns = &self.axes[self.position(self.output.fastest_index()?.as_var()?)?];
+        let depth = self.reduce_axes().next_back()?;
+        let is_rows = |read: &&Access| {
+            read.is_plain() && !read.uses(columns) && read.fastest_index().and_then(Expr::as_var) == Some(&depth.var)
+        };
+        self.reads.iter().find(is_rows).filter(|_| self.is_contraction())
+    }
+
+    /// Whether it copies one buffer, in order, and puts a constant around it.
+    pub(crate) fn is_padding(&self) -> bool {
+        let Some((Intrinsic::IfThenElse, [_, inside, outside])) = self.value.as_intrinsic() else { return false };
+        let keeps_channels = |read: &Access| read.fastest_index() == self.output.fastest_index();
+        let is_constant = outside.as_float().is_some() || outside.as_int().is_some();
+        inside.as_load().is_some() && is_constant && self.reads.iter().all(keeps_channels)
+    }
+
+    /// Whether it slides a window of a few elements over each channel of `read`, with the channels last.
+    pub(crate) fn is_small_window_over(&self, read: &Access) -> bool {
+        let is_small = |axis: &Axis| axis.extent.as_int().is_some_and(|extent| !axis.is_reduce || extent <= 4);
+        self.is_windowed()
+            && self.axes.iter().all(is_small)
+            && self.spatial_axes().all(|axis| read.uses(axis))
+            && read.fastest_index() == self.output.fastest_index()
     }
 
     /// Whether it reduces over windows that slide with its spatial axes.

@@ -64,8 +64,7 @@ impl Inliner<'_> {
         let takes_as_is = |(param, arg): (&crate::ir::graph::Param, &Atom)| {
             type_of(&param.var).is_some_and(|ty| self.types.of(arg).as_ref() == Some(&ty))
         };
-        let is_boundary = ["Primitive", "Composite", "Codegen"].iter().any(|key| function.attrs.get(key).is_some());
-        let fits = !is_boundary
+        let fits = !function.is_sealed()
             && function.pure
             && function.body.bindings.len() <= INLINED_BINDINGS
             && function.body.bindings.iter().all(is_plain)

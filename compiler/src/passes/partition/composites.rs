@@ -1,8 +1,7 @@
 //! `FuseOpsByPattern`.
 
-use super::COMPOSITE;
 use super::outline::outline;
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Value, Var};
+use crate::ir::graph::{Annotations, Atom, Binding, Body, Function, Value, Var};
 use crate::ir::{Map, Module, Name};
 use crate::passes::Context;
 use crate::pattern::{Graph, Match, Miss, NamedPattern};
@@ -32,7 +31,7 @@ pub(super) fn outline_matches(
                     let members: Vec<&Binding> = found.members.iter().map(|member| &body.bindings[*member]).collect();
                     let args = found.args().iter().copied().cloned().collect();
                     let (mut function, args) = outline(&members, args, std::slice::from_ref(&binding.var), types);
-                    function.attrs.set(COMPOSITE, composite);
+                    function.attrs.set(Function::COMPOSITE, composite);
                     let callee = Atom::Global(module.add(&format!("{target}_{}", named.name()), function));
                     calls.insert(root, Value::Apply { callee, args });
                     reasons.clear();

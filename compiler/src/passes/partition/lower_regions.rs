@@ -1,6 +1,6 @@
 //! `LowerRegions`.
 
-use super::{CODEGEN, COMPOSITE, belongs_to};
+use super::belongs_to;
 use crate::ir::graph::{Atom, Function, Value};
 use crate::ir::tir::PrimFunc;
 use crate::ir::{Func, Map, Module, Name};
@@ -19,8 +19,10 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
         let mut region = Function::clone(region);
         for binding in &mut region.body.bindings {
             let Value::Apply { callee: Atom::Global(callee), .. } = &binding.value else { continue };
-            let Some(composite) =
-                module.get(callee).and_then(Func::as_graph).filter(|callee| callee.attrs.get(COMPOSITE).is_some())
+            let Some(composite) = module
+                .get(callee)
+                .and_then(Func::as_graph)
+                .filter(|callee| callee.attrs.get(Function::COMPOSITE).is_some())
             else {
                 continue;
             };
@@ -52,7 +54,10 @@ const CALLER: &str = "the caller";
 
 fn lower_call(caller: Function, callee: &Name, composite: &Function, context: &Context) -> Result<Module> {
     let mut alone = Module::default();
-    alone.set(callee.clone(), Function { attrs: composite.attrs.clone().with("Primitive", true), ..composite.clone() });
+    alone.set(
+        callee.clone(),
+        Function { attrs: composite.attrs.clone().with(Function::PRIMITIVE, true), ..composite.clone() },
+    );
     alone = crate::ops::legalize(&alone)?;
     alone.set(CALLER, caller);
     fuse::PASSES.iter().try_fold(alone, |module, pass| pass.run(&module, context))
@@ -63,15 +68,15 @@ fn import(lowered: &Module, composite: &Function, target: &Name, hint: &str, mod
     let mut names: Map<&Name, Name> = Map::default();
     for (name, kernel) in lowered.prim_funcs() {
         let mut kernel = PrimFunc::clone(kernel);
-        kernel.attrs.set(CODEGEN, target.clone());
-        kernel.attrs.set(COMPOSITE, composite.attrs.get(COMPOSITE)?.clone());
+        kernel.attrs.set(Function::CODEGEN, target.clone());
+        kernel.attrs.set(Function::COMPOSITE, composite.attrs.get(Function::COMPOSITE)?.clone());
         kernel.attrs.set(PrimFunc::IS_SCHEDULED, true);
         names.insert(name, module.add(&format!("{hint}_kernel"), kernel));
     }
     let mut call = None;
     for (name, function) in lowered.graph_functions() {
         let mut function = Function::clone(function);
-        function.attrs.remove("Primitive");
+        function.attrs.remove(Function::PRIMITIVE);
         function.body.walk_mut(&mut |binding| {
             if let Value::CallTir(call) = &mut binding.value {
                 call.kernel = names.get(&call.kernel).unwrap_or(&call.kernel).clone();

@@ -10,11 +10,6 @@ use crate::ir::graph::{Annotations, Body, Function};
 use crate::ir::{Attr, Func, Module, Name};
 use crate::pattern::NamedPattern;
 
-/// On a function that holds one match, and on the kernel made from it: `<target>.<pattern>`.
-pub(crate) const COMPOSITE: &str = "Composite";
-/// On a region, and on the kernels made from it: the target's name.
-pub(crate) const CODEGEN: &str = "Codegen";
-
 /// The passes from matching `patterns` to having regions for `target`.
 pub(crate) fn partitioning(target: &str, patterns: Vec<NamedPattern>, merges: bool) -> [Pass; 2] {
     let (for_matches, for_regions) = (Name::from(target), Name::from(target));
@@ -51,7 +46,7 @@ pub(crate) fn region_lowering(target: &str) -> Pass {
 
 /// Whether the function is one of `target`'s regions, or a kernel made from one.
 pub(crate) fn belongs_to(function: &Func, target: &str) -> bool {
-    function.attrs().get(CODEGEN).and_then(Attr::as_str) == Some(target)
+    function.attrs().get(Function::CODEGEN).and_then(Attr::as_str) == Some(target)
 }
 
 /// Offers each body outside the regions to `rewrite`, which may add functions and says whether it changed the body.
@@ -61,7 +56,9 @@ fn rewrite_bodies(module: &Module, rewrite: impl Fn(&mut Body, &mut Annotations,
         inner.fold(false, |changed, inner| changed | innermost_first(inner, rewrite)) | rewrite(body)
     }
     let mut result = module.clone();
-    let is_outside = |function: &Function| [COMPOSITE, CODEGEN].iter().all(|key| function.attrs.get(key).is_none());
+    let is_outside = |function: &Function| {
+        [Function::COMPOSITE, Function::CODEGEN].iter().all(|key| function.attrs.get(key).is_none())
+    };
     for (name, function) in module.graph_functions().filter(|(_, function)| is_outside(function)) {
         let mut function = Function::clone(function);
         if innermost_first(&mut function.body, &mut |body| rewrite(body, &mut function.types, &mut result)) {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::outline::outline;
-use super::{CODEGEN, COMPOSITE};
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Type, Value, Var};
+use crate::ir::graph::{Annotations, Atom, Binding, Body, Function, Type, Value, Var};
 use crate::ir::{Attr, Map, Module, Name, Set};
 use crate::passes::graph::has_effect;
 
@@ -47,7 +46,8 @@ pub(super) fn outline_regions(
 
 fn is_composite_call(value: &Value, module: &Module, target: &str) -> bool {
     let Value::Apply { callee: Atom::Global(callee), .. } = value else { return false };
-    let composite = module.get(callee).and_then(|callee| callee.attrs().get(COMPOSITE)).and_then(Attr::as_str);
+    let composite =
+        module.get(callee).and_then(|callee| callee.attrs().get(Function::COMPOSITE)).and_then(Attr::as_str);
     composite.and_then(|name| name.strip_prefix(target)).is_some_and(|rest| rest.starts_with('.'))
 }
 
@@ -113,7 +113,7 @@ fn call_of_region(
         members.iter().filter(|member| uses.get(&member.var) != Some(&uses_inside[&member.var])).collect();
     let results: Vec<Var> = outputs.iter().map(|output| output.var.clone()).collect();
     let (mut function, args) = outline(&members.iter().collect::<Vec<_>>(), args, &results, types);
-    function.attrs.set(CODEGEN, target.clone());
+    function.attrs.set(Function::CODEGEN, target.clone());
     let returns = function.returns.clone().unwrap_or(Type::Any);
     let call = Value::Apply { callee: Atom::Global(module.add(&format!("{target}_region"), function)), args };
     if let [only] = outputs[..] {

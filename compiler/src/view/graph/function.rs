@@ -148,12 +148,12 @@ impl<'a> Builder<'a> {
 
     fn call(&mut self, callee: &'a Function, args: &'a [Atom], cell: &mut Cell) {
         let text = |key| callee.attrs.get(key).and_then(Attr::as_str);
-        let backend = text("Codegen").or(text("Compiler"));
-        if let Some(label) = backend.or(text("Composite")) {
+        let backend = text(Function::CODEGEN).or(text("Compiler"));
+        if let Some(label) = backend.or(text(Function::COMPOSITE)) {
             let name = std::mem::replace(&mut cell.node.title, label.to_owned());
             cell.tell("function", &name);
         }
-        let open = backend.is_some() || text("Composite").is_some() || callee.attrs.flag("Primitive");
+        let open = backend.is_some() || text(Function::COMPOSITE).is_some() || callee.attrs.flag(Function::PRIMITIVE);
         let mut frame = Frame::new(callee);
         frame.arguments = callee.params.iter().map(|param| &param.var).zip(args).collect();
         self.boxed(cell, open, Some(frame), |builder| builder.body(&callee.body));

@@ -1,5 +1,7 @@
 //! Fusion, layouts and automatic schedules keep the answer, at sizes that no tile divides.
 
+mod chains;
+
 use tirlab::ir::Tensor;
 use tirlab::pipeline::{Compilation, Engine, Options};
 use tirlab_tests::{compile_with, expect};
