@@ -52,6 +52,9 @@ pub(super) fn show(arguments: &Arguments) -> Outcome {
     if arguments.format != Format::Text && arguments.stage != View::Graph {
         clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--format dot and svg need --stage graph\n").exit();
     }
+    if arguments.after.is_some() && ![View::Graph, View::Tir].contains(&arguments.stage) {
+        eprintln!("warning: --after has no effect, except with --stage graph or tir");
+    }
     let program = &arguments.program;
     let mut compilation = program.open()?.check(&program.common.compiler(), arguments.stage == View::Tree);
     match (arguments.stage, &arguments.after) {

@@ -30,7 +30,7 @@ const REQUIRED_GAIN: f64 = 1.02;
 #[derive(Args)]
 pub(super) struct Arguments {
     /// Where to write the program with its trace
-    #[arg(short, long, value_name = "tuned.py")]
+    #[arg(short, long, visible_alias = "out", value_name = "tuned.py")]
     output: PathBuf,
     /// Seconds to search for. Ctrl-C ends the search early and keeps the best so far
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
@@ -76,7 +76,11 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
         }
     };
     files::write(&arguments.output, text.as_bytes())?;
-    files::print(&format!("{verdict} kernels; wrote {}", arguments.output.display()))
+    files::print(&format!(
+        "{verdict} kernel{}; wrote {}",
+        if searches.len() == 1 { "" } else { "s" },
+        arguments.output.display()
+    ))
 }
 
 struct Bench {

@@ -36,6 +36,10 @@ pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Ke
         let is_types = matches!(&*key, "sinfo_args" | "out_sinfo" | "ty_args" | "out_ty");
         let wanted = |param: &Parameter| param.name == &*key || is_types && param.kind == ParameterKind::Types;
         let Some(position) = op.params.iter().position(wanted) else {
+            // TVM prints the types that a pass left on a call, although the operator's own rule gives them too.
+            if is_types {
+                continue;
+            }
             if let Some(value) = attribute(argument).filter(|_| op.takes_any_attribute()) {
                 call.attrs.set(&key, value);
                 continue;

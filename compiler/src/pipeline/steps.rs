@@ -104,6 +104,8 @@ pub(super) fn plan(
         match find(known, name) {
             Some(pass) if is_front(pass) => {}
             Some(pass) => steps.push(Step::Pasted(pass.clone())),
+            // `FuseOps` works out for itself what this pass would record.
+            None if name.ends_with("AnnotateTIROpPattern") => {}
             None => warnings.push(Diagnostic::warning(
                 Span::NONE,
                 format!("skipped the script's pass `{name}`, which tirlab lacks"),

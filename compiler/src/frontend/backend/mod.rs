@@ -3,9 +3,9 @@
 mod patterns;
 
 use ruff_python_ast::{self as ast, Expr, ModModule, Stmt};
-use ruff_text_size::Ranged;
 
 use self::patterns::{Scope, literal};
+use super::script::{last_name, span_of};
 use crate::ir::Attr;
 use crate::pattern::NamedPattern;
 use crate::source::{Diagnostic, Diagnostics, Result, Span, bail, unsupported};
@@ -25,19 +25,6 @@ pub(crate) struct Attribute {
     pub(crate) name: String,
     pub(crate) default: Attr,
     pub(crate) span: Span,
-}
-
-fn span_of(node: &impl Ranged) -> Span {
-    Span::new(node.range().into())
-}
-
-/// The last part of a dotted name.
-fn last_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Name(name) => Some(&name.id),
-        Expr::Attribute(attribute) => Some(&attribute.attr),
-        _ => None,
-    }
 }
 
 /// Whether the statement declares a backend.

@@ -5,6 +5,7 @@ use ruff_python_ast::{Expr, Stmt};
 use ruff_text_size::Ranged;
 
 use super::Script;
+use crate::frontend::trace;
 use crate::ir::{Name, Set};
 use crate::source::{Diagnostic, Span};
 
@@ -28,7 +29,7 @@ pub(crate) struct Harness {
 
 impl Harness {
     pub(crate) fn read(&mut self, script: &Script) {
-        let mut reader = Reader::default();
+        let mut reader = Reader { has_bare_trace: trace::is_bare(&script.text), ..Reader::default() };
         for stmt in &script.syntax.body {
             (reader.uses_program, reader.does_more) = (false, false);
             reader.visit_stmt(stmt);
@@ -62,6 +63,7 @@ struct Reader<'a> {
     imported: Set<&'a str>,
     /// Variables that hold a schedule or a pass.
     tools: Set<&'a str>,
+    has_bare_trace: bool,
     /// Whether the present statement has a call that tirlab takes up, and whether it has any other.
     uses_program: bool,
     does_more: bool,
@@ -98,9 +100,10 @@ impl<'a> Visitor<'a> for Reader<'a> {
             [name] if self.imported.contains(name) && name.starts_with(char::is_uppercase) => self.take(&[name]),
             [.., "get_pipeline"] if call.arguments.args.iter().all(is_zero) => self.take(ZERO_PIPELINE),
             [first, ..] if PROGRAM_BUILDERS.contains(&first) || self.tools.contains(first) => self.take(&[]),
+            ["sch", _] if self.has_bare_trace => self.take(&[]),
             [.., last] if PROGRAM_READERS.contains(&last) || PATTERNS.contains(&last) => self.take(&[]),
             // A constant such as `N = len(SHAPE)` is evaluated if the program uses it.
-            ["len" | "range" | "min" | "max" | "int" | "float" | "tuple" | "list" | "sum"] => {}
+            ["len" | "range" | "min" | "max" | "int" | "float" | "tuple" | "list" | "sum"] | ["math", _] => {}
             _ => self.does_more = true,
         }
     }

@@ -28,7 +28,7 @@ pub(crate) use file::{ParsedModule, parse};
 pub use node::{Node, NodeKind};
 pub use operand::Operand;
 pub use parser::Parser;
-pub(crate) use syntax::{parse_python, span_of};
+pub(crate) use syntax::{last_name, parse_python, span_of};
 pub(crate) use tree::syntax_tree;
 pub use value::{Items, Object, Value};
 

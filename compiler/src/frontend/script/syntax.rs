@@ -14,6 +14,15 @@ pub(crate) fn span_of(node: &impl Ranged) -> Span {
     Span { start: node.start().into(), end: node.end().into() }
 }
 
+/// The last part of a dotted name.
+pub(crate) fn last_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Name(name) => Some(&name.id),
+        Expr::Attribute(attribute) => Some(&attribute.attr),
+        _ => None,
+    }
+}
+
 /// The tree, or the first syntax error and those that are unlikely to follow from an earlier one.
 pub(crate) fn parse_python(text: &str) -> Result<ModModule, Vec<Diagnostic>> {
     check_depth(text).map_err(|error| vec![error])?;

@@ -8,6 +8,7 @@ use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{self as ast, Expr, ModModule, Stmt};
 use ruff_text_size::Ranged;
 
+use super::script::{last_name, span_of};
 use crate::ir::{Map, Name};
 use crate::schedule::{Instruction, IntrinsicNames, Pattern, Term, Trace};
 use crate::source::{Diagnostic, Result, Span, limits, unsupported};
@@ -28,15 +29,21 @@ struct Reader<'a> {
     intrinsics: Vec<IntrinsicNames>,
 }
 
+/// Whether the text has the lines of a printed trace, which call an `sch` that nothing defines.
+pub(crate) fn is_bare(text: &str) -> bool {
+    text.contains("\nsch.") && !text.contains("sch =")
+}
+
 /// The schedule in a text, if it has one. Of several that start afresh, it is the first that calls a primitive.
 pub(crate) fn read(text: &str, module: &ModModule) -> Result<Option<Trace>> {
-    if !text.contains("Schedule") && !text.contains("apply_trace") {
+    let is_bare = is_bare(text);
+    if !is_bare && !text.contains("Schedule") && !text.contains("apply_trace") {
         return Ok(None);
     }
     let mut reader = Reader {
         text,
         functions: Map::default(),
-        schedules: Vec::new(),
+        schedules: Vec::from_iter(is_bare.then_some("sch")),
         is_done: false,
         has_called: false,
         depth: 0,
@@ -63,19 +70,6 @@ pub(crate) fn read(text: &str, module: &ModModule) -> Result<Option<Trace>> {
         }
     }
     Ok(reader.has_called.then(|| Trace::new(instructions, reader.intrinsics)))
-}
-
-fn span_of(node: &impl Ranged) -> Span {
-    Span::new(node.range().into())
-}
-
-/// The last part of a dotted name.
-fn last_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Name(name) => Some(name.id.as_str()),
-        Expr::Attribute(attribute) => Some(attribute.attr.as_str()),
-        _ => None,
-    }
 }
 
 /// The name and the call in `name = Schedule(…)`.

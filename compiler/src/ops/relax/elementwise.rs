@@ -223,7 +223,9 @@ pub(super) fn broadcast(c: &Context, a: &[Expr], b: &[Expr]) -> Result<Vec<Expr>
             continue;
         }
         if !extent.is_int(1) {
-            let message = || format!("cannot broadcast {} with {}: sizes must be equal or 1", tuple(a), tuple(b));
+            let is_literal = extent.as_int().and(other.as_int()).is_some();
+            let rule = if is_literal { "equal or 1" } else { "equal, since only a 1 that is written out stretches" };
+            let message = || format!("cannot broadcast {} with {}: sizes must be {rule}", tuple(a), tuple(b));
             c.require(extent.clone().equals(other), message)?;
         }
         if extent.is_int(1) || other.as_int().is_some() || other.size() < extent.size() {

@@ -1,6 +1,6 @@
 use crate::ir::graph::{Atom, Constant};
 use crate::ir::{DType, Map, MetaRef, Module, Tensor};
-use crate::source::{Diagnostic, Result, bail};
+use crate::source::{Diagnostic, Result};
 
 /// The reference to the first constant whose value was omitted.
 pub(crate) fn first_omitted_constant(module: &Module) -> Option<&MetaRef> {
@@ -27,7 +27,9 @@ pub(crate) fn randomize_constants(
     let mut make = |constant: &Constant, reference: &MetaRef| -> Result<Atom> {
         let ty = constant.ty();
         let (Some(shape), Some(bytes), true) = (ty.dims.literal(), ty.bytes(), ty.dtype.is_runnable()) else {
-            bail!(reference.span, "random values need this constant's shape and dtype, but only {ty} is known");
+            let message = format!("random values need this constant's shape and dtype, but only {ty} is known");
+            return Err(Diagnostic::invalid(reference.span, message)
+                .with_help("bind it to a variable that has a full type, or print the module with its metadata"));
         };
         let too_large =
             || Diagnostic::limit(reference.span, format!("the constants pass the memory limit of {max_memory} bytes"));

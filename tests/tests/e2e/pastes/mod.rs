@@ -134,3 +134,17 @@ fn a_text_with_no_program_says_how_to_get_one() {
     assert_rejected("It doesn't work, please help.", 1, &["no program"]);
     assert_rejected("", 1, &["no program"]);
 }
+
+#[test]
+fn what_tirlab_takes_up_is_not_reported_as_skipped() {
+    let text = "import math
+N = math.prod([2, 2])
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor((N,), 'float32')):
+        return R.exp(x)
+mod = relax.get_pipeline('zero')(Module)
+";
+    assert_eq!(tirlab_tests::diagnostics(&tirlab_tests::compile(text)), "");
+}

@@ -78,3 +78,10 @@ fn mistakes_are_named_at_their_call() {
     refuses("sch.split(sch.get_loops('C')[0], [1] * 10000000000)", &["steps"]);
     refuses("for _ in range(200): sch.add_unit_loop('C')", &["nest"]);
 }
+
+#[test]
+fn the_bare_lines_of_a_printed_trace_are_a_schedule() {
+    let trace = "b0 = sch.get_sblock('D')\nl1, l2 = sch.get_loops(b0)\nsch.vectorize(l2)\n";
+    super::assert_scheduled(super::DENSE, trace, "12(16(10(C))) 12(v16(D))");
+    assert_eq!(tirlab_tests::diagnostics(&tirlab_tests::check(format!("{}\n{trace}", super::DENSE))), "");
+}

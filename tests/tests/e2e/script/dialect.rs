@@ -41,7 +41,7 @@ fn visit_function(parser: &mut Parser<'_>, node: Node<'_>) -> Result<()> {
     Ok(())
 }
 
-fn read_with_dialect(text: &'static str) -> Reading {
+fn dialects() -> Dialects {
     let mut dialects = Dialects::default();
     dialects.register_decorator("V.formula", TOKEN);
     dialects.register_statement(TOKEN, NodeKind::FunctionDef, visit_function);
@@ -55,7 +55,11 @@ fn read_with_dialect(text: &'static str) -> Reading {
     dialects.register_function("V.inverse", "The tropical inverse.", |parser, call| {
         emit(parser, "negative", &call.bind(1, ["x"])?, call.span())
     });
-    let mut options = ReadOptions::default();
+    dialects
+}
+
+fn read_with_dialect(text: &'static str) -> Reading {
+    let (dialects, mut options) = (dialects(), ReadOptions::default());
     options.dialects = Some(&dialects);
     read("test.py", text.into(), &options)
 }
@@ -90,4 +94,16 @@ fn what_a_dialect_has_not_registered_is_an_error() {
         matches!(messages[..], [minus, repeat] if minus.contains("`-`") && repeat.contains("`while`")),
         "{messages:?}"
     );
+}
+
+#[test]
+fn a_compiler_reads_with_the_dialects_that_it_is_given() {
+    use tirlab::pipeline::{Compiler, Input, Options};
+    let text = "@V.formula\ndef main(a, b):\n    return a * b\n";
+    let module = |compiler: Compiler| {
+        let compilation = compiler.check(Input::new("test.py", text), &Options::default());
+        compilation.stages().first().map(|stage| stage.module.to_string()).unwrap_or_default()
+    };
+    assert!(module(Compiler::new().with_dialects(dialects())).contains("R.add(a, b)"));
+    assert!(!module(Compiler::new()).contains("R.add"));
 }

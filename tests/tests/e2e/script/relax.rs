@@ -92,3 +92,16 @@ def test():
 "#;
     assert_eq!(last_result(program, &[floats(&[1.0, 3.0])]), [4.0, 12.0]);
 }
+
+#[test]
+fn types_that_a_pass_left_on_a_call_are_read_past() {
+    let text = r#"
+@R.function(pure=False)
+def main():
+    out = R.builtin.alloc_tensor(R.shape([8]), R.dtype("int32"), 0, R.str("global"), ty_args=(R.Tensor((8,), "int32"),))
+    return out
+"#;
+    let compilation = tirlab_tests::check(text);
+    let module = tirlab_tests::expect(&compilation, compilation.checked());
+    assert!(module.to_string().contains(r#"-> R.Tensor((8,), dtype="int32")"#), "{module}");
+}
