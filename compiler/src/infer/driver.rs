@@ -182,9 +182,7 @@ impl Walk<'_> {
                 }
                 Atom::Global(name) => ready &= !self.failed.contains(name),
                 Atom::Meta(reference, _) => {
-                    let message = format!("`meta[{}][{}]` is still a placeholder", reference.key, reference.index);
-                    let error = Diagnostic::invalid(reference.span.or(span), message);
-                    self.diagnostics.push(error.with_help("run ExpandMeta before InferType"));
+                    self.diagnostics.push(reference.unexpanded(span));
                     ready = false;
                 }
                 _ => {}

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use super::tir::{Buffer, Expr, ExprKind, Var};
 use super::{DType, Name, Tensor};
-use crate::source::Span;
+use crate::source::{Diagnostic, Span};
 
 /// `meta[Key][i]` or `metadata[key][i]`: a placeholder for an entry of the module's table.
 #[derive(Clone, Debug, PartialEq)]
@@ -10,6 +10,14 @@ pub struct MetaRef {
     pub key: Name,
     pub index: usize,
     pub span: Span,
+}
+
+impl MetaRef {
+    /// The error for typing it at `span` before it was expanded.
+    pub(crate) fn unexpanded(&self, span: Span) -> Diagnostic {
+        Diagnostic::invalid(self.span.or(span), format!("`meta[{}][{}]` is still a placeholder", self.key, self.index))
+            .with_help("run ExpandMeta before InferType")
+    }
 }
 
 /// A compile-time value: an operator's attribute, an annotation, or an entry of the meta table.

@@ -194,7 +194,7 @@ impl Legalizer<'_> {
             }
         }
         let mut kernel = PrimFunc { private: true, ..PrimFunc::new(params, renaming.stmt(&body), span) };
-        kernel.attrs.set("tirx.noalias", true);
+        kernel.attrs.set(PrimFunc::NO_ALIAS, true);
         let name =
             self.kernels.entry(Fingerprint::of(&kernel)).or_insert_with(|| self.module.add(context.stem(), kernel));
         Ok(CallTir::new(name.clone(), args, outputs.ty()))

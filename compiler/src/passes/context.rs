@@ -11,7 +11,8 @@ use crate::source::{Diagnostic, Diagnostics, Host, Result, Span};
 pub struct Machine {
     pub vector_bytes: usize,
     pub vector_registers: usize,
-    /// Whether one instruction loads a scalar into every lane, and one multiplies and adds.
+    /// Whether one instruction loads a scalar into every lane, and one multiplies and adds. It is for a backend's own
+    /// passes: tirlab's do not ask.
     pub has_fma: bool,
 }
 
@@ -20,9 +21,14 @@ impl Machine {
     /// Cranelift's x86 code and Wasm.
     pub const SIMD128: Machine = Machine { vector_bytes: 16, vector_registers: 16, has_fma: true };
 
-    /// Neither Wasm nor Cranelift has a prefetch instruction.
-    pub(crate) fn prefetches(self) -> bool {
+    /// Whether its code is beyond Cranelift and Wasm, which have 128-bit vectors and no prefetch instruction.
+    pub(crate) fn is_wide(self) -> bool {
         self.vector_bytes > Machine::SIMD128.vector_bytes
+    }
+
+    /// The 32-bit elements in a vector.
+    pub(crate) fn lanes(self) -> i64 {
+        self.vector_bytes as i64 / 4
     }
 }
 

@@ -129,7 +129,7 @@ impl Compilation {
         let available = native::detected_options();
         #[cfg(not(feature = "native"))]
         let available = X86Options::WIDE;
-        X86Options { wide: available.wide && self.machine.vector_bytes > Machine::SIMD128.vector_bytes, ..available }
+        X86Options { wide: available.wide && self.machine.is_wide(), ..available }
     }
 
     /// A processor without AVX2 runs the `wide` target's tiles in 128-bit halves.

@@ -22,11 +22,7 @@ fn literal_bytes(buffer: &Buffer) -> Option<i64> {
     let mut extents = buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| *extent >= 0));
     extents
         .try_fold(buffer.dtype.bytes() as i64, |bytes, extent| bytes.checked_mul(extent?))
-        .filter(|_| is_dense(buffer))
-}
-
-fn is_dense(buffer: &Buffer) -> bool {
-    buffer.strides.is_empty() && buffer.elem_offset.as_ref().is_none_or(|offset| offset.is_int(0))
+        .filter(|_| buffer.is_dense())
 }
 
 fn scalar_params(kernel: &PrimFunc) -> impl Iterator<Item = &Var> {
@@ -47,7 +43,7 @@ enum Argument<'a> {
 impl<'a> Lowerer<'a> {
     pub(super) fn kernel(mut self, kernel: &PrimFunc) -> Result<Unit> {
         self.call_depth = self.param(Type::I64);
-        let is_noalias = kernel.attrs.flag("tirx.noalias");
+        let is_noalias = kernel.attrs.flag(PrimFunc::NO_ALIAS);
         let mut dense = Vec::new();
         for (param, index) in kernel.params.iter().zip(0..) {
             let (var, literal) = match param {
@@ -66,7 +62,7 @@ impl<'a> Lowerer<'a> {
             dense.extend(
                 param
                     .as_buffer()
-                    .filter(|buffer| literal.is_none() && is_dense(buffer))
+                    .filter(|buffer| literal.is_none() && buffer.is_dense())
                     .map(|buffer| (buffer, pointer.clone())),
             );
             self.param_pointers.insert(index as usize, pointer.clone());

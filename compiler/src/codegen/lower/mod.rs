@@ -63,7 +63,7 @@ pub(crate) fn lower_with_externs(
     let writes = module.prim_funcs().map(|(name, kernel)| (name.clone(), effects::written_params(kernel))).collect();
     let writes_arguments = effects::writes_arguments(module, &writes);
     let register_lanes = if machine.vector_bytes >= 32 { 8 } else { 4 };
-    let target = Target { module, register_lanes, prefetches: machine.prefetches(), externs, writes, writes_arguments };
+    let target = Target { module, register_lanes, prefetches: machine.is_wide(), externs, writes, writes_arguments };
 
     let (name, function) = module.entry(Some(entry))?;
     let builder = Builder::new(function.span());

@@ -6,8 +6,7 @@
 use super::lowerer::Lowerer;
 use super::value::Value;
 use crate::codegen::lir::{Address, InstKind};
-use crate::ir::tir::Loop;
-use crate::passes::autoschedule::Stream;
+use crate::ir::tir::{Loop, Stream};
 
 impl<'a> Lowerer<'a> {
     /// Emits the hints that `found` asks for, at the start of its body.

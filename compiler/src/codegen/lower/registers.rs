@@ -43,10 +43,10 @@ impl Plan {
 }
 
 fn element_count(buffer: &Buffer) -> Option<i64> {
-    let is_dense = buffer.strides.is_empty() && buffer.elem_offset.as_ref().is_none_or(|offset| offset.is_int(0));
     let mut extents =
         buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| (1..=MAX_ELEMENTS).contains(extent)));
-    extents.try_fold(1, |count, extent| Some(count * extent?).filter(|count| is_dense && *count <= MAX_ELEMENTS))
+    extents
+        .try_fold(1, |count, extent| Some(count * extent?).filter(|count| buffer.is_dense() && *count <= MAX_ELEMENTS))
 }
 
 /// The first element and the stride of an access that is literal and in bounds.

@@ -55,6 +55,11 @@ impl std::ops::Deref for Buffer {
 }
 
 impl Buffer {
+    /// Whether its elements are all of its memory, in row-major order.
+    pub(crate) fn is_dense(&self) -> bool {
+        self.strides.is_empty() && self.elem_offset.as_ref().is_none_or(|offset| offset.is_int(0))
+    }
+
     /// A dense, global buffer with storage of its own.
     pub fn new(name: impl Into<Name>, dtype: DType, shape: Vec<Expr>) -> Buffer {
         BufferDecl::new(name, dtype, shape, "global").build()

@@ -44,6 +44,8 @@ pub struct PrimFunc {
 impl PrimFunc {
     /// The attribute that keeps the automatic scheduler away.
     pub const IS_SCHEDULED: &str = "tirx.is_scheduled";
+    /// The promise that no two parameters share memory.
+    pub(crate) const NO_ALIAS: &str = "tirx.noalias";
 
     /// A public function that returns nothing.
     pub fn new(params: Vec<Param>, body: Stmt, span: Span) -> PrimFunc {

@@ -9,6 +9,7 @@ mod function;
 mod intrinsic;
 mod mutate;
 mod stmt;
+mod stream;
 mod substitute;
 mod walk;
 
@@ -21,4 +22,5 @@ pub use function::{Param, PrimFunc};
 pub use intrinsic::Intrinsic;
 pub use mutate::{Mutator, mutate_expr_children, mutate_stmt_children};
 pub use stmt::{Block, BlockIter, IterKind, Loop, LoopKind, MatchBuffer, Stmt, StmtKind};
+pub(crate) use stream::Stream;
 pub(crate) use substitute::Substitution;

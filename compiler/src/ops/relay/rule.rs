@@ -245,9 +245,7 @@ impl<'a> Walk<'a> {
                 self.untyped.entry(constant.clone()).or_insert_with(|| self.solver.variables.fresh()).clone()
             }
             Atom::Meta(reference, _) => {
-                let message = format!("`meta[{}][{}]` is still a placeholder", reference.key, reference.index);
-                let error = Diagnostic::invalid(reference.span.or(span), message);
-                self.solver.diagnostics.push(error.with_help("run ExpandMeta before InferType"));
+                self.solver.diagnostics.push(reference.unexpanded(span));
                 Type::Any
             }
             other => Annotations::default().of(other).unwrap_or(Type::Any),

@@ -65,7 +65,7 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
         ratio => take(buffer, width, &found.extent / taken * ratio),
     };
     let mut body = vec![fill(&partial, lanes, &|_| identity.clone()), take(&partial, lanes, index(0))];
-    let register = lanes.min(context.machine.vector_bytes as i64 / 4).max(4);
+    let register = lanes.min(context.machine.lanes()).max(4);
     for half in (register.ilog2()..lanes.ilog2()).rev().map(|level| 1 << level) {
         body.push(fill(&partial, half, &|lane| join(partial.at([lane.clone()]), partial.at([lane + half]))));
     }

@@ -3,8 +3,8 @@
 use super::Scheduler;
 use super::lanes::LANES_KEY;
 use super::tile::{Walk, lane_axis, lanes};
-use crate::ir::tir::{BinaryOp, Buffer, Expr, ExprKind, Intrinsic};
-use crate::passes::fuse::{Axis, Stage, likely};
+use crate::ir::tir::{BinaryOp, Expr, ExprKind, Intrinsic};
+use crate::passes::fuse::{Axis, Stage};
 use crate::schedule::{BlockRef, LoopRef};
 use crate::source::{Diagnostic, Result, Span};
 
@@ -67,6 +67,13 @@ impl Scheduler {
         self.sch.compute_at(block, at.handle, true)?;
         let loops = self.moved_loops(block, stage.iterators)?;
         Ok(stage.axes.iter().map(|axis| loops[axis.iter]).collect())
+    }
+
+    /// As [`attach`](Self::attach), with the loops in the order that they stand in, each with its axis.
+    pub(super) fn attach_nest<'a>(&mut self, stage: &'a Stage, at: Piece) -> Result<Vec<(Piece, &'a Axis)>> {
+        let mut loops: Vec<_> = self.attach(stage, at)?.into_iter().zip(&stage.axes).collect();
+        loops.sort_by_key(|(_, axis)| axis.iter);
+        Ok(loops)
     }
 
     pub(super) fn split(&mut self, piece: Piece, factor: i64) -> Result<(Piece, Piece)> {
@@ -269,11 +276,6 @@ pub(super) fn is_cheap(value: &Expr, operations: usize) -> bool {
 /// The iterations of some loops, taking a symbolic extent to be large.
 pub(super) fn count(loops: &[Piece]) -> i64 {
     loops.iter().fold(1, |count, piece| count.saturating_mul(piece.extent.unwrap_or(TASKS)))
-}
-
-/// The size of a buffer, with the usual guess for a symbolic extent.
-pub(super) fn bytes(buffer: &Buffer) -> i64 {
-    buffer.shape.iter().map(likely).fold(buffer.dtype.bytes() as i64, i64::saturating_mul)
 }
 
 pub(super) fn unexpected(what: &str) -> Diagnostic {

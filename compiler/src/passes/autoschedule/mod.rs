@@ -15,7 +15,6 @@ mod strips;
 mod tile;
 mod tiled;
 
-pub(crate) use streams::Stream;
 pub(crate) use tile::panel_width;
 
 use std::rc::Rc;
@@ -56,11 +55,12 @@ struct Choices {
     vectors: i64,
     parallel: bool,
     prefetches: bool,
+    strips: bool,
 }
 
 impl Default for Choices {
     fn default() -> Choices {
-        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true, prefetches: true }
+        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true, prefetches: true, strips: true }
     }
 }
 
@@ -86,7 +86,13 @@ fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
 #[cfg(feature = "cli")]
 pub(crate) fn candidate_traces(name: &Name, kernel: &PrimFunc, machine: Machine) -> Vec<String> {
     let usual = Choices::default();
-    let choices = [usual, Choices { parallel: false, ..usual }, Choices { prefetches: false, ..usual }].into_iter();
+    let choices = [
+        usual,
+        Choices { parallel: false, ..usual },
+        Choices { prefetches: false, ..usual },
+        Choices { strips: false, ..usual },
+    ]
+    .into_iter();
     let choices =
         choices.chain([1, 2, 8].map(|vectors| Choices { vectors, ..usual })).chain((0..8).flat_map(|tile_rank| {
             [160, 24, 400].map(|kilobytes| Choices { tile_rank, cache_bytes: kilobytes << 10, ..usual })
@@ -159,6 +165,7 @@ struct Scheduler {
 }
 
 /// The stages that are left after inlining, and which of them have their loops already.
+#[derive(Clone)]
 struct Plan {
     stages: Vec<Stage>,
     tiles: Vec<Option<tile::Tile>>,
@@ -195,8 +202,24 @@ impl Scheduler {
         let params: Set<Buffer> = kernel.buffers().cloned().collect();
         let stages = self.inline_stages(stages, &params);
         let tiles = stages.iter().map(|stage| self.tile_of(stage, None)).collect();
-        let mut plan = Plan { is_done: vec![false; stages.len()], stages, tiles, params };
-        let strips = self.attempt(|scheduler| scheduler.cut_into_strips(&plan)).flatten().map(Rc::new);
+        let plan = Plan { is_done: vec![false; stages.len()], stages, tiles, params };
+        let (before, refusals) = (self.sch.clone(), self.refusals.len());
+        let cuts = self.choices.strips;
+        if let Some(strips) =
+            cuts.then(|| self.attempt(|scheduler| scheduler.cut_into_strips(&plan))).flatten().flatten()
+        {
+            self.nests(plan.clone(), Some(Rc::new(strips)));
+            if self.refusals.len() == refusals {
+                return;
+            }
+            // One stage that cannot follow into the strips leaves all before it without a nest.
+            self.sch = before;
+            self.refusals.truncate(refusals);
+        }
+        self.nests(plan, None);
+    }
+
+    fn nests(&mut self, mut plan: Plan, strips: Option<Rc<Strips>>) {
         let strips_of = |at: usize| strips.clone().filter(|strips| strips.holds(at));
         for at in 0..plan.stages.len() {
             if let (Some(strips), Some(tile)) = (strips_of(at), &mut plan.tiles[at]) {

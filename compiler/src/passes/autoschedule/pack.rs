@@ -22,15 +22,14 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
         packed.body.walk_mut(&mut |binding| {
             let Value::CallTir(call) = &mut binding.value else { return };
             // A chain has a weight for each of its contractions.
-            while call.inplace.is_empty() && outcome.is_ok() {
-                let constants: Vec<bool> = call.args.iter().map(|arg| arg.as_tensor().is_some()).collect();
-                if !constants.contains(&true) {
-                    return;
-                }
-                let plan = kernels.entry((call.kernel.clone(), constants)).or_insert_with_key(|(name, constants)| {
-                    let (kernel, packing) = packed_kernel(result.get(name)?.as_prim()?, constants, context.machine)?;
-                    Some((result.add(&format!("{}_packed", name.trim_end_matches("_packed")), kernel), packing))
-                });
+            let mut unpacked: Vec<bool> = call.args.iter().map(|arg| arg.as_tensor().is_some()).collect();
+            while call.inplace.is_empty() && outcome.is_ok() && unpacked.contains(&true) {
+                let plan =
+                    kernels.entry((call.kernel.clone(), unpacked.clone())).or_insert_with_key(|(name, constants)| {
+                        let (kernel, packing) =
+                            packed_kernel(result.get(name)?.as_prim()?, constants, context.machine)?;
+                        Some((result.add(&format!("{}_packed", name.trim_end_matches("_packed")), kernel), packing))
+                    });
                 let Some((kernel, packing)) = plan else { return };
                 let Atom::Constant(constant) = &call.args[packing.param] else { return };
                 let Some(weight) = constant.value().filter(|weight| weight.shape() == packing.source) else { return };
@@ -41,7 +40,7 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
                         Err(error) => return outcome = Err(error.or_at(binding.span)),
                     }
                 }
-                call.args[packing.param] = weights[&key].clone();
+                (call.args[packing.param], unpacked[packing.param]) = (weights[&key].clone(), false);
                 (call.kernel, changed) = (kernel.clone(), true);
             }
         });
@@ -147,7 +146,7 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
     };
     let (stage, tile) = stages.iter().filter(|stage| stage.is_contraction()).find_map(|stage| {
         let tile = tiles(stage, machine, &|buffer| origin(buffer).is_some()).into_iter().next()?;
-        (tile.packs && origin(&stage.reads[tile.panel?].buffer).is_some()).then_some((stage, tile))
+        (tile.packs && tile.width > 1 && origin(&stage.reads[tile.panel?].buffer).is_some()).then_some((stage, tile))
     })?;
     let read = &stage.reads[tile.panel?];
     let (param, dimensions, transpose) = origin(&read.buffer)?;

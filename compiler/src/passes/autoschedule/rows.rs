@@ -84,17 +84,15 @@ impl Scheduler {
         let mut nests = vec![(stage, inner)];
         for (member, keys) in &members[1..] {
             let stage = &plan.stages[*member];
-            let mut loops: Vec<_> = self.attach(stage, outer[keys.len() - 1])?.into_iter().zip(&stage.axes).collect();
-            loops.sort_by_key(|(_, axis)| axis.iter);
-            nests.push((stage, loops));
+            nests.push((stage, self.attach_nest(stage, outer[keys.len() - 1])?));
         }
-        self.shape_nests(plan, &nests, step_bytes)?;
+        self.shape_nests(&nests, step_bytes)?;
         self.parallelize(&outer[..depth], nests.iter().map(|(stage, _)| work(stage)).fold(0, i64::saturating_add))?;
         Ok(members[1..].iter().map(|(member, _)| *member).collect())
     }
 
     /// Shapes the innermost loops of the stages that share a step of `step_bytes`, the last stage first.
-    fn shape_nests(&mut self, plan: &Plan, nests: &[Nest], step_bytes: i64) -> Result<()> {
+    fn shape_nests(&mut self, nests: &[Nest], step_bytes: i64) -> Result<()> {
         let last = nests[0].0;
         let slowest = nests.iter().position(|(stage, _)| !stage.is_reduction() && work(stage) > 2 * last.iterations());
         for (at, (stage, loops)) in nests.iter().enumerate() {
@@ -112,7 +110,7 @@ impl Scheduler {
                 if is_stream(last, &last.output) {
                     wishes.push(Wish { buffer: &last.output.buffer, distance: 0, each_step });
                 }
-                self.prefetch(plan, *steps, &wishes)?;
+                self.prefetch(*steps, &wishes)?;
             }
         }
         Ok(())

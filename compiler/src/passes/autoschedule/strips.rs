@@ -10,11 +10,11 @@
 //!
 //! What one stage hands to the next then never leaves the second-level cache.
 
-use super::loops::{Piece, TASKS, bytes, count};
+use super::loops::{Piece, TASKS, count};
 use super::{Plan, Scheduler, tiled};
 use crate::ir::tir::{Expr, Var};
 use crate::ir::{Map, Name};
-use crate::passes::fuse::{Access, Stage};
+use crate::passes::fuse::{Access, Stage, likely_bytes};
 use crate::source::Result;
 
 /// With fewer rows, a panel is used too few times for each trip from the cache.
@@ -103,7 +103,11 @@ impl Scheduler {
             return Ok(None);
         }
 
-        let mut held = others().map(|stage| bytes(&stage.output.buffer)).max().unwrap_or(0);
+        let mut held = others().map(|stage| likely_bytes(&stage.output.buffer)).max().unwrap_or(0);
+        // A part of a matrix whose rows have a symbolic length gets no buffer of its own, so threads would share one.
+        let has_open_rows = members.iter().any(|(at, keys)| {
+            plan.stages[*at].spatial_axes().any(|axis| axis.extent.as_int().is_none() && !keys.contains(&axis.var))
+        });
         let (mut cuts, mut strips) = (Vec::new(), 1i64);
         for at in keys.iter().filter_map(|key| stage.position(key)) {
             let (axis, is_last) = (&stage.axes[at], cuts.len() + 1 == keys.len());
@@ -111,6 +115,7 @@ impl Scheduler {
             let wanted = self.choices.cache_bytes / 2 / held.max(1);
             let is_batch = stage.reads.iter().all(|read| read.uses(axis));
             let size = match axis.extent.as_int() {
+                _ if !is_batch && has_open_rows => break,
                 _ if !is_last => 1,
                 Some(extent) => height(extent, wanted).max(1),
                 None => break,

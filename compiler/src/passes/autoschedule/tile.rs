@@ -18,7 +18,7 @@ const SMALLEST_TILED: i64 = 2048;
 
 /// The lanes of one register. Generated code has vectors of 32-bit elements only.
 pub(super) fn lanes(dtype: DType, machine: Machine) -> i64 {
-    if dtype == DType::F32 || dtype == DType::I32 { machine.vector_bytes as i64 / 4 } else { 1 }
+    if dtype == DType::F32 || dtype == DType::I32 { machine.lanes() } else { 1 }
 }
 
 /// How an access moves as an axis advances.
@@ -246,7 +246,7 @@ fn fits(rows: i64, vectors: i64, machine: Machine) -> bool {
     let operands = match rows {
         1 => 2,
         // Cranelift and the Wasm engines load a step's operands before its first multiply, and keep scratch registers.
-        _ if machine.vector_bytes <= 16 => vectors + rows + 2,
+        _ if !machine.is_wide() => vectors + rows + 2,
         _ => vectors + 1,
     };
     rows * vectors + operands <= machine.vector_registers as i64

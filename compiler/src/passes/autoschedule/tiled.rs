@@ -14,12 +14,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::loops::{Piece, TASKS, bytes, count, is_cheap, unexpected};
+use super::loops::{Piece, TASKS, count, is_cheap, unexpected};
 use super::streams::Wish;
 use super::tile::{Tile, Walk, panel_dimensions, reduce_order};
 use super::{Plan, Scheduler};
 use crate::ir::tir::Buffer;
-use crate::passes::fuse::{Access, Axis, Stage};
+use crate::passes::fuse::{Access, Axis, Stage, likely_bytes};
 use crate::schedule::{BlockRef, BufferIndex, IndexMap};
 use crate::source::Result;
 
@@ -94,7 +94,7 @@ impl Scheduler {
         };
         outer.extend(blocks);
 
-        // With no panel to keep, the cache holds a strip of the padded input in place of one.
+        // With no panel to keep, the cache holds a band of the padded input in place of one.
         let padding = plan.own_producers(anchor).find(|at| {
             let source = &plan.stages[*at];
             let is_streamed =
@@ -105,9 +105,9 @@ impl Scheduler {
                 && pack.is_none()
                 && anchor_of(plan, *at).is_none()
         });
-        let mut strip = None;
+        let mut band = None;
         if let Some(source) = padding.map(|at| &plan.stages[at]).filter(|_| is_one_block && self.within.is_none()) {
-            strip = self.cut_strips(stage, source, &repeated, &mut outer, &mut middle)?;
+            band = self.cut_bands(stage, source, &repeated, &mut outer, &mut middle)?;
         }
         let mut inside = Vec::new();
         if let Some(at) = tile.row_axis {
@@ -132,10 +132,9 @@ impl Scheduler {
             self.within = strips;
             packed?;
         }
-        if let (Some(strip), Some(at)) = (strip, padding) {
+        if let (Some(band), Some(at)) = (band, padding) {
             let source = &plan.stages[at];
-            let mut loops: Vec<_> = self.attach(source, strip)?.into_iter().zip(&source.axes).collect();
-            loops.sort_by_key(|(_, axis)| axis.iter);
+            let loops = self.attach_nest(source, band)?;
             self.shape_inner(source, &loops)?;
             covered.push(at);
         }
@@ -163,10 +162,10 @@ impl Scheduler {
             let steps = count(&[&outer[..], &middle, &rolled].concat());
             let weights = panel.filter(|read| matches!(Walk::of(read, &stage.axes[tile.vector_axis]), Walk::Packed(_)));
             let wish = weights.and_then(|read| next_block(&read.buffer, count(&outer), steps));
-            self.prefetch(plan, *step, wish.as_slice())?;
+            self.prefetch(*step, wish.as_slice())?;
         }
 
-        if strip.is_none() && (pack.is_none() || packs_inside.is_none()) {
+        if band.is_none() && (pack.is_none() || packs_inside.is_none()) {
             outer.extend(middle);
         }
         self.parallelize(&outer, work(stage))?;
@@ -193,8 +192,8 @@ impl Scheduler {
         (1..=most.min(total)).rfind(|size| total % size == 0).unwrap_or(1)
     }
 
-    /// Moves to `outer` those loops of `middle` that a strip of `source` is computed for, and gives the last.
-    fn cut_strips(
+    /// Moves to `outer` those loops of `middle` that a band of `source` is computed for, and gives the last.
+    fn cut_bands(
         &mut self,
         stage: &Stage,
         source: &Stage,
@@ -202,21 +201,21 @@ impl Scheduler {
         outer: &mut Vec<Piece>,
         middle: &mut Vec<Piece>,
     ) -> Result<Option<Piece>> {
-        let mut bytes = bytes(&source.output.buffer) / count(outer).max(1);
+        let mut bytes = likely_bytes(&source.output.buffer) / count(outer).max(1);
         for axis in axes.iter().map(|at| &stage.axes[*at]) {
             bytes /= axis.likely_extent().max(1);
             if stage.reads_of(&source.output.buffer).all(|read| read.dimension_of(axis).is_some()) {
                 outer.push(middle.remove(0));
                 continue;
             }
-            // Neighbouring strips overlap, so each is as tall as the cache allows.
+            // Neighbouring bands overlap, so each is as tall as the cache allows.
             let extent = axis.likely_extent();
             let most =
                 (self.choices.cache_bytes / bytes.max(1)).min(extent / (TASKS / 2 / count(outer).max(1)).max(1)).max(2);
             let height = (most / 2 + 1..=most).rfind(|height| extent % height == 0).unwrap_or(most);
-            let strips;
-            (strips, middle[0]) = self.split(middle[0], height)?;
-            outer.push(strips);
+            let bands;
+            (bands, middle[0]) = self.split(middle[0], height)?;
+            outer.push(bands);
             break;
         }
         Ok(outer.last().copied().filter(|_| count(outer) > 1))
@@ -248,7 +247,7 @@ impl Scheduler {
         self.reorder(&order)?;
         self.sch.vectorize(vector.handle)?;
         outer.push(panels);
-        self.parallelize(&outer, if at.is_none() { bytes(&read.buffer) / 4 } else { 0 })
+        self.parallelize(&outer, if at.is_none() { likely_bytes(&read.buffer) / 4 } else { 0 })
     }
 
     /// Gives the block that empties the accumulators the shape of the tile. `consumer` is `None` for a plain copy.
@@ -284,9 +283,9 @@ impl Scheduler {
 
 /// Fetches the next of `blocks` while one is in use.
 fn next_block(weights: &Buffer, blocks: i64, steps: i64) -> Option<Wish<'_>> {
-    let each_step = bytes(weights) / steps.max(1);
+    let each_step = likely_bytes(weights) / steps.max(1);
     let is_worthwhile = blocks > 1 && PREFETCHED_PACE.contains(&each_step);
-    is_worthwhile.then_some(Wish { buffer: weights, distance: bytes(weights) / blocks, each_step })
+    is_worthwhile.then_some(Wish { buffer: weights, distance: likely_bytes(weights) / blocks, each_step })
 }
 
 pub(super) fn work(stage: &Stage) -> i64 {

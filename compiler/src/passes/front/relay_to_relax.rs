@@ -19,7 +19,7 @@ use crate::source::{Diagnostic, Result, Span, bail, unsupported};
 const GENERIC_COPIES: usize = 1_000;
 
 /// The attributes that mark fused groups and offloaded regions. The others mean nothing outside TVM.
-const KEPT_ATTRIBUTES: &[&str] = &["Primitive", "Composite", "Compiler"];
+const KEPT_ATTRIBUTES: &[&str] = &[Function::PRIMITIVE, Function::COMPOSITE, "Compiler"];
 
 /// A program that Relax cannot express stays as it is, so that it can still be checked and shown.
 pub(super) fn relay_to_relax(module: &Module, context: &Context) -> Result<Module> {

@@ -1,10 +1,10 @@
 //! Joins groups whose tall result feeds a matrix product row by row, as in attention.
 //!
-//! The scheduler computes such a chain one strip of rows at a time, so the tall result never reaches memory.
+//! The scheduler computes such a chain one strip of rows at a time where it can, so the tall result stays in the cache.
 
 use super::group::{Group, MAX_STAGES};
 use super::role::{Kind, Role};
-use super::stage::{Axis, Stage, likely};
+use super::stage::{Axis, Stage, likely_bytes};
 use crate::ir::graph::{Atom, Body, CallTir, Value, Var};
 use crate::ir::tir::Buffer;
 use crate::ir::{DType, Map, Name};
@@ -27,12 +27,8 @@ pub(super) enum Link {
     Product(usize),
 }
 
-fn bytes(extents: impl Iterator<Item = i64>, buffer: &Buffer) -> i64 {
-    extents.fold(buffer.dtype.bytes() as i64, i64::saturating_mul)
-}
-
 pub(super) fn is_tall(buffer: &Buffer) -> bool {
-    buffer.dtype == DType::F32 && bytes(buffer.shape.iter().map(likely), buffer) >= SMALLEST_HANDED
+    buffer.dtype == DType::F32 && likely_bytes(buffer) >= SMALLEST_HANDED
 }
 
 impl Link {
@@ -42,10 +38,11 @@ impl Link {
             return last.reads.iter().any(|read| last.is_small_window_over(read)).then_some(Link::Window);
         }
         if let Some(rows) = last.row_operand() {
-            let is_batch = |axis: &&Axis| !axis.is_reduce && rows.uses(axis);
-            let shared = last.axes.iter().filter(|axis| !is_batch(axis)).map(Axis::likely_extent);
+            let is_row = |axis: &&Axis| !axis.is_reduce && rows.uses(axis);
+            let shared = last.axes.iter().filter(|axis| !is_row(axis)).map(Axis::likely_extent);
             let input = inputs.iter().position(|input| **input == rows.buffer).filter(|_| stages.len() == 1)?;
-            return (bytes(shared, &rows.buffer) <= LARGEST_SHARED).then_some(Link::Product(input));
+            return (shared.fold(rows.buffer.dtype.bytes() as i64, i64::saturating_mul) <= LARGEST_SHARED)
+                .then_some(Link::Product(input));
         }
         let is_in_order = |stage: &Stage| stage.reads.iter().all(|read| read.is_plain() && stage.is_in_order(read));
         let is_along_rows = |stage: &Stage| {
@@ -113,9 +110,12 @@ impl<'a> Chains<'a> {
         let taker = chain.chained.last().unwrap_or(&chain.members);
         let uses = self.calls(taker).flat_map(|(call, _)| &call.args).filter(|arg| *arg == result).count();
         let mut after_anchor = self.calls(&maker.members).take_while(|(_, role)| role.kind != Kind::Anchor);
+        let keeps_rows_in_order = after_anchor.all(|(_, role)| role.link.is_some());
         result.as_var().and_then(|var| self.use_counts.get(var)) == Some(&uses)
+            // A product's epilogue that read the result too would keep all of it alive.
+            && (uses == 1 || !chain.chained.is_empty())
             && self.calls(&maker.members).next().is_some_and(|(_, role)| role.is_tall)
-            && after_anchor.all(|(_, role)| role.link.is_some())
+            && keeps_rows_in_order
             && maker.epoch == chain.epoch
             && maker.stages + chain.stages <= MAX_STAGES
     }

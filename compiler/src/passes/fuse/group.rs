@@ -51,6 +51,8 @@ pub(super) struct Group {
     has_reduce: bool,
     /// How many bindings with effects come after it.
     pub(super) epoch: usize,
+    /// Why its result is not computed in its consumers' group.
+    refusal: Option<&'static str>,
 }
 
 /// The uses of a variable by the members of groups.
@@ -79,6 +81,10 @@ impl Grouper<'_> {
         }
         let mut groups = self.choose_groups(body, types, use_counts);
         Chains { body, roles: &self.roles, use_counts }.join(&mut groups);
+        for (group, reason) in groups.iter().filter_map(|group| Some((group, group.refusal?))) {
+            let Binding { var, span, .. } = &body.bindings[group.members[0]];
+            self.context.remark(Some(var), *span, format!("not fused with its consumer: `{}` {reason}", var.name()));
+        }
         let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings).into_iter().map(Some).collect();
         for group in groups.iter().rev().filter(|group| group.members.len() + group.chained.len() > 1) {
             let mut members = Vec::new();
@@ -100,16 +106,12 @@ impl Grouper<'_> {
                 continue;
             };
             let total = use_counts.get(&binding.var).copied().unwrap_or(0);
-            let joined = uses.get(&binding.var).and_then(|used| {
-                let verdict = match used.group.filter(|_| used.count == total) {
-                    Some(group) => admits(&groups[group], role, used.path, epoch).map(|()| (group, used.path)),
-                    None => Err("is needed in several places"),
-                };
-                let explain = |reason| format!("not fused with its consumer: `{}` {reason}", binding.var.name());
-                verdict.map_err(|reason| self.context.remark(Some(&binding.var), binding.span, explain(reason))).ok()
+            let verdict = uses.get(&binding.var).map(|used| match used.group.filter(|_| used.count == total) {
+                Some(group) => admits(&groups[group], role, used.path, epoch).map(|()| (group, used.path)),
+                None => Err("is needed in several places"),
             });
-            let (index, path) = joined.unwrap_or_else(|| {
-                groups.push(Group { epoch, inputs: 1, ..Group::default() });
+            let (index, path) = verdict.and_then(Result::ok).unwrap_or_else(|| {
+                groups.push(Group { epoch, inputs: 1, refusal: verdict.and_then(Result::err), ..Group::default() });
                 (groups.len() - 1, Path::OneToOne)
             });
             let group = &mut groups[index];

@@ -124,7 +124,7 @@ fn merge(group: &Function, module: &Module, is_fusible: &mut Map<Name, bool>) ->
     root.allocs = allocs;
     let mut kernel = PrimFunc::new(params, Stmt::new(StmtKind::Block(root), group.span), group.span);
     kernel.private = true;
-    kernel.attrs.set("tirx.noalias", true);
+    kernel.attrs.set(PrimFunc::NO_ALIAS, true);
     Some((kernel, scalars))
 }
 

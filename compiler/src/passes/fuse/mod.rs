@@ -7,7 +7,7 @@ mod role;
 mod stage;
 
 pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
-pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, likely, stages};
+pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, likely_bytes, stages};
 
 use super::Pass;
 

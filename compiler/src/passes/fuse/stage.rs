@@ -27,8 +27,13 @@ impl Axis {
 }
 
 /// The extent, with a moderate guess for a symbolic one.
-pub(crate) fn likely(extent: &Expr) -> i64 {
+fn likely(extent: &Expr) -> i64 {
     extent.as_int().unwrap_or(256)
+}
+
+/// The size of a buffer, with the same guess.
+pub(crate) fn likely_bytes(buffer: &Buffer) -> i64 {
+    buffer.shape.iter().map(likely).fold(buffer.dtype.bytes() as i64, i64::saturating_mul)
 }
 
 #[derive(Clone, Debug, PartialEq)]

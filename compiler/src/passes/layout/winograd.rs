@@ -136,7 +136,7 @@ impl Plan {
         }
         let (batch, results) = (input[0].clone(), [size(&output, 1)?, size(&output, 2)?]);
         let images = if batch.as_int().is_some() { size(&input, 0)? } else { 1 };
-        let lanes = context.machine.vector_bytes as f64 / 4.0;
+        let lanes = context.machine.lanes() as f64;
         let cycles = |places: i64, taps: usize| {
             let weights = (channels * filters) as f64 * taps as f64;
             weights * (places as f64 / (2.0 * lanes) + 4.0 / BYTES_PER_CYCLE)
@@ -333,7 +333,7 @@ fn kernel(params: Vec<Buffer>, allocs: Vec<Buffer>, nests: impl IntoIterator<Ite
     let params = params.into_iter().map(Param::Buffer).collect();
     let mut kernel = PrimFunc::new(params, Stmt::new(StmtKind::Block(root), span), span);
     kernel.private = true;
-    kernel.attrs.set("tirx.noalias", true);
+    kernel.attrs.set(PrimFunc::NO_ALIAS, true);
     kernel.attrs.set(PATTERN_KEY, ANCHOR_PATTERN);
     kernel
 }

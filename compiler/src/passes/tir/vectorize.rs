@@ -72,7 +72,7 @@ impl Vectorizer<'_> {
         let lanes = match found.extent.as_int() {
             Some(..=1) => return Ok(simplify_in(serial, analyzer)),
             Some(lanes @ ..=MAX_LANES) => return self.side_by_side(serial, found, lanes as u16, analyzer),
-            _ => (self.context.machine().vector_bytes / 4) as i64,
+            _ => self.context.machine().lanes(),
         };
         let piece = |min: Expr, extent: Expr| {
             let piece = Loop { min, extent, kind: LoopKind::Serial, ..found.clone() };

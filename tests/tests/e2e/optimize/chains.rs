@@ -83,3 +83,19 @@ def main(A: T.Buffer((64,), 'float32'), B: T.Buffer((64,), 'float32')):
 ";
     check(text, 0);
 }
+
+/// `check_with` also fails if any stage was refused its nest or its threads.
+#[test]
+fn a_chain_that_strips_do_not_suit_keeps_its_nests_and_threads() {
+    let lines = ["s = R.matmul(q, R.permute_dims(k, axes=[0, 2, 1]))", "y = R.matmul(R.nn.softmax(s), v)"];
+    for [q, k, v] in [["1, 384, 10", "1, 384, 10", "3, 384, 10"], ["4, 192, 10", "4, \"n\", 10", "4, \"n\", 10"]] {
+        let text = program(&[("q", q), ("k", k), ("v", v)], &lines);
+        let compilation = check_with(&text, 37, |compilation, inputs| {
+            let mut options = compilation.options().clone();
+            options.no_auto_schedule = true;
+            let unscheduled = tirlab_tests::compile_with(&text, &options).load(tirlab::pipeline::Engine::Native);
+            unscheduled.unwrap().run(inputs).unwrap()[0].to_f64s()
+        });
+        assert!(!super::remarks(&compilation).any(|text| text.contains("not fused")));
+    }
+}

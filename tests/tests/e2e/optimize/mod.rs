@@ -205,3 +205,13 @@ fn tuning_writes_a_program_with_the_same_answer() {
     let expected = original.load(Engine::Interp).unwrap().run(&inputs).unwrap();
     assert_close(&tuned.load(Engine::Native).unwrap().run(&inputs).unwrap()[0], &expected[0].to_f64s());
 }
+
+#[test]
+fn a_weight_of_any_four_byte_type_is_packed_at_most_once() {
+    let rows = (0..64).map(|row| format!("{:?}", (0..7).map(|column| (row + column) % 5).collect::<Vec<_>>()));
+    let weight = format!("R.const([{}], \"float32\")", rows.collect::<Vec<_>>().join(", "));
+    let text = program(&[("x", "8, 64")], &[&format!("y = R.matmul(x, {weight})")]);
+    for dtype in ["uint32", "int32", "float32"] {
+        tirlab_tests::assert_engines_agree(text.replace("float32", dtype));
+    }
+}
