@@ -259,7 +259,10 @@ impl Schedule {
         // The digits of a fused loop that was split again count up only while its parts keep their order.
         let mut wholes = Vec::new();
         for iter in block.iters.iter().filter(|iter| iter.kind == IterKind::Reduce) {
-            iter.value.walk(&mut |part| wholes.extend(part.as_binary(BinaryOp::FloorMod).map(|(whole, _)| whole)));
+            iter.value.walk(&mut |part| {
+                let digit = part.as_binary(BinaryOp::FloorMod).or(part.as_binary(BinaryOp::FloorDiv));
+                wholes.extend(digit.map(|(whole, _)| whole));
+            });
         }
         let is_mixed =
             |whole: &Expr| loops.iter().any(|found| whole.uses(&found.var) && binds(block, found, IterKind::Spatial));

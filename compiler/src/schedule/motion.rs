@@ -1,5 +1,6 @@
 //! Moving a block under a loop, and `compute_at`, which does so for a producer.
 
+use super::instances::uses_any;
 use super::scope::{Leaf, Scope};
 use super::state::{python_bool, refuse};
 use super::tree::{Site, body_of, new_loop, predicate, wrapped};
@@ -185,7 +186,11 @@ fn needed_ranges(plan: &Move, write: &Access, needed: &[Range]) -> Map<Var, Rang
     for (index, needed) in write.indices.iter().zip(needed) {
         let Some(index) = index else { continue };
         let solved = match plan.analyzer.cover(index, &write.loops) {
-            Some(own) if own.extent.is_int(1) => solve(&plan.analyzer, &plan.block, index, needed),
+            Some(own) if own.extent.is_int(1) => {
+                // The block's own loops mean nothing outside it.
+                let index = if uses_any(index, &write.loops) { &own.min } else { index };
+                solve(&plan.analyzer, &plan.block, index, needed)
+            }
             // A blockized producer writes a tile for each value of its iterator.
             Some(own) => own.extent.as_int().and_then(|size| {
                 let (first, last) = (&needed.min / size, (needed.end() - 1) / size);

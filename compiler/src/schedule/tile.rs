@@ -36,8 +36,7 @@ impl Tile {
             loops.iter().cloned().partition(|(var, _)| parts.iter().flatten().any(|(_, term)| term.uses(var)));
         let (mut kept, mut trims) = (Vec::new(), Vec::new());
         for guard in guards.iter().flat_map(conjuncts) {
-            // A loop that only repeats the same points is there if its first iteration is.
-            let guard = unused.iter().fold(guard, |guard, (var, range)| guard.substitute(var, &range.min));
+            let guard = holds_at_all(analyzer, guard, &unused)?;
             let guard = analyzer.simplify(&guard);
             if !uses_any(&guard, &used) {
                 kept.push(guard);
@@ -117,7 +116,10 @@ impl Tile {
             }
         }
         guards.extend(indices.iter().zip(point).map(|(index, wanted)| inner.expr(index).equals(wanted)));
-        guards.extend(access.guards.iter().map(|guard| inner.expr(guard)));
+        let repeats: Vec<(Var, Range)> = access.loops.iter().filter(|found| !is_used(found)).cloned().collect();
+        for guard in access.guards.iter().flat_map(conjuncts) {
+            guards.push(inner.expr(&holds_at_all(analyzer, guard, &repeats)?));
+        }
         guards.iter().all(|guard| !uses_any(guard, &access.loops)).then_some(Tile { ranges, offsets, guards })
     }
 
@@ -132,6 +134,21 @@ impl Tile {
     pub(super) fn is_full(&self) -> bool {
         self.guards.is_empty()
     }
+}
+
+/// Whether `guard` holds in any iteration of `repeats`, which visit the same points each time. It can only be told if
+/// the guard is likeliest to hold in the first.
+fn holds_at_all(analyzer: &mut Analyzer, guard: Expr, repeats: &[(Var, Range)]) -> Option<Expr> {
+    let first = |expr: &Expr| repeats.iter().fold(expr.clone(), |expr, (var, range)| expr.substitute(var, &range.min));
+    if repeats.iter().all(|(var, range)| range.extent.is_int(1) || !guard.uses(var)) {
+        return Some(first(&guard));
+    }
+    let excess = match guard.kind() {
+        ExprKind::Binary(BinaryOp::Lt | BinaryOp::Le, low, high)
+        | ExprKind::Binary(BinaryOp::Gt | BinaryOp::Ge, high, low) => low - high,
+        _ => return None,
+    };
+    knowing(analyzer, repeats, &[], |analyzer| analyzer.can_prove(&first(&excess).le(&excess))).then(|| first(&guard))
 }
 
 fn is_digit_of(term: &Expr, var: &Var) -> bool {

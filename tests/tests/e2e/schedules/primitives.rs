@@ -132,3 +132,22 @@ fn tiles_become_blocks_and_intrinsics() {
     refuses(&format!("{TILE}sch.tensorize(j, 'dots')"), &["did you mean `dot`"]);
     refuses("sch.blockize(sch.split(j, [None, 5])[1])", &["ragged"]);
 }
+
+#[test]
+fn a_copy_follows_a_block_that_runs_only_in_a_later_iteration() {
+    let kernel = r#"
+@T.prim_func(s_tir=True)
+def main(X: T.Buffer((3, 2), "int32"), Y: T.Buffer((3, 1), "int32")):
+    t = T.sblock_alloc_buffer((3, 2), "int32")
+    for a, b in T.grid(3, 2):
+        with T.sblock("t"):
+            i, j = T.axis.remap("SS", [a, b])
+            t[i, j] = X[i, j] + 1
+    for a, b in T.grid(3, 1):
+        with T.sblock("Y"):
+            i, j = T.axis.remap("SS", [a, b])
+            Y[i, j] = t[i, j * 2 + 1]
+"#;
+    let calls = "sch = tir.Schedule(main); sch.reverse_compute_inline('Y'); sch.cache_write('t', 0, 'local')";
+    assert_scheduled(kernel, calls, "3(2(t)) 3(2(Y_local))");
+}

@@ -183,6 +183,15 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     }
 }
 
+/// Each of these once changed an answer: a guard on a loop that repeats its points, a loop inside a moved block, and
+/// a reduction in the high digits of a fused loop.
+#[test]
+fn schedules_that_a_long_hunt_found_keep_the_answer() {
+    for seed in [697, 3476, 6113, 7956, 1329, 2977, 1797] {
+        try_seed(seed, &mut BTreeMap::new());
+    }
+}
+
 #[test]
 fn random_primitives_are_refused_or_keep_the_answer() {
     let mut accepted = BTreeMap::new();
