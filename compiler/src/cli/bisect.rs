@@ -133,6 +133,10 @@ impl Finding {
         let Some((name, fault)) = self.verdicts.first_bad() else {
             return text + "\nNo stage changes the result on these inputs. That is a test, not a proof.";
         };
+        if self.verdicts.fails_as_written {
+            let message = format!("no pass is at fault, since the program fails as it was written: {}", fault.message);
+            return format!("{text}\n{}", self.source.render(&Diagnostic::invalid(fault.span, message), false));
+        }
         let mut error = Diagnostic::invalid(fault.span, format!("the first bad stage is `{name}`: {}", fault.message));
         if let Some(statement) = &fault.statement {
             error = error.with_help(format!("that element was written by: {statement}"));
@@ -141,7 +145,7 @@ impl Finding {
     }
 
     fn json(&self) -> String {
-        let first_bad = self.verdicts.first_bad();
+        let first_bad = self.verdicts.first_bad().filter(|_| !self.verdicts.fails_as_written);
         let stages = self.verdicts.stages.iter().map(|stage| {
             let (outcome, reason) = stage.outcome.describe();
             json!({ "name": stage.name, "outcome": outcome, "reason": reason })

@@ -76,7 +76,7 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
         Some(pass) => &compilation.stage(pass)?.module,
         None => compilation.result()?,
     };
-    let entry = compilation.options().entry.as_deref();
+    let entry = compilation.entry_name();
     let script = |filter: Filter| Ok(print::script(module, &PrintOptions { filter, ..PrintOptions::default() }).text);
     let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
     match (arguments.stage, arguments.format) {

@@ -179,7 +179,7 @@ impl Compilation {
 
     fn run_pass(&mut self, pass: &Pass, kind: StageKind) -> Result<()> {
         let (compiler, before) = (&self.compiler, self.latest());
-        let entry = before.entry(self.options.entry.as_deref()).ok().map(|(name, _)| &**name);
+        let entry = before.entry(self.entry_name()).ok().map(|(name, _)| &**name);
         if self.typed.is_some() {
             front::require_relax(before, entry)?;
         }
@@ -318,7 +318,13 @@ impl Compilation {
 
     /// The function that runs, in the newest stage.
     pub(crate) fn entry(&self) -> Result<(&Name, &Func)> {
-        self.result()?.entry(self.options.entry.as_deref())
+        self.result()?.entry(self.entry_name())
+    }
+
+    /// The function that was asked for, or else the one that the typed program offers. Passes add others beside it.
+    pub(crate) fn entry_name(&self) -> Option<&str> {
+        let offered = || Some(&**self.stages[self.typed?].module.entry(None).ok()?.0);
+        self.options.entry.as_deref().or_else(offered)
     }
 
     /// The position of the first stage that can run, and the name of its entry function.

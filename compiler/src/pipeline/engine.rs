@@ -84,7 +84,7 @@ impl Compilation {
     pub fn signature(&self) -> Result<Signature> {
         // No pass changes it, so it is known even if one failed.
         let newest = self.stages().last().filter(|_| self.checked_index().is_some());
-        Signature::of(newest.map_or_else(|| self.entry(), |stage| stage.module.entry(self.options.entry.as_deref()))?.1)
+        Signature::of(newest.map_or_else(|| self.entry(), |stage| stage.module.entry(self.entry_name()))?.1)
     }
 
     /// Random inputs for the entry function, from the seed and sizes in the options.

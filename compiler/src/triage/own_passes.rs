@@ -22,6 +22,7 @@ pub fn check_passes(compilation: &Compilation, inputs: &[Tensor], engine: Engine
         };
         verdicts.push(&stage.name, outcome);
         if verdicts.first_bad().is_some() {
+            verdicts.fails_as_written = index == first;
             return Ok(verdicts);
         }
     }

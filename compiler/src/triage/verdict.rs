@@ -66,6 +66,8 @@ pub struct Verdicts {
     pub actual: Vec<Tensor>,
     /// What the reference ran: the module, its entry and the inputs.
     pub(super) reference: Option<(Module, String, Vec<Tensor>)>,
+    /// Whether the stage that failed is the program as it was written, so that no pass is at fault.
+    pub(crate) fails_as_written: bool,
 }
 
 impl Verdicts {

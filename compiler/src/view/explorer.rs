@@ -94,7 +94,7 @@ impl Explorer {
         if let Some((graph, kernels)) = picked.map_or_else(|| self.overview(), at) {
             let after = |stage: usize| steps.iter().find(|step| step.stage == stage).map_or("", |step| &step.key);
             let remarks: Vec<_> = self.compilation.stages().iter().flat_map(|stage| &stage.remarks).collect();
-            let entry = self.compilation.options().entry.as_deref();
+            let entry = self.compilation.entry_name();
             drawing = graph::draw(self.module(graph), entry, &remarks, &focus.toggled, &self.places).ok();
             outline.graph_stage = if picked.is_some() {
                 format!("after {}", after(graph))

@@ -169,6 +169,7 @@ fn summary(found: &triage::Verdicts) -> String {
     };
     let passed = count(|outcome| matches!(outcome, Outcome::Passed | Outcome::Reference));
     match found.stages.last().map(|last| (&last.name, &last.outcome)) {
+        _ if found.fails_as_written => "No pass is at fault: the program fails as it was written.".to_owned(),
         Some((name, Outcome::Failed(_))) => format!("The first bad stage is `{name}`."),
         Some((_, Outcome::Skipped(reason))) if !found.has_reference() => format!("No stage could be run: {reason}."),
         Some((name, Outcome::Passed)) if name == triage::GENERATED_CODE => {

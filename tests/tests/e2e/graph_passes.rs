@@ -127,3 +127,23 @@ fn a_pipeline_that_cannot_work_says_why() {
     assert!(diagnostics(&with_passes(NETWORK, &["ExpandMeta", "LegalizeOps"])).contains("InferType"));
     assert!(diagnostics(&with_passes(NETWORK, &["FuseOp"])).contains("did you mean `FuseOps`"));
 }
+
+#[test]
+fn a_lone_private_function_stays_the_entry_when_kernels_join_it() {
+    let text = "@R.function(private=True)\ndef before(x: R.Tensor((2,), 'float32')):\n    return R.add(x, x)\n";
+    tirlab_tests::assert_runs(text, &[floats(&[1.0, 2.0])], &[floats(&[2.0, 4.0])]);
+}
+
+#[test]
+fn a_match_that_tvm_left_as_a_local_function_runs() {
+    let text = r#"
+@R.function
+def main(x: R.Tensor((2,), "float32")):
+    @R.function
+    def matched(y: R.Tensor((2,), "float32")) -> R.Tensor((2,), "float32"):
+        R.func_attr({"Composite": "other.relu"})
+        return R.nn.relu(y)
+    return matched(x)
+"#;
+    tirlab_tests::assert_runs(text, &[floats(&[-1.0, 2.0])], &[floats(&[0.0, 2.0])]);
+}

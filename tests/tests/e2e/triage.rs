@@ -158,3 +158,10 @@ fn keeps_the_same_error_and_refuses_a_test_that_never_held() {
     assert!(String::from_utf8(sandbox.read("small.py")).unwrap().lines().count() <= 6);
     assert!(sandbox.tirlab(&["run", "small.py"]).exits_with(1).stderr.contains("out of bounds"));
 }
+
+#[test]
+fn no_pass_is_blamed_for_a_program_that_traps_as_it_was_written() {
+    let sandbox = Sandbox::new().with("kernel.py", kernel("B[i] = A[i + 1]"));
+    assert!(sandbox.tirlab(&["bisect", "kernel.py", "--json"]).exits_with(1).json()["first_bad"].is_null());
+    assert!(sandbox.tirlab(&["bisect", "kernel.py"]).exits_with(1).stdout.contains("no pass is at fault"));
+}

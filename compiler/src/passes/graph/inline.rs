@@ -64,7 +64,8 @@ impl Inliner<'_> {
         let takes_as_is = |(param, arg): (&crate::ir::graph::Param, &Atom)| {
             type_of(&param.var).is_some_and(|ty| self.types.of(arg).as_ref() == Some(&ty))
         };
-        let fits = !function.is_sealed()
+        // Code is generated for no closure, so even one that holds a match is inlined.
+        let fits = !(own_types && function.is_sealed())
             && function.pure
             && function.body.bindings.len() <= INLINED_BINDINGS
             && function.body.bindings.iter().all(is_plain)

@@ -14,6 +14,7 @@ mod lower_opaque_blocks;
 mod masked_tail;
 mod opaque_blocks;
 mod partition_loops;
+mod races;
 mod remove_no_op;
 mod scoped;
 mod simplify;

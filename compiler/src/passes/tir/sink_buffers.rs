@@ -1,5 +1,6 @@
 use super::accesses::{Accesses, Frame, FrameId, Usage, shared_depth};
 use super::linear::Linear;
+use super::races::racing_loops;
 use super::scoped::entry_facts;
 use super::written_before::covering_depth;
 use crate::arith::Analyzer;
@@ -12,26 +13,27 @@ use crate::source::Result;
 /// iterations each write every element that they read.
 ///
 /// Scheduling leaves temporaries at the root, where the iterations of a parallel loop would share them. A parallel
-/// loop whose temporary cannot be moved in becomes serial, unless its iterations touch separate parts of it.
+/// loop whose temporary cannot be moved in becomes serial, unless its iterations touch separate parts of it. So does
+/// one that plainly races on a parameter.
 pub(super) fn sink_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
-    let Some(all) = Accesses::of(&kernel.body) else { return Ok(kernel.body.clone()) };
+    let all = Accesses::of(&kernel.body);
     let analyzer = &mut entry_facts(kernel);
     let mut homes: Map<Var, Vec<Buffer>> = Map::default();
     let mut moved: Set<Buffer> = Set::default();
-    let mut contended: Map<Var, Buffer> = Map::default();
-    for (buffer, usage) in &all.buffers {
+    let mut contended = racing_loops(kernel);
+    for (all, (buffer, usage)) in all.iter().flat_map(|all| std::iter::repeat(all).zip(&all.buffers)) {
         let Some(first) = usage.accesses.first() else { continue };
         let shared = usage.accesses.iter().map(|access| shared_depth(&first.path, &access.path)).min().unwrap_or(0);
         let around = &first.path[..shared];
         let is_movable = !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure);
-        let depth = if is_movable { private_depth(&all, usage, around, analyzer) } else { 0 };
-        if let Some((var, _)) = loops(&all, &around[..depth]).last() {
+        let depth = if is_movable { private_depth(all, usage, around, analyzer) } else { 0 };
+        if let Some((var, _)) = loops(all, &around[..depth]).last() {
             homes.entry(var.clone()).or_default().push(buffer.clone());
             moved.insert(buffer.clone());
         }
         for (position, &frame) in around.iter().enumerate().skip(depth) {
             if let Frame::Loop { var, kind: LoopKind::Parallel, .. } = &all.frames[frame]
-                && (usage.escapes || !is_divided(&all, usage, var, &around[..position], analyzer))
+                && (usage.escapes || !is_divided(all, usage, var, &around[..position], analyzer))
             {
                 contended.insert(var.clone(), buffer.clone());
             }

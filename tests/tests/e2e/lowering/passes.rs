@@ -282,3 +282,21 @@ fn any_pass_may_be_left_out() {
         assert_eq!(run(&compiled(&code, &[]), Engine::Interp, &inputs).unwrap(), expected, "{omitted}");
     }
 }
+
+#[test]
+fn a_parallel_loop_that_updates_one_element_runs_serially() {
+    let head = "@T.prim_func(s_tir=True)\ndef main(A: T.Buffer((4096,), 'int32'), B: T.Buffer((64,), 'int32')):\n";
+    let reduction = "with T.sblock('B'):\n            j = T.axis.spatial(64, i // 64)\n            \
+                     k = T.axis.reduce(64, i % 64)\n            B[j] = B[j] + A[j * 64 + k]";
+    for (body, is_serial) in [
+        ("B[0] = B[0] + A[i]", true),
+        ("at = A[i] % 64\n        B[at] = B[at] + 1", true),
+        (reduction, true),
+        ("at = 4095 - i\n        A[at] = A[at] + B[0]", false),
+    ] {
+        let text = format!("{head}    for i in T.parallel(4096):\n        {body}\n");
+        let lowered = tirlab_tests::compile(&text).result().unwrap().to_string();
+        assert_eq!(!lowered.contains("T.parallel"), is_serial, "{lowered}");
+        tirlab_tests::assert_engines_agree(text);
+    }
+}
