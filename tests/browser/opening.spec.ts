@@ -1,5 +1,5 @@
 import { reluModel, writeNpz } from "./formats";
-import { example, expect, test } from "./lab";
+import { chain, example, expect, test } from "./lab";
 
 /** A stage as TVM's `DumpIR` writes it. */
 const stage = (body: string) => `@I.ir_module
@@ -72,4 +72,14 @@ test("a pasted log names the stage that changes the answer, and the line that wr
   await lab.press("Check passes");
   await expect(lab.output).toContainText("The first bad stage is 001_tirx.Bad");
   await expect(lab.output.getByRole("button", { name: /^18:/ })).toBeVisible();
+});
+
+test("a new file's parse tree starts at its top", async ({ lab }) => {
+  await lab.write(chain(200));
+  const tree = lab.tree.getByRole("tree");
+  await tree.evaluate((frame) => frame.scrollTo(0, 1500));
+  await lab.drop({ "other.py": chain(300) });
+  await expect(lab.editor).toContainText("v0");
+  await lab.settled();
+  await expect.poll(() => tree.evaluate((frame) => frame.scrollTop)).toBe(0);
 });

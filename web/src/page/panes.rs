@@ -105,6 +105,7 @@ impl App {
         };
         let tree = html! {
             <TreeView
+                key={self.showing.documents}
                 tree={self.tree.clone()}
                 chosen={self.selection.chosen.span}
                 hovered={self.selection.hovered.span}

@@ -18,6 +18,8 @@ const PAUSE: u32 = 200;
 
 #[derive(Default)]
 pub(super) struct Showing {
+    /// How many have been opened. A pane that is keyed by it starts each at the top.
+    pub(super) documents: u32,
     previewer: Client,
     pause: Option<Timeout>,
     /// Counts requests. A reply is dropped if a later one is already on the screen.
@@ -46,6 +48,7 @@ impl App {
     pub(super) fn show_afresh(&mut self) {
         let showing = &mut self.showing;
         (showing.focus, showing.stand_in) = (None, None);
+        showing.documents += 1;
         (showing.shown, showing.text_since) = (showing.asked + 1, showing.asked + 1);
         self.show();
     }

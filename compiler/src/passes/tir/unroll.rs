@@ -76,12 +76,16 @@ impl Unroller<'_> {
     }
 }
 
-/// The statements in `body`, with a very large expression counted as several.
+/// The statements in `body`, with a very large expression counted as several, and a vector that has no registers
+/// counted lane by lane.
 pub(super) fn weight(body: &Stmt) -> i64 {
     const NODES_PER_STATEMENT: usize = 256;
     let mut count = 0;
     body.walk(&mut |stmt| {
-        count += usize::from(!matches!(stmt.kind(), StmtKind::Seq(_)));
+        count += match stmt.as_store() {
+            Some((_, _, value)) if value.dtype().bits != 32 => usize::from(value.dtype().lanes),
+            _ => usize::from(!matches!(stmt.kind(), StmtKind::Seq(_))),
+        };
         stmt.for_each_expr(|expr| count += expr.size() / NODES_PER_STATEMENT);
     });
     count.max(1) as i64

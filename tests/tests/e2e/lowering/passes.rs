@@ -300,3 +300,18 @@ fn a_parallel_loop_that_updates_one_element_runs_serially() {
         tirlab_tests::assert_engines_agree(text);
     }
 }
+
+#[test]
+fn a_vector_that_is_computed_lane_by_lane_weighs_as_much_in_unrolling() {
+    for (dtype, is_rolled) in [("float32", false), ("float16", true)] {
+        let text = format!(
+            "@T.prim_func
+def main(A: T.Buffer((16, 64), '{dtype}')):
+    for i in T.serial(16, annotations={{'pragma_auto_unroll_max_step': 256}}):
+        for j in T.vectorized(64):
+            A[i, j] = A[i, j] + A[i, j]
+"
+        );
+        assert_eq!(tirlab_tests::compile(text).result().unwrap().to_string().contains("for i in"), is_rolled);
+    }
+}
