@@ -12,7 +12,6 @@ use crate::runtime::native::{self, KernelProfile};
 use crate::source::Result;
 
 const MEASURING_TIME: Duration = Duration::from_millis(500);
-const PROFILING_TIME: Duration = Duration::from_millis(100);
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -87,7 +86,7 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let compile_ms = milliseconds(checking + started.elapsed());
 
     let best = best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
-    let runs = (PROFILING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
+    let runs = (MEASURING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
     let profile = runnable.as_native().map(|native| native.profile(&inputs, runs)).transpose().within(source)?;
     let peaks = runnable.as_native().map(|_| native::measure_peaks(&compilation.compiler().pool()));
     let stages =

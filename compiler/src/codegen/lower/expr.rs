@@ -244,6 +244,7 @@ impl<'a> Lowerer<'a> {
             let result = match intrinsic {
                 Intrinsic::IsNan => return Ok(x.is_nan()),
                 Intrinsic::NextAfter => Some(math::next_after(x, y, dtype)),
+                Intrinsic::Exp if is_capped_at_zero(first) => Some(math::decaying_exp(x)),
                 _ => math::apply(intrinsic, x, y),
             };
             let result = result.ok_or_else(|| self.unsupported(format!("`T.{name}` of {dtype}")))?;
@@ -306,4 +307,13 @@ fn takes_vectors(expr: &Expr) -> bool {
         },
         _ => true,
     }
+}
+
+/// Whether it is `min(0, x)` or `min(x, 0)`, in each lane.
+fn is_capped_at_zero(expr: &Expr) -> bool {
+    let is_zero = |bound: &Expr| match bound.kind() {
+        ExprKind::Broadcast(value) => value.as_float() == Some(0.0),
+        _ => bound.as_float() == Some(0.0),
+    };
+    expr.as_binary(BinaryOp::Min).is_some_and(|(a, b)| is_zero(a) || is_zero(b))
 }

@@ -5,6 +5,7 @@
 //! nest over [rows] that also holds the producers of each row. In a chain such as attention, all of those
 //! nests stand in one loop over [strips] of rows.
 
+mod exponents;
 mod inline;
 mod lanes;
 mod loops;
@@ -28,6 +29,11 @@ use crate::schedule::Schedule;
 use crate::source::{Result, parallel_map};
 
 pub(crate) const PASSES: &[Pass] = &[
+    Pass::on_kernels(
+        "CapExponents",
+        "Marks the exponents that cannot be positive, as in softmax",
+        exponents::cap_exponents,
+    ),
     Pass::on_module("PackWeights", "Stores constant operands in the order that tiles read them", pack::pack_weights),
     Pass::on_module(
         "AutoSchedule",

@@ -32,8 +32,12 @@ fn program(name: &str, arity: usize, dtype: DType) -> String {
     let (buffer, at) = (format!("T.Buffer(({COUNT},), \"{dtype}\")"), "[T.Ramp(i * 8, 1, 8)]");
     let second = if arity == 2 { format!(", Y{at}") } else { String::new() };
     let trips = COUNT / 8;
+    let call = match name {
+        "capped_exp" => format!("T.exp(T.min(T.Broadcast(T.{dtype}(0), 8), X{at}))"),
+        _ => format!("T.{name}(X{at}{second})"),
+    };
     format!(
-        "@T.prim_func\ndef main(X: {buffer}, Y: {buffer}, Z: {buffer}):\n    for i in range({trips}):\n        Z{at} = T.{name}(X{at}{second})\n"
+        "@T.prim_func\ndef main(X: {buffer}, Y: {buffer}, Z: {buffer}):\n    for i in range({trips}):\n        Z{at} = {call}\n"
     )
 }
 
@@ -88,6 +92,7 @@ macro_rules! bounds {
 
 bounds! {
     exp 1 [2.0, 2.0] |x, _| x.exp();
+    capped_exp 1 [2.0, 2.0] |x, _| if x > 0.0 { 1.0 } else { x.exp() };
     exp2 1 [2.0, 2.0] |x, _| x.exp2();
     log 1 [2.0, 2.0] |x, _| x.ln();
     tanh 1 [8.0, 8.0] |x, _| x.tanh();

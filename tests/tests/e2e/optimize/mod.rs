@@ -215,3 +215,18 @@ fn a_weight_of_any_four_byte_type_is_packed_at_most_once() {
         tirlab_tests::assert_engines_agree(text.replace("float32", dtype));
     }
 }
+
+#[test]
+fn only_an_exponent_less_the_maximum_of_its_own_row_is_capped() {
+    for (subtrahend, is_capped) in [
+        ("R.max(x, axis=[1], keepdims=True)", true),
+        ("R.max(x, axis=[0])", true),
+        ("R.max(x, axis=[1])", false),
+        ("R.min(x, axis=[1], keepdims=True)", false),
+        ("R.max(z, axis=[1], keepdims=True)", false),
+    ] {
+        let kernel = format!("y = R.exp(R.subtract(x, {subtrahend}))");
+        let compilation = check(&program(&[("x", "9, 9"), ("z", "9, 9")], &[&kernel]), 0);
+        assert_eq!(changed(&compilation, "CapExponents"), is_capped, "{subtrahend}");
+    }
+}

@@ -36,12 +36,13 @@ fn format_of(x: Value<'_>) -> &'static Format {
     if x.ty().lane == Lane::F32 { &SINGLE } else { &DOUBLE }
 }
 
-/// (e^r - 1) / r for |r| up to ln 2 / 2: a minimax fit in float32, and Taylor's series in float64.
-fn growth_rate(r: Value<'_>) -> Value<'_> {
+/// `scale` · (e^r - 1) / r for |r| up to ln 2 / 2: a minimax fit in float32, and Taylor's series in float64.
+fn growth_rate(r: Value<'_>, scale: f64) -> Value<'_> {
     if r.ty().lane == Lane::F32 {
-        return polynomial(r, &[1.0, 0.5, 0.166665772, 0.0416668525, 0.00836316053, 0.00139014116]);
+        let fit = [1.0, 0.5, 0.166665772, 0.0416668525, 0.00836316053, 0.00139014116];
+        return polynomial(r, &fit.map(|coefficient| coefficient * scale));
     }
-    let inverse_factorials = (1..=13).scan(1.0, |term, n| {
+    let inverse_factorials = (1..=13).scan(scale, |term, n| {
         *term /= f64::from(n);
         Some(*term)
     });
@@ -57,15 +58,32 @@ fn shifter(format: &Format) -> f64 {
 fn scaled_exp<'a>(r: Value<'a>, shifted: Value<'a>) -> Value<'a> {
     let (bits, half) = (shifted.bitcast(), shifted.bitcast().shr_unsigned(1));
     let power = |biased: Value<'a>| (biased << format_of(r).fraction_bits).bitcast();
-    growth_rate(r).mul_add(r, 1.0) * power(half) * power(bits - half)
+    growth_rate(r, 1.0).mul_add(r, 1.0) * power(half) * power(bits - half)
 }
 
 pub(super) fn exp(x: Value<'_>) -> Value<'_> {
     let format = format_of(x);
     let x = x.at_least(-format.widest_power * LN_2).at_most(format.widest_power * LN_2);
-    let shifted = x.mul_add(LOG2_E, shifter(format));
-    let n = shifted - shifter(format);
-    scaled_exp(n.mul_add(-format.ln_2[1], n.mul_add(-format.ln_2[0], x)), shifted)
+    let (r, shifted) = reduced(x, shifter(format));
+    scaled_exp(r, shifted)
+}
+
+/// e^x for an x that is not positive. Nothing overflows, so one scaling does, by a power that is lifted clear of
+/// the subnormal numbers.
+pub(in crate::codegen::lower) fn decaying_exp(x: Value<'_>) -> Value<'_> {
+    let format = format_of(x);
+    let lift = format.fraction_bits + 9;
+    let lowered = 0.5f64.powi(lift as i32);
+    let (r, shifted) = reduced(x.at_least(-format.widest_power * LN_2), shifter(format) + (lift - format.bias) as f64);
+    growth_rate(r, lowered).mul_add(r, lowered) * (shifted.bitcast() << format.fraction_bits).bitcast()
+}
+
+/// Writes x as r + n · ln 2, and gives r and n + `shifter`.
+fn reduced(x: Value<'_>, shifter: f64) -> (Value<'_>, Value<'_>) {
+    let [high, low] = format_of(x).ln_2;
+    let shifted = x.mul_add(LOG2_E, shifter);
+    let n = shifted - shifter;
+    (n.mul_add(-low, n.mul_add(-high, x)), shifted)
 }
 
 pub(super) fn exp2(x: Value<'_>) -> Value<'_> {
@@ -76,7 +94,7 @@ pub(super) fn exp2(x: Value<'_>) -> Value<'_> {
 }
 
 pub(super) fn exp_minus_one(x: Value<'_>) -> Value<'_> {
-    x.abs().below(LN_2 / 2.0).select(growth_rate(x) * x, exp(x) - 1.0)
+    x.abs().below(LN_2 / 2.0).select(growth_rate(x, 1.0) * x, exp(x) - 1.0)
 }
 
 /// Writes x as m · 2^n with m near 1, and returns `combine(n, ln m)`, or what any logarithm gives at the edges.

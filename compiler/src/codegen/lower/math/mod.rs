@@ -6,6 +6,8 @@
 mod circular;
 mod exponential;
 
+pub(super) use exponential::decaying_exp;
+
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 use self::exponential::{exp, exp_minus_one, exp2, log, log_parts, log_plus_one};
