@@ -4,6 +4,7 @@
 import argparse
 import json
 import random
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import process
 from models import Graph
 
 SHORT, LONG, LIMIT = 1_000, 10_000, 13
+ROUNDS = 5
 # In Relax, Relay and ONNX, and whether the chain's input is a second operand.
 OPERATORS = [
     ("R.add", "add", "Add", True),
@@ -57,10 +59,8 @@ def measure(tirlab: Path, program: bytes) -> tuple[float, float]:
     """Milliseconds from the file's bytes to machine code, and the peak megabytes of compiling and running."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(program)
-        reports = (process.run([tirlab, "bench", file.name, "--threads", "1", "--json"]).output for _ in range(3))
-        return min(json.loads(report)["compile_ms"] for report in reports), process.run(
-            [tirlab, "run", file.name]
-        ).peak_mb
+        report = process.run([tirlab, "bench", file.name, "--threads", "1", "--json"]).output
+        return json.loads(report)["compile_ms"], process.run([tirlab, "run", file.name]).peak_mb
 
 
 def main() -> int:
@@ -73,7 +73,10 @@ def main() -> int:
     rows, worst = [], 0.0
     for language, write in LANGUAGES.items():
         cells = [language]
-        for short, long in zip(measure(tirlab, write(SHORT)), measure(tirlab, write(LONG)), strict=True):
+        # They take turns, and the median counts: only a short run can fall between two noisy spells.
+        rounds = [[measure(tirlab, write(length)) for length in (SHORT, LONG)] for _ in range(ROUNDS)]
+        for figure in range(2):
+            short, long = (statistics.median(pair[side][figure] for pair in rounds) for side in range(2))
             cells += [f"{short:.0f}", f"{long:.0f}", f"{long / short:.1f}"]
             worst = max(worst, long / short)
         rows.append(cells)
