@@ -9,6 +9,9 @@ use tirlab::triage::{Outcome, check_passes};
 
 pub const ENGINES: [Engine; 3] = [Engine::Interp, Engine::Native, Engine::Wasm];
 
+/// The target with the longest vectors. A processor without AVX-512 runs its schedules in shorter ones.
+pub const WIDEST: &str = "wide -avx512";
+
 /// The repository's top folder.
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
@@ -89,10 +92,10 @@ pub fn assert_engines_agree(program: impl AsRef<[u8]>) {
     }
 }
 
-/// Asserts that every stage, the native code and the Wasm module give what the typed program gives on seeded inputs.
+/// Asserts that every stage, native code of both widths and Wasm give what the typed program gives on seeded inputs.
 #[track_caller]
 pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
-    let compilation = compile(program);
+    let compilation = compile(&program);
     let inputs = expect(&compilation, compilation.seeded_inputs());
     let verdicts = expect(&compilation, check_passes(&compilation, &inputs, Engine::Native));
     let last = verdicts.stages.last();
@@ -103,6 +106,11 @@ pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
     );
     let results = expect(&compilation, compilation.load(Engine::Wasm).and_then(|code| code.run(&inputs)));
     assert_close(&results, &verdicts.expected, &format!("Wasm on\n{}", compilation.source().text()));
+    let mut options = Options::default();
+    options.target = Some(WIDEST.to_owned());
+    let widest = compile_with(program, &options);
+    let results = expect(&widest, widest.load(Engine::Native).and_then(|code| code.run(&inputs)));
+    assert_close(&results, &verdicts.expected, &format!("`{WIDEST}` on\n{}", widest.source().text()));
 }
 
 /// Asserts that checking fails at `line`, counted from 1, with each of `mentions` in its words.

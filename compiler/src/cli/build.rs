@@ -34,6 +34,7 @@ fn parse_output(text: &str) -> Result<(PathBuf, Format), String> {
 pub(super) fn build(arguments: &Arguments) -> Outcome {
     let (path, format) = &arguments.out;
     let mut program = arguments.program.clone();
+    program.common.is_portable = true;
     if matches!(format, Format::Wasm | Format::C) {
         // C has the same 128-bit vectors as Wasm, and so wants the same tiles.
         program.common.engine = EngineName::Wasm;

@@ -9,11 +9,13 @@ use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
 use super::files;
+use crate::codegen::x86::Extensions;
 use crate::exchange::link::Link;
 use crate::exchange::npz;
 use crate::frontend::onnx;
 use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
+use crate::runtime::native::detected_extensions;
 use crate::source::{Diagnostic, SourceFile, Span, limits};
 use crate::target;
 
@@ -64,6 +66,9 @@ pub(super) struct Common {
     /// The passes to run, in order, in place of the standard list
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     passes: Option<Vec<String>>,
+    /// Whether the code is for other machines too, which seldom have AVX-512.
+    #[arg(skip)]
+    pub(super) is_portable: bool,
 }
 
 fn parse_dim(text: &str) -> Result<(String, i64), String> {
@@ -91,7 +96,13 @@ impl Common {
     pub(super) fn compiler(&self) -> Compiler {
         let max_memory = self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES);
         let compiler = Compiler::new().with_threads(self.threads()).with_max_memory(max_memory);
-        if self.engine == EngineName::Wasm { compiler.with_default_target(target::WASM) } else { compiler }
+        if self.engine == EngineName::Wasm {
+            compiler.with_default_target(target::WASM)
+        } else if !self.is_portable && detected_extensions() == Some(Extensions::Avx512) {
+            compiler.with_default_target(target::WIDEST)
+        } else {
+            compiler
+        }
     }
 
     pub(super) fn engine(&self) -> Outcome<Engine> {

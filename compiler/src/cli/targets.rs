@@ -28,11 +28,14 @@ pub(super) fn targets(arguments: &Arguments) -> Outcome {
 fn listing(registry: &Registry, default: &str) -> Outcome<String> {
     let mut text = String::new();
     for backend in registry.backends() {
-        let mark = if backend.name() == default { " (the default here)" } else { "" };
+        let is_default = default.split(' ').next() == Some(backend.name());
+        let mark = if is_default { " (the default here)" } else { "" };
         let _ = writeln!(text, "{:10}{}{mark}", format!("{} ", backend.name()), backend.summary());
         let attributes = backend.attributes();
-        for (key, default) in &attributes {
-            let _ = writeln!(text, "          -{key}={default}");
+        for (key, value) in &attributes {
+            let is_set = is_default && default.ends_with(&format!(" -{key}"));
+            let mark = if is_set { " (True here, except in `build`)" } else { "" };
+            let _ = writeln!(text, "          -{key}={value}{mark}");
         }
         for named in backend.patterns(&attributes.into_iter().collect())? {
             let _ = writeln!(text, "          pattern {}: {}", named.name().escape_debug(), named.pattern());

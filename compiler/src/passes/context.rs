@@ -17,6 +17,7 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub const AVX512: Machine = Machine { vector_bytes: 64, vector_registers: 32, has_fma: true };
     pub const AVX2: Machine = Machine { vector_bytes: 32, vector_registers: 16, has_fma: true };
     /// Cranelift's x86 code and Wasm.
     pub const SIMD128: Machine = Machine { vector_bytes: 16, vector_registers: 16, has_fma: true };
@@ -29,6 +30,11 @@ impl Machine {
     /// The 32-bit elements in a vector.
     pub(crate) fn lanes(self) -> i64 {
         self.vector_bytes as i64 / 4
+    }
+
+    /// The shortest run of elements that counts as a whole vector. Half of a 512-bit one does.
+    pub(crate) fn least_lanes(self) -> i64 {
+        self.lanes().min(Machine::AVX2.lanes())
     }
 }
 

@@ -52,12 +52,12 @@ impl Compilation {
             }
             #[cfg(feature = "native")]
             Format::Shared | Format::Object => {
-                use crate::codegen::x86::X86Options;
+                use crate::codegen::x86::{Extensions, X86Options};
                 use crate::runtime::aot::{self, Generator, Linkage};
                 let (generator, machine) = match preamble {
                     Some(preamble) => (Generator::C { preamble }, Machine::SIMD128),
-                    None if self.x86_options().wide => (Generator::X86(self.x86_options()), self.machine),
-                    None => (Generator::X86(X86Options::BASELINE), Machine::SIMD128),
+                    None if self.x86_options().wide => (Generator::X86(self.x86_options()), self.x86_machine()),
+                    None => (Generator::X86(X86Options::new(Extensions::Sse42)), Machine::SIMD128),
                 };
                 let (linkage, extension) =
                     if format == Format::Shared { (Linkage::Shared, "so") } else { (Linkage::Object, "o") };

@@ -57,7 +57,11 @@ pub struct Compiler {
 
 fn best_target() -> &'static str {
     #[cfg(feature = "native")]
-    return if crate::runtime::native::detected_options().wide { target::WIDE } else { target::X86_64 };
+    return if crate::runtime::native::detected_extensions() >= Some(crate::codegen::x86::Extensions::Avx2) {
+        target::WIDE
+    } else {
+        target::X86_64
+    };
     #[cfg(not(feature = "native"))]
     target::WASM
 }

@@ -1,7 +1,7 @@
 //! From the last stage to something that runs.
 
 use super::{Compilation, Signature};
-use crate::codegen::x86::{self, X86Options};
+use crate::codegen::x86::{self, Extensions, X86Options};
 use crate::codegen::{lir, lower, wasm};
 use crate::interp;
 use crate::ir::{Module, Name, Tensor};
@@ -126,15 +126,21 @@ impl Compilation {
 
     pub(crate) fn x86_options(&self) -> X86Options {
         #[cfg(feature = "native")]
-        let available = native::detected_options();
+        let available = native::detected_extensions().unwrap_or(Extensions::Sse42);
         #[cfg(not(feature = "native"))]
-        let available = X86Options::WIDE;
-        X86Options { wide: available.wide && self.machine.is_wide(), ..available }
+        let available = Extensions::Avx2;
+        let wanted = if self.machine == Machine::AVX512 { Extensions::Avx512 } else { Extensions::Avx2 };
+        let options = X86Options::new(wanted.min(available));
+        X86Options { wide: options.wide && self.machine.is_wide(), ..options }
     }
 
-    /// A processor without AVX2 runs the `wide` target's tiles in 128-bit halves.
-    fn x86_machine(&self) -> Machine {
-        if self.x86_options().wide { self.machine } else { Machine::SIMD128 }
+    /// A processor with shorter vectors than the target's runs the same tiles in pieces.
+    pub(super) fn x86_machine(&self) -> Machine {
+        match self.x86_options() {
+            X86Options { wide: false, .. } => Machine::SIMD128,
+            X86Options { extensions: Extensions::Avx512, .. } => Machine::AVX512,
+            _ => Machine::AVX2,
+        }
     }
 
     /// The x86 code of the newest stage, with its CLIF and assembly listings.

@@ -31,7 +31,7 @@ pub struct CodeGenerator(pub(super) Generator);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Generator {
     Cranelift,
-    Wide,
+    Wide { avx512: bool },
     Wasm,
     C { preamble: String, externs: Vec<String> },
 }
@@ -40,7 +40,7 @@ impl CodeGenerator {
     /// x86-64 through Cranelift alone, with 128-bit vectors.
     pub const CRANELIFT: CodeGenerator = CodeGenerator(Generator::Cranelift);
     /// Cranelift, with hot loops in 256-bit code.
-    pub const WIDE: CodeGenerator = CodeGenerator(Generator::Wide);
+    pub const WIDE: CodeGenerator = CodeGenerator(Generator::Wide { avx512: false });
     pub const WASM: CodeGenerator = CodeGenerator(Generator::Wasm);
 
     /// C source that starts with `preamble`. Kernels may `T.call_extern` the functions `externs`, which it declares.

@@ -17,10 +17,10 @@ pub(crate) struct Target {
 }
 
 impl Registry {
-    /// `default` names the target that generates code for a backend that has no generator of its own.
+    /// `default` stands for an empty `text`, and generates code for a backend that has no generator of its own.
     pub(crate) fn resolve(&self, text: &str, default: &str) -> Result<Target> {
-        let mut words = text.split_whitespace();
-        let name = words.next().unwrap_or(default);
+        let mut words = if text.trim().is_empty() { default } else { text }.split_whitespace();
+        let name = words.next().unwrap_or_default();
         let backend = self.get(name).cloned().ok_or_else(|| {
             let names = || self.backends().map(Backend::name);
             Diagnostic::invalid(Span::NONE, format!("there is no target `{name}`"))
@@ -40,15 +40,18 @@ impl Registry {
             };
             attributes.set(key, parse_value(name, key, value, &attributes)?);
         }
-        let generator =
-            backend.code_generator(&attributes).or_else(|| self.get(default)?.code_generator(&Attrs::new()));
+        let generator = match backend.code_generator(&attributes) {
+            Some(CodeGenerator(own)) => own,
+            None if default.is_empty() => Generator::Cranelift,
+            None => self.resolve(default, "")?.generator,
+        };
         let patterns = backend.patterns(&attributes)?;
         let partitioning = if patterns.is_empty() {
             Vec::new()
         } else {
             partition::partitioning(name, patterns, backend.merges_regions()).into()
         };
-        Ok(Target { generator: generator.unwrap_or(CodeGenerator::CRANELIFT).0, backend, attributes, partitioning })
+        Ok(Target { generator, backend, attributes, partitioning })
     }
 }
 
@@ -74,7 +77,11 @@ fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<
 
 impl Target {
     pub(crate) fn machine(&self) -> Machine {
-        if self.generator == Generator::Wide { Machine::AVX2 } else { Machine::SIMD128 }
+        match self.generator {
+            Generator::Wide { avx512: true } => Machine::AVX512,
+            Generator::Wide { avx512: false } => Machine::AVX2,
+            _ => Machine::SIMD128,
+        }
     }
 
     /// The head of the C file, if the target's code is C.

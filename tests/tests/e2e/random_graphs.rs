@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 use tirlab::pipeline::{Compilation, Engine, Options};
-use tirlab_tests::{assert_close, assert_passes_agree, compile_with, expect, for_each_seed};
+use tirlab_tests::{WIDEST, assert_close, assert_passes_agree, compile_with, expect, for_each_seed};
 
 /// The value that seeded inputs give the symbolic size `n`. No literal extent has it, so the two are told apart.
 const SYMBOLIC: usize = 8;
@@ -238,7 +238,9 @@ fn large_random_graphs_agree_with_their_unscheduled_loops() {
     for_each_seed(4, |seed| {
         let (text, mut options) = (random_graph(seed, LARGE), Options::default());
         let scheduled = compile_with(&text, &options);
-        options.no_auto_schedule = true;
+        options.target = Some(WIDEST.to_owned());
+        let widest = compile_with(&text, &options);
+        (options.target, options.no_auto_schedule) = (None, true);
         let inputs = expect(&scheduled, scheduled.seeded_inputs());
         let run =
             |program: &Compilation, engine| expect(program, program.load(engine).and_then(|code| code.run(&inputs)));
@@ -246,5 +248,6 @@ fn large_random_graphs_agree_with_their_unscheduled_loops() {
         for engine in [Engine::Native, Engine::Wasm] {
             assert_close(&run(&scheduled, engine), &expected, &format!("{engine:?} with seed {seed}"));
         }
+        assert_close(&run(&widest, Engine::Native), &expected, &format!("`{WIDEST}` with seed {seed}"));
     });
 }

@@ -24,7 +24,7 @@ pub(crate) enum Lane {
     Ptr,
 }
 
-/// A scalar, or a vector of `I32` or `F32`. Vectors have 4 lanes, or also 8 on a machine with 32-byte vectors.
+/// A scalar, or a vector of `I32` or `F32`. Vectors have 4, 8 or 16 lanes, as far as the machine's hold them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Type {
     pub(crate) lane: Lane,
@@ -158,7 +158,7 @@ pub(crate) enum Op {
     Insert(Reg, u8, Reg),
     /// Lane `i` is lane `picks[i]` of the two laid end to end. They have one type, whose lanes may be
     /// more or fewer than the result's.
-    Shuffle(Reg, Reg, [u8; 8]),
+    Shuffle(Reg, Reg, [u8; 16]),
     /// An address plus an `I64` number of bytes, wrapping.
     Offset(Reg, Reg),
     Load(Address, Storage),

@@ -392,7 +392,7 @@ impl<'a> Lowerer<'a> {
             && place.step.as_constant() == Some(4)
             && part.count >= 4
         {
-            done = if part.count == 8 { 8 } else { 4 };
+            done = if part.count == part.width() { part.count } else { 4 };
             let whole = if done == part.width() {
                 bits
             } else {
@@ -402,8 +402,9 @@ impl<'a> Lowerer<'a> {
         }
         for (lane, number) in part.lanes().zip(0..).skip(done.into()) {
             let (_, address) = self.address_of_lane(buffer, indices, regular.as_ref(), lane, number)?;
-            // Taking the upper half once is cheaper than reaching into it for each lane.
-            let upper = (number >= 4).then(|| self.builder.pack(&[4, 5, 6, 7].map(|lane| bits.lane(lane)), 4));
+            // Taking four upper lanes at once is cheaper than reaching for each.
+            let upper =
+                (number >= 4).then(|| self.builder.pack(&[0, 1, 2, 3].map(|lane| bits.lane(number / 4 * 4 + lane)), 4));
             stores.push(InstKind::Store(address, storage(dtype), upper.unwrap_or(bits).lane(number % 4).reg));
         }
         Ok(stores)

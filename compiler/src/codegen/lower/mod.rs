@@ -62,7 +62,7 @@ pub(crate) fn lower_with_externs(
 ) -> Result<Program> {
     let writes = module.prim_funcs().map(|(name, kernel)| (name.clone(), effects::written_params(kernel))).collect();
     let writes_arguments = effects::writes_arguments(module, &writes);
-    let register_lanes = if machine.vector_bytes >= 32 { 8 } else { 4 };
+    let register_lanes = machine.lanes() as u8;
     let target = Target { module, register_lanes, prefetches: machine.is_wide(), externs, writes, writes_arguments };
 
     let (name, function) = module.entry(Some(entry))?;

@@ -19,9 +19,15 @@ impl Part {
     /// The parts of a value of `dtype`, for registers of `register_lanes` 32-bit lanes. 64-bit lanes stay scalar.
     pub(super) fn split(dtype: DType, register_lanes: u8) -> impl Iterator<Item = Part> {
         let step = if dtype.bits > 32 { 1 } else { u16::from(register_lanes) };
-        (0..dtype.lanes)
-            .step_by(step.into())
-            .map(move |start| Part { start, count: step.min(dtype.lanes - start) as u8 })
+        // A register of 16 lanes is always full, so what is left over goes in shorter ones.
+        let whole = dtype.lanes / step * step;
+        let cut = |lanes: std::ops::Range<u16>, step: u16| {
+            lanes
+                .clone()
+                .step_by(step.into())
+                .map(move |start| Part { start, count: step.min(lanes.end - start) as u8 })
+        };
+        cut(0..whole, step).chain(cut(whole..dtype.lanes, 8))
     }
 
     /// The lanes of the register.
@@ -29,7 +35,8 @@ impl Part {
         match self.count {
             1 => 1,
             2..=4 => 4,
-            _ => 8,
+            5..=8 => 8,
+            _ => 16,
         }
     }
 

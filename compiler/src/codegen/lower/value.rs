@@ -62,7 +62,8 @@ impl Builder {
 
     fn as_shuffle<'a>(&'a self, scalars: &[Value<'a>], width: u8) -> Option<Value<'a>> {
         let mut sources: Vec<Reg> = Vec::new();
-        let mut picks = [0, 1, 2, 3, 4, 5, 6, 7];
+        let in_order = std::array::from_fn(|lane| lane as u8);
+        let mut picks = in_order;
         for (scalar, pick) in scalars.iter().zip(&mut picks) {
             let Op::Extract(source, lane) = self.definition(scalar.reg)? else { return None };
             if !sources.contains(&source) {
@@ -71,7 +72,7 @@ impl Builder {
             *pick = lane + if source == sources[0] { 0 } else { self.ty(source).lanes };
         }
         let (first, last, ty) = (sources[0], sources[sources.len() - 1], self.ty(sources[0]));
-        if ty.lanes == width && picks == [0, 1, 2, 3, 4, 5, 6, 7] {
+        if ty.lanes == width && picks == in_order {
             return Some(self.value(first));
         }
         (sources.len() <= 2 && ty == self.ty(last))

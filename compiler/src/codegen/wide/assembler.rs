@@ -2,12 +2,15 @@
 
 use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register};
 
-use super::SLOT_BYTES;
+use super::{SLOT_BYTES, evex};
 use crate::ir::Map;
 use crate::source::Span;
 
 /// Where the code is taken to start. Constants lie just below, so their distances are known at once.
 const ORIGIN: u64 = 1 << 30;
+
+/// The one mask register in use. It holds nothing from one instruction of the nest to the next.
+pub(super) const MASK: Register = Register::K1;
 
 /// Recommended encodings of one to eight bytes that do nothing.
 const NOPS: [&[u8]; 8] = [
@@ -79,7 +82,7 @@ pub(super) struct Assembler {
     labels: Vec<usize>,
     /// Where each jump ends, and its target.
     jumps: Vec<(usize, Label)>,
-    pool: Map<[u32; 8], usize>,
+    pool: Map<[u32; 16], usize>,
     spans: Vec<(usize, Span)>,
     /// Whether an instruction could not be encoded. The nest is then left to Cranelift.
     has_failed: bool,
@@ -98,6 +101,15 @@ impl Assembler {
     }
 
     pub(super) fn emit(&mut self, code: Code, args: &[Arg]) {
+        self.emit_under(Register::None, evex::encoding(code, args), args);
+    }
+
+    /// Emits an instruction that acts on the lanes that [`MASK`] has set.
+    pub(super) fn emit_masked(&mut self, code: Code, args: &[Arg]) {
+        self.emit_under(MASK, code, args);
+    }
+
+    fn emit_under(&mut self, mask: Register, code: Code, args: &[Arg]) {
         use Arg::{Immediate as I, Memory as M, Reg as R};
         let instruction = match *args {
             [] => Some(Ok(Instruction::with(code))),
@@ -120,7 +132,9 @@ impl Assembler {
             [R(a), R(b), M(c), I(d)] => Some(Instruction::with4(code, a, b, c, d)),
             _ => None,
         };
-        self.encode(code, instruction.and_then(Result::ok));
+        let mut instruction = instruction.and_then(Result::ok);
+        instruction.iter_mut().for_each(|instruction| instruction.set_op_mask(mask));
+        self.encode(code, instruction);
     }
 
     fn encode(&mut self, code: Code, instruction: Option<Instruction>) {
@@ -150,7 +164,7 @@ impl Assembler {
         self.encode(code, instruction.ok());
     }
 
-    pub(super) fn constant(&mut self, lanes: [u32; 8]) -> Arg {
+    pub(super) fn constant(&mut self, lanes: [u32; 16]) -> Arg {
         let count = self.pool.len();
         let address = ORIGIN as usize - (*self.pool.entry(lanes).or_insert(count) + 1) * SLOT_BYTES;
         Arg::Memory(MemoryOperand::with_base_displ(Register::RIP, address as i64))
@@ -188,7 +202,7 @@ impl Assembler {
         for (end, target) in self.jumps {
             code[end - 4..end].copy_from_slice(&(self.labels[target.0] as i32 - end as i32).to_le_bytes());
         }
-        let entry = (self.pool.len() * SLOT_BYTES).next_multiple_of(64);
+        let entry = self.pool.len() * SLOT_BYTES;
         let mut bytes = vec![0; entry];
         for (lanes, index) in self.pool {
             bytes[entry - (index + 1) * SLOT_BYTES..][..SLOT_BYTES]

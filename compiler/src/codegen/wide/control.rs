@@ -4,7 +4,7 @@ use iced_x86::Code::*;
 use iced_x86::Register;
 
 use super::assembler::{Arg, Label, memory};
-use super::registers::{Emitter, RAX, RDX, at, is_general};
+use super::registers::{Emitter, PLACES, RAX, RDX, at, is_general};
 use crate::codegen::lir::{Inst, InstKind, Op, Reg, Service, Type};
 use crate::source::Span;
 
@@ -32,7 +32,7 @@ impl Emitter<'_> {
         self.list(body);
         self.asm.locate(span);
         self.forget_dead(u32::MAX);
-        self.conform(&[None; 32]);
+        self.conform(&[None; PLACES]);
         self.asm.emit(Xor_r32_rm32, &[reg(Register::EAX); 2]);
         let leave = self.asm.label();
         self.asm.place(leave);

@@ -39,6 +39,8 @@ pub(super) struct Liveness {
     pub(super) loops: Map<u32, LoopInfo>,
     /// What is made by its only reader: a load as a memory operand, a comparison in the flags, a lane as it is stored.
     pub(super) folded: Map<Reg, Op>,
+    /// Whether a comparison of vectors can stay in a mask register, as that of scalars stays in the flags.
+    has_masks: bool,
     position: u32,
     open_loops: Vec<u32>,
 }
@@ -61,8 +63,14 @@ pub(super) fn shared_registers(nest: &Inst, summary: &Summary) -> Vec<Shared> {
 }
 
 impl Liveness {
-    pub(super) fn of(body: &[Inst], function: &Function, summary: &Summary, shared: &[Shared]) -> Liveness {
-        let mut liveness = Liveness::default();
+    pub(super) fn of(
+        body: &[Inst],
+        function: &Function,
+        summary: &Summary,
+        shared: &[Shared],
+        has_masks: bool,
+    ) -> Liveness {
+        let mut liveness = Liveness { has_masks, ..Liveness::default() };
         for Shared { reg, is_set } in shared {
             liveness.lives.insert(*reg, Life { last: if *is_set { u32::MAX } else { 0 }, ..Life::default() });
         }
@@ -93,7 +101,7 @@ impl Liveness {
                     (Op::Load(..), InstKind::Set(..)) => true,
                     (Op::Extract(..), InstKind::Store(_, Storage::Whole, _)) => true,
                     (Op::Load(..) | Op::Extract(..), _) => false,
-                    _ => condition == Some(reg) && !function.ty(reg).is_vector(),
+                    _ => condition == Some(reg) && (self.has_masks || !function.ty(reg).is_vector()),
                 };
                 if is_unchanged && fits {
                     self.folded.insert(reg, op);

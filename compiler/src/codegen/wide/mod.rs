@@ -1,4 +1,4 @@
-//! AVX2 and FMA code, 256 bits wide, for the loop nests that hold vectors. Cranelift's code calls it.
+//! AVX2 or AVX-512 code for the loop nests that hold vectors. Cranelift's code calls it.
 //!
 //! Cranelift stops at 128 bits, and spills the accumulators of a matrix tile. This back end takes a whole nest
 //! of counted loops and branches, and emits it in one pass. It declines a nest with calls, allocations, early
@@ -9,8 +9,10 @@
 
 mod assembler;
 mod control;
+mod evex;
 mod induction;
 mod liveness;
+mod masks;
 mod registers;
 mod scalar;
 mod shuffle;
@@ -22,7 +24,7 @@ use super::lir::{Function, Inst, InstKind, Lane, Op, Reg, Type, walk};
 use crate::source::Span;
 
 /// Room for the widest register.
-pub(crate) const SLOT_BYTES: usize = 32;
+pub(crate) const SLOT_BYTES: usize = 64;
 
 /// How each register of a function is used.
 pub(crate) struct Summary {
@@ -91,7 +93,7 @@ impl Types<'_> {
 }
 
 /// Compiles the loop `nest` of `function`, unless it has no vectors or is declined.
-pub(crate) fn compile(function: &Function, summary: &Summary, nest: &Inst) -> Option<WideLoop> {
+pub(crate) fn compile(function: &Function, summary: &Summary, nest: &Inst, avx512: bool) -> Option<WideLoop> {
     let (mut has_vectors, mut is_supported) = (false, true);
     walk(std::slice::from_ref(nest), &mut |inst| {
         inst.for_each_operand(|reg| has_vectors |= function.ty(reg).is_vector());
@@ -103,8 +105,8 @@ pub(crate) fn compile(function: &Function, summary: &Summary, nest: &Inst) -> Op
     let shared = liveness::shared_registers(nest, summary);
     let (mut body, mut types) = (vec![nest.clone()], Types { function, added: Vec::new() });
     induction::step_pointers(&mut body, summary, &mut types);
-    let liveness = Liveness::of(&body, function, summary, &shared);
-    let mut emitter = Emitter::new(&types, summary, &liveness, &shared);
+    let liveness = Liveness::of(&body, function, summary, &shared, avx512);
+    let mut emitter = Emitter::new(&types, summary, &liveness, &shared, avx512);
     emitter.function(&body, nest.span);
     let record_bytes = emitter.record_bytes();
     let (bytes, entry, spans) = emitter.asm.finish()?;

@@ -16,7 +16,12 @@ pub(super) type Place = usize;
 
 /// `rax` and `rdx` are scratch, and `rbp` points at the record.
 const GENERAL: &[Place] = &[1, 6, 7, 3, 8, 9, 10, 11, 12, 13, 14, 15];
-const VECTOR: &[Place] = &[16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31];
+/// AVX2 has the first half.
+const VECTOR: &[Place] = &[
+    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44,
+    45, 46, 47,
+];
+pub(super) const PLACES: usize = 48;
 pub(super) const RAX: Place = 0;
 pub(super) const RDX: Place = 2;
 
@@ -33,7 +38,7 @@ pub(super) struct Held {
     is_dirty: bool,
 }
 
-pub(super) type State = [Option<Held>; 32];
+pub(super) type State = [Option<Held>; PLACES];
 
 pub(super) struct Emitter<'a> {
     pub(super) asm: Assembler,
@@ -43,9 +48,10 @@ pub(super) struct Emitter<'a> {
     /// The number of the current instruction.
     pub(super) position: u32,
     pub(super) traps: Vec<TrapStub>,
+    pub(super) avx512: bool,
     types: &'a Types<'a>,
     /// The places that the current instruction is using, as bits.
-    locked: u32,
+    locked: u64,
     slots: Map<Reg, usize>,
 }
 
@@ -53,18 +59,15 @@ pub(super) fn is_general(ty: Type) -> bool {
     !ty.is_float() && !ty.is_vector()
 }
 
-fn places_for(ty: Type) -> &'static [Place] {
-    if is_general(ty) { GENERAL } else { VECTOR }
-}
-
 pub(super) fn register(place: Place, ty: Type) -> Register {
     let first = match (is_general(ty), ty.lanes, ty.lane_bits()) {
         (true, _, 32) => Register::EAX,
         (true, ..) => Register::RAX,
+        (false, 16, _) => Register::ZMM0,
         (false, 8, _) => Register::YMM0,
         (false, ..) => Register::XMM0,
     };
-    first + (place % 16) as u32
+    first + (if place < VECTOR[0] { place } else { place - VECTOR[0] }) as u32
 }
 
 /// The machine register at `place`, at the width of `ty`.
@@ -72,14 +75,14 @@ pub(super) fn at(place: Place, ty: Type) -> Arg {
     Arg::Reg(register(place, ty))
 }
 
-/// Picks among the forms for 32 and 64 bits of a general register, or else for 4 lanes, 8 lanes, a float32 and
-/// a float64. With only two forms, a scalar float takes that for 4 lanes.
+/// Picks among the forms for 32 and 64 bits of a general register, or else for 4 lanes, more lanes, a float32
+/// and a float64. With only two forms, a scalar float takes that for 4 lanes.
 pub(super) fn form<const N: usize>(codes: [Code; N], ty: Type) -> Code {
     let is_long = usize::from(ty.lane_bits() == 64);
     match ty.lanes {
         _ if is_general(ty) => codes[is_long],
         1 if N == 4 => codes[2 + is_long],
-        lanes => codes[usize::from(lanes == 8)],
+        lanes => codes[usize::from(lanes >= 8)],
     }
 }
 
@@ -89,13 +92,15 @@ impl<'a> Emitter<'a> {
         summary: &'a Summary,
         liveness: &'a Liveness,
         shared: &[Shared],
+        avx512: bool,
     ) -> Emitter<'a> {
         let slots = shared.iter().map(|shared| shared.reg).zip(0..).collect();
         Emitter {
             asm: Assembler::new(),
             liveness,
             summary,
-            state: [None; 32],
+            state: [None; PLACES],
+            avx512,
             position: 0,
             traps: Vec::new(),
             types,
@@ -110,6 +115,14 @@ impl<'a> Emitter<'a> {
 
     pub(super) fn ty(&self, reg: Reg) -> Type {
         self.types.of(reg)
+    }
+
+    fn vector_places(&self) -> &'static [Place] {
+        if self.avx512 { VECTOR } else { &VECTOR[..VECTOR.len() / 2] }
+    }
+
+    fn places_for(&self, ty: Type) -> &'static [Place] {
+        if is_general(ty) { GENERAL } else { self.vector_places() }
     }
 
     fn place_of(&self, reg: Reg) -> Option<Place> {
@@ -192,8 +205,8 @@ impl<'a> Emitter<'a> {
             // A clean value needs no store, and can often be read as a memory operand.
             if is_dirty { distance } else { distance * 4 }
         };
-        let unlocked = places_for(ty).iter().rev().copied().filter(|place| self.locked & (1 << place) == 0);
-        let place = unlocked.max_by_key(distance).unwrap_or(places_for(ty)[0]);
+        let unlocked = self.places_for(ty).iter().rev().copied().filter(|place| self.locked & (1 << place) == 0);
+        let place = unlocked.max_by_key(distance).unwrap_or(self.places_for(ty)[0]);
         self.write_back(place);
         self.state[place] = None;
         self.lock(place)
@@ -250,7 +263,7 @@ impl<'a> Emitter<'a> {
         if self.is_in_register(reg) || !is_read_soon(reg) {
             return;
         }
-        let unlocked = || VECTOR.iter().copied().filter(|place| self.locked & (1 << place) == 0);
+        let unlocked = || self.vector_places().iter().copied().filter(|place| self.locked & (1 << place) == 0);
         let is_spare = |held: Held| !held.is_dirty && !is_read_soon(held.reg);
         let spare = unlocked().find(|place| self.state[*place].is_none());
         if let Some(place) = spare.or_else(|| unlocked().rfind(|place| self.state[*place].is_some_and(is_spare))) {
@@ -303,7 +316,7 @@ impl<'a> Emitter<'a> {
             self.state[place] = Some(Held { reg, is_dirty: true });
         }
         let used = std::mem::take(&mut self.locked);
-        for place in (0..32).filter(|place| used & (1 << place) != 0) {
+        for place in (0..PLACES).filter(|place| used & (1 << place) != 0) {
             self.state[place] = self.state[place].filter(|held| self.last_use(held.reg) > self.position);
         }
     }
@@ -316,7 +329,7 @@ impl<'a> Emitter<'a> {
     /// Moves values to where `goal` has them, and others to their slots, without changing the flags.
     pub(super) fn conform(&mut self, goal: &State) {
         let wanted = |reg: Reg| goal.iter().flatten().find(|held| held.reg == reg);
-        for place in 0..32 {
+        for place in 0..PLACES {
             let Some(held) = self.state[place] else { continue };
             if wanted(held.reg).is_none_or(|wanted| !wanted.is_dirty) {
                 self.write_back(place);
@@ -326,7 +339,7 @@ impl<'a> Emitter<'a> {
         let reg_at = |state: &State, place: Place| state[place].map(|held| held.reg);
         loop {
             let pending = || {
-                (0..32).filter_map(|place| {
+                (0..PLACES).filter_map(|place| {
                     Some((place, reg_at(goal, place).filter(|reg| Some(*reg) != reg_at(&self.state, place))?))
                 })
             };
@@ -348,9 +361,9 @@ impl<'a> Emitter<'a> {
     /// Chooses what stays in registers around a loop: its variables, then what it reads most, as far as that
     /// leaves room for the values that it makes.
     pub(super) fn plan_loop(&self, info: &LoopInfo) -> State {
-        let mut goal = [None; 32];
-        for places in [GENERAL, VECTOR] {
-            let is_here = |reg: &Reg| places_for(self.ty(*reg))[0] == places[0];
+        let mut goal = [None; PLACES];
+        for places in [GENERAL, self.vector_places()] {
+            let is_here = |reg: &Reg| self.places_for(self.ty(*reg))[0] == places[0];
             let used = info.uses.iter().filter(|(reg, _)| is_here(reg) && self.immediate(**reg).is_none());
             let mut ranked: Vec<_> = used
                 .map(|(reg, found)| (found.is_set, self.summary.constant(*reg).is_none(), found.weight, *reg))

@@ -42,9 +42,9 @@ impl Emitter<'_> {
                 place
             }
             Op::Extract(vector, lane) => {
-                let half = self.half_with(vector, lane);
+                let quad = self.quad_with(vector, lane);
                 let place = self.result(result, &[]);
-                self.asm.emit(VEX_Vpextrd_rm32_xmm_imm8, &[at(place, ty), half, Arg::Immediate((lane % 4).into())]);
+                self.asm.emit(VEX_Vpextrd_rm32_xmm_imm8, &[at(place, ty), quad, Arg::Immediate((lane % 4).into())]);
                 place
             }
             Op::Load(address, storage) => {
@@ -206,9 +206,9 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, address: Address, storage: Storage, value: Reg) {
         let (ty, target) = (self.ty(value), self.address(address));
         if let Some(Op::Extract(vector, lane)) = self.liveness.folded.get(&value) {
-            return match self.half_with(*vector, *lane) {
-                half if lane % 4 == 0 => self.copy(target, half, Type::F32),
-                half => self.asm.emit(VEX_Vextractps_rm32_xmm_imm8, &[target, half, Arg::Immediate((lane % 4).into())]),
+            return match self.quad_with(*vector, *lane) {
+                quad if lane % 4 == 0 => self.copy(target, quad, Type::F32),
+                quad => self.asm.emit(VEX_Vextractps_rm32_xmm_imm8, &[target, quad, Arg::Immediate((lane % 4).into())]),
             };
         }
         let source = at(self.in_register(value), ty);

@@ -3,6 +3,8 @@
 use iced_x86::Code::{self, *};
 
 use super::assembler::Arg::{self, Immediate};
+use super::assembler::MASK;
+use super::masks::{COMPARE_FLOATS, sized};
 use super::registers::{Emitter, Place, RAX, at, form, is_general};
 use super::shuffle::XMM;
 use crate::codegen::lir::{BinaryOp, Comparison, Op, Reg, Type, UnaryOp};
@@ -24,7 +26,9 @@ impl Emitter<'_> {
             Op::Unary(op, value) => self.float_unary(result, op, value),
             Op::Binary(op, a, b) => self.vector_binary(result, op, a, b),
             Op::MulAdd(a, b, c) => self.multiply_add(result, a, b, c),
+            Op::Compare(comparison, a, b) if self.avx512 => self.masked_compare(result, comparison, a, b),
             Op::Compare(comparison, a, b) => self.mask(result, comparison, a, b),
+            Op::Select(condition, a, b) if self.avx512 && ty.is_vector() => self.masked_select(result, condition, a, b),
             Op::Select(condition, a, b) => self.select(result, condition, a, b),
             Op::Convert { value, signed } => self.convert(result, value, signed),
             Op::Splat(value) => {
@@ -34,15 +38,19 @@ impl Emitter<'_> {
                 place
             }
             Op::Extract(vector, lane) => {
-                let half = self.half_with(vector, lane);
+                let quad = self.quad_with(vector, lane);
                 let place = self.result(result, &[vector]);
                 match lane % 4 {
-                    0 => self.copy(at(place, XMM), half, XMM),
+                    0 => self.copy(at(place, XMM), quad, XMM),
                     lane => {
-                        self.asm.emit(VEX_Vpermilps_xmm_xmmm128_imm8, &[at(place, XMM), half, Immediate(lane.into())])
+                        self.asm.emit(VEX_Vpermilps_xmm_xmmm128_imm8, &[at(place, XMM), quad, Immediate(lane.into())])
                     }
                 }
                 place
+            }
+            Op::Insert(vector, lane, value) if self.avx512 => {
+                let source = self.lane_source(value);
+                self.masked_insert(result, vector, lane, source)
             }
             Op::Insert(vector, lane, value) => {
                 let (rest, source) = (at(self.in_register(vector), ty), self.lane_source(value));
@@ -342,10 +350,13 @@ impl Emitter<'_> {
                 (limit, 0x1d, [VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256]),
                 (source, 0, [VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256]),
             ] {
-                self.asm.emit(
-                    form([VEX_Vcmpps_xmm_xmm_xmmm128_imm8, VEX_Vcmpps_ymm_ymm_ymmm256_imm8], ty),
-                    &[mask, source, other, Immediate(predicate)],
-                );
+                if self.avx512 {
+                    self.asm.emit(sized(COMPARE_FLOATS, ty), &[Arg::Reg(MASK), source, other, Immediate(predicate)]);
+                    self.spread_mask(mask, ty);
+                } else {
+                    let code = form([VEX_Vcmpps_xmm_xmm_xmmm128_imm8, VEX_Vcmpps_ymm_ymm_ymmm256_imm8], ty);
+                    self.asm.emit(code, &[mask, source, other, Immediate(predicate)]);
+                }
                 self.asm.emit(form(combine, ty), &[target, target, mask]);
             }
         } else if from.is_float() {

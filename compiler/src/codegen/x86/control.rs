@@ -9,8 +9,8 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
-use super::ops::{Home, clif_type};
-use super::{FUNCTIONS, WIDE_LOOPS, X86Options};
+use super::ops::{Home, QUADS, Quads, clif_type, quads};
+use super::{Extensions, FUNCTIONS, WIDE_LOOPS, X86Options};
 use crate::codegen::lir::{FuncId, Function, FunctionKind, Inst, InstKind, Op, Program, Reg, Service};
 use crate::codegen::wide::{self, WideLoop};
 use crate::ir::Map;
@@ -80,7 +80,7 @@ pub(super) fn translate(
         loops: Vec::new(),
     };
     for (home, param) in translator.homes.iter_mut().zip(&params[1..]) {
-        *home = Home::Values([*param; 2]);
+        *home = Home::Values([*param; QUADS]);
     }
     if translator.list(&function.body)? {
         translator.locate(function.span);
@@ -190,7 +190,9 @@ impl Translator<'_> {
                 self.enter(after);
             }
             InstKind::For { counter, start, end, body } => {
-                match self.options.wide.then(|| wide::compile(self.function, self.summary, inst)).flatten() {
+                let compile =
+                    || wide::compile(self.function, self.summary, inst, self.options.extensions == Extensions::Avx512);
+                match self.options.wide.then(compile).flatten() {
                     Some(compiled) => self.call_wide(compiled),
                     None => self.counted_loop(*counter, [*start, *end], body, inst.span)?,
                 }
@@ -245,7 +247,7 @@ impl Translator<'_> {
         let start = self.scalar(start);
         repeat_from(self, start);
         self.builder.switch_to_block(head);
-        self.homes[counter.index()] = Home::Values([index; 2]);
+        self.homes[counter.index()] = Home::Values([index; QUADS]);
         self.loop_body(body, [latch, after])?;
         self.enter(latch);
         self.locate(span);
@@ -256,7 +258,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn set(&mut self, reg: Reg, values: [Value; 2]) {
+    fn set(&mut self, reg: Reg, values: Quads) {
         if !self.summary.is_variable(reg) {
             self.homes[reg.index()] = Home::Values(values);
             return;
@@ -264,11 +266,15 @@ impl Translator<'_> {
         let ty = self.function.ty(reg);
         let variables = match self.homes[reg.index()] {
             Home::Variables(variables) => variables,
-            _ => [(); 2].map(|()| self.builder.declare_var(clif_type(ty))),
+            _ => {
+                let mut variables = [self.builder.declare_var(clif_type(ty)); QUADS];
+                quads(ty).skip(1).for_each(|quad| variables[quad] = self.builder.declare_var(clif_type(ty)));
+                variables
+            }
         };
         self.homes[reg.index()] = Home::Variables(variables);
-        for half in super::ops::halves(ty) {
-            self.builder.def_var(variables[half], values[half]);
+        for quad in quads(ty) {
+            self.builder.def_var(variables[quad], values[quad]);
         }
     }
 

@@ -41,11 +41,20 @@ const CODE_ALIGNMENT: usize = 64;
 const FUNCTIONS: u32 = 0;
 const WIDE_LOOPS: u32 = 1;
 
+/// What code needs of the processor. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Extensions {
+    Sse42,
+    /// With FMA and BMI2.
+    Avx2,
+    /// The F, VL and DQ sets.
+    Avx512,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct X86Options {
-    /// Whether the processor has AVX2, FMA and BMI2. Without them the code needs SSE4.2.
-    pub(crate) avx2: bool,
-    /// Whether loop nests with 8-lane vectors go to the `wide` back end. It needs `avx2`.
+    pub(crate) extensions: Extensions,
+    /// Whether loop nests with vectors go to the `wide` back end. It needs AVX2.
     pub(crate) wide: bool,
     /// Whether to fill in [`Code::clif`] and [`Code::assembly`].
     pub(crate) listings: bool,
@@ -54,8 +63,9 @@ pub(crate) struct X86Options {
 }
 
 impl X86Options {
-    pub(crate) const BASELINE: X86Options = X86Options { avx2: false, wide: false, listings: false, profile: false };
-    pub(crate) const WIDE: X86Options = X86Options { avx2: true, wide: true, ..X86Options::BASELINE };
+    pub(crate) fn new(extensions: Extensions) -> X86Options {
+        X86Options { extensions, wide: extensions >= Extensions::Avx2, listings: false, profile: false }
+    }
 }
 
 /// One line of a listing, and the source that it came from.
@@ -130,7 +140,7 @@ fn target(options: &X86Options) -> Result<OwnedTargetIsa, Box<dyn std::error::Er
     flags.set("probestack_strategy", "inline")?;
     let mut isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
     isa.enable("nehalem")?;
-    if options.avx2 {
+    if options.extensions >= Extensions::Avx2 {
         for extension in ["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"] {
             isa.enable(extension)?;
         }

@@ -1,4 +1,4 @@
-//! Translates operations to CLIF. Cranelift stops at 128 bits, so a vector of 8 lanes is two halves.
+//! Translates operations to CLIF. Cranelift stops at 128 bits, so a longer vector is several quads, of 4 lanes each.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
@@ -6,20 +6,25 @@ use cranelift_codegen::ir::types::{F32, F32X4, F64, I8X16, I32, I32X4, I64};
 use cranelift_codegen::ir::{self, ConstantData, Endianness, InstBuilder, MemFlagsData, Value};
 use cranelift_frontend::Variable;
 
+use super::Extensions;
 use super::control::Translator;
 use crate::codegen::lir::{Address, BinaryOp, Comparison, Lane, Op, Reg, Service, Storage, Type, UnaryOp};
 
-/// Where a register is, in two halves if it has 8 lanes.
+/// The quads of the longest vector.
+pub(super) const QUADS: usize = 4;
+pub(super) type Quads = [Value; QUADS];
+
+/// Where a register is, quad by quad.
 #[derive(Clone, Copy)]
 pub(super) enum Home {
     Unset,
     /// Made anew at each use, which is cheaper than keeping it.
     Constant(u64),
-    Values([Value; 2]),
-    Variables([Variable; 2]),
+    Values(Quads),
+    Variables([Variable; QUADS]),
 }
 
-/// The type of each half.
+/// The type of each quad.
 pub(super) fn clif_type(ty: Type) -> ir::Type {
     match (ty.lane, ty.is_vector()) {
         (Lane::I32, true) => I32X4,
@@ -31,7 +36,7 @@ pub(super) fn clif_type(ty: Type) -> ir::Type {
     }
 }
 
-pub(super) fn halves(ty: Type) -> std::ops::Range<usize> {
+pub(super) fn quads(ty: Type) -> std::ops::Range<usize> {
     0..usize::from(ty.lanes).div_ceil(4)
 }
 
@@ -40,19 +45,19 @@ fn unaligned() -> MemFlagsData {
 }
 
 impl Translator<'_> {
-    fn half(&mut self, reg: Reg, half: usize) -> Value {
+    fn quad(&mut self, reg: Reg, quad: usize) -> Value {
         let ty = self.function.ty(reg);
-        let half = half.min(halves(ty).end - 1);
+        let quad = quad.min(quads(ty).end - 1);
         match self.homes[reg.index()] {
             Home::Unset => self.constant(0, ty),
             Home::Constant(bits) => self.constant(bits, ty),
-            Home::Values(values) => values[half],
-            Home::Variables(variables) => self.builder.use_var(variables[half]),
+            Home::Values(values) => values[quad],
+            Home::Variables(variables) => self.builder.use_var(variables[quad]),
         }
     }
 
     pub(super) fn scalar(&mut self, reg: Reg) -> Value {
-        self.half(reg, 0)
+        self.quad(reg, 0)
     }
 
     fn constant(&mut self, bits: u64, ty: Type) -> Value {
@@ -68,21 +73,22 @@ impl Translator<'_> {
         }
     }
 
-    fn each_half(&mut self, ty: Type, mut make: impl FnMut(&mut Self, usize) -> Value) -> [Value; 2] {
-        let low = make(self, 0);
-        [low, if ty.lanes > 4 { make(self, 1) } else { low }]
+    fn each_quad(&mut self, ty: Type, mut make: impl FnMut(&mut Self, usize) -> Value) -> Quads {
+        let mut values = [make(self, 0); QUADS];
+        quads(ty).skip(1).for_each(|quad| values[quad] = make(self, quad));
+        values
     }
 
-    pub(super) fn load_whole(&mut self, base: Value, offset: i32, ty: Type) -> [Value; 2] {
-        self.each_half(ty, |this, half| {
-            this.builder.ins().load(clif_type(ty), unaligned(), base, offset + 16 * half as i32)
+    pub(super) fn load_whole(&mut self, base: Value, offset: i32, ty: Type) -> Quads {
+        self.each_quad(ty, |this, quad| {
+            this.builder.ins().load(clif_type(ty), unaligned(), base, offset + 16 * quad as i32)
         })
     }
 
     pub(super) fn store_whole(&mut self, base: Value, offset: i32, reg: Reg) {
-        for half in halves(self.function.ty(reg)) {
-            let value = self.half(reg, half);
-            self.builder.ins().store(unaligned(), value, base, offset + 16 * half as i32);
+        for quad in quads(self.function.ty(reg)) {
+            let value = self.quad(reg, quad);
+            self.builder.ins().store(unaligned(), value, base, offset + 16 * quad as i32);
         }
     }
 
@@ -98,24 +104,24 @@ impl Translator<'_> {
         };
     }
 
-    pub(super) fn compute(&mut self, op: Op, ty: Type) -> [Value; 2] {
+    pub(super) fn compute(&mut self, op: Op, ty: Type) -> Quads {
         match op {
             Op::Load(Address { base, offset }, Storage::Whole) => {
                 let base = self.scalar(base);
                 self.load_whole(base, offset, ty)
             }
-            Op::Splat(_) => [self.compute_half(op, ty, 0); 2],
-            _ => self.each_half(ty, |this, half| this.compute_half(op, ty, half)),
+            Op::Splat(_) => [self.compute_quad(op, ty, 0); QUADS],
+            _ => self.each_quad(ty, |this, quad| this.compute_quad(op, ty, quad)),
         }
     }
 
-    fn compute_half(&mut self, op: Op, ty: Type, half: usize) -> Value {
+    fn compute_quad(&mut self, op: Op, ty: Type, quad: usize) -> Value {
         let to = clif_type(ty);
         match op {
             Op::Const(bits) => self.constant(bits, ty),
-            Op::Copy(a) => self.half(a, half),
+            Op::Copy(a) => self.quad(a, quad),
             Op::Unary(op, a) => {
-                let a = self.half(a, half);
+                let a = self.quad(a, quad);
                 self.unary(op, a)
             }
             Op::Binary(BinaryOp::Mul, a, b) if !ty.is_float() && !ty.is_vector() => {
@@ -130,19 +136,19 @@ impl Translator<'_> {
                 }
             }
             Op::Binary(op, a, b) => {
-                let (a, b) = (self.half(a, half), self.half(b, half));
+                let (a, b) = (self.quad(a, quad), self.quad(b, quad));
                 if ty.is_float() { self.float_binary(op, a, b) } else { self.integer_binary(op, a, b) }
             }
             Op::MulAdd(a, b, c) => {
-                let [a, b, c] = [a, b, c].map(|reg| self.half(reg, half));
-                if self.options.avx2 {
+                let [a, b, c] = [a, b, c].map(|reg| self.quad(reg, quad));
+                if self.options.extensions >= Extensions::Avx2 {
                     return self.builder.ins().fma(a, b, c);
                 }
                 let product = self.builder.ins().fmul(a, b);
                 self.builder.ins().fadd(product, c)
             }
             Op::Compare(comparison, a, b) => {
-                let (is_float, a, b) = (self.function.ty(a).is_float(), self.half(a, half), self.half(b, half));
+                let (is_float, a, b) = (self.function.ty(a).is_float(), self.quad(a, quad), self.quad(b, quad));
                 let (float, integer) = condition_codes(comparison);
                 let holds = if is_float {
                     self.builder.ins().fcmp(float, a, b)
@@ -152,15 +158,15 @@ impl Translator<'_> {
                 if ty.is_vector() { holds } else { self.builder.ins().uextend(I32, holds) }
             }
             Op::Select(condition, a, b) => {
-                let [condition, a, b] = [condition, a, b].map(|reg| self.half(reg, half));
+                let [condition, a, b] = [condition, a, b].map(|reg| self.quad(reg, quad));
                 self.select(condition, a, b)
             }
             Op::Convert { value, signed } => {
-                let (from, value) = (self.function.ty(value), self.half(value, half));
+                let (from, value) = (self.function.ty(value), self.quad(value, quad));
                 self.convert(value, from, ty, signed)
             }
             Op::Bitcast(a) => {
-                let a = self.half(a, half);
+                let a = self.quad(a, quad);
                 self.bitcast(to, a)
             }
             Op::Splat(a) => {
@@ -168,15 +174,15 @@ impl Translator<'_> {
                 self.builder.ins().splat(to, a)
             }
             Op::Extract(vector, lane) => {
-                let vector = self.half(vector, usize::from(lane / 4));
+                let vector = self.quad(vector, usize::from(lane / 4));
                 self.builder.ins().extractlane(vector, lane % 4)
             }
-            Op::Insert(vector, lane, _) if usize::from(lane / 4) != half => self.half(vector, half),
+            Op::Insert(vector, lane, _) if usize::from(lane / 4) != quad => self.quad(vector, quad),
             Op::Insert(vector, lane, scalar) => {
-                let (vector, scalar) = (self.half(vector, half), self.scalar(scalar));
+                let (vector, scalar) = (self.quad(vector, quad), self.scalar(scalar));
                 self.builder.ins().insertlane(vector, scalar, lane % 4)
             }
-            Op::Shuffle(a, b, picks) => self.shuffle([a, b], &picks[4 * half..][..4], to),
+            Op::Shuffle(a, b, picks) => self.shuffle([a, b], &picks[4 * quad..][..4], to),
             Op::Offset(base, bytes) => {
                 let (base, bytes) = (self.scalar(base), self.scalar(bytes));
                 self.builder.ins().iadd(base, bytes)
@@ -290,12 +296,12 @@ impl Translator<'_> {
         }
     }
 
-    /// Four lanes of the sources laid end to end, merged in one source half after another.
+    /// Four lanes of the sources laid end to end, merged in one source quad after another.
     fn shuffle(&mut self, sources: [Reg; 2], picks: &[u8], to: ir::Type) -> Value {
-        let per_source = halves(self.function.ty(sources[0])).end;
+        let per_source = quads(self.function.ty(sources[0])).end;
         let mut result: Option<(Value, [u8; 4])> = None;
         for quad in (0..2 * per_source as u8).filter(|quad| picks.iter().any(|pick| pick / 4 == *quad)) {
-            let next = self.half(sources[usize::from(quad) / per_source], usize::from(quad) % per_source);
+            let next = self.quad(sources[usize::from(quad) / per_source], usize::from(quad) % per_source);
             let lanes = |own: u8, others: [u8; 4]| {
                 std::array::from_fn(|lane| if picks[lane] / 4 == quad { own + picks[lane] % 4 } else { others[lane] })
             };

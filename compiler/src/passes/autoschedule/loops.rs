@@ -5,6 +5,7 @@ use super::lanes::LANES_KEY;
 use super::tile::{Walk, lane_axis, lanes};
 use crate::ir::tir::{BinaryOp, Expr, ExprKind, Intrinsic};
 use crate::passes::fuse::{Axis, Stage};
+use crate::passes::tir::MAX_LANES;
 use crate::schedule::{BlockRef, LoopRef};
 use crate::source::{Diagnostic, Result, Span};
 
@@ -138,8 +139,8 @@ impl Scheduler {
                 let along = self.fuse_contiguous(stage, &mut loops, lanes)?;
                 let extent = along.extent.unwrap_or(i64::MAX);
                 let vectors = if is_cheap(&stage.value, 4) { self.choices.vectors } else { 1 };
-                if extent >= 2 * lanes {
-                    let count = (vectors * lanes).min(1 << (extent / 2).ilog2());
+                if extent >= 2 * self.machine.least_lanes() {
+                    let count = (vectors * lanes).min(MAX_LANES).min(1 << (extent / 2).ilog2());
                     self.sch.annotate(along.handle, LANES_KEY, count.into())?;
                 }
             }
@@ -178,7 +179,7 @@ impl Scheduler {
         // Several vectors hide each other's latency, at the price of more code.
         let is_wide =
             unrolled.is_empty() && !has_gather && stage.iterations() >= SMALLEST_WIDENED && is_cheap(&stage.value, 48);
-        let vectors = if is_wide && along.extent.is_some() { self.choices.vectors } else { 1 };
+        let vectors = if is_wide && along.extent.is_some() { self.choices.vectors.min(MAX_LANES / lanes) } else { 1 };
         let vector = if along.extent.is_some_and(|extent| extent <= vectors * lanes) {
             along
         } else {

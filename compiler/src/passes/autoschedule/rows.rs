@@ -7,6 +7,7 @@ use super::tile::{Walk, lanes};
 use super::{Plan, Scheduler};
 use crate::ir::tir::{BinaryOp, Expr, IterKind, Stmt, Var};
 use crate::passes::fuse::{Access, Axis, Stage, innermost};
+use crate::passes::tir::MAX_LANES;
 use crate::source::Result;
 
 /// Elements of which a few copies fit in the first-level cache.
@@ -151,12 +152,17 @@ impl Scheduler {
         let reads_elsewhere =
             value.any(&mut |expr| expr.as_load().is_some_and(|(read, at)| read.data == buffer.data && at != indices));
         let extent = iter.domain.extent.as_int();
-        if lanes == 1 || !is_slice || reads_elsewhere || extent.is_some_and(|extent| extent < lanes) {
+        if lanes == 1
+            || !is_slice
+            || reads_elsewhere
+            || extent.is_some_and(|extent| extent < self.machine.least_lanes())
+        {
             return Ok(());
         }
         let block = self.sch.get_block(&block.name)?;
         let Some(&handle) = self.sch.get_loops(block)?.last() else { return Ok(()) };
-        let (_, vector) = self.split(Piece { handle, extent }, if extent.is_some() { 8 * lanes } else { lanes })?;
+        let (_, vector) =
+            self.split(Piece { handle, extent }, if extent.is_some() { MAX_LANES.min(8 * lanes) } else { lanes })?;
         self.sch.vectorize(vector.handle)
     }
 }

@@ -4,6 +4,7 @@ use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Buffer, Expr};
 use crate::passes::Machine;
 use crate::passes::fuse::{Access, Axis, Stage};
+use crate::passes::tir::MAX_LANES;
 
 /// Cycles before an accumulator can be updated again, with a margin for the loop around it.
 const LATENCY: f64 = 4.4;
@@ -50,7 +51,7 @@ impl Walk {
                 group.filter(|size| *size > 0 && !rest.uses(&axis.var)).map_or(Walk::Strided, Walk::Grouped)
             }
             [panel, lane] if is_fastest => divisor(lane, BinaryOp::FloorMod)
-                .filter(|width| (2..=64).contains(width) && divisor(panel, BinaryOp::FloorDiv) == Some(*width))
+                .filter(|width| (2..=MAX_LANES).contains(width) && divisor(panel, BinaryOp::FloorDiv) == Some(*width))
                 .map_or(Walk::Strided, Walk::Packed),
             _ => Walk::Strided,
         }
@@ -190,7 +191,9 @@ impl Model {
 
     fn offer(&self, machine: Machine, found: &mut Vec<Tile>) {
         let packed = self.reads.iter().find_map(|(walk, _)| if let Walk::Packed(w) = walk { Some(*w) } else { None });
-        let widths = packed.map_or_else(|| [2, 3, 4, 1, 8].map(|count| count * self.lanes).to_vec(), |w| vec![w]);
+        let whole = [2, 3, 4, 1, 8].map(|count| count * self.lanes).into_iter().filter(|width| *width <= MAX_LANES);
+        let half = Some(machine.least_lanes()).filter(|least| *least < self.lanes);
+        let widths = packed.map_or_else(|| whole.chain(half).collect(), |width| vec![width]);
         for width in widths {
             let vectors = vectors_in(width, self.lanes);
             if packed.is_none() && vectors > vectors_in(self.columns, self.lanes) {
@@ -213,7 +216,8 @@ impl Model {
 
     fn tile_cycles(&self, rows: i64, columns: i64, width: i64) -> f64 {
         // The odd lanes of a last vector go in smaller pieces.
-        let vectors = (columns / self.lanes + (columns % self.lanes) / 4 + (columns % self.lanes) % 4) as f64;
+        let odd = columns % self.lanes;
+        let vectors = (columns / self.lanes + odd / 8 + odd % 8 / 4 + odd % 4) as f64;
         let accumulators = rows as f64 * vectors;
         let (mut loads, mut streamed) = (0.0, 0.0);
         for (walk, by_row) in &self.reads {

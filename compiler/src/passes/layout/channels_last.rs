@@ -57,7 +57,7 @@ pub(super) fn convert_layout(function: &Function, _: &Module, context: &Context)
     let mut function = function.clone();
     let mut converter = Converter {
         builder: Builder::new(take(&mut function.types)),
-        lanes: context.machine.lanes(),
+        lanes: context.machine.least_lanes(),
         twins: Map::default(),
         owed: Map::default(),
     };

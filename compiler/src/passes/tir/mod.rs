@@ -24,6 +24,7 @@ mod vectorize;
 mod widen;
 mod written_before;
 
+pub(super) use self::vectorize::MAX_LANES;
 use super::Pass;
 
 pub(crate) const PASSES: &[Pass] = &[

@@ -10,7 +10,7 @@ use crate::passes::Context;
 use crate::source::Result;
 
 /// A longer loop is cut into vectors of the machine's width.
-const MAX_LANES: i64 = 64;
+pub(crate) const MAX_LANES: i64 = 64;
 
 /// Replaces each vectorized loop with operations on vectors.
 ///

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use crate::codegen::c::Library;
 use crate::codegen::lir::ALIGNMENT;
-use crate::codegen::x86::{self, X86Options};
+use crate::codegen::x86::{self, Extensions, X86Options};
 use crate::source::{Diagnostic, Host, Result, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub(crate) fn build(library: &Library, generator: Generator, linkage: Linkage, h
         Generator::X86(options) => {
             let code = x86::compile(library.program, &options, host)?;
             std::fs::write(folder.path().join("code.bin"), &code.bytes).map_err(failed)?;
-            machine_code_glue(code.entry, options.avx2)
+            machine_code_glue(code.entry, options.extensions)
         }
     };
     let offsets = write_weights(library, &folder.path().join("weights.bin")).map_err(failed)?;
@@ -69,8 +69,12 @@ extern const char {symbol}[] __attribute__((visibility("hidden")));
     )
 }
 
-fn machine_code_glue(entry: usize, avx2: bool) -> String {
-    let features: &[&str] = if avx2 { &["avx2", "fma", "bmi2"] } else { &["sse4.2"] };
+fn machine_code_glue(entry: usize, extensions: Extensions) -> String {
+    let features: &[&str] = match extensions {
+        Extensions::Sse42 => &["sse4.2"],
+        Extensions::Avx2 => &["avx2", "fma", "bmi2"],
+        Extensions::Avx512 => &["avx512f", "avx512vl", "avx512dq", "bmi2"],
+    };
     let tests: Vec<String> = features.iter().map(|feature| format!("__builtin_cpu_supports(\"{feature}\")")).collect();
     format!(
         "{}#define tlEntry ((int (*)(tlContext *, uintptr_t))(uintptr_t)(tlCode + {entry}))\n\

@@ -8,25 +8,25 @@ use super::arena::{Arena, Spares};
 use super::context::{Call, Context, Record, lock};
 use super::{KernelProfile, ThreadPool, profile};
 use crate::codegen::lir::Program;
-use crate::codegen::x86::{self, X86Options};
+use crate::codegen::x86::{self, Extensions, X86Options};
 use crate::ir::Tensor;
 use crate::source::{Diagnostic, Result, Span, bail, unsupported};
 
 type Entry = unsafe extern "C" fn(*const Context, *mut u64) -> i32;
 
-/// The best options for this processor.
-pub(crate) fn detected_options() -> X86Options {
-    if has_extensions(true) { X86Options::WIDE } else { X86Options::BASELINE }
-}
-
-/// Whether this machine runs the baseline's code, or that for AVX2.
-fn has_extensions(avx2: bool) -> bool {
+/// The most that this machine has, if it runs native code at all.
+pub(crate) fn detected_extensions() -> Option<Extensions> {
     std::cfg_select! {
         all(target_arch = "x86_64", unix) => {
             use std::is_x86_feature_detected as has;
-            has!("sse4.2") && has!("popcnt") && (!avx2 || has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt"))
+            let levels = [
+                (Extensions::Sse42, has!("sse4.2") && has!("popcnt")),
+                (Extensions::Avx2, has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt")),
+                (Extensions::Avx512, has!("avx512f") && has!("avx512vl") && has!("avx512dq")),
+            ];
+            levels.into_iter().map_while(|(level, is_present)| is_present.then_some(level)).last()
         }
-        _ => { let _ = avx2; false }
+        _ => None,
     }
 }
 
@@ -51,9 +51,8 @@ impl Executable {
         pool: Arc<ThreadPool>,
         max_memory: u64,
     ) -> Result<Executable> {
-        if !has_extensions(options.avx2) {
-            let needed = if options.avx2 { "AVX2 and FMA" } else { "SSE4.2" };
-            unsupported!(Span::NONE, "running native code anywhere but on x86-64 Unix with {needed}");
+        if detected_extensions() < Some(options.extensions) {
+            unsupported!(Span::NONE, "running native code anywhere but on x86-64 Unix with SSE4.2");
         }
         let compiled = x86::compile(&program, &options, &*pool)?;
         let load = || {

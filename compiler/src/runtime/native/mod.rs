@@ -7,7 +7,7 @@ mod peaks;
 mod pool;
 mod profile;
 
-pub(crate) use executable::{Executable, detected_options};
+pub(crate) use executable::{Executable, detected_extensions};
 pub(crate) use peaks::measure_peaks;
 pub(crate) use pool::ThreadPool;
 pub(crate) use profile::KernelProfile;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::context::lock;
-use super::{ThreadPool, detected_options};
+use super::{ThreadPool, detected_extensions};
 use crate::source::Host;
 
 /// Each rate is the best of the trials that fit in this time.
@@ -68,12 +68,20 @@ fn multiply_add() -> u64 {
             }
         };
     }
-    if detected_options().avx2 {
-        chains!("vfmadd231ps ymm\\n, ymm12, ymm12"; "vzeroupper");
-        ROUNDS * 12 * 16
-    } else {
-        chains!("mulps xmm\\n, xmm12", "addps xmm\\n, xmm12"; "");
-        ROUNDS * 12 * 8
+    use crate::codegen::x86::Extensions;
+    match detected_extensions() {
+        Some(Extensions::Avx512) => {
+            chains!("vfmadd231ps zmm\\n, zmm12, zmm12"; "vzeroupper");
+            ROUNDS * 12 * 32
+        }
+        Some(Extensions::Avx2) => {
+            chains!("vfmadd231ps ymm\\n, ymm12, ymm12"; "vzeroupper");
+            ROUNDS * 12 * 16
+        }
+        _ => {
+            chains!("mulps xmm\\n, xmm12", "addps xmm\\n, xmm12"; "");
+            ROUNDS * 12 * 8
+        }
     }
 }
 

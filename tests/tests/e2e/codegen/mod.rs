@@ -9,11 +9,11 @@ mod wide;
 use tirlab::ir::Tensor;
 use tirlab::pipeline::{Engine, Options};
 use tirlab::source::Diagnostic;
-use tirlab_tests::{compile_with, diagnostics};
+use tirlab_tests::{WIDEST, compile_with, diagnostics};
 
-/// Every way to run generated code: the default target, Cranelift alone, and Wasm.
-const GENERATORS: [(Option<&str>, Engine); 3] =
-    [(None, Engine::Native), (Some("x86-64"), Engine::Native), (None, Engine::Wasm)];
+/// Every way to run generated code: the default target, AVX-512, Cranelift alone, and Wasm.
+const GENERATORS: [(Option<&str>, Engine); 4] =
+    [(None, Engine::Native), (Some(WIDEST), Engine::Native), (Some("x86-64"), Engine::Native), (None, Engine::Wasm)];
 
 const INTERPRETER: (Option<&str>, Engine) = (None, Engine::Interp);
 

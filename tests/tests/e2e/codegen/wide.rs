@@ -6,7 +6,7 @@ use tirlab_tests::{assert_close, for_each_seed};
 
 use super::{GENERATORS, INTERPRETER, run_as_written};
 
-const ELEMENTS: usize = 1024;
+const ELEMENTS: usize = 2048;
 
 struct Nest {
     random: Rng,
@@ -96,10 +96,10 @@ impl Nest {
 
 #[test]
 fn random_nests_agree_with_the_interpreter() {
-    for_each_seed(12, |seed| {
+    for_each_seed(16, |seed| {
         let mut random = Rng::with_seed(seed);
         let dtype = [DType::F32, DType::F32, DType::I32, DType::I16][random.usize(..4)];
-        let (lanes, accumulators) = ([4, 5, 8, 8, 11, 16][random.usize(..6)], random.usize(1..20));
+        let (lanes, accumulators) = ([4, 5, 8, 8, 11, 16, 16, 29][random.usize(..8)], random.usize(1..32));
         let mut numbers = |dtype, count, range: std::ops::Range<i64>| {
             Tensor::from_fn(dtype, vec![count], |_| Scalar::Int(random.i64(range.clone()))).unwrap()
         };

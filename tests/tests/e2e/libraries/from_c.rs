@@ -1,6 +1,6 @@
 use tirlab::ir::Tensor;
 use tirlab::pipeline::{Engine, Options};
-use tirlab_tests::{assert_close, compile_with, expect};
+use tirlab_tests::{WIDEST, assert_close, compile_with, expect};
 
 use super::{GATHER, documented, network};
 use crate::sandbox::Sandbox;
@@ -10,6 +10,10 @@ const OUTPUTS: [&str; 3] = ["net.so", "net.o", "net.c"];
 /// Builds `net.py` as `output`, links it with `main.c` and nothing else, and gives what that prints.
 fn build_and_run(sandbox: &Sandbox, output: &str) -> String {
     sandbox.tirlab(&["build", "net.py", "-o", output]).exits_with(0);
+    link_and_run(sandbox, output)
+}
+
+fn link_and_run(sandbox: &Sandbox, output: &str) -> String {
     let strict = ["-O1", "-std=c11", "-Wall", "-Werror", "-Wno-unused-but-set-variable", "-pthread"];
     sandbox.run("cc", &[&strict[..], &["main.c", &format!("./{output}"), "-o", "main"]].concat()).exits_with(0);
     sandbox.run(sandbox.path("main").to_str().unwrap(), &[]).exits_with(0).stdout
@@ -46,8 +50,10 @@ fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
         n.unwrap_or(0)
     );
     let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
-    for output in OUTPUTS {
-        build_and_run(&sandbox, output);
+    let widest = ("net.o", &["--target", WIDEST][..]);
+    for (output, target) in OUTPUTS.map(|output| (output, &[][..])).into_iter().chain([widest]) {
+        sandbox.tirlab(&[&["build", "net.py", "-o", output], target].concat()).exits_with(0);
+        link_and_run(&sandbox, output);
         let mut bytes = sandbox.read("results");
         let mut next = |like: &Tensor| {
             Tensor::new(like.dtype(), like.shape().to_vec(), bytes.drain(..like.bytes().len()).collect())
@@ -60,6 +66,17 @@ fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
 #[test]
 fn a_network_with_a_symbolic_batch_matches_the_interpreter() {
     assert_matches_the_interpreter(&network(), Some(37));
+}
+
+#[test]
+fn a_library_needs_avx512_only_if_asked() {
+    let sandbox = Sandbox::new().with("net.py", network());
+    let built = |target: &[&str]| {
+        sandbox.tirlab(&[&["build", "net.py", "-o", "net.o"], target].concat()).exits_with(0);
+        sandbox.read("net.o")
+    };
+    assert!(built(&[]) == built(&["--target", "wide"]));
+    assert!(built(&[]) != built(&["--target", WIDEST]));
 }
 
 #[test]

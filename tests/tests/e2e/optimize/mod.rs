@@ -4,11 +4,11 @@ mod chains;
 
 use tirlab::ir::Tensor;
 use tirlab::pipeline::{Compilation, Engine, Options};
-use tirlab_tests::{compile_with, expect};
+use tirlab_tests::{WIDEST, compile_with, expect};
 
 use crate::sandbox::Sandbox;
 
-const TARGETS: [Option<&str>; 2] = [None, Some("x86-64")];
+const TARGETS: [Option<&str>; 3] = [None, Some(WIDEST), Some("x86-64")];
 
 /// A function of float32 tensors, each given as a name and a shape, whose last line binds `y`.
 fn program(params: &[(&str, &str)], lines: &[&str]) -> String {
@@ -67,12 +67,12 @@ fn assert_close(found: &Tensor, expected: &[f64]) {
     }
 }
 
-/// Checks both targets against `reference`, with the symbolic size `n` set to `size`.
+/// Checks each target against `reference`, with the symbolic size `n` set to `size`.
 fn check_with(text: &str, size: i64, reference: impl Fn(&Compilation, &[Tensor]) -> Vec<f64>) -> Compilation {
-    let [default, narrow] = TARGETS.map(|target| compile(text, target, size));
+    let [default, widest, narrow] = TARGETS.map(|target| compile(text, target, size));
     let inputs = default.seeded_inputs().unwrap();
     let expected = reference(&default, &inputs);
-    for compilation in [&default, &narrow] {
+    for compilation in [&default, &widest, &narrow] {
         assert_close(compilation.load(Engine::Native).unwrap().run(&inputs).unwrap().last().unwrap(), &expected);
     }
     default
