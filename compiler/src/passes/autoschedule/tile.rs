@@ -1,5 +1,7 @@
 //! Chooses the register tile of a reduction, by a model of the cycles that each choice takes.
 
+use std::ops::Range;
+
 use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Buffer, Expr};
 use crate::passes::Machine;
@@ -12,6 +14,12 @@ const LATENCY: f64 = 4.4;
 const PORTS: f64 = 2.0;
 /// Cycles to enter a tile, or to add up the lanes of a vector.
 const SETUP: f64 = 20.0;
+/// Cycles that a 512-bit broadcast takes from the multiply-adds, as measured on Ice Lake.
+const WIDE_BROADCAST: f64 = 0.3;
+/// Over this range of bytes, a panel goes from staying in the second-level cache to missing it on every pass.
+const PANEL_OUTGROWS_CACHE: Range<f64> = 400e3..1000e3;
+/// Cycles that a vector costs when it misses that cache.
+const MISS: f64 = 2.0;
 /// A tile that does not divide its axis needs a second copy of the code.
 const REMAINDER_PENALTY: f64 = 1.01;
 /// Below this many iterations a reduction runs in less time than tiling it would take to compile.
@@ -232,7 +240,19 @@ impl Model {
         }
         // Shared vectors come from the second-level cache, so of two tiles at the peak the taller is safer.
         let step = (accumulators.max(loads) / PORTS).max(LATENCY) + 0.03 * loads + 0.1 * streamed;
-        self.depth * step + accumulators * self.store_cycles + SETUP
+        let broadcasts = if self.lanes > Machine::AVX2.lanes() { WIDE_BROADCAST * (loads - streamed) } else { 0.0 };
+        let misses = MISS * streamed * self.missed_share(width);
+        self.depth * (step + broadcasts + misses) + accumulators * self.store_cycles + SETUP
+    }
+
+    /// How much of a panel this wide has left the cache when the next rows come to it.
+    fn missed_share(&self, width: i64) -> f64 {
+        if self.blank.panel.is_none() || self.blank.row_axis.is_none() {
+            return 0.0;
+        }
+        let Range { start, end } = PANEL_OUTGROWS_CACHE;
+        let bytes = self.depth * (width * size_of::<f32>() as i64) as f64;
+        ((bytes - start) / (end - start)).clamp(0.0, 1.0)
     }
 }
 
