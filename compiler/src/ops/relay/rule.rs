@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::coverage;
 use super::operator::{self, Meaning, Primitive};
 use super::solver::{Relation, Solver, expansion_type, is_unknown};
@@ -58,10 +60,11 @@ struct Walk<'a> {
     own_type: Type,
     module: &'a Module,
     solver: Solver<'a>,
-    types: Map<Var, (Type, Span)>,
+    /// In the order of the text, which keeps a long function's types together in memory.
+    types: IndexMap<Var, (Type, Span)>,
     params: Vec<&'a Param>,
     /// The constants whose types were omitted with their values, in the order of their first use.
-    untyped: indexmap::IndexMap<Constant, Type>,
+    untyped: IndexMap<Constant, Type>,
 }
 
 impl<'a> Walk<'a> {

@@ -206,6 +206,7 @@ impl<'a> Conversion<'a> {
                 scope.builder.bindings[before..].last_mut().filter(|last| value.as_var() == Some(&last.var))
             {
                 let ty = scope.builder.types.of(&value).unwrap_or(Type::Any);
+                scope.builder.types.erase(&last.var);
                 last.var = Var::new(binding.var.name().clone());
                 scope.builder.types.set(last.var.clone(), ty);
                 value = Atom::from(&last.var);

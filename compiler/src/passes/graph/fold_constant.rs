@@ -16,7 +16,7 @@ const FOLDING_LIMITS: Limits = Limits { memory_bytes: 1 << 24, steps: 100_000 };
 pub(super) fn fold_constants(module: &Module, context: &Context) -> Result<Module> {
     let mut result = module.clone();
     let mut changed = false;
-    for (name, function) in module.graph_functions() {
+    for (name, function) in module.graph_functions().filter(|(_, function)| may_fold(&function.body)) {
         let mut function = (**function).clone();
         let mut folder = Folder { module, types: &function.types, folded: Map::default() };
         folder.body(&mut function.body);
@@ -29,6 +29,13 @@ pub(super) fn fold_constants(module: &Module, context: &Context) -> Result<Modul
         remove_uncalled(&mut result, context.entry);
     }
     Ok(result)
+}
+
+/// Folding starts at a value whose first operand is no variable. Without one, the function need not be copied.
+fn may_fold(body: &Body) -> bool {
+    let mut found = false;
+    body.walk(&mut |binding| found |= binding.value.operands().next().and_then(Atom::as_var).is_none());
+    found
 }
 
 struct Folder<'a> {
