@@ -73,10 +73,12 @@ def main() -> int:
     rows, worst = [], 0.0
     for language, write in LANGUAGES.items():
         cells = [language]
-        # They take turns, and the median counts: only a short run can fall between two noisy spells.
-        rounds = [[measure(tirlab, write(length)) for length in (SHORT, LONG)] for _ in range(ROUNDS)]
+        # A short run can fall between two noisy spells and a long one cannot, so each length gets the same time.
+        runs: dict[int, list[tuple[float, float]]] = {SHORT: [], LONG: []}
+        for length in [SHORT, LONG] * ROUNDS:
+            runs[length] += [measure(tirlab, write(length)) for _ in range(LONG // length)]
         for figure in range(2):
-            short, long = (statistics.median(pair[side][figure] for pair in rounds) for side in range(2))
+            short, long = (statistics.mean(run[figure] for run in runs[length]) for length in (SHORT, LONG))
             cells += [f"{short:.0f}", f"{long:.0f}", f"{long / short:.1f}"]
             worst = max(worst, long / short)
         rows.append(cells)
