@@ -30,6 +30,8 @@ jobs:
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'environment.yml') }}
       - run: .ci/run
         shell: bash -el {0}
+      - run: ./dev test dist
+        shell: bash -el {0}
       - uses: actions/upload-pages-artifact@v3
         with:
           path: dist
