@@ -73,6 +73,18 @@ test("Stop ends a program that never would, and the page works meanwhile and aft
   await lab.run();
 });
 
+test("a number that is being typed stays when a result arrives", async ({ lab }) => {
+  await lab.press("Results");
+  const seed = lab.output.getByLabel("Seed");
+  await seed.fill("7");
+  // A real click would take the focus, and so end the typing.
+  await lab.page.getByRole("button", { name: "Run", exact: true }).dispatchEvent("click");
+  await expect(lab.output).toContainText("Ran in");
+  await expect(seed).toHaveValue("7");
+  await seed.blur();
+  await expect(lab.output).toContainText("have changed since");
+});
+
 test("when a worker dies the page says so, keeps the text and goes on", async ({ lab }) => {
   for (const worker of lab.page.workers()) {
     await worker.evaluate(() => {

@@ -28,13 +28,30 @@ pub(super) fn checkbox(label: &'static str, checked: bool, on_change: Callback<b
 }
 
 pub(super) fn number(label: &str, value: u32, on_change: Callback<u32>) -> Html {
-    let onchange = on_change.reform(move |event: Event| {
+    html! { <label>{label}<NumberInput {value} {on_change} /></label> }
+}
+
+#[derive(PartialEq, Properties)]
+struct NumberProps {
+    value: u32,
+    on_change: Callback<u32>,
+}
+
+#[function_component]
+fn NumberInput(props: &NumberProps) -> Html {
+    let (input, value) = (use_node_ref(), props.value);
+    // Yew writes a `value` attribute back at every render, which would undo what is being typed.
+    use_effect_with(value, {
+        let input = input.clone();
+        move |value| input.cast::<HtmlInputElement>().into_iter().for_each(|input| input.set_value(&value.to_string()))
+    });
+    let onchange = props.on_change.reform(move |event: Event| {
         let input: HtmlInputElement = event.target_unchecked_into();
         let number = input.value().parse().unwrap_or(value);
         input.set_value(&number.to_string());
         number
     });
-    html! { <label>{label}<input type="number" min="0" value={value.to_string()} {onchange} /></label> }
+    html! { <input ref={input} type="number" min="0" {onchange} /> }
 }
 
 #[derive(PartialEq, Properties)]
