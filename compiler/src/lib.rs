@@ -5,7 +5,10 @@
 //! `codegen`, `target`, `runtime`, `pipeline`, `exchange`, `triage`, `view`, `cli`.
 
 // Parts that only the command or the native runtime call are unused without them. The full build finds real dead code.
-#![cfg_attr(not(all(feature = "cli", feature = "wasm-engine")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "wasm-engine")),
+    allow(dead_code, unused_imports)
+)]
 
 mod arith;
 #[cfg(feature = "cli")]

@@ -22,10 +22,16 @@ pub fn repository() -> PathBuf {
 /// `TIRLAB_SEEDS=1000..9000` runs those instead, for a longer hunt.
 #[track_caller]
 pub fn for_each_seed(count: u64, mut test: impl FnMut(u64)) {
-    let range =
-        |text: String| text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-    let seeds = std::env::var("TIRLAB_SEEDS").map_or(0..count, |text| range(text).expect("TIRLAB_SEEDS is START..END"));
-    let fails = |seed: &u64| std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(*seed))).is_err();
+    let range = |text: String| {
+        text.split_once("..")
+            .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
+    };
+    let seeds = std::env::var("TIRLAB_SEEDS").map_or(0..count, |text| {
+        range(text).expect("TIRLAB_SEEDS is START..END")
+    });
+    let fails = |seed: &u64| {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(*seed))).is_err()
+    };
     let failed: Vec<u64> = seeds.filter(fails).collect();
     assert!(failed.is_empty(), "the seeds {failed:?} failed");
 }
@@ -41,12 +47,17 @@ pub fn compile(program: impl AsRef<[u8]>) -> Compilation {
 }
 
 pub fn compile_with(program: impl AsRef<[u8]>, options: &Options) -> Compilation {
-    Compiler::new().with_threads(2).compile(Input::new("test.py", program.as_ref()), options)
+    Compiler::new()
+        .with_threads(2)
+        .compile(Input::new("test.py", program.as_ref()), options)
 }
 
 /// Every error and warning, as the command shows them.
 pub fn diagnostics(compilation: &Compilation) -> String {
-    let rendered = compilation.diagnostics().iter().map(|found| compilation.source().render(found, false));
+    let rendered = compilation
+        .diagnostics()
+        .iter()
+        .map(|found| compilation.source().render(found, false));
     rendered.collect::<Vec<_>>().join("\n")
 }
 
@@ -63,7 +74,10 @@ pub fn expect<T>(compilation: &Compilation, result: Result<T, Diagnostic>) -> T 
 #[track_caller]
 pub fn run(program: impl AsRef<[u8]>, engine: Engine, inputs: &[Tensor]) -> Vec<Tensor> {
     let compilation = compile(program);
-    expect(&compilation, compilation.load(engine).and_then(|code| code.run(inputs)))
+    expect(
+        &compilation,
+        compilation.load(engine).and_then(|code| code.run(inputs)),
+    )
 }
 
 /// Asserts that every engine gives `expected`. For a TIR function that is all its buffers.
@@ -71,7 +85,10 @@ pub fn run(program: impl AsRef<[u8]>, engine: Engine, inputs: &[Tensor]) -> Vec<
 pub fn assert_runs(program: impl AsRef<[u8]>, inputs: &[Tensor], expected: &[Tensor]) {
     let compilation = compile(program);
     for engine in ENGINES {
-        let results = expect(&compilation, compilation.load(engine).and_then(|code| code.run(inputs)));
+        let results = expect(
+            &compilation,
+            compilation.load(engine).and_then(|code| code.run(inputs)),
+        );
         assert_close(&results, expected, &format!("{engine:?}"));
     }
 }
@@ -97,27 +114,51 @@ pub fn assert_engines_agree(program: impl AsRef<[u8]>) {
 pub fn assert_passes_agree(program: impl AsRef<[u8]>) {
     let compilation = compile(&program);
     let inputs = expect(&compilation, compilation.seeded_inputs());
-    let verdicts = expect(&compilation, check_passes(&compilation, &inputs, Engine::Native));
+    let verdicts = expect(
+        &compilation,
+        check_passes(&compilation, &inputs, Engine::Native),
+    );
     let last = verdicts.stages.last();
     assert!(
         last.is_some_and(|last| matches!(last.outcome, Outcome::Passed)),
         "{last:?} on\n{}",
         compilation.source().text()
     );
-    let results = expect(&compilation, compilation.load(Engine::Wasm).and_then(|code| code.run(&inputs)));
-    assert_close(&results, &verdicts.expected, &format!("Wasm on\n{}", compilation.source().text()));
+    let results = expect(
+        &compilation,
+        compilation
+            .load(Engine::Wasm)
+            .and_then(|code| code.run(&inputs)),
+    );
+    assert_close(
+        &results,
+        &verdicts.expected,
+        &format!("Wasm on\n{}", compilation.source().text()),
+    );
     let mut options = Options::default();
     options.target = Some(WIDEST.to_owned());
     let widest = compile_with(program, &options);
-    let results = expect(&widest, widest.load(Engine::Native).and_then(|code| code.run(&inputs)));
-    assert_close(&results, &verdicts.expected, &format!("`{WIDEST}` on\n{}", widest.source().text()));
+    let results = expect(
+        &widest,
+        widest
+            .load(Engine::Native)
+            .and_then(|code| code.run(&inputs)),
+    );
+    assert_close(
+        &results,
+        &verdicts.expected,
+        &format!("`{WIDEST}` on\n{}", widest.source().text()),
+    );
 }
 
 /// Asserts that checking fails at `line`, counted from 1, with each of `mentions` in its words.
 #[track_caller]
 pub fn assert_rejected(program: impl AsRef<[u8]>, line: usize, mentions: &[&str]) {
     let compilation = check(program);
-    let error = compilation.diagnostics().first_error().expect("the program was accepted");
+    let error = compilation
+        .diagnostics()
+        .first_error()
+        .expect("the program was accepted");
     assert_error(&compilation, error, line, mentions);
 }
 
@@ -136,9 +177,17 @@ pub fn assert_traps(program: impl AsRef<[u8]>, inputs: &[Tensor], line: usize, m
 #[track_caller]
 fn assert_error(compilation: &Compilation, error: &Diagnostic, line: usize, mentions: &[&str]) {
     let shown = compilation.source().render(error, false);
-    assert_eq!(compilation.source().position(error.span().start).line, line, "{shown}");
+    assert_eq!(
+        compilation.source().position(error.span().start).line,
+        line,
+        "{shown}"
+    );
     let labels = error.labels().iter().map(|(_, label)| label);
-    let words = labels.chain(error.help()).fold(error.message().to_owned(), |words, more| words + "\n" + more);
+    let words = labels
+        .chain(error.help())
+        .fold(error.message().to_owned(), |words, more| {
+            words + "\n" + more
+        });
     for mention in mentions {
         assert!(words.contains(mention), "`{mention}` is not in\n{shown}");
     }
@@ -147,10 +196,18 @@ fn assert_error(compilation: &Compilation, error: &Diagnostic, line: usize, ment
 /// Integers must be equal. Floats may differ by what reordering a short sum explains.
 #[track_caller]
 pub fn assert_close(actual: &[Tensor], expected: &[Tensor], context: &str) {
-    assert_eq!(actual.len(), expected.len(), "the number of results, for {context}");
+    assert_eq!(
+        actual.len(),
+        expected.len(),
+        "the number of results, for {context}"
+    );
     for (result, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         let dtype = expected.dtype();
-        assert_eq!((actual.dtype(), actual.shape()), (dtype, expected.shape()), "result {result}, for {context}");
+        assert_eq!(
+            (actual.dtype(), actual.shape()),
+            (dtype, expected.shape()),
+            "result {result}, for {context}"
+        );
         let tolerance = match dtype.bits {
             _ if !dtype.is_float() => 0.0,
             16 => 1e-2,
@@ -159,7 +216,8 @@ pub fn assert_close(actual: &[Tensor], expected: &[Tensor], context: &str) {
         };
         for (element, (got, wanted)) in actual.scalars().zip(expected.scalars()).enumerate() {
             let (a, b) = (got.to_f64(dtype), wanted.to_f64(dtype));
-            let is_close = b.is_finite() && (a - b).abs() < tolerance * (1.0 + b.abs()) || a.is_nan() && b.is_nan();
+            let is_close = b.is_finite() && (a - b).abs() < tolerance * (1.0 + b.abs())
+                || a.is_nan() && b.is_nan();
             assert!(
                 got == wanted || is_close,
                 "element {element} of result {result} is {got:?}, not {wanted:?}, for {context}"
@@ -171,8 +229,15 @@ pub fn assert_close(actual: &[Tensor], expected: &[Tensor], context: &str) {
 /// A tensor of any dtype, from numbers that it can hold.
 #[track_caller]
 pub fn tensor<T: Into<f64> + Copy>(dtype: DType, shape: &[usize], values: &[T]) -> Tensor {
-    assert_eq!(shape.iter().product::<usize>(), values.len(), "the shape and the values differ in size");
-    Tensor::from_fn(dtype, shape.to_vec(), |index| Scalar::Float(values[index].into())).expect("the tensor is small")
+    assert_eq!(
+        shape.iter().product::<usize>(),
+        values.len(),
+        "the shape and the values differ in size"
+    );
+    Tensor::from_fn(dtype, shape.to_vec(), |index| {
+        Scalar::Float(values[index].into())
+    })
+    .expect("the tensor is small")
 }
 
 /// A float32 vector.

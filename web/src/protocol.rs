@@ -37,7 +37,13 @@ pub struct Settings {
 impl Settings {
     /// With the passes that are switched on.
     pub fn to_options(&self) -> Options {
-        let names = |slots: &Vec<Slot>| slots.iter().filter(|slot| slot.on).map(|slot| slot.name.clone()).collect();
+        let names = |slots: &Vec<Slot>| {
+            slots
+                .iter()
+                .filter(|slot| slot.on)
+                .map(|slot| slot.name.clone())
+                .collect()
+        };
         let mut options = self.options.clone();
         options.passes = self.passes.as_ref().map(names);
         options
@@ -46,7 +52,12 @@ impl Settings {
 
 impl From<Options> for Settings {
     fn from(mut options: Options) -> Settings {
-        let passes = options.passes.take().map(|names| names.into_iter().map(|name| Slot { name, on: true }).collect());
+        let passes = options.passes.take().map(|names| {
+            names
+                .into_iter()
+                .map(|name| Slot { name, on: true })
+                .collect()
+        });
         Settings { options, passes }
     }
 }

@@ -36,11 +36,24 @@ fn statements(count: usize) -> Tree {
 
 #[wasm_bindgen_test]
 fn a_letter_reaches_the_worker_as_it_was_written() {
-    let source = Source::Files(vec![File { name: "größer.onnx".to_owned(), bytes: vec![0, 255, 7] }]);
-    let mut settings =
-        Settings { passes: Some(vec![Slot { name: "FuseOps".to_owned(), on: false }]), ..Settings::default() };
+    let source = Source::Files(vec![File {
+        name: "größer.onnx".to_owned(),
+        bytes: vec![0, 255, 7],
+    }]);
+    let mut settings = Settings {
+        passes: Some(vec![Slot {
+            name: "FuseOps".to_owned(),
+            on: false,
+        }]),
+        ..Settings::default()
+    };
     settings.options.dims.insert("n".to_owned(), 5);
-    let letter = Letter { source: Some(&source), settings: settings.clone(), stage: None, request: Request::TypeAt(3) };
+    let letter = Letter {
+        source: Some(&source),
+        settings: settings.clone(),
+        stage: None,
+        request: Request::TypeAt(3),
+    };
     let read: Letter<Source> = carried(&letter);
     assert_eq!((read.source, read.settings), (Some(source), settings));
     assert!(matches!(read.request, Request::TypeAt(3)));
@@ -48,24 +61,46 @@ fn a_letter_reaches_the_worker_as_it_was_written() {
 
 #[wasm_bindgen_test]
 fn only_the_passes_that_are_on_reach_the_compiler() {
-    let slot = |name: &str, on| Slot { name: name.to_owned(), on };
-    let settings =
-        Settings { passes: Some(vec![slot("FuseOps", false), slot("FuseTIR", true)]), ..Settings::default() };
-    assert_eq!(settings.to_options().passes, Some(vec!["FuseTIR".to_owned()]));
-    assert_eq!(Settings::from(settings.to_options()).passes, Some(vec![slot("FuseTIR", true)]));
+    let slot = |name: &str, on| Slot {
+        name: name.to_owned(),
+        on,
+    };
+    let settings = Settings {
+        passes: Some(vec![slot("FuseOps", false), slot("FuseTIR", true)]),
+        ..Settings::default()
+    };
+    assert_eq!(
+        settings.to_options().passes,
+        Some(vec!["FuseTIR".to_owned()])
+    );
+    assert_eq!(
+        Settings::from(settings.to_options()).passes,
+        Some(vec![slot("FuseTIR", true)])
+    );
 }
 
 #[wasm_bindgen_test]
 async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
-    let (tree, chosen) = (Rc::new(carried::<Tree>(&statements(1000))), Span::new(777..778));
-    let props = |chosen| TreeProps { tree: tree.clone(), chosen, hovered: Span::NONE, on_point: yew::Callback::noop() };
+    let (tree, chosen) = (
+        Rc::new(carried::<Tree>(&statements(1000))),
+        Span::new(777..778),
+    );
+    let props = |chosen| TreeProps {
+        tree: tree.clone(),
+        chosen,
+        hovered: Span::NONE,
+        on_point: yew::Callback::noop(),
+    };
     let root = document().create_element("div").unwrap();
     body().append_child(&root).unwrap();
     let style = document().create_element("style").unwrap();
-    style.set_text_content(Some(".tree { height: 400px; overflow: auto } [role=treeitem] { height: 20px }"));
+    style.set_text_content(Some(
+        ".tree { height: 400px; overflow: auto } [role=treeitem] { height: 20px }",
+    ));
     body().append_child(&style).unwrap();
 
-    let mut view = yew::Renderer::<TreeView>::with_root_and_props(root.clone(), props(Span::NONE)).render();
+    let mut view =
+        yew::Renderer::<TreeView>::with_root_and_props(root.clone(), props(Span::NONE)).render();
     sleep(Duration::from_millis(100)).await;
     let rows = root.query_selector_all("[role=treeitem]").unwrap().length();
     assert!((20..200).contains(&rows), "{rows} rows");
@@ -81,19 +116,33 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
 
 #[wasm_bindgen_test]
 fn work_of_version_1_is_read_and_another_tabs_work_is_not_lost() {
-    let stored =
-        r#"{"text":"theirs","settings":{"options":{"seed":4},"passes":null},"view":{"dock":"memory"},"edited":true}"#;
-    window().local_storage().unwrap().unwrap().set_item("tirlab.v1.work", stored).unwrap();
+    let stored = r#"{"text":"theirs","settings":{"options":{"seed":4},"passes":null},"view":{"dock":"memory"},"edited":true}"#;
+    window()
+        .local_storage()
+        .unwrap()
+        .unwrap()
+        .set_item("tirlab.v1.work", stored)
+        .unwrap();
     let theirs = Document::saved().unwrap();
     assert_eq!((&*theirs.text, theirs.settings.options.seed), ("theirs", 4));
 
-    let ours = Document { text: "ours".to_owned(), edited: true, ..Document::default() };
+    let ours = Document {
+        text: "ours".to_owned(),
+        edited: true,
+        ..Document::default()
+    };
     assert!(ours.save());
-    assert_eq!((Document::saved(), Document::earlier()), (Some(ours), vec![theirs]));
+    assert_eq!(
+        (Document::saved(), Document::earlier()),
+        (Some(ours), vec![theirs])
+    );
 }
 
 #[wasm_bindgen_test]
 fn copied_text_cannot_leave_its_fence_or_its_quotes() {
     assert!(markdown("```\n# x\n", "python", "u").starts_with("````python\n```\n# x\n````\n"));
-    assert_eq!(command("http://h/it's/#v1.A"), r"tirlab run 'http://h/it'\''s/#v1.A'");
+    assert_eq!(
+        command("http://h/it's/#v1.A"),
+        r"tirlab run 'http://h/it'\''s/#v1.A'"
+    );
 }

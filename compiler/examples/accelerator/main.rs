@@ -17,12 +17,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut options = Options::default();
     options.target = Some("quartz -max_window=3".to_owned());
 
-    let compilation = Compiler::new().with_registry(registry).compile(Input::new("network", program), &options);
+    let compilation = Compiler::new()
+        .with_registry(registry)
+        .compile(Input::new("network", program), &options);
     for found in compilation.diagnostics().iter() {
         eprintln!("{}", compilation.source().render(found, false));
     }
     for remark in &compilation.stage("FuseOpsByPattern")?.remarks {
-        println!("line {}: {}", compilation.source().position(remark.span.start).line, remark.text);
+        println!(
+            "line {}: {}",
+            compilation.source().position(remark.span.start).line,
+            remark.text
+        );
     }
     for file in compilation.build("network", Format::C)? {
         std::fs::write(format!("network.{}", file.extension), &file.contents)?;

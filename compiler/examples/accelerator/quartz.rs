@@ -21,20 +21,34 @@ impl Backend for Quartz {
     }
 
     fn patterns(&self, attributes: &Attrs) -> Result<Vec<NamedPattern>> {
-        let max_window = attributes.get("max_window").and_then(Attr::as_int).unwrap_or_default();
-        let plain = Attrs::new().with("strides", 1).with("dilation", 1).with("groups", 1);
+        let max_window = attributes
+            .get("max_window")
+            .and_then(Attr::as_int)
+            .unwrap_or_default();
+        let plain = Attrs::new()
+            .with("strides", 1)
+            .with("dilation", 1)
+            .with("groups", 1);
         let convolution = is_op("relax.nn.conv2d", [wildcard(), wildcard()])?
-            .has_attr(plain.with("data_layout", "NCHW").with("kernel_layout", "OIHW"))
+            .has_attr(
+                plain
+                    .with("data_layout", "NCHW")
+                    .with("kernel_layout", "OIHW"),
+            )
             .has_dtype(DType::F32);
         let biased = is_op("relax.add", [convolution.clone(), wildcard()])?;
         let pattern = is_op("relax.nn.relu", [biased.or(convolution)])?;
-        Ok(vec![NamedPattern::new("conv2d_relu", pattern).when(move |found| fits(found, max_window))])
+        Ok(vec![
+            NamedPattern::new("conv2d_relu", pattern).when(move |found| fits(found, max_window)),
+        ])
     }
 
     fn passes(&self, phase: Phase, _: &Attrs) -> Vec<Pass> {
         let summary = "Replaces each offloaded loop nest with the accelerator's instruction";
         match phase {
-            Phase::Blocks => vec![Pass::new("QuartzCall", summary, |kernels, _| call_the_accelerator(kernels))],
+            Phase::Blocks => vec![Pass::new("QuartzCall", summary, |kernels, _| {
+                call_the_accelerator(kernels)
+            })],
             _ => Vec::new(),
         }
     }
@@ -46,7 +60,14 @@ impl Backend for Quartz {
 
 /// What the pattern itself cannot say. The reason for a refusal is shown on the graph's node.
 fn fits(found: &Match, max_window: i64) -> Result<(), String> {
-    let shape = |arg| found.type_of(arg)?.as_tensor().filter(|tensor| tensor.dtype == DType::F32)?.dims.literal();
+    let shape = |arg| {
+        found
+            .type_of(arg)?
+            .as_tensor()
+            .filter(|tensor| tensor.dtype == DType::F32)?
+            .dims
+            .literal()
+    };
     let shapes: Vec<Vec<usize>> = found
         .args()
         .iter()
@@ -56,14 +77,25 @@ fn fits(found: &Match, max_window: i64) -> Result<(), String> {
     if shapes.len() != 2 + usize::from(found.call("add").is_some()) {
         return Err("one value is two of its operands".to_owned());
     }
-    let [filters, _, rows, columns] = shapes[1][..] else { return Err("it needs a weight of rank 4".to_owned()) };
+    let [filters, _, rows, columns] = shapes[1][..] else {
+        return Err("it needs a weight of rank 4".to_owned());
+    };
     if rows.max(columns) as i64 > max_window {
-        return Err(format!("a {rows}×{columns} window is larger than max_window={max_window}"));
+        return Err(format!(
+            "a {rows}×{columns} window is larger than max_window={max_window}"
+        ));
     }
-    if shapes.get(2).is_some_and(|bias| bias[..] != [filters, 1, 1] && bias[..] != [1, filters, 1, 1]) {
+    if shapes
+        .get(2)
+        .is_some_and(|bias| bias[..] != [filters, 1, 1] && bias[..] != [1, filters, 1, 1])
+    {
         return Err("it adds only one bias to each filter".to_owned());
     }
-    match found.attribute("nn.conv2d", "padding").and_then(Attr::as_ints).as_deref() {
+    match found
+        .attribute("nn.conv2d", "padding")
+        .and_then(Attr::as_ints)
+        .as_deref()
+    {
         Some([top, left, bottom, right]) if (top, left) != (bottom, right) => {
             Err("it pads both sides alike".to_owned())
         }
@@ -77,8 +109,15 @@ fn call_the_accelerator(kernels: &Module) -> Result<Module> {
     for (name, kernel) in kernels.prim_funcs() {
         let body = match kernel.buffers().collect::<Vec<_>>()[..] {
             [image, weight, out] => instruction(kernel, [image, weight, out], Expr::i64(0)),
-            [image, weight, bias, out] => instruction(kernel, [image, weight, out], bias.data.expr()),
-            _ => return Err(Diagnostic::unsupported(kernel.span, format!("on Quartz, the kernel `{name}`"))),
+            [image, weight, bias, out] => {
+                instruction(kernel, [image, weight, out], bias.data.expr())
+            }
+            _ => {
+                return Err(Diagnostic::unsupported(
+                    kernel.span,
+                    format!("on Quartz, the kernel `{name}`"),
+                ));
+            }
         };
         result.set(name.clone(), kernel.with_body(body));
     }
@@ -86,8 +125,28 @@ fn call_the_accelerator(kernels: &Module) -> Result<Module> {
 }
 
 fn instruction(kernel: &PrimFunc, [image, weight, out]: [&Buffer; 3], bias: Expr) -> Stmt {
-    let mut args = vec![Expr::string(INSTRUCTION), image.data.expr(), weight.data.expr(), bias, out.data.expr()];
-    args.extend([&image.shape[..], &weight.shape[..1], &weight.shape[2..], &out.shape[2..]].concat());
-    let callee = Callee::Opaque { name: "call_extern".into(), keywords: Vec::new() };
-    Stmt::new(StmtKind::Evaluate(Expr::new(ExprKind::Call { callee, args }, DType::VOID)), kernel.span)
+    let mut args = vec![
+        Expr::string(INSTRUCTION),
+        image.data.expr(),
+        weight.data.expr(),
+        bias,
+        out.data.expr(),
+    ];
+    args.extend(
+        [
+            &image.shape[..],
+            &weight.shape[..1],
+            &weight.shape[2..],
+            &out.shape[2..],
+        ]
+        .concat(),
+    );
+    let callee = Callee::Opaque {
+        name: "call_extern".into(),
+        keywords: Vec::new(),
+    };
+    Stmt::new(
+        StmtKind::Evaluate(Expr::new(ExprKind::Call { callee, args }, DType::VOID)),
+        kernel.span,
+    )
 }

@@ -37,7 +37,10 @@ impl Analyzer {
 
     /// An analyzer that leaves the variable of a loop of one iteration where it stands.
     pub(crate) fn keeping_unit_loops() -> Analyzer {
-        Analyzer { keeps_unit_loops: true, ..Analyzer::default() }
+        Analyzer {
+            keeps_unit_loops: true,
+            ..Analyzer::default()
+        }
     }
 
     /// From now on `var` is in `range`. It replaces what was known of `var`.
@@ -51,7 +54,8 @@ impl Analyzer {
             return;
         }
         let poly = self.exact(value);
-        let is_plain = |atom: &Rc<Atom>| atom.pure && atom.expr.size() <= 32 && !atom.expr.may_trap();
+        let is_plain =
+            |atom: &Rc<Atom>| atom.pure && atom.expr.size() <= 32 && !atom.expr.may_trap();
         if poly.terms.len() <= 12 && poly.atoms().all(is_plain) {
             self.vars.get_mut().insert(var.clone(), poly);
         } else {
@@ -62,9 +66,17 @@ impl Analyzer {
     /// `var` is data, such as a scalar argument: it may have any value of its type, and overflow.
     pub(crate) fn bind_unknown(&mut self, var: &Var) {
         let bounds = Interval::of(var.dtype());
-        let atom =
-            Atom { expr: var.expr(), kind: AtomKind::Opaque, bounds, nominal: bounds, symbolic: false, pure: true };
-        self.vars.get_mut().insert(var.clone(), Rc::new(atom).into());
+        let atom = Atom {
+            expr: var.expr(),
+            kind: AtomKind::Opaque,
+            bounds,
+            nominal: bounds,
+            symbolic: false,
+            pure: true,
+        };
+        self.vars
+            .get_mut()
+            .insert(var.clone(), Rc::new(atom).into());
     }
 
     /// `var` is a symbolic size, and never negative.
@@ -74,7 +86,11 @@ impl Analyzer {
     }
 
     /// Runs `inside` with `condition` known to hold. Its parts that read memory are ignored, since a store may follow.
-    pub(crate) fn with_assumption<T>(&mut self, condition: &Expr, inside: impl FnOnce(&mut Analyzer) -> T) -> T {
+    pub(crate) fn with_assumption<T>(
+        &mut self,
+        condition: &Expr,
+        inside: impl FnOnce(&mut Analyzer) -> T,
+    ) -> T {
         let mark = self.mark();
         self.assume(condition);
         let result = inside(self);
@@ -120,7 +136,10 @@ impl Analyzer {
         if !is_polynomial(index.dtype()) || !is_polynomial(extent.dtype()) {
             return false;
         }
-        let (value, end) = (self.recombined(self.poly(&index)), self.exact_or_size(extent));
+        let (value, end) = (
+            self.recombined(self.poly(&index)),
+            self.exact_or_size(extent),
+        );
         let holds_extent = index.dtype().bits >= extent.dtype().bits && index.dtype().is_signed();
         (holds_extent || value.fits(index.dtype()))
             && self.proves_nonnegative(&value)
@@ -132,9 +151,9 @@ impl Analyzer {
         let expr = self.one_lane(expr);
         match expr.as_int() {
             Some(value) => Interval::point(value),
-            None if is_polynomial(expr.dtype()) => {
-                self.poly_bounds(&self.exact(&expr)).intersect(Interval::of(expr.dtype()))
-            }
+            None if is_polynomial(expr.dtype()) => self
+                .poly_bounds(&self.exact(&expr))
+                .intersect(Interval::of(expr.dtype())),
             None => Interval::of(expr.dtype()),
         }
     }
@@ -150,7 +169,11 @@ impl Analyzer {
             Some(atom) => poly.split_by(1, std::slice::from_ref(atom)),
             None => (Poly::default(), poly.clone()),
         };
-        let is_linear = !coefficient.spoilt && !coefficient.atoms().chain(rest.atoms()).any(|atom| atom.expr.uses(var));
+        let is_linear = !coefficient.spoilt
+            && !coefficient
+                .atoms()
+                .chain(rest.atoms())
+                .any(|atom| atom.expr.uses(var));
         is_linear.then(|| (coefficient.build(dtype), rest.build(dtype)))
     }
 
@@ -160,9 +183,20 @@ impl Analyzer {
             return (vec![(1, expr.clone())], 0);
         }
         let poly = self.recombined(self.poly(expr));
-        let product =
-            |factors: &[Rc<Atom>]| Expr::product(factors.iter().map(|atom| atom.expr.clone().cast(expr.dtype())));
-        (poly.terms.iter().map(|term| (term.coefficient, product(&term.factors))).collect(), poly.constant)
+        let product = |factors: &[Rc<Atom>]| {
+            Expr::product(
+                factors
+                    .iter()
+                    .map(|atom| atom.expr.clone().cast(expr.dtype())),
+            )
+        };
+        (
+            poly.terms
+                .iter()
+                .map(|term| (term.coefficient, product(&term.factors)))
+                .collect(),
+            poly.constant,
+        )
     }
 
     /// An extent is the true size of something, so a product of sizes in it has not wrapped.
@@ -172,12 +206,19 @@ impl Analyzer {
             && poly.constant == 0
             && extent.dtype() == DType::I64
             && poly.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
-        if is_product_of_sizes { poly } else { self.made_exact(poly, extent.dtype()) }
+        if is_product_of_sizes {
+            poly
+        } else {
+            self.made_exact(poly, extent.dtype())
+        }
     }
 
     /// Returns what was known of `var` before.
     pub(super) fn set_range(&self, var: &Var, range: &Range) -> Option<Poly> {
-        if ![var.dtype(), range.min.dtype(), range.extent.dtype()].into_iter().all(is_polynomial) {
+        if ![var.dtype(), range.min.dtype(), range.extent.dtype()]
+            .into_iter()
+            .all(is_polynomial)
+        {
             return self.vars.borrow_mut().remove(var);
         }
         let first = self.exact(&range.min);
@@ -187,20 +228,46 @@ impl Analyzer {
 
     fn set_between(&self, var: &Var, first: Poly, last: Poly) -> Option<Poly> {
         let whole = Interval::of(var.dtype());
-        let between = |low: Interval, high: Interval| whole.intersect(Interval::new(low.min, high.max.max(low.min)));
+        let between = |low: Interval, high: Interval| {
+            whole.intersect(Interval::new(low.min, high.max.max(low.min)))
+        };
         let bounds = between(self.poly_bounds(&first), self.poly_bounds(&last));
         let nominal = between(first.nominal(), last.nominal());
         let symbolic = !(first.terms.is_empty() && last.terms.is_empty());
         let is_stable = first.is_pure() && last.is_pure() && !first.spoilt && !last.spoilt;
         let order = self.bindings.replace(self.bindings.get() + 1);
-        let kind = if is_stable { AtomKind::Ranged { first, last, order } } else { AtomKind::Opaque };
-        let atom = Atom { expr: var.expr(), kind, bounds, nominal, symbolic: symbolic && is_stable, pure: true };
-        self.vars.borrow_mut().insert(var.clone(), Rc::new(atom).into())
+        let kind = if is_stable {
+            AtomKind::Ranged { first, last, order }
+        } else {
+            AtomKind::Opaque
+        };
+        let atom = Atom {
+            expr: var.expr(),
+            kind,
+            bounds,
+            nominal,
+            symbolic: symbolic && is_stable,
+            pure: true,
+        };
+        self.vars
+            .borrow_mut()
+            .insert(var.clone(), Rc::new(atom).into())
     }
 
     pub(super) fn size(&self, expr: Expr, bounds: Interval) -> Rc<Atom> {
         let is_small = expr.dtype().bits >= 32;
-        let nominal = if is_small { bounds.intersect(Interval::new(-NOMINAL_SIZE, NOMINAL_SIZE)) } else { bounds };
-        Rc::new(Atom { expr, kind: AtomKind::Size, bounds, nominal, symbolic: true, pure: true })
+        let nominal = if is_small {
+            bounds.intersect(Interval::new(-NOMINAL_SIZE, NOMINAL_SIZE))
+        } else {
+            bounds
+        };
+        Rc::new(Atom {
+            expr,
+            kind: AtomKind::Size,
+            bounds,
+            nominal,
+            symbolic: true,
+            pure: true,
+        })
     }
 }

@@ -9,7 +9,10 @@ use crate::ir::DType;
 use crate::ir::tir::{BinaryOp, Expr, Range, Var};
 
 /// Constant bounds beyond these come from a type, and say nothing of an index.
-const LIKELY_INDICES: Interval = Interval { min: -(1 << 24), max: 1 << 24 };
+const LIKELY_INDICES: Interval = Interval {
+    min: -(1 << 24),
+    max: 1 << 24,
+};
 
 /// The least and the greatest value.
 type Ends = (Poly, Poly);
@@ -34,14 +37,25 @@ impl Analyzer {
         if !is_polynomial(dtype) || !is_polynomial(range.extent.dtype()) {
             return None;
         }
-        let before: Vec<_> = relaxed.iter().map(|(var, range)| (var, self.set_range(var, range))).collect();
+        let before: Vec<_> = relaxed
+            .iter()
+            .map(|(var, range)| (var, self.set_range(var, range)))
+            .collect();
         let first = self.exact(&self.one_lane(&range.min));
-        let mut relaxation = Relaxation { analyzer: self, relaxed, dtype, steps: 1_000 };
+        let mut relaxation = Relaxation {
+            analyzer: self,
+            relaxed,
+            dtype,
+            steps: 1_000,
+        };
         let ends = if range.extent.is_int(1) {
             relaxation.ends(&first)
         } else {
             let last = first.plus(&self.exact(&range.extent)).shifted(-1);
-            relaxation.ends(&first).zip(relaxation.ends(&last)).map(|(first, last)| (first.0, last.1))
+            relaxation
+                .ends(&first)
+                .zip(relaxation.ends(&last))
+                .map(|(first, last)| (first.0, last.1))
         };
         for (var, known) in before.into_iter().rev() {
             let mut vars = self.vars.borrow_mut();
@@ -52,8 +66,10 @@ impl Analyzer {
         }
         let (first, last) = ends?;
         let extent = self.recombined(last.minus(&first).shifted(1));
-        (first.fits(dtype) && extent.fits(dtype))
-            .then(|| Range { min: self.recombined(first).build(dtype), extent: extent.build(dtype) })
+        (first.fits(dtype) && extent.fits(dtype)).then(|| Range {
+            min: self.recombined(first).build(dtype),
+            extent: extent.build(dtype),
+        })
     }
 
     /// A range that holds both.
@@ -62,21 +78,28 @@ impl Analyzer {
             return a.clone();
         }
         let min = self.simplify(&a.min.clone().min(&b.min));
-        Range { extent: self.simplify(&(a.end().max(b.end()) - &min)), min }
+        Range {
+            extent: self.simplify(&(a.end().max(b.end()) - &min)),
+            min,
+        }
     }
 
     /// Whether `outer` holds all of `inner`.
     pub(crate) fn can_prove_within(&self, inner: &Range, outer: &Range) -> bool {
         inner == outer
-            || self.can_prove(&inner.min.clone().ge(&outer.min)) && self.can_prove(&inner.end().le(outer.end()))
+            || self.can_prove(&inner.min.clone().ge(&outer.min))
+                && self.can_prove(&inner.end().le(outer.end()))
     }
 }
 
 impl Relaxation<'_> {
     fn varies(&self, atom: &Atom) -> bool {
-        let is_relaxed =
-            |var: &Var| self.analyzer.lane.get() == Some(var) || self.relaxed.iter().any(|(found, _)| found == var);
-        let mut varies = |part: &Expr| part.dtype().is_vector() || part.as_var().is_some_and(is_relaxed);
+        let is_relaxed = |var: &Var| {
+            self.analyzer.lane.get() == Some(var)
+                || self.relaxed.iter().any(|(found, _)| found == var)
+        };
+        let mut varies =
+            |part: &Expr| part.dtype().is_vector() || part.as_var().is_some_and(is_relaxed);
         !atom.pure || atom.expr.any(&mut varies)
     }
 
@@ -84,7 +107,11 @@ impl Relaxation<'_> {
         self.steps = self.steps.checked_sub(1).filter(|_| !poly.spoilt)?;
         let (mut least, mut greatest) = (Poly::from(poly.constant), Poly::from(poly.constant));
         for term in &poly.terms {
-            let (varying, fixed): (Vec<_>, Vec<_>) = term.factors.iter().cloned().partition(|atom| self.varies(atom));
+            let (varying, fixed): (Vec<_>, Vec<_>) = term
+                .factors
+                .iter()
+                .cloned()
+                .partition(|atom| self.varies(atom));
             let scale = Poly::product(term.coefficient, fixed);
             let (mut low, mut high) = (Poly::from(1), Poly::from(1));
             for atom in &varying {
@@ -95,10 +122,15 @@ impl Relaxation<'_> {
                 (low, high) = (low.times(&first), high.times(&last));
             }
             if !varying.is_empty() && !self.analyzer.proves_nonnegative(&scale) {
-                self.analyzer.proves_nonnegative(&scale.scaled(-1)).then_some(())?;
+                self.analyzer
+                    .proves_nonnegative(&scale.scaled(-1))
+                    .then_some(())?;
                 (low, high) = (high, low);
             }
-            (least, greatest) = (least.plus(&low.times(&scale)), greatest.plus(&high.times(&scale)));
+            (least, greatest) = (
+                least.plus(&low.times(&scale)),
+                greatest.plus(&high.times(&scale)),
+            );
         }
         (!least.spoilt && !greatest.spoilt).then_some((least, greatest))
     }
@@ -120,9 +152,12 @@ impl Relaxation<'_> {
                     return None;
                 }
                 let ends = self.fitting_ends(a);
-                let quotients = ends
-                    .as_ref()
-                    .map(|(low, high)| (analyzer.quotient(low, b, dtype), analyzer.quotient(high, b, dtype)));
+                let quotients = ends.as_ref().map(|(low, high)| {
+                    (
+                        analyzer.quotient(low, b, dtype),
+                        analyzer.quotient(high, b, dtype),
+                    )
+                });
                 if matches!(atom.kind, AtomKind::Div(..)) {
                     return quotients;
                 }
@@ -135,15 +170,23 @@ impl Relaxation<'_> {
                 })
             }
             AtomKind::Min(a, b) | AtomKind::Max(a, b) => {
-                let op = if matches!(atom.kind, AtomKind::Min(..)) { BinaryOp::Min } else { BinaryOp::Max };
+                let op = if matches!(atom.kind, AtomKind::Min(..)) {
+                    BinaryOp::Min
+                } else {
+                    BinaryOp::Max
+                };
                 let (a, b) = (self.fitting_ends(a)?, self.fitting_ends(b)?);
-                Some((analyzer.extreme(op, a.0, b.0, dtype), analyzer.extreme(op, a.1, b.1, dtype)))
+                Some((
+                    analyzer.extreme(op, a.0, b.0, dtype),
+                    analyzer.extreme(op, a.1, b.1, dtype),
+                ))
             }
             AtomKind::Size | AtomKind::Opaque => None,
         }
     }
 
     fn fitting_ends(&mut self, poly: &Poly) -> Option<Ends> {
-        self.ends(poly).filter(|(low, high)| low.fits(self.dtype) && high.fits(self.dtype))
+        self.ends(poly)
+            .filter(|(low, high)| low.fits(self.dtype) && high.fits(self.dtype))
     }
 }

@@ -9,7 +9,11 @@ use crate::ir::DType;
 use crate::ir::tir::BinaryOp;
 
 pub(super) fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.saturating_abs() } else { gcd(b, a.wrapping_rem(b)) }
+    if b == 0 {
+        a.saturating_abs()
+    } else {
+        gcd(b, a.wrapping_rem(b))
+    }
 }
 
 impl Analyzer {
@@ -61,15 +65,27 @@ impl Analyzer {
 
     /// `(unit, high, low)` with `a = unit * high + low` and `0 <= low < unit`, for the largest unit that divides `within`.
     pub(super) fn digits(&self, a: &Poly, within: i64) -> Option<(i64, Poly, Poly)> {
-        let mut units: Vec<i64> = a.terms.iter().map(|term| gcd(term.coefficient, within)).collect();
+        let mut units: Vec<i64> = a
+            .terms
+            .iter()
+            .map(|term| gcd(term.coefficient, within))
+            .collect();
         units.push(units.iter().fold(within, |all, unit| gcd(all, *unit)));
         units.sort_unstable();
         units.dedup();
-        units.into_iter().rev().take_while(|unit| *unit > 1).find_map(|unit| {
-            let (high, low) = a.split(unit);
-            let carry = self.fixed_quotient(&low, unit)?;
-            Some((unit, high.shifted(carry), low.shifted(carry.checked_mul(-unit)?)))
-        })
+        units
+            .into_iter()
+            .rev()
+            .take_while(|unit| *unit > 1)
+            .find_map(|unit| {
+                let (high, low) = a.split(unit);
+                let carry = self.fixed_quotient(&low, unit)?;
+                Some((
+                    unit,
+                    high.shifted(carry),
+                    low.shifted(carry.checked_mul(-unit)?),
+                ))
+            })
     }
 
     fn quotient_by(&self, a: &Poly, divisor: i64, dtype: DType) -> Poly {
@@ -108,7 +124,10 @@ impl Analyzer {
         // An inner remainder only takes away multiples of its modulus.
         for term in &rest.terms {
             if let Some(AtomKind::Mod(inner, modulus)) = term.as_atom().map(|atom| &atom.kind)
-                && modulus.scaled(term.coefficient).as_constant().is_some_and(|period| period % divisor == 0)
+                && modulus
+                    .scaled(term.coefficient)
+                    .as_constant()
+                    .is_some_and(|period| period % divisor == 0)
                 && let widened = rest.minus(&term.poly()).add_scaled(inner, term.coefficient)
                 && widened.fits(dtype)
             {
@@ -116,7 +135,8 @@ impl Analyzer {
             }
         }
         if let Some(AtomKind::Div(inner, low)) = rest.as_atom().map(|atom| &atom.kind)
-            && let (Some(low @ 1..), Some(high)) = (low.as_constant(), low.scaled(divisor).as_constant())
+            && let (Some(low @ 1..), Some(high)) =
+                (low.as_constant(), low.scaled(divisor).as_constant())
             && inner.fits(dtype)
             && Poly::from(high).fits(dtype)
         {
@@ -131,7 +151,13 @@ impl Analyzer {
             if sum.terms.len() < 2 {
                 break;
             }
-            let Some(joined) = sum.terms.iter().find_map(|term| self.join_digit(&sum, term)) else { break };
+            let Some(joined) = sum
+                .terms
+                .iter()
+                .find_map(|term| self.join_digit(&sum, term))
+            else {
+                break;
+            };
             sum = joined;
         }
         sum
@@ -140,21 +166,26 @@ impl Analyzer {
     /// Joins a quotient in `term` with the digits below it, if `sum` has them.
     fn join_digit(&self, sum: &Poly, term: &Term) -> Option<Poly> {
         term.factors.iter().find_map(|atom| {
-            let AtomKind::Div(whole, divisor) = &atom.kind else { return None };
+            let AtomKind::Div(whole, divisor) = &atom.kind else {
+                return None;
+            };
             let dtype = atom.expr.dtype();
             let weight = term.poly().split_by(1, std::slice::from_ref(atom)).0;
             let exchanged = |old: Poly, new: Poly| {
-                let exchanged = sum.includes(&old).then(|| sum.minus(&term.poly()).minus(&old).plus(&new));
+                let exchanged = sum
+                    .includes(&old)
+                    .then(|| sum.minus(&term.poly()).minus(&old).plus(&new));
                 exchanged.filter(|exchanged| !exchanged.spoilt)
             };
             let others = || sum.atoms().filter(|other| *other != atom);
             if let Some(scale) = weight.exact_quotient(divisor) {
                 let scaled = whole.times(&scale);
-                let has_digits = others().any(|other| matches!(other.kind, AtomKind::Mod(..) | AtomKind::Div(..)));
+                let has_digits = others()
+                    .any(|other| matches!(other.kind, AtomKind::Mod(..) | AtomKind::Div(..)));
                 if has_digits || sum.includes(&scaled.scaled(-1)) {
                     let low = self.remainder(whole, divisor, dtype).times(&scale);
-                    let joined =
-                        exchanged(low.clone(), scaled.clone()).or_else(|| exchanged(scaled.scaled(-1), low.scaled(-1)));
+                    let joined = exchanged(low.clone(), scaled.clone())
+                        .or_else(|| exchanged(scaled.scaled(-1), low.scaled(-1)));
                     if joined.is_some() {
                         return joined;
                     }
@@ -162,11 +193,18 @@ impl Analyzer {
             }
             let high = divisor.as_constant().filter(|high| *high > 0)?;
             others().find_map(|other| {
-                let AtomKind::Div(_, low) = &other.kind else { return None };
-                let low = low.as_constant().filter(|low| (1..high).contains(low) && high % low == 0)?;
+                let AtomKind::Div(_, low) = &other.kind else {
+                    return None;
+                };
+                let low = low
+                    .as_constant()
+                    .filter(|low| (1..high).contains(low) && high % low == 0)?;
                 let scale = weight.exact_quotient(&(high / low).into())?;
                 let middle = self.quotient_by(&self.remainder_by(whole, high, dtype), low, dtype);
-                exchanged(middle.times(&scale), self.quotient_by(whole, low, dtype).times(&scale))
+                exchanged(
+                    middle.times(&scale),
+                    self.quotient_by(whole, low, dtype).times(&scale),
+                )
             })
         })
     }

@@ -8,11 +8,17 @@ pub(crate) struct Interval {
 }
 
 impl Interval {
-    pub(crate) const EVERYTHING: Interval = Interval { min: i64::MIN, max: i64::MAX };
+    pub(crate) const EVERYTHING: Interval = Interval {
+        min: i64::MIN,
+        max: i64::MAX,
+    };
 
     pub(crate) fn new(min: i64, max: i64) -> Interval {
         // A bound that saturated on the far side must not read as infinite.
-        Interval { min: min.min(i64::MAX - 1), max: max.max(i64::MIN + 1) }
+        Interval {
+            min: min.min(i64::MAX - 1),
+            max: max.max(i64::MIN + 1),
+        }
     }
 
     pub(crate) fn point(value: i64) -> Interval {
@@ -21,7 +27,11 @@ impl Interval {
 
     /// Every value of `dtype`.
     pub(crate) fn of(dtype: DType) -> Interval {
-        dtype.integer_range().map_or(Interval::EVERYTHING, |(min, max)| Interval::clamped(min, max))
+        dtype
+            .integer_range()
+            .map_or(Interval::EVERYTHING, |(min, max)| {
+                Interval::clamped(min, max)
+            })
     }
 
     fn clamped(min: i128, max: i128) -> Interval {
@@ -42,18 +52,33 @@ impl Interval {
     }
 
     pub(crate) fn union(self, other: Interval) -> Interval {
-        Interval { min: self.min.min(other.min), max: self.max.max(other.max) }
+        Interval {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
     }
 
     /// Disjoint intervals only meet in code that never runs, where either will do.
     pub(crate) fn intersect(self, other: Interval) -> Interval {
-        let both = Interval { min: self.min.max(other.min), max: self.max.min(other.max) };
+        let both = Interval {
+            min: self.min.max(other.min),
+            max: self.max.min(other.max),
+        };
         if both.min <= both.max { both } else { self }
     }
 
     pub(super) fn plus(self, other: Interval) -> Interval {
-        let add = |a: i64, b: i64, none: i64| if a == none || b == none { none } else { a.saturating_add(b) };
-        Interval::new(add(self.min, other.min, i64::MIN), add(self.max, other.max, i64::MAX))
+        let add = |a: i64, b: i64, none: i64| {
+            if a == none || b == none {
+                none
+            } else {
+                a.saturating_add(b)
+            }
+        };
+        Interval::new(
+            add(self.min, other.min, i64::MIN),
+            add(self.max, other.max, i64::MAX),
+        )
     }
 
     pub(super) fn times(self, other: Interval) -> Interval {
@@ -72,8 +97,13 @@ impl Interval {
     /// The floor of the quotient, where the divisor is never negative.
     pub(super) fn floor_div(self, divisor: Interval) -> Interval {
         let (least, most) = (divisor.min.max(1), divisor.max.max(1));
-        let divide =
-            |value: i64, by: i64| if value == i64::MIN || value == i64::MAX { value } else { value.div_euclid(by) };
+        let divide = |value: i64, by: i64| {
+            if value == i64::MIN || value == i64::MAX {
+                value
+            } else {
+                value.div_euclid(by)
+            }
+        };
         Interval::new(
             divide(self.min, if self.min < 0 { least } else { most }),
             divide(self.max, if self.max < 0 { most } else { least }),
@@ -82,15 +112,32 @@ impl Interval {
 
     /// The remainder of [`Interval::floor_div`].
     pub(super) fn floor_mod(self, divisor: Interval) -> Interval {
-        let most = if divisor.max == i64::MAX { i64::MAX } else { divisor.max.max(1) - 1 };
-        Interval::new(0, if self.min >= 0 { most.min(self.max) } else { most })
+        let most = if divisor.max == i64::MAX {
+            i64::MAX
+        } else {
+            divisor.max.max(1) - 1
+        };
+        Interval::new(
+            0,
+            if self.min >= 0 {
+                most.min(self.max)
+            } else {
+                most
+            },
+        )
     }
 
     pub(super) fn least(self, other: Interval) -> Interval {
-        Interval { min: self.min.min(other.min), max: self.max.min(other.max) }
+        Interval {
+            min: self.min.min(other.min),
+            max: self.max.min(other.max),
+        }
     }
 
     pub(super) fn greatest(self, other: Interval) -> Interval {
-        Interval { min: self.min.max(other.min), max: self.max.max(other.max) }
+        Interval {
+            min: self.min.max(other.min),
+            max: self.max.max(other.max),
+        }
     }
 }

@@ -67,7 +67,10 @@ impl Analyzer {
         }
         let traps = self.traps.borrow().len();
         let mut pending = vec![condition.clone()];
-        while let Some(part) = pending.pop().filter(|_| self.truths.borrow().len() < MOST_ASSUMPTIONS) {
+        while let Some(part) = pending
+            .pop()
+            .filter(|_| self.truths.borrow().len() < MOST_ASSUMPTIONS)
+        {
             match part.kind() {
                 ExprKind::Binary(BinaryOp::And, a, b) => pending.extend([b.clone(), a.clone()]),
                 ExprKind::Not(inner) => match (inner.as_binary(BinaryOp::Or), negated(inner)) {
@@ -96,20 +99,36 @@ impl Analyzer {
                 BinaryOp::Eq => vec![margin.scaled(-1), margin],
                 BinaryOp::Ne => {
                     let sides = [margin.scaled(-1), margin];
-                    sides.into_iter().filter(|side| side.bounds().min == 0).map(|side| side.shifted(-1)).collect()
+                    sides
+                        .into_iter()
+                        .filter(|side| side.bounds().min == 0)
+                        .map(|side| side.shifted(-1))
+                        .collect()
                 }
                 _ => vec![margin],
             };
-            self.facts.borrow_mut().extend(facts.into_iter().filter(|fact| !fact.terms.is_empty()));
+            self.facts
+                .borrow_mut()
+                .extend(facts.into_iter().filter(|fact| !fact.terms.is_empty()));
         }
         self.truths.borrow_mut().push(part);
     }
 
     /// Runs `inside` for the arm that is chosen when `condition` is `holds`. Only a lazy arm may rely on that.
-    pub(super) fn in_arm<T>(&self, condition: &Expr, holds: bool, is_lazy: bool, inside: impl FnOnce() -> T) -> T {
+    pub(super) fn in_arm<T>(
+        &self,
+        condition: &Expr,
+        holds: bool,
+        is_lazy: bool,
+        inside: impl FnOnce() -> T,
+    ) -> T {
         let mark = self.mark();
         if is_lazy {
-            self.assume(&if holds { condition.clone() } else { negated(condition) });
+            self.assume(&if holds {
+                condition.clone()
+            } else {
+                negated(condition)
+            });
         }
         let result = inside();
         self.rewind(mark);
@@ -156,7 +175,8 @@ impl Analyzer {
         let (a, b) = (self.exact(a), self.exact(b));
         let mut margin = self.recombined(margin(op, &a, &b));
         let is_negative = |poly: &Poly| self.proves_nonnegative(&poly.scaled(-1).shifted(-1));
-        let mut is_reduced = margin.terms.len() < a.terms.len() + b.terms.len() || a.constant != 0 && b.constant != 0;
+        let mut is_reduced = margin.terms.len() < a.terms.len() + b.terms.len()
+            || a.constant != 0 && b.constant != 0;
         if matches!(op, Eq | Ne) {
             if self.proves_zero(&margin) {
                 return Expr::bool(op == Eq);
@@ -181,9 +201,22 @@ impl Analyzer {
                 Gt => margin.shifted(1),
                 _ => margin,
             };
-            let terms: Vec<_> = difference.terms.iter().filter(|term| term.coefficient > 0).cloned().collect();
-            let constant = if terms.is_empty() { difference.constant } else { 0 };
-            let left = Poly { terms, constant, spoilt: difference.spoilt };
+            let terms: Vec<_> = difference
+                .terms
+                .iter()
+                .filter(|term| term.coefficient > 0)
+                .cloned()
+                .collect();
+            let constant = if terms.is_empty() {
+                difference.constant
+            } else {
+                0
+            };
+            let left = Poly {
+                terms,
+                constant,
+                spoilt: difference.spoilt,
+            };
             let right = left.minus(&difference);
             if left.fits(dtype) && right.fits(dtype) {
                 return Expr::binary(op, left.build(dtype), right.build(dtype));

@@ -20,7 +20,9 @@ impl Analyzer {
         match expr.kind() {
             ExprKind::Int(value) => (*value).into(),
             ExprKind::Var(var) => self.variable(var, expr),
-            ExprKind::Binary(op, a, b) if a.dtype() == expr.dtype() && b.dtype() == expr.dtype() => {
+            ExprKind::Binary(op, a, b)
+                if a.dtype() == expr.dtype() && b.dtype() == expr.dtype() =>
+            {
                 let (a, b) = (self.poly(a), self.poly(b));
                 self.combine(*op, a, b, expr)
             }
@@ -44,9 +46,12 @@ impl Analyzer {
 
     fn variable(&self, var: &Var, expr: &Expr) -> Poly {
         let known = self.vars.borrow().get(var).cloned();
-        let poly = known.unwrap_or_else(|| self.size(expr.clone(), Interval::of(var.dtype())).into());
+        let poly =
+            known.unwrap_or_else(|| self.size(expr.clone(), Interval::of(var.dtype())).into());
         match poly.as_atom() {
-            Some(atom) if atom.bounds.as_constant().is_some() || !self.facts.borrow().is_empty() => {
+            Some(atom)
+                if atom.bounds.as_constant().is_some() || !self.facts.borrow().is_empty() =>
+            {
                 self.settled(atom.clone())
             }
             _ => poly,
@@ -60,8 +65,11 @@ impl Analyzer {
             let [term] = &fact.terms[..] else { continue };
             if term.as_atom() == Some(&atom) {
                 let limit = fact.constant.div_euclid(term.coefficient.abs());
-                let (min, max) =
-                    if term.coefficient > 0 { (limit.saturating_neg(), i64::MAX) } else { (i64::MIN, limit) };
+                let (min, max) = if term.coefficient > 0 {
+                    (limit.saturating_neg(), i64::MAX)
+                } else {
+                    (i64::MIN, limit)
+                };
                 bounds = bounds.intersect(Interval::new(min, max));
             }
         }
@@ -82,7 +90,14 @@ impl Analyzer {
         }
         let bounds = Interval::of(expr.dtype()).intersect(bounds);
         let pure = expr.is_pure();
-        self.settled(Rc::new(Atom { expr, kind: AtomKind::Opaque, bounds, nominal: bounds, symbolic: false, pure }))
+        self.settled(Rc::new(Atom {
+            expr,
+            kind: AtomKind::Opaque,
+            bounds,
+            nominal: bounds,
+            symbolic: false,
+            pure,
+        }))
     }
 
     /// The atom `a op b`, for a floor division or remainder, a minimum or a maximum.
@@ -103,9 +118,15 @@ impl Analyzer {
             BinaryOp::FloorDiv | BinaryOp::FloorMod if right.min < 0 => {
                 // Neither is larger than the larger operand.
                 let both = a.nominal().union(b.nominal());
-                (whole, whole.intersect(both.union(both.times(Interval::point(-1)))))
+                (
+                    whole,
+                    whole.intersect(both.union(both.times(Interval::point(-1)))),
+                )
             }
-            _ => (whole.intersect(combine(left, right)), combine(a.nominal(), b.nominal())),
+            _ => (
+                whole.intersect(combine(left, right)),
+                combine(a.nominal(), b.nominal()),
+            ),
         };
         let symbolic = !op.is_division() || a.is_symbolic() || !b.terms.is_empty();
         let pure = a.is_pure() && b.is_pure();
@@ -115,7 +136,14 @@ impl Analyzer {
             BinaryOp::FloorDiv => AtomKind::Div(a, b),
             _ => AtomKind::Mod(a, b),
         };
-        self.settled(Rc::new(Atom { expr, kind, bounds, nominal: bounds.intersect(nominal), symbolic, pure }))
+        self.settled(Rc::new(Atom {
+            expr,
+            kind,
+            bounds,
+            nominal: bounds.intersect(nominal),
+            symbolic,
+            pure,
+        }))
     }
 
     // Kept out of `poly`, whose frame is on the stack once for each level of a long sum.
@@ -126,24 +154,43 @@ impl Analyzer {
             BinaryOp::Add => a.plus(&b),
             BinaryOp::Sub => a.minus(&b),
             // Multiplying out would repeat the loads.
-            BinaryOp::Mul if !(a.terms.is_empty() || b.terms.is_empty() || a.is_pure() && b.is_pure()) => {
+            BinaryOp::Mul
+                if !(a.terms.is_empty() || b.terms.is_empty() || a.is_pure() && b.is_pure()) =>
+            {
                 return self.unexpanded(op, a, b, dtype);
             }
             BinaryOp::Mul => a.times(&b),
-            _ => return self.nonlinear(op, self.made_exact(a, dtype), self.made_exact(b, dtype), expr),
+            _ => {
+                return self.nonlinear(
+                    op,
+                    self.made_exact(a, dtype),
+                    self.made_exact(b, dtype),
+                    expr,
+                );
+            }
         };
         // Multiplying out copies atoms, and a large one copied at every level would grow exponentially.
-        let has_swollen = op == BinaryOp::Mul && result.size() > (a.size() + b.size()).max(LARGEST_EXPANSION);
-        if result.spoilt || has_swollen { self.unexpanded(op, a, b, dtype) } else { result }
+        let has_swollen =
+            op == BinaryOp::Mul && result.size() > (a.size() + b.size()).max(LARGEST_EXPANSION);
+        if result.spoilt || has_swollen {
+            self.unexpanded(op, a, b, dtype)
+        } else {
+            result
+        }
     }
 
     fn unexpanded(&self, op: BinaryOp, a: Poly, b: Poly, dtype: DType) -> Poly {
         let (a, b) = (self.recombined(a), self.recombined(b));
         let product = a.bounds().times(b.bounds());
-        let is_bounded = op == BinaryOp::Mul && product.is_finite() && Interval::of(dtype).contains(product);
+        let is_bounded =
+            op == BinaryOp::Mul && product.is_finite() && Interval::of(dtype).contains(product);
         self.opaque(
             Expr::binary(op, a.build(dtype), b.build(dtype)),
-            if is_bounded { product } else { Interval::EVERYTHING },
+            if is_bounded {
+                product
+            } else {
+                Interval::EVERYTHING
+            },
         )
     }
 
@@ -156,8 +203,11 @@ impl Analyzer {
         let (left, right) = (self.poly_bounds(&a), self.poly_bounds(&b));
         let rebuilt = || Expr::binary(op, a.build(dtype), b.build(dtype)).at(expr.span());
         if op.is_division() {
-            let is_size = !b.terms.is_empty() && b.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
-            let can_be_zero = right.min <= 0 && right.max >= 0 && !self.proves_nonnegative(&b.clone().shifted(-1));
+            let is_size =
+                !b.terms.is_empty() && b.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
+            let can_be_zero = right.min <= 0
+                && right.max >= 0
+                && !self.proves_nonnegative(&b.clone().shifted(-1));
             if can_be_zero && !is_size {
                 let kept = rebuilt();
                 self.traps.borrow_mut().push(kept.clone());
@@ -168,7 +218,8 @@ impl Analyzer {
                 };
                 return self.opaque(kept, bounds);
             }
-            let floors = matches!(op, FloorDiv | FloorMod) || (right.min >= 0 && self.proves_nonnegative(&a));
+            let floors = matches!(op, FloorDiv | FloorMod)
+                || (right.min >= 0 && self.proves_nonnegative(&a));
             if floors && (right.max > 0 || is_size) {
                 let divided = if matches!(op, FloorDiv | Div) {
                     self.quotient(&a, &b, dtype)
@@ -181,7 +232,9 @@ impl Analyzer {
             }
         }
         let bounds = match (op, right.as_constant()) {
-            (Div, Some(divisor @ 1..)) => left.floor_div(Interval::point(divisor)).plus(Interval::new(0, 1)),
+            (Div, Some(divisor @ 1..)) => left
+                .floor_div(Interval::point(divisor))
+                .plus(Interval::new(0, 1)),
             (Mod, Some(divisor @ 1..)) => Interval::new(1 - divisor, divisor - 1),
             (Shr, Some(count @ 0..63)) => left.floor_div(Interval::point(1 << count)),
             (Shl, Some(count @ 0..62)) => {
@@ -192,10 +245,14 @@ impl Analyzer {
                     Interval::EVERYTHING
                 }
             }
-            (BitAnd, _) if left.min >= 0 && right.min >= 0 => Interval::new(0, left.max.min(right.max)),
+            (BitAnd, _) if left.min >= 0 && right.min >= 0 => {
+                Interval::new(0, left.max.min(right.max))
+            }
             (BitAnd, _) if left.min >= 0 => Interval::new(0, left.max),
             (BitAnd, _) if right.min >= 0 => Interval::new(0, right.max),
-            (BitOr | BitXor, _) if left.min >= 0 && right.min >= 0 => Interval::new(0, left.plus(right).max),
+            (BitOr | BitXor, _) if left.min >= 0 && right.min >= 0 => {
+                Interval::new(0, left.plus(right).max)
+            }
             _ => Interval::EVERYTHING,
         };
         self.opaque(rebuilt(), bounds)
@@ -203,7 +260,11 @@ impl Analyzer {
 
     /// The minimum or maximum of two exact polynomials.
     pub(super) fn extreme(&self, op: BinaryOp, a: Poly, b: Poly, dtype: DType) -> Poly {
-        let surplus = if op == BinaryOp::Min { b.minus(&a) } else { a.minus(&b) };
+        let surplus = if op == BinaryOp::Min {
+            b.minus(&a)
+        } else {
+            a.minus(&b)
+        };
         if self.proves_nonnegative(&surplus) {
             a
         } else if self.proves_nonnegative(&surplus.scaled(-1)) {
@@ -222,18 +283,34 @@ impl Analyzer {
             ExprKind::Cast(value) if is_polynomial(value.dtype()) => {
                 let poly = self.recombined(self.poly(value));
                 let is_exact = poly.fits(value.dtype());
-                if poly.is_pure() && is_exact && poly.fits(dtype) || is_exact && poly.as_atom().is_some() {
+                if poly.is_pure() && is_exact && poly.fits(dtype)
+                    || is_exact && poly.as_atom().is_some()
+                {
                     return poly;
                 }
-                let bounds = if is_exact { poly.bounds() } else { Interval::of(value.dtype()) };
+                let bounds = if is_exact {
+                    poly.bounds()
+                } else {
+                    Interval::of(value.dtype())
+                };
                 let is_kept = Interval::of(dtype).contains(bounds);
-                self.opaque(poly.build(value.dtype()).cast(dtype), if is_kept { bounds } else { Interval::EVERYTHING })
+                self.opaque(
+                    poly.build(value.dtype()).cast(dtype),
+                    if is_kept {
+                        bounds
+                    } else {
+                        Interval::EVERYTHING
+                    },
+                )
             }
             ExprKind::Cast(value) if value.dtype().is_bool() => {
                 self.opaque(self.rewrite(value).cast(dtype), Interval::new(0, 1))
             }
             ExprKind::Select(condition, a, b) => self.choice(condition, a, b, false),
-            ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args } => match (intrinsic, &args[..]) {
+            ExprKind::Call {
+                callee: Callee::Intrinsic(intrinsic),
+                args,
+            } => match (intrinsic, &args[..]) {
                 (Intrinsic::IfThenElse, [condition, a, b]) => self.choice(condition, a, b, true),
                 (Intrinsic::CheckedIndex, [index, extent])
                     if index.dtype() == dtype && is_polynomial(extent.dtype()) =>
@@ -259,10 +336,24 @@ impl Analyzer {
             })
         };
         let ((a, a_bounds, a_nominal), (b, b_bounds, b_nominal)) = (arm(a, true), arm(b, false));
-        let expr = if is_lazy { Expr::if_then_else(condition, a, b) } else { Expr::select(condition, a, b) };
-        let (bounds, pure) = (Interval::of(dtype).intersect(a_bounds.union(b_bounds)), expr.is_pure());
+        let expr = if is_lazy {
+            Expr::if_then_else(condition, a, b)
+        } else {
+            Expr::select(condition, a, b)
+        };
+        let (bounds, pure) = (
+            Interval::of(dtype).intersect(a_bounds.union(b_bounds)),
+            expr.is_pure(),
+        );
         let nominal = bounds.intersect(a_nominal.union(b_nominal));
-        self.settled(Rc::new(Atom { expr, kind: AtomKind::Opaque, bounds, nominal, symbolic: false, pure }))
+        self.settled(Rc::new(Atom {
+            expr,
+            kind: AtomKind::Opaque,
+            bounds,
+            nominal,
+            symbolic: false,
+            pure,
+        }))
     }
 
     fn checked_index(&self, index: &Expr, extent: &Expr, expr: &Expr) -> Poly {
@@ -273,9 +364,22 @@ impl Analyzer {
         let args = vec![value.build(index.dtype()), end.build(extent.dtype())];
         let expr = Expr::intrinsic(Intrinsic::CheckedIndex, args).at(expr.span());
         self.traps.borrow_mut().push(expr.clone());
-        let below = |end: Interval| Interval::of(expr.dtype()).intersect(Interval::EVERYTHING.floor_mod(end));
-        let (bounds, nominal, pure) = (below(end.bounds()), below(end.nominal()), value.is_pure() && end.is_pure());
-        Rc::new(Atom { expr, bounds, nominal, symbolic: !end.terms.is_empty(), kind: AtomKind::Below(end), pure })
-            .into()
+        let below = |end: Interval| {
+            Interval::of(expr.dtype()).intersect(Interval::EVERYTHING.floor_mod(end))
+        };
+        let (bounds, nominal, pure) = (
+            below(end.bounds()),
+            below(end.nominal()),
+            value.is_pure() && end.is_pure(),
+        );
+        Rc::new(Atom {
+            expr,
+            bounds,
+            nominal,
+            symbolic: !end.terms.is_empty(),
+            kind: AtomKind::Below(end),
+            pure,
+        })
+        .into()
     }
 }

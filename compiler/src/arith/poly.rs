@@ -93,22 +93,30 @@ fn order(a: &Expr, b: &Expr) -> Ordering {
         ExprKind::Float(_) => 4,
         _ => 5,
     };
-    rank(a).cmp(&rank(b)).then(head).then(a.dtype().cmp(&b.dtype())).then_with(|| {
-        if a == b {
-            return Ordering::Equal;
-        }
-        let (mut left, mut right) = (Vec::new(), Vec::new());
-        a.kind().for_each_child(|child| left.push(child));
-        b.kind().for_each_child(|child| right.push(child));
-        let differing = left.iter().zip(&right).find(|(a, b)| a != b);
-        // Unequal expressions never tie, or their terms would merge.
-        differing.map_or(left.len().cmp(&right.len()), |(a, b)| order(a, b)).then(Ordering::Less)
-    })
+    rank(a)
+        .cmp(&rank(b))
+        .then(head)
+        .then(a.dtype().cmp(&b.dtype()))
+        .then_with(|| {
+            if a == b {
+                return Ordering::Equal;
+            }
+            let (mut left, mut right) = (Vec::new(), Vec::new());
+            a.kind().for_each_child(|child| left.push(child));
+            b.kind().for_each_child(|child| right.push(child));
+            let differing = left.iter().zip(&right).find(|(a, b)| a != b);
+            // Unequal expressions never tie, or their terms would merge.
+            differing
+                .map_or(left.len().cmp(&right.len()), |(a, b)| order(a, b))
+                .then(Ordering::Less)
+        })
 }
 
 fn order_factors(a: &[Rc<Atom>], b: &[Rc<Atom>]) -> Ordering {
     let mut orders = a.iter().zip(b).map(|(a, b)| order(&a.expr, &b.expr));
-    orders.find(|order| order.is_ne()).unwrap_or(a.len().cmp(&b.len()))
+    orders
+        .find(|order| order.is_ne())
+        .unwrap_or(a.len().cmp(&b.len()))
 }
 
 impl Term {
@@ -125,29 +133,48 @@ impl Term {
     }
 
     pub(super) fn poly(&self) -> Poly {
-        Poly { terms: vec![self.clone()], ..Poly::default() }
+        Poly {
+            terms: vec![self.clone()],
+            ..Poly::default()
+        }
     }
 
     pub(super) fn as_atom(&self) -> Option<&Rc<Atom>> {
-        if let [only] = &*self.factors { Some(only) } else { None }
+        if let [only] = &*self.factors {
+            Some(only)
+        } else {
+            None
+        }
     }
 }
 
 impl From<i64> for Poly {
     fn from(constant: i64) -> Poly {
-        Poly { constant, ..Poly::default() }
+        Poly {
+            constant,
+            ..Poly::default()
+        }
     }
 }
 
 impl From<Rc<Atom>> for Poly {
     fn from(atom: Rc<Atom>) -> Poly {
-        Poly { terms: vec![Term { coefficient: 1, factors: Rc::new([atom]) }], ..Poly::default() }
+        Poly {
+            terms: vec![Term {
+                coefficient: 1,
+                factors: Rc::new([atom]),
+            }],
+            ..Poly::default()
+        }
     }
 }
 
 impl Poly {
     fn spoilt() -> Poly {
-        Poly { spoilt: true, ..Poly::default() }
+        Poly {
+            spoilt: true,
+            ..Poly::default()
+        }
     }
 
     pub(super) fn product(coefficient: i64, mut factors: Vec<Rc<Atom>>) -> Poly {
@@ -162,7 +189,13 @@ impl Poly {
                 }
             }
         }
-        Poly { terms: vec![Term { coefficient, factors: factors.into() }], ..Poly::default() }
+        Poly {
+            terms: vec![Term {
+                coefficient,
+                factors: factors.into(),
+            }],
+            ..Poly::default()
+        }
     }
 
     pub(super) fn as_constant(&self) -> Option<i64> {
@@ -191,7 +224,8 @@ impl Poly {
 
     /// The nodes of all its atoms.
     pub(super) fn size(&self) -> usize {
-        self.atoms().fold(0, |size, atom| size.saturating_add(atom.expr.size()))
+        self.atoms()
+            .fold(0, |size, atom| size.saturating_add(atom.expr.size()))
     }
 
     pub(super) fn is_pure(&self) -> bool {
@@ -204,12 +238,19 @@ impl Poly {
 
     /// The coefficient of the product of `factors`.
     pub(super) fn coefficient(&self, factors: &Factors) -> i64 {
-        self.terms.iter().find(|term| term.factors == *factors).map_or(0, |term| term.coefficient)
+        self.terms
+            .iter()
+            .find(|term| term.factors == *factors)
+            .map_or(0, |term| term.coefficient)
     }
 
     /// Whether `part` has terms, and each is here with the same coefficient.
     pub(super) fn includes(&self, part: &Poly) -> bool {
-        !part.terms.is_empty() && part.terms.iter().all(|term| self.coefficient(&term.factors) == term.coefficient)
+        !part.terms.is_empty()
+            && part
+                .terms
+                .iter()
+                .all(|term| self.coefficient(&term.factors) == term.coefficient)
     }
 
     /// `self + scale * other`.
@@ -222,18 +263,25 @@ impl Poly {
                 while let Some(next) = own.peek() {
                     match order_factors(&next.factors, &term.factors) {
                         Ordering::Less => terms.push((*next).clone()),
-                        Ordering::Equal => coefficient = coefficient.checked_add(next.coefficient)?,
+                        Ordering::Equal => {
+                            coefficient = coefficient.checked_add(next.coefficient)?
+                        }
                         Ordering::Greater => break,
                     }
                     own.next();
                 }
                 // The least value has no negation.
                 if coefficient.checked_abs()? != 0 {
-                    terms.push(Term { coefficient, factors: term.factors.clone() });
+                    terms.push(Term {
+                        coefficient,
+                        factors: term.factors.clone(),
+                    });
                 }
             }
             terms.extend(own.cloned());
-            let constant = self.constant.checked_add(other.constant.checked_mul(scale)?)?;
+            let constant = self
+                .constant
+                .checked_add(other.constant.checked_mul(scale)?)?;
             (terms.len() <= MOST_TERMS && !self.spoilt && !other.spoilt).then_some(Poly {
                 terms,
                 constant,
@@ -256,7 +304,9 @@ impl Poly {
     }
 
     pub(super) fn shifted(self, offset: i64) -> Poly {
-        self.constant.checked_add(offset).map_or_else(Poly::spoilt, |constant| Poly { constant, ..self })
+        self.constant
+            .checked_add(offset)
+            .map_or_else(Poly::spoilt, |constant| Poly { constant, ..self })
     }
 
     pub(super) fn times(&self, other: &Poly) -> Poly {
@@ -270,7 +320,12 @@ impl Poly {
                 if left.factors.len() + right.factors.len() > MOST_FACTORS {
                     return Poly::spoilt();
                 }
-                let factors = left.factors.iter().chain(right.factors.iter()).cloned().collect();
+                let factors = left
+                    .factors
+                    .iter()
+                    .chain(right.factors.iter())
+                    .cloned()
+                    .collect();
                 sum = sum.add_scaled(&Poly::product(left.coefficient, factors), right.coefficient);
             }
         }
@@ -280,11 +335,20 @@ impl Poly {
     /// `(quotient, rest)` with `self = quotient * divisor + rest`, for a positive divisor. The quotient
     /// takes the terms that divide exactly, and the rest's constant is from zero to below the divisor.
     pub(super) fn split(&self, divisor: i64) -> (Poly, Poly) {
-        let mut quotient = Poly { spoilt: self.spoilt, ..self.constant.div_euclid(divisor).into() };
-        let mut rest = Poly { spoilt: self.spoilt, ..self.constant.rem_euclid(divisor).into() };
+        let mut quotient = Poly {
+            spoilt: self.spoilt,
+            ..self.constant.div_euclid(divisor).into()
+        };
+        let mut rest = Poly {
+            spoilt: self.spoilt,
+            ..self.constant.rem_euclid(divisor).into()
+        };
         for term in &self.terms {
             match term.coefficient % divisor {
-                0 => quotient.terms.push(Term { coefficient: term.coefficient / divisor, ..term.clone() }),
+                0 => quotient.terms.push(Term {
+                    coefficient: term.coefficient / divisor,
+                    ..term.clone()
+                }),
                 _ => rest.terms.push(term.clone()),
             }
         }
@@ -293,7 +357,13 @@ impl Poly {
 
     /// As [`Poly::split`], by the product of `coefficient` and at least one factor.
     pub(super) fn split_by(&self, coefficient: i64, factors: &[Rc<Atom>]) -> (Poly, Poly) {
-        let (mut quotient, mut rest) = (Poly::default(), Poly { spoilt: self.spoilt, ..self.constant.into() });
+        let (mut quotient, mut rest) = (
+            Poly::default(),
+            Poly {
+                spoilt: self.spoilt,
+                ..self.constant.into()
+            },
+        );
         for term in &self.terms {
             match term.divided(coefficient, factors) {
                 Some(part) => quotient = quotient.plus(&part),
@@ -323,11 +393,17 @@ impl Poly {
         if self.spoilt {
             return Interval::EVERYTHING;
         }
-        self.terms.iter().fold(Interval::point(self.constant), |sum, term| {
-            sum.plus(
-                term.factors.iter().fold(Interval::point(term.coefficient), |product, atom| product.times(of(atom))),
-            )
-        })
+        self.terms
+            .iter()
+            .fold(Interval::point(self.constant), |sum, term| {
+                sum.plus(
+                    term.factors
+                        .iter()
+                        .fold(Interval::point(term.coefficient), |product, atom| {
+                            product.times(of(atom))
+                        }),
+                )
+            })
     }
 
     /// The bounds that follow from those of the atoms alone.
@@ -346,27 +422,42 @@ impl Poly {
         }
         let nominal = self.nominal();
         (nominal.is_finite() && Interval::of(dtype).contains(nominal))
-            || self.as_atom().is_some_and(|atom| Interval::of(dtype).contains(Interval::of(atom.expr.dtype())))
+            || self
+                .as_atom()
+                .is_some_and(|atom| Interval::of(dtype).contains(Interval::of(atom.expr.dtype())))
     }
 
     /// The expression, with the largest strides first as people write indices. It must not be spoilt.
     pub(super) fn build(&self, dtype: DType) -> Expr {
         let mut terms: Vec<&Term> = self.terms.iter().collect();
         terms.sort_by_key(|term| {
-            (term.coefficient < 0, std::cmp::Reverse((term.factors.len(), term.coefficient.abs())))
+            (
+                term.coefficient < 0,
+                std::cmp::Reverse((term.factors.len(), term.coefficient.abs())),
+            )
         });
         let leads_with_constant = terms.first().is_none_or(|term| term.coefficient < 0);
         let literal = |value: i64| Expr::int(value, dtype);
         let mut sum = leads_with_constant.then(|| literal(self.constant));
         for term in terms {
-            let mut product = Expr::product(term.factors.iter().map(|atom| atom.expr.clone().cast(dtype)));
+            let mut product = Expr::product(
+                term.factors
+                    .iter()
+                    .map(|atom| atom.expr.clone().cast(dtype)),
+            );
             if term.coefficient.abs() != 1 {
                 product = product * term.coefficient.abs();
             }
             sum = Some(match sum {
-                Some(sum) => {
-                    Expr::binary(if term.coefficient < 0 { BinaryOp::Sub } else { BinaryOp::Add }, sum, product)
-                }
+                Some(sum) => Expr::binary(
+                    if term.coefficient < 0 {
+                        BinaryOp::Sub
+                    } else {
+                        BinaryOp::Add
+                    },
+                    sum,
+                    product,
+                ),
                 None => product,
             });
         }

@@ -12,15 +12,28 @@ impl Analyzer {
     /// Constant bounds, narrowed by each assumption that is a part of `poly`.
     pub(super) fn poly_bounds(&self, poly: &Poly) -> Interval {
         let mut bounds = poly.bounds();
-        for fact in self.facts.borrow().iter().filter(|fact| fact.terms.len() <= poly.terms.len()) {
-            let Some(first) = fact.terms.first() else { continue };
+        for fact in self
+            .facts
+            .borrow()
+            .iter()
+            .filter(|fact| fact.terms.len() <= poly.terms.len())
+        {
+            let Some(first) = fact.terms.first() else {
+                continue;
+            };
             let scale = poly.coefficient(&first.factors) / first.coefficient;
             if scale != 0 {
                 let rest = poly.add_scaled(fact, -scale).bounds();
                 bounds = bounds.intersect(if scale > 0 {
-                    Interval { max: i64::MAX, ..rest }
+                    Interval {
+                        max: i64::MAX,
+                        ..rest
+                    }
                 } else {
-                    Interval { min: i64::MIN, ..rest }
+                    Interval {
+                        min: i64::MIN,
+                        ..rest
+                    }
                 });
             }
         }
@@ -45,13 +58,22 @@ impl Analyzer {
         if bounds.min >= 0 {
             return true;
         }
-        let is_assumed =
-            |atom: &Rc<Atom>| self.facts.borrow().iter().any(|fact| fact.atoms().any(|found| found == atom));
-        if bounds.max < 0 || *steps == 0 || !poly.atoms().any(|atom| atom.symbolic || is_assumed(atom)) {
+        let is_assumed = |atom: &Rc<Atom>| {
+            self.facts
+                .borrow()
+                .iter()
+                .any(|fact| fact.atoms().any(|found| found == atom))
+        };
+        if bounds.max < 0
+            || *steps == 0
+            || !poly.atoms().any(|atom| atom.symbolic || is_assumed(atom))
+        {
             return false;
         }
         *steps -= 1;
-        let Some(atom) = poly.atoms().max_by_key(|atom| nesting(atom)) else { return false };
+        let Some(atom) = poly.atoms().max_by_key(|atom| nesting(atom)) else {
+            return false;
+        };
         let (slope, rest) = poly.split_by(1, std::slice::from_ref(atom));
         let rises = match slope.bounds() {
             Interval { min: 0.., .. } => true,
@@ -80,10 +102,20 @@ impl Analyzer {
             }
             _ => {}
         }
-        let steepness = if rises { slope.clone() } else { slope.scaled(-1) };
+        let steepness = if rises {
+            slope.clone()
+        } else {
+            slope.scaled(-1)
+        };
         self.limits(atom, rises).iter().any(|(weight, limit)| {
             // `weight * poly` is a multiple of `weight`, so it may fall short of zero by less than that.
-            self.search(&poly.scaled(*weight).minus(&steepness.times(limit)).shifted(weight - 1), steps)
+            self.search(
+                &poly
+                    .scaled(*weight)
+                    .minus(&steepness.times(limit))
+                    .shifted(weight - 1),
+                steps,
+            )
         })
     }
 
@@ -100,11 +132,22 @@ impl Analyzer {
         }
         let limit = |bound: &Poly| (1, own.minus(bound).scaled(sign));
         match (&atom.kind, from_below) {
-            (AtomKind::Ranged { first, .. }, true) if !first.terms.is_empty() => limits.push(limit(first)),
-            (AtomKind::Max(a, b), true) | (AtomKind::Min(a, b), false) => limits.extend([limit(a), limit(b)]),
+            (AtomKind::Ranged { first, .. }, true) if !first.terms.is_empty() => {
+                limits.push(limit(first))
+            }
+            (AtomKind::Max(a, b), true) | (AtomKind::Min(a, b), false) => {
+                limits.extend([limit(a), limit(b)])
+            }
             (AtomKind::Div(a, b), _) if b.as_constant().is_some_and(|divisor| divisor > 0) => {
                 let excess = a.add_scaled(&own, -b.constant);
-                limits.push((b.constant, if from_below { excess.scaled(-1).shifted(b.constant - 1) } else { excess }));
+                limits.push((
+                    b.constant,
+                    if from_below {
+                        excess.scaled(-1).shifted(b.constant - 1)
+                    } else {
+                        excess
+                    },
+                ));
             }
             (_, false) => limits.extend(last_value(atom).as_ref().map(limit)),
             _ => {}
@@ -115,7 +158,11 @@ impl Analyzer {
         {
             limits.push(limit(a));
         }
-        let constant = if from_below { atom.bounds.min } else { atom.bounds.max };
+        let constant = if from_below {
+            atom.bounds.min
+        } else {
+            atom.bounds.max
+        };
         let whole = Interval::of(atom.expr.dtype());
         if constant == 0 || (constant != whole.min && constant != whole.max) {
             limits.push(limit(&constant.into()));
@@ -134,7 +181,9 @@ fn nesting(atom: &Atom) -> (usize, usize) {
         | AtomKind::Mod(ref a, ref b)
         | AtomKind::Min(ref a, ref b)
         | AtomKind::Max(ref a, ref b)
-            if a.atoms().chain(b.atoms()).all(|inner| nesting(inner).0 == 0) =>
+            if a.atoms()
+                .chain(b.atoms())
+                .all(|inner| nesting(inner).0 == 0) =>
         {
             (0, atom.expr.depth())
         }
@@ -147,10 +196,15 @@ fn last_value(atom: &Atom) -> Option<Poly> {
     match &atom.kind {
         AtomKind::Ranged { last, .. } if !last.terms.is_empty() => Some(last.clone()),
         AtomKind::Below(end) => Some(end.clone().shifted(-1)),
-        AtomKind::Mod(_, end) if !end.terms.is_empty() && end.bounds().min >= 0 => Some(end.clone().shifted(-1)),
-        AtomKind::Div(a, b) if b.bounds().min >= 0 => {
-            Some(last_value(a.as_atom()?)?.shifted(1).exact_quotient(b)?.shifted(-1))
+        AtomKind::Mod(_, end) if !end.terms.is_empty() && end.bounds().min >= 0 => {
+            Some(end.clone().shifted(-1))
         }
+        AtomKind::Div(a, b) if b.bounds().min >= 0 => Some(
+            last_value(a.as_atom()?)?
+                .shifted(1)
+                .exact_quotient(b)?
+                .shifted(-1),
+        ),
         _ => None,
     }
 }

@@ -2,7 +2,8 @@
 
 use super::Analyzer;
 use crate::ir::tir::{
-    Block, Buffer, Expr, ExprKind, Intrinsic, MatchBuffer, Mutator, Range, Stmt, StmtKind, Substitution, Var,
+    Block, Buffer, Expr, ExprKind, Intrinsic, MatchBuffer, Mutator, Range, Stmt, StmtKind,
+    Substitution, Var,
 };
 use crate::ir::{Map, Set};
 
@@ -39,7 +40,11 @@ impl Access {
                 .and_then(|index| analyzer.cover(index, &relaxed))
                 .unwrap_or_else(|| Range::up_to(extent.clone()))
         };
-        self.indices.iter().zip(&self.buffer.shape).map(cover).collect()
+        self.indices
+            .iter()
+            .zip(&self.buffer.shape)
+            .map(cover)
+            .collect()
     }
 }
 
@@ -83,14 +88,20 @@ struct Collector {
 
 impl Collector {
     fn resolved(&mut self, expr: &Expr) -> Option<Expr> {
-        let expr = if self.has_values { self.values.expr(expr) } else { expr.clone() };
+        let expr = if self.has_values {
+            self.values.expr(expr)
+        } else {
+            expr.clone()
+        };
         let is_unknown = !self.unknown.is_empty()
             && expr.any(&mut |part| part.as_var().is_some_and(|var| self.unknown.contains(var)));
         (!is_unknown).then_some(expr)
     }
 
     fn define(&mut self, var: &Var, value: &Expr) {
-        match self.resolved(value).filter(|value| value.size() <= 256 && value.is_pure() && !value.dtype().is_handle())
+        match self
+            .resolved(value)
+            .filter(|value| value.size() <= 256 && value.is_pure() && !value.dtype().is_handle())
         {
             Some(value) => {
                 self.values.set_var(var, value);
@@ -102,7 +113,10 @@ impl Collector {
 
     fn guarded(&mut self, condition: Option<Expr>, inside: impl FnOnce(&mut Collector)) {
         let (guards, was_uncertain) = (self.guards.len(), self.is_uncertain);
-        match condition.and_then(|condition| self.resolved(&condition)).filter(Expr::is_pure) {
+        match condition
+            .and_then(|condition| self.resolved(&condition))
+            .filter(Expr::is_pure)
+        {
             Some(condition) => self.guards.push(condition),
             None => self.is_uncertain = true,
         }
@@ -112,27 +126,52 @@ impl Collector {
     }
 
     fn access(&mut self, buffer: &Buffer, indices: &[Expr], is_write: bool, is_masked: bool) {
-        let (mut buffer, mut indices) =
-            (buffer.clone(), indices.iter().map(|index| self.resolved(index)).collect::<Vec<_>>());
+        let (mut buffer, mut indices) = (
+            buffer.clone(),
+            indices
+                .iter()
+                .map(|index| self.resolved(index))
+                .collect::<Vec<_>>(),
+        );
         while let Some((source, starts)) = self.matches.get(&buffer) {
             // A match may leave out leading dimensions of one element.
             let skipped = starts.len().saturating_sub(indices.len());
-            let moved = starts.iter().enumerate().map(|(axis, start)| match axis.checked_sub(skipped) {
-                Some(axis) => Some(start.as_ref()? + indices[axis].as_ref()?),
-                None => start.clone(),
-            });
+            let moved =
+                starts
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, start)| match axis.checked_sub(skipped) {
+                        Some(axis) => Some(start.as_ref()? + indices[axis].as_ref()?),
+                        None => start.clone(),
+                    });
             (buffer, indices) = (source.clone(), moved.collect());
         }
         if !self.allocated.contains(&buffer.data) {
-            let (loops, guards, is_uncertain) =
-                (self.loops.clone(), self.guards.clone(), self.is_uncertain || is_masked);
-            self.found.list.push(Access { buffer, indices, is_write, loops, guards, is_uncertain });
+            let (loops, guards, is_uncertain) = (
+                self.loops.clone(),
+                self.guards.clone(),
+                self.is_uncertain || is_masked,
+            );
+            self.found.list.push(Access {
+                buffer,
+                indices,
+                is_write,
+                loops,
+                guards,
+                is_uncertain,
+            });
         }
     }
 
     fn escape(&mut self, pointer: &Var) {
-        let matched = self.matches.iter().find(|(buffer, _)| buffer.data == *pointer);
-        if let Some(source) = matched.map(|(_, (source, _))| source.data.clone()).filter(|source| source != pointer) {
+        let matched = self
+            .matches
+            .iter()
+            .find(|(buffer, _)| buffer.data == *pointer);
+        if let Some(source) = matched
+            .map(|(_, (source, _))| source.data.clone())
+            .filter(|source| source != pointer)
+        {
             self.escape(&source);
         } else if !self.allocated.contains(pointer) && !self.found.escaped.contains(pointer) {
             self.found.escaped.push(pointer.clone());
@@ -142,8 +181,18 @@ impl Collector {
     fn expr(&mut self, expr: &Expr) {
         match (expr.kind(), expr.as_intrinsic()) {
             (ExprKind::Var(var), _) if var.dtype().is_handle() => self.escape(var),
-            (ExprKind::Load { buffer, indices, predicate }, _) => {
-                indices.iter().chain(predicate).for_each(|part| self.expr(part));
+            (
+                ExprKind::Load {
+                    buffer,
+                    indices,
+                    predicate,
+                },
+                _,
+            ) => {
+                indices
+                    .iter()
+                    .chain(predicate)
+                    .for_each(|part| self.expr(part));
                 self.access(buffer, indices, false, predicate.is_some());
             }
             (ExprKind::Let { var, value, body }, _) => {
@@ -151,7 +200,8 @@ impl Collector {
                 self.define(var, value);
                 self.expr(body);
             }
-            (ExprKind::Select(condition, a, b), _) | (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
+            (ExprKind::Select(condition, a, b), _)
+            | (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
                 self.expr(condition);
                 self.guarded(Some(condition.clone()), |inner| inner.expr(a));
                 self.guarded(Some(!condition.clone()), |inner| inner.expr(b));
@@ -172,13 +222,18 @@ impl Collector {
             stmt.for_each_expr(|expr| self.expr(expr));
         }
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, predicate, .. } => {
-                self.access(buffer, indices, true, predicate.is_some())
-            }
+            StmtKind::Store {
+                buffer,
+                indices,
+                predicate,
+                ..
+            } => self.access(buffer, indices, true, predicate.is_some()),
             StmtKind::For(found) => {
                 let (loops, was_uncertain) = (self.loops.len(), self.is_uncertain);
                 match self.resolved(&found.min).zip(self.resolved(&found.extent)) {
-                    Some((min, extent)) => self.loops.push((found.var.clone(), Range { min, extent })),
+                    Some((min, extent)) => {
+                        self.loops.push((found.var.clone(), Range { min, extent }))
+                    }
                     None => self.is_uncertain |= self.unknown.insert(found.var.clone()),
                 }
                 self.stmt(&found.body);
@@ -186,7 +241,11 @@ impl Collector {
                 self.is_uncertain = was_uncertain;
             }
             StmtKind::While { body, .. } => self.guarded(None, |inner| inner.stmt(body)),
-            StmtKind::If { condition, then, otherwise } => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 self.guarded(Some(condition.clone()), |inner| inner.stmt(then));
                 if let Some(otherwise) = otherwise {
                     self.guarded(Some(!condition.clone()), |inner| inner.stmt(otherwise));
@@ -200,8 +259,15 @@ impl Collector {
                     }
                     inner.block_contents(block);
                 };
-                block.predicate.iter().for_each(|predicate| self.expr(predicate));
-                if block.predicate.is_some() { self.guarded(block.predicate.clone(), enter) } else { enter(self) }
+                block
+                    .predicate
+                    .iter()
+                    .for_each(|predicate| self.expr(predicate));
+                if block.predicate.is_some() {
+                    self.guarded(block.predicate.clone(), enter)
+                } else {
+                    enter(self)
+                }
             }
             StmtKind::Bind { var, value } => self.define(var, value),
             StmtKind::Allocate { buffer, .. } => drop(self.allocated.insert(buffer.data.clone())),
@@ -211,12 +277,18 @@ impl Collector {
     }
 
     fn block_contents(&mut self, block: &Block) {
-        self.allocated.extend(block.allocs.iter().map(|buffer| buffer.data.clone()));
+        self.allocated
+            .extend(block.allocs.iter().map(|buffer| buffer.data.clone()));
         for MatchBuffer { buffer, source } in &block.matches {
             source.ranges.iter().for_each(|range| self.expr(&range.min));
-            let starts = source.ranges.iter().map(|range| self.resolved(&range.min)).collect();
+            let starts = source
+                .ranges
+                .iter()
+                .map(|range| self.resolved(&range.min))
+                .collect();
             if *buffer != source.buffer {
-                self.matches.insert(buffer.clone(), (source.buffer.clone(), starts));
+                self.matches
+                    .insert(buffer.clone(), (source.buffer.clone(), starts));
             }
         }
         if let Some(init) = &block.init {

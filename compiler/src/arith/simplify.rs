@@ -4,7 +4,8 @@ use super::Analyzer;
 use super::logic::negated;
 use super::normalize::is_polynomial;
 use crate::ir::tir::{
-    BinaryOp, Callee, Expr, ExprKind, Intrinsic, Mutator, Range, Var, apply_binary, mutate_expr_children,
+    BinaryOp, Callee, Expr, ExprKind, Intrinsic, Mutator, Range, Var, apply_binary,
+    mutate_expr_children,
 };
 use crate::ir::{DType, Scalar};
 
@@ -29,24 +30,40 @@ impl Analyzer {
         self.traps.borrow_mut().clear();
         let simplified = self.rewrite(expr);
         let traps = self.traps.take();
-        if traps.iter().all(|trap| simplified.any(&mut |part| part == trap)) { simplified } else { expr.clone() }
+        if traps
+            .iter()
+            .all(|trap| simplified.any(&mut |part| part == trap))
+        {
+            simplified
+        } else {
+            expr.clone()
+        }
     }
 
     pub(crate) fn simplify_range(&self, range: &Range) -> Range {
-        Range { min: self.simplify(&range.min), extent: self.simplify(&range.extent) }
+        Range {
+            min: self.simplify(&range.min),
+            extent: self.simplify(&range.extent),
+        }
     }
 
     /// As [`Analyzer::simplify`], but it may drop a trap.
     pub(super) fn rewrite(&self, expr: &Expr) -> Expr {
         let dtype = expr.dtype();
         let rewritten = match expr.kind() {
-            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) | ExprKind::Verbatim(_) => return expr.clone(),
+            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) | ExprKind::Verbatim(_) => {
+                return expr.clone();
+            }
             ExprKind::Load { .. } => return self.rewrite_parts(expr),
             _ if is_polynomial(dtype) => self.rewrite_integer(expr),
             _ if dtype == DType::BOOL => self.rewrite_condition(expr),
             _ => self.rewrite_parts(expr),
         };
-        if rewritten == *expr { expr.clone() } else { rewritten }
+        if rewritten == *expr {
+            expr.clone()
+        } else {
+            rewritten
+        }
     }
 
     #[inline(never)]
@@ -58,7 +75,9 @@ impl Analyzer {
     fn rewrite_condition(&self, expr: &Expr) -> Expr {
         self.recalled(match expr.kind() {
             ExprKind::Binary(op @ (BinaryOp::And | BinaryOp::Or), ..) => self.connective(*op, expr),
-            ExprKind::Binary(op, a, b) if op.is_comparison() && is_polynomial(a.dtype()) && a.dtype() == b.dtype() => {
+            ExprKind::Binary(op, a, b)
+                if op.is_comparison() && is_polynomial(a.dtype()) && a.dtype() == b.dtype() =>
+            {
                 self.comparison(*op, a, b)
             }
             ExprKind::Not(inner) => negated(&self.rewrite(inner)),
@@ -69,9 +88,16 @@ impl Analyzer {
     /// Rewrites the operands, then applies the rules that need no polynomial.
     pub(super) fn rewrite_parts(&self, expr: &Expr) -> Expr {
         match (expr.kind(), expr.as_intrinsic()) {
-            (ExprKind::Select(condition, a, b), _) => self.rewrite_choice(expr, [condition, a, b], false),
-            (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => self.rewrite_choice(expr, [condition, a, b], true),
-            _ => self.folded(mutate_expr_children(&mut Parts(|part: &Expr| self.rewrite(part)), expr)),
+            (ExprKind::Select(condition, a, b), _) => {
+                self.rewrite_choice(expr, [condition, a, b], false)
+            }
+            (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
+                self.rewrite_choice(expr, [condition, a, b], true)
+            }
+            _ => self.folded(mutate_expr_children(
+                &mut Parts(|part: &Expr| self.rewrite(part)),
+                expr,
+            )),
         }
     }
 
@@ -91,8 +117,16 @@ impl Analyzer {
         if a == b {
             return a;
         }
-        let choice = if is_lazy { Expr::if_then_else(condition, a, b) } else { Expr::select(condition, a, b) };
-        if choice == *expr { expr.clone() } else { choice }
+        let choice = if is_lazy {
+            Expr::if_then_else(condition, a, b)
+        } else {
+            Expr::select(condition, a, b)
+        };
+        if choice == *expr {
+            expr.clone()
+        } else {
+            choice
+        }
     }
 
     #[inline(never)]
@@ -101,10 +135,13 @@ impl Analyzer {
         let folded = match expr.kind() {
             ExprKind::Binary(op, a, b) if dtype.is_vector() => self.fold_vectors(*op, a, b),
             ExprKind::Binary(op, a, b) if a.dtype().is_float() => fold_floats(*op, a, b),
-            ExprKind::Ramp { base, stride } if stride.is_int(0) => Some(base.clone().broadcast(dtype.lanes)),
-            ExprKind::Cast(value) if dtype.is_vector() && lane_of(value).is_some() => {
-                self.by_lane(dtype.lanes, |lane| Some(lane_of(value)?(lane).cast(dtype.element())))
+            ExprKind::Ramp { base, stride } if stride.is_int(0) => {
+                Some(base.clone().broadcast(dtype.lanes))
             }
+            ExprKind::Cast(value) if dtype.is_vector() && lane_of(value).is_some() => self
+                .by_lane(dtype.lanes, |lane| {
+                    Some(lane_of(value)?(lane).cast(dtype.element()))
+                }),
             ExprKind::Not(value) => match value.kind() {
                 ExprKind::Broadcast(lane) => Some(negated(lane).broadcast(dtype.lanes)),
                 _ => None,
@@ -126,10 +163,18 @@ impl Analyzer {
 
     fn fold_vectors(&self, op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
         let lanes = a.dtype().lanes;
-        let literal = |side: &Expr| if let ExprKind::Broadcast(lane) = side.kind() { lane.as_int() } else { None };
+        let literal = |side: &Expr| {
+            if let ExprKind::Broadcast(lane) = side.kind() {
+                lane.as_int()
+            } else {
+                None
+            }
+        };
         match (op, literal(a), literal(b)) {
-            (BinaryOp::And | BinaryOp::Mul, Some(1), _) | (BinaryOp::Or | BinaryOp::Add, Some(0), _) => Some(b.clone()),
-            (BinaryOp::And | BinaryOp::Mul, _, Some(1)) | (BinaryOp::Or | BinaryOp::Add, _, Some(0)) => Some(a.clone()),
+            (BinaryOp::And | BinaryOp::Mul, Some(1), _)
+            | (BinaryOp::Or | BinaryOp::Add, Some(0), _) => Some(b.clone()),
+            (BinaryOp::And | BinaryOp::Mul, _, Some(1))
+            | (BinaryOp::Or | BinaryOp::Add, _, Some(0)) => Some(a.clone()),
             _ => {
                 let (a, b) = (lane_of(a)?, lane_of(b)?);
                 self.by_lane(lanes, |lane| Some(Expr::binary(op, a(lane), b(lane))))
@@ -167,7 +212,9 @@ impl Analyzer {
         }
         match (expr.kind(), lane_of(expr)) {
             (_, Some(scalar)) => scalar(self.bind_lane(dtype.lanes)),
-            (ExprKind::Binary(op, a, b), _) => Expr::binary(*op, self.one_lane(a), self.one_lane(b)),
+            (ExprKind::Binary(op, a, b), _) => {
+                Expr::binary(*op, self.one_lane(a), self.one_lane(b))
+            }
             (ExprKind::Cast(value), _) => self.one_lane(value).cast(dtype.element()),
             (ExprKind::Not(value), _) => !self.one_lane(value),
             (ExprKind::Select(condition, a, b), _) => {
@@ -175,9 +222,18 @@ impl Analyzer {
             }
             _ => match expr.as_intrinsic() {
                 Some((intrinsic @ (Intrinsic::CheckedIndex | Intrinsic::IfThenElse), args)) => {
-                    Expr::intrinsic(intrinsic, args.iter().map(|arg| self.one_lane(arg)).collect())
+                    Expr::intrinsic(
+                        intrinsic,
+                        args.iter().map(|arg| self.one_lane(arg)).collect(),
+                    )
                 }
-                _ => Expr::new(ExprKind::Shuffle { vectors: vec![expr.clone()], indices: vec![0] }, dtype.element()),
+                _ => Expr::new(
+                    ExprKind::Shuffle {
+                        vectors: vec![expr.clone()],
+                        indices: vec![0],
+                    },
+                    dtype.element(),
+                ),
             },
         }
     }
@@ -190,7 +246,12 @@ fn lane_of(vector: &Expr) -> Option<impl Fn(&Var) -> Expr> {
         ExprKind::Ramp { base, stride } if !base.dtype().is_vector() => (base, Some(stride)),
         _ => return None,
     };
-    Some(move |lane: &Var| stride.map_or_else(|| base.clone(), |stride| base + stride * lane.expr().cast(base.dtype())))
+    Some(move |lane: &Var| {
+        stride.map_or_else(
+            || base.clone(),
+            |stride| base + stride * lane.expr().cast(base.dtype()),
+        )
+    })
 }
 
 /// Folds only what is exact for every value, zeros of both signs and NaN included.
@@ -198,7 +259,12 @@ fn fold_floats(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
     let dtype = a.dtype();
     match (op, a.as_float(), b.as_float()) {
         (_, Some(x), Some(y)) if matches!(dtype, DType::F16 | DType::F32 | DType::F64) => {
-            match apply_binary(op, dtype, Scalar::rounded(x, dtype), Scalar::rounded(y, dtype))? {
+            match apply_binary(
+                op,
+                dtype,
+                Scalar::rounded(x, dtype),
+                Scalar::rounded(y, dtype),
+            )? {
                 Scalar::Int(holds) => Some(Expr::bool(holds != 0)),
                 Scalar::Float(value) => value.is_finite().then(|| Expr::float(value, dtype)),
             }

@@ -9,12 +9,20 @@ fn evaluate(expr: &Expr, values: &[(Var, i64)]) -> Option<i64> {
     let of = |expr| evaluate(expr, values);
     Some(match expr.kind() {
         ExprKind::Int(value) => *value,
-        ExprKind::Var(var) => values.iter().find(|(found, _)| found == var).expect("a bound variable").1,
+        ExprKind::Var(var) => {
+            values
+                .iter()
+                .find(|(found, _)| found == var)
+                .expect("a bound variable")
+                .1
+        }
         ExprKind::Cast(value) => expr.dtype().wrap(of(value)?),
         ExprKind::Not(value) => 1 - of(value)?,
         ExprKind::Binary(BinaryOp::And, a, _) if of(a)? == 0 => 0,
         ExprKind::Binary(BinaryOp::Or, a, _) if of(a)? == 1 => 1,
-        ExprKind::Binary(op, a, b) => apply_binary(*op, a.dtype(), Scalar::Int(of(a)?), Scalar::Int(of(b)?))?.to_i64(),
+        ExprKind::Binary(op, a, b) => {
+            apply_binary(*op, a.dtype(), Scalar::Int(of(a)?), Scalar::Int(of(b)?))?.to_i64()
+        }
         ExprKind::Select(condition, a, b) => of(if of(condition)? != 0 { a } else { b })?,
         ExprKind::Call { args, .. } => of(&args[if of(&args[0])? != 0 { 1 } else { 2 }])?,
         other => panic!("unexpected {other:?}"),
@@ -35,7 +43,11 @@ impl Generator {
         use BinaryOp::*;
         let small = Expr::int(self.pick(&[2, 3, 4, 6, 8, 12, 18, 24, -3, 1]), dtype);
         if depth == 0 {
-            return if self.random.u8(..4) == 0 { small } else { self.pick(&self.vars.clone()).expr().cast(dtype) };
+            return if self.random.u8(..4) == 0 {
+                small
+            } else {
+                self.pick(&self.vars.clone()).expr().cast(dtype)
+            };
         }
         let a = self.integer(dtype, depth - 1);
         let other_depth = self.random.u32(..depth);
@@ -43,28 +55,40 @@ impl Generator {
         match self.random.u8(..16) {
             0..4 => Expr::binary(self.pick(&[Add, Add, Sub]), a, b),
             4..10 => Expr::binary(
-                self.pick(&[Mul, Mul, FloorDiv, FloorDiv, FloorMod, FloorMod, Div, Mod, Shr, BitAnd]),
+                self.pick(&[
+                    Mul, Mul, FloorDiv, FloorDiv, FloorMod, FloorMod, Div, Mod, Shr, BitAnd,
+                ]),
                 a,
                 small,
             ),
             10 => Expr::binary(self.pick(&[Min, Max]), a, b),
             11 => Expr::binary(self.pick(&[Mul, Min, Max, BitOr]), a, b),
-            12 => &a / &small * &small + Expr::binary(FloorMod, if self.random.bool() { a } else { b }, small),
+            12 => {
+                &a / &small * &small
+                    + Expr::binary(FloorMod, if self.random.bool() { a } else { b }, small)
+            }
             13 => Expr::if_then_else(self.condition(dtype, depth - 1), a, b),
             14 => {
-                let through = self.pick(&[DType::I8, DType::U8, DType::I32, DType::U32, DType::I64]);
+                let through =
+                    self.pick(&[DType::I8, DType::U8, DType::I32, DType::U32, DType::I64]);
                 self.integer(through, depth - 1).cast(dtype)
             }
-            _ => Expr::binary(self.pick(&[FloorDiv, FloorMod]), a, self.pick(&self.vars.clone()).expr().cast(dtype)),
+            _ => Expr::binary(
+                self.pick(&[FloorDiv, FloorMod]),
+                a,
+                self.pick(&self.vars.clone()).expr().cast(dtype),
+            ),
         }
     }
 
     fn condition(&mut self, dtype: DType, depth: u32) -> Expr {
         use BinaryOp::*;
         match self.random.u8(..8) {
-            0 if depth > 0 => {
-                Expr::binary(self.pick(&[And, Or]), self.condition(dtype, depth - 1), self.condition(dtype, depth - 1))
-            }
+            0 if depth > 0 => Expr::binary(
+                self.pick(&[And, Or]),
+                self.condition(dtype, depth - 1),
+                self.condition(dtype, depth - 1),
+            ),
             1 if depth > 0 => !self.condition(dtype, depth - 1),
             _ => Expr::binary(
                 self.pick(&[Lt, Le, Gt, Ge, Eq, Ne]),
@@ -78,16 +102,32 @@ impl Generator {
 #[test]
 fn simplifying_bounding_and_covering_agree_with_evaluation() {
     for seed in 0..6_000 {
-        let vars: Vec<Var> = ["n", "i", "j", "k"].map(|name| Var::new(name, DType::I32)).into();
-        let mut generator = Generator { random: fastrand::Rng::with_seed(seed), vars: vars.clone() };
+        let vars: Vec<Var> = ["n", "i", "j", "k"]
+            .map(|name| Var::new(name, DType::I32))
+            .into();
+        let mut generator = Generator {
+            random: fastrand::Rng::with_seed(seed),
+            vars: vars.clone(),
+        };
         let n = vars[0].expr();
         let mut analyzer = Analyzer::new();
         analyzer.assume_nonnegative(&vars[0]);
-        let extents =
-            [Expr::i32(1), Expr::i32(3), Expr::i32(4), Expr::i32(8), Expr::i32(40), n.clone(), &n * 4, (&n + 3) / 4];
+        let extents = [
+            Expr::i32(1),
+            Expr::i32(3),
+            Expr::i32(4),
+            Expr::i32(8),
+            Expr::i32(40),
+            n.clone(),
+            &n * 4,
+            (&n + 3) / 4,
+        ];
         let mut ranges = Vec::new();
         for var in &vars[1..] {
-            let range = Range { min: Expr::i32(generator.pick(&[0, 0, 0, -5, 2])), extent: generator.pick(&extents) };
+            let range = Range {
+                min: Expr::i32(generator.pick(&[0, 0, 0, -5, 2])),
+                extent: generator.pick(&extents),
+            };
             analyzer.bind_range(var, &range);
             ranges.push((var.clone(), range));
         }
@@ -101,30 +141,61 @@ fn simplifying_bounding_and_covering_agree_with_evaluation() {
             DType::U32,
             DType::U64,
         ]);
-        let expr = if seed % 3 == 0 { generator.condition(dtype, 3) } else { generator.integer(dtype, 4) };
-        let assumed = if seed % 2 == 0 { generator.condition(DType::I32, 1) } else { Expr::bool(true) };
+        let expr = if seed % 3 == 0 {
+            generator.condition(dtype, 3)
+        } else {
+            generator.integer(dtype, 4)
+        };
+        let assumed = if seed % 2 == 0 {
+            generator.condition(DType::I32, 1)
+        } else {
+            Expr::bool(true)
+        };
         let (simplified, bounds, cover) = analyzer.with_assumption(&assumed, |analyzer| {
-            (analyzer.simplify(&expr), analyzer.bounds(&expr), analyzer.cover(&expr, &ranges[1..]))
+            (
+                analyzer.simplify(&expr),
+                analyzer.bounds(&expr),
+                analyzer.cover(&expr, &ranges[1..]),
+            )
         });
         assert_eq!(simplified.dtype(), expr.dtype(), "seed {seed}");
         for _ in 0..24 {
             let mut values = vec![(vars[0].clone(), generator.random.i64(1..12))];
             for (var, range) in &ranges {
-                let (min, extent) = (evaluate(&range.min, &values).unwrap(), evaluate(&range.extent, &values).unwrap());
+                let (min, extent) = (
+                    evaluate(&range.min, &values).unwrap(),
+                    evaluate(&range.extent, &values).unwrap(),
+                );
                 values.push((var.clone(), min + generator.random.i64(0..extent)));
             }
             if evaluate(&assumed, &values) != Some(1) {
                 continue;
             }
             let expected = evaluate(&expr, &values);
-            let context = || format!("seed {seed}: {expr} given {assumed} and {ranges:?} at {values:?}");
-            assert_eq!(evaluate(&simplified, &values), expected, "{} became {simplified}", context());
-            let Some(value) = expected.filter(|_| dtype != DType::U64) else { continue };
-            assert!((bounds.min..=bounds.max).contains(&value), "{} is outside {bounds:?}", context());
+            let context =
+                || format!("seed {seed}: {expr} given {assumed} and {ranges:?} at {values:?}");
+            assert_eq!(
+                evaluate(&simplified, &values),
+                expected,
+                "{} became {simplified}",
+                context()
+            );
+            let Some(value) = expected.filter(|_| dtype != DType::U64) else {
+                continue;
+            };
+            assert!(
+                (bounds.min..=bounds.max).contains(&value),
+                "{} is outside {bounds:?}",
+                context()
+            );
             if let Some(cover) = &cover {
-                let (min, extent) = (evaluate(&cover.min, &values[..2]), evaluate(&cover.extent, &values[..2]));
+                let (min, extent) = (
+                    evaluate(&cover.min, &values[..2]),
+                    evaluate(&cover.extent, &values[..2]),
+                );
                 assert!(
-                    min.zip(extent).is_none_or(|(min, extent)| (min..min + extent).contains(&value)),
+                    min.zip(extent)
+                        .is_none_or(|(min, extent)| (min..min + extent).contains(&value)),
                     "{} is outside {cover:?}",
                     context()
                 );

@@ -60,7 +60,11 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 /// The best of at least two calls, made for about `budget`.
-pub(super) fn best_time(runnable: &Runnable, inputs: &[Tensor], budget: Duration) -> Result<Duration> {
+pub(super) fn best_time(
+    runnable: &Runnable,
+    inputs: &[Tensor],
+    budget: Duration,
+) -> Result<Duration> {
     let (started, mut best, mut calls) = (Instant::now(), Duration::MAX, 0);
     while calls < 2 || started.elapsed() < budget {
         let call = Instant::now();
@@ -87,10 +91,18 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
 
     let best = best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
     let runs = (MEASURING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
-    let profile = runnable.as_native().map(|native| native.profile(&inputs, runs)).transpose().within(source)?;
-    let peaks = runnable.as_native().map(|_| native::measure_peaks(&compilation.compiler().pool()));
-    let stages =
-        compilation.stages().iter().map(|stage| StageTime { name: stage.name.clone(), ms: milliseconds(stage.time) });
+    let profile = runnable
+        .as_native()
+        .map(|native| native.profile(&inputs, runs))
+        .transpose()
+        .within(source)?;
+    let peaks = runnable
+        .as_native()
+        .map(|_| native::measure_peaks(&compilation.compiler().pool()));
+    let stages = compilation.stages().iter().map(|stage| StageTime {
+        name: stage.name.clone(),
+        ms: milliseconds(stage.time),
+    });
     let mut kernels: Vec<Kernel> = profile.iter().flatten().map(Kernel::of).collect();
     kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
     let report = Report {
@@ -102,13 +114,21 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
         peak_gflops: peaks.as_ref().map(|peaks| peaks.gflops),
         peak_gb_per_s: peaks.as_ref().map(|peaks| peaks.gigabytes_per_second),
     };
-    files::print(&if arguments.json { serde_json::json!(report).to_string() } else { report.table() })
+    files::print(&if arguments.json {
+        serde_json::json!(report).to_string()
+    } else {
+        report.table()
+    })
 }
 
 impl Kernel {
     fn of(profile: &KernelProfile) -> Kernel {
         let nanoseconds = profile.time.as_nanos() as f64;
-        let rate = |count: Option<u64>| count.filter(|_| nanoseconds > 0.0).map(|count| count as f64 / nanoseconds);
+        let rate = |count: Option<u64>| {
+            count
+                .filter(|_| nanoseconds > 0.0)
+                .map(|count| count as f64 / nanoseconds)
+        };
         Kernel {
             name: profile.name.to_string(),
             calls: profile.calls,
@@ -126,17 +146,24 @@ impl Report {
             self.compile_ms, self.run_ms, self.threads
         )];
         if let (Some(gflops), Some(bandwidth)) = (self.peak_gflops, self.peak_gb_per_s) {
-            lines.push(format!("\nThis machine's measured peaks: {gflops:.1} GFLOPS, {bandwidth:.1} GB/s"));
+            lines.push(format!(
+                "\nThis machine's measured peaks: {gflops:.1} GFLOPS, {bandwidth:.1} GB/s"
+            ));
             lines.push(format!(
                 "{:>10} {:>6} {:>6} {:>16} {:>16}  kernel",
                 "ms", "share", "calls", "GFLOPS (peak)", "GB/s (peak)"
             ));
             let total: f64 = self.kernels.iter().map(|kernel| kernel.ms).sum();
             let against = |rate: Option<f64>, peak: f64| {
-                rate.map_or(String::new(), |rate| format!("{rate:.1} ({:3.0}%)", 100.0 * rate / peak))
+                rate.map_or(String::new(), |rate| {
+                    format!("{rate:.1} ({:3.0}%)", 100.0 * rate / peak)
+                })
             };
             lines.extend(self.kernels.iter().map(|kernel| {
-                let (compute, memory) = (against(kernel.gflops, gflops), against(kernel.gb_per_s, bandwidth));
+                let (compute, memory) = (
+                    against(kernel.gflops, gflops),
+                    against(kernel.gb_per_s, bandwidth),
+                );
                 let share = 100.0 * kernel.ms / total.max(f64::MIN_POSITIVE);
                 format!(
                     "{:10.3} {share:5.1}% {:6} {compute:>16} {memory:>16}  {}",

@@ -41,8 +41,17 @@ pub(super) fn build(arguments: &Arguments) -> Outcome {
     }
     let compilation = program.compile()?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let format = if *format == Format::Wasm && arguments.relaxed_simd { Format::RelaxedWasm } else { *format };
-    let built = compilation.build(&name, format).within(compilation.source())?;
+    let format = if *format == Format::Wasm && arguments.relaxed_simd {
+        Format::RelaxedWasm
+    } else {
+        *format
+    };
+    let built = compilation
+        .build(&name, format)
+        .within(compilation.source())?;
     // The library comes last, so that it is as it was if anything fails.
-    built.iter().rev().try_for_each(|file| files::write(&path.with_extension(file.extension), &file.contents))
+    built
+        .iter()
+        .rev()
+        .try_for_each(|file| files::write(&path.with_extension(file.extension), &file.contents))
 }

@@ -23,20 +23,33 @@ pub(super) fn check(arguments: &Arguments) -> Outcome {
     let (source, found) = match program.open() {
         Ok(opened) => {
             let compilation = opened.check(&program.common.compiler(), false);
-            (compilation.source().clone(), compilation.diagnostics().iter().cloned().collect())
+            (
+                compilation.source().clone(),
+                compilation.diagnostics().iter().cloned().collect(),
+            )
         }
         Err(Failure::Errors(source, errors)) => (source, errors),
         Err(other) => return Err(other),
     };
     let is_sound = !found.iter().any(Diagnostic::is_error);
-    let diagnostics: Vec<Value> = found.iter().map(|diagnostic| to_json(&source, diagnostic)).collect();
+    let diagnostics: Vec<Value> = found
+        .iter()
+        .map(|diagnostic| to_json(&source, diagnostic))
+        .collect();
     files::print(&json!({ "ok": is_sound, "diagnostics": diagnostics }).to_string())?;
-    if is_sound { Ok(()) } else { Err(Failure::Reported) }
+    if is_sound {
+        Ok(())
+    } else {
+        Err(Failure::Reported)
+    }
 }
 
 pub(super) fn to_json(source: &SourceFile, diagnostic: &Diagnostic) -> Value {
     let span = Some(diagnostic.span()).filter(|span| !span.is_none());
-    let (start, end) = (span.map(|span| source.position(span.start)), span.map(|span| source.position(span.end)));
+    let (start, end) = (
+        span.map(|span| source.position(span.start)),
+        span.map(|span| source.position(span.end)),
+    );
     let kind = match diagnostic.kind() {
         DiagnosticKind::Invalid => "invalid",
         DiagnosticKind::Unsupported => "unsupported",

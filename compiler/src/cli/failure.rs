@@ -29,7 +29,9 @@ impl Failure {
         match self {
             Failure::Errors(source, errors) => {
                 errors.iter().for_each(|error| show(&source, error));
-                let is_bug = errors.iter().any(|error| error.kind() == DiagnosticKind::Bug);
+                let is_bug = errors
+                    .iter()
+                    .any(|error| error.kind() == DiagnosticKind::Bug);
                 ExitCode::from(if is_bug { EXIT_BUG } else { 1 })
             }
             Failure::Reported => ExitCode::FAILURE,
@@ -57,7 +59,8 @@ impl<T> Locate<T> for Result<T, Diagnostic> {
 
 /// Writes a diagnostic to standard error.
 pub(super) fn show(source: &SourceFile, diagnostic: &Diagnostic) {
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let colour = std::io::stderr().is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     // There is nowhere left to report a failure of standard error.
     let _ = writeln!(std::io::stderr(), "{}\n", source.render(diagnostic, colour));
 }

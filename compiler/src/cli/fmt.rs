@@ -30,10 +30,21 @@ pub(super) fn fmt(arguments: &Arguments) -> Outcome {
         EraName::Current => Era::Current,
         EraName::Classic => Era::Classic,
     };
-    files::print(&self_contained(compilation.checked().within(compilation.source())?, era))
+    files::print(&self_contained(
+        compilation.checked().within(compilation.source())?,
+        era,
+    ))
 }
 
 /// The module's text with its constants.
 pub(super) fn self_contained(module: &Module, era: Era) -> String {
-    print::script(module, &PrintOptions { era, constants: true, ..PrintOptions::default() }).text
+    print::script(
+        module,
+        &PrintOptions {
+            era,
+            constants: true,
+            ..PrintOptions::default()
+        },
+    )
+    .text
 }

@@ -31,10 +31,12 @@ const STACK_BYTES: usize = 256 << 20;
 /// Runs the command with the process's arguments.
 pub fn main() -> ExitCode {
     let Arguments { command } = Arguments::parse();
-    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || match dispatch(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
-    });
+    let worker = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || match dispatch(command) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(failure) => failure.report(),
+        });
     match worker.map(std::thread::JoinHandle::join) {
         Ok(Ok(code)) => code,
         Ok(Err(_panic)) => ExitCode::from(failure::EXIT_BUG),

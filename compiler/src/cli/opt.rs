@@ -37,7 +37,12 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
             .iter()
             .try_for_each(|pass| files::print(&format!("{:40}{}", pass.name(), pass.summary())));
     };
-    let mut compilation = ProgramArguments { file, common: arguments.common.clone() }.open()?.check(&compiler, false);
+    let mut compilation = ProgramArguments {
+        file,
+        common: arguments.common.clone(),
+    }
+    .open()?
+    .check(&compiler, false);
     if !compilation.run_pasted_passes() || arguments.trace {
         compilation.finish();
     }
@@ -45,7 +50,10 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     if arguments.diff {
         print_diffs(&compilation)?;
     } else if arguments.list {
-        compilation.stages().iter().try_for_each(|stage| files::print(&describe(stage, compilation.source())))?;
+        compilation
+            .stages()
+            .iter()
+            .try_for_each(|stage| files::print(&describe(stage, compilation.source())))?;
     }
     let compilation = program::reported(compilation)?;
     if arguments.trace {
@@ -53,27 +61,45 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     } else if arguments.diff || arguments.list {
         Ok(())
     } else {
-        files::print(&fmt::self_contained(compilation.result().within(compilation.source())?, Era::Current))
+        files::print(&fmt::self_contained(
+            compilation.result().within(compilation.source())?,
+            Era::Current,
+        ))
     }
 }
 
 fn describe(stage: &Stage, source: &SourceFile) -> String {
     let changed = if stage.changed { "changed" } else { "" };
-    let mut text = format!("{:40}{:9.3} ms  {changed:9}{}", stage.name, stage.time.as_secs_f64() * 1e3, stage.summary);
+    let mut text = format!(
+        "{:40}{:9.3} ms  {changed:9}{}",
+        stage.name,
+        stage.time.as_secs_f64() * 1e3,
+        stage.summary
+    );
     for remark in &stage.remarks {
-        let _ = write!(text, "\n    line {}: {}", source.position(remark.span.start).line, remark.text);
+        let _ = write!(
+            text,
+            "\n    line {}: {}",
+            source.position(remark.span.start).line,
+            remark.text
+        );
     }
     text
 }
 
 fn print_diffs(compilation: &Compilation) -> Outcome {
-    let Some((first, rest)) = compilation.stages().split_first() else { return Ok(()) };
+    let Some((first, rest)) = compilation.stages().split_first() else {
+        return Ok(());
+    };
     let (mut before_name, mut before) = (&first.name, first.module.to_string());
     for stage in rest.iter().filter(|stage| stage.changed) {
         let after = stage.module.to_string();
         if after != before {
             files::print(
-                &TextDiff::from_lines(&before, &after).unified_diff().header(before_name, &stage.name).to_string(),
+                &TextDiff::from_lines(&before, &after)
+                    .unified_diff()
+                    .header(before_name, &stage.name)
+                    .to_string(),
             )?;
         }
         (before_name, before) = (&stage.name, after);
@@ -86,5 +112,9 @@ fn print_traces(compilation: &Compilation) -> Outcome {
     for (kernel, trace) in compilation.stages().iter().flat_map(|stage| &stage.traces) {
         let _ = writeln!(text, "# {}\n{trace}", kernel.escape_debug());
     }
-    files::print(if text.is_empty() { "# No kernel was scheduled automatically." } else { &text })
+    files::print(if text.is_empty() {
+        "# No kernel was scheduled automatically."
+    } else {
+        &text
+    })
 }

@@ -72,30 +72,41 @@ pub(super) struct Common {
 }
 
 fn parse_dim(text: &str) -> Result<(String, i64), String> {
-    let parsed =
-        text.split_once('=').and_then(|(name, size)| Some((name.trim().to_owned(), size.trim().parse().ok()?)));
-    parsed.filter(|(_, size)| *size >= 0).ok_or_else(|| "expected a name and a size, such as n=8".to_owned())
+    let parsed = text
+        .split_once('=')
+        .and_then(|(name, size)| Some((name.trim().to_owned(), size.trim().parse().ok()?)));
+    parsed
+        .filter(|(_, size)| *size >= 0)
+        .ok_or_else(|| "expected a name and a size, such as n=8".to_owned())
 }
 
 fn parse_bytes(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_ascii_uppercase();
-    let power =
-        ["", "K", "M", "G", "T"].iter().position(|prefix| *prefix == unit.trim_end_matches('B').trim_end_matches('I'));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|prefix| *prefix == unit.trim_end_matches('B').trim_end_matches('I'));
     match (number.trim().parse::<f64>(), power) {
-        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
+        (Ok(number), Some(power)) if number >= 0.0 => {
+            Ok((number * 1024f64.powi(power as i32)) as u64)
+        }
         _ => Err("expected a size, such as 512M or 2G".to_owned()),
     }
 }
 
 impl Common {
     pub(super) fn threads(&self) -> usize {
-        self.threads.map_or_else(|| std::thread::available_parallelism().map_or(1, usize::from), usize::from)
+        self.threads.map_or_else(
+            || std::thread::available_parallelism().map_or(1, usize::from),
+            usize::from,
+        )
     }
 
     pub(super) fn compiler(&self) -> Compiler {
         let max_memory = self.max_memory.unwrap_or(limits::DEFAULT_MEMORY_BYTES);
-        let compiler = Compiler::new().with_threads(self.threads()).with_max_memory(max_memory);
+        let compiler = Compiler::new()
+            .with_threads(self.threads())
+            .with_max_memory(max_memory);
         if self.engine == EngineName::Wasm {
             compiler.with_default_target(target::WASM)
         } else if !self.is_portable && detected_extensions() == Some(Extensions::Avx512) {
@@ -111,9 +122,11 @@ impl Common {
             #[cfg(feature = "wasm-engine")]
             EngineName::Wasm => Ok(Engine::Wasm),
             #[cfg(not(feature = "wasm-engine"))]
-            EngineName::Wasm => {
-                Err(Diagnostic::unsupported(Span::NONE, "the Wasm engine, in a build without its feature,").into())
-            }
+            EngineName::Wasm => Err(Diagnostic::unsupported(
+                Span::NONE,
+                "the Wasm engine, in a build without its feature,",
+            )
+            .into()),
             EngineName::Interp => Ok(Engine::Interp),
         }
     }
@@ -122,9 +135,17 @@ impl Common {
     pub(super) fn options(&self, mut options: Options) -> Options {
         options.target = self.target.clone().or(options.target);
         options.entry = self.entry.clone().or(options.entry);
-        options.program = self.program.map_or(options.program, |number| number.get() - 1);
+        options.program = self
+            .program
+            .map_or(options.program, |number| number.get() - 1);
         options.seed = self.seed.unwrap_or(options.seed);
-        let named = |names: &Vec<String>| names.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
+        let named = |names: &Vec<String>| {
+            names
+                .iter()
+                .filter(|name| !name.trim().is_empty())
+                .cloned()
+                .collect()
+        };
         options.passes = self.passes.as_ref().map(named).or(options.passes);
         options.dims.extend(self.dims.iter().cloned());
         options.no_auto_schedule |= self.no_auto_schedule;
@@ -154,7 +175,11 @@ pub(super) struct Opened {
 impl ProgramArguments {
     pub(super) fn open(&self) -> Outcome<Opened> {
         let (mut name, mut options) = (self.file.display().to_string(), Options::default());
-        let mut bytes = if Link::looks_like(&name) { name.clone().into_bytes() } else { files::read(&self.file)? };
+        let mut bytes = if Link::looks_like(&name) {
+            name.clone().into_bytes()
+        } else {
+            files::read(&self.file)?
+        };
         if bytes.len() <= limits::LINK_BYTES
             && let Some(text) = as_text(&bytes)
             && Link::looks_like(&text)
@@ -166,7 +191,12 @@ impl ProgramArguments {
             name = "<stdin>".to_owned();
         }
         let folder = self.file.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Opened { name, bytes: bytes.into(), options: self.common.options(options), folder })
+        Ok(Opened {
+            name,
+            bytes: bytes.into(),
+            options: self.common.options(options),
+            folder,
+        })
     }
 
     /// Opens and checks the program.
@@ -176,7 +206,10 @@ impl ProgramArguments {
 
     /// Opens the program and runs the whole pipeline.
     pub(super) fn compile(&self) -> Outcome<Compilation> {
-        reported(finished(self.open()?.check(&self.common.compiler().forgetting_stages(), false)))
+        reported(finished(
+            self.open()?
+                .check(&self.common.compiler().forgetting_stages(), false),
+        ))
     }
 }
 
@@ -187,12 +220,18 @@ impl Opened {
             std::fs::read(&path).map_err(|error| {
                 Diagnostic::invalid(
                     Span::NONE,
-                    format!("cannot read the model's external data {}: {error}", path.display()),
+                    format!(
+                        "cannot read the model's external data {}: {error}",
+                        path.display()
+                    ),
                 )
             })
         };
         let input = Input::shared(&self.name, self.bytes).with_external_data(&external);
-        compiler.check(if with_tree { input.with_tree() } else { input }, &self.options)
+        compiler.check(
+            if with_tree { input.with_tree() } else { input },
+            &self.options,
+        )
     }
 }
 
@@ -208,9 +247,14 @@ pub(super) fn finished(mut compilation: Compilation) -> Compilation {
 
 /// Shows the warnings, and fails with the errors if there are any.
 pub(super) fn reported(compilation: Compilation) -> Outcome<Compilation> {
-    let (errors, warnings): (Vec<_>, Vec<_>) =
-        compilation.diagnostics().iter().cloned().partition(Diagnostic::is_error);
-    warnings.iter().for_each(|warning| failure::show(compilation.source(), warning));
+    let (errors, warnings): (Vec<_>, Vec<_>) = compilation
+        .diagnostics()
+        .iter()
+        .cloned()
+        .partition(Diagnostic::is_error);
+    warnings
+        .iter()
+        .for_each(|warning| failure::show(compilation.source(), warning));
     if !errors.is_empty() {
         return Err(Failure::Errors(compilation.source().clone(), errors));
     }
@@ -228,10 +272,14 @@ pub(super) struct Inputs {
 impl Inputs {
     /// What the file holds, if one is named.
     pub(super) fn arrays(&self, max_memory: u64) -> Outcome<Option<Vec<(String, Tensor)>>> {
-        let Some(path) = &self.inputs else { return Ok(None) };
+        let Some(path) = &self.inputs else {
+            return Ok(None);
+        };
         // An archive adds its headers to what the arrays take.
         let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;
-        npz::read(&bytes, max_memory).map(Some).within(&SourceFile::new(path.display().to_string(), ""))
+        npz::read(&bytes, max_memory)
+            .map(Some)
+            .within(&SourceFile::new(path.display().to_string(), ""))
     }
 
     /// The entry's inputs, which also settle any rank or element type that a checked program leaves open.
@@ -248,5 +296,9 @@ impl Inputs {
 
 /// Takes a checked program as far as `engine` needs it.
 pub(super) fn prepare(compilation: Compilation, engine: Engine) -> Outcome<Compilation> {
-    reported(if engine == Engine::Interp { compilation } else { finished(compilation) })
+    reported(if engine == Engine::Interp {
+        compilation
+    } else {
+        finished(compilation)
+    })
 }

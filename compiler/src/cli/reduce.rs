@@ -36,27 +36,51 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn reduce(arguments: &Arguments) -> Outcome {
-    let (compiler, engine) = (arguments.program.common.compiler(), arguments.program.common.engine()?);
+    let (compiler, engine) = (
+        arguments.program.common.compiler(),
+        arguments.program.common.engine()?,
+    );
     let compilation = arguments.program.open()?.check(&compiler, false);
-    let (source, options, passes) = (compilation.source().clone(), compilation.options().clone(), compilation.passes());
+    let (source, options, passes) = (
+        compilation.source().clone(),
+        compilation.options().clone(),
+        compilation.passes(),
+    );
     let text = match compilation.language() {
-        Language::Onnx => fmt::self_contained(program::reported(compilation)?.checked().within(&source)?, Era::Current),
+        Language::Onnx => fmt::self_contained(
+            program::reported(compilation)?.checked().within(&source)?,
+            Era::Current,
+        ),
         _ => source.text().to_owned(),
     };
     let mut start = Candidate { text, options };
-    let nothing_to_keep =
-        |what: &str| Diagnostic::invalid(Span::NONE, format!("on seeded inputs {what}, so there is nothing to keep"));
-    let scratch = tempfile::tempdir().map_err(|error| Failure::io("cannot make a temporary folder", &error))?;
+    let nothing_to_keep = |what: &str| {
+        Diagnostic::invalid(
+            Span::NONE,
+            format!("on seeded inputs {what}, so there is nothing to keep"),
+        )
+    };
+    let scratch = tempfile::tempdir()
+        .map_err(|error| Failure::io("cannot make a temporary folder", &error))?;
     let mut test: Box<dyn FnMut(&Candidate) -> bool> = match &arguments.test {
-        Some(command) => {
-            Box::new(|candidate| run_test(command, candidate, scratch.path(), Duration::from_secs(arguments.timeout)))
-        }
+        Some(command) => Box::new(|candidate| {
+            run_test(
+                command,
+                candidate,
+                scratch.path(),
+                Duration::from_secs(arguments.timeout),
+            )
+        }),
         None => {
             let goal = if arguments.same_error {
-                Goal::error_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("the program has no error"))?
+                Goal::error_of(&start, &compiler, engine)
+                    .ok_or_else(|| nothing_to_keep("the program has no error"))?
             } else {
-                start.options.passes.get_or_insert_with(|| passes.iter().map(|pass| pass.name().to_owned()).collect());
-                Goal::bad_pass_of(&start, &compiler, engine).ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
+                start.options.passes.get_or_insert_with(|| {
+                    passes.iter().map(|pass| pass.name().to_owned()).collect()
+                });
+                Goal::bad_pass_of(&start, &compiler, engine)
+                    .ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
             };
             let compiler = &compiler;
             Box::new(move |candidate| goal.holds(candidate, compiler, engine))
@@ -64,7 +88,11 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
     };
 
     interrupt::catch();
-    let (bar, lines_before, mut saved) = (ProgressBar::new_spinner(), start.text.lines().count(), Ok(()));
+    let (bar, lines_before, mut saved) = (
+        ProgressBar::new_spinner(),
+        start.text.lines().count(),
+        Ok(()),
+    );
     let mut progress = |progress: Progress| {
         bar.set_message(format!(
             "{} of {lines_before} lines left after {} tests; Ctrl-C keeps the best",
@@ -80,9 +108,14 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
     bar.finish_and_clear();
     let best = best?;
     files::write(&arguments.out, best.text.as_bytes())?;
-    let passes =
-        best.options.passes.map_or(String::new(), |passes| format!("; it needs --passes {}", passes.join(",")));
-    eprintln!("{lines_before} lines became {}, in {}{passes}", best.text.lines().count(), arguments.out.display());
+    let passes = best.options.passes.map_or(String::new(), |passes| {
+        format!("; it needs --passes {}", passes.join(","))
+    });
+    eprintln!(
+        "{lines_before} lines became {}, in {}{passes}",
+        best.text.lines().count(),
+        arguments.out.display()
+    );
     Ok(())
 }
 
@@ -90,9 +123,16 @@ pub(super) fn reduce(arguments: &Arguments) -> Outcome {
 fn run_test(command: &str, candidate: &Candidate, folder: &Path, timeout: Duration) -> bool {
     let path = folder.join("candidate.py");
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!("{} \"$1\"", command.trim_end()), "sh"]).arg(&path);
-    shell.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let Ok(mut child) = std::fs::write(&path, &candidate.text).and_then(|()| shell.spawn()) else { return false };
+    shell
+        .args(["-c", &format!("{} \"$1\"", command.trim_end()), "sh"])
+        .arg(&path);
+    shell
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let Ok(mut child) = std::fs::write(&path, &candidate.text).and_then(|()| shell.spawn()) else {
+        return false;
+    };
     let started = Instant::now();
     while started.elapsed() < timeout && !interrupt::has_come() {
         match child.try_wait() {

@@ -25,15 +25,20 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
-    let mut compilation =
-        arguments.program.open()?.check(&arguments.program.common.compiler().forgetting_stages(), false);
+    let mut compilation = arguments.program.open()?.check(
+        &arguments.program.common.compiler().forgetting_stages(),
+        false,
+    );
     let inputs = arguments.inputs.bind(&mut compilation);
     // A fault of the program comes before one of its inputs.
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source().clone();
     let runnable = compilation.load(engine).within(&source)?;
     let buffers: Vec<String> = match compilation.entry().within(&source)?.1 {
-        Func::Prim(kernel) => kernel.buffers().map(|buffer| buffer.name.to_string()).collect(),
+        Func::Prim(kernel) => kernel
+            .buffers()
+            .map(|buffer| buffer.name.to_string())
+            .collect(),
         Func::Graph(_) => Vec::new(),
     };
     drop(compilation);
@@ -41,25 +46,50 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     match &arguments.out {
         Some(path) => files::write(path, &npz::write(&outputs)?),
         None => outputs.iter().enumerate().try_for_each(|(index, output)| {
-            files::print(&summary(buffers.get(index).unwrap_or(&format!("arr_{index}")), output))
+            files::print(&summary(
+                buffers.get(index).unwrap_or(&format!("arr_{index}")),
+                output,
+            ))
         }),
     }
 }
 
 fn summary(name: &str, tensor: &Tensor) -> String {
     let dtype = tensor.dtype();
-    let first = join(tensor.scalars().take(SHOWN).map(|value| value.display(dtype)));
-    let head = format!("{}: {} = [{first}", name.escape_debug(), TensorType::of(tensor));
+    let first = join(
+        tensor
+            .scalars()
+            .take(SHOWN)
+            .map(|value| value.display(dtype)),
+    );
+    let head = format!(
+        "{}: {} = [{first}",
+        name.escape_debug(),
+        TensorType::of(tensor)
+    );
     if tensor.len() <= SHOWN {
         return head + "]";
     }
-    let numbers = || tensor.scalars().filter(|value| !value.to_f64(dtype).is_nan());
+    let numbers = || {
+        tensor
+            .scalars()
+            .filter(|value| !value.to_f64(dtype).is_nan())
+    };
     let order = |a: &Scalar, b: &Scalar| a.to_f64(dtype).total_cmp(&b.to_f64(dtype));
     let (Some(least), Some(greatest)) = (numbers().min_by(order), numbers().max_by(order)) else {
         return head + ", …]\n  all NaN";
     };
     let count = numbers().count();
     let mean = numbers().map(|value| value.to_f64(dtype)).sum::<f64>() / count as f64;
-    let nans = if count < tensor.len() { format!(", {} NaN", tensor.len() - count) } else { String::new() };
-    format!("{head}, …]\n  min {}, max {}, mean {:?}{nans}", least.display(dtype), greatest.display(dtype), mean as f32)
+    let nans = if count < tensor.len() {
+        format!(", {} NaN", tensor.len() - count)
+    } else {
+        String::new()
+    };
+    format!(
+        "{head}, …]\n  min {}, max {}, mean {:?}{nans}",
+        least.display(dtype),
+        greatest.display(dtype),
+        mean as f32
+    )
 }

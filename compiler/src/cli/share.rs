@@ -26,10 +26,16 @@ pub(super) fn share(arguments: &Arguments) -> Outcome {
     let source = compilation.source().clone();
     // A faulty text is worth sharing too, but a model has to become text first.
     let text = match compilation.language() {
-        Language::Onnx => fmt::self_contained(program::reported(compilation)?.checked().within(&source)?, Era::Current),
+        Language::Onnx => fmt::self_contained(
+            program::reported(compilation)?.checked().within(&source)?,
+            Era::Current,
+        ),
         _ if source.text().is_empty() => return program::reported(compilation).map(drop),
         _ => source.text().to_owned(),
     };
     let base = arguments.base.split('#').next().unwrap_or_default();
-    files::print(&format!("{base}#{}", Link::new(text, options).to_fragment().within(&source)?))
+    files::print(&format!(
+        "{base}#{}",
+        Link::new(text, options).to_fragment().within(&source)?
+    ))
 }

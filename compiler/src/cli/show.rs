@@ -50,20 +50,27 @@ pub(super) struct Arguments {
 
 pub(super) fn show(arguments: &Arguments) -> Outcome {
     if arguments.format != Format::Text && arguments.stage != View::Graph {
-        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--format dot and svg need --stage graph\n").exit();
+        clap::Error::raw(
+            clap::error::ErrorKind::ArgumentConflict,
+            "--format dot and svg need --stage graph\n",
+        )
+        .exit();
     }
     if arguments.after.is_some() && ![View::Graph, View::Tir].contains(&arguments.stage) {
         eprintln!("warning: --after has no effect, except with --stage graph or tir");
     }
     let program = &arguments.program;
-    let mut compilation = program.open()?.check(&program.common.compiler(), arguments.stage == View::Tree);
+    let mut compilation = program
+        .open()?
+        .check(&program.common.compiler(), arguments.stage == View::Tree);
     match (arguments.stage, &arguments.after) {
         // A tree is most useful when what follows it went wrong.
         (View::Tree, _) if !compilation.tree().is_empty() => {
             return files::print(&crate::view::tree_text(compilation.tree()));
         }
         (View::Tree, _) | (View::Graph, None) => {}
-        (View::Graph | View::Tir, Some(pass)) if compilation.stages().iter().any(|stage| stage.name == *pass) => {}
+        (View::Graph | View::Tir, Some(pass))
+            if compilation.stages().iter().any(|stage| stage.name == *pass) => {}
         (View::Graph | View::Tir, Some(pass)) => compilation.run_through(pass),
         _ => compilation.finish(),
     }
@@ -77,12 +84,23 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
         None => compilation.result()?,
     };
     let entry = compilation.entry_name();
-    let script = |filter: Filter| Ok(print::script(module, &PrintOptions { filter, ..PrintOptions::default() }).text);
+    let script = |filter: Filter| {
+        Ok(print::script(
+            module,
+            &PrintOptions {
+                filter,
+                ..PrintOptions::default()
+            },
+        )
+        .text)
+    };
     let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
     match (arguments.stage, arguments.format) {
         (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
         (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
-        (View::Graph, Format::Text) if module.graph_functions().next().is_some() => script(Filter::Graph),
+        (View::Graph, Format::Text) if module.graph_functions().next().is_some() => {
+            script(Filter::Graph)
+        }
         (View::Graph | View::Tree, _) => script(Filter::All),
         (View::Tir, _) => script(Filter::Tir),
         (View::Clif, _) => Ok(lines(compilation.x86_listings()?.clif)),

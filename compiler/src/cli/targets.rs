@@ -19,7 +19,13 @@ pub(super) struct Arguments {
 
 pub(super) fn targets(arguments: &Arguments) -> Outcome {
     let compiler = match arguments.file.clone() {
-        Some(file) => ProgramArguments { file, common: arguments.common.clone() }.check()?.compiler().clone(),
+        Some(file) => ProgramArguments {
+            file,
+            common: arguments.common.clone(),
+        }
+        .check()?
+        .compiler()
+        .clone(),
         None => arguments.common.compiler(),
     };
     files::print(&listing(compiler.registry(), compiler.default_target())?)
@@ -29,16 +35,34 @@ fn listing(registry: &Registry, default: &str) -> Outcome<String> {
     let mut text = String::new();
     for backend in registry.backends() {
         let is_default = default.split(' ').next() == Some(backend.name());
-        let mark = if is_default { " (the default here)" } else { "" };
-        let _ = writeln!(text, "{:10}{}{mark}", format!("{} ", backend.name()), backend.summary());
+        let mark = if is_default {
+            " (the default here)"
+        } else {
+            ""
+        };
+        let _ = writeln!(
+            text,
+            "{:10}{}{mark}",
+            format!("{} ", backend.name()),
+            backend.summary()
+        );
         let attributes = backend.attributes();
         for (key, value) in &attributes {
             let is_set = is_default && default.ends_with(&format!(" -{key}"));
-            let mark = if is_set { " (True here, except in `build`)" } else { "" };
+            let mark = if is_set {
+                " (True here, except in `build`)"
+            } else {
+                ""
+            };
             let _ = writeln!(text, "          -{key}={value}{mark}");
         }
         for named in backend.patterns(&attributes.into_iter().collect())? {
-            let _ = writeln!(text, "          pattern {}: {}", named.name().escape_debug(), named.pattern());
+            let _ = writeln!(
+                text,
+                "          pattern {}: {}",
+                named.name().escape_debug(),
+                named.pattern()
+            );
         }
     }
     Ok(text)

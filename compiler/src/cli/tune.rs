@@ -45,7 +45,11 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
     let (common, opened) = (&arguments.program.common, arguments.program.open()?);
     let mut options = Options::default();
     (options.target, options.dims) = (opened.options.target.clone(), opened.options.dims.clone());
-    let bench = Bench { compiler: common.compiler().forgetting_stages(), engine: common.engine()?, options };
+    let bench = Bench {
+        compiler: common.compiler().forgetting_stages(),
+        engine: common.engine()?,
+        options,
+    };
     let mut compilation = opened.check(&bench.compiler, false);
     let inputs = arguments.inputs.bind(&mut compilation);
     compilation.run_through("PackWeights");
@@ -53,7 +57,8 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
     let module = compilation.result().within(compilation.source())?.clone();
     let compilation = program::reported(program::finished(compilation))?;
     let source = compilation.source();
-    let default = Contender::new(compilation.load(bench.engine).within(source)?, inputs?).within(source)?;
+    let default =
+        Contender::new(compilation.load(bench.engine).within(source)?, inputs?).within(source)?;
 
     interrupt::catch();
     let deadline = Instant::now() + Duration::from_secs(arguments.budget.into());
@@ -62,17 +67,34 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
 
     let entry = compilation.entry().within(source)?.0;
     let program = self_contained(&module, Era::Current);
-    let tuned = with_traces(&program, searches.iter().map(|search| &search.traces[search.best]));
+    let tuned = with_traces(
+        &program,
+        searches.iter().map(|search| &search.traces[search.best]),
+    );
     let improved = searches.iter().filter(|search| search.best != 0).count();
-    let times = (improved > 0).then(|| default.duel(&bench.load(&tuned, entry).ok()?.0, PROGRAM_ROUND)).flatten();
+    let times = (improved > 0)
+        .then(|| default.duel(&bench.load(&tuned, entry).ok()?.0, PROGRAM_ROUND))
+        .flatten();
     let (text, verdict) = match times {
         Some((before, after)) => {
             let [before, after] = [before, after].map(|time| time.as_secs_f64() * 1e3);
-            (tuned, format!("{before:.3} ms → {after:.3} ms, with new schedules for {improved} of {}", searches.len()))
+            (
+                tuned,
+                format!(
+                    "{before:.3} ms → {after:.3} ms, with new schedules for {improved} of {}",
+                    searches.len()
+                ),
+            )
         }
         None => {
             let defaults = with_traces(&program, searches.iter().map(|search| &search.traces[0]));
-            (defaults, format!("found nothing faster than the automatic schedules of {}", searches.len()))
+            (
+                defaults,
+                format!(
+                    "found nothing faster than the automatic schedules of {}",
+                    searches.len()
+                ),
+            )
         }
     };
     files::write(&arguments.output, text.as_bytes())?;
@@ -102,24 +124,56 @@ struct Search {
 impl Bench {
     /// Gives each kernel one candidate in turn, slowest kernel first, so that a short budget still reaches them all.
     fn search(&self, module: &Module, machine: Machine, goes_on: &dyn Fn() -> bool) -> Vec<Search> {
-        let kernels = module.prim_funcs().take_while(|_| goes_on()).filter_map(|(name, kernel)| {
-            let (mut alone, traces) = (Module::default(), autoschedule::candidate_traces(name, kernel, machine));
-            alone.set(name.clone(), Func::Prim(kernel.clone()));
-            let text = self_contained(&alone, Era::Current);
-            let (runnable, inputs) = self.load(&with_traces(&text, [traces.first()?]), name).ok()?;
-            Some(Search { name: name.clone(), text, traces, best: 0, champion: Contender::new(runnable, inputs).ok()? })
-        });
+        let kernels = module
+            .prim_funcs()
+            .take_while(|_| goes_on())
+            .filter_map(|(name, kernel)| {
+                let (mut alone, traces) = (
+                    Module::default(),
+                    autoschedule::candidate_traces(name, kernel, machine),
+                );
+                alone.set(name.clone(), Func::Prim(kernel.clone()));
+                let text = self_contained(&alone, Era::Current);
+                let (runnable, inputs) = self
+                    .load(&with_traces(&text, [traces.first()?]), name)
+                    .ok()?;
+                Some(Search {
+                    name: name.clone(),
+                    text,
+                    traces,
+                    best: 0,
+                    champion: Contender::new(runnable, inputs).ok()?,
+                })
+            });
         let mut searches: Vec<Search> = kernels.collect();
         searches.sort_by_key(|search| std::cmp::Reverse(search.champion.first_time));
 
-        let progress = ProgressBar::new(searches.iter().map(|search| search.traces.len() as u64 - 1).sum());
-        if let Ok(style) = ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {wide_msg}") {
+        let progress = ProgressBar::new(
+            searches
+                .iter()
+                .map(|search| search.traces.len() as u64 - 1)
+                .sum(),
+        );
+        if let Ok(style) =
+            ProgressStyle::with_template("{elapsed:>4} {bar:40} {pos}/{len} {wide_msg}")
+        {
             progress.set_style(style);
         }
-        for at in 1..searches.iter().map(|search| search.traces.len()).max().unwrap_or(0) {
-            for search in searches.iter_mut().filter(|search| at < search.traces.len() && goes_on()) {
+        for at in 1..searches
+            .iter()
+            .map(|search| search.traces.len())
+            .max()
+            .unwrap_or(0)
+        {
+            for search in searches
+                .iter_mut()
+                .filter(|search| at < search.traces.len() && goes_on())
+            {
                 progress.set_message(search.name.escape_debug().to_string());
-                let loaded = self.load(&with_traces(&search.text, [&search.traces[at]]), &search.name);
+                let loaded = self.load(
+                    &with_traces(&search.text, [&search.traces[at]]),
+                    &search.name,
+                );
                 if let Ok((challenger, _)) = loaded
                     && search.champion.duel(&challenger, KERNEL_ROUND).is_some()
                 {
@@ -135,7 +189,9 @@ impl Bench {
     fn load(&self, text: &str, entry: &str) -> Result<(Runnable, Vec<Tensor>)> {
         let mut options = self.options.clone();
         options.entry = Some(entry.to_owned());
-        let compilation = self.compiler.compile(Input::new("tuned.py", text), &options);
+        let compilation = self
+            .compiler
+            .compile(Input::new("tuned.py", text), &options);
         Ok((compilation.load(self.engine)?, compilation.seeded_inputs()?))
     }
 }
@@ -152,7 +208,12 @@ impl Contender {
     fn new(runnable: Runnable, inputs: Vec<Tensor>) -> Result<Contender> {
         let started = Instant::now();
         let expected = runnable.run(&inputs)?;
-        Ok(Contender { runnable, inputs, expected, first_time: started.elapsed() })
+        Ok(Contender {
+            runnable,
+            inputs,
+            expected,
+            first_time: started.elapsed(),
+        })
     }
 
     /// Both best times, if the challenger is right and is faster. They take turns, so that noise hits both.

@@ -21,11 +21,17 @@ const HEADER_BRACKETS: usize = 4;
 pub fn read(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Tensor)>> {
     let mut bytes_left = max_bytes;
     if bytes.starts_with(NPY_MAGIC) {
-        return Ok(vec![("arr_0".to_owned(), read_array("arr_0", bytes, &mut bytes_left)?)]);
+        return Ok(vec![(
+            "arr_0".to_owned(),
+            read_array("arr_0", bytes, &mut bytes_left)?,
+        )]);
     }
     let not_an_archive = |error: zip::result::ZipError| {
-        Diagnostic::invalid(Span::NONE, format!("the inputs are not a readable .npz file: {error}"))
-            .with_help("write one with `numpy.savez(\"inputs.npz\", x, y)`")
+        Diagnostic::invalid(
+            Span::NONE,
+            format!("the inputs are not a readable .npz file: {error}"),
+        )
+        .with_help("write one with `numpy.savez(\"inputs.npz\", x, y)`")
     };
     let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(not_an_archive)?;
     let mut arrays = Vec::new();
@@ -33,8 +39,11 @@ pub fn read(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Tensor)>> {
         let entry = archive.by_index(index).map_err(not_an_archive)?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         // Zipping on macOS adds a `._name` beside each file.
-        if let Some(name) =
-            path.rsplit('/').next().and_then(|name| name.strip_suffix(".npy")).filter(|name| !name.starts_with("._"))
+        if let Some(name) = path
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.strip_suffix(".npy"))
+            .filter(|name| !name.starts_with("._"))
         {
             arrays.push((name.to_owned(), read_array(name, entry, &mut bytes_left)?));
         }
@@ -51,14 +60,32 @@ fn read_header(reader: &mut impl Read) -> std::io::Result<NpyHeader> {
     header.extend_from_slice(&length[..length_bytes]);
     let length = u32::from_le_bytes(length) as usize;
     let start = header.len();
-    reader.take(length.min(HEADER_BYTES) as u64).read_to_end(&mut header)?;
-    if length > HEADER_BYTES || header[start..].iter().filter(|byte| b"([{".contains(byte)).count() > HEADER_BRACKETS {
-        return Err(std::io::Error::other("its header does not describe a plain array of numbers"));
+    reader
+        .take(length.min(HEADER_BYTES) as u64)
+        .read_to_end(&mut header)?;
+    if length > HEADER_BYTES
+        || header[start..]
+            .iter()
+            .filter(|byte| b"([{".contains(byte))
+            .count()
+            > HEADER_BRACKETS
+    {
+        return Err(std::io::Error::other(
+            "its header does not describe a plain array of numbers",
+        ));
     }
     // The header parser multiplies the extents without checking.
-    let numbers = header[start..].split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let magnitude: f64 =
-        numbers.map(|digits| String::from_utf8_lossy(digits).parse().unwrap_or(f64::MAX).max(1.0)).product();
+    let numbers = header[start..]
+        .split(|byte| !byte.is_ascii_digit())
+        .filter(|digits| !digits.is_empty());
+    let magnitude: f64 = numbers
+        .map(|digits| {
+            String::from_utf8_lossy(digits)
+                .parse()
+                .unwrap_or(f64::MAX)
+                .max(1.0)
+        })
+        .product();
     if magnitude > 1e18 {
         return Err(std::io::Error::other("its shape is too large"));
     }
@@ -66,8 +93,12 @@ fn read_header(reader: &mut impl Read) -> std::io::Result<NpyHeader> {
 }
 
 fn read_array(name: &str, mut reader: impl Read, bytes_left: &mut u64) -> Result<Tensor> {
-    let damaged =
-        |error: std::io::Error| Diagnostic::invalid(Span::NONE, format!("cannot read the array `{name}`: {error}"));
+    let damaged = |error: std::io::Error| {
+        Diagnostic::invalid(
+            Span::NONE,
+            format!("cannot read the array `{name}`: {error}"),
+        )
+    };
     let header = read_header(&mut reader).map_err(damaged)?;
     let npyz::DType::Plain(described) = header.dtype() else {
         unsupported!(Span::NONE, "`{name}` is a structured array, which");
@@ -78,31 +109,52 @@ fn read_array(name: &str, mut reader: impl Read, bytes_left: &mut u64) -> Result
         (TypeChar::Uint, size @ (1 | 2 | 4 | 8)) => DType::scalar(TypeCode::UInt, size as u8 * 8),
         (TypeChar::Float, size @ (2 | 4 | 8)) => DType::scalar(TypeCode::Float, size as u8 * 8),
         (TypeChar::RawData, 2) => DType::BF16,
-        _ => unsupported!(Span::NONE, "`{name}` has the NumPy type `{described}`, which"),
+        _ => unsupported!(
+            Span::NONE,
+            "`{name}` has the NumPy type `{described}`, which"
+        ),
     };
     if header.shape().len() > limits::RANK {
-        bail!(Span::NONE, "`{name}` has more than {} dimensions", limits::RANK);
+        bail!(
+            Span::NONE,
+            "`{name}` has more than {} dimensions",
+            limits::RANK
+        );
     }
-    let shape: Vec<usize> =
-        header.shape().iter().map(|extent| usize::try_from(*extent).unwrap_or(usize::MAX)).collect();
+    let shape: Vec<usize> = header
+        .shape()
+        .iter()
+        .map(|extent| usize::try_from(*extent).unwrap_or(usize::MAX))
+        .collect();
     let size = Tensor::size_in_bytes(dtype, &shape)? as u64;
     *bytes_left = bytes_left.checked_sub(size).ok_or_else(|| {
-        Diagnostic::limit(Span::NONE, format!("`{name}` takes {size} bytes, which passes the memory limit"))
-            .with_help("raise the limit with --max-memory")
+        Diagnostic::limit(
+            Span::NONE,
+            format!("`{name}` takes {size} bytes, which passes the memory limit"),
+        )
+        .with_help("raise the limit with --max-memory")
     })?;
     let mut outcome = Ok(());
     let tensor = Tensor::filled(dtype, shape, |data| {
         // Reading on to the end is what makes the archive check its CRC.
-        outcome = reader.read_exact(data).and_then(|()| reader.read(&mut [0]).map(drop));
+        outcome = reader
+            .read_exact(data)
+            .and_then(|()| reader.read(&mut [0]).map(drop));
         if described.endianness() == Endianness::Big {
-            data.chunks_exact_mut(dtype.bytes()).for_each(<[u8]>::reverse);
+            data.chunks_exact_mut(dtype.bytes())
+                .for_each(<[u8]>::reverse);
         }
         if dtype.is_bool() {
-            data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            data.iter_mut()
+                .for_each(|byte| *byte = u8::from(*byte != 0));
         }
     })?;
     outcome.map_err(damaged)?;
-    if header.order() == Order::Fortran { from_column_major(&tensor) } else { Ok(tensor) }
+    if header.order() == Order::Fortran {
+        from_column_major(&tensor)
+    } else {
+        Ok(tensor)
+    }
 }
 
 /// `numpy.savez` keeps a transposed array in column-major order.
@@ -111,7 +163,11 @@ fn from_column_major(stored: &Tensor) -> Result<Tensor> {
     Tensor::filled(stored.dtype(), stored.shape().to_vec(), |data| {
         for (index, element) in data.chunks_exact_mut(size).enumerate() {
             let position = stored.coordinates(index);
-            let source = position.iter().zip(stored.shape()).rev().fold(0, |offset, (at, extent)| offset * extent + at);
+            let source = position
+                .iter()
+                .zip(stored.shape())
+                .rev()
+                .fold(0, |offset, (at, extent)| offset * extent + at);
             element.copy_from_slice(&stored.bytes()[source * size..][..size]);
         }
     })
@@ -119,15 +175,27 @@ fn from_column_major(stored: &Tensor) -> Result<Tensor> {
 
 /// Writes the arrays by position, as `numpy.savez` does.
 pub fn write(arrays: &[Tensor]) -> Result<Vec<u8>> {
-    let failed = |error: std::io::Error| Diagnostic::bug(Span::NONE, format!("cannot write the arrays: {error}"));
+    let failed = |error: std::io::Error| {
+        Diagnostic::bug(Span::NONE, format!("cannot write the arrays: {error}"))
+    };
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (index, array) in arrays.iter().enumerate() {
         let is_large = array.bytes().len() >= 1 << 31;
-        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(is_large);
-        archive.start_file(format!("arr_{index}.npy"), options).map_err(|error| failed(error.into()))?;
-        archive.write_all(&header_of(array)?).and_then(|()| archive.write_all(array.bytes())).map_err(failed)?;
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .large_file(is_large);
+        archive
+            .start_file(format!("arr_{index}.npy"), options)
+            .map_err(|error| failed(error.into()))?;
+        archive
+            .write_all(&header_of(array)?)
+            .and_then(|()| archive.write_all(array.bytes()))
+            .map_err(failed)?;
     }
-    Ok(archive.finish().map_err(|error| failed(error.into()))?.into_inner())
+    Ok(archive
+        .finish()
+        .map_err(|error| failed(error.into()))?
+        .into_inner())
 }
 
 fn header_of(array: &Tensor) -> Result<Vec<u8>> {
@@ -142,11 +210,24 @@ fn header_of(array: &Tensor) -> Result<Vec<u8>> {
     };
     let size = dtype.element().bytes();
     let order = if size == 1 { '|' } else { '<' };
-    let shape: Vec<usize> =
-        array.shape().iter().copied().chain(dtype.is_vector().then_some(dtype.lanes.into())).collect();
-    let text = format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {}, }}", tuple(&shape));
+    let shape: Vec<usize> = array
+        .shape()
+        .iter()
+        .copied()
+        .chain(dtype.is_vector().then_some(dtype.lanes.into()))
+        .collect();
+    let text = format!(
+        "{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': {}, }}",
+        tuple(&shape)
+    );
     // The format asks for the data to start at a multiple of 64, after a newline.
     let prefix = NPY_MAGIC.len() + 4;
     let width = (prefix + text.len() + 1).next_multiple_of(64) - prefix - 1;
-    Ok([NPY_MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes(), format!("{text:width$}\n").as_bytes()].concat())
+    Ok([
+        NPY_MAGIC,
+        &[1, 0],
+        &(width as u16 + 1).to_le_bytes(),
+        format!("{text:width$}\n").as_bytes(),
+    ]
+    .concat())
 }

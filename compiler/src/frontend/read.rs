@@ -19,17 +19,25 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(limits::TEXT_BYTES + 1)]);
     if text.len().max(bytes.len()) > limits::TEXT_BYTES {
         let mut reading = Reading::empty(SourceFile::new(name, ""), Language::TvmScript);
-        let message = format!("the text is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20);
-        reading.diagnostics.push(Diagnostic::limit(Span::NONE, message));
+        let message = format!(
+            "the text is longer than the limit of {} MiB",
+            limits::TEXT_BYTES >> 20
+        );
+        reading
+            .diagnostics
+            .push(Diagnostic::limit(Span::NONE, message));
         return reading;
     }
     // No program has a NUL, and searching a checkpoint for one would take long.
     if text.bytes().take(1 << 13).any(|byte| byte == 0) {
         let mut reading = Reading::empty(SourceFile::new(name, ""), Language::TvmScript);
-        let error = Diagnostic::invalid(Span::NONE, "no program found: this is a binary file, but not an ONNX model");
-        reading
-            .diagnostics
-            .push(error.with_help("export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark"));
+        let error = Diagnostic::invalid(
+            Span::NONE,
+            "no program found: this is a binary file, but not an ONNX model",
+        );
+        reading.diagnostics.push(error.with_help(
+            "export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark",
+        ));
         return reading;
     }
     let source = SourceFile::new(name, text);
@@ -42,11 +50,23 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
 
 fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
     let mut diagnostics = Default::default();
-    let onnx::Imported { listing, module, tree } =
-        onnx::import(bytes, options.external, options.tree, &mut diagnostics);
-    let candidates = vec![Candidate { title: "ONNX model".to_owned(), span: Span::new(0..listing.len()) }];
+    let onnx::Imported {
+        listing,
+        module,
+        tree,
+    } = onnx::import(bytes, options.external, options.tree, &mut diagnostics);
+    let candidates = vec![Candidate {
+        title: "ONNX model".to_owned(),
+        span: Span::new(0..listing.len()),
+    }];
     let empty = Reading::empty(SourceFile::new(name, listing), Language::Onnx);
-    Reading { candidates, program: module.map(Program::new), tree, diagnostics, ..empty }
+    Reading {
+        candidates,
+        program: module.map(Program::new),
+        tree,
+        diagnostics,
+        ..empty
+    }
 }
 
 /// A candidate, read as far as listing it needs.
@@ -78,11 +98,17 @@ fn read_text(text: &str, options: &ReadOptions, reading: &mut Reading) -> Result
             let title = format!("{name} (line {})", reading.source.position(span.start).line);
             reading.candidates.push(Candidate { title, span });
         }
-        if let Some(found) = options.candidate.checked_sub(first).and_then(|index| found.into_iter().nth(index)) {
+        if let Some(found) = options
+            .candidate
+            .checked_sub(first)
+            .and_then(|index| found.into_iter().nth(index))
+        {
             chosen = Some((excerpt, found, surroundings));
         }
     }
-    let Some((excerpt, found, surroundings)) = chosen else { return Err(not_found(text, options, reading)) };
+    let Some((excerpt, found, surroundings)) = chosen else {
+        return Err(not_found(text, options, reading));
+    };
     reading.language = excerpt.language;
     let module = match found {
         Found::Broken(errors) => {
@@ -96,7 +122,9 @@ fn read_text(text: &str, options: &ReadOptions, reading: &mut Reading) -> Result
         }
         Found::Module(parsed) => {
             let script = surroundings.scripts.first().filter(|_| options.tree);
-            reading.tree = script.map(|script| script::syntax_tree(&script.syntax)).unwrap_or_default();
+            reading.tree = script
+                .map(|script| script::syntax_tree(&script.syntax))
+                .unwrap_or_default();
             reading.diagnostics.extend(parsed.diagnostics);
             Some(parsed.module)
         }
@@ -109,16 +137,24 @@ fn candidates(text: &str, excerpt: &Excerpt, options: &ReadOptions) -> (Vec<Foun
     let (mut found, mut modules, mut scripts) = (Vec::new(), Vec::new(), Vec::new());
     match (excerpt.language == Language::TvmScript).then(|| excerpt.script(text)) {
         None => found.push(Found::Relay),
-        Some(Err(errors)) => found.extend(paste::mentions_script(text).then_some(Found::Broken(errors))),
+        Some(Err(errors)) => {
+            found.extend(paste::mentions_script(text).then_some(Found::Broken(errors)))
+        }
         Some(Ok(script)) => {
             let standard = LazyCell::new(Dialects::default);
-            modules = script::parse(&script.text, &script.syntax, options.dialects.unwrap_or_else(|| &standard));
+            modules = script::parse(
+                &script.text,
+                &script.syntax,
+                options.dialects.unwrap_or_else(|| &standard),
+            );
             scripts.push(script);
         }
     }
     scripts.extend(excerpt.harness(text));
-    let mut schedule =
-        scripts.iter().find_map(|script| trace::read(&script.text, &script.syntax).transpose()).transpose();
+    let mut schedule = scripts
+        .iter()
+        .find_map(|script| trace::read(&script.text, &script.syntax).transpose())
+        .transpose();
     if let Ok(Some(trace)) = &mut schedule {
         // The functions that describe a tensor intrinsic belong to the schedule, not to a program.
         modules.retain_mut(|parsed| {
@@ -137,20 +173,37 @@ fn program(module: Module, surroundings: Surroundings, reading: &mut Reading) ->
     let mut harness = Harness::default();
     for script in &surroundings.scripts {
         harness.read(script);
-        program.backends.extend(super::backend::read(&script.syntax, &mut reading.diagnostics));
+        program.backends.extend(super::backend::read(
+            &script.syntax,
+            &mut reading.diagnostics,
+        ));
     }
-    reading.diagnostics.extend(harness.warning(|span| reading.source.position(span.start).line));
+    reading
+        .diagnostics
+        .extend(harness.warning(|span| reading.source.position(span.start).line));
     program.passes = Some(harness.passes).filter(|passes| !passes.is_empty());
     program.schedule = reading.diagnostics.recover(surroundings.schedule).flatten();
     program
 }
 
 fn not_found(text: &str, options: &ReadOptions, reading: &Reading) -> Diagnostic {
-    let (number, count) = (options.candidate.saturating_add(1), reading.candidates.len());
+    let (number, count) = (
+        options.candidate.saturating_add(1),
+        reading.candidates.len(),
+    );
     if count == 0 {
         return paste::no_program(text);
     }
-    let titles = join(reading.candidates.iter().take(20).map(|candidate| &candidate.title));
-    Diagnostic::invalid(Span::NONE, format!("there is no program number {number}: the text holds {count}"))
-        .with_help(format!("they are {titles}"))
+    let titles = join(
+        reading
+            .candidates
+            .iter()
+            .take(20)
+            .map(|candidate| &candidate.title),
+    );
+    Diagnostic::invalid(
+        Span::NONE,
+        format!("there is no program number {number}: the text holds {count}"),
+    )
+    .with_help(format!("they are {titles}"))
 }

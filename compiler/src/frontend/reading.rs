@@ -53,7 +53,12 @@ pub struct Program {
 
 impl Program {
     pub fn new(module: Module) -> Program {
-        Program { module, schedule: None, backends: Vec::new(), passes: None }
+        Program {
+            module,
+            schedule: None,
+            backends: Vec::new(),
+            passes: None,
+        }
     }
 }
 
@@ -74,6 +79,13 @@ pub struct Reading {
 impl Reading {
     pub(super) fn empty(source: SourceFile, language: Language) -> Reading {
         let diagnostics = Diagnostics::default();
-        Reading { source, language, candidates: Vec::new(), program: None, tree: Vec::new(), diagnostics }
+        Reading {
+            source,
+            language,
+            candidates: Vec::new(),
+            program: None,
+            tree: Vec::new(),
+            diagnostics,
+        }
     }
 }

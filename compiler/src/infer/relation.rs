@@ -10,22 +10,35 @@ pub(crate) fn same_extent(a: &Expr, b: &Expr) -> Option<bool> {
     match (a.as_int(), b.as_int()) {
         (Some(a), Some(b)) => Some(a == b),
         _ if a == b => Some(true),
-        _ => arith::simplify(&(a - b)).as_int().map(|difference| difference == 0),
+        _ => arith::simplify(&(a - b))
+            .as_int()
+            .map(|difference| difference == 0),
     }
 }
 
 pub(crate) fn simplified(extent: Expr) -> Expr {
-    if extent.size() == 1 { extent } else { arith::simplify(&extent) }
+    if extent.size() == 1 {
+        extent
+    } else {
+        arith::simplify(&extent)
+    }
 }
 
 /// Whether one value could have both types.
 pub(crate) fn compatible(a: &Type, b: &Type) -> bool {
     let dtypes = |a: DType, b: DType| a == b || a.is_void() || b.is_void();
     let dims = |a: &Dims, b: &Dims| {
-        let mut pairs = a.known().unwrap_or_default().iter().zip(b.known().unwrap_or_default());
-        a.rank().zip(b.rank()).is_none_or(|(a, b)| a == b) && pairs.all(|(a, b)| same_extent(a, b) != Some(false))
+        let mut pairs = a
+            .known()
+            .unwrap_or_default()
+            .iter()
+            .zip(b.known().unwrap_or_default());
+        a.rank().zip(b.rank()).is_none_or(|(a, b)| a == b)
+            && pairs.all(|(a, b)| same_extent(a, b) != Some(false))
     };
-    let all = |a: &[Type], b: &[Type]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| compatible(a, b));
+    let all = |a: &[Type], b: &[Type]| {
+        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| compatible(a, b))
+    };
     match (a, b) {
         (Type::Any, _) | (_, Type::Any) => true,
         (Type::Tensor(a), Type::Tensor(b)) => dtypes(a.dtype, b.dtype) && dims(&a.dims, &b.dims),
@@ -33,7 +46,11 @@ pub(crate) fn compatible(a: &Type, b: &Type) -> bool {
         (Type::Prim(a), Type::Prim(b)) => dtypes(*a, *b),
         (Type::Tuple(a), Type::Tuple(b)) => all(a, b),
         (Type::Func(a), Type::Func(b)) => {
-            a.params.as_ref().zip(b.params.as_ref()).is_none_or(|(a, b)| all(a, b)) && compatible(&a.result, &b.result)
+            a.params
+                .as_ref()
+                .zip(b.params.as_ref())
+                .is_none_or(|(a, b)| all(a, b))
+                && compatible(&a.result, &b.result)
         }
         _ => a == b,
     }
@@ -52,27 +69,46 @@ pub(crate) fn refine(found: &Type, declared: &Type) -> Type {
     };
     match (found, declared) {
         (Type::Any, _) => declared.clone(),
-        (Type::Tensor(a), Type::Tensor(b)) => {
-            TensorType::new(dims(&a.dims, &b.dims), if a.dtype.is_void() { b.dtype } else { a.dtype }).into()
-        }
+        (Type::Tensor(a), Type::Tensor(b)) => TensorType::new(
+            dims(&a.dims, &b.dims),
+            if a.dtype.is_void() { b.dtype } else { a.dtype },
+        )
+        .into(),
         (Type::Shape(a), Type::Shape(b)) => Type::Shape(dims(a, b)),
-        (Type::Tuple(a), Type::Tuple(b)) => Type::Tuple(a.iter().zip(b).map(|(a, b)| refine(a, b)).collect()),
+        (Type::Tuple(a), Type::Tuple(b)) => {
+            Type::Tuple(a.iter().zip(b).map(|(a, b)| refine(a, b)).collect())
+        }
         _ => found.clone(),
     }
 }
 
 /// The most specific type that values of both have.
 pub(crate) fn join(a: &Type, b: &Type) -> Type {
-    let dims = |a: &Dims, b: &Dims| match (a.rank().filter(|_| a.rank() == b.rank()), a.known().zip(b.known())) {
+    let dims = |a: &Dims, b: &Dims| match (
+        a.rank().filter(|_| a.rank() == b.rank()),
+        a.known().zip(b.known()),
+    ) {
         (None, _) => Dims::Unknown,
-        (_, Some((x, y))) if x.iter().zip(y).all(|(x, y)| same_extent(x, y) == Some(true)) => a.clone(),
+        (_, Some((x, y)))
+            if x.iter()
+                .zip(y)
+                .all(|(x, y)| same_extent(x, y) == Some(true)) =>
+        {
+            a.clone()
+        }
         (Some(0), _) => Dims::Known(Vec::new()),
         (Some(rank), _) => Dims::Rank(rank),
     };
     match (a, b) {
-        (Type::Tensor(a), Type::Tensor(b)) => {
-            TensorType::new(dims(&a.dims, &b.dims), if a.dtype == b.dtype { a.dtype } else { DType::VOID }).into()
-        }
+        (Type::Tensor(a), Type::Tensor(b)) => TensorType::new(
+            dims(&a.dims, &b.dims),
+            if a.dtype == b.dtype {
+                a.dtype
+            } else {
+                DType::VOID
+            },
+        )
+        .into(),
         (Type::Shape(a), Type::Shape(b)) => Type::Shape(dims(a, b)),
         (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
             Type::Tuple(a.iter().zip(b).map(|(a, b)| join(a, b)).collect())
@@ -86,7 +122,11 @@ pub(crate) fn join(a: &Type, b: &Type) -> Type {
 /// The type with every shape that mentions a `hidden` size reduced to its rank.
 pub(crate) fn forget(ty: &Type, hidden: &impl Fn(&tir::Var) -> bool) -> Type {
     let dims = |dims: &Dims| match dims.known() {
-        Some(extents) if extents.iter().any(|extent| extent.any(&mut |part| part.as_var().is_some_and(hidden))) => {
+        Some(extents)
+            if extents
+                .iter()
+                .any(|extent| extent.any(&mut |part| part.as_var().is_some_and(hidden))) =>
+        {
             Dims::Rank(extents.len())
         }
         _ => dims.clone(),
@@ -94,7 +134,9 @@ pub(crate) fn forget(ty: &Type, hidden: &impl Fn(&tir::Var) -> bool) -> Type {
     match ty {
         Type::Tensor(tensor) => TensorType::new(dims(&tensor.dims), tensor.dtype).into(),
         Type::Shape(shape) => Type::Shape(dims(shape)),
-        Type::Tuple(fields) => Type::Tuple(fields.iter().map(|field| forget(field, hidden)).collect()),
+        Type::Tuple(fields) => {
+            Type::Tuple(fields.iter().map(|field| forget(field, hidden)).collect())
+        }
         _ => ty.clone(),
     }
 }
@@ -116,12 +158,23 @@ impl Sizes {
     /// Binds each size that stands alone in `param` and has no value yet.
     pub(crate) fn bind(&mut self, param: &Type, argument: &Type) {
         match (param, argument) {
-            (Type::Tensor(TensorType { dims: a, .. }), Type::Tensor(TensorType { dims: b, .. }))
+            (
+                Type::Tensor(TensorType { dims: a, .. }),
+                Type::Tensor(TensorType { dims: b, .. }),
+            )
             | (Type::Shape(a), Type::Shape(b))
                 if a.rank() == b.rank() =>
             {
-                for (extent, value) in a.known().unwrap_or_default().iter().zip(b.known().unwrap_or_default()) {
-                    extent.as_var().into_iter().for_each(|symbol| self.set(symbol, value));
+                for (extent, value) in a
+                    .known()
+                    .unwrap_or_default()
+                    .iter()
+                    .zip(b.known().unwrap_or_default())
+                {
+                    extent
+                        .as_var()
+                        .into_iter()
+                        .for_each(|symbol| self.set(symbol, value));
                 }
             }
             (Type::Tuple(a), Type::Tuple(b)) => a.iter().zip(b).for_each(|(a, b)| self.bind(a, b)),
@@ -130,7 +183,9 @@ impl Sizes {
     }
 
     pub(crate) fn set(&mut self, symbol: &tir::Var, value: &Expr) {
-        self.0.entry(symbol.clone()).or_insert_with(|| value.clone());
+        self.0
+            .entry(symbol.clone())
+            .or_insert_with(|| value.clone());
     }
 
     pub(crate) fn has(&self, symbol: &tir::Var) -> bool {
@@ -147,7 +202,9 @@ impl Sizes {
         match extent.kind() {
             ExprKind::Var(symbol) => self.0.get(symbol).unwrap_or(extent).clone(),
             ExprKind::Binary(op, a, b) => Expr::binary(*op, self.substitute(a), self.substitute(b)),
-            _ => extent.rewrite(|part| Some(self.0.get(part.as_var()?)?.clone().cast(part.dtype()))),
+            _ => {
+                extent.rewrite(|part| Some(self.0.get(part.as_var()?)?.clone().cast(part.dtype())))
+            }
         }
     }
 }

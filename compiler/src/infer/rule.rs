@@ -75,11 +75,17 @@ impl<'a> Node<'a> {
     /// The type of an operand.
     pub fn type_of(&self, atom: &Atom) -> Cow<'a, Type> {
         match atom {
-            Atom::Var(var) => self.types.get(var).map_or(Cow::Owned(Type::Any), Cow::Borrowed),
+            Atom::Var(var) => self
+                .types
+                .get(var)
+                .map_or(Cow::Owned(Type::Any), Cow::Borrowed),
             Atom::Global(name) => Cow::Owned(self.module.get(name).map_or(Type::Any, signature)),
-            Atom::Tuple(fields) => {
-                Cow::Owned(Type::Tuple(fields.iter().map(|f| self.type_of(f).into_owned()).collect()))
-            }
+            Atom::Tuple(fields) => Cow::Owned(Type::Tuple(
+                fields
+                    .iter()
+                    .map(|f| self.type_of(f).into_owned())
+                    .collect(),
+            )),
             other => Cow::Owned(self.types.of(other).unwrap_or(Type::Any)),
         }
     }
@@ -91,26 +97,42 @@ impl<'a> Node<'a> {
 
     /// The type that a body inside this node yields, without the sizes that only it binds.
     pub fn result_of(&self, body: &Body) -> Type {
-        relation::forget(&self.type_of(&body.result), &|symbol| !self.in_scope(symbol))
+        relation::forget(&self.type_of(&body.result), &|symbol| {
+            !self.in_scope(symbol)
+        })
     }
 }
 
 fn signature(function: &Func) -> Type {
     match function {
-        Func::Graph(function) => function_type(function, function.returns.clone().unwrap_or(Type::Any)),
+        Func::Graph(function) => {
+            function_type(function, function.returns.clone().unwrap_or(Type::Any))
+        }
         Func::Prim(function) => Type::Func(Arc::new(FuncType {
             type_params: Vec::new(),
             params: Some(function.params.iter().map(relation::param_type).collect()),
-            result: if function.returns.is_void() { Type::UNIT } else { Type::Prim(function.returns) },
+            result: if function.returns.is_void() {
+                Type::UNIT
+            } else {
+                Type::Prim(function.returns)
+            },
             pure: !function.returns.is_void(),
         })),
     }
 }
 
 pub(crate) fn function_type(function: &Function, result: Type) -> Type {
-    let params = function.params.iter().map(|param| function.param_type(param).cloned().unwrap_or(Type::Any));
+    let params = function
+        .params
+        .iter()
+        .map(|param| function.param_type(param).cloned().unwrap_or(Type::Any));
     let (type_params, pure) = (function.type_params.clone(), function.pure);
-    Type::Func(Arc::new(FuncType { type_params, params: Some(params.collect()), result, pure }))
+    Type::Func(Arc::new(FuncType {
+        type_params,
+        params: Some(params.collect()),
+        result,
+        pure,
+    }))
 }
 
 /// Hands each node to the rule that is bound to its dialect.
@@ -134,11 +156,17 @@ impl MultiDialectRule {
             self.rules.push((dialect.into(), rule));
             return Ok(self);
         };
-        Err(Diagnostic::invalid(Span::NONE, format!("the dialect `{dialect}` {problem}")))
+        Err(Diagnostic::invalid(
+            Span::NONE,
+            format!("the dialect `{dialect}` {problem}"),
+        ))
     }
 
     fn rule(&self, dialect: &str) -> Option<&dyn Rule> {
-        self.rules.iter().find(|(name, _)| **name == *dialect).map(|(_, rule)| &**rule)
+        self.rules
+            .iter()
+            .find(|(name, _)| **name == *dialect)
+            .map(|(_, rule)| &**rule)
     }
 }
 
@@ -148,7 +176,9 @@ impl Rule for MultiDialectRule {
     }
 
     fn infer(&self, node: &Node<'_>) -> Result<Answer> {
-        self.rule(node.dialect).ok_or_else(|| unrecognized(node.dialect, node.span))?.infer(node)
+        self.rule(node.dialect)
+            .ok_or_else(|| unrecognized(node.dialect, node.span))?
+            .infer(node)
     }
 
     fn infer_function(
@@ -158,11 +188,15 @@ impl Rule for MultiDialectRule {
         module: &Module,
         errors: &mut Diagnostics,
     ) -> Option<Function> {
-        self.rule(&function.dialect)?.infer_function(name, function, module, errors)
+        self.rule(&function.dialect)?
+            .infer_function(name, function, module, errors)
     }
 }
 
 pub(super) fn unrecognized(dialect: &str, span: Span) -> Diagnostic {
-    Diagnostic::invalid(span, format!("no inference rule recognises the dialect `{dialect}`"))
-        .with_help("bind a rule to it with `MultiDialectRule::bind`")
+    Diagnostic::invalid(
+        span,
+        format!("no inference rule recognises the dialect `{dialect}`"),
+    )
+    .with_help("bind a rule to it with `MultiDialectRule::bind`")
 }

@@ -41,11 +41,18 @@ fn row_major(shape: &[i64]) -> Vec<i64> {
 pub(super) type Expectations<'e> = Vec<(&'e Expr, i64, &'static str)>;
 
 fn layout_of<'e>(buffer: &'e Buffer, view: &View, elem_offset: i64) -> Expectations<'e> {
-    let extents = buffer.shape.iter().zip(&view.shape).map(|(expr, value)| (expr, *value, "an extent"));
+    let extents = buffer
+        .shape
+        .iter()
+        .zip(&view.shape)
+        .map(|(expr, value)| (expr, *value, "an extent"));
     // The stride of a dimension with one element is never used, so only a symbol needs to hear of it.
     let strides = buffer.strides.iter().zip(&view.strides).zip(&view.shape);
     let strides = strides.filter(|((expr, _), extent)| **extent > 1 || expr.as_var().is_some());
-    let offset = buffer.elem_offset.iter().filter(|expr| expr.as_var().is_some());
+    let offset = buffer
+        .elem_offset
+        .iter()
+        .filter(|expr| expr.as_var().is_some());
     extents
         .chain(strides.map(|((expr, value), _)| (expr, *value, "a stride")))
         .chain(offset.map(|expr| (expr, elem_offset, "the offset")))
@@ -54,9 +61,17 @@ fn layout_of<'e>(buffer: &'e Buffer, view: &View, elem_offset: i64) -> Expectati
 
 impl Run<'_> {
     /// Calls a TIR function, and gives what it returned.
-    pub(super) fn call_kernel(&self, function: &PrimFunc, args: &[Datum]) -> Result<Option<Scalar>> {
+    pub(super) fn call_kernel(
+        &self,
+        function: &PrimFunc,
+        args: &[Datum],
+    ) -> Result<Option<Scalar>> {
         if args.len() != function.params.len() {
-            let message = format!("the function takes {} arguments, got {}", function.params.len(), args.len());
+            let message = format!(
+                "the function takes {} arguments, got {}",
+                function.params.len(),
+                args.len()
+            );
             return Err(Diagnostic::trap(Span::NONE, message));
         }
         let mut frame = Frame::new(self);
@@ -64,12 +79,16 @@ impl Run<'_> {
         for (param, arg) in function.params.iter().zip(args) {
             match (param, arg) {
                 (Param::Scalar(var), Datum::Prim(value, dtype)) if var.dtype().is_number() => {
-                    frame.locals.insert(var.clone(), Local::Scalar(value.cast(*dtype, var.dtype())));
+                    frame
+                        .locals
+                        .insert(var.clone(), Local::Scalar(value.cast(*dtype, var.dtype())));
                 }
                 (Param::Scalar(var), Datum::Array(Array { data, .. }) | Datum::Storage(data))
                     if var.dtype().is_handle() =>
                 {
-                    frame.locals.insert(var.clone(), Local::Pointer(data.clone()));
+                    frame
+                        .locals
+                        .insert(var.clone(), Local::Pointer(data.clone()));
                 }
                 (Param::Buffer(buffer), Datum::Array(array))
                     if array.dtype == buffer.dtype && array.shape.len() == buffer.rank() =>
@@ -82,14 +101,20 @@ impl Run<'_> {
                     let layout = layout_of(buffer, &view, 0);
                     frame.bind_symbols(&layout);
                     expected.push((buffer, layout));
-                    frame.locals.insert(buffer.data.clone(), Local::Pointer(array.data.clone()));
+                    frame
+                        .locals
+                        .insert(buffer.data.clone(), Local::Pointer(array.data.clone()));
                     frame.views.insert(buffer.clone(), view);
                 }
                 (Param::Buffer(_), Datum::Storage(_)) => {}
                 _ => {
                     return Err(Diagnostic::trap(
                         Span::NONE,
-                        format!("parameter `{}` cannot take {}", param.name(), arg.describe()),
+                        format!(
+                            "parameter `{}` cannot take {}",
+                            param.name(),
+                            arg.describe()
+                        ),
                     ));
                 }
             }
@@ -100,7 +125,9 @@ impl Run<'_> {
         // A call from TIR passes bare pointers, and the callee's own declaration gives them a shape.
         for (param, arg) in function.params.iter().zip(args) {
             if let (Param::Buffer(buffer), Datum::Storage(data)) = (param, arg) {
-                frame.locals.insert(buffer.data.clone(), Local::Pointer(data.clone()));
+                frame
+                    .locals
+                    .insert(buffer.data.clone(), Local::Pointer(data.clone()));
                 frame.declare(buffer)?;
             }
         }
@@ -113,7 +140,11 @@ impl Run<'_> {
 
 impl<'a> Frame<'a> {
     pub(super) fn new(run: &'a Run<'a>) -> Frame<'a> {
-        Frame { run, locals: Map::default(), views: Map::default() }
+        Frame {
+            run,
+            locals: Map::default(),
+            views: Map::default(),
+        }
     }
 
     /// Binds each variable that stands alone and has no value yet, and lists those.
@@ -121,7 +152,10 @@ impl<'a> Frame<'a> {
         let mut bound = Vec::new();
         for (expr, value, _) in expected {
             if let Some(var) = expr.as_var().filter(|var| !self.locals.contains_key(var)) {
-                self.locals.insert(var.clone(), Local::Scalar(Scalar::Int(var.dtype().wrap(*value))));
+                self.locals.insert(
+                    var.clone(),
+                    Local::Scalar(Scalar::Int(var.dtype().wrap(*value))),
+                );
                 bound.push(var.clone());
             }
         }
@@ -132,7 +166,11 @@ impl<'a> Frame<'a> {
         for (expr, actual, what) in expected {
             let wanted = self.int(expr)?;
             if wanted != *actual {
-                let wanted = if expr.as_int().is_some() { wanted.to_string() } else { format!("{expr} = {wanted}") };
+                let wanted = if expr.as_int().is_some() {
+                    wanted.to_string()
+                } else {
+                    format!("{expr} = {wanted}")
+                };
                 return Err(Diagnostic::trap(
                     Span::NONE,
                     format!("{what} of {owner} is {actual}, but must be {wanted}"),
@@ -149,28 +187,65 @@ impl<'a> Frame<'a> {
         }
         let shape = self.ints(&buffer.shape)?;
         let dense = row_major(&shape);
-        let strides = buffer.strides.iter().zip(&dense).map(|(expr, value)| (expr, *value, "a stride"));
-        self.bind_symbols(&strides.chain(buffer.elem_offset.iter().map(|expr| (expr, 0, "the offset"))).collect());
-        let strides = if buffer.strides.is_empty() { dense } else { self.ints(&buffer.strides)? };
-        let offset = buffer.elem_offset.as_ref().map_or(Ok(0), |offset| self.int(offset))?;
+        let strides = buffer
+            .strides
+            .iter()
+            .zip(&dense)
+            .map(|(expr, value)| (expr, *value, "a stride"));
+        self.bind_symbols(
+            &strides
+                .chain(
+                    buffer
+                        .elem_offset
+                        .iter()
+                        .map(|expr| (expr, 0, "the offset")),
+                )
+                .collect(),
+        );
+        let strides = if buffer.strides.is_empty() {
+            dense
+        } else {
+            self.ints(&buffer.strides)?
+        };
+        let offset = buffer
+            .elem_offset
+            .as_ref()
+            .map_or(Ok(0), |offset| self.int(offset))?;
         Ok((shape, strides, offset))
     }
 
     pub(super) fn declare(&mut self, buffer: &Buffer) -> Result<()> {
         let (shape, strides, offset) = self.layout(buffer)?;
-        let first = self.pointer(&buffer.data.expr())?.plus(offset.saturating_mul(buffer.dtype.bytes() as i64));
-        self.views.insert(buffer.clone(), View { first, shape, strides });
+        let first = self
+            .pointer(&buffer.data.expr())?
+            .plus(offset.saturating_mul(buffer.dtype.bytes() as i64));
+        self.views.insert(
+            buffer.clone(),
+            View {
+                first,
+                shape,
+                strides,
+            },
+        );
         Ok(())
     }
 
     pub(super) fn allocate(&mut self, buffer: &Buffer) -> Result<()> {
         let (mut shape, strides, offset) = self.layout(buffer)?;
         if (!buffer.strides.is_empty() || offset != 0) && shape.iter().all(|extent| *extent > 0) {
-            let reaches = shape.iter().zip(&strides).map(|(extent, stride)| (extent - 1).saturating_mul(*stride));
+            let reaches = shape
+                .iter()
+                .zip(&strides)
+                .map(|(extent, stride)| (extent - 1).saturating_mul(*stride));
             shape = vec![reaches.fold(offset, i64::saturating_add).saturating_add(1)];
         }
-        let data = self.run.heap.allocate(buffer.dtype, &shape).map_err(|error| error.or_at(buffer.span))?;
-        self.locals.insert(buffer.data.clone(), Local::Pointer(data));
+        let data = self
+            .run
+            .heap
+            .allocate(buffer.dtype, &shape)
+            .map_err(|error| error.or_at(buffer.span))?;
+        self.locals
+            .insert(buffer.data.clone(), Local::Pointer(data));
         self.declare(buffer)
     }
 
@@ -184,7 +259,13 @@ impl<'a> Frame<'a> {
         let (buffer, source) = (&matched.buffer, &matched.source.buffer);
         let whole = self.view(source)?.clone();
         let (mut shape, mut offset) = (Vec::new(), 0i64);
-        for ((range, extent), stride) in matched.source.ranges.iter().zip(&whole.shape).zip(&whole.strides) {
+        for ((range, extent), stride) in matched
+            .source
+            .ranges
+            .iter()
+            .zip(&whole.shape)
+            .zip(&whole.strides)
+        {
             let (min, length) = (self.int(&range.min)?, self.int(&range.extent)?);
             if min < 0 || length < 0 || min.saturating_add(length) > *extent {
                 let message = format!(
@@ -200,20 +281,38 @@ impl<'a> Frame<'a> {
         let dropped = shape.len().saturating_sub(buffer.rank());
         let size = source.dtype.bytes() as i64;
         let first = whole.first.plus(offset.saturating_mul(size));
-        let view = View { first, shape: shape.split_off(dropped), strides: whole.strides[dropped..].to_vec() };
-        let elem_offset = offset.saturating_add(source.elem_offset.as_ref().map_or(Ok(0), |offset| self.int(offset))?);
+        let view = View {
+            first,
+            shape: shape.split_off(dropped),
+            strides: whole.strides[dropped..].to_vec(),
+        };
+        let elem_offset = offset.saturating_add(
+            source
+                .elem_offset
+                .as_ref()
+                .map_or(Ok(0), |offset| self.int(offset))?,
+        );
         let layout = layout_of(buffer, &view, elem_offset);
         let bound = self.bind_symbols(&layout);
         self.check_layout(&layout, &format!("`{}`", buffer.name))?;
-        let declared_offset = buffer.elem_offset.as_ref().map_or(Ok(0), |offset| self.int(offset))?;
-        self.locals.insert(buffer.data.clone(), Local::Pointer(view.first.plus(declared_offset.saturating_mul(-size))));
+        let declared_offset = buffer
+            .elem_offset
+            .as_ref()
+            .map_or(Ok(0), |offset| self.int(offset))?;
+        self.locals.insert(
+            buffer.data.clone(),
+            Local::Pointer(view.first.plus(declared_offset.saturating_mul(-size))),
+        );
         self.views.insert(buffer.clone(), view);
         Ok(bound)
     }
 
     pub(super) fn view(&self, buffer: &Buffer) -> Result<&View> {
-        self.views
-            .get(buffer)
-            .ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("buffer `{}` is not defined here", buffer.name)))
+        self.views.get(buffer).ok_or_else(|| {
+            Diagnostic::invalid(
+                Span::NONE,
+                format!("buffer `{}` is not defined here", buffer.name),
+            )
+        })
     }
 }

@@ -9,7 +9,8 @@ pub(super) fn apply(intrinsic: Intrinsic, dtype: DType, a: Scalar, b: Scalar) ->
     let result = match a {
         Scalar::Int(a) => on_integer(intrinsic, dtype, a).map(Scalar::Int),
         Scalar::Float(a) if intrinsic == Intrinsic::IsNan => Some(Scalar::Int(a.is_nan().into())),
-        Scalar::Float(a) => on_floats(intrinsic, dtype, a, b.to_f64(dtype)).map(|value| Scalar::rounded(value, dtype)),
+        Scalar::Float(a) => on_floats(intrinsic, dtype, a, b.to_f64(dtype))
+            .map(|value| Scalar::rounded(value, dtype)),
     };
     match result {
         Some(value) => Ok(value),
@@ -21,7 +22,11 @@ fn on_integer(intrinsic: Intrinsic, dtype: DType, a: i64) -> Option<i64> {
     let own_bits = a as u64 & (u64::MAX >> (64 - dtype.bits.clamp(1, 64)));
     Some(match intrinsic {
         Intrinsic::Abs if dtype.is_signed() => dtype.wrap(a.wrapping_abs()),
-        Intrinsic::Abs | Intrinsic::Floor | Intrinsic::Ceil | Intrinsic::Trunc | Intrinsic::Round => a,
+        Intrinsic::Abs
+        | Intrinsic::Floor
+        | Intrinsic::Ceil
+        | Intrinsic::Trunc
+        | Intrinsic::Round => a,
         Intrinsic::IsNan => 0,
         Intrinsic::Popcount => own_bits.count_ones().into(),
         Intrinsic::Clz => i64::from(own_bits.leading_zeros()) - (64 - i64::from(dtype.bits)),

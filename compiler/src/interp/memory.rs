@@ -16,16 +16,32 @@ pub(super) struct Heap {
 
 impl Heap {
     pub(super) fn new(limit: u64, tracks_writers: bool) -> Heap {
-        Heap { limit, held: Rc::default(), tracks_writers }
+        Heap {
+            limit,
+            held: Rc::default(),
+            tracks_writers,
+        }
     }
 
     pub(super) fn allocate(&self, dtype: DType, shape: &[i64]) -> Result<Pointer> {
-        let extents = shape.iter().map(|extent| u128::try_from(*extent).ok()).collect::<Option<Vec<_>>>();
-        let extents = extents
-            .ok_or_else(|| Diagnostic::trap(Span::NONE, format!("cannot allocate the negative shape {shape:?}")))?;
-        let size = extents.into_iter().fold(dtype.bytes() as u128, u128::saturating_mul);
+        let extents = shape
+            .iter()
+            .map(|extent| u128::try_from(*extent).ok())
+            .collect::<Option<Vec<_>>>();
+        let extents = extents.ok_or_else(|| {
+            Diagnostic::trap(
+                Span::NONE,
+                format!("cannot allocate the negative shape {shape:?}"),
+            )
+        })?;
+        let size = extents
+            .into_iter()
+            .fold(dtype.bytes() as u128, u128::saturating_mul);
         let refusal = || {
-            let message = format!("allocating {size} bytes passes the memory limit of {} bytes", self.limit);
+            let message = format!(
+                "allocating {size} bytes passes the memory limit of {} bytes",
+                self.limit
+            );
             Diagnostic::limit(Span::NONE, message).with_help("raise the limit with --max-memory")
         };
         if size > u128::from(self.limit.saturating_sub(self.held.get())) {
@@ -35,7 +51,10 @@ impl Heap {
         let bytes = bytemuck::try_zeroed_vec(size).map_err(|()| refusal())?;
         let written = bytemuck::try_zeroed_vec(size).map_err(|()| refusal())?;
         self.held.set(self.held.get() + size as u64);
-        Ok(Pointer::to(Contents::Own { bytes, written }, Some(self.held.clone())))
+        Ok(Pointer::to(
+            Contents::Own { bytes, written },
+            Some(self.held.clone()),
+        ))
     }
 }
 
@@ -91,18 +110,33 @@ pub(super) struct Pointer {
 
 impl Pointer {
     fn to(contents: Contents, counted_in: Option<Rc<Cell<u64>>>) -> Pointer {
-        Pointer { memory: Rc::new(RefCell::new(Memory { contents, writers: Map::default(), counted_in })), offset: 0 }
+        Pointer {
+            memory: Rc::new(RefCell::new(Memory {
+                contents,
+                writers: Map::default(),
+                counted_in,
+            })),
+            offset: 0,
+        }
     }
 
     pub(super) fn plus(&self, bytes: i64) -> Pointer {
-        Pointer { memory: self.memory.clone(), offset: self.offset.saturating_add(bytes) }
+        Pointer {
+            memory: self.memory.clone(),
+            offset: self.offset.saturating_add(bytes),
+        }
     }
 
     /// The place of `size` bytes at `offset` from here, if they lie within the memory.
     fn range(&self, offset: i64, size: usize) -> Result<std::ops::Range<usize>, Fault> {
-        let start = self.offset.checked_add(offset).and_then(|start| usize::try_from(start).ok());
+        let start = self
+            .offset
+            .checked_add(offset)
+            .and_then(|start| usize::try_from(start).ok());
         let range = start.and_then(|start| Some(start..start.checked_add(size)?));
-        range.filter(|range| range.end <= self.memory.borrow().bytes().len()).ok_or(Fault::Outside)
+        range
+            .filter(|range| range.end <= self.memory.borrow().bytes().len())
+            .ok_or(Fault::Outside)
     }
 
     pub(super) fn read(&self, offset: i64, dtype: DType) -> Result<Scalar, Fault> {
@@ -114,12 +148,20 @@ impl Pointer {
         }
     }
 
-    pub(super) fn write(&self, offset: i64, dtype: DType, value: Scalar, writer: Option<&Stmt>) -> Result<(), Fault> {
+    pub(super) fn write(
+        &self,
+        offset: i64,
+        dtype: DType,
+        value: Scalar,
+        writer: Option<&Stmt>,
+    ) -> Result<(), Fault> {
         let range = self.range(offset, dtype.bytes())?;
         let mut memory = self.memory.borrow_mut();
         if let Contents::Shared(tensor) = &memory.contents {
-            memory.contents =
-                Contents::Own { bytes: tensor.bytes().to_vec(), written: vec![true; tensor.bytes().len()] };
+            memory.contents = Contents::Own {
+                bytes: tensor.bytes().to_vec(),
+                written: vec![true; tensor.bytes().len()],
+            };
         }
         if let Some(writer) = writer {
             memory.writers.insert(range.start, writer.clone());
@@ -152,17 +194,26 @@ pub(super) struct Array {
 impl Array {
     pub(super) fn of(tensor: &Tensor) -> Array {
         let shape = tensor.shape().iter().map(|extent| *extent as i64).collect();
-        Array { data: Pointer::to(Contents::Shared(tensor.clone()), None), dtype: tensor.dtype(), shape }
+        Array {
+            data: Pointer::to(Contents::Shared(tensor.clone()), None),
+            dtype: tensor.dtype(),
+            shape,
+        }
     }
 
     /// Copies the contents out. `what` names the tensor if part of it was never written.
     pub(super) fn to_tensor(&self, what: &str, span: Span) -> Result<Tensor> {
         let shape: Vec<usize> = self.shape.iter().map(|extent| *extent as usize).collect();
-        let range = self.data.range(0, Tensor::size_in_bytes(self.dtype, &shape)?);
-        let range = range.map_err(|_| Diagnostic::trap(span, format!("{what} lies outside its storage")))?;
+        let range = self
+            .data
+            .range(0, Tensor::size_in_bytes(self.dtype, &shape)?);
+        let range = range
+            .map_err(|_| Diagnostic::trap(span, format!("{what} lies outside its storage")))?;
         let memory = self.data.memory.borrow();
         let tensor = match &memory.contents {
-            Contents::Shared(tensor) if tensor.dtype() == self.dtype && tensor.bytes().len() == range.len() => {
+            Contents::Shared(tensor)
+                if tensor.dtype() == self.dtype && tensor.bytes().len() == range.len() =>
+            {
                 tensor.reshaped(shape)?
             }
             _ => Tensor::new(self.dtype, shape, memory.bytes()[range.clone()].to_vec())?,
@@ -170,14 +221,18 @@ impl Array {
         match memory.first_unwritten(range) {
             Some(byte) => {
                 let element = tensor.coordinates(byte / self.dtype.bytes());
-                Err(Diagnostic::trap(span, format!("element {element:?} of {what} was never written")))
+                Err(Diagnostic::trap(
+                    span,
+                    format!("element {element:?} of {what} was never written"),
+                ))
             }
             None => Ok(tensor),
         }
     }
 
     pub(super) fn writer(&self, element: usize) -> Option<Stmt> {
-        let offset = usize::try_from(self.data.offset).ok()? + element * self.dtype.element().bytes();
+        let offset =
+            usize::try_from(self.data.offset).ok()? + element * self.dtype.element().bytes();
         self.data.memory.borrow().writers.get(&offset).cloned()
     }
 }

@@ -27,16 +27,34 @@ pub(crate) struct Limits {
 
 impl Default for Limits {
     fn default() -> Limits {
-        Limits { memory_bytes: limits::DEFAULT_MEMORY_BYTES, steps: u64::MAX }
+        Limits {
+            memory_bytes: limits::DEFAULT_MEMORY_BYTES,
+            steps: u64::MAX,
+        }
     }
 }
 
 /// Runs `entry`. A graph function takes and gives its leaves; a TIR function takes all its
 /// parameters and gives all its buffers.
-pub(crate) fn run(module: &Module, entry: &str, inputs: &[Tensor], limits: &Limits) -> Result<Vec<Tensor>> {
+pub(crate) fn run(
+    module: &Module,
+    entry: &str,
+    inputs: &[Tensor],
+    limits: &Limits,
+) -> Result<Vec<Tensor>> {
     let span = module.get(entry).map_or(Span::NONE, Func::span);
-    let results = call_entry(module, entry, inputs, limits, Heap::new(limits.memory_bytes, false))?;
-    results.iter().enumerate().map(|(index, result)| result.to_tensor(index, span)).collect()
+    let results = call_entry(
+        module,
+        entry,
+        inputs,
+        limits,
+        Heap::new(limits.memory_bytes, false),
+    )?;
+    results
+        .iter()
+        .enumerate()
+        .map(|(index, result)| result.to_tensor(index, span))
+        .collect()
 }
 
 /// Runs `entry`, and finds the store that last wrote one element of one result.
@@ -47,15 +65,35 @@ pub(crate) fn last_writer(
     limits: &Limits,
     (result, element): (usize, usize),
 ) -> Option<Stmt> {
-    match call_entry(module, entry, inputs, limits, Heap::new(limits.memory_bytes, true)).ok()?.get(result)? {
+    match call_entry(
+        module,
+        entry,
+        inputs,
+        limits,
+        Heap::new(limits.memory_bytes, true),
+    )
+    .ok()?
+    .get(result)?
+    {
         Datum::Array(array) => array.writer(element),
         _ => None,
     }
 }
 
-fn call_entry(module: &Module, entry: &str, inputs: &[Tensor], limits: &Limits, heap: Heap) -> Result<Vec<Datum>> {
+fn call_entry(
+    module: &Module,
+    entry: &str,
+    inputs: &[Tensor],
+    limits: &Limits,
+    heap: Heap,
+) -> Result<Vec<Datum>> {
     let module = &crate::ops::legalize(module)?;
-    let run = Run { module, heap, steps_left: Cell::new(limits.steps), depth: Cell::new(0) };
+    let run = Run {
+        module,
+        heap,
+        steps_left: Cell::new(limits.steps),
+        depth: Cell::new(0),
+    };
     let (_, function) = module.entry(Some(entry))?;
     match function {
         Func::Graph(function) => run.call_graph_entry(function, inputs),
@@ -75,7 +113,9 @@ struct Run<'a> {
 impl Run<'_> {
     fn call_kernel_entry(&self, function: &PrimFunc, inputs: &[Tensor]) -> Result<Vec<Datum>> {
         let argument = |(param, input): (&Param, &Tensor)| match (param, input.get(0)) {
-            (Param::Scalar(_), Some(value)) if input.shape().is_empty() => Datum::Prim(value, input.dtype()),
+            (Param::Scalar(_), Some(value)) if input.shape().is_empty() => {
+                Datum::Prim(value, input.dtype())
+            }
             _ => Datum::Array(Array::of(input)),
         };
         let args: Vec<Datum> = function.params.iter().zip(inputs).map(argument).collect();
@@ -90,14 +130,18 @@ impl Run<'_> {
 
     fn step(&self, span: Span) -> Result<()> {
         let left = self.steps_left.get().checked_sub(1);
-        self.steps_left
-            .set(left.ok_or_else(|| Diagnostic::limit(span, "the program runs too long for the interpreter"))?);
+        self.steps_left.set(left.ok_or_else(|| {
+            Diagnostic::limit(span, "the program runs too long for the interpreter")
+        })?);
         Ok(())
     }
 
     fn nested<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.depth.get() >= limits::CALL_DEPTH {
-            return Err(Diagnostic::limit(Span::NONE, format!("calls nest more than {} deep", limits::CALL_DEPTH)));
+            return Err(Diagnostic::limit(
+                Span::NONE,
+                format!("calls nest more than {} deep", limits::CALL_DEPTH),
+            ));
         }
         self.depth.set(self.depth.get() + 1);
         let result = call();

@@ -21,9 +21,12 @@ impl Frame<'_> {
 
     fn execute(&mut self, stmt: &Stmt) -> Result<Flow> {
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, value, predicate } => {
-                self.store(stmt, buffer, indices, value, predicate.as_ref())?
-            }
+            StmtKind::Store {
+                buffer,
+                indices,
+                value,
+                predicate,
+            } => self.store(stmt, buffer, indices, value, predicate.as_ref())?,
             StmtKind::Seq(items) => return self.sequence(items),
             StmtKind::For(found) => return self.for_loop(stmt, found),
             StmtKind::While { condition, body } => {
@@ -35,8 +38,16 @@ impl Frame<'_> {
                     }
                 }
             }
-            StmtKind::If { condition, then, otherwise } => {
-                let branch = if self.holds(condition, 0)? { Some(then) } else { otherwise.as_ref() };
+            StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let branch = if self.holds(condition, 0)? {
+                    Some(then)
+                } else {
+                    otherwise.as_ref()
+                };
                 return branch.map_or(Ok(Flow::Next), |branch| self.stmt(branch));
             }
             StmtKind::Block(block) => return self.block(block),
@@ -47,7 +58,9 @@ impl Frame<'_> {
             StmtKind::Allocate { buffer, .. } => self.allocate(buffer)?,
             StmtKind::Declare(buffer) => self.declare(buffer)?,
             StmtKind::Attr { body, .. } => return self.stmt(body),
-            StmtKind::Assert { condition, message, .. } => {
+            StmtKind::Assert {
+                condition, message, ..
+            } => {
                 if !self.holds(condition, 0)? {
                     return Err(Diagnostic::trap(stmt.span(), &**message));
                 }
@@ -72,12 +85,19 @@ impl Frame<'_> {
         let mut writes = Vec::with_capacity(value.dtype().lanes.into());
         for lane in 0..value.dtype().lanes.into() {
             if predicate.map_or(Ok(true), |predicate| self.holds(predicate, lane))? {
-                writes.push((lane, self.lane(value, lane)?, self.offset(buffer, indices, lane, 0)?));
+                writes.push((
+                    lane,
+                    self.lane(value, lane)?,
+                    self.offset(buffer, indices, lane, 0)?,
+                ));
             }
         }
         let writer = self.run.heap.tracks_writers.then_some(stmt);
         for (lane, value, offset) in writes {
-            let outcome = self.view(buffer)?.first.write(offset, buffer.dtype.element(), value, writer);
+            let outcome =
+                self.view(buffer)?
+                    .first
+                    .write(offset, buffer.dtype.element(), value, writer);
             outcome.map_err(|fault| self.fault(fault, buffer, indices, lane))?;
         }
         Ok(())
@@ -103,7 +123,10 @@ impl Frame<'_> {
 
     fn for_loop(&mut self, stmt: &Stmt, found: &Loop) -> Result<Flow> {
         if let LoopKind::Thread(thread) = &found.kind {
-            unsupported!(stmt.span(), "running a loop bound to the GPU thread `{thread}`");
+            unsupported!(
+                stmt.span(),
+                "running a loop bound to the GPU thread `{thread}`"
+            );
         }
         let (min, extent) = (self.int(&found.min)?, self.int(&found.extent)?);
         for count in 0..extent {
@@ -119,16 +142,25 @@ impl Frame<'_> {
     }
 
     fn block(&mut self, block: &Block) -> Result<Flow> {
-        if !block.predicate.as_ref().map_or(Ok(true), |predicate| self.holds(predicate, 0))? {
+        if !block
+            .predicate
+            .as_ref()
+            .map_or(Ok(true), |predicate| self.holds(predicate, 0))?
+        {
             return Ok(Flow::Next);
         }
         let mut starts_reduction = true;
         for iter in &block.iters {
             let value = iter.var.dtype().wrap(self.int(&iter.value)?);
-            starts_reduction &= iter.kind != IterKind::Reduce || value == self.int(&iter.domain.min)?;
-            self.locals.insert(iter.var.clone(), Local::Scalar(Scalar::Int(value)));
+            starts_reduction &=
+                iter.kind != IterKind::Reduce || value == self.int(&iter.domain.min)?;
+            self.locals
+                .insert(iter.var.clone(), Local::Scalar(Scalar::Int(value)));
         }
-        block.allocs.iter().try_for_each(|buffer| self.allocate(buffer))?;
+        block
+            .allocs
+            .iter()
+            .try_for_each(|buffer| self.allocate(buffer))?;
         let mut symbols = Vec::new();
         for matched in &block.matches {
             symbols.extend(self.match_buffer(matched)?);
@@ -137,7 +169,11 @@ impl Frame<'_> {
             self.stmt(init)?;
         }
         let flow = self.stmt(&block.body)?;
-        for buffer in block.allocs.iter().chain(block.matches.iter().map(|matched| &matched.buffer)) {
+        for buffer in block
+            .allocs
+            .iter()
+            .chain(block.matches.iter().map(|matched| &matched.buffer))
+        {
             self.release(buffer);
         }
         for symbol in symbols {

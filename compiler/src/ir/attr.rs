@@ -15,8 +15,14 @@ pub struct MetaRef {
 impl MetaRef {
     /// The error for typing it at `span` before it was expanded.
     pub(crate) fn unexpanded(&self, span: Span) -> Diagnostic {
-        Diagnostic::invalid(self.span.or(span), format!("`meta[{}][{}]` is still a placeholder", self.key, self.index))
-            .with_help("run ExpandMeta before InferType")
+        Diagnostic::invalid(
+            self.span.or(span),
+            format!(
+                "`meta[{}][{}]` is still a placeholder",
+                self.key, self.index
+            ),
+        )
+        .with_help("run ExpandMeta before InferType")
     }
 }
 
@@ -172,6 +178,11 @@ impl Attrs {
 
 impl<K: Into<Name>> FromIterator<(K, Attr)> for Attrs {
     fn from_iter<I: IntoIterator<Item = (K, Attr)>>(entries: I) -> Attrs {
-        Attrs(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+        Attrs(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .collect(),
+        )
     }
 }

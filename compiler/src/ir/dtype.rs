@@ -57,12 +57,18 @@ impl DType {
     pub const VOID: DType = DType::scalar(TypeCode::Void, 0);
 
     pub const fn scalar(code: TypeCode, bits: u8) -> DType {
-        DType { code, bits, lanes: 1 }
+        DType {
+            code,
+            bits,
+            lanes: 1,
+        }
     }
 
     /// Reads TVM's spelling, such as `float32` or `int8x4`.
     pub fn parse(text: &str) -> Option<DType> {
-        let vector = text.rsplit_once('x').and_then(|(element, lanes)| Some((element, lanes.parse::<u16>().ok()?)));
+        let vector = text
+            .rsplit_once('x')
+            .and_then(|(element, lanes)| Some((element, lanes.parse::<u16>().ok()?)));
         let (element, lanes) = vector.unwrap_or((text, 1));
         (lanes > 0).then_some(DType::parse_element(element)?.with_lanes(lanes))
     }
@@ -81,7 +87,10 @@ impl DType {
             other => other,
         };
         if let Some(index) = NARROW_FLOATS.iter().position(|(name, _)| *name == text) {
-            return Some(DType::scalar(TypeCode::NarrowFloat(index as u8), NARROW_FLOATS[index].1));
+            return Some(DType::scalar(
+                TypeCode::NarrowFloat(index as u8),
+                NARROW_FLOATS[index].1,
+            ));
         }
         let (family, bits) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
         match (family, bits.parse::<u8>().ok()?) {
@@ -124,7 +133,10 @@ impl DType {
 
     /// Any floating-point format, bfloat16 included.
     pub fn is_float(self) -> bool {
-        matches!(self.code, TypeCode::Float | TypeCode::BFloat | TypeCode::NarrowFloat(_))
+        matches!(
+            self.code,
+            TypeCode::Float | TypeCode::BFloat | TypeCode::NarrowFloat(_)
+        )
     }
 
     pub fn is_number(self) -> bool {
@@ -145,7 +157,9 @@ impl DType {
 
     /// Whether the engines compute with it. Types such as int4 and float8 only parse and print.
     pub fn is_runnable(self) -> bool {
-        self.is_number() && !matches!(self.code, TypeCode::NarrowFloat(_)) && matches!(self.bits, 8 | 16 | 32 | 64)
+        self.is_number()
+            && !matches!(self.code, TypeCode::NarrowFloat(_))
+            && matches!(self.bits, 8 | 16 | 32 | 64)
     }
 
     /// The least and greatest value of an integer or bool type.
@@ -181,9 +195,21 @@ impl DType {
             return None;
         }
         let rank = |dtype: DType| {
-            (dtype.is_float(), !dtype.is_bool(), dtype.bits, matches!(dtype.code, TypeCode::UInt | TypeCode::Float))
+            (
+                dtype.is_float(),
+                !dtype.is_bool(),
+                dtype.bits,
+                matches!(dtype.code, TypeCode::UInt | TypeCode::Float),
+            )
         };
-        Some(if rank(other) > rank(self) { other } else { self }.with_lanes(lanes))
+        Some(
+            if rank(other) > rank(self) {
+                other
+            } else {
+                self
+            }
+            .with_lanes(lanes),
+        )
     }
 }
 
@@ -195,13 +221,19 @@ impl fmt::Display for DType {
             TypeCode::UInt => write!(f, "uint{}", self.bits),
             TypeCode::Float => write!(f, "float{}", self.bits),
             TypeCode::BFloat => write!(f, "bfloat{}", self.bits),
-            TypeCode::NarrowFloat(index) => {
-                f.write_str(NARROW_FLOATS.get(usize::from(index)).map_or("float8", |f| f.0))
-            }
+            TypeCode::NarrowFloat(index) => f.write_str(
+                NARROW_FLOATS
+                    .get(usize::from(index))
+                    .map_or("float8", |f| f.0),
+            ),
             TypeCode::Handle => write!(f, "handle"),
             TypeCode::Void => write!(f, "void"),
         }?;
-        if self.is_vector() { write!(f, "x{}", self.lanes) } else { Ok(()) }
+        if self.is_vector() {
+            write!(f, "x{}", self.lanes)
+        } else {
+            Ok(())
+        }
     }
 }
 

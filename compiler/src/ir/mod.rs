@@ -29,10 +29,18 @@ pub(crate) type Set<K> = rustc_hash::FxHashSet<K>;
 
 /// Writes `items` with commas between them.
 pub(crate) fn join<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// Writes `items` as a Python tuple: `()`, `(4,)` or `(2, 3)`.
 pub(crate) fn tuple<T: std::fmt::Display>(items: &[T]) -> String {
-    format!("({}{})", join(items), if items.len() == 1 { "," } else { "" })
+    format!(
+        "({}{})",
+        join(items),
+        if items.len() == 1 { "," } else { "" }
+    )
 }

@@ -111,11 +111,13 @@ impl Module {
     }
 
     pub fn graph_functions(&self) -> impl Iterator<Item = (&Name, &Arc<Function>)> {
-        self.functions().filter_map(|(name, function)| Some((name, function.as_graph()?)))
+        self.functions()
+            .filter_map(|(name, function)| Some((name, function.as_graph()?)))
     }
 
     pub fn prim_funcs(&self) -> impl Iterator<Item = (&Name, &Arc<PrimFunc>)> {
-        self.functions().filter_map(|(name, function)| Some((name, function.as_prim()?)))
+        self.functions()
+            .filter_map(|(name, function)| Some((name, function.as_prim()?)))
     }
 
     pub fn get(&self, name: &str) -> Option<&Func> {
@@ -146,7 +148,9 @@ impl Module {
     /// Whether the two hold the very same function nodes.
     pub fn same(&self, other: &Module) -> bool {
         self.functions.len() == other.functions.len()
-            && self.functions().all(|(name, a)| other.get(name).is_some_and(|b| a.same(b)))
+            && self
+                .functions()
+                .all(|(name, a)| other.get(name).is_some_and(|b| a.same(b)))
     }
 
     /// The function to run: `requested`, else `main`, else the only public function.
@@ -155,18 +159,33 @@ impl Module {
             return Ok(found);
         }
         if let Some(name) = requested {
-            let error = Diagnostic::invalid(Span::NONE, format!("the module has no function `{name}`"));
+            let error =
+                Diagnostic::invalid(Span::NONE, format!("the module has no function `{name}`"));
             return Err(error.with_help(format!("it has {}", join(self.functions.keys().take(20)))));
         }
-        let public: Vec<_> = self.functions().filter(|(_, function)| !function.is_private()).collect();
-        let candidates = if public.is_empty() { self.functions().collect() } else { public };
+        let public: Vec<_> = self
+            .functions()
+            .filter(|(_, function)| !function.is_private())
+            .collect();
+        let candidates = if public.is_empty() {
+            self.functions().collect()
+        } else {
+            public
+        };
         match candidates[..] {
             [only] => Ok(only),
-            [] => Err(Diagnostic::invalid(Span::NONE, "the module has no functions")),
-            _ => {
-                Err(Diagnostic::invalid(candidates[0].1.span(), "the module has several functions and none is `main`")
-                    .with_help(format!("choose one with --entry: {}", join(candidates.iter().take(20).map(|f| f.0)))))
-            }
+            [] => Err(Diagnostic::invalid(
+                Span::NONE,
+                "the module has no functions",
+            )),
+            _ => Err(Diagnostic::invalid(
+                candidates[0].1.span(),
+                "the module has several functions and none is `main`",
+            )
+            .with_help(format!(
+                "choose one with --entry: {}",
+                join(candidates.iter().take(20).map(|f| f.0))
+            ))),
         }
     }
 }

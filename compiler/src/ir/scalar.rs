@@ -16,7 +16,10 @@ impl Scalar {
             1 => u64::from(bytes[0]),
             2 => u64::from(u16::from_le_bytes([bytes[0], bytes[1]])),
             4 => u64::from(bytemuck::pod_read_unaligned::<u32>(&bytes[..4])),
-            size => bytes[..size].iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)),
+            size => bytes[..size]
+                .iter()
+                .rev()
+                .fold(0, |bits, byte| bits << 8 | u64::from(*byte)),
         };
         Scalar::from_bits(dtype, bits)
     }
@@ -84,7 +87,11 @@ impl Scalar {
             _ if to.is_bool() => Scalar::Int(i64::from(self.to_f64(from) != 0.0)),
             // Going through a double would round a large integer twice.
             Scalar::Int(value) if to.element() == DType::F32 => {
-                Scalar::Float(f64::from(if from.is_unsigned() { value as u64 as f32 } else { value as f32 }))
+                Scalar::Float(f64::from(if from.is_unsigned() {
+                    value as u64 as f32
+                } else {
+                    value as f32
+                }))
             }
             _ if to.is_float() => Scalar::rounded(self.to_f64(from), to),
             Scalar::Int(value) => Scalar::Int(to.wrap(value)),
@@ -100,7 +107,9 @@ impl Scalar {
     /// The shortest text that reads back as the same value of `dtype`, in Python's spelling.
     pub fn display(self, dtype: DType) -> String {
         match self {
-            Scalar::Int(value) if dtype.is_bool() => if value == 0 { "False" } else { "True" }.to_owned(),
+            Scalar::Int(value) if dtype.is_bool() => {
+                if value == 0 { "False" } else { "True" }.to_owned()
+            }
             Scalar::Int(value) if dtype.is_unsigned() => (value as u64).to_string(),
             Scalar::Int(value) => value.to_string(),
             Scalar::Float(value) if value.is_nan() => "nan".to_owned(),

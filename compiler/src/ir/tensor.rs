@@ -27,17 +27,30 @@ impl Tensor {
     pub(crate) fn from_shared(dtype: DType, shape: Vec<usize>, data: Bytes) -> Result<Tensor> {
         let size = Tensor::size_in_bytes(dtype, &shape)?;
         if size != data.len() {
-            bail!(Span::NONE, "a {dtype} tensor of shape {} needs {size} bytes, got {}", tuple(&shape), data.len());
+            bail!(
+                Span::NONE,
+                "a {dtype} tensor of shape {} needs {size} bytes, got {}",
+                tuple(&shape),
+                data.len()
+            );
         }
         // Generated code relies on a bool being 0 or 1.
         if dtype.is_bool() && data.iter().any(|byte| *byte > 1) {
-            return Ok(Tensor { dtype, shape, data: data.iter().map(|byte| u8::from(*byte != 0)).collect() });
+            return Ok(Tensor {
+                dtype,
+                shape,
+                data: data.iter().map(|byte| u8::from(*byte != 0)).collect(),
+            });
         }
         Ok(Tensor { dtype, shape, data })
     }
 
     /// Makes a tensor in aligned, zeroed memory, which `fill` writes. The caller has checked the size against its limit.
-    pub(crate) fn filled(dtype: DType, shape: Vec<usize>, fill: impl FnOnce(&mut [u8])) -> Result<Tensor> {
+    pub(crate) fn filled(
+        dtype: DType,
+        shape: Vec<usize>,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> Result<Tensor> {
         let size = Tensor::size_in_bytes(dtype, &shape)?;
         let data = zeroed_memory(size, fill).ok_or_else(|| too_large(dtype, &shape))?;
         Ok(Tensor { dtype, shape, data })
@@ -48,9 +61,16 @@ impl Tensor {
     }
 
     /// Element `index`, counted in row-major order, is `element(index)` rounded or wrapped to `dtype`.
-    pub fn from_fn(dtype: DType, shape: Vec<usize>, mut element: impl FnMut(usize) -> Scalar) -> Result<Tensor> {
+    pub fn from_fn(
+        dtype: DType,
+        shape: Vec<usize>,
+        mut element: impl FnMut(usize) -> Scalar,
+    ) -> Result<Tensor> {
         Tensor::filled(dtype, shape, |bytes| {
-            for (index, slot) in bytes.chunks_exact_mut(dtype.element().bytes().max(1)).enumerate() {
+            for (index, slot) in bytes
+                .chunks_exact_mut(dtype.element().bytes().max(1))
+                .enumerate()
+            {
                 element(index).write(dtype, slot);
             }
         })
@@ -75,19 +95,31 @@ impl Tensor {
 
     /// A one-dimensional int64 tensor, which is also how a shape value is passed.
     pub fn from_i64(values: &[i64]) -> Tensor {
-        Tensor { dtype: DType::I64, shape: vec![values.len()], data: bytemuck::cast_slice(values).to_vec().into() }
+        Tensor {
+            dtype: DType::I64,
+            shape: vec![values.len()],
+            data: bytemuck::cast_slice(values).to_vec().into(),
+        }
     }
 
     /// A tensor of rank 0.
     pub fn scalar(dtype: DType, value: Scalar) -> Tensor {
         let dtype = dtype.element();
-        Tensor { dtype, shape: Vec::new(), data: value.to_bits(dtype).to_le_bytes()[..dtype.bytes()].to_vec().into() }
+        Tensor {
+            dtype,
+            shape: Vec::new(),
+            data: value.to_bits(dtype).to_le_bytes()[..dtype.bytes()]
+                .to_vec()
+                .into(),
+        }
     }
 
     /// The bytes that such a tensor takes, or an error if no memory could hold it.
     pub(crate) fn size_in_bytes(dtype: DType, shape: &[usize]) -> Result<usize> {
         let mut nonzero = shape.iter().map(|extent| (*extent).max(1));
-        let size = nonzero.try_fold(dtype.bytes(), usize::checked_mul).filter(|size| *size < isize::MAX as usize / 2);
+        let size = nonzero
+            .try_fold(dtype.bytes(), usize::checked_mul)
+            .filter(|size| *size < isize::MAX as usize / 2);
         Ok(size.ok_or_else(|| too_large(dtype, shape))? * usize::from(!shape.contains(&0)))
     }
 
@@ -114,15 +146,24 @@ impl Tensor {
 
     /// The scalar at `index` in row-major order.
     pub fn get(&self, index: usize) -> Option<Scalar> {
-        (index < self.len()).then(|| Scalar::read(self.dtype, &self.data[index * self.dtype.element().bytes()..]))
+        (index < self.len()).then(|| {
+            Scalar::read(
+                self.dtype,
+                &self.data[index * self.dtype.element().bytes()..],
+            )
+        })
     }
 
     pub fn scalars(&self) -> impl Iterator<Item = Scalar> + '_ {
-        self.data.chunks_exact(self.dtype.element().bytes().max(1)).map(|bytes| Scalar::read(self.dtype, bytes))
+        self.data
+            .chunks_exact(self.dtype.element().bytes().max(1))
+            .map(|bytes| Scalar::read(self.dtype, bytes))
     }
 
     pub fn to_f64s(&self) -> Vec<f64> {
-        self.scalars().map(|value| value.to_f64(self.dtype)).collect()
+        self.scalars()
+            .map(|value| value.to_f64(self.dtype))
+            .collect()
     }
 
     pub fn to_i64s(&self) -> Vec<i64> {
@@ -162,7 +203,11 @@ fn zeroed_memory(size: usize, fill: impl FnOnce(&mut [u8])) -> Option<Bytes> {
     Some(filled_part(storage, start..start + size, fill))
 }
 
-fn filled_part<S>(mut storage: S, part: std::ops::Range<usize>, fill: impl FnOnce(&mut [u8])) -> Bytes
+fn filled_part<S>(
+    mut storage: S,
+    part: std::ops::Range<usize>,
+    fill: impl FnOnce(&mut [u8]),
+) -> Bytes
 where
     S: AsRef<[u8]> + AsMut<[u8]> + Send + 'static,
 {
@@ -171,12 +216,28 @@ where
 }
 
 fn too_large(dtype: DType, shape: &[usize]) -> Diagnostic {
-    Diagnostic::limit(Span::NONE, format!("a {dtype} tensor of shape {} does not fit in memory", tuple(shape)))
+    Diagnostic::limit(
+        Span::NONE,
+        format!(
+            "a {dtype} tensor of shape {} does not fit in memory",
+            tuple(shape)
+        ),
+    )
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let first = super::join(self.scalars().take(16).map(|value| value.display(self.dtype)));
-        write!(f, "{}{} [{first}{}]", self.dtype, tuple(&self.shape), if self.len() > 16 { ", …" } else { "" })
+        let first = super::join(
+            self.scalars()
+                .take(16)
+                .map(|value| value.display(self.dtype)),
+        );
+        write!(
+            f,
+            "{}{} [{first}{}]",
+            self.dtype,
+            tuple(&self.shape),
+            if self.len() > 16 { ", …" } else { "" }
+        )
     }
 }

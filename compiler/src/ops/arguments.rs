@@ -18,7 +18,12 @@ pub(crate) enum Argument {
 type Keywords = Vec<(Name, Argument)>;
 
 /// Makes the call `R.name(positional…, keywords…)`. Positional operand `i` becomes `args[i]`.
-pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Keywords, span: Span) -> Result<Call> {
+pub(crate) fn bind_arguments(
+    name: &str,
+    positional: Vec<Argument>,
+    keywords: Keywords,
+    span: Span,
+) -> Result<Call> {
     let op = lookup(name, span)?;
     let (positional, keywords) = upgrade(name, positional, keywords);
     let mut given: Vec<Vec<Argument>> = vec![Vec::new(); op.params.len()];
@@ -34,7 +39,9 @@ pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Ke
     let mut call = Call::relax(op.name, Vec::new(), Attrs::new());
     for (key, argument) in keywords {
         let is_types = matches!(&*key, "sinfo_args" | "out_sinfo" | "ty_args" | "out_ty");
-        let wanted = |param: &Parameter| param.name == &*key || is_types && param.kind == ParameterKind::Types;
+        let wanted = |param: &Parameter| {
+            param.name == &*key || is_types && param.kind == ParameterKind::Types
+        };
         let Some(position) = op.params.iter().position(wanted) else {
             // TVM prints the types that a pass left on a call, although the operator's own rule gives them too.
             if is_types {
@@ -45,7 +52,9 @@ pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Ke
                 continue;
             }
             let error = Diagnostic::invalid(span, format!("`{name}` has no parameter `{key}`"));
-            return Err(error.with_suggestion(&key, op.params.iter().map(|param| param.name)).with_help(usage(op)));
+            return Err(error
+                .with_suggestion(&key, op.params.iter().map(|param| param.name))
+                .with_help(usage(op)));
         };
         if !given[position].is_empty() {
             bail!(span, "`{name}` got two values for `{key}`");
@@ -55,25 +64,36 @@ pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Ke
 
     let mut kept = 0;
     for (param, arguments) in op.params.iter().zip(given) {
-        let wrong = |what: &str| Diagnostic::invalid(span, format!("`{}` of `{name}` must be {what}", param.name));
+        let wrong = |what: &str| {
+            Diagnostic::invalid(span, format!("`{}` of `{name}` must be {what}", param.name))
+        };
         if arguments.is_empty() && param.kind != ParameterKind::Rest {
             let Some(default) = &param.default else {
-                return Err(Diagnostic::invalid(span, format!("`{name}` needs `{}`", param.name)).with_help(usage(op)));
+                return Err(
+                    Diagnostic::invalid(span, format!("`{name}` needs `{}`", param.name))
+                        .with_help(usage(op)),
+                );
             };
-            call.args.extend(operand(Argument::Attr(default.clone()), param.kind).filter(|_| param.is_operand()));
+            call.args.extend(
+                operand(Argument::Attr(default.clone()), param.kind).filter(|_| param.is_operand()),
+            );
         }
         for argument in arguments {
             match (param.kind, argument) {
                 (ParameterKind::Types, Argument::Types(types)) => call.type_args = types,
-                (ParameterKind::Types, Argument::Attr(Attr::None) | Argument::Atom(Atom::None)) => {}
+                (ParameterKind::Types, Argument::Attr(Attr::None) | Argument::Atom(Atom::None)) => {
+                }
                 (ParameterKind::Types, Argument::Attr(Attr::List(items))) if items.is_empty() => {}
                 (ParameterKind::Types, Argument::Atom(Atom::Tuple(items))) if items.is_empty() => {}
                 (ParameterKind::Types, _) => return Err(wrong("a type or a list of types")),
                 (ParameterKind::Attribute, argument) => {
-                    let value = attribute(argument).ok_or_else(|| wrong("known at compile time"))?;
+                    let value =
+                        attribute(argument).ok_or_else(|| wrong("known at compile time"))?;
                     // Releases before 0.26 write an element type that is not set as "void".
-                    let unset = param.name.ends_with("dtype") && value.as_dtype().is_some_and(DType::is_void);
-                    call.attrs.set(param.name, if unset { Attr::None } else { value });
+                    let unset = param.name.ends_with("dtype")
+                        && value.as_dtype().is_some_and(DType::is_void);
+                    call.attrs
+                        .set(param.name, if unset { Attr::None } else { value });
                 }
                 (kind, argument) => {
                     let atom = operand(argument, kind).ok_or_else(|| wrong("a value"))?;
@@ -89,7 +109,11 @@ pub(crate) fn bind_arguments(name: &str, positional: Vec<Argument>, keywords: Ke
 }
 
 /// Rewrites the arguments that older releases print into those of today's signature.
-fn upgrade(name: &str, mut positional: Vec<Argument>, mut keywords: Keywords) -> (Vec<Argument>, Keywords) {
+fn upgrade(
+    name: &str,
+    mut positional: Vec<Argument>,
+    mut keywords: Keywords,
+) -> (Vec<Argument>, Keywords) {
     let has = |keywords: &Keywords, key: &str| keywords.iter().any(|(given, _)| **given == *key);
     match name {
         // The value used to be an operand, and then came before the mode.
@@ -97,9 +121,9 @@ fn upgrade(name: &str, mut positional: Vec<Argument>, mut keywords: Keywords) ->
             keywords.extend(positional.pop().map(|value| ("pad_value".into(), value)));
         }
         "nn.pad"
-            if positional
-                .get(2)
-                .is_some_and(|third| attribute(third.clone()).is_some_and(|third| third.as_float().is_some())) =>
+            if positional.get(2).is_some_and(|third| {
+                attribute(third.clone()).is_some_and(|third| third.as_float().is_some())
+            }) =>
         {
             keywords.push(("pad_value".into(), positional.remove(2)));
         }
@@ -114,7 +138,11 @@ fn upgrade(name: &str, mut positional: Vec<Argument>, mut keywords: Keywords) ->
 }
 
 pub(super) fn usage(op: &OpDef) -> String {
-    format!("it is called as R.{}({})", op.name, join(op.params.iter().map(|param| param.name)))
+    format!(
+        "it is called as R.{}({})",
+        op.name,
+        join(op.params.iter().map(|param| param.name))
+    )
 }
 
 pub(super) fn operand(argument: Argument, kind: ParameterKind) -> Option<Atom> {
@@ -128,11 +156,15 @@ pub(super) fn operand(argument: Argument, kind: ParameterKind) -> Option<Atom> {
         _ => None,
     };
     Some(match (kind, atom) {
-        (ParameterKind::Shape, Atom::Tuple(fields)) => Atom::Shape(fields.iter().map(extent).collect::<Option<_>>()?),
+        (ParameterKind::Shape, Atom::Tuple(fields)) => {
+            Atom::Shape(fields.iter().map(extent).collect::<Option<_>>()?)
+        }
         (ParameterKind::Shape, atom @ Atom::Prim(_)) => Atom::Shape(vec![extent(&atom)?]),
         (ParameterKind::DType, Atom::Str(text)) => Atom::DType(DType::parse(&text)?),
         (ParameterKind::Function, Atom::Str(name)) => Atom::Extern(name),
-        (ParameterKind::Tuple, atom @ (Atom::Constant(_) | Atom::Meta(..) | Atom::Prim(_))) => Atom::Tuple(vec![atom]),
+        (ParameterKind::Tuple, atom @ (Atom::Constant(_) | Atom::Meta(..) | Atom::Prim(_))) => {
+            Atom::Tuple(vec![atom])
+        }
         (_, atom) => atom,
     })
 }
@@ -161,21 +193,31 @@ fn attribute(argument: Argument) -> Option<Attr> {
         None => Attr::Expr(value),
     };
     Some(match argument {
-        Argument::Attr(Attr::List(items)) => {
-            Attr::List(items.into_iter().map(|item| attribute(Argument::Attr(item))).collect::<Option<_>>()?)
-        }
+        Argument::Attr(Attr::List(items)) => Attr::List(
+            items
+                .into_iter()
+                .map(|item| attribute(Argument::Attr(item)))
+                .collect::<Option<_>>()?,
+        ),
         Argument::Attr(Attr::Expr(value)) | Argument::Atom(Atom::Prim(value)) => number(value),
         Argument::Attr(attr) => attr,
-        Argument::Atom(Atom::Tuple(fields)) => {
-            Attr::List(fields.into_iter().map(|field| attribute(Argument::Atom(field))).collect::<Option<_>>()?)
+        Argument::Atom(Atom::Tuple(fields)) => Attr::List(
+            fields
+                .into_iter()
+                .map(|field| attribute(Argument::Atom(field)))
+                .collect::<Option<_>>()?,
+        ),
+        Argument::Atom(Atom::Shape(extents)) => {
+            Attr::List(extents.into_iter().map(number).collect())
         }
-        Argument::Atom(Atom::Shape(extents)) => Attr::List(extents.into_iter().map(number).collect()),
         Argument::Atom(Atom::Str(text)) => Attr::Str(text),
         Argument::Atom(Atom::DType(dtype)) => Attr::DType(dtype),
         Argument::Atom(Atom::None) => Attr::None,
         Argument::Atom(Atom::Meta(reference, _)) => Attr::Meta(reference),
         Argument::Atom(Atom::Constant(constant)) => {
-            let tensor = constant.value().filter(|tensor| tensor.shape().is_empty())?;
+            let tensor = constant
+                .value()
+                .filter(|tensor| tensor.shape().is_empty())?;
             number(Expr::scalar(tensor.get(0)?, tensor.dtype()))
         }
         _ => return None,

@@ -3,7 +3,9 @@ use super::infer_call;
 use super::rule::field_type;
 use crate::infer::relation;
 use crate::ir::Attrs;
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Call, Dims, Function, Param, TensorType, Type, Value, Var};
+use crate::ir::graph::{
+    Annotations, Atom, Binding, Body, Call, Dims, Function, Param, TensorType, Type, Value, Var,
+};
 use crate::ir::tir::Expr;
 use crate::source::{Diagnostic, Result, Span};
 
@@ -20,7 +22,12 @@ pub(crate) struct Builder {
 impl Builder {
     /// `types` are those of the variables that exist already.
     pub(crate) fn new(types: Annotations) -> Builder {
-        Builder { types, bindings: Vec::new(), dataflow: true, span: Span::NONE }
+        Builder {
+            types,
+            bindings: Vec::new(),
+            dataflow: true,
+            span: Span::NONE,
+        }
     }
 
     /// Places the bindings and errors that follow.
@@ -39,7 +46,11 @@ impl Builder {
 
     pub(crate) fn param(&mut self, var: Var, ty: Type) -> Param {
         self.types.set(var.clone(), ty.clone());
-        Param { var, declared: Some(ty), span: self.span }
+        Param {
+            var,
+            declared: Some(ty),
+            span: self.span,
+        }
     }
 
     /// [`Type::Any`] for a variable that has no type.
@@ -48,13 +59,22 @@ impl Builder {
     }
 
     /// Emits `R.name(args…, attrs…)`.
-    pub(crate) fn op(&mut self, name: &str, args: impl Into<Vec<Atom>>, attrs: Attrs) -> Result<Atom> {
+    pub(crate) fn op(
+        &mut self,
+        name: &str,
+        args: impl Into<Vec<Atom>>,
+        attrs: Attrs,
+    ) -> Result<Atom> {
         self.emit(Call::relax(name, args.into(), attrs))
     }
 
     /// Emits an operator with its default attributes.
     pub(crate) fn call(&mut self, name: &str, args: &[&Atom]) -> Result<Atom> {
-        self.op(name, args.iter().copied().cloned().collect::<Vec<_>>(), Attrs::new())
+        self.op(
+            name,
+            args.iter().copied().cloned().collect::<Vec<_>>(),
+            Attrs::new(),
+        )
     }
 
     /// Emits a reshape in which 0 is a size like any other, or nothing if `x` has that shape.
@@ -69,7 +89,10 @@ impl Builder {
     /// The same tensor or shape, with a new symbol bound to each size if only its rank is known.
     pub(crate) fn name_sizes(&mut self, atom: &Atom) -> Result<Atom> {
         let ty = match self.type_of(atom) {
-            Type::Tensor(TensorType { dims: dims @ Dims::Rank(_), dtype }) => Type::tensor(extents(&dims, 0), dtype),
+            Type::Tensor(TensorType {
+                dims: dims @ Dims::Rank(_),
+                dtype,
+            }) => Type::tensor(extents(&dims, 0), dtype),
             Type::Shape(dims @ Dims::Rank(_)) => Type::Shape(Dims::Known(extents(&dims, 0))),
             _ => return Ok(atom.clone()),
         };
@@ -98,33 +121,68 @@ impl Builder {
     pub(super) fn infer(&self, value: &Value) -> Result<Type> {
         Ok(match value {
             Value::Atom(atom) => self.type_of(atom),
-            Value::Call(call) if call.op.as_relax().is_some() => {
-                infer_call(call, &call.args.iter().map(|arg| self.type_of(arg)).collect::<Vec<_>>(), self.span)?
-            }
+            Value::Call(call) if call.op.as_relax().is_some() => infer_call(
+                call,
+                &call
+                    .args
+                    .iter()
+                    .map(|arg| self.type_of(arg))
+                    .collect::<Vec<_>>(),
+                self.span,
+            )?,
             Value::CallTir(call) => call.result.clone(),
-            Value::GetItem(tuple, index) => match tuple.as_var().and_then(|var| self.types.get(var)) {
-                Some(ty) => field_type(ty, *index, self.span)?,
-                None => field_type(&self.type_of(tuple), *index, self.span)?,
-            },
-            Value::MatchCast(_, ty) => ty.clone(),
-            Value::If { then, otherwise, .. } => {
-                relation::join(&self.type_of(&then.result), &self.type_of(&otherwise.result))
+            Value::GetItem(tuple, index) => {
+                match tuple.as_var().and_then(|var| self.types.get(var)) {
+                    Some(ty) => field_type(ty, *index, self.span)?,
+                    None => field_type(&self.type_of(tuple), *index, self.span)?,
+                }
             }
-            _ => return Err(Diagnostic::bug(self.span, "the builder was given a value that it cannot type")),
+            Value::MatchCast(_, ty) => ty.clone(),
+            Value::If {
+                then, otherwise, ..
+            } => relation::join(
+                &self.type_of(&then.result),
+                &self.type_of(&otherwise.result),
+            ),
+            _ => {
+                return Err(Diagnostic::bug(
+                    self.span,
+                    "the builder was given a value that it cannot type",
+                ));
+            }
         })
     }
 
     pub(crate) fn bind_typed(&mut self, var: Var, value: impl Into<Value>, ty: Type) -> Atom {
         self.types.set(var.clone(), ty);
-        self.bindings.push(Binding { dataflow: self.dataflow, ..Binding::new(var.clone(), value, self.span) });
+        self.bindings.push(Binding {
+            dataflow: self.dataflow,
+            ..Binding::new(var.clone(), value, self.span)
+        });
         var.into()
     }
 
     /// A typed function of the bindings so far.
     pub(crate) fn finish(self, params: Vec<Param>, result: Atom, span: Span) -> Function {
-        let symbols: Vec<_> =
-            params.iter().filter_map(|param| param.declared.as_ref()).flat_map(Type::symbols).collect();
-        let returns = Some(relation::forget(&self.type_of(&result), &|symbol| !symbols.contains(symbol)));
-        Function { returns, types: self.types, ..Function::new(params, Body { bindings: self.bindings, result }, span) }
+        let symbols: Vec<_> = params
+            .iter()
+            .filter_map(|param| param.declared.as_ref())
+            .flat_map(Type::symbols)
+            .collect();
+        let returns = Some(relation::forget(&self.type_of(&result), &|symbol| {
+            !symbols.contains(symbol)
+        }));
+        Function {
+            returns,
+            types: self.types,
+            ..Function::new(
+                params,
+                Body {
+                    bindings: self.bindings,
+                    result,
+                },
+                span,
+            )
+        }
     }
 }

@@ -7,7 +7,8 @@ use crate::arith::Analyzer;
 use crate::infer::relation::simplified;
 use crate::ir::graph::{Atom, Type};
 use crate::ir::tir::{
-    BinaryOp, Block, BlockIter, Buffer, BufferDecl, Expr, ExprKind, IterKind, Range, Stmt, StmtKind, Var,
+    BinaryOp, Block, BlockIter, Buffer, BufferDecl, Expr, ExprKind, IterKind, Range, Stmt,
+    StmtKind, Var,
 };
 use crate::ir::{DType, Tensor};
 
@@ -30,14 +31,29 @@ impl std::ops::Deref for Array {
 }
 
 impl Array {
-    pub(super) fn input(name: &str, shape: Vec<Expr>, dtype: DType, source: Option<&Atom>) -> Array {
-        let single = source.and_then(Atom::as_tensor).filter(|tensor| tensor.len() == 1 && dtype.is_runnable());
+    pub(super) fn input(
+        name: &str,
+        shape: Vec<Expr>,
+        dtype: DType,
+        source: Option<&Atom>,
+    ) -> Array {
+        let single = source
+            .and_then(Atom::as_tensor)
+            .filter(|tensor| tensor.len() == 1 && dtype.is_runnable());
         let element = single.and_then(|tensor| Some(Expr::scalar(tensor.get(0)?, dtype)));
-        Array { buffer: Buffer::new(name, dtype, shape), source: source.cloned(), element }
+        Array {
+            buffer: Buffer::new(name, dtype, shape),
+            source: source.cloned(),
+            element,
+        }
     }
 
     pub(super) fn number(value: Expr) -> Array {
-        Array { buffer: Buffer::new("number", value.dtype(), Vec::new()), source: None, element: Some(value) }
+        Array {
+            buffer: Buffer::new("number", value.dtype(), Vec::new()),
+            source: None,
+            element: Some(value),
+        }
     }
 
     pub(super) fn rank(&self) -> usize {
@@ -49,7 +65,9 @@ impl Array {
     }
 
     pub(super) fn at(&self, indices: &[Expr]) -> Expr {
-        self.element.clone().unwrap_or_else(|| self.buffer.at(indices))
+        self.element
+            .clone()
+            .unwrap_or_else(|| self.buffer.at(indices))
     }
 
     /// The element at `indices` of a shape that this one is broadcast to.
@@ -72,11 +90,19 @@ impl Array {
 }
 
 pub(super) fn broadcast_indices(shape: &[Expr], indices: &[Expr]) -> Vec<Expr> {
-    let indices = indices.iter().skip(indices.len().saturating_sub(shape.len()));
+    let indices = indices
+        .iter()
+        .skip(indices.len().saturating_sub(shape.len()));
     shape
         .iter()
         .zip(indices)
-        .map(|(extent, index)| if extent.is_int(1) { Expr::i64(0) } else { index.clone() })
+        .map(|(extent, index)| {
+            if extent.is_int(1) {
+                Expr::i64(0)
+            } else {
+                index.clone()
+            }
+        })
         .collect()
 }
 
@@ -84,8 +110,17 @@ pub(super) fn unravel(index: &Expr, shape: &[Expr]) -> Vec<Expr> {
     let mut stride = Expr::i64(1);
     let mut indices = vec![Expr::i64(0); shape.len()];
     // An empty tensor has no element to find, and a literal zero must not become a divisor.
-    for (axis, extent) in shape.iter().enumerate().rev().filter(|_| !shape.iter().any(|extent| extent.is_int(0))) {
-        indices[axis] = if axis == 0 { index / &stride } else { index / &stride % extent };
+    for (axis, extent) in shape
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|_| !shape.iter().any(|extent| extent.is_int(0)))
+    {
+        indices[axis] = if axis == 0 {
+            index / &stride
+        } else {
+            index / &stride % extent
+        };
         stride = stride * extent;
     }
     indices
@@ -186,12 +221,22 @@ impl Reducer {
 impl Context<'_> {
     /// The operator's name without its family, which names its kernel and its last stage.
     pub(super) fn stem(&self) -> &'static str {
-        self.op.name.rsplit('.').next().unwrap_or_default().trim_start_matches('_')
+        self.op
+            .name
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches('_')
     }
 
     /// An array that a later [`block`](Self::block) writes.
     pub(super) fn allocate(&self, name: &str, shape: &[Expr], dtype: DType) -> Array {
-        let array = Array::input(name, shape.iter().cloned().map(simplified).collect(), dtype, None);
+        let array = Array::input(
+            name,
+            shape.iter().cloned().map(simplified).collect(),
+            dtype,
+            None,
+        );
         if let Some(stages) = &self.stages {
             stages.borrow_mut().buffers.push(array.buffer.clone());
         }
@@ -207,12 +252,19 @@ impl Context<'_> {
         element: impl FnOnce(&[Expr]) -> Expr,
     ) -> Array {
         let array = self.allocate(name, shape, dtype);
-        self.block(name, &[(IterKind::Spatial, &array.shape)], |i| self.store(&array, i, element(i)));
+        self.block(name, &[(IterKind::Spatial, &array.shape)], |i| {
+            self.store(&array, i, element(i))
+        });
         array
     }
 
     /// A stage named after the operator.
-    pub(super) fn compute(&self, shape: &[Expr], dtype: DType, element: impl FnOnce(&[Expr]) -> Expr) -> Array {
+    pub(super) fn compute(
+        &self,
+        shape: &[Expr],
+        dtype: DType,
+        element: impl FnOnce(&[Expr]) -> Expr,
+    ) -> Array {
         self.stage(&format!("T_{}", self.stem()), shape, dtype, element)
     }
 
@@ -236,41 +288,81 @@ impl Context<'_> {
         let array = self.allocate(name, shape, dtype);
         let start = |i: &[Expr]| self.store(&array, i, reducer.identity(dtype));
         if may_be_empty {
-            self.block(&format!("{name}_init"), &[(IterKind::Spatial, &array.shape)], start);
+            self.block(
+                &format!("{name}_init"),
+                &[(IterKind::Spatial, &array.shape)],
+                start,
+            );
         }
-        self.nest(name, &[(IterKind::Spatial, &array.shape), (IterKind::Reduce, over)], |indices| {
-            let (i, r) = indices.split_at(shape.len());
-            let update = self.store(&array, i, reducer.combine(array.at(i), element(i, r).cast(dtype)));
-            ((!may_be_empty).then(|| start(i)), update)
-        });
+        self.nest(
+            name,
+            &[(IterKind::Spatial, &array.shape), (IterKind::Reduce, over)],
+            |indices| {
+                let (i, r) = indices.split_at(shape.len());
+                let update = self.store(
+                    &array,
+                    i,
+                    reducer.combine(array.at(i), element(i, r).cast(dtype)),
+                );
+                ((!may_be_empty).then(|| start(i)), update)
+            },
+        );
         array
     }
 
     /// A block with any body, under one loop for each of its iterators.
-    pub(super) fn block(&self, name: &str, iterators: &[(IterKind, &[Expr])], body: impl FnOnce(&[Expr]) -> Stmt) {
+    pub(super) fn block(
+        &self,
+        name: &str,
+        iterators: &[(IterKind, &[Expr])],
+        body: impl FnOnce(&[Expr]) -> Stmt,
+    ) {
         self.nest(name, iterators, |i| (None, body(i)));
     }
 
-    fn nest(&self, name: &str, iterators: &[(IterKind, &[Expr])], body: impl FnOnce(&[Expr]) -> (Option<Stmt>, Stmt)) {
+    fn nest(
+        &self,
+        name: &str,
+        iterators: &[(IterKind, &[Expr])],
+        body: impl FnOnce(&[Expr]) -> (Option<Stmt>, Stmt),
+    ) {
         let Some(stages) = &self.stages else { return };
         let (mut loops, mut iters) = (Vec::new(), Vec::new());
         for (kind, extents) in iterators {
             for (axis, extent) in extents.iter().enumerate() {
-                let name = format!("{}{axis}", if *kind == IterKind::Spatial { "i" } else { "k" });
-                let (var, counter) = (Var::new(format!("v_{name}"), DType::I64), Var::new(name, DType::I64));
-                iters.push(BlockIter { var, kind: *kind, domain: Range::up_to(extent.clone()), value: counter.expr() });
+                let name = format!(
+                    "{}{axis}",
+                    if *kind == IterKind::Spatial { "i" } else { "k" }
+                );
+                let (var, counter) = (
+                    Var::new(format!("v_{name}"), DType::I64),
+                    Var::new(name, DType::I64),
+                );
+                iters.push(BlockIter {
+                    var,
+                    kind: *kind,
+                    domain: Range::up_to(extent.clone()),
+                    value: counter.expr(),
+                });
                 loops.push((counter, extent.clone()));
             }
         }
         let (init, body) = body(&iters.iter().map(|iter| iter.var.expr()).collect::<Vec<_>>());
         // Code that cannot run may still divide by a literal zero, which would not read back.
         let empty = loops.iter().any(|(_, extent)| extent.is_int(0));
-        let body =
-            if empty { Stmt::new(StmtKind::Evaluate(Expr::i32(0)), self.span) } else { tidy_indices(&body, &iters) };
-        let block = Block { init: init.filter(|_| !empty), ..Block::new(name, iters, body) };
+        let body = if empty {
+            Stmt::new(StmtKind::Evaluate(Expr::i32(0)), self.span)
+        } else {
+            tidy_indices(&body, &iters)
+        };
+        let block = Block {
+            init: init.filter(|_| !empty),
+            ..Block::new(name, iters, body)
+        };
         let block = Stmt::new(StmtKind::Block(block), self.span);
-        let nest =
-            loops.into_iter().rev().fold(block, |body, (var, extent)| Stmt::serial(var, extent, body, self.span));
+        let nest = loops.into_iter().rev().fold(block, |body, (var, extent)| {
+            Stmt::serial(var, extent, body, self.span)
+        });
         stages.borrow_mut().nests.push(nest);
     }
 
@@ -279,7 +371,12 @@ impl Context<'_> {
     }
 
     /// A serial loop inside a block.
-    pub(super) fn repeat(&self, name: &str, extent: &Expr, body: impl FnOnce(&Expr) -> Stmt) -> Stmt {
+    pub(super) fn repeat(
+        &self,
+        name: &str,
+        extent: &Expr,
+        body: impl FnOnce(&Expr) -> Stmt,
+    ) -> Stmt {
         let var = Var::new(name, DType::I64);
         let body = body(&var.expr());
         Stmt::serial(var, extent.clone(), body, self.span)
@@ -291,7 +388,11 @@ impl Context<'_> {
 
     /// Traps unless the condition holds. The message goes on from the operator's name.
     pub(super) fn assert(&self, condition: Expr, message: String) -> Stmt {
-        Stmt::assert(condition, format!("`{}` {message}", self.op.name), self.span)
+        Stmt::assert(
+            condition,
+            format!("`{}` {message}", self.op.name),
+            self.span,
+        )
     }
 }
 
@@ -299,10 +400,17 @@ impl Context<'_> {
 fn tidy_indices(body: &Stmt, iters: &[BlockIter]) -> Stmt {
     let divides = |index: &Expr| {
         index.is_pure()
-            && index
-                .any(&mut |part| matches!(part.kind(), ExprKind::Binary(BinaryOp::FloorDiv | BinaryOp::FloorMod, ..)))
+            && index.any(&mut |part| {
+                matches!(
+                    part.kind(),
+                    ExprKind::Binary(BinaryOp::FloorDiv | BinaryOp::FloorMod, ..)
+                )
+            })
     };
-    if !body.any_expr(&mut |expr| expr.as_load().is_some_and(|(_, indices)| indices.iter().any(divides))) {
+    if !body.any_expr(&mut |expr| {
+        expr.as_load()
+            .is_some_and(|(_, indices)| indices.iter().any(divides))
+    }) {
         return body.clone();
     }
     let mut analyzer = Analyzer::new();
@@ -311,7 +419,13 @@ fn tidy_indices(body: &Stmt, iters: &[BlockIter]) -> Stmt {
     }
     body.rewrite_exprs(|expr| {
         let (buffer, indices) = expr.as_load()?;
-        let indices = indices.iter().map(|index| if divides(index) { analyzer.simplify(index) } else { index.clone() });
+        let indices = indices.iter().map(|index| {
+            if divides(index) {
+                analyzer.simplify(index)
+            } else {
+                index.clone()
+            }
+        });
         Some(Expr::load(buffer, indices.collect()))
     })
 }

@@ -95,7 +95,12 @@ impl Table {
         doc: &'static str,
         define: impl Fn(&Context<'_>) -> Result<T> + Send + Sync + 'static,
     ) {
-        self.add(name, signature, doc, Meaning::Kernel(Box::new(move |c| define(c).map(Into::into))));
+        self.add(
+            name,
+            signature,
+            doc,
+            Meaning::Kernel(Box::new(move |c| define(c).map(Into::into))),
+        );
     }
 
     pub(super) fn expansion(
@@ -128,41 +133,79 @@ impl Table {
         self.add(name, signature, doc, Meaning::Typed(Box::new(infer)))
     }
 
-    fn add(&mut self, name: &'static str, signature: &'static str, doc: &'static str, meaning: Meaning) -> &mut OpDef {
+    fn add(
+        &mut self,
+        name: &'static str,
+        signature: &'static str,
+        doc: &'static str,
+        meaning: Meaning,
+    ) -> &mut OpDef {
         let (operands, attributes) = signature.split_once(';').unwrap_or((signature, ""));
-        let operands = operands.split(',').map(|text| (text, ParameterKind::Operand));
-        let params = operands.chain(attributes.split(',').map(|text| (text, ParameterKind::Attribute)));
-        let params = params.filter(|(text, _)| !text.trim().is_empty()).map(|(text, kind)| parameter(text, kind));
-        self.ops.push_mut(OpDef { name, doc, family: self.family, params: params.collect(), pure: true, meaning })
+        let operands = operands
+            .split(',')
+            .map(|text| (text, ParameterKind::Operand));
+        let params = operands.chain(
+            attributes
+                .split(',')
+                .map(|text| (text, ParameterKind::Attribute)),
+        );
+        let params = params
+            .filter(|(text, _)| !text.trim().is_empty())
+            .map(|(text, kind)| parameter(text, kind));
+        self.ops.push_mut(OpDef {
+            name,
+            doc,
+            family: self.family,
+            params: params.collect(),
+            pure: true,
+            meaning,
+        })
     }
 }
 
 fn parameter(text: &'static str, kind: ParameterKind) -> Parameter {
-    let (text, default) = text.trim().split_once('=').map_or((text.trim(), None), |(a, b)| (a, Some(literal(b))));
+    let (text, default) = text
+        .trim()
+        .split_once('=')
+        .map_or((text.trim(), None), |(a, b)| (a, Some(literal(b))));
     let (name, kind) = match text.split_once(": ") {
         Some((name, "shape")) => (name, ParameterKind::Shape),
         Some((name, "dtype")) => (name, ParameterKind::DType),
         Some((name, "function")) => (name, ParameterKind::Function),
         Some((name, "tuple")) => (name, ParameterKind::Tuple),
         Some((name, _)) => (name, ParameterKind::Types),
-        None => text.strip_prefix('*').map_or((text, kind), |name| (name, ParameterKind::Rest)),
+        None => text
+            .strip_prefix('*')
+            .map_or((text, kind), |name| (name, ParameterKind::Rest)),
     };
-    Parameter { name, kind, default }
+    Parameter {
+        name,
+        kind,
+        default,
+    }
 }
 
 fn literal(text: &str) -> Attr {
     match text {
         "None" => Attr::None,
         "True" | "False" => Attr::Bool(text == "True"),
-        _ => (text.parse().map(Attr::Int).or_else(|_| text.parse().map(Attr::Float)))
-            .unwrap_or_else(|_| text.trim_matches('\'').into()),
+        _ => (text
+            .parse()
+            .map(Attr::Int)
+            .or_else(|_| text.parse().map(Attr::Float)))
+        .unwrap_or_else(|_| text.trim_matches('\'').into()),
     }
 }
 
 static TABLE: LazyLock<(Vec<OpDef>, Map<&'static str, usize>)> = LazyLock::new(|| {
     let mut table = Table::default();
     super::relax::define(&mut table);
-    let positions = table.ops.iter().enumerate().map(|(position, op)| (op.name, position)).collect();
+    let positions = table
+        .ops
+        .iter()
+        .enumerate()
+        .map(|(position, op)| (op.name, position))
+        .collect();
     (table.ops, positions)
 });
 
@@ -185,6 +228,13 @@ pub(super) fn lookup(name: &str, span: Span) -> Result<&'static OpDef> {
 
 /// An attribute of a Relax call, or its operator's default for it.
 pub(crate) fn attribute<'a>(call: &'a Call, key: &str) -> &'a Attr {
-    let default = || find(&call.op.name)?.params.iter().find(|param| param.name == key)?.default.as_ref();
+    let default = || {
+        find(&call.op.name)?
+            .params
+            .iter()
+            .find(|param| param.name == key)?
+            .default
+            .as_ref()
+    };
     call.attrs.get(key).or_else(default).unwrap_or(&Attr::None)
 }

@@ -27,47 +27,81 @@ impl Rule for RelaxRule {
             Value::MatchCast(atom, ty) => {
                 let found = node.type_of(atom);
                 if !relation::compatible(ty, &found) {
-                    bail!(span, "`match_cast` can never succeed: the value is {found}, not {ty}");
+                    bail!(
+                        span,
+                        "`match_cast` can never succeed: the value is {found}, not {ty}"
+                    );
                 }
                 ty.clone()
             }
-            Value::If { condition, then, otherwise } => {
+            Value::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 check_condition(&node.type_of(condition), span)?;
                 relation::join(&node.result_of(then), &node.result_of(otherwise))
             }
             Value::Closure(function) => {
-                let own: Vec<_> =
-                    function.params.iter().filter_map(|p| p.declared.as_ref()).flat_map(Type::symbols).collect();
+                let own: Vec<_> = function
+                    .params
+                    .iter()
+                    .filter_map(|p| p.declared.as_ref())
+                    .flat_map(Type::symbols)
+                    .collect();
                 let hidden = |symbol: &tir::Var| !node.in_scope(symbol) && !own.contains(symbol);
                 let found = || relation::forget(&node.type_of(&function.body.result), &hidden);
-                function_type(function, function.returns.clone().filter(|ty| *ty != Type::UNIT).unwrap_or_else(found))
+                function_type(
+                    function,
+                    function
+                        .returns
+                        .clone()
+                        .filter(|ty| *ty != Type::UNIT)
+                        .unwrap_or_else(found),
+                )
             }
-            Value::Construct { .. } | Value::Match { .. } => unsupported!(span, "a data type in a Relax function"),
+            Value::Construct { .. } | Value::Match { .. } => {
+                unsupported!(span, "a data type in a Relax function")
+            }
         }))
     }
 }
 
 fn types_of(node: &Node<'_>, atoms: &[Atom]) -> Vec<Type> {
-    atoms.iter().map(|atom| node.type_of(atom).into_owned()).collect()
+    atoms
+        .iter()
+        .map(|atom| node.type_of(atom).into_owned())
+        .collect()
 }
 
 pub(super) fn field_type(tuple: &Type, index: usize, span: Span) -> Result<Type> {
     match tuple {
         Type::Tuple(fields) if index < fields.len() => Ok(fields[index].clone()),
-        Type::Tuple(fields) => bail!(span, "a tuple of {} fields has no field {index}", fields.len()),
+        Type::Tuple(fields) => bail!(
+            span,
+            "a tuple of {} fields has no field {index}",
+            fields.len()
+        ),
         Type::Any => Ok(Type::Any),
         other => bail!(span, "only a tuple has fields, and this is {other}"),
     }
 }
 
 fn check_condition(ty: &Type, span: Span) -> Result<()> {
-    let single =
-        |dims: &Dims| dims.known().unwrap_or_default().iter().all(|extent| extent.as_int().is_none_or(|n| n == 1));
+    let single = |dims: &Dims| {
+        dims.known()
+            .unwrap_or_default()
+            .iter()
+            .all(|extent| extent.as_int().is_none_or(|n| n == 1))
+    };
     match ty {
         Type::Tensor(TensorType { dims, dtype }) if !dtype.is_float() && single(dims) => Ok(()),
         Type::Prim(dtype) if !dtype.is_float() => Ok(()),
         Type::Any => Ok(()),
-        other => bail!(span, "the condition of `if` must be a single bool, got {other}"),
+        other => bail!(
+            span,
+            "the condition of `if` must be a single bool, got {other}"
+        ),
     }
 }
 
@@ -82,22 +116,37 @@ fn apply(node: &Node<'_>, callee: &Atom, args: &[Atom]) -> Result<Type> {
         Type::Any => return Ok(Type::Any),
         other => bail!(node.span(), "`{name}` is {other}, which cannot be called"),
     };
-    let Some(params) = &function.params else { return Ok(function.result.clone()) };
+    let Some(params) = &function.params else {
+        return Ok(function.result.clone());
+    };
     let types = types_of(node, args);
     if params.len() != types.len() {
-        bail!(node.span(), "`{name}` takes {} arguments, got {}", params.len(), types.len());
+        bail!(
+            node.span(),
+            "`{name}` takes {} arguments, got {}",
+            params.len(),
+            types.len()
+        );
     }
     let mut sizes = Sizes::default();
-    params.iter().zip(&types).for_each(|(param, ty)| sizes.bind(param, ty));
+    params
+        .iter()
+        .zip(&types)
+        .for_each(|(param, ty)| sizes.bind(param, ty));
     for (index, (param, ty)) in params.iter().zip(&types).enumerate() {
         let expected = sizes.apply(&relation::forget(param, &|symbol| !sizes.has(symbol)));
         if !relation::compatible(&expected, ty) {
-            bail!(node.span(), "`{name}` needs {expected} for argument {}, got {ty}", index + 1);
+            bail!(
+                node.span(),
+                "`{name}` needs {expected} for argument {}, got {ty}",
+                index + 1
+            );
         }
     }
     // A closure's result may mention sizes that it captured.
     let own: Vec<_> = params.iter().flat_map(Type::symbols).collect();
-    let unknown = |symbol: &tir::Var| !sizes.has(symbol) && (own.contains(symbol) || !node.in_scope(symbol));
+    let unknown =
+        |symbol: &tir::Var| !sizes.has(symbol) && (own.contains(symbol) || !node.in_scope(symbol));
     Ok(sizes.apply(&relation::forget(&function.result, &unknown)))
 }
 
@@ -109,24 +158,41 @@ fn call_tir(node: &Node<'_>, call: &CallTir) -> Result<Type> {
     };
     let mut passed = types_of(node, &call.args);
     for (index, result) in call.result.leaves().into_iter().enumerate() {
-        if result.as_tensor().is_none_or(|tensor| tensor.dims.known().is_none()) {
-            bail!(span, "`call_tir` must state each result of `{name}` as a tensor with a shape, got {result}");
+        if result
+            .as_tensor()
+            .is_none_or(|tensor| tensor.dims.known().is_none())
+        {
+            bail!(
+                span,
+                "`call_tir` must state each result of `{name}` as a tensor with a shape, got {result}"
+            );
         }
         match call.inplace.get(index).copied().flatten() {
             None => passed.push(result.clone()),
             Some(position) => match passed[..call.args.len()].get(position) {
                 Some(ty) if relation::compatible(ty, result) => {}
-                Some(ty) => bail!(span, "`{name}` cannot overwrite argument {position}, which is {ty}, with {result}"),
-                None => bail!(span, "`{name}` cannot overwrite argument {position}: there are {}", call.args.len()),
+                Some(ty) => bail!(
+                    span,
+                    "`{name}` cannot overwrite argument {position}, which is {ty}, with {result}"
+                ),
+                None => bail!(
+                    span,
+                    "`{name}` cannot overwrite argument {position}: there are {}",
+                    call.args.len()
+                ),
             },
         }
     }
-    let at_kernel =
-        |message| Diagnostic::invalid(span, message).with_label(kernel.span, format!("`{name}` is defined here"));
+    let at_kernel = |message| {
+        Diagnostic::invalid(span, message)
+            .with_label(kernel.span, format!("`{name}` is defined here"))
+    };
     if passed.len() != kernel.params.len() {
         let (wanted, args) = (kernel.params.len(), call.args.len());
         let results = passed.len() - args;
-        return Err(at_kernel(format!("`{name}` has {wanted} parameters, got {args} arguments and {results} results")));
+        return Err(at_kernel(format!(
+            "`{name}` has {wanted} parameters, got {args} arguments and {results} results"
+        )));
     }
     let mut sizes = Sizes::default();
     for (index, (param, ty)) in kernel.params.iter().zip(&passed).enumerate() {
@@ -144,8 +210,15 @@ fn call_tir(node: &Node<'_>, call: &CallTir) -> Result<Type> {
             _ => relation::compatible(&expected, ty),
         };
         if !fits {
-            let role = if index < call.args.len() { "the argument is" } else { "the result is stated as" };
-            return Err(at_kernel(format!("`{name}` needs {expected} for `{}`, but {role} {ty}", param.name())));
+            let role = if index < call.args.len() {
+                "the argument is"
+            } else {
+                "the result is stated as"
+            };
+            return Err(at_kernel(format!(
+                "`{name}` needs {expected} for `{}`, but {role} {ty}",
+                param.name()
+            )));
         }
     }
     Ok(call.result.clone())

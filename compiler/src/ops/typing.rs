@@ -16,9 +16,17 @@ pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type
     let op = lookup(&call.op.name, span)?;
     let label = |error: Diagnostic| {
         let operands = types.iter().enumerate().take(8);
-        operands.fold(error, |error, (index, ty)| error.with_label(call.arg_span(index), ty.to_string()))
+        operands.fold(error, |error, (index, ty)| {
+            error.with_label(call.arg_span(index), ty.to_string())
+        })
     };
-    let ranks = || types.iter().flat_map(Type::leaves).filter_map(dims_of).map(Dims::rank);
+    let ranks = || {
+        types
+            .iter()
+            .flat_map(Type::leaves)
+            .filter_map(dims_of)
+            .map(Dims::rank)
+    };
     if ranks().all(|rank| rank.is_some()) {
         return match infer_at_rank(op, call, types, 0, span) {
             // A definition may need a literal where it was given a stand-in.
@@ -32,11 +40,24 @@ pub(crate) fn infer_call(call: &Call, types: &[Type], span: Span) -> Result<Type
         };
     }
     let highest = ranks().flatten().fold(4, usize::max).min(limits::RANK) + 2;
-    let results: Vec<_> = (0..=highest).map(|rank| infer_at_rank(op, call, types, rank, span)).collect();
-    match (results.iter().flatten().cloned().reduce(|a, b| relation::join(&a, &b)), &results[0]) {
+    let results: Vec<_> = (0..=highest)
+        .map(|rank| infer_at_rank(op, call, types, rank, span))
+        .collect();
+    match (
+        results
+            .iter()
+            .flatten()
+            .cloned()
+            .reduce(|a, b| relation::join(&a, &b)),
+        &results[0],
+    ) {
         (Some(ty), _) => Ok(ty),
         // An error that does not depend on the rank is real.
-        (None, Err(error)) if results.iter().all(|result| result.as_ref().err() == Some(error)) => {
+        (None, Err(error))
+            if results
+                .iter()
+                .all(|result| result.as_ref().err() == Some(error)) =>
+        {
             Err(label(error.clone()))
         }
         (None, _) => Ok(unknown()),
@@ -58,7 +79,13 @@ pub(super) fn dims_of(ty: &Type) -> Option<&Dims> {
     }
 }
 
-fn infer_at_rank(op: &'static OpDef, call: &Call, types: &[Type], rank: usize, span: Span) -> Result<Type> {
+fn infer_at_rank(
+    op: &'static OpDef,
+    call: &Call,
+    types: &[Type],
+    rank: usize,
+    span: Span,
+) -> Result<Type> {
     // Symbols are ordered by age, so the stand-ins are exactly those made after this one.
     let oldest = tir::Var::new("", DType::I64);
     let context = Context::new(op, call, types, rank, span)?;
@@ -69,10 +96,20 @@ fn infer_at_rank(op: &'static OpDef, call: &Call, types: &[Type], rank: usize, s
             let mut builder = Builder::new(Annotations::default());
             builder.at(span);
             let operands = call.args.iter().zip(&context.operands).zip(types);
-            let args =
-                operands.map(|((atom, operand), ty)| stand_in(&mut builder, atom, whole_type(operand, ty))).collect();
-            let call = Call { args, ..call.clone() };
-            let result = expand(&Context { call: &call, ..context }, &mut builder)?;
+            let args = operands
+                .map(|((atom, operand), ty)| stand_in(&mut builder, atom, whole_type(operand, ty)))
+                .collect();
+            let call = Call {
+                args,
+                ..call.clone()
+            };
+            let result = expand(
+                &Context {
+                    call: &call,
+                    ..context
+                },
+                &mut builder,
+            )?;
             builder.type_of(&result)
         }
     };
@@ -84,9 +121,13 @@ fn whole_type(operand: &Operand, ty: &Type) -> Type {
     match (operand, ty) {
         (Operand::Tensor(array), _) => array.ty(),
         (Operand::Shape(extents), _) => Type::Shape(Dims::Known(extents.clone())),
-        (Operand::Tuple(fields), Type::Tuple(types)) => {
-            Type::Tuple(fields.iter().zip(types).map(|(field, ty)| whole_type(field, ty)).collect())
-        }
+        (Operand::Tuple(fields), Type::Tuple(types)) => Type::Tuple(
+            fields
+                .iter()
+                .zip(types)
+                .map(|(field, ty)| whole_type(field, ty))
+                .collect(),
+        ),
         _ => ty.clone(),
     }
 }
@@ -94,9 +135,13 @@ fn whole_type(operand: &Operand, ty: &Type) -> Type {
 /// An operand that `builder` knows to have type `ty`.
 fn stand_in(builder: &mut Builder, atom: &Atom, ty: Type) -> Atom {
     match (atom, ty) {
-        (Atom::Tuple(fields), Type::Tuple(types)) => {
-            Atom::Tuple(fields.iter().zip(types).map(|(field, ty)| stand_in(builder, field, ty)).collect())
-        }
+        (Atom::Tuple(fields), Type::Tuple(types)) => Atom::Tuple(
+            fields
+                .iter()
+                .zip(types)
+                .map(|(field, ty)| stand_in(builder, field, ty))
+                .collect(),
+        ),
         (_, ty) if builder.type_of(atom) == ty => atom.clone(),
         (_, ty) => builder.param(Var::new("operand"), ty).var.into(),
     }
@@ -109,13 +154,21 @@ fn check_extents(op: &OpDef, ty: &Type, span: Span) -> Result<()> {
         if literals().any(|extent| extent < 0) {
             return Err(Diagnostic::invalid(
                 span,
-                format!("`{}` would give {tensor}, which has a negative size", op.name),
+                format!(
+                    "`{}` would give {tensor}, which has a negative size",
+                    op.name
+                ),
             ));
         }
         if extents.len() > limits::RANK
-            || literals().try_fold(1i64, |count, extent| count.checked_mul(extent.max(1))).is_none()
+            || literals()
+                .try_fold(1i64, |count, extent| count.checked_mul(extent.max(1)))
+                .is_none()
         {
-            return Err(Diagnostic::limit(span, format!("`{}` would give a tensor that is too large", op.name)));
+            return Err(Diagnostic::limit(
+                span,
+                format!("`{}` would give a tensor that is too large", op.name),
+            ));
         }
     }
     Ok(())

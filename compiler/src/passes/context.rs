@@ -17,10 +17,22 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub const AVX512: Machine = Machine { vector_bytes: 64, vector_registers: 32, has_fma: true };
-    pub const AVX2: Machine = Machine { vector_bytes: 32, vector_registers: 16, has_fma: true };
+    pub const AVX512: Machine = Machine {
+        vector_bytes: 64,
+        vector_registers: 32,
+        has_fma: true,
+    };
+    pub const AVX2: Machine = Machine {
+        vector_bytes: 32,
+        vector_registers: 16,
+        has_fma: true,
+    };
     /// Cranelift's x86 code and Wasm.
-    pub const SIMD128: Machine = Machine { vector_bytes: 16, vector_registers: 16, has_fma: true };
+    pub const SIMD128: Machine = Machine {
+        vector_bytes: 16,
+        vector_registers: 16,
+        has_fma: true,
+    };
 
     /// Whether its code is beyond Cranelift and Wasm, which have 128-bit vectors and no prefetch instruction.
     pub(crate) fn is_wide(self) -> bool {
@@ -75,7 +87,10 @@ impl Context<'_> {
 
     /// Types whatever a pass has added or erased the type of, by the rule of its dialect.
     pub fn infer_types(&self, mut module: Module) -> Result<Module> {
-        infer::apply(self.rule).to(&mut module).into_result().map(|()| module)
+        infer::apply(self.rule)
+            .to(&mut module)
+            .into_result()
+            .map(|()| module)
     }
 
     /// Reports a warning, or an error after which the pass can go on to find more.
@@ -84,7 +99,11 @@ impl Context<'_> {
     }
 
     pub fn remark(&self, node: Option<&Var>, span: Span, text: impl Into<String>) {
-        self.report().remarks.push(Remark { node: node.cloned(), span, text: text.into() });
+        self.report().remarks.push(Remark {
+            node: node.cloned(),
+            span,
+            text: text.into(),
+        });
     }
 
     pub(crate) fn report(&self) -> MutexGuard<'_, Report> {

@@ -32,7 +32,11 @@ impl Pass {
         summary: impl Into<String>,
         rewrite: impl Fn(&Module, &Context) -> Result<Module> + Send + Sync + 'static,
     ) -> Pass {
-        Pass { name: name.into().into(), summary: summary.into().into(), rewrite: Rewrite::Custom(Arc::new(rewrite)) }
+        Pass {
+            name: name.into().into(),
+            summary: summary.into().into(),
+            rewrite: Rewrite::Custom(Arc::new(rewrite)),
+        }
     }
 
     pub(crate) const fn on_module(
@@ -40,7 +44,11 @@ impl Pass {
         summary: &'static str,
         rewrite: fn(&Module, &Context) -> Result<Module>,
     ) -> Pass {
-        Pass { name: Cow::Borrowed(name), summary: Cow::Borrowed(summary), rewrite: Rewrite::Module(rewrite) }
+        Pass {
+            name: Cow::Borrowed(name),
+            summary: Cow::Borrowed(summary),
+            rewrite: Rewrite::Module(rewrite),
+        }
     }
 
     /// Rewrites each graph function. `None` keeps it.
@@ -49,7 +57,11 @@ impl Pass {
         summary: &'static str,
         rewrite: fn(&Function, &Module, &Context) -> Result<Option<Function>>,
     ) -> Pass {
-        Pass { name: Cow::Borrowed(name), summary: Cow::Borrowed(summary), rewrite: Rewrite::Functions(rewrite) }
+        Pass {
+            name: Cow::Borrowed(name),
+            summary: Cow::Borrowed(summary),
+            rewrite: Rewrite::Functions(rewrite),
+        }
     }
 
     /// Rewrites the body of each TIR function, on the host's threads.
@@ -58,7 +70,11 @@ impl Pass {
         summary: &'static str,
         rewrite: fn(&PrimFunc, &Context) -> Result<Stmt>,
     ) -> Pass {
-        Pass { name: Cow::Borrowed(name), summary: Cow::Borrowed(summary), rewrite: Rewrite::Kernels(rewrite) }
+        Pass {
+            name: Cow::Borrowed(name),
+            summary: Cow::Borrowed(summary),
+            rewrite: Rewrite::Kernels(rewrite),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -84,7 +100,9 @@ impl Pass {
             }
             Rewrite::Kernels(rewrite) => {
                 let kernels: Vec<_> = module.prim_funcs().collect();
-                let bodies = parallel_map(context.host, &kernels, |(_, kernel)| rewrite(kernel, context));
+                let bodies = parallel_map(context.host, &kernels, |(_, kernel)| {
+                    rewrite(kernel, context)
+                });
                 let mut result = module.clone();
                 for ((name, kernel), body) in kernels.into_iter().zip(bodies) {
                     let body = body.map_err(|error| error.or_at(kernel.span))?;

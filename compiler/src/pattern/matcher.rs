@@ -35,18 +35,31 @@ impl<'a> Graph<'a> {
         Graph {
             bindings,
             types,
-            positions: bindings.iter().enumerate().map(|(at, binding)| (&binding.var, at)).collect(),
+            positions: bindings
+                .iter()
+                .enumerate()
+                .map(|(at, binding)| (&binding.var, at))
+                .collect(),
         }
     }
 
     /// Matches `named`, predicate included, at the value `root`.
     pub(crate) fn find(&'a self, named: &NamedPattern, root: &'a Atom) -> Result<Match<'a>, Miss> {
-        let mut found = Match { graph: self, members: Vec::new(), args: Vec::new(), bound: Vec::new() };
+        let mut found = Match {
+            graph: self,
+            members: Vec::new(),
+            args: Vec::new(),
+            bound: Vec::new(),
+        };
         found.extend(named.pattern(), root)?;
         if found.members.is_empty() {
             return Err(Miss::Unrelated);
         }
-        named.predicate.iter().try_for_each(|accepts| accepts(&found)).map_err(Miss::Near)?;
+        named
+            .predicate
+            .iter()
+            .try_for_each(|accepts| accepts(&found))
+            .map_err(Miss::Near)?;
         Ok(found)
     }
 }
@@ -63,7 +76,9 @@ impl<'a> Match<'a> {
 
     /// The outermost matched call of the Relax operator `name`, such as `nn.conv2d`.
     pub fn call(&self, name: &str) -> Option<&'a Call> {
-        self.members.iter().find_map(|member| self.graph.bindings[*member].value.as_op(name))
+        self.members
+            .iter()
+            .find_map(|member| self.graph.bindings[*member].value.as_op(name))
     }
 
     /// An attribute of that call, given or by default.
@@ -104,7 +119,11 @@ impl<'a> Match<'a> {
     fn extend(&mut self, pattern: &Pattern, atom: &'a Atom) -> Result<(), Miss> {
         let identity = Arc::as_ptr(&pattern.0);
         if let Some((_, earlier)) = self.bound.iter().find(|(node, _)| *node == identity) {
-            return if *earlier == atom { Ok(()) } else { Err(self.miss("the same value again", atom)) };
+            return if *earlier == atom {
+                Ok(())
+            } else {
+                Err(self.miss("the same value again", atom))
+            };
         }
         match (&pattern.0.kind, atom, self.definition(atom)) {
             (Kind::Wildcard, ..) | (Kind::Constant, Atom::Constant(_), _) => self.take_arg(atom),
@@ -112,11 +131,18 @@ impl<'a> Match<'a> {
                 if call.op == *op && args.len() <= call.args.len() =>
             {
                 self.take_member(position);
-                args.iter().zip(&call.args).try_for_each(|(arg, operand)| self.extend(arg, operand))?;
-                call.args[args.len()..].iter().for_each(|operand| self.take_arg(operand));
+                args.iter()
+                    .zip(&call.args)
+                    .try_for_each(|(arg, operand)| self.extend(arg, operand))?;
+                call.args[args.len()..]
+                    .iter()
+                    .for_each(|operand| self.take_arg(operand));
             }
             (Kind::Tuple(parts), Atom::Tuple(fields), _) if parts.len() == fields.len() => {
-                parts.iter().zip(fields).try_for_each(|(part, field)| self.extend(part, field))?;
+                parts
+                    .iter()
+                    .zip(fields)
+                    .try_for_each(|(part, field)| self.extend(part, field))?;
             }
             (Kind::GetItem(part, wanted), _, Some((position, Value::GetItem(tuple, index))))
                 if wanted.is_none_or(|it| it == *index) =>
@@ -128,8 +154,13 @@ impl<'a> Match<'a> {
                 let before = self.clone();
                 if let Err(miss) = self.extend(first, atom) {
                     *self = before;
-                    self.extend(second, atom)
-                        .map_err(|other| if matches!(other, Miss::Near(_)) { other } else { miss })?;
+                    self.extend(second, atom).map_err(|other| {
+                        if matches!(other, Miss::Near(_)) {
+                            other
+                        } else {
+                            miss
+                        }
+                    })?;
                 }
             }
             (Kind::Attrs(part, _) | Kind::DType(part, _) | Kind::Shape(part, _), ..) => {
@@ -145,23 +176,36 @@ impl<'a> Match<'a> {
 
     fn constrain(&self, constraint: &Kind, atom: &Atom) -> Result<(), String> {
         let ty = self.type_of(atom).unwrap_or(Type::Any);
-        let literal_shape =
-            |ty: &Type| ty.as_tensor()?.dims.known()?.iter().map(|extent| extent.as_int()).collect::<Option<Vec<_>>>();
+        let literal_shape = |ty: &Type| {
+            ty.as_tensor()?
+                .dims
+                .known()?
+                .iter()
+                .map(|extent| extent.as_int())
+                .collect::<Option<Vec<_>>>()
+        };
         match (constraint, self.definition(atom)) {
-            (Kind::DType(_, dtype), _) if ty.as_tensor().is_none_or(|tensor| tensor.dtype != *dtype) => {
+            (Kind::DType(_, dtype), _)
+                if ty.as_tensor().is_none_or(|tensor| tensor.dtype != *dtype) =>
+            {
                 Err(format!("it needs {dtype}, got {ty}"))
             }
             (Kind::Shape(_, shape), _) if literal_shape(&ty).as_ref() != Some(shape) => {
                 Err(format!("it needs the shape {shape:?}, got {ty}"))
             }
-            (Kind::Attrs(_, attrs), Some((_, Value::Call(call)))) => attrs.iter().try_for_each(|(key, wanted)| {
-                let given = ops::attribute(call, key);
-                if same_value(wanted, given) {
-                    Ok(())
-                } else {
-                    Err(format!("it needs `{}` with {key}={wanted}, got {given}", call.op.name))
-                }
-            }),
+            (Kind::Attrs(_, attrs), Some((_, Value::Call(call)))) => {
+                attrs.iter().try_for_each(|(key, wanted)| {
+                    let given = ops::attribute(call, key);
+                    if same_value(wanted, given) {
+                        Ok(())
+                    } else {
+                        Err(format!(
+                            "it needs `{}` with {key}={wanted}, got {given}",
+                            call.op.name
+                        ))
+                    }
+                })
+            }
             (Kind::Attrs(..), _) => Err("it needs a call with attributes".to_owned()),
             _ => Ok(()),
         }
@@ -171,7 +215,9 @@ impl<'a> Match<'a> {
 /// Equality across spellings: `1` and `True`, `"float32"` and the dtype, `2` and `[2, 2]`.
 fn same_value(a: &Attr, b: &Attr) -> bool {
     match (a, b) {
-        (Attr::List(a), Attr::List(b)) if a.len() == b.len() => a.iter().zip(b).all(|(a, b)| same_value(a, b)),
+        (Attr::List(a), Attr::List(b)) if a.len() == b.len() => {
+            a.iter().zip(b).all(|(a, b)| same_value(a, b))
+        }
         (Attr::List(items), one) | (one, Attr::List(items)) if !matches!(one, Attr::List(_)) => {
             !items.is_empty() && items.iter().all(|item| same_value(item, one))
         }

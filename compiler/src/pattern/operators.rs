@@ -26,22 +26,47 @@ fn call(name: &str, args: impl Into<Vec<Pattern>>) -> Pattern {
 /// `args` match its first operands. Shapes and numbers after those, which Relay writes as attributes, may be left out.
 pub fn is_op(name: &str, args: impl IntoIterator<Item = Pattern>) -> Result<Pattern> {
     let args: Vec<Pattern> = args.into_iter().collect();
-    let relax_name = match (name.strip_prefix("relax."), name.strip_prefix("relay.").unwrap_or(name), &args[..]) {
+    let relax_name = match (
+        name.strip_prefix("relax."),
+        name.strip_prefix("relay.").unwrap_or(name),
+        &args[..],
+    ) {
         (Some(name), ..) => name,
         (_, "nn.dense", [data, weight]) => {
-            return Ok(call("matmul", [data.clone(), call("permute_dims", [weight.clone()])]));
+            return Ok(call(
+                "matmul",
+                [data.clone(), call("permute_dims", [weight.clone()])],
+            ));
         }
         (_, "nn.bias_add", [data, bias]) => {
-            return Ok(call("add", [data.clone(), call("expand_dims", [bias.clone()]).or(bias.clone())]));
+            return Ok(call(
+                "add",
+                [
+                    data.clone(),
+                    call("expand_dims", [bias.clone()]).or(bias.clone()),
+                ],
+            ));
         }
-        (_, "nn.dense" | "nn.bias_add", _) => bail!(Span::NONE, "`{name}` takes 2 operands, got {}", args.len()),
-        (_, name, _) => RENAMED.iter().find(|(relay, _)| *relay == name).map_or(name, |(_, relax)| relax),
+        (_, "nn.dense" | "nn.bias_add", _) => {
+            bail!(Span::NONE, "`{name}` takes 2 operands, got {}", args.len())
+        }
+        (_, name, _) => RENAMED
+            .iter()
+            .find(|(relay, _)| *relay == name)
+            .map_or(name, |(_, relax)| relax),
     };
     if ops::find(relax_name).is_none() {
-        let prefix = if name.starts_with("relax.") { "relax." } else { "" };
+        let prefix = if name.starts_with("relax.") {
+            "relax."
+        } else {
+            ""
+        };
         let known = ops::all().map(|op| format!("{prefix}{}", op.name));
-        return Err(Diagnostic::invalid(Span::NONE, format!("there is no operator `{name}` to match"))
-            .with_suggestion(name, known));
+        return Err(Diagnostic::invalid(
+            Span::NONE,
+            format!("there is no operator `{name}` to match"),
+        )
+        .with_suggestion(name, known));
     }
     Ok(call(relax_name, args))
 }

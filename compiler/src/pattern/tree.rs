@@ -34,7 +34,10 @@ impl Kind {
             Kind::Wildcard | Kind::Constant => Vec::new(),
             Kind::Call(_, parts) | Kind::Tuple(parts) => parts.iter().collect(),
             Kind::Either(a, b) => vec![a, b],
-            Kind::GetItem(part, _) | Kind::Attrs(part, _) | Kind::DType(part, _) | Kind::Shape(part, _) => vec![part],
+            Kind::GetItem(part, _)
+            | Kind::Attrs(part, _)
+            | Kind::DType(part, _)
+            | Kind::Shape(part, _) => vec![part],
         }
     }
 }
@@ -59,7 +62,10 @@ pub fn is_tuple_get_item(tuple: Pattern, index: Option<usize>) -> Pattern {
 
 impl Pattern {
     pub(super) fn new(kind: Kind) -> Pattern {
-        let size = kind.parts().into_iter().fold(1, |size: usize, part| size.saturating_add(part.size()));
+        let size = kind
+            .parts()
+            .into_iter()
+            .fold(1, |size: usize, part| size.saturating_add(part.size()));
         Pattern(Arc::new(Node { kind, size }))
     }
 
@@ -92,7 +98,10 @@ impl Pattern {
             match &pattern.0.kind {
                 Kind::Call(own, _) if own == op && consumer.is_some() => consumer,
                 Kind::Call(own, args) => args.iter().find_map(|arg| search(arg, op, Some(own))),
-                other => other.parts().into_iter().find_map(|part| search(part, op, consumer)),
+                other => other
+                    .parts()
+                    .into_iter()
+                    .find_map(|part| search(part, op, consumer)),
             }
         }
         search(self, op, None)
@@ -107,11 +116,19 @@ impl fmt::Display for Pattern {
             Kind::Call(op, args) => write!(f, "{}({})", op.name, join(args)),
             Kind::Tuple(fields) => write!(f, "({})", join(fields)),
             Kind::GetItem(tuple, index) => {
-                write!(f, "{tuple}[{}]", index.map_or("*".to_owned(), |index| index.to_string()))
+                write!(
+                    f,
+                    "{tuple}[{}]",
+                    index.map_or("*".to_owned(), |index| index.to_string())
+                )
             }
             Kind::Either(a, b) => write!(f, "({a} | {b})"),
             Kind::Attrs(call, attrs) => {
-                write!(f, "{call}{{{}}}", join(attrs.iter().map(|(key, value)| format!("{key}={value}"))))
+                write!(
+                    f,
+                    "{call}{{{}}}",
+                    join(attrs.iter().map(|(key, value)| format!("{key}={value}")))
+                )
             }
             Kind::DType(value, dtype) => write!(f, "{value}: {dtype}"),
             Kind::Shape(value, shape) => write!(f, "{value}: {shape:?}"),
@@ -131,12 +148,22 @@ pub struct NamedPattern {
 
 impl NamedPattern {
     pub fn new(name: impl Into<Name>, pattern: Pattern) -> NamedPattern {
-        NamedPattern { name: name.into(), pattern, predicate: None }
+        NamedPattern {
+            name: name.into(),
+            pattern,
+            predicate: None,
+        }
     }
 
     /// Takes a match only if `predicate` accepts it. The reason for a refusal is shown to the user.
-    pub fn when(self, predicate: impl Fn(&Match) -> Result<(), String> + Send + Sync + 'static) -> NamedPattern {
-        NamedPattern { predicate: Some(Arc::new(predicate)), ..self }
+    pub fn when(
+        self,
+        predicate: impl Fn(&Match) -> Result<(), String> + Send + Sync + 'static,
+    ) -> NamedPattern {
+        NamedPattern {
+            predicate: Some(Arc::new(predicate)),
+            ..self
+        }
     }
 
     pub fn name(&self) -> &str {

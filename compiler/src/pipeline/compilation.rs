@@ -64,7 +64,12 @@ pub struct Compilation {
 }
 
 impl Compilation {
-    pub(super) fn start(compiler: &Compiler, reading: Reading, options: &Options, time: Duration) -> Compilation {
+    pub(super) fn start(
+        compiler: &Compiler,
+        reading: Reading,
+        options: &Options,
+        time: Duration,
+    ) -> Compilation {
         let mut compilation = Compilation {
             compiler: compiler.clone(),
             options: options.clone(),
@@ -81,11 +86,28 @@ impl Compilation {
             pending: VecDeque::new(),
             diagnostics: reading.diagnostics,
         };
-        let Some(program) = reading.program else { return compilation };
+        let Some(program) = reading.program else {
+            return compilation;
+        };
         compilation.choose_target(&program);
-        let plan = steps::plan(&compilation.passes(), &program, options, &mut compilation.diagnostics);
-        compilation.pending = compilation.diagnostics.recover(plan).unwrap_or_default().into();
-        compilation.record("Parse", "Reads the program", StageKind::Read, program.module, time);
+        let plan = steps::plan(
+            &compilation.passes(),
+            &program,
+            options,
+            &mut compilation.diagnostics,
+        );
+        compilation.pending = compilation
+            .diagnostics
+            .recover(plan)
+            .unwrap_or_default()
+            .into();
+        compilation.record(
+            "Parse",
+            "Reads the program",
+            StageKind::Read,
+            program.module,
+            time,
+        );
         let is_checking = |step: &Step| matches!(step, Step::Check | Step::Schedule(_));
         compilation.run_while(|compilation| compilation.pending.iter().any(is_checking));
         if compilation.typed.is_some() && !compilation.diagnostics.has_errors() {
@@ -97,12 +119,25 @@ impl Compilation {
     /// The target in the options, else the last backend that the text declares, else the compiler's default.
     fn choose_target(&mut self, program: &Program) {
         for declaration in &program.backends {
-            self.diagnostics.recover(self.compiler.registry.declare(declaration));
+            self.diagnostics
+                .recover(self.compiler.registry.declare(declaration));
         }
-        let declared = program.backends.last().filter(|_| !self.diagnostics.has_errors()).map(|backend| &backend.name);
-        let requested = self.options.target.as_ref().or(declared).map_or("", String::as_str);
-        self.target =
-            self.diagnostics.recover(self.compiler.registry.resolve(requested, self.compiler.default_target()));
+        let declared = program
+            .backends
+            .last()
+            .filter(|_| !self.diagnostics.has_errors())
+            .map(|backend| &backend.name);
+        let requested = self
+            .options
+            .target
+            .as_ref()
+            .or(declared)
+            .map_or("", String::as_str);
+        self.target = self.diagnostics.recover(
+            self.compiler
+                .registry
+                .resolve(requested, self.compiler.default_target()),
+        );
         self.machine = self.target.as_ref().map_or(self.machine, Target::machine);
     }
 
@@ -114,8 +149,13 @@ impl Compilation {
     /// For an entry that takes a tensor of unknown rank or dtype: compiles it for those of `inputs`.
     /// Call it between [`Compiler::check`] and [`finish`](Self::finish).
     pub fn specialize(&mut self, inputs: &[Tensor]) {
-        let entry = self.entry().ok().and_then(|(name, function)| Some((name, function.as_graph()?)));
-        if let Some(pass) = entry.and_then(|(name, function)| graph::bind_input_types(name, function, inputs)) {
+        let entry = self
+            .entry()
+            .ok()
+            .and_then(|(name, function)| Some((name, function.as_graph()?)));
+        if let Some(pass) =
+            entry.and_then(|(name, function)| graph::bind_input_types(name, function, inputs))
+        {
             self.pending.push_front(Step::Pass(pass.clone()));
             self.run_through(pass.name());
             self.checked = self.checked.map(|_| self.stages.len() - 1);
@@ -130,14 +170,20 @@ impl Compilation {
     /// Runs up to and including the next pass called `name`, or to the end if there is none.
     pub fn run_through(&mut self, name: &str) {
         let before = self.stages.len();
-        self.run_while(|compilation| compilation.stages[before..].last().is_none_or(|stage| stage.name != name));
+        self.run_while(|compilation| {
+            compilation.stages[before..]
+                .last()
+                .is_none_or(|stage| stage.name != name)
+        });
     }
 
     /// Runs the passes that the pasted script applies, and says whether there were any.
     #[cfg(feature = "cli")]
     pub(crate) fn run_pasted_passes(&mut self) -> bool {
         self.run_while(|compilation| matches!(compilation.pending.front(), Some(Step::Pasted(_))));
-        self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass)
+        self.stages
+            .iter()
+            .any(|stage| stage.kind == StageKind::PastedPass)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -146,7 +192,9 @@ impl Compilation {
 
     fn run_while(&mut self, goes_on: impl Fn(&Compilation) -> bool) {
         while goes_on(self) {
-            let Some(step) = self.pending.pop_front() else { return };
+            let Some(step) = self.pending.pop_front() else {
+                return;
+            };
             let outcome = match &step {
                 Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
                 Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
@@ -155,7 +203,10 @@ impl Compilation {
             };
             let went_wrong = self.diagnostics.recover(outcome).is_none();
             // Up to the check, going on finds more of the user's errors at once.
-            if went_wrong || self.diagnostics.has_errors() && (self.typed.is_some() || matches!(step, Step::Check)) {
+            if went_wrong
+                || self.diagnostics.has_errors()
+                    && (self.typed.is_some() || matches!(step, Step::Check))
+            {
                 self.pending.clear();
                 self.failed_step = Some(step.name().to_owned());
             }
@@ -166,31 +217,65 @@ impl Compilation {
         &self.stages[self.stages.len() - 1].module
     }
 
-    fn record(&mut self, name: &str, summary: &str, kind: StageKind, module: Module, time: Duration) -> &mut Stage {
-        let changed = self.stages.last().is_none_or(|before| !before.module.same(&module));
+    fn record(
+        &mut self,
+        name: &str,
+        summary: &str,
+        kind: StageKind,
+        module: Module,
+        time: Duration,
+    ) -> &mut Stage {
+        let changed = self
+            .stages
+            .last()
+            .is_none_or(|before| !before.module.same(&module));
         let is_kept = self.compiler.keeps_stages;
         if let Some(before) = self.stages.last_mut().filter(|_| !is_kept) {
             before.module = Module::default();
         }
         let (name, summary) = (name.to_owned(), summary.to_owned());
         let (remarks, traces) = (Vec::new(), Vec::new());
-        self.stages.push_mut(Stage { name, summary, kind, span: Span::NONE, module, time, changed, remarks, traces })
+        self.stages.push_mut(Stage {
+            name,
+            summary,
+            kind,
+            span: Span::NONE,
+            module,
+            time,
+            changed,
+            remarks,
+            traces,
+        })
     }
 
     fn run_pass(&mut self, pass: &Pass, kind: StageKind) -> Result<()> {
         let (compiler, before) = (&self.compiler, self.latest());
-        let entry = before.entry(self.entry_name()).ok().map(|(name, _)| &**name);
+        let entry = before
+            .entry(self.entry_name())
+            .ok()
+            .map(|(name, _)| &**name);
         if self.typed.is_some() {
             front::require_relax(before, entry)?;
         }
         let (host, machine) = (compiler.host(), self.machine);
-        let context = Context { host, machine, rule: compiler.registry.rule(), entry, report: Default::default() };
+        let context = Context {
+            host,
+            machine,
+            rule: compiler.registry.rule(),
+            entry,
+            report: Default::default(),
+        };
         let started = host.now();
         let outcome = pass.run(before, &context);
         let time = host.now() - started;
-        let report = context.report.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let report = context
+            .report
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
         let broken = match &outcome {
-            Ok(module) if self.typed.is_some() => ir::verify_changed(module, before).into_result().err(),
+            Ok(module) if self.typed.is_some() => {
+                ir::verify_changed(module, before).into_result().err()
+            }
             _ => None,
         };
         self.diagnostics.extend(report.diagnostics);
@@ -204,45 +289,89 @@ impl Compilation {
         let mut started = host.now();
         let outcome = trace.apply(&module, |step| {
             let time = host.now() - std::mem::replace(&mut started, host.now());
-            self.record(&step.name, &step.text, StageKind::ScheduleStep, step.module, time).span = step.span;
+            self.record(
+                &step.name,
+                &step.text,
+                StageKind::ScheduleStep,
+                step.module,
+                time,
+            )
+            .span = step.span;
         });
         let broken = ir::verify_changed(&outcome?, &module).into_result();
-        broken
-            .map_err(|error| Diagnostic::bug(error.span(), format!("the schedule left an ill-formed program: {error}")))
+        broken.map_err(|error| {
+            Diagnostic::bug(
+                error.span(),
+                format!("the schedule left an ill-formed program: {error}"),
+            )
+        })
     }
 
     fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
-        let is_own = self.compiler.passes().iter().any(|standard| standard.name() == pass.name());
-        let is_reordered =
-            self.options.passes.is_some() || self.stages.iter().any(|stage| stage.kind == StageKind::PastedPass);
+        let is_own = self
+            .compiler
+            .passes()
+            .iter()
+            .any(|standard| standard.name() == pass.name());
+        let is_reordered = self.options.passes.is_some()
+            || self
+                .stages
+                .iter()
+                .any(|stage| stage.kind == StageKind::PastedPass);
         let is_standard = is_own && !is_reordered;
-        let kind = if is_standard { DiagnosticKind::Bug } else { DiagnosticKind::Invalid };
-        let error =
-            Diagnostic::new(kind, error.span(), format!("`{}` left an ill-formed program: {error}", pass.name()));
-        if is_reordered { error.with_help("it may need a pass that was switched off or moved") } else { error }
+        let kind = if is_standard {
+            DiagnosticKind::Bug
+        } else {
+            DiagnosticKind::Invalid
+        };
+        let error = Diagnostic::new(
+            kind,
+            error.span(),
+            format!("`{}` left an ill-formed program: {error}", pass.name()),
+        );
+        if is_reordered {
+            error.with_help("it may need a pass that was switched off or moved")
+        } else {
+            error
+        }
     }
 
     fn check(&mut self) -> Result<()> {
         let mut module = self.latest().clone();
         if self.diagnostics.has_errors() {
             // A graph with errors is only partly typed, and a function with errors is missing: say nothing about either.
-            module.retain(|_, function| function.as_prim().is_some_and(|kernel| !kernel.calls_functions()));
+            module.retain(|_, function| {
+                function
+                    .as_prim()
+                    .is_some_and(|kernel| !kernel.calls_functions())
+            });
         }
         self.diagnostics.extend(ir::verify(&module));
         if self.diagnostics.has_errors() {
             return Ok(());
         }
         let is_untyped = |function: &ir::graph::Function| {
-            function.body.bindings.iter().any(|binding| !function.types.known(&binding.var))
+            function
+                .body
+                .bindings
+                .iter()
+                .any(|binding| !function.types.known(&binding.var))
         };
-        if let Some((name, function)) = module.graph_functions().find(|(_, function)| is_untyped(function)) {
-            let error =
-                Diagnostic::invalid(function.span, format!("`{name}` has no types, which every later pass needs"));
+        if let Some((name, function)) = module
+            .graph_functions()
+            .find(|(_, function)| is_untyped(function))
+        {
+            let error = Diagnostic::invalid(
+                function.span,
+                format!("`{name}` has no types, which every later pass needs"),
+            );
             return Err(error.with_help("put `InferType` before them"));
         }
         if self.options.random_constants && graph::first_omitted_constant(&module).is_some() {
             let seed = u64::from(self.options.seed) << 32 | 1 << 31;
-            let seed_of = |constant: &ir::graph::Constant| seed ^ constant.omitted_at().map_or(0, |at| at.index as u64);
+            let seed_of = |constant: &ir::graph::Constant| {
+                seed ^ constant.omitted_at().map_or(0, |at| at.index as u64)
+            };
             let module = graph::randomize_constants(&module, self.compiler.max_memory, seed_of)?;
             self.record(
                 "RandomConstants",
@@ -304,7 +433,9 @@ impl Compilation {
 
     /// The user's program: typed, verified, and scheduled as the text asks. Fails with the first error.
     pub fn checked(&self) -> Result<&Module> {
-        self.checked.map(|index| &self.stages[index].module).ok_or_else(|| self.first_error())
+        self.checked
+            .map(|index| &self.stages[index].module)
+            .ok_or_else(|| self.first_error())
     }
 
     /// The newest stage's module. Fails with the first error, if there was one.
@@ -330,15 +461,24 @@ impl Compilation {
     /// The position of the first stage that can run, and the name of its entry function.
     pub(crate) fn typed_entry(&self) -> Result<(usize, &Name)> {
         let index = self.typed.ok_or_else(|| self.first_error())?;
-        Ok((index, self.stages[index].module.entry(self.options.entry.as_deref())?.0))
+        Ok((
+            index,
+            self.stages[index]
+                .module
+                .entry(self.options.entry.as_deref())?
+                .0,
+        ))
     }
 
     /// The newest stage that a pass of this name made.
     pub fn stage(&self, name: &str) -> Result<&Stage> {
-        self.stages.iter().rfind(|stage| stage.name == name).ok_or_else(|| {
-            Diagnostic::invalid(Span::NONE, format!("there is no stage `{name}`"))
-                .with_suggestion(name, self.stages.iter().map(|stage| &stage.name))
-        })
+        self.stages
+            .iter()
+            .rfind(|stage| stage.name == name)
+            .ok_or_else(|| {
+                Diagnostic::invalid(Span::NONE, format!("there is no stage `{name}`"))
+                    .with_suggestion(name, self.stages.iter().map(|stage| &stage.name))
+            })
     }
 
     /// The step that the pipeline stopped at, and why.

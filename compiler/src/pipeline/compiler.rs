@@ -28,7 +28,12 @@ impl<'a> Input<'a> {
     }
 
     pub(crate) fn shared(name: &'a str, bytes: Bytes) -> Input<'a> {
-        Input { name, bytes, tree: false, external: None }
+        Input {
+            name,
+            bytes,
+            tree: false,
+            external: None,
+        }
     }
 
     /// Also builds the parse tree.
@@ -38,7 +43,10 @@ impl<'a> Input<'a> {
 
     /// How to load the files that hold an ONNX model's external data.
     pub fn with_external_data(self, load: LoadFile<'a>) -> Input<'a> {
-        Input { external: Some(load), ..self }
+        Input {
+            external: Some(load),
+            ..self
+        }
     }
 }
 
@@ -57,7 +65,9 @@ pub struct Compiler {
 
 fn best_target() -> &'static str {
     #[cfg(feature = "native")]
-    return if crate::runtime::native::detected_extensions() >= Some(crate::codegen::x86::Extensions::Avx2) {
+    return if crate::runtime::native::detected_extensions()
+        >= Some(crate::codegen::x86::Extensions::Avx2)
+    {
         target::WIDE
     } else {
         target::X86_64
@@ -95,7 +105,11 @@ impl Compiler {
     #[cfg(feature = "native")]
     pub fn with_threads(self, threads: usize) -> Compiler {
         let pool = ThreadPool::new(threads);
-        Compiler { host: pool.clone(), pool: Some(pool), ..self }
+        Compiler {
+            host: pool.clone(),
+            pool: Some(pool),
+            ..self
+        }
     }
 
     /// The backends that [`Options::target`] can name.
@@ -105,12 +119,18 @@ impl Compiler {
 
     /// Reads TVMScript with these dialects in place of the standard ones.
     pub fn with_dialects(self, dialects: Dialects) -> Compiler {
-        Compiler { dialects: Some(Arc::new(dialects)), ..self }
+        Compiler {
+            dialects: Some(Arc::new(dialects)),
+            ..self
+        }
     }
 
     #[cfg(feature = "cli")]
     pub(crate) fn with_default_target(self, default_target: &'static str) -> Compiler {
-        Compiler { default_target, ..self }
+        Compiler {
+            default_target,
+            ..self
+        }
     }
 
     /// The bytes that a running program may hold.
@@ -121,7 +141,10 @@ impl Compiler {
     /// Lets each stage go once the next exists, so that weights which were repacked are not held twice.
     #[cfg(feature = "cli")]
     pub(crate) fn forgetting_stages(self) -> Compiler {
-        Compiler { keeps_stages: false, ..self }
+        Compiler {
+            keeps_stages: false,
+            ..self
+        }
     }
 
     pub(crate) fn host(&self) -> &dyn Host {
@@ -154,7 +177,12 @@ impl Compiler {
     /// Reads the program, infers its types, verifies it and applies its schedule. [`Compilation::finish`] goes on from there.
     pub fn check(&self, input: Input, options: &Options) -> Compilation {
         let started = self.host.now();
-        let external = |path: &str| input.external.map_or(Ok(Vec::new()), |load| load(path)).map(Bytes::from);
+        let external = |path: &str| {
+            input
+                .external
+                .map_or(Ok(Vec::new()), |load| load(path))
+                .map(Bytes::from)
+        };
         let read_options = ReadOptions {
             candidate: options.program,
             tree: input.tree,

@@ -55,7 +55,11 @@ impl Runnable {
             Code::Native(executable) => executable.run(inputs),
             #[cfg(feature = "wasm-engine")]
             Code::Wasm(executable) => executable.run(inputs),
-            Code::Interpreted { module, entry, limits } => interp::run(module, entry, inputs, limits),
+            Code::Interpreted {
+                module,
+                entry,
+                limits,
+            } => interp::run(module, entry, inputs, limits),
         }
     }
 
@@ -70,31 +74,49 @@ impl Runnable {
 
 /// Refuses a program that lacks the values of its constants.
 fn require_constants(module: &Module) -> Result<()> {
-    let Some(reference) = graph::first_omitted_constant(module) else { return Ok(()) };
+    let Some(reference) = graph::first_omitted_constant(module) else {
+        return Ok(());
+    };
     let message = format!(
         "cannot run without the value of constant {} of `{}`, whose metadata was omitted",
         reference.index, reference.key
     );
-    Err(Diagnostic::invalid(reference.span, message)
-        .with_help("print the module with `mod.script(show_meta=True)`, or run it with --random-constants"))
+    Err(Diagnostic::invalid(reference.span, message).with_help(
+        "print the module with `mod.script(show_meta=True)`, or run it with --random-constants",
+    ))
 }
 
 impl Compilation {
     /// What the entry function takes.
     pub fn signature(&self) -> Result<Signature> {
         // No pass changes it, so it is known even if one failed.
-        let newest = self.stages().last().filter(|_| self.checked_index().is_some());
-        Signature::of(newest.map_or_else(|| self.entry(), |stage| stage.module.entry(self.entry_name()))?.1)
+        let newest = self
+            .stages()
+            .last()
+            .filter(|_| self.checked_index().is_some());
+        Signature::of(
+            newest
+                .map_or_else(
+                    || self.entry(),
+                    |stage| stage.module.entry(self.entry_name()),
+                )?
+                .1,
+        )
     }
 
     /// Random inputs for the entry function, from the seed and sizes in the options.
     pub fn seeded_inputs(&self) -> Result<Vec<Tensor>> {
-        self.signature()?.seeded_inputs(&self.options.dims, self.options.seed, self.compiler.max_memory)
+        self.signature()?.seeded_inputs(
+            &self.options.dims,
+            self.options.seed,
+            self.compiler.max_memory,
+        )
     }
 
     /// The entry function's inputs, from arrays keyed by name or by position.
     pub fn bind_inputs(&self, arrays: Vec<(String, Tensor)>) -> Result<Vec<Tensor>> {
-        self.signature()?.bind_inputs(arrays, &self.options.dims, self.compiler.max_memory)
+        self.signature()?
+            .bind_inputs(arrays, &self.options.dims, self.compiler.max_memory)
     }
 
     /// Checks that the typed program has its constants, and takes these inputs.
@@ -120,7 +142,11 @@ impl Compilation {
     fn lower_module(&self, module: &Module, machine: Machine) -> Result<lir::Program> {
         let entry = self.entry()?.0;
         front::require_relax(module, Some(entry))?;
-        let externs = self.target.as_ref().map(|target| target.externs()).unwrap_or_default();
+        let externs = self
+            .target
+            .as_ref()
+            .map(|target| target.externs())
+            .unwrap_or_default();
         lower::lower_with_externs(module, entry, machine, &externs, self.compiler.host())
     }
 
@@ -129,30 +155,52 @@ impl Compilation {
         let available = native::detected_extensions().unwrap_or(Extensions::Sse42);
         #[cfg(not(feature = "native"))]
         let available = Extensions::Avx2;
-        let wanted = if self.machine == Machine::AVX512 { Extensions::Avx512 } else { Extensions::Avx2 };
+        let wanted = if self.machine == Machine::AVX512 {
+            Extensions::Avx512
+        } else {
+            Extensions::Avx2
+        };
         let options = X86Options::new(wanted.min(available));
-        X86Options { wide: options.wide && self.machine.is_wide(), ..options }
+        X86Options {
+            wide: options.wide && self.machine.is_wide(),
+            ..options
+        }
     }
 
     /// A processor with shorter vectors than the target's runs the same tiles in pieces.
     pub(super) fn x86_machine(&self) -> Machine {
         match self.x86_options() {
             X86Options { wide: false, .. } => Machine::SIMD128,
-            X86Options { extensions: Extensions::Avx512, .. } => Machine::AVX512,
+            X86Options {
+                extensions: Extensions::Avx512,
+                ..
+            } => Machine::AVX512,
             _ => Machine::AVX2,
         }
     }
 
     /// The x86 code of the newest stage, with its CLIF and assembly listings.
     pub(crate) fn x86_listings(&self) -> Result<x86::Code> {
-        let options = X86Options { listings: true, ..self.x86_options() };
-        x86::compile(&self.lower_for_listing(self.x86_machine())?, &options, self.compiler.host())
+        let options = X86Options {
+            listings: true,
+            ..self.x86_options()
+        };
+        x86::compile(
+            &self.lower_for_listing(self.x86_machine())?,
+            &options,
+            self.compiler.host(),
+        )
     }
 
     /// The Wasm module of the newest stage, as text.
     pub(crate) fn wasm_listing(&self) -> Result<Vec<x86::Line>> {
         let max_memory = self.compiler.max_memory;
-        let options = wasm::WasmOptions { relaxed_fma: true, profile: false, standalone: false, max_memory };
+        let options = wasm::WasmOptions {
+            relaxed_fma: true,
+            profile: false,
+            standalone: false,
+            max_memory,
+        };
         wasm::compile(self.lower_for_listing(Machine::SIMD128)?.into(), &options)?.listing()
     }
 
@@ -163,19 +211,35 @@ impl Compilation {
             #[cfg(feature = "native")]
             Engine::Native => {
                 let program = self.lower(self.x86_machine())?.into();
-                Code::Native(native::Executable::new(program, self.x86_options(), self.compiler.pool(), max_memory)?)
+                Code::Native(native::Executable::new(
+                    program,
+                    self.x86_options(),
+                    self.compiler.pool(),
+                    max_memory,
+                )?)
             }
             #[cfg(feature = "wasm-engine")]
             Engine::Wasm => {
                 let program = self.lower(Machine::SIMD128)?.into();
-                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(program, max_memory, self.compiler.host())?)
+                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(
+                    program,
+                    max_memory,
+                    self.compiler.host(),
+                )?)
             }
             Engine::Interp => {
                 let module = self.checked()?;
                 front::require_relax(module, Some(self.entry()?.0))?;
                 require_constants(module)?;
-                let limits = interp::Limits { memory_bytes: max_memory, ..interp::Limits::default() };
-                Code::Interpreted { module: crate::ops::legalize(module)?, entry: self.entry()?.0.clone(), limits }
+                let limits = interp::Limits {
+                    memory_bytes: max_memory,
+                    ..interp::Limits::default()
+                };
+                Code::Interpreted {
+                    module: crate::ops::legalize(module)?,
+                    entry: self.entry()?.0.clone(),
+                    limits,
+                }
             }
         };
         Ok(Runnable { signature, code })

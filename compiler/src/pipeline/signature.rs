@@ -36,7 +36,10 @@ pub struct Signature {
 
 impl Signature {
     pub fn of(function: &Func) -> Result<Signature> {
-        let mut signature = Signature { slots: Vec::new(), span: function.span() };
+        let mut signature = Signature {
+            slots: Vec::new(),
+            span: function.span(),
+        };
         match function {
             Func::Graph(function) => {
                 for param in &function.params {
@@ -47,7 +50,10 @@ impl Signature {
                     )?;
                 }
             }
-            Func::Prim(function) => function.params.iter().try_for_each(|param| signature.add_param(param))?,
+            Func::Prim(function) => function
+                .params
+                .iter()
+                .try_for_each(|param| signature.add_param(param))?,
         }
         Ok(signature)
     }
@@ -56,49 +62,89 @@ impl Signature {
         &self.slots
     }
 
-    fn add(&mut self, name: String, dims: Dims, dtype: DType, span: Span, role: Role) -> Result<()> {
+    fn add(
+        &mut self,
+        name: String,
+        dims: Dims,
+        dtype: DType,
+        span: Span,
+        role: Role,
+    ) -> Result<()> {
         let span = span.or(self.span);
         if !dtype.is_runnable() && !dtype.is_void() {
             unsupported!(span, "passing `{name}`, of type {dtype},");
         }
-        self.slots.push(Slot { name, ty: TensorType::new(dims, dtype), span, role });
+        self.slots.push(Slot {
+            name,
+            ty: TensorType::new(dims, dtype),
+            span,
+            role,
+        });
         Ok(())
     }
 
     fn add_param(&mut self, param: &Param) -> Result<()> {
         let name = param.name().to_string();
         match param {
-            Param::Buffer(buffer) => {
-                self.add(name, Dims::Known(buffer.shape.clone()), buffer.dtype, buffer.span, Role::Buffer)
-            }
-            Param::Scalar(var) => {
-                self.add(name, Dims::Known(Vec::new()), var.dtype(), Span::NONE, Role::Scalar(Some(var.expr())))
-            }
+            Param::Buffer(buffer) => self.add(
+                name,
+                Dims::Known(buffer.shape.clone()),
+                buffer.dtype,
+                buffer.span,
+                Role::Buffer,
+            ),
+            Param::Scalar(var) => self.add(
+                name,
+                Dims::Known(Vec::new()),
+                var.dtype(),
+                Span::NONE,
+                Role::Scalar(Some(var.expr())),
+            ),
         }
     }
 
     fn add_leaves(&mut self, name: String, ty: &Type, span: Span) -> Result<()> {
         match ty {
-            Type::Tensor(tensor) => self.add(name, tensor.dims.clone(), tensor.dtype, span, Role::Tensor),
-            Type::Prim(dtype) => self.add(name, Dims::Known(Vec::new()), *dtype, span, Role::Scalar(None)),
+            Type::Tensor(tensor) => {
+                self.add(name, tensor.dims.clone(), tensor.dtype, span, Role::Tensor)
+            }
+            Type::Prim(dtype) => self.add(
+                name,
+                Dims::Known(Vec::new()),
+                *dtype,
+                span,
+                Role::Scalar(None),
+            ),
             Type::Shape(dims) => {
-                let length = dims.rank().map_or(Dims::Rank(1), |rank| Dims::Known(vec![Expr::i64(rank as i64)]));
+                let length = dims.rank().map_or(Dims::Rank(1), |rank| {
+                    Dims::Known(vec![Expr::i64(rank as i64)])
+                });
                 self.add(name, length, DType::I64, span, Role::Shape(dims.clone()))
             }
-            Type::Tuple(fields) => fields
-                .iter()
-                .enumerate()
-                .try_for_each(|(index, field)| self.add_leaves(format!("{name}.{index}"), field, span)),
-            other => unsupported!(span.or(self.span), "passing `{name}`, of type {other}, from outside"),
+            Type::Tuple(fields) => fields.iter().enumerate().try_for_each(|(index, field)| {
+                self.add_leaves(format!("{name}.{index}"), field, span)
+            }),
+            other => unsupported!(
+                span.or(self.span),
+                "passing `{name}`, of type {other}, from outside"
+            ),
         }
     }
 
     /// Checks the count, and each input's dtype, rank and literal extents. Running checks the symbolic ones.
     pub(crate) fn check(&self, inputs: &[Tensor]) -> Result<()> {
         if inputs.len() != self.slots.len() {
-            bail!(self.span, "the function takes {} inputs, got {}", self.slots.len(), inputs.len());
+            bail!(
+                self.span,
+                "the function takes {} inputs, got {}",
+                self.slots.len(),
+                inputs.len()
+            );
         }
-        self.slots.iter().zip(inputs).try_for_each(|(slot, input)| slot.check(input))
+        self.slots
+            .iter()
+            .zip(inputs)
+            .try_for_each(|(slot, input)| slot.check(input))
     }
 }
 
@@ -123,11 +169,26 @@ impl Slot {
             Diagnostic::invalid(self.span, message)
         };
         if input.dtype() != self.ty.dtype && !self.ty.dtype.is_void() {
-            return Err(mismatch().with_help(format!("convert it with `.astype(\"{}\")`", self.ty.dtype)));
+            return Err(
+                mismatch().with_help(format!("convert it with `.astype(\"{}\")`", self.ty.dtype))
+            );
         }
-        let mut extents = self.ty.dims.known().unwrap_or_default().iter().zip(input.shape());
-        let fits = extents.all(|(extent, given)| extent.as_int().is_none_or(|extent| extent == *given as i64));
-        if fits && self.ty.dims.rank().is_none_or(|rank| rank == input.shape().len()) {
+        let mut extents = self
+            .ty
+            .dims
+            .known()
+            .unwrap_or_default()
+            .iter()
+            .zip(input.shape());
+        let fits = extents
+            .all(|(extent, given)| extent.as_int().is_none_or(|extent| extent == *given as i64));
+        if fits
+            && self
+                .ty
+                .dims
+                .rank()
+                .is_none_or(|rank| rank == input.shape().len())
+        {
             Ok(())
         } else {
             Err(mismatch())

@@ -42,7 +42,11 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
     });
     [
         front::PASSES,
-        &[graph::INLINE_FUNCTIONS, graph::CANONICALIZE_BINDINGS, graph::DEAD_CODE_ELIMINATION],
+        &[
+            graph::INLINE_FUNCTIONS,
+            graph::CANONICALIZE_BINDINGS,
+            graph::DEAD_CODE_ELIMINATION,
+        ],
         // A backend takes its share before anything is rewritten to suit the CPU.
         &target.map_or(Vec::new(), Target::graph_passes),
         // Layouts are chosen while operators still say what they are.
@@ -60,7 +64,9 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
 }
 
 fn is_front(pass: &Pass) -> bool {
-    front::PASSES.iter().any(|front| front.name() == pass.name())
+    front::PASSES
+        .iter()
+        .any(|front| front.name() == pass.name())
 }
 
 /// Finds a pass by its name, with or without TVM's namespace.
@@ -82,7 +88,11 @@ fn chosen(known: &[Pass], names: &[String]) -> Result<Vec<Pass>> {
         })
     };
     let passes: Vec<Pass> = names.iter().map(pass).collect::<Result<_>>()?;
-    Ok(if passes.iter().any(is_front) { passes } else { [front::PASSES, &passes].concat() })
+    Ok(if passes.iter().any(is_front) {
+        passes
+    } else {
+        [front::PASSES, &passes].concat()
+    })
 }
 
 /// The steps for `program`: the front end, the passes that its script applies, then the rest of the pipeline.
@@ -92,15 +102,30 @@ pub(super) fn plan(
     options: &Options,
     warnings: &mut Diagnostics,
 ) -> Result<Vec<Step>> {
-    let mut passes = options.passes.as_deref().map_or_else(|| Ok(known.to_vec()), |names| chosen(known, names))?;
+    let mut passes = options
+        .passes
+        .as_deref()
+        .map_or_else(|| Ok(known.to_vec()), |names| chosen(known, names))?;
     if options.no_auto_schedule {
         passes.retain(|pass| {
-            !layout::PASSES.iter().chain(autoschedule::PASSES).any(|automatic| automatic.name() == pass.name())
+            !layout::PASSES
+                .iter()
+                .chain(autoschedule::PASSES)
+                .any(|automatic| automatic.name() == pass.name())
         });
     }
     let rest = passes.split_off(passes.iter().take_while(|pass| is_front(pass)).count());
-    let mut steps: Vec<Step> = passes.into_iter().map(Step::Pass).chain([Step::Check]).collect();
-    for name in program.passes.iter().flatten().filter(|_| options.passes.is_none()) {
+    let mut steps: Vec<Step> = passes
+        .into_iter()
+        .map(Step::Pass)
+        .chain([Step::Check])
+        .collect();
+    for name in program
+        .passes
+        .iter()
+        .flatten()
+        .filter(|_| options.passes.is_none())
+    {
         match find(known, name) {
             Some(pass) if is_front(pass) => {}
             Some(pass) => steps.push(Step::Pasted(pass.clone())),
@@ -114,9 +139,17 @@ pub(super) fn plan(
     }
     if let Some(trace) = program.schedule.as_ref().filter(|_| !options.no_schedule) {
         // A script that legalizes does so to get the kernels that it schedules.
-        let legalizes = steps.iter().any(|step| step.name() == graph::LEGALIZE_OPS.name());
-        let first_pasted = steps.iter().position(|step| matches!(step, Step::Pasted(_))).filter(|_| !legalizes);
-        steps.insert(first_pasted.unwrap_or(steps.len()), Step::Schedule(trace.clone()));
+        let legalizes = steps
+            .iter()
+            .any(|step| step.name() == graph::LEGALIZE_OPS.name());
+        let first_pasted = steps
+            .iter()
+            .position(|step| matches!(step, Step::Pasted(_)))
+            .filter(|_| !legalizes);
+        steps.insert(
+            first_pasted.unwrap_or(steps.len()),
+            Step::Schedule(trace.clone()),
+        );
     }
     steps.extend(rest.into_iter().map(Step::Pass));
     Ok(steps)

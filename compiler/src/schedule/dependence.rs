@@ -7,11 +7,16 @@ use super::scope::{Leaf, distinct, leaves};
 use super::state::refuse;
 use super::tree::{Site, domains_of, ranges_of};
 use crate::arith::{Access, Accesses, Analyzer};
-use crate::ir::tir::{BinaryOp, Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, Var};
+use crate::ir::tir::{
+    BinaryOp, Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, Var,
+};
 use crate::source::Result;
 
 pub(super) fn binds(block: &Block, found: &Loop, kind: IterKind) -> bool {
-    block.iters.iter().any(|iter| iter.kind == kind && iter.value.uses(&found.var))
+    block
+        .iters
+        .iter()
+        .any(|iter| iter.kind == kind && iter.value.uses(&found.var))
 }
 
 /// Whether the loop steps through a reduction of the block.
@@ -20,8 +25,16 @@ pub(super) fn reduces_over(block: &Block, found: &Loop) -> bool {
 }
 
 pub(super) fn check_no_jumps(found: &Loop) -> Result<()> {
-    if found.body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Break | StmtKind::Continue | StmtKind::Return(_))) {
-        refuse!("loop `{}` has a `break`, `continue` or `return` inside it", found.var.name());
+    if found.body.any(&mut |stmt| {
+        matches!(
+            stmt.kind(),
+            StmtKind::Break | StmtKind::Continue | StmtKind::Return(_)
+        )
+    }) {
+        refuse!(
+            "loop `{}` has a `break`, `continue` or `return` inside it",
+            found.var.name()
+        );
     }
     Ok(())
 }
@@ -33,8 +46,14 @@ fn known_indices(access: &Access) -> Vec<Expr> {
 impl Schedule {
     /// Checks that each point of a block's spatial iterators has elements of the outputs to itself.
     pub(super) fn check_own_elements(&self, leaf: &Leaf) -> Result<()> {
-        let Some(block) = leaf.block() else { return Ok(()) };
-        if let Some(iter) = block.iters.iter().find(|iter| matches!(iter.kind, IterKind::Scan | IterKind::Opaque)) {
+        let Some(block) = leaf.block() else {
+            return Ok(());
+        };
+        if let Some(iter) = block
+            .iters
+            .iter()
+            .find(|iter| matches!(iter.kind, IterKind::Scan | IterKind::Opaque))
+        {
             refuse!(
                 "iterator `{}` of block `{}` is neither spatial nor a reduction, so its order is fixed",
                 iter.var.name(),
@@ -43,16 +62,24 @@ impl Schedule {
         }
         let mut analyzer = self.analyzer(&leaf.site.scope());
         for buffer in leaf.outputs() {
-            let accesses: Vec<&Access> = leaf.accesses.list.iter().filter(|access| access.buffer == *buffer).collect();
-            let Some(write) = accesses.iter().rfind(|access| access.is_write) else { continue };
+            let accesses: Vec<&Access> = leaf
+                .accesses
+                .list
+                .iter()
+                .filter(|access| access.buffer == *buffer)
+                .collect();
+            let Some(write) = accesses.iter().rfind(|access| access.is_write) else {
+                continue;
+            };
             let loops = [domains_of(block), write.loops.clone()].concat();
             let fixed = determined(&mut analyzer, &known_indices(write), &loops, &write.guards);
             for iter in &block.iters {
                 let is_used = || {
-                    write
-                        .indices
-                        .iter()
-                        .any(|index| index.as_ref().is_none_or(|index| index.uses(&iter.var) || !index.is_pure()))
+                    write.indices.iter().any(|index| {
+                        index
+                            .as_ref()
+                            .is_none_or(|index| index.uses(&iter.var) || !index.is_pure())
+                    })
                 };
                 if iter.kind == IterKind::Spatial && !fixed.contains(&iter.var) {
                     refuse!(
@@ -73,7 +100,8 @@ impl Schedule {
             }
             let is_same = |other: &&Access| {
                 other.indices == write.indices
-                    || !write.loops.is_empty() && other.region(&analyzer, &[]) == write.region(&analyzer, &[])
+                    || !write.loops.is_empty()
+                        && other.region(&analyzer, &[]) == write.region(&analyzer, &[])
             };
             if !accesses.iter().all(is_same) {
                 refuse!(
@@ -88,10 +116,18 @@ impl Schedule {
 
     /// The variables of the loop at `site`, and of those inside, for which no two values touch one element of `buffer`.
     fn separating(&self, site: &Site, accesses: &Accesses, buffer: &Buffer) -> Vec<Var> {
-        let accesses: Vec<&Access> = accesses.list.iter().filter(|access| access.buffer.data == buffer.data).collect();
-        let Some(first) = accesses.first() else { return Vec::new() };
+        let accesses: Vec<&Access> = accesses
+            .list
+            .iter()
+            .filter(|access| access.buffer.data == buffer.data)
+            .collect();
+        let Some(first) = accesses.first() else {
+            return Vec::new();
+        };
         let is_shared = |axis: usize| {
-            accesses.iter().all(|other| other.buffer == first.buffer && other.indices[axis] == first.indices[axis])
+            accesses.iter().all(|other| {
+                other.buffer == first.buffer && other.indices[axis] == first.indices[axis]
+            })
         };
         let indices: Vec<Expr> = (0..first.indices.len())
             .filter(|axis| is_shared(*axis))
@@ -127,14 +163,21 @@ impl Schedule {
         }
         let name = found.var.name();
         let inside = leaves(site);
-        if let Some(block) = inside.iter().filter_map(Leaf::block).find(|block| reduces_over(block, found)) {
+        if let Some(block) = inside
+            .iter()
+            .filter_map(Leaf::block)
+            .find(|block| reduces_over(block, found))
+        {
             refuse!(
                 "loop `{name}` is bound to a reduction iterator of block `{}`, so its iterations depend on each other",
                 block.name
             );
         }
         for buffer in distinct(accesses.writes()) {
-            if self.separating(site, &accesses, buffer).contains(&found.var) {
+            if self
+                .separating(site, &accesses, buffer)
+                .contains(&found.var)
+            {
                 continue;
             }
             for leaf in inside.iter().filter(|leaf| leaf.touches(buffer)) {
@@ -149,10 +192,13 @@ impl Schedule {
                 }
                 self.check_own_elements(leaf)?;
                 // Iterations that only repeat a store, of a value that does not change meanwhile, do no harm.
-                let is_repeated = inside
-                    .iter()
-                    .all(|other| !other.reads(buffer) && leaf.inputs().iter().all(|input| !other.writes(input)))
-                    && accesses.writes().filter(|write| write.buffer == *buffer).count() == 1;
+                let is_repeated = inside.iter().all(|other| {
+                    !other.reads(buffer) && leaf.inputs().iter().all(|input| !other.writes(input))
+                }) && accesses
+                    .writes()
+                    .filter(|write| write.buffer == *buffer)
+                    .count()
+                    == 1;
                 if !is_repeated
                     && !self.distinguishes(site, leaf).contains(&found.var)
                     && !is_private(site, &inside, buffer)
@@ -170,10 +216,13 @@ impl Schedule {
 
     /// Checks again each loop around the block `name` that is not serial, in a body that is about to be taken.
     pub(super) fn check_kinds_around(&self, body: &Stmt, name: &str) -> Result<()> {
-        let Some((site, _)) = Site::of_block(body, name) else { return Ok(()) };
+        let Some((site, _)) = Site::of_block(body, name) else {
+            return Ok(());
+        };
         for (at, stmt) in site.path().iter().enumerate() {
-            if let Some(found) =
-                stmt.as_loop().filter(|found| !matches!(found.kind, LoopKind::Serial | LoopKind::Unrolled))
+            if let Some(found) = stmt
+                .as_loop()
+                .filter(|found| !matches!(found.kind, LoopKind::Serial | LoopKind::Unrolled))
             {
                 self.check_parallel(&site.prefix(at + 1), found)?;
             }
@@ -183,10 +232,22 @@ impl Schedule {
 
     /// The variables of the loop at `site`, and of those inside, whose values never give one instance of a block twice.
     pub(super) fn distinguishes(&self, site: &Site, leaf: &Leaf) -> Vec<Var> {
-        let Some(block) = leaf.block() else { return Vec::new() };
-        let loops: Vec<&Loop> = site.stmt().as_loop().into_iter().chain(leaf.site.loops_below(site)).collect();
+        let Some(block) = leaf.block() else {
+            return Vec::new();
+        };
+        let loops: Vec<&Loop> = site
+            .stmt()
+            .as_loop()
+            .into_iter()
+            .chain(leaf.site.loops_below(site))
+            .collect();
         let values: Vec<Expr> = block.iters.iter().map(|iter| iter.value.clone()).collect();
-        determined(&mut self.analyzer(site), &values, &ranges_of(&loops), block.predicate.as_slice())
+        determined(
+            &mut self.analyzer(site),
+            &values,
+            &ranges_of(&loops),
+            block.predicate.as_slice(),
+        )
     }
 
     /// Checks that a chain of loops, of which `site` is the first, may be nested in the order `new`.
@@ -201,7 +262,9 @@ impl Schedule {
             };
             order(old) == order(new)
         };
-        let Some(first) = old.first().filter(|_| !keeps_order(&|_| true)) else { return Ok(()) };
+        let Some(first) = old.first().filter(|_| !keeps_order(&|_| true)) else {
+            return Ok(());
+        };
         let accesses = Schedule::transparent_accesses(site, first)?;
         let inside = leaves(site);
         for buffer in distinct(accesses.writes()) {
@@ -221,12 +284,21 @@ impl Schedule {
                     continue;
                 }
                 self.check_own_elements(leaf)?;
-                let accumulates = old.iter().any(|found| reduces_over(block, found)) || !starts_afresh(&inside, buffer);
-                let distinguished = if accumulates { self.distinguishes(site, leaf) } else { Vec::new() };
+                let accumulates = old.iter().any(|found| reduces_over(block, found))
+                    || !starts_afresh(&inside, buffer);
+                let distinguished = if accumulates {
+                    self.distinguishes(site, leaf)
+                } else {
+                    Vec::new()
+                };
                 if accumulates
-                    && !keeps_order(&|found| !distinguished.contains(&found.var) || reduces_over(block, found))
+                    && !keeps_order(&|found| {
+                        !distinguished.contains(&found.var) || reduces_over(block, found)
+                    })
                 {
-                    if let Some(found) = old.iter().find(|found| !distinguished.contains(&found.var)) {
+                    if let Some(found) =
+                        old.iter().find(|found| !distinguished.contains(&found.var))
+                    {
                         refuse!(
                             "block `{}` accumulates into buffer `{}`, and loop `{}` runs its instances more than once",
                             block.name,
@@ -251,23 +323,35 @@ impl Schedule {
     ) -> Result<()> {
         // A blockized reduction has its update in the innermost block.
         let mut innermost = block;
-        block.body.walk(&mut |stmt| innermost = stmt.as_block().unwrap_or(innermost));
+        block
+            .body
+            .walk(&mut |stmt| innermost = stmt.as_block().unwrap_or(innermost));
         Update::of(innermost)?;
         if block.init.is_none() {
             return Ok(());
         }
         // The digits of a fused loop that was split again count up only while its parts keep their order.
         let mut wholes = Vec::new();
-        for iter in block.iters.iter().filter(|iter| iter.kind == IterKind::Reduce) {
+        for iter in block
+            .iters
+            .iter()
+            .filter(|iter| iter.kind == IterKind::Reduce)
+        {
             iter.value.walk(&mut |part| {
-                let digit = part.as_binary(BinaryOp::FloorMod).or(part.as_binary(BinaryOp::FloorDiv));
+                let digit = part
+                    .as_binary(BinaryOp::FloorMod)
+                    .or(part.as_binary(BinaryOp::FloorDiv));
                 wholes.extend(digit.map(|(whole, _)| whole));
             });
         }
-        let is_mixed =
-            |whole: &Expr| loops.iter().any(|found| whole.uses(&found.var) && binds(block, found, IterKind::Spatial));
-        if let Some(whole) =
-            wholes.iter().find(|whole| is_mixed(whole) && !keeps_order(&|found| whole.uses(&found.var)))
+        let is_mixed = |whole: &Expr| {
+            loops
+                .iter()
+                .any(|found| whole.uses(&found.var) && binds(block, found, IterKind::Spatial))
+        };
+        if let Some(whole) = wholes
+            .iter()
+            .find(|whole| is_mixed(whole) && !keeps_order(&|found| whole.uses(&found.var)))
         {
             refuse!(
                 "`{whole}` counts both spatial and reduction iterators of block `{}`, so in another order the init might not come first",
@@ -280,9 +364,14 @@ impl Schedule {
 
 /// Checks that a reduction starts in the first iteration of each of its loops.
 pub(super) fn check_init_first(analyzer: &Analyzer, loops: &[&Loop], block: &Block) -> Result<()> {
-    for iter in block.iters.iter().filter(|iter| iter.kind == IterKind::Reduce) {
-        let first =
-            loops.iter().rev().fold(iter.value.clone(), |value, found| value.substitute(&found.var, &found.min));
+    for iter in block
+        .iters
+        .iter()
+        .filter(|iter| iter.kind == IterKind::Reduce)
+    {
+        let first = loops.iter().rev().fold(iter.value.clone(), |value, found| {
+            value.substitute(&found.var, &found.min)
+        });
         if !analyzer.can_prove_equal(&first, &iter.domain.min) {
             refuse!(
                 "reduction iterator `{}` of block `{}` does not start where its loops do",
@@ -297,13 +386,20 @@ pub(super) fn check_init_first(analyzer: &Analyzer, loops: &[&Loop], block: &Blo
 /// Whether the first of `leaves` to touch `buffer` does not depend on what it held.
 fn starts_afresh(leaves: &[Leaf], buffer: &Buffer) -> bool {
     let mut users = leaves.iter().filter(|leaf| leaf.touches(buffer));
-    users.next().is_some_and(|first| !first.reads(buffer) || first.block().is_some_and(|block| block.init.is_some()))
+    users.next().is_some_and(|first| {
+        !first.reads(buffer) || first.block().is_some_and(|block| block.init.is_some())
+    })
 }
 
 /// Whether each iteration of the loop could have a copy of `buffer` to itself.
 fn is_private(site: &Site, inside: &[Leaf], buffer: &Buffer) -> bool {
     let scope = site.scope();
-    scope.stmt().as_block().is_some_and(|block| block.allocs.contains(buffer))
+    scope
+        .stmt()
+        .as_block()
+        .is_some_and(|block| block.allocs.contains(buffer))
         && starts_afresh(inside, buffer)
-        && leaves(&scope).iter().all(|leaf| !leaf.touches(buffer) || site.contains(&leaf.site))
+        && leaves(&scope)
+            .iter()
+            .all(|leaf| !leaf.touches(buffer) || site.contains(&leaf.site))
 }

@@ -16,7 +16,9 @@ pub struct IndexMap {
 impl IndexMap {
     /// The map that `results` computes from `rank` indices.
     pub fn new(rank: usize, results: impl FnOnce(&[Expr]) -> Vec<Expr>) -> IndexMap {
-        let params: Vec<Var> = (0..rank).map(|axis| Var::new(format!("i{axis}"), DType::I32)).collect();
+        let params: Vec<Var> = (0..rank)
+            .map(|axis| Var::new(format!("i{axis}"), DType::I32))
+            .collect();
         let results = results(&params.iter().map(Var::expr).collect::<Vec<_>>());
         IndexMap { params, results }
     }
@@ -28,15 +30,30 @@ impl IndexMap {
     /// The results take the types of the indices.
     pub(super) fn apply(&self, indices: &[Expr]) -> Vec<Expr> {
         let value = |part: &Expr| {
-            Some(indices.get(self.params.iter().position(|param| part.as_var() == Some(param))?)?.clone())
+            Some(
+                indices
+                    .get(
+                        self.params
+                            .iter()
+                            .position(|param| part.as_var() == Some(param))?,
+                    )?
+                    .clone(),
+            )
         };
-        self.results.iter().map(|result| result.rewrite(value)).collect()
+        self.results
+            .iter()
+            .map(|result| result.rewrite(value))
+            .collect()
     }
 }
 
 fn python(expr: &Expr) -> String {
     let operand = |part: &Expr| {
-        if matches!(part.kind(), ExprKind::Binary(..)) { format!("({})", python(part)) } else { python(part) }
+        if matches!(part.kind(), ExprKind::Binary(..)) {
+            format!("({})", python(part))
+        } else {
+            python(part)
+        }
     };
     let infix = |a, symbol, b| format!("{} {symbol} {}", operand(a), operand(b));
     match expr.kind() {
@@ -53,7 +70,12 @@ fn python(expr: &Expr) -> String {
 
 impl fmt::Display for IndexMap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "lambda {}: [{}]", join(self.params.iter().map(Var::name)), join(self.results.iter().map(python)))
+        write!(
+            f,
+            "lambda {}: [{}]",
+            join(self.params.iter().map(Var::name)),
+            join(self.results.iter().map(python))
+        )
     }
 }
 
@@ -65,18 +87,34 @@ pub(super) fn invert(
     indices: &[Expr],
     outputs: &[Expr],
 ) -> Option<Vec<Expr>> {
-    vars.iter().for_each(|(var, range)| analyzer.bind_range(var, range));
+    vars.iter()
+        .for_each(|(var, range)| analyzer.bind_range(var, range));
     let position = |var: &Var| indices.iter().position(|index| index.as_var() == Some(var));
-    if vars.iter().all(|(var, range)| position(var).is_some() || range.extent.is_int(1)) {
+    if vars
+        .iter()
+        .all(|(var, range)| position(var).is_some() || range.extent.is_int(1))
+    {
         return Some(
-            vars.iter().map(|(var, range)| position(var).map_or(&range.min, |at| &outputs[at]).clone()).collect(),
+            vars.iter()
+                .map(|(var, range)| position(var).map_or(&range.min, |at| &outputs[at]).clone())
+                .collect(),
         );
     }
-    if !indices.iter().all(|index| index.is_pure() && index.dtype().is_signed() && !index.dtype().is_vector()) {
+    if !indices
+        .iter()
+        .all(|index| index.is_pure() && index.dtype().is_signed() && !index.dtype().is_vector())
+    {
         return None;
     }
-    let slots: Vec<Var> = indices.iter().map(|index| Var::new("index", index.dtype())).collect();
-    let mut pending: Vec<(Expr, Expr)> = indices.iter().cloned().zip(slots.iter().map(Var::expr)).collect();
+    let slots: Vec<Var> = indices
+        .iter()
+        .map(|index| Var::new("index", index.dtype()))
+        .collect();
+    let mut pending: Vec<(Expr, Expr)> = indices
+        .iter()
+        .cloned()
+        .zip(slots.iter().map(Var::expr))
+        .collect();
     // For each variable or sum, the digits of it that are known so far, with their weights.
     let mut digits: Vec<(Expr, Expr, Expr)> = Vec::new();
     let mut values: Vec<Option<Expr>> = vec![None; vars.len()];
@@ -87,23 +125,39 @@ pub(super) fn invert(
             let mut rest = terms
                 .iter()
                 .filter(|(_, term)| !varies(term))
-                .fold(output - constant, |rest, (scale, term)| rest - term * *scale);
+                .fold(output - constant, |rest, (scale, term)| {
+                    rest - term * *scale
+                });
             terms.retain(|(_, term)| varies(term));
             terms.sort_by_key(|(scale, _)| std::cmp::Reverse(scale.unsigned_abs()));
             let count = terms.len();
             for (at, (scale, term)) in terms.into_iter().enumerate() {
                 let symbolic = vars.iter().find_map(|(var, _)| {
-                    Some((var, analyzer.linear(&term, var).filter(|(step, _)| !step.is_int(0))?.0))
+                    Some((
+                        var,
+                        analyzer
+                            .linear(&term, var)
+                            .filter(|(step, _)| !step.is_int(0))?
+                            .0,
+                    ))
                 });
-                let (term, step) = symbolic
-                    .map_or((term.clone(), Expr::int(scale, term.dtype())), |(var, step)| (var.expr(), step * scale));
-                let value = if step.is_int(-1) { -rest.clone() } else { &rest / &step };
+                let (term, step) = symbolic.map_or(
+                    (term.clone(), Expr::int(scale, term.dtype())),
+                    |(var, step)| (var.expr(), step * scale),
+                );
+                let value = if step.is_int(-1) {
+                    -rest.clone()
+                } else {
+                    &rest / &step
+                };
                 if at + 1 < count {
                     rest = rest % step;
                 }
                 let (whole, weight) = dividend(&term);
                 match digits.iter_mut().find(|(found, ..)| *found == whole) {
-                    Some((_, sum, known)) => (*sum, *known) = (&*sum + value * &weight, &*known + term * weight),
+                    Some((_, sum, known)) => {
+                        (*sum, *known) = (&*sum + value * &weight, &*known + term * weight)
+                    }
                     None => digits.push((whole, value * &weight, term * weight)),
                 }
             }
@@ -122,7 +176,9 @@ pub(super) fn invert(
     let mut given: Substitution = slots.iter().zip(outputs.iter().cloned()).collect();
     let checked = vars.iter().zip(values).map(|((var, range), value)| {
         let value = value.unwrap_or_else(|| range.min.clone()).cast(var.dtype());
-        analyzer.can_prove_equal(&forward.expr(&value), &var.expr()).then(|| given.expr(&value))
+        analyzer
+            .can_prove_equal(&forward.expr(&value), &var.expr())
+            .then(|| given.expr(&value))
     });
     checked.collect()
 }

@@ -6,13 +6,23 @@ use super::state::refuse;
 use super::tree::{Redeclaring, Site, domains_of, predicate, undeclared, with_allocs};
 use super::{BlockRef, Schedule};
 use crate::arith::Analyzer;
-use crate::ir::tir::{Block, Buffer, Expr, ExprKind, IterKind, Mutator, Stmt, Substitution, Var, mutate_expr_children};
+use crate::ir::tir::{
+    Block, Buffer, Expr, ExprKind, IterKind, Mutator, Stmt, Substitution, Var, mutate_expr_children,
+};
 use crate::source::Result;
 
 /// The one store of a block that has only spatial iterators.
 fn single_store(block: &Block) -> Result<(&Buffer, &[Expr], &Expr)> {
-    if let Some(iter) = block.iters.iter().find(|iter| iter.kind != IterKind::Spatial) {
-        refuse!("block `{}` must have only spatial iterators, but `{}` is not one", block.name, iter.var.name());
+    if let Some(iter) = block
+        .iters
+        .iter()
+        .find(|iter| iter.kind != IterKind::Spatial)
+    {
+        refuse!(
+            "block `{}` must have only spatial iterators, but `{}` is not one",
+            block.name,
+            iter.var.name()
+        );
     }
     match block.body.as_store() {
         Some(store)
@@ -23,7 +33,10 @@ fn single_store(block: &Block) -> Result<(&Buffer, &[Expr], &Expr)> {
         {
             Ok(store)
         }
-        _ => refuse!("the body of block `{}` must be a single store of a scalar", block.name),
+        _ => refuse!(
+            "the body of block `{}` must be a single store of a scalar",
+            block.name
+        ),
     }
 }
 
@@ -34,8 +47,16 @@ struct Inverse {
 }
 
 impl Inverse {
-    fn new(analyzer: &mut Analyzer, block: &Block, buffer: &Buffer, indices: &[Expr]) -> Result<Inverse> {
-        let axes: Vec<Var> = indices.iter().map(|index| Var::new("axis", index.dtype())).collect();
+    fn new(
+        analyzer: &mut Analyzer,
+        block: &Block,
+        buffer: &Buffer,
+        indices: &[Expr],
+    ) -> Result<Inverse> {
+        let axes: Vec<Var> = indices
+            .iter()
+            .map(|index| Var::new("axis", index.dtype()))
+            .collect();
         let outputs: Vec<Expr> = axes.iter().map(Var::expr).collect();
         match invert(analyzer, &domains_of(block), indices, &outputs) {
             Some(values) => Ok(Inverse { axes, values }),
@@ -51,7 +72,11 @@ impl Inverse {
         let mut axes: Substitution = self.axes.iter().zip(indices.iter().cloned()).collect();
         // Each copy of a `T.Let` needs a variable of its own.
         let mut iters = Substitution::renewing();
-        block.iters.iter().zip(&self.values).for_each(|(iter, value)| iters.set_var(&iter.var, axes.expr(value)));
+        block
+            .iters
+            .iter()
+            .zip(&self.values)
+            .for_each(|(iter, value)| iters.set_var(&iter.var, axes.expr(value)));
         iters
     }
 }
@@ -75,7 +100,12 @@ impl<F: FnMut(&[Expr]) -> Expr> Mutator for Loads<'_, F> {
 fn check_plain_reads(reader: &Leaf, buffer: &Buffer) -> Result<()> {
     let stmt = reader.site.stmt();
     let is_matched = stmt.any(&mut |stmt| {
-        stmt.as_block().is_some_and(|block| block.matches.iter().any(|found| found.source.buffer == *buffer))
+        stmt.as_block().is_some_and(|block| {
+            block
+                .matches
+                .iter()
+                .any(|found| found.source.buffer == *buffer)
+        })
     });
     let is_wide = stmt.any_expr(&mut |expr| {
         matches!(expr.kind(), ExprKind::Load { buffer: found, predicate, .. } if found == buffer && (predicate.is_some() || expr.dtype().is_vector()))
@@ -96,21 +126,34 @@ impl Schedule {
         let (site, block) = self.block_site(target)?;
         let scope = Scope::around(&site, &block)?;
         let (buffer, indices, value) = single_store(&block)?;
-        scope.check_owns(buffer, &format!("block `{}` cannot be inlined away", block.name))?;
+        scope.check_owns(
+            buffer,
+            &format!("block `{}` cannot be inlined away", block.name),
+        )?;
         scope.check_self_contained(self)?;
         let consumers = scope.consumers();
-        consumers.iter().try_for_each(|consumer| check_plain_reads(consumer, buffer))?;
+        consumers
+            .iter()
+            .try_for_each(|consumer| check_plain_reads(consumer, buffer))?;
         let inverse = Inverse::new(&mut self.analyzer(&scope.site), &block, buffer, indices)?;
         let emptied = site.own_nest().replaced(Stmt::nop());
-        let mut inliner =
-            Redeclaring(Loads { buffer, replace: |indices: &[Expr]| inverse.at(&block, indices).expr(value) });
-        let body = with_allocs(&inliner.stmt(&emptied), &scope.site, |allocs| allocs.retain(|found| found != buffer));
+        let mut inliner = Redeclaring(Loads {
+            buffer,
+            replace: |indices: &[Expr]| inverse.at(&block, indices).expr(value),
+        });
+        let body = with_allocs(&inliner.stmt(&emptied), &scope.site, |allocs| {
+            allocs.retain(|found| found != buffer)
+        });
         for consumer in consumers {
-            let shares_loop =
-                scope.producers().iter().any(|producer| !producer.site.shared_with(&consumer.site).loops().is_empty());
+            let shares_loop = scope
+                .producers()
+                .iter()
+                .any(|producer| !producer.site.shared_with(&consumer.site).loops().is_empty());
             if shares_loop {
                 self.check_regular(consumer)?;
-                consumer.block().map_or(Ok(()), |block| self.check_flow(&body, &block.name))?;
+                consumer
+                    .block()
+                    .map_or(Ok(()), |block| self.check_flow(&body, &block.name))?;
             }
         }
         self.commit(body)?;
@@ -126,27 +169,54 @@ impl Schedule {
         scope.check_self_contained(self)?;
         let producers = scope.producers();
         let [leaf] = producers[..] else {
-            refuse!("block `{}` must have exactly one producer, but it has {}", block.name, producers.len())
+            refuse!(
+                "block `{}` must have exactly one producer, but it has {}",
+                block.name,
+                producers.len()
+            )
         };
-        let Some(producer) = leaf.block() else { refuse!("the producer of block `{}` is not a block", block.name) };
+        let Some(producer) = leaf.block() else {
+            refuse!("the producer of block `{}` is not a block", block.name)
+        };
         let (buffer, written, produced) = single_store(producer)?;
-        scope.check_owns(buffer, &format!("block `{}` cannot take the place of the store to it", block.name))?;
+        scope.check_owns(
+            buffer,
+            &format!(
+                "block `{}` cannot take the place of the store to it",
+                block.name
+            ),
+        )?;
         let around_producer = Scope::around(&leaf.site, producer)?;
         around_producer.check_self_contained(self)?;
-        if let Some(other) = around_producer.consumers().iter().find(|other| !other.site.contains(&site)) {
-            refuse!("{} also reads buffer `{}`, which would be gone", other.describe(), buffer.name);
+        if let Some(other) = around_producer
+            .consumers()
+            .iter()
+            .find(|other| !other.site.contains(&site))
+        {
+            refuse!(
+                "{} also reads buffer `{}`, which would be gone",
+                other.describe(),
+                buffer.name
+            );
         }
         check_plain_reads(scope.leaf(), buffer)?;
         let mut reads = Vec::new();
         block.body.walk_exprs(&mut |expr| {
-            reads.extend(expr.as_load().filter(|(found, _)| *found == buffer).map(|(_, indices)| indices))
+            reads.extend(
+                expr.as_load()
+                    .filter(|(found, _)| *found == buffer)
+                    .map(|(_, indices)| indices),
+            )
         });
         let is_certain = scope
             .leaf()
             .accesses
             .reads()
             .any(|read| read.buffer == *buffer && read.guards.is_empty() && !read.is_uncertain);
-        let Some(read) = reads.first().filter(|first| is_certain && reads.iter().all(|other| other == *first)) else {
+        let Some(read) = reads
+            .first()
+            .filter(|first| is_certain && reads.iter().all(|other| other == *first))
+        else {
             refuse!(
                 "each instance of block `{}` must read exactly one element of buffer `{}`",
                 block.name,
@@ -158,29 +228,48 @@ impl Schedule {
         let mut guards = Vec::new();
         for iter in &block.iters {
             let value = iters.expr(&iter.var.expr());
-            guards.extend([iter.domain.min.clone().le(&value), value.lt(iter.domain.end())]);
+            guards.extend([
+                iter.domain.min.clone().le(&value),
+                value.lt(iter.domain.end()),
+            ]);
         }
-        guards.extend(read.iter().zip(written).map(|(read, written)| iters.expr(read).equals(written)));
+        guards.extend(
+            read.iter()
+                .zip(written)
+                .map(|(read, written)| iters.expr(read).equals(written)),
+        );
         guards.retain(|guard| !analyzer.can_prove(guard));
         let is_regular = guards.is_empty();
-        let mut bindings: Substitution = producer.iters.iter().map(|iter| (&iter.var, iter.value.clone())).collect();
-        let guards = producer
-            .predicate
+        let mut bindings: Substitution = producer
+            .iters
             .iter()
-            .cloned()
-            .chain(guards.iter().map(|guard| bindings.expr(&analyzer.simplify(guard))));
-        let indices = output_indices.iter().map(|index| analyzer.simplify(&iters.expr(index))).collect();
-        let value =
-            Loads { buffer, replace: |_: &[Expr]| Substitution::renewing().expr(produced) }.expr(&iters.expr(value));
+            .map(|iter| (&iter.var, iter.value.clone()))
+            .collect();
+        let guards = producer.predicate.iter().cloned().chain(
+            guards
+                .iter()
+                .map(|guard| bindings.expr(&analyzer.simplify(guard))),
+        );
+        let indices = output_indices
+            .iter()
+            .map(|index| analyzer.simplify(&iters.expr(index)))
+            .collect();
+        let value = Loads {
+            buffer,
+            replace: |_: &[Expr]| Substitution::renewing().expr(produced),
+        }
+        .expr(&iters.expr(value));
         let merged = Block {
             predicate: predicate(guards),
             body: Stmt::store(output, indices, value, block.body.span()),
             ..producer.clone()
         };
         let emptied = site.own_nest().replaced(Stmt::nop());
-        let body =
-            Site::of_block(&emptied, &producer.name).map_or(emptied, |(site, _)| site.with_block(undeclared(merged)));
-        let body = with_allocs(&body, &scope.site, |allocs| allocs.retain(|found| found != buffer));
+        let body = Site::of_block(&emptied, &producer.name)
+            .map_or(emptied, |(site, _)| site.with_block(undeclared(merged)));
+        let body = with_allocs(&body, &scope.site, |allocs| {
+            allocs.retain(|found| found != buffer)
+        });
         self.check_flow(&body, &producer.name)?;
         self.check_kinds_around(&body, &producer.name)?;
         self.commit(body)?;

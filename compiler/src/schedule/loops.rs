@@ -5,7 +5,9 @@ use super::state::refuse;
 use super::tree::{Site, new_loop, predicate, wrapped};
 use super::{LoopRef, NodeRef, Schedule};
 use crate::arith::{Analyzer, conjuncts};
-use crate::ir::tir::{Block, Expr, ExprKind, Loop, LoopKind, Mutator, Stmt, StmtKind, Substitution, Var};
+use crate::ir::tir::{
+    Block, Expr, ExprKind, Loop, LoopKind, Mutator, Stmt, StmtKind, Substitution, Var,
+};
 use crate::ir::{DType, join};
 use crate::source::Result;
 
@@ -23,25 +25,46 @@ fn check_plain(found: &Loop) -> Result<()> {
 }
 
 fn factor_list(factors: &[Option<i64>]) -> String {
-    join(factors.iter().map(|factor| factor.map_or("None".to_owned(), |factor| factor.to_string())))
+    join(
+        factors
+            .iter()
+            .map(|factor| factor.map_or("None".to_owned(), |factor| factor.to_string())),
+    )
 }
 
 /// Checks the factors, and gives their product or their sum.
-fn known_total(factors: &[Option<i64>], start: i64, combine: fn(i64, i64) -> Option<i64>, dtype: DType) -> Result<i64> {
+fn known_total(
+    factors: &[Option<i64>],
+    start: i64,
+    combine: fn(i64, i64) -> Option<i64>,
+    dtype: DType,
+) -> Result<i64> {
     if factors.is_empty() || factors.iter().filter(|factor| factor.is_none()).count() > 1 {
-        refuse!("there must be a factor, and at most one may be None, but the factors are [{}]", factor_list(factors));
+        refuse!(
+            "there must be a factor, and at most one may be None, but the factors are [{}]",
+            factor_list(factors)
+        );
     }
     if let Some(factor) = factors.iter().flatten().find(|factor| **factor <= 0) {
         refuse!("every factor must be positive, but one is {factor}");
     }
-    match factors.iter().flatten().try_fold(start, |total, factor| combine(total, *factor)) {
+    match factors
+        .iter()
+        .flatten()
+        .try_fold(start, |total, factor| combine(total, *factor))
+    {
         Some(total) if fits(total, dtype) => Ok(total),
-        _ => refuse!("the factors [{}] overflow the loop's type, {dtype}", factor_list(factors)),
+        _ => refuse!(
+            "the factors [{}] overflow the loop's type, {dtype}",
+            factor_list(factors)
+        ),
     }
 }
 
 fn fits(value: i64, dtype: DType) -> bool {
-    dtype.integer_range().is_some_and(|(_, greatest)| i128::from(value) <= greatest)
+    dtype
+        .integer_range()
+        .is_some_and(|(_, greatest)| i128::from(value) <= greatest)
 }
 
 /// Simplifies the bindings of the blocks in `stmt`, and runs them only where `guard` holds.
@@ -52,20 +75,37 @@ fn rebound(analyzer: &mut Analyzer, stmt: &Stmt, guard: &Expr) -> Stmt {
             Stmt::seq(items.iter().map(|item| rebound(analyzer, item, guard)))
         }
         StmtKind::For(found)
-            if [&found.min, &found.extent].iter().all(|bound| bound.is_pure() && !bound.may_trap()) =>
+            if [&found.min, &found.extent]
+                .iter()
+                .all(|bound| bound.is_pure() && !bound.may_trap()) =>
         {
             let range = analyzer.simplify_range(&found.range());
             analyzer.bind_range(&found.var, &range);
             let body = rebound(analyzer, &found.body, guard);
-            stmt.with_kind(StmtKind::For(Loop { min: range.min, extent: range.extent, body, ..found.clone() }))
+            stmt.with_kind(StmtKind::For(Loop {
+                min: range.min,
+                extent: range.extent,
+                body,
+                ..found.clone()
+            }))
         }
         StmtKind::Block(block) => {
             let mut block = block.clone();
-            block.iters.iter_mut().for_each(|iter| iter.value = analyzer.simplify(&iter.value));
+            block
+                .iters
+                .iter_mut()
+                .for_each(|iter| iter.value = analyzer.simplify(&iter.value));
             // Each is simplified on its own, so that it keeps the shape of the index that it guards.
-            let conditions = [guard].into_iter().chain(&block.predicate).flat_map(conjuncts);
+            let conditions = [guard]
+                .into_iter()
+                .chain(&block.predicate)
+                .flat_map(conjuncts);
             block.predicate = predicate(conditions.map(|condition| {
-                if analyzer.can_prove(&condition) { Expr::bool(true) } else { tidy(analyzer, &condition) }
+                if analyzer.can_prove(&condition) {
+                    Expr::bool(true)
+                } else {
+                    tidy(analyzer, &condition)
+                }
             }));
             stmt.with_kind(StmtKind::Block(block))
         }
@@ -87,12 +127,16 @@ impl Schedule {
     /// Puts `loops` around `body` in the place of `site`.
     fn renest(&self, site: &Site, loops: &[Loop], body: &Stmt, guard: &Expr) -> Stmt {
         let mut analyzer = self.informed(Analyzer::keeping_unit_loops(), site);
-        loops.iter().for_each(|found| analyzer.bind_range(&found.var, &found.range()));
-        let body = rebound(&mut analyzer, body, guard);
         loops
             .iter()
-            .rev()
-            .fold(body, |body, found| site.stmt().with_kind(StmtKind::For(Loop { body, ..found.clone() })))
+            .for_each(|found| analyzer.bind_range(&found.var, &found.range()));
+        let body = rebound(&mut analyzer, body, guard);
+        loops.iter().rev().fold(body, |body, found| {
+            site.stmt().with_kind(StmtKind::For(Loop {
+                body,
+                ..found.clone()
+            }))
+        })
     }
 
     /// Splits a loop into one for each factor, outermost first. A `None` takes what the others leave.
@@ -110,12 +154,16 @@ impl Schedule {
                 old.extent
             );
         }
-        if old
-            .extent
-            .as_int()
-            .is_some_and(|extent| is_open && !extent.checked_add(known - 1).is_some_and(|end| fits(end, dtype)))
-        {
-            refuse!("splitting loop `{name}` of extent {} by {known} overflows {dtype}", old.extent);
+        if old.extent.as_int().is_some_and(|extent| {
+            is_open
+                && !extent
+                    .checked_add(known - 1)
+                    .is_some_and(|end| fits(end, dtype))
+        }) {
+            refuse!(
+                "splitting loop `{name}` of extent {} by {known} overflows {dtype}",
+                old.extent
+            );
         }
         let open = analyzer.simplify(&old.extent.clone().ceil_div(known));
         let part = |(at, factor): (usize, &Option<i64>)| {
@@ -123,71 +171,142 @@ impl Schedule {
             Loop::new(old.var.fresh(format!("{name}_{at}")), extent, Stmt::nop())
         };
         let loops: Vec<Loop> = factors.iter().enumerate().map(part).collect();
-        let count = loops.iter().fold(Expr::int(0, dtype), |count, found| count * &found.extent + found.var.expr());
-        let is_exact =
-            analyzer.can_prove_equal(&Expr::product(loops.iter().map(|found| found.extent.clone())), &old.extent);
-        let guard = if is_exact { Expr::bool(true) } else { count.clone().lt(&old.extent) };
+        let count = loops.iter().fold(Expr::int(0, dtype), |count, found| {
+            count * &found.extent + found.var.expr()
+        });
+        let is_exact = analyzer.can_prove_equal(
+            &Expr::product(loops.iter().map(|found| found.extent.clone())),
+            &old.extent,
+        );
+        let guard = if is_exact {
+            Expr::bool(true)
+        } else {
+            count.clone().lt(&old.extent)
+        };
         let body = old.body.substitute(&old.var, &(count + &old.min));
         self.commit(site.replaced(self.renest(&site, &loops, &body, &guard)))?;
-        let handles = loops.iter().map(|found| self.loop_handle(&found.var)).collect();
-        Ok(self.record_many(handles, format_args!("split(loop={target}, factors=[{}])", factor_list(factors))))
+        let handles = loops
+            .iter()
+            .map(|found| self.loop_handle(&found.var))
+            .collect();
+        Ok(self.record_many(
+            handles,
+            format_args!("split(loop={target}, factors=[{}])", factor_list(factors)),
+        ))
     }
 
     /// Fuses loops, each the only statement of the one before, into one.
     pub fn fuse(&mut self, targets: &[LoopRef]) -> Result<LoopRef> {
-        let found: Vec<(Site, Loop)> = targets.iter().map(|target| self.loop_site(*target)).collect::<Result<_>>()?;
+        let found: Vec<(Site, Loop)> = targets
+            .iter()
+            .map(|target| self.loop_site(*target))
+            .collect::<Result<_>>()?;
         let (Some((site, _)), Some((innermost, last))) = (found.first(), found.last()) else {
             refuse!("there must be a loop to fuse")
         };
         for (at, (inner_site, inner)) in found.iter().enumerate() {
             check_plain(inner)?;
-            if let Some((_, outer)) = found[..at].last().filter(|(_, outer)| !outer.body.same(inner_site.stmt())) {
-                refuse!("loop `{}` must be the only statement of loop `{}`", inner.var.name(), outer.var.name());
-            }
-            if let Some((_, outer)) =
-                found[..at].iter().find(|(_, outer)| inner.extent.uses(&outer.var) || inner.min.uses(&outer.var))
+            if let Some((_, outer)) = found[..at]
+                .last()
+                .filter(|(_, outer)| !outer.body.same(inner_site.stmt()))
             {
-                refuse!("the bounds of loop `{}` depend on loop `{}`", inner.var.name(), outer.var.name());
+                refuse!(
+                    "loop `{}` must be the only statement of loop `{}`",
+                    inner.var.name(),
+                    outer.var.name()
+                );
+            }
+            if let Some((_, outer)) = found[..at]
+                .iter()
+                .find(|(_, outer)| inner.extent.uses(&outer.var) || inner.min.uses(&outer.var))
+            {
+                refuse!(
+                    "the bounds of loop `{}` depend on loop `{}`",
+                    inner.var.name(),
+                    outer.var.name()
+                );
             }
         }
         let analyzer = self.analyzer(innermost);
         let mut extents: Vec<Expr> = found.iter().map(|(_, old)| old.extent.clone()).collect();
         // Two negative extents would multiply to a positive one.
-        let signed = extents.iter_mut().filter(|extent| !analyzer.can_prove(&(*extent).clone().ge(0)));
-        signed.skip(1).for_each(|extent| *extent = extent.clone().max(0));
+        let signed = extents
+            .iter_mut()
+            .filter(|extent| !analyzer.can_prove(&(*extent).clone().ge(0)));
+        signed
+            .skip(1)
+            .for_each(|extent| *extent = extent.clone().max(0));
         let is_wide = found.iter().any(|(_, old)| old.var.dtype().bits > 32);
-        let count = extents.iter().filter_map(Expr::as_int).try_fold(1i64, i64::checked_mul);
-        let Some(count) = count else { refuse!("the product of the extents overflows int64") };
-        let dtype = if is_wide || !fits(count, DType::I32) { DType::I64 } else { DType::I32 };
-        let name = found.iter().map(|(_, old)| &**old.var.name()).chain(["fused"]).collect::<Vec<_>>().join("_");
+        let count = extents
+            .iter()
+            .filter_map(Expr::as_int)
+            .try_fold(1i64, i64::checked_mul);
+        let Some(count) = count else {
+            refuse!("the product of the extents overflows int64")
+        };
+        let dtype = if is_wide || !fits(count, DType::I32) {
+            DType::I64
+        } else {
+            DType::I32
+        };
+        let name = found
+            .iter()
+            .map(|(_, old)| &**old.var.name())
+            .chain(["fused"])
+            .collect::<Vec<_>>()
+            .join("_");
         let var = Var::new(name, dtype);
         let (mut values, mut low) = (Substitution::default(), Expr::int(1, dtype));
         for (at, ((_, old), extent)) in found.iter().zip(extents).enumerate().rev() {
             let high = analyzer.simplify(&(extent.clone().cast(dtype) * &low));
-            let digits = if at == 0 { var.expr() } else { var.expr() % &high };
+            let digits = if at == 0 {
+                var.expr()
+            } else {
+                var.expr() % &high
+            };
             let is_trivial = extent.is_int(1) && found.len() > 1 || count == 0;
-            values.set_var(&old.var, if is_trivial { old.min.clone() } else { digits / &low + &old.min });
+            values.set_var(
+                &old.var,
+                if is_trivial {
+                    old.min.clone()
+                } else {
+                    digits / &low + &old.min
+                },
+            );
             low = high;
         }
         let fused = Loop::new(var.clone(), low, Stmt::nop());
-        self.commit(site.replaced(self.renest(site, &[fused], &values.stmt(&last.body), &Expr::bool(true))))?;
+        self.commit(site.replaced(self.renest(
+            site,
+            &[fused],
+            &values.stmt(&last.body),
+            &Expr::bool(true),
+        )))?;
         let handle = self.loop_handle(&var);
         Ok(self.record_one(handle, format_args!("fuse({})", join(targets))))
     }
 
     /// Nests the loops in the order given, in the places that they now have. Loops between them stay.
     pub fn reorder(&mut self, targets: &[LoopRef]) -> Result<()> {
-        let found: Vec<(Site, Loop)> = targets.iter().map(|target| self.loop_site(*target)).collect::<Result<_>>()?;
+        let found: Vec<(Site, Loop)> = targets
+            .iter()
+            .map(|target| self.loop_site(*target))
+            .collect::<Result<_>>()?;
         let by_depth = |(site, _): &&(Site, Loop)| site.path().len();
-        if let (Some((top, _)), Some((bottom, last))) =
-            (found.iter().min_by_key(by_depth), found.iter().max_by_key(by_depth))
-        {
+        if let (Some((top, _)), Some((bottom, last))) = (
+            found.iter().min_by_key(by_depth),
+            found.iter().max_by_key(by_depth),
+        ) {
             for (at, (site, named)) in found.iter().enumerate() {
                 if found[..at].iter().any(|(_, other)| other.var == named.var) {
                     refuse!("loop `{}` is given twice", named.var.name());
                 }
                 if !site.contains(bottom) {
-                    refuse!("loops `{}` and `{}` are not inside one another", named.var.name(), last.var.name());
+                    refuse!(
+                        "loops `{}` and `{}` are not inside one another",
+                        named.var.name(),
+                        last.var.name()
+                    );
                 }
             }
             let chain = &bottom.path()[top.path().len() - 1..];
@@ -200,11 +319,20 @@ impl Schedule {
             }
             let mut given = found.iter().map(|(_, named)| named);
             let is_given = |old: &Loop| found.iter().any(|(_, named)| named.var == old.var);
-            let new: Vec<&Loop> =
-                old.iter().map(|old| if is_given(old) { given.next().unwrap_or(old) } else { old }).collect();
+            let new: Vec<&Loop> = old
+                .iter()
+                .map(|old| {
+                    if is_given(old) {
+                        given.next().unwrap_or(old)
+                    } else {
+                        old
+                    }
+                })
+                .collect();
             for (at, outer) in new.iter().enumerate() {
-                if let Some(inner) =
-                    new[at..].iter().find(|inner| outer.min.uses(&inner.var) || outer.extent.uses(&inner.var))
+                if let Some(inner) = new[at..]
+                    .iter()
+                    .find(|inner| outer.min.uses(&inner.var) || outer.extent.uses(&inner.var))
                 {
                     refuse!(
                         "the bounds of loop `{}` depend on loop `{}`, which would be inside it",
@@ -218,8 +346,12 @@ impl Schedule {
             }
             self.check_reorder(top, &old, &new)?;
             let body = top.replaced(wrapped(new.iter().copied(), last.body.clone()));
-            for moved in new.iter().filter(|moved| !matches!(moved.kind, LoopKind::Serial | LoopKind::Unrolled)) {
-                Site::of_loop(&body, &moved.var).map_or(Ok(()), |(site, moved)| self.check_parallel(&site, &moved))?;
+            for moved in new
+                .iter()
+                .filter(|moved| !matches!(moved.kind, LoopKind::Serial | LoopKind::Unrolled))
+            {
+                Site::of_loop(&body, &moved.var)
+                    .map_or(Ok(()), |(site, moved)| self.check_parallel(&site, &moved))?;
             }
             self.commit(body)?;
         }
@@ -229,7 +361,11 @@ impl Schedule {
 
     /// Cuts a loop into consecutive ones of the given extents, and one more for any that is left.
     /// Each gets its own copy of the blocks inside.
-    pub fn loop_partition(&mut self, target: LoopRef, extents: &[Option<i64>]) -> Result<Vec<LoopRef>> {
+    pub fn loop_partition(
+        &mut self,
+        target: LoopRef,
+        extents: &[Option<i64>],
+    ) -> Result<Vec<LoopRef>> {
         let (site, old) = self.loop_site(target)?;
         check_plain(&old)?;
         let (dtype, name) = (old.var.dtype(), old.var.name());
@@ -237,10 +373,14 @@ impl Schedule {
         let analyzer = self.analyzer(&site);
         let rest = analyzer.simplify(&(&old.extent - known));
         if !analyzer.can_prove(&rest.clone().ge(0)) {
-            refuse!("the parts of loop `{name}` add up to {known}, which must be at most its extent, {}", old.extent);
+            refuse!(
+                "the parts of loop `{name}` add up to {known}, which must be at most its extent, {}",
+                old.extent
+            );
         }
         let last = (!extents.contains(&None) && !rest.is_int(0)).then_some(&None);
-        let (mut start, mut parts, mut vars, mut names) = (old.min.clone(), Vec::new(), Vec::new(), Vec::new());
+        let (mut start, mut parts, mut vars, mut names) =
+            (old.min.clone(), Vec::new(), Vec::new(), Vec::new());
         for (at, extent) in extents.iter().chain(last).enumerate() {
             let extent = extent.map_or_else(|| rest.clone(), |extent| Expr::int(extent, dtype));
             let var = old.var.fresh(format!("{name}{at}"));
@@ -249,12 +389,18 @@ impl Schedule {
             let body = copy.stmt(&old.body).rewrite(|stmt| {
                 let block = stmt.as_block()?;
                 names.push(self.free_name(&format!("{}_{name}{at}", block.name)));
-                Some(stmt.with_kind(StmtKind::Block(Block { name: names.last()?.clone(), ..block.clone() })))
+                Some(stmt.with_kind(StmtKind::Block(Block {
+                    name: names.last()?.clone(),
+                    ..block.clone()
+                })))
             });
             start = analyzer.simplify(&(start + &extent));
             parts.push(self.renest(
                 &site,
-                &[Loop { kind: old.kind.clone(), ..Loop::new(var.clone(), extent, Stmt::nop()) }],
+                &[Loop {
+                    kind: old.kind.clone(),
+                    ..Loop::new(var.clone(), extent, Stmt::nop())
+                }],
                 &body,
                 &Expr::bool(true),
             ));
@@ -263,7 +409,13 @@ impl Schedule {
         self.commit(site.replaced(Stmt::seq(parts)))?;
         self.irregular.extend(names);
         let handles = vars.iter().map(|var| self.loop_handle(var)).collect();
-        Ok(self.record_many(handles, format_args!("loop_partition(loop={target}, factors=[{}])", factor_list(extents))))
+        Ok(self.record_many(
+            handles,
+            format_args!(
+                "loop_partition(loop={target}, factors=[{}])",
+                factor_list(extents)
+            ),
+        ))
     }
 
     /// Puts a loop of one iteration around a block or a loop.
@@ -274,9 +426,15 @@ impl Schedule {
             refuse!("no loop can go around the root block");
         }
         let unit = new_loop("u", &Expr::i32(1));
-        check_no_jumps(&Loop { body: site.stmt().clone(), ..unit.clone() })?;
+        check_no_jumps(&Loop {
+            body: site.stmt().clone(),
+            ..unit.clone()
+        })?;
         self.commit(site.replaced(wrapped([&unit].into_iter(), site.stmt().clone())))?;
         let handle = self.loop_handle(&unit.var);
-        Ok(self.record_one(handle, format_args!("add_unit_loop(block_or_loop={target})")))
+        Ok(self.record_one(
+            handle,
+            format_args!("add_unit_loop(block_or_loop={target})"),
+        ))
     }
 }

@@ -30,7 +30,10 @@ impl Schedule {
     /// Binds a loop to a GPU thread index such as `threadIdx.x`. The result can be shown, but not run.
     pub fn bind(&mut self, target: LoopRef, thread_axis: &str) -> Result<()> {
         self.set_kind(target, LoopKind::Thread(thread_axis.into()))?;
-        self.record(format_args!("bind(loop={target}, thread_axis={})", quoted(thread_axis)));
+        self.record(format_args!(
+            "bind(loop={target}, thread_axis={})",
+            quoted(thread_axis)
+        ));
         Ok(())
     }
 
@@ -46,13 +49,18 @@ impl Schedule {
     pub fn annotate(&mut self, target: impl Into<NodeRef>, key: &str, value: Attr) -> Result<()> {
         let target = target.into();
         self.edit_annotations(target, |annotations| match annotations.get(key) {
-            Some(old) if *old != value => refuse!("there already is an annotation `{key}`, of {old}"),
+            Some(old) if *old != value => {
+                refuse!("there already is an annotation `{key}`, of {old}")
+            }
             _ => {
                 annotations.set(key, value.clone());
                 Ok(())
             }
         })?;
-        self.record(format_args!("annotate(block_or_loop={target}, ann_key={}, ann_val={value})", quoted(key)));
+        self.record(format_args!(
+            "annotate(block_or_loop={target}, ann_key={}, ann_val={value})",
+            quoted(key)
+        ));
         Ok(())
     }
 
@@ -62,7 +70,10 @@ impl Schedule {
             Some(_) => Ok(()),
             None => refuse!("there is no annotation `{key}` to remove"),
         })?;
-        self.record(format_args!("unannotate(block_or_loop={target}, ann_key={})", quoted(key)));
+        self.record(format_args!(
+            "unannotate(block_or_loop={target}, ann_key={})",
+            quoted(key)
+        ));
         Ok(())
     }
 
@@ -85,9 +96,21 @@ impl Schedule {
         }
         self.edit_annotations(block.into(), |annotations| {
             const KEY: &str = "buffer_dim_align";
-            let entry = [buffer_index as i64, axis.rem_euclid(rank), factor, offset.rem_euclid(factor)];
-            let mut entries = annotations.get(KEY).and_then(Attr::as_list).unwrap_or_default().to_vec();
-            entries.retain(|old| !old.as_ints().is_some_and(|old| old.starts_with(&entry[..2])));
+            let entry = [
+                buffer_index as i64,
+                axis.rem_euclid(rank),
+                factor,
+                offset.rem_euclid(factor),
+            ];
+            let mut entries = annotations
+                .get(KEY)
+                .and_then(Attr::as_list)
+                .unwrap_or_default()
+                .to_vec();
+            entries.retain(|old| {
+                !old.as_ints()
+                    .is_some_and(|old| old.starts_with(&entry[..2]))
+            });
             entries.push(Attr::ints(entry));
             annotations.set(KEY, Attr::List(entries));
             Ok(())
@@ -103,18 +126,31 @@ impl Schedule {
         let (site, block) = self.block_site(target)?;
         let count = block.iters.len();
         if order.len() != count || !(0..count).all(|at| order.contains(&at)) {
-            refuse!("block `{}` has {count} iterators, and [{}] is not an order of them", block.name, join(order));
+            refuse!(
+                "block `{}` has {count} iterators, and [{}] is not an order of them",
+                block.name,
+                join(order)
+            );
         }
         let iters = order.iter().map(|at| block.iters[*at].clone()).collect();
         self.commit(site.with_block(Block { iters, ..block }))?;
-        self.record(format_args!("reorder_block_iter_var(block={target}, new_order=[{}])", join(order)));
+        self.record(format_args!(
+            "reorder_block_iter_var(block={target}, new_order=[{}])",
+            join(order)
+        ));
         Ok(())
     }
 
-    fn edit_annotations(&mut self, target: NodeRef, edit: impl FnOnce(&mut Attrs) -> Result<()>) -> Result<()> {
+    fn edit_annotations(
+        &mut self,
+        target: NodeRef,
+        edit: impl FnOnce(&mut Attrs) -> Result<()>,
+    ) -> Result<()> {
         let site = self.site(target)?;
         let mut kind = site.stmt().kind().clone();
-        if let StmtKind::For(Loop { annotations, .. }) | StmtKind::Block(Block { annotations, .. }) = &mut kind {
+        if let StmtKind::For(Loop { annotations, .. })
+        | StmtKind::Block(Block { annotations, .. }) = &mut kind
+        {
             edit(annotations)?;
         }
         self.commit(site.replaced(site.stmt().with_kind(kind)))

@@ -7,7 +7,9 @@ use super::state::refuse;
 use super::tree::{BufferSwap, elementwise, undeclared, with_allocs, wrapped};
 use super::{BlockRef, Schedule};
 use crate::arith::Access;
-use crate::ir::tir::{BinaryOp, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Range, Stmt, StmtKind, Var};
+use crate::ir::tir::{
+    BinaryOp, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Range, Stmt, StmtKind, Var,
+};
 use crate::ir::{Map, join};
 use crate::source::Result;
 
@@ -18,7 +20,9 @@ fn vanishes_with(term: &Expr, var: &Var) -> bool {
         ExprKind::Cast(inner) => vanishes_with(inner, var),
         // Zero times an infinity is not zero, so with floats both factors must be padded.
         ExprKind::Binary(BinaryOp::Mul, a, b) if term.dtype().is_float() => {
-            let is_tame = |factor: &Expr| vanishes_with(factor, var) || factor.as_float().is_some_and(f64::is_finite);
+            let is_tame = |factor: &Expr| {
+                vanishes_with(factor, var) || factor.as_float().is_some_and(f64::is_finite)
+            };
             is_tame(a) && is_tame(b) && (vanishes_with(a, var) || vanishes_with(b, var))
         }
         ExprKind::Binary(BinaryOp::Mul, a, b) => vanishes_with(a, var) || vanishes_with(b, var),
@@ -34,26 +38,43 @@ impl Schedule {
         let scope = Scope::around(&site, &block)?;
         let name = block.name.clone();
         scope.check_self_contained(self)?;
-        if padding.len() != block.iters.len() || padding.iter().any(|multiple| !(1..1 << 20).contains(multiple)) {
+        if padding.len() != block.iters.len()
+            || padding
+                .iter()
+                .any(|multiple| !(1..1 << 20).contains(multiple))
+        {
             refuse!(
                 "block `{name}` needs one positive multiple for each of its {} iterators, but got [{}]",
                 block.iters.len(),
                 join(padding)
             );
         }
-        let (nest, mut loops) = (site.own_nest(), site.loops().into_iter().cloned().collect::<Vec<Loop>>());
+        let (nest, mut loops) = (
+            site.own_nest(),
+            site.loops().into_iter().cloned().collect::<Vec<Loop>>(),
+        );
         let is_plain = block.predicate.is_none()
             && block.matches.is_empty()
-            && block.body.as_store().is_some_and(|(.., value)| !value.may_trap());
-        if loops.len() != block.iters.len() || loops.len() + nest.path().len() != site.path().len() || !is_plain {
-            refuse!("block `{name}` must be one store that cannot trap, alone in one loop for each iterator");
+            && block
+                .body
+                .as_store()
+                .is_some_and(|(.., value)| !value.may_trap());
+        if loops.len() != block.iters.len()
+            || loops.len() + nest.path().len() != site.path().len()
+            || !is_plain
+        {
+            refuse!(
+                "block `{name}` must be one store that cannot trap, alone in one loop for each iterator"
+            );
         }
         let analyzer = self.analyzer(&scope.site);
         let mut extents: Map<Var, (Expr, Expr)> = Map::default();
         for (iter, multiple) in block.iters.iter().zip(padding) {
-            let padded = analyzer.simplify(&(iter.domain.extent.clone().ceil_div(*multiple) * *multiple));
-            let Some(found) =
-                loops.iter_mut().find(|found| iter.value.as_var() == Some(&found.var) && found.min.is_int(0))
+            let padded =
+                analyzer.simplify(&(iter.domain.extent.clone().ceil_div(*multiple) * *multiple));
+            let Some(found) = loops
+                .iter_mut()
+                .find(|found| iter.value.as_var() == Some(&found.var) && found.min.is_int(0))
             else {
                 refuse!(
                     "iterator `{}` of block `{name}` must be bound to a loop of its own that starts at zero",
@@ -64,8 +85,9 @@ impl Schedule {
                 continue;
             }
             if iter.kind == IterKind::Reduce
-                && !Update::of(&block)
-                    .is_ok_and(|update| update.op == BinaryOp::Add && vanishes_with(update.term, &iter.var))
+                && !Update::of(&block).is_ok_and(|update| {
+                    update.op == BinaryOp::Add && vanishes_with(update.term, &iter.var)
+                })
             {
                 refuse!(
                     "padding reduction iterator `{}` with zeros needs block `{name}` to be a sum of products of loads at it",
@@ -74,34 +96,60 @@ impl Schedule {
             }
             let selects = |write: &Access| write.indices.contains(&Some(iter.var.expr()));
             if iter.kind == IterKind::Spatial && !scope.leaf().accesses.writes().all(selects) {
-                refuse!("spatial iterator `{}` of block `{name}` must be an index of its output", iter.var.name());
+                refuse!(
+                    "spatial iterator `{}` of block `{name}` must be an index of its output",
+                    iter.var.name()
+                );
             }
             found.extent = padded.clone().cast(found.var.dtype());
             extents.insert(iter.var.clone(), (iter.domain.extent.clone(), padded));
         }
         for iter in &mut block.iters {
-            iter.domain =
-                extents.get(&iter.var).map_or(iter.domain.clone(), |(_, padded)| Range::up_to(padded.clone()));
+            iter.domain = extents
+                .get(&iter.var)
+                .map_or(iter.domain.clone(), |(_, padded)| {
+                    Range::up_to(padded.clone())
+                });
         }
         let (span, leaf) = (site.stmt().span(), scope.leaf());
         let mut core = site.stmt().with_kind(StmtKind::Block(undeclared(block)));
         let (mut before, mut after, mut allocs) = (Vec::new(), Vec::new(), Vec::<Buffer>::new());
         for buffer in distinct(leaf.accesses.list.iter()) {
-            let mut accesses =
-                leaf.accesses.list.iter().filter(|access| access.buffer == *buffer).map(|access| &access.indices);
-            let Some(indices) = accesses.next() else { continue };
-            let is_padded =
-                |index: &Option<Expr>| index.as_ref().is_none_or(|index| extents.keys().any(|var| index.uses(var)));
+            let mut accesses = leaf
+                .accesses
+                .list
+                .iter()
+                .filter(|access| access.buffer == *buffer)
+                .map(|access| &access.indices);
+            let Some(indices) = accesses.next() else {
+                continue;
+            };
+            let is_padded = |index: &Option<Expr>| {
+                index
+                    .as_ref()
+                    .is_none_or(|index| extents.keys().any(|var| index.uses(var)))
+            };
             let others: Vec<_> = accesses.filter(|other| *other != indices).collect();
-            if !indices.iter().chain(others.iter().copied().flatten()).any(is_padded) {
+            if !indices
+                .iter()
+                .chain(others.iter().copied().flatten())
+                .any(is_padded)
+            {
                 continue;
             }
             let mut shape = buffer.shape.clone();
-            for (index, extent) in
-                indices.iter().zip(&mut shape).filter(|(index, _)| is_padded(index) || leaf.writes(buffer))
+            for (index, extent) in indices
+                .iter()
+                .zip(&mut shape)
+                .filter(|(index, _)| is_padded(index) || leaf.writes(buffer))
             {
-                match index.as_ref().and_then(|index| extents.get(index.as_var()?)) {
-                    Some((old, padded)) if analyzer.can_prove_equal(old, extent) => *extent = padded.clone(),
+                match index
+                    .as_ref()
+                    .and_then(|index| extents.get(index.as_var()?))
+                {
+                    Some((old, padded)) if analyzer.can_prove_equal(old, extent) => {
+                        *extent = padded.clone()
+                    }
                     None if !is_padded(index) && self.fills(leaf, buffer) => {}
                     _ => refuse!(
                         "block `{name}` must index buffer `{}` by plain iterators that span its axes",
@@ -110,7 +158,10 @@ impl Schedule {
                 }
             }
             if !others.is_empty() {
-                refuse!("block `{name}` must use buffer `{}` at the same indices throughout", buffer.name);
+                refuse!(
+                    "block `{name}` must use buffer `{}` at the same indices throughout",
+                    buffer.name
+                );
             }
             let padded = buffer_like(buffer, format!("{}_pad", buffer.name), shape, &buffer.scope);
             let copy_name = self.free_name(&padded.name);
@@ -120,11 +171,23 @@ impl Schedule {
                 }));
             } else {
                 let is_argument = self.func.buffers().any(|param| param == buffer);
-                if !is_argument && !scope.before().iter().any(|writer| self.fills(writer, buffer)) {
-                    refuse!("no block writes all of buffer `{}`, so it cannot be copied whole", buffer.name);
+                if !is_argument
+                    && !scope
+                        .before()
+                        .iter()
+                        .any(|writer| self.fills(writer, buffer))
+                {
+                    refuse!(
+                        "no block writes all of buffer `{}`, so it cannot be copied whole",
+                        buffer.name
+                    );
                 }
                 before.push(elementwise(copy_name, &padded.shape, span, |at| {
-                    let axes = at.iter().zip(&buffer.shape).zip(&padded.shape).filter(|((_, old), new)| old != new);
+                    let axes = at
+                        .iter()
+                        .zip(&buffer.shape)
+                        .zip(&padded.shape)
+                        .filter(|((_, old), new)| old != new);
                     let inside = Expr::all(axes.map(|((index, old), _)| index.clone().lt(old)));
                     Stmt::store(
                         &padded,
@@ -134,12 +197,24 @@ impl Schedule {
                     )
                 }));
             }
-            core = BufferSwap { old: buffer, new: &padded }.stmt(&core);
+            core = BufferSwap {
+                old: buffer,
+                new: &padded,
+            }
+            .stmt(&core);
             allocs.push(padded);
         }
-        let body = nest.replaced(Stmt::seq(before.into_iter().chain([wrapped(loops.iter(), core)]).chain(after)));
+        let body = nest.replaced(Stmt::seq(
+            before
+                .into_iter()
+                .chain([wrapped(loops.iter(), core)])
+                .chain(after),
+        ));
         self.commit(with_allocs(&body, &scope.site, |all| all.extend(allocs)))?;
-        self.record(format_args!("pad_einsum(block={target}, padding=[{}])", join(padding)));
+        self.record(format_args!(
+            "pad_einsum(block={target}, padding=[{}])",
+            join(padding)
+        ));
         Ok(())
     }
 }

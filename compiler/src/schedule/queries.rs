@@ -9,7 +9,11 @@ use crate::ir::{Name, join};
 use crate::source::Result;
 
 fn names<'a>(leaves: impl IntoIterator<Item = &'a Leaf>) -> Vec<Name> {
-    leaves.into_iter().filter_map(Leaf::block).map(|block| block.name.clone()).collect()
+    leaves
+        .into_iter()
+        .filter_map(Leaf::block)
+        .map(|block| block.name.clone())
+        .collect()
 }
 
 fn outermost_blocks(stmt: &Stmt, found: &mut Vec<Name>) {
@@ -26,16 +30,26 @@ impl Schedule {
             refuse!("kernel `{}` has several blocks named `{name}`", self.name);
         }
         let mut known = Vec::new();
-        self.func.body.walk(&mut |stmt| known.extend(stmt.as_block().map(|block| block.name.clone())));
+        self.func
+            .body
+            .walk(&mut |stmt| known.extend(stmt.as_block().map(|block| block.name.clone())));
         // TVM lets a primitive reuse a name, where here the new block gets a number.
         let is_renumbered = |found: &&Name| {
-            let split = found.rsplit_once('_').filter(|_| !self.given.contains(*found));
+            let split = found
+                .rsplit_once('_')
+                .filter(|_| !self.given.contains(*found));
             split.is_some_and(|(stem, number)| stem == name && number.parse::<u32>().is_ok())
         };
-        let Some(found) = known.iter().find(|found| ***found == *name).or_else(|| known.iter().find(is_renumbered))
+        let Some(found) = known
+            .iter()
+            .find(|found| ***found == *name)
+            .or_else(|| known.iter().find(is_renumbered))
         else {
-            let error =
-                refusal(format!("kernel `{}` has no block named `{name}`", self.name)).with_suggestion(name, &known);
+            let error = refusal(format!(
+                "kernel `{}` has no block named `{name}`",
+                self.name
+            ))
+            .with_suggestion(name, &known);
             return Err(if known.is_empty() {
                 error
             } else {
@@ -43,13 +57,20 @@ impl Schedule {
             });
         };
         let (handle, kernel) = (self.block_handle(found), quoted(&self.name));
-        Ok(self.record_one(handle, format_args!("get_sblock(name={}, func_name={kernel})", quoted(name))))
+        Ok(self.record_one(
+            handle,
+            format_args!("get_sblock(name={}, func_name={kernel})", quoted(name)),
+        ))
     }
 
     /// The loops around a block, outermost first, as far out as the enclosing block.
     pub fn get_loops(&mut self, block: BlockRef) -> Result<Vec<LoopRef>> {
         let (site, _) = self.block_site(block)?;
-        let loops = site.loops().iter().map(|found| self.loop_handle(&found.var)).collect();
+        let loops = site
+            .loops()
+            .iter()
+            .map(|found| self.loop_handle(&found.var))
+            .collect();
         Ok(self.record_many(loops, format_args!("get_loops(block={block})")))
     }
 
@@ -78,9 +99,15 @@ impl Schedule {
     pub fn get_output_blocks(&mut self, scope: BlockRef) -> Result<Vec<BlockRef>> {
         let (site, block) = self.block_site(scope)?;
         let leaves = super::scope::leaves(&site);
-        let found =
-            names(leaves.iter().filter(|leaf| leaf.outputs().iter().any(|buffer| !block.allocs.contains(buffer))));
-        Ok(self.found_blocks(&found, format_args!("get_output_blocks(scope_block={scope})")))
+        let found = names(leaves.iter().filter(|leaf| {
+            leaf.outputs()
+                .iter()
+                .any(|buffer| !block.allocs.contains(buffer))
+        }));
+        Ok(self.found_blocks(
+            &found,
+            format_args!("get_output_blocks(scope_block={scope})"),
+        ))
     }
 
     fn found_blocks(&mut self, names: &[Name], call: std::fmt::Arguments<'_>) -> Vec<BlockRef> {

@@ -16,7 +16,12 @@ use crate::source::Result;
 
 impl Schedule {
     /// Moves a block under a loop of its producers, where it consumes what one iteration made.
-    pub fn reverse_compute_at(&mut self, block: BlockRef, target: LoopRef, preserve_unit_loops: bool) -> Result<()> {
+    pub fn reverse_compute_at(
+        &mut self,
+        block: BlockRef,
+        target: LoopRef,
+        preserve_unit_loops: bool,
+    ) -> Result<()> {
         self.reverse_compute_at_index(block, target, preserve_unit_loops, LAST)
     }
 
@@ -32,29 +37,56 @@ impl Schedule {
         let mut ranges: Map<Var, Range> = Map::default();
         let (mut tiles, mut narrowed, mut is_searching) = (Vec::new(), None::<&Buffer>, false);
         for buffer in plan.scope.leaf().inputs() {
-            let mut writers = plan.scope.before().iter().filter(|leaf| leaf.writes(buffer));
-            let Some(writer) = writers.next_back().filter(|writer| plan.site.contains(&writer.site)) else { continue };
+            let mut writers = plan
+                .scope
+                .before()
+                .iter()
+                .filter(|leaf| leaf.writes(buffer));
+            let Some(writer) = writers
+                .next_back()
+                .filter(|writer| plan.site.contains(&writer.site))
+            else {
+                continue;
+            };
             let tile = self.produced(&plan, writer, buffer)?;
-            let reads: Vec<&Access> =
-                plan.scope.leaf().accesses.reads().filter(|read| read.buffer == *buffer).collect();
+            let reads: Vec<&Access> = plan
+                .scope
+                .leaf()
+                .accesses
+                .reads()
+                .filter(|read| read.buffer == *buffer)
+                .collect();
             let (mut point, mut within) = (Vec::new(), Vec::new());
             for (axis, range) in tile.ranges.iter().enumerate() {
                 let index = self.sole_index(&plan, writer, &reads, axis);
                 point.push(index.clone());
-                if plan.analyzer.can_prove_within(&Range::up_to(buffer.shape[axis].clone()), range) {
+                if plan
+                    .analyzer
+                    .can_prove_within(&Range::up_to(buffer.shape[axis].clone()), range)
+                {
                     continue;
                 }
-                let solved = index.as_ref().and_then(|index| solve(&plan.analyzer, &plan.block, index, range));
-                let solved = solved.map(|(var, solved)| (var, plan.analyzer.simplify_range(&solved)));
+                let solved = index
+                    .as_ref()
+                    .and_then(|index| solve(&plan.analyzer, &plan.block, index, range));
+                let solved =
+                    solved.map(|(var, solved)| (var, plan.analyzer.simplify_range(&solved)));
                 let is_spatial = |index: &Expr| {
-                    plan.block.iters.iter().all(|iter| iter.kind == IterKind::Spatial || !index.uses(&iter.var))
+                    plan.block
+                        .iters
+                        .iter()
+                        .all(|iter| iter.kind == IterKind::Spatial || !index.uses(&iter.var))
                 };
                 match (solved, index) {
-                    (Some((var, solved)), _) if ranges.get(&var).is_none_or(|old| *old == solved) => {
+                    (Some((var, solved)), _)
+                        if ranges.get(&var).is_none_or(|old| *old == solved) =>
+                    {
                         drop(ranges.insert(var, solved))
                     }
                     // Each iteration tries every instance, and runs those whose element it made.
-                    (_, Some(index)) if is_spatial(&index) && narrowed.is_none_or(|first| first == buffer) => {
+                    (_, Some(index))
+                        if is_spatial(&index) && narrowed.is_none_or(|first| first == buffer) =>
+                    {
                         within.extend([range.min.clone().le(&index), index.lt(range.end())]);
                         is_searching = true;
                     }
@@ -78,21 +110,34 @@ impl Schedule {
         let mut guards: Vec<Expr> = moved.predicate.iter().cloned().collect();
         for (buffer, tile, point, within) in tiles {
             let bound = |index: &Expr| {
-                moved.iters.iter().fold(index.clone(), |index, iter| index.substitute(&iter.var, &iter.value))
+                moved.iters.iter().fold(index.clone(), |index, iter| {
+                    index.substitute(&iter.var, &iter.value)
+                })
             };
             // Where the block reads at several indices, the tile must have the whole axis.
-            let anywhere: Vec<Var> = buffer.shape.iter().map(|extent| Var::new("index", extent.dtype())).collect();
+            let anywhere: Vec<Var> = buffer
+                .shape
+                .iter()
+                .map(|extent| Var::new("index", extent.dtype()))
+                .collect();
             anywhere
                 .iter()
                 .zip(&buffer.shape)
-                .for_each(|(var, extent)| plan.analyzer.bind_range(var, &Range::up_to(extent.clone())));
+                .for_each(|(var, extent)| {
+                    plan.analyzer.bind_range(var, &Range::up_to(extent.clone()))
+                });
             let point: Vec<Expr> = point
                 .iter()
                 .zip(&anywhere)
                 .map(|(index, var)| index.as_ref().map_or_else(|| var.expr(), bound))
                 .collect();
             for guard in within.iter().map(bound).chain(tile.guards_at(&point)) {
-                if plan.analyzer.with_assumption(&Expr::all(guards.clone()), |analyzer| analyzer.can_prove(&guard)) {
+                if plan
+                    .analyzer
+                    .with_assumption(&Expr::all(guards.clone()), |analyzer| {
+                        analyzer.can_prove(&guard)
+                    })
+                {
                     continue;
                 }
                 if anywhere.iter().any(|var| guard.uses(var)) {
@@ -116,14 +161,28 @@ impl Schedule {
     }
 
     /// The index at which each instance of the block reads `axis`, if there is just one and `writer` makes that element.
-    fn sole_index(&self, plan: &Move, writer: &Leaf, reads: &[&Access], axis: usize) -> Option<Expr> {
+    fn sole_index(
+        &self,
+        plan: &Move,
+        writer: &Leaf,
+        reads: &[&Access],
+        axis: usize,
+    ) -> Option<Expr> {
         let first = reads.first()?;
-        let index = first.indices[axis].clone().filter(|index| index.is_pure() && !index.dtype().is_vector())?;
-        let is_sole = reads.iter().all(|read| read.indices[axis] == first.indices[axis])
+        let index = first.indices[axis]
+            .clone()
+            .filter(|index| index.is_pure() && !index.dtype().is_vector())?;
+        let is_sole = reads
+            .iter()
+            .all(|read| read.indices[axis] == first.indices[axis])
             && first.loops.iter().all(|(var, _)| !index.uses(var));
         let is_made = || {
-            reads.iter().any(|read| read.guards.is_empty() && !read.is_uncertain)
-                || self.analyzer(&plan.scope.leaf().site).can_prove_in_range(&index, &first.buffer.shape[axis])
+            reads
+                .iter()
+                .any(|read| read.guards.is_empty() && !read.is_uncertain)
+                || self
+                    .analyzer(&plan.scope.leaf().site)
+                    .can_prove_in_range(&index, &first.buffer.shape[axis])
                     && self.fills(writer, &first.buffer)
         };
         (is_sole && is_made()).then_some(index)
@@ -134,7 +193,10 @@ impl Schedule {
         self.check_regular(writer)?;
         let mut analyzer = plan.analyzer.clone();
         let writes = writer.accesses_below(&plan.site, buffer);
-        let write = writes.iter().rfind(|access| access.is_write).filter(|_| writer.typical_write(buffer).is_some());
+        let write = writes
+            .iter()
+            .rfind(|access| access.is_write)
+            .filter(|_| writer.typical_write(buffer).is_some());
         let Some(tile) = write.and_then(|write| {
             Tile::of(&mut analyzer, write)
                 .or_else(|| Tile::by_inverse(&mut analyzer, write, &ranges_of(&plan.site.loops())))
@@ -147,8 +209,14 @@ impl Schedule {
             );
         };
         // A temporary has no other elements that could be read.
-        let is_only_source =
-            plan.scope.owns(buffer) && plan.scope.before().iter().filter(|leaf| leaf.writes(buffer)).count() == 1;
+        let is_only_source = plan.scope.owns(buffer)
+            && plan
+                .scope
+                .before()
+                .iter()
+                .filter(|leaf| leaf.writes(buffer))
+                .count()
+                == 1;
         if !is_only_source && !self.fills(writer, buffer) {
             refuse!(
                 "{} does not write all of buffer `{}`, so its consumer would miss the rest",
@@ -160,24 +228,53 @@ impl Schedule {
     }
 
     /// A reduction that is spread over the producer's loops must see each step once, the first one first.
-    fn check_partial_reduction(&self, plan: &mut Move, loops: &[Loop], moved: &Block) -> Result<()> {
+    fn check_partial_reduction(
+        &self,
+        plan: &mut Move,
+        loops: &[Loop],
+        moved: &Block,
+    ) -> Result<()> {
         let outer = plan.site.loops();
         // Loops further out may repeat the whole reduction.
-        let Some(first) = outer.iter().position(|found| reduces_over(moved, found)) else { return Ok(()) };
+        let Some(first) = outer.iter().position(|found| reduces_over(moved, found)) else {
+            return Ok(());
+        };
         let outer = &outer[first..];
         let all: Vec<&Loop> = outer.iter().copied().chain(loops).collect();
         let values: Vec<Expr> = moved.iters.iter().map(|iter| iter.value.clone()).collect();
-        let distinct = determined(&mut plan.analyzer, &values, &ranges_of(&all), moved.predicate.as_slice());
+        let distinct = determined(
+            &mut plan.analyzer,
+            &values,
+            &ranges_of(&all),
+            moved.predicate.as_slice(),
+        );
         if let Some(found) = outer.iter().find(|found| !distinct.contains(&found.var)) {
-            refuse!("loop `{}` would repeat steps of the reduction in block `{}`", found.var.name(), moved.name);
+            refuse!(
+                "loop `{}` would repeat steps of the reduction in block `{}`",
+                found.var.name(),
+                moved.name
+            );
         }
         // With one such loop, the steps for each output still come in order.
-        let stepping: Vec<_> = outer.iter().filter(|found| reduces_over(moved, found)).collect();
-        if let Some(found) = stepping.iter().find(|found| stepping.len() > 1 && binds(moved, found, IterKind::Spatial))
+        let stepping: Vec<_> = outer
+            .iter()
+            .filter(|found| reduces_over(moved, found))
+            .collect();
+        if let Some(found) = stepping
+            .iter()
+            .find(|found| stepping.len() > 1 && binds(moved, found, IterKind::Spatial))
         {
-            refuse!("loop `{}` would mix spatial and reduction iterators of block `{}`", found.var.name(), moved.name);
+            refuse!(
+                "loop `{}` would mix spatial and reduction iterators of block `{}`",
+                found.var.name(),
+                moved.name
+            );
         }
-        check_init_first(&plan.analyzer, &[plan.site.loops(), loops.iter().collect()].concat(), moved)?;
+        check_init_first(
+            &plan.analyzer,
+            &[plan.site.loops(), loops.iter().collect()].concat(),
+            moved,
+        )?;
         Update::of(moved).map(drop)
     }
 }
@@ -187,11 +284,18 @@ impl Move {
     /// producer must not have that loop choose among the block's instances.
     fn check_inputs_finished(&self, moved: &Block) -> Result<()> {
         for (at, stmt) in self.site.path().iter().enumerate() {
-            let Some(found) = stmt.as_loop() else { continue };
+            let Some(found) = stmt.as_loop() else {
+                continue;
+            };
             let site = self.site.prefix(at + 1);
             let inside = |leaf: &&Leaf| site.contains(&leaf.site);
-            let producers: Vec<&Block> =
-                self.scope.producers().into_iter().filter(inside).filter_map(Leaf::block).collect();
+            let producers: Vec<&Block> = self
+                .scope
+                .producers()
+                .into_iter()
+                .filter(inside)
+                .filter_map(Leaf::block)
+                .collect();
             let is_chosen_by = |block: &&Block| binds(block, found, IterKind::Spatial);
             let is_reduced = self
                 .scope
@@ -200,13 +304,19 @@ impl Move {
                 .filter(inside)
                 .filter_map(Leaf::block)
                 .any(|block| reduces_over(block, found));
-            let chooses =
-                moved.iters.iter().map(|iter| &iter.value).chain(&moved.predicate).any(|expr| expr.uses(&found.var));
+            let chooses = moved
+                .iters
+                .iter()
+                .map(|iter| &iter.value)
+                .chain(&moved.predicate)
+                .any(|expr| expr.uses(&found.var));
             if is_reduced
                 && chooses
                 && producers.len() > 1
                 && producers.iter().any(is_chosen_by)
-                && let Some(early) = producers.iter().find(|block| reduces_over(block, found) || !is_chosen_by(block))
+                && let Some(early) = producers
+                    .iter()
+                    .find(|block| reduces_over(block, found) || !is_chosen_by(block))
             {
                 refuse!(
                     "block `{}` would read what block `{}` makes before loop `{}` has finished it",

@@ -9,7 +9,8 @@ use super::tree::{Site, predicate, undeclared, with_allocs, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use crate::arith::conjuncts;
 use crate::ir::tir::{
-    BinaryOp, Block, BlockIter, Expr, IterKind, Loop, LoopKind, Mutator, Stmt, StmtKind, Substitution,
+    BinaryOp, Block, BlockIter, Expr, IterKind, Loop, LoopKind, Mutator, Stmt, StmtKind,
+    Substitution,
 };
 use crate::source::Result;
 
@@ -21,21 +22,36 @@ impl Schedule {
         let name = factored.var.name();
         let inside = leaves(&at);
         let [leaf] = &inside[..] else {
-            refuse!("loop `{name}` must hold exactly one block, but it holds {} statements", inside.len())
+            refuse!(
+                "loop `{name}` must hold exactly one block, but it holds {} statements",
+                inside.len()
+            )
         };
-        let Some(block) = leaf.block() else { refuse!("loop `{name}` must hold a block") };
+        let Some(block) = leaf.block() else {
+            refuse!("loop `{name}` must hold a block")
+        };
         let scope = Scope::around(&leaf.site, block)?;
         let (nest, all) = (leaf.site.own_nest(), leaf.site.loops());
         let (outer, loops) = all.split_at(all.len() - (leaf.site.path().len() - nest.path().len()));
-        if let Some(found) = outer.iter().find(|found| reduces_over(block, found) || found.var == factored.var) {
-            refuse!("reduction loop `{}` of block `{}` also holds other statements", found.var.name(), block.name);
+        if let Some(found) = outer
+            .iter()
+            .find(|found| reduces_over(block, found) || found.var == factored.var)
+        {
+            refuse!(
+                "reduction loop `{}` of block `{}` also holds other statements",
+                found.var.name(),
+                block.name
+            );
         }
         if !binds(block, &factored, IterKind::Reduce) || factored.kind != LoopKind::Serial {
-            refuse!("loop `{name}` must be serial and bound to a reduction iterator of block `{}`", block.name);
+            refuse!(
+                "loop `{name}` must be serial and bound to a reduction iterator of block `{}`",
+                block.name
+            );
         }
-        if let Some(found) =
-            loops.iter().find(|found| binds(block, found, IterKind::Reduce) && binds(block, found, IterKind::Spatial))
-        {
+        if let Some(found) = loops.iter().find(|found| {
+            binds(block, found, IterKind::Reduce) && binds(block, found, IterKind::Spatial)
+        }) {
             refuse!(
                 "loop `{}` is bound to both spatial and reduction iterators of block `{}`",
                 found.var.name(),
@@ -63,11 +79,17 @@ impl Schedule {
             );
         }
         let axis = factor_axis.rem_euclid(rank + 1) as usize;
-        let (steps, kept): (Vec<&Loop>, Vec<&Loop>) =
-            loops.iter().partition(|found| found.var != factored.var && binds(block, found, IterKind::Reduce));
+        let (steps, kept): (Vec<&Loop>, Vec<&Loop>) = loops
+            .iter()
+            .partition(|found| found.var != factored.var && binds(block, found, IterKind::Reduce));
         let mut shape = update.buffer.shape.clone();
         shape.insert(axis, factored.extent.clone());
-        let partials = buffer_like(update.buffer, format!("{}.rf", update.buffer.name), shape, &update.buffer.scope);
+        let partials = buffer_like(
+            update.buffer,
+            format!("{}.rf", update.buffer.name),
+            shape,
+            &update.buffer.scope,
+        );
         let iter_for = |found: &Loop, kind| BlockIter {
             var: found.var.fresh(format!("v{}", found.var.name())),
             kind,
@@ -82,14 +104,22 @@ impl Schedule {
         let span = block.body.span();
 
         // A guard of the reduction loops goes around the step, so that every partial result still gets its init.
-        let is_stepping = |guard: &Expr| guard.uses(&factored.var) || steps.iter().any(|found| guard.uses(&found.var));
-        let (step_guards, guards): (Vec<Expr>, Vec<Expr>) =
-            block.predicate.iter().flat_map(conjuncts).partition(is_stepping);
+        let is_stepping = |guard: &Expr| {
+            guard.uses(&factored.var) || steps.iter().any(|found| guard.uses(&found.var))
+        };
+        let (step_guards, guards): (Vec<Expr>, Vec<Expr>) = block
+            .predicate
+            .iter()
+            .flat_map(conjuncts)
+            .partition(is_stepping);
         let lane = iter_for(&factored, IterKind::Spatial);
         let iters = [
             vec![lane.clone()],
             spatial_iters(block),
-            steps.iter().map(|found| iter_for(found, IterKind::Reduce)).collect(),
+            steps
+                .iter()
+                .map(|found| iter_for(found, IterKind::Reduce))
+                .collect(),
         ]
         .concat();
         let mut inner: Substitution = iters
@@ -98,8 +128,16 @@ impl Schedule {
             .filter_map(|iter| Some((iter.value.as_var()?, iter.var.expr())))
             .collect();
         let analyzer = self.analyzer(&leaf.site);
-        for iter in block.iters.iter().filter(|iter| iter.kind == IterKind::Reduce) {
-            let value = if iter.domain.extent.is_int(1) { iter.domain.min.clone() } else { inner.expr(&iter.value) };
+        for iter in block
+            .iters
+            .iter()
+            .filter(|iter| iter.kind == IterKind::Reduce)
+        {
+            let value = if iter.domain.extent.is_int(1) {
+                iter.domain.min.clone()
+            } else {
+                inner.expr(&iter.value)
+            };
             inner.set_var(&iter.var, value);
         }
         let identity = match (update.op, init.as_store()) {
@@ -111,7 +149,10 @@ impl Schedule {
         };
         let (indices, step_guard) = (partial_at(&lane), inner.expr(&Expr::all(step_guards)));
         if all.iter().any(|found| step_guard.uses(&found.var)) {
-            refuse!("the predicate of block `{}` ties its reduction loops to other loops", block.name);
+            refuse!(
+                "the predicate of block `{}` ties its reduction loops to other loops",
+                block.name
+            );
         }
         let mut term = inner.expr(update.term);
         if !analyzer.can_prove(&step_guard) {
@@ -125,8 +166,10 @@ impl Schedule {
                 Expr::binary(update.op, partials.at(indices.clone()), term),
             ),
         };
-        let (partial_name, body) =
-            (self.free_name(&format!("{}_rf", block.name)), Stmt::store(&partials, indices, value, span));
+        let (partial_name, body) = (
+            self.free_name(&format!("{}_rf", block.name)),
+            Stmt::store(&partials, indices, value, span),
+        );
         let first = Block {
             name: partial_name.clone(),
             iters,
@@ -144,15 +187,33 @@ impl Schedule {
                 .unwrap_or(0)
                 + 1,
         );
-        let is_fed = scope.producers().iter().any(|producer| outermost.contains(&producer.site));
+        let is_fed = scope
+            .producers()
+            .iter()
+            .any(|producer| outermost.contains(&producer.site));
         let leaves_loops = !is_fed && self.distinguishes(&outermost, leaf).len() == all.len();
         let mut renamed = Substitution::renewing();
-        let copies = copied(if leaves_loops { &all[..] } else { loops }.iter().copied(), "", &mut renamed);
-        let first =
-            wrapped(copies.iter(), renamed.stmt(&leaf.site.stmt().with_kind(StmtKind::Block(undeclared(first)))));
+        let copies = copied(
+            if leaves_loops { &all[..] } else { loops }.iter().copied(),
+            "",
+            &mut renamed,
+        );
+        let first = wrapped(
+            copies.iter(),
+            renamed.stmt(
+                &leaf
+                    .site
+                    .stmt()
+                    .with_kind(StmtKind::Block(undeclared(first))),
+            ),
+        );
 
         let lane = iter_for(&factored, IterKind::Reduce);
-        let total = Expr::binary(update.op, update.buffer.at(update.indices), partials.at(partial_at(&lane)));
+        let total = Expr::binary(
+            update.op,
+            update.buffer.at(update.indices),
+            partials.at(partial_at(&lane)),
+        );
         let mut at_start: Substitution = block
             .iters
             .iter()
@@ -165,16 +226,28 @@ impl Schedule {
             body: Stmt::store(update.buffer, update.indices.to_vec(), total, span),
             ..block.clone()
         };
-        let second =
-            wrapped(kept.into_iter(), at_start.stmt(&leaf.site.stmt().with_kind(StmtKind::Block(undeclared(second)))));
+        let second = wrapped(
+            kept.into_iter(),
+            at_start.stmt(
+                &leaf
+                    .site
+                    .stmt()
+                    .with_kind(StmtKind::Block(undeclared(second))),
+            ),
+        );
         let body = match Site::of_loop(&nest.replaced(second.clone()), &all[0].var)
             .filter(|_| leaves_loops && !outer.is_empty())
         {
             Some((site, _)) => site.replaced(Stmt::seq([first, site.stmt().clone()])),
             None => nest.replaced(Stmt::seq([first, second])),
         };
-        self.commit(with_allocs(&body, &scope.site, |allocs| allocs.push(partials)))?;
+        self.commit(with_allocs(&body, &scope.site, |allocs| {
+            allocs.push(partials)
+        }))?;
         let handle = self.block_handle(&partial_name);
-        Ok(self.record_one(handle, format_args!("rfactor(loop={target}, factor_axis={factor_axis})")))
+        Ok(self.record_one(
+            handle,
+            format_args!("rfactor(loop={target}, factor_axis={factor_axis})"),
+        ))
     }
 }

@@ -106,7 +106,9 @@ impl Schedule {
         let (mut names, mut vars, mut ambiguous, mut repeats_var) =
             (Set::default(), Set::default(), Set::default(), false);
         func.body.walk(&mut |stmt| match stmt.kind() {
-            StmtKind::Block(block) if !names.insert(block.name.clone()) => drop(ambiguous.insert(block.name.clone())),
+            StmtKind::Block(block) if !names.insert(block.name.clone()) => {
+                drop(ambiguous.insert(block.name.clone()))
+            }
             StmtKind::For(found) => repeats_var |= !vars.insert(found.var.clone()),
             _ => {}
         });
@@ -117,11 +119,19 @@ impl Schedule {
         if !ambiguous.is_empty() {
             let mut seen: Map<Name, usize> = Map::default();
             func.body = func.body.rewrite(|stmt| {
-                let block = stmt.as_block().filter(|block| ambiguous.contains(&block.name))?;
-                let count = seen.entry(block.name.clone()).and_modify(|count| *count += 1).or_insert(0);
+                let block = stmt
+                    .as_block()
+                    .filter(|block| ambiguous.contains(&block.name))?;
+                let count = seen
+                    .entry(block.name.clone())
+                    .and_modify(|count| *count += 1)
+                    .or_insert(0);
                 let name: Name = (*count > 0).then(|| numbered(&block.name, *count, &names))?;
                 names.insert(name.clone());
-                Some(stmt.with_kind(StmtKind::Block(Block { name, ..block.clone() })))
+                Some(stmt.with_kind(StmtKind::Block(Block {
+                    name,
+                    ..block.clone()
+                })))
             });
         }
         let mut schedule = Schedule {
@@ -159,8 +169,11 @@ impl Schedule {
         let Some(Handle::Block(name)) = self.handles.get(block.0) else {
             refuse!("the block belongs to another schedule")
         };
-        Site::of_block(&self.func.body, name)
-            .ok_or_else(|| refusal(format!("block `{name}` is gone: an earlier step inlined or replaced it")))
+        Site::of_block(&self.func.body, name).ok_or_else(|| {
+            refusal(format!(
+                "block `{name}` is gone: an earlier step inlined or replaced it"
+            ))
+        })
     }
 
     pub(super) fn loop_site(&self, found: LoopRef) -> Result<(Site, Loop)> {
@@ -168,8 +181,11 @@ impl Schedule {
             refuse!("the loop belongs to another schedule")
         };
         Site::of_loop(&self.func.body, var).ok_or_else(|| {
-            refusal(format!("loop `{}` is gone: an earlier step split, fused or removed it", var.name()))
-                .with_help("use the loops that the step returned, or call get_loops again")
+            refusal(format!(
+                "loop `{}` is gone: an earlier step split, fused or removed it",
+                var.name()
+            ))
+            .with_help("use the loops that the step returned, or call get_loops again")
         })
     }
 
@@ -210,8 +226,14 @@ impl Schedule {
     /// `hint`, with a number after it if a block has that name.
     pub(super) fn free_name(&self, hint: &str) -> Name {
         let mut names = Set::default();
-        self.func.body.walk(&mut |stmt| names.extend(stmt.as_block().map(|block| block.name.clone())));
-        if names.contains(hint) { numbered(hint, 1, &names) } else { hint.into() }
+        self.func
+            .body
+            .walk(&mut |stmt| names.extend(stmt.as_block().map(|block| block.name.clone())));
+        if names.contains(hint) {
+            numbered(hint, 1, &names)
+        } else {
+            hint.into()
+        }
     }
 
     /// Takes `body` as the kernel's, unless it has grown past a limit.
@@ -238,17 +260,26 @@ impl Schedule {
         output
     }
 
-    pub(super) fn record_many<T: fmt::Display>(&mut self, outputs: Vec<T>, call: fmt::Arguments<'_>) -> Vec<T> {
+    pub(super) fn record_many<T: fmt::Display>(
+        &mut self,
+        outputs: Vec<T>,
+        call: fmt::Arguments<'_>,
+    ) -> Vec<T> {
         match &outputs[..] {
             [] => self.record(call),
             [only] => self.calls.push(format!("{only}, = sch.{call}").into()),
-            _ => self.calls.push(format!("{} = sch.{call}", join(&outputs)).into()),
+            _ => self
+                .calls
+                .push(format!("{} = sch.{call}", join(&outputs)).into()),
         }
         outputs
     }
 
     /// Runs a primitive made of others: all of it or none, with none of their calls recorded.
-    pub(super) fn compound<T>(&mut self, steps: impl FnOnce(&mut Schedule) -> Result<T>) -> Result<T> {
+    pub(super) fn compound<T>(
+        &mut self,
+        steps: impl FnOnce(&mut Schedule) -> Result<T>,
+    ) -> Result<T> {
         let mut trial = self.clone();
         let result = steps(&mut trial)?;
         trial.calls.truncate(self.calls.len());
@@ -262,15 +293,21 @@ impl Schedule {
     }
 
     pub(super) fn informed(&self, mut analyzer: Analyzer, site: &Site) -> Analyzer {
-        for symbol in self.func.buffers().flat_map(|buffer| &buffer.shape).filter_map(|extent| extent.as_var()) {
+        for symbol in self
+            .func
+            .buffers()
+            .flat_map(|buffer| &buffer.shape)
+            .filter_map(|extent| extent.as_var())
+        {
             analyzer.assume_nonnegative(symbol);
         }
         for stmt in site.path() {
             match stmt.kind() {
                 StmtKind::For(found) => analyzer.bind_range(&found.var, &found.range()),
-                StmtKind::Block(block) => {
-                    block.iters.iter().for_each(|iter| analyzer.bind_range(&iter.var, &iter.domain))
-                }
+                StmtKind::Block(block) => block
+                    .iters
+                    .iter()
+                    .for_each(|iter| analyzer.bind_range(&iter.var, &iter.domain)),
                 StmtKind::Seq(items) => {
                     for item in items {
                         if let StmtKind::Bind { var, .. } = item.kind() {
@@ -289,9 +326,14 @@ impl Schedule {
 const MOST_EXPRESSION_NODES: usize = limits::EXPRESSION_NODES / 10;
 
 fn within_limits(stmt: &Stmt, levels: usize) -> bool {
-    let Some(levels) = levels.checked_sub(usize::from(!matches!(stmt.kind(), StmtKind::Seq(_)))) else { return false };
+    let Some(levels) = levels.checked_sub(usize::from(!matches!(stmt.kind(), StmtKind::Seq(_))))
+    else {
+        return false;
+    };
     let mut fits = true;
-    stmt.for_each_expr(|expr| fits &= expr.depth() <= limits::EXPRESSION_DEPTH && expr.size() <= MOST_EXPRESSION_NODES);
+    stmt.for_each_expr(|expr| {
+        fits &= expr.depth() <= limits::EXPRESSION_DEPTH && expr.size() <= MOST_EXPRESSION_NODES
+    });
     stmt.for_each_child(|child| fits = fits && within_limits(child, levels));
     fits
 }

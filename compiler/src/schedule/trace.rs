@@ -102,7 +102,11 @@ pub struct Step {
 
 impl Trace {
     pub(crate) fn new(instructions: Vec<Instruction>, intrinsics: Vec<IntrinsicNames>) -> Trace {
-        Trace { instructions, intrinsics, functions: Vec::new() }
+        Trace {
+            instructions,
+            intrinsics,
+            functions: Vec::new(),
+        }
     }
 
     /// Applies the primitives to `module` in order, and reports each one that is not a mere query.
@@ -113,13 +117,22 @@ impl Trace {
 
     /// Whether a tensor intrinsic is made from the function `name`, which then is not a program to run.
     pub(crate) fn uses_function(&self, name: &str) -> bool {
-        self.intrinsics.iter().any(|intrinsic| intrinsic.functions.iter().any(|function| **function == *name))
+        self.intrinsics.iter().any(|intrinsic| {
+            intrinsic
+                .functions
+                .iter()
+                .any(|function| **function == *name)
+        })
     }
 
     /// Takes the functions that the tensor intrinsics are made from, if `module` has them.
     pub(crate) fn find_intrinsics(&mut self, module: &Module) {
-        let found = module.prim_funcs().filter(|(name, _)| self.uses_function(name));
-        let found: Vec<_> = found.map(|(name, func)| (name.clone(), PrimFunc::clone(func))).collect();
+        let found = module
+            .prim_funcs()
+            .filter(|(name, _)| self.uses_function(name));
+        let found: Vec<_> = found
+            .map(|(name, func)| (name.clone(), PrimFunc::clone(func)))
+            .collect();
         self.functions.extend(found);
     }
 }

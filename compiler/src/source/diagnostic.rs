@@ -37,7 +37,13 @@ struct Details {
 
 impl Diagnostic {
     pub fn new(kind: DiagnosticKind, span: Span, message: impl Into<String>) -> Diagnostic {
-        Diagnostic(Box::new(Details { kind, span, message: message.into(), labels: Vec::new(), help: Vec::new() }))
+        Diagnostic(Box::new(Details {
+            kind,
+            span,
+            message: message.into(),
+            labels: Vec::new(),
+            help: Vec::new(),
+        }))
     }
 
     pub fn invalid(span: Span, message: impl Into<String>) -> Diagnostic {
@@ -46,7 +52,11 @@ impl Diagnostic {
 
     /// Reads "`what` is not supported".
     pub fn unsupported(span: Span, what: impl fmt::Display) -> Diagnostic {
-        Diagnostic::new(DiagnosticKind::Unsupported, span, format!("{what} is not supported"))
+        Diagnostic::new(
+            DiagnosticKind::Unsupported,
+            span,
+            format!("{what} is not supported"),
+        )
     }
 
     pub fn limit(span: Span, message: impl Into<String>) -> Diagnostic {
@@ -79,7 +89,11 @@ impl Diagnostic {
     }
 
     /// Adds "did you mean" if one of `known` is close to `given`.
-    pub fn with_suggestion<S: AsRef<str>>(self, given: &str, known: impl IntoIterator<Item = S>) -> Diagnostic {
+    pub fn with_suggestion<S: AsRef<str>>(
+        self,
+        given: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Diagnostic {
         match closest(given, known) {
             Some(name) => self.with_help(format!("did you mean `{}`?", name.as_ref())),
             None => self,
@@ -148,7 +162,11 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// Past [`limits::DIAGNOSTICS`](super::limits::DIAGNOSTICS) of its severity, a diagnostic is dropped.
     pub fn push(&mut self, diagnostic: Diagnostic) {
-        let alike = self.found.iter().filter(|found| found.is_error() == diagnostic.is_error()).count();
+        let alike = self
+            .found
+            .iter()
+            .filter(|found| found.is_error() == diagnostic.is_error())
+            .count();
         if alike < super::limits::DIAGNOSTICS && !self.found.contains(&diagnostic) {
             self.found.push(diagnostic);
         }
@@ -177,19 +195,24 @@ impl Diagnostics {
 
     /// The first error, for callers that report only one.
     pub fn into_result(self) -> Result<()> {
-        self.into_iter().find(Diagnostic::is_error).map_or(Ok(()), Err)
+        self.into_iter()
+            .find(Diagnostic::is_error)
+            .map_or(Ok(()), Err)
     }
 }
 
 impl From<Diagnostic> for Diagnostics {
     fn from(diagnostic: Diagnostic) -> Diagnostics {
-        Diagnostics { found: vec![diagnostic] }
+        Diagnostics {
+            found: vec![diagnostic],
+        }
     }
 }
 
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, more: I) {
-        more.into_iter().for_each(|diagnostic| self.push(diagnostic));
+        more.into_iter()
+            .for_each(|diagnostic| self.push(diagnostic));
     }
 }
 
@@ -204,7 +227,13 @@ impl IntoIterator for Diagnostics {
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().map(Diagnostic::message).collect::<Vec<_>>().join("\n"))
+        f.write_str(
+            &self
+                .iter()
+                .map(Diagnostic::message)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )
     }
 }
 

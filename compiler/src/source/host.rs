@@ -32,5 +32,9 @@ pub(crate) fn parallel_map<T: Sync, R: Send + Sync>(
     host.for_each(items.len(), &|index| {
         results[index].get_or_init(|| map(&items[index]));
     });
-    results.into_iter().zip(items).map(|(result, item)| result.into_inner().unwrap_or_else(|| map(item))).collect()
+    results
+        .into_iter()
+        .zip(items)
+        .map(|(result, item)| result.into_inner().unwrap_or_else(|| map(item)))
+        .collect()
 }

@@ -28,7 +28,11 @@ pub const EVALUATION_STEPS: usize = 2_000_000;
 pub const CALL_DEPTH: usize = 200;
 
 /// Bytes that a running program may hold, unless `--max-memory` says otherwise.
-pub const DEFAULT_MEMORY_BYTES: u64 = if cfg!(target_pointer_width = "64") { 8 << 30 } else { 1 << 30 };
+pub const DEFAULT_MEMORY_BYTES: u64 = if cfg!(target_pointer_width = "64") {
+    8 << 30
+} else {
+    1 << 30
+};
 
 /// Bytes that a share link may inflate to.
 pub const LINK_BYTES: usize = 16 << 20;

@@ -31,9 +31,14 @@ pub struct CodeGenerator(pub(super) Generator);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Generator {
     Cranelift,
-    Wide { avx512: bool },
+    Wide {
+        avx512: bool,
+    },
     Wasm,
-    C { preamble: String, externs: Vec<String> },
+    C {
+        preamble: String,
+        externs: Vec<String>,
+    },
 }
 
 impl CodeGenerator {
@@ -44,7 +49,10 @@ impl CodeGenerator {
     pub const WASM: CodeGenerator = CodeGenerator(Generator::Wasm);
 
     /// C source that starts with `preamble`. Kernels may `T.call_extern` the functions `externs`, which it declares.
-    pub fn c(preamble: impl Into<String>, externs: impl IntoIterator<Item = impl Into<String>>) -> CodeGenerator {
+    pub fn c(
+        preamble: impl Into<String>,
+        externs: impl IntoIterator<Item = impl Into<String>>,
+    ) -> CodeGenerator {
         CodeGenerator(Generator::C {
             preamble: preamble.into(),
             externs: externs.into_iter().map(Into::into).collect(),

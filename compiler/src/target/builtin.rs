@@ -40,11 +40,31 @@ impl Backend for Builtin {
 }
 
 pub(super) fn all() -> [Builtin; 4] {
-    let target = |name, summary, generator| Builtin { name, summary, generator };
+    let target = |name, summary, generator| Builtin {
+        name,
+        summary,
+        generator,
+    };
     [
-        target(WIDE, "x86-64 with AVX2 and FMA: Cranelift, with hot loops in 256 or 512 bits", CodeGenerator::WIDE),
-        target(X86_64, "x86-64 through Cranelift alone, with 128-bit vectors", CodeGenerator::CRANELIFT),
-        target(WASM, "WebAssembly with SIMD, as the playground runs it", CodeGenerator::WASM),
-        target("c", "C source; its libraries are compiled by the system's `cc`", CodeGenerator::c("", [""; 0])),
+        target(
+            WIDE,
+            "x86-64 with AVX2 and FMA: Cranelift, with hot loops in 256 or 512 bits",
+            CodeGenerator::WIDE,
+        ),
+        target(
+            X86_64,
+            "x86-64 through Cranelift alone, with 128-bit vectors",
+            CodeGenerator::CRANELIFT,
+        ),
+        target(
+            WASM,
+            "WebAssembly with SIMD, as the playground runs it",
+            CodeGenerator::WASM,
+        ),
+        target(
+            "c",
+            "C source; its libraries are compiled by the system's `cc`",
+            CodeGenerator::c("", [""; 0]),
+        ),
     ]
 }

@@ -16,7 +16,10 @@ impl Backend for Declaration {
     }
 
     fn attributes(&self) -> Vec<(String, Attr)> {
-        self.attributes.iter().map(|attribute| (attribute.name.clone(), attribute.default.clone())).collect()
+        self.attributes
+            .iter()
+            .map(|attribute| (attribute.name.clone(), attribute.default.clone()))
+            .collect()
     }
 
     fn patterns(&self, _: &Attrs) -> Result<Vec<NamedPattern>> {

@@ -10,7 +10,15 @@ use crate::ops::relay::RelayRule;
 use crate::source::{Diagnostic, Result, Span, bail};
 
 /// Every TVM target has these, so no backend may add them.
-const RESERVED_ATTRIBUTES: [&str; 7] = ["keys", "tag", "device", "model", "libs", "host", "from_device"];
+const RESERVED_ATTRIBUTES: [&str; 7] = [
+    "keys",
+    "tag",
+    "device",
+    "model",
+    "libs",
+    "host",
+    "from_device",
+];
 
 /// The backends that `--target` can name, and the inference rules of their dialects.
 #[derive(Clone)]
@@ -23,10 +31,16 @@ pub struct Registry {
 impl Default for Registry {
     fn default() -> Registry {
         let fill = || -> Result<Registry> {
-            let rule =
-                MultiDialectRule::new().bind(Op::RELAX, Arc::new(RelaxRule))?.bind(Op::RELAY, Arc::new(RelayRule))?;
-            let mut registry = Registry { backends: Vec::new(), rule };
-            builtin::all().into_iter().try_for_each(|backend| registry.register(backend))?;
+            let rule = MultiDialectRule::new()
+                .bind(Op::RELAX, Arc::new(RelaxRule))?
+                .bind(Op::RELAY, Arc::new(RelayRule))?;
+            let mut registry = Registry {
+                backends: Vec::new(),
+                rule,
+            };
+            builtin::all()
+                .into_iter()
+                .try_for_each(|backend| registry.register(backend))?;
             Ok(registry)
         };
         fill().expect("the built-in targets and dialects have names of their own")
@@ -38,7 +52,10 @@ impl Registry {
     pub fn register(&mut self, backend: impl Backend + 'static) -> Result<()> {
         let name = backend.name();
         if !is_word(name) {
-            bail!(Span::NONE, "a target's name is made of letters, digits, `_` and `-`, got `{name}`");
+            bail!(
+                Span::NONE,
+                "a target's name is made of letters, digits, `_` and `-`, got `{name}`"
+            );
         }
         if self.get(name).is_some() {
             bail!(Span::NONE, "the target `{name}` is already registered");
@@ -49,10 +66,16 @@ impl Registry {
             defaults.set(&key, default);
         }
         let patterns = backend.patterns(&defaults)?;
-        if let Some(at) =
-            (0..patterns.len()).find(|at| patterns[..*at].iter().any(|earlier| earlier.name() == patterns[*at].name()))
-        {
-            bail!(Span::NONE, "the target `{name}` has two patterns called `{}`", patterns[at].name());
+        if let Some(at) = (0..patterns.len()).find(|at| {
+            patterns[..*at]
+                .iter()
+                .any(|earlier| earlier.name() == patterns[*at].name())
+        }) {
+            bail!(
+                Span::NONE,
+                "the target `{name}` has two patterns called `{}`",
+                patterns[at].name()
+            );
         }
         if let Some((dialect, rule)) = backend.dialect() {
             self.rule = self.rule.clone().bind(dialect, rule)?;
@@ -69,7 +92,8 @@ impl Registry {
                 .map_err(|error| error.or_at(attribute.span))?;
             defaults.set(&attribute.name, attribute.default.clone());
         }
-        self.register(declaration.clone()).map_err(|error| error.or_at(declaration.span))
+        self.register(declaration.clone())
+            .map_err(|error| error.or_at(declaration.span))
     }
 
     /// In the order of registration.
@@ -89,21 +113,28 @@ impl Registry {
 
 fn is_word(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
 }
 
 fn check_attribute(key: &str, default: &Attr, earlier: &Attrs) -> Result<()> {
     let problem = match default {
         _ if RESERVED_ATTRIBUTES.contains(&key) => {
-            let error = Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` is reserved"));
+            let error =
+                Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` is reserved"));
             return Err(error.with_help(format!("every target has {}", join(RESERVED_ATTRIBUTES))));
         }
-        _ if !is_word(key) => "has a name that is not made of letters, digits, `_` and `-`".to_owned(),
+        _ if !is_word(key) => {
+            "has a name that is not made of letters, digits, `_` and `-`".to_owned()
+        }
         _ if earlier.get(key).is_some() => "is registered twice".to_owned(),
         Attr::Str(_) | Attr::Int(_) | Attr::Bool(_) => return Ok(()),
         Attr::None => "has no default; it needs a string, an integer or a bool".to_owned(),
         Attr::Float(value) => {
-            format!("has the float {value:?} as its default; it needs a string, an integer or a bool")
+            format!(
+                "has the float {value:?} as its default; it needs a string, an integer or a bool"
+            )
         }
         other => format!("has {other} as its default; it needs a string, an integer or a bool"),
     };

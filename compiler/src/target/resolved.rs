@@ -19,7 +19,12 @@ pub(crate) struct Target {
 impl Registry {
     /// `default` stands for an empty `text`, and generates code for a backend that has no generator of its own.
     pub(crate) fn resolve(&self, text: &str, default: &str) -> Result<Target> {
-        let mut words = if text.trim().is_empty() { default } else { text }.split_whitespace();
+        let mut words = if text.trim().is_empty() {
+            default
+        } else {
+            text
+        }
+        .split_whitespace();
         let name = words.next().unwrap_or_default();
         let backend = self.get(name).cloned().ok_or_else(|| {
             let names = || self.backends().map(Backend::name);
@@ -30,7 +35,10 @@ impl Registry {
         let mut attributes: Attrs = backend.attributes().into_iter().collect();
         while let Some(word) = words.next() {
             let Some(option) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
-                bail!(Span::NONE, "expected `-key=value` after the target's name, got `{word}`");
+                bail!(
+                    Span::NONE,
+                    "expected `-key=value` after the target's name, got `{word}`"
+                );
             };
             // TVM also takes `-key value`, and a bare `-key` for a flag.
             let (key, value) = match option.split_once('=') {
@@ -51,7 +59,12 @@ impl Registry {
         } else {
             partition::partitioning(name, patterns, backend.merges_regions()).into()
         };
-        Ok(Target { generator, backend, attributes, partitioning })
+        Ok(Target {
+            generator,
+            backend,
+            attributes,
+            partitioning,
+        })
     }
 }
 
@@ -59,19 +72,34 @@ fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<
     let (value, kind) = match defaults.get(key) {
         Some(Attr::Int(_)) => (text.parse().ok().map(Attr::Int), "an integer"),
         Some(Attr::Bool(_)) => {
-            let truth = ["0", "1", "false", "true"].iter().position(|word| word.eq_ignore_ascii_case(text));
-            (truth.map(|position| Attr::Bool(position % 2 == 1)), "true or false")
+            let truth = ["0", "1", "false", "true"]
+                .iter()
+                .position(|word| word.eq_ignore_ascii_case(text));
+            (
+                truth.map(|position| Attr::Bool(position % 2 == 1)),
+                "true or false",
+            )
         }
         Some(_) => (Some(text.trim_matches(['"', '\'']).into()), "a string"),
         None => {
             let known = || defaults.iter().map(|(key, _)| key);
-            let help = if defaults.is_empty() { "it has none".to_owned() } else { format!("it has {}", join(known())) };
-            let error = Diagnostic::invalid(Span::NONE, format!("the target `{target}` has no attribute `{key}`"));
+            let help = if defaults.is_empty() {
+                "it has none".to_owned()
+            } else {
+                format!("it has {}", join(known()))
+            };
+            let error = Diagnostic::invalid(
+                Span::NONE,
+                format!("the target `{target}` has no attribute `{key}`"),
+            );
             return Err(error.with_suggestion(key, known()).with_help(help));
         }
     };
     value.ok_or_else(|| {
-        Diagnostic::invalid(Span::NONE, format!("the attribute `{key}` of `{target}` must be {kind}, got `{text}`"))
+        Diagnostic::invalid(
+            Span::NONE,
+            format!("the attribute `{key}` of `{target}` must be {kind}, got `{text}`"),
+        )
     })
 }
 
@@ -95,7 +123,9 @@ impl Target {
     /// The C functions that its kernels may call.
     pub(crate) fn externs(&self) -> Vec<Name> {
         match &self.generator {
-            Generator::C { externs, .. } => externs.iter().map(|name| name.as_str().into()).collect(),
+            Generator::C { externs, .. } => {
+                externs.iter().map(|name| name.as_str().into()).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -103,7 +133,8 @@ impl Target {
     /// From the typed graph to regions that are kernels.
     pub(crate) fn graph_passes(&self) -> Vec<Pass> {
         let own = |phase| self.backend.passes(phase, &self.attributes);
-        let lowering = (!self.partitioning.is_empty()).then(|| partition::region_lowering(self.backend.name()));
+        let lowering = (!self.partitioning.is_empty())
+            .then(|| partition::region_lowering(self.backend.name()));
         [
             own(Phase::BeforePartitioning),
             self.partitioning.clone(),
@@ -117,15 +148,25 @@ impl Target {
     pub(crate) fn kernel_passes(&self, phase: Phase) -> Vec<Pass> {
         let confined = |pass: Pass| {
             let target = self.backend.name().to_owned();
-            Pass::new(pass.name().to_owned(), pass.summary().to_owned(), move |module, context| {
-                let (mut own, mut result) = (module.clone(), module.clone());
-                own.retain(|_, function| function.as_prim().is_some() && partition::belongs_to(function, &target));
-                pass.run(&own, context)?
-                    .functions()
-                    .for_each(|(name, function)| result.set(name.clone(), function.clone()));
-                Ok(result)
-            })
+            Pass::new(
+                pass.name().to_owned(),
+                pass.summary().to_owned(),
+                move |module, context| {
+                    let (mut own, mut result) = (module.clone(), module.clone());
+                    own.retain(|_, function| {
+                        function.as_prim().is_some() && partition::belongs_to(function, &target)
+                    });
+                    pass.run(&own, context)?
+                        .functions()
+                        .for_each(|(name, function)| result.set(name.clone(), function.clone()));
+                    Ok(result)
+                },
+            )
         };
-        self.backend.passes(phase, &self.attributes).into_iter().map(confined).collect()
+        self.backend
+            .passes(phase, &self.attributes)
+            .into_iter()
+            .map(confined)
+            .collect()
     }
 }

@@ -29,41 +29,68 @@ pub(super) fn tolerance(dtype: DType) -> (f64, f64) {
 const LARGEST_SCALE: f64 = 1e4;
 
 pub(super) fn scale(expected: &Tensor) -> f64 {
-    let magnitudes = expected.scalars().map(|value| value.to_f64(expected.dtype()).abs());
-    magnitudes.filter(|magnitude| *magnitude <= LARGEST_SCALE).fold(1.0, f64::max)
+    let magnitudes = expected
+        .scalars()
+        .map(|value| value.to_f64(expected.dtype()).abs());
+    magnitudes
+        .filter(|magnitude| *magnitude <= LARGEST_SCALE)
+        .fold(1.0, f64::max)
 }
 
 pub(crate) fn first_difference(actual: &[Tensor], expected: &[Tensor]) -> Option<Difference> {
     if actual.len() != expected.len() {
-        let message = format!("it gives {} results, expected {}", actual.len(), expected.len());
-        return Some(Difference { result: 0, element: None, message });
-    }
-    actual.iter().zip(expected).enumerate().find_map(|(result, (actual, expected))| {
-        let dtype = expected.dtype();
-        if (actual.dtype(), actual.shape()) != (dtype, expected.shape()) {
-            let message = format!(
-                "result {result} is {}{:?}, expected {dtype}{:?}",
-                actual.dtype(),
-                actual.shape(),
-                expected.shape()
-            );
-            return Some(Difference { result, element: None, message });
-        }
-        let (relative, absolute) = tolerance(dtype);
-        let absolute = absolute * scale(expected);
-        let (element, (got, wanted)) =
-            actual.scalars().zip(expected.scalars()).enumerate().find(|(_, (got, wanted))| {
-                let (a, b) = (got.to_f64(dtype), wanted.to_f64(dtype));
-                let is_close =
-                    b.is_finite() && (a - b).abs() <= absolute + relative * b.abs() || a.is_nan() && b.is_nan();
-                got != wanted && !(dtype.is_float() && is_close)
-            })?;
-        let place = expected.coordinates(element / usize::from(dtype.lanes));
         let message = format!(
-            "element {place:?} of result {result} is {}, expected {}",
-            got.display(dtype),
-            wanted.display(dtype)
+            "it gives {} results, expected {}",
+            actual.len(),
+            expected.len()
         );
-        Some(Difference { result, element: Some(element), message })
-    })
+        return Some(Difference {
+            result: 0,
+            element: None,
+            message,
+        });
+    }
+    actual
+        .iter()
+        .zip(expected)
+        .enumerate()
+        .find_map(|(result, (actual, expected))| {
+            let dtype = expected.dtype();
+            if (actual.dtype(), actual.shape()) != (dtype, expected.shape()) {
+                let message = format!(
+                    "result {result} is {}{:?}, expected {dtype}{:?}",
+                    actual.dtype(),
+                    actual.shape(),
+                    expected.shape()
+                );
+                return Some(Difference {
+                    result,
+                    element: None,
+                    message,
+                });
+            }
+            let (relative, absolute) = tolerance(dtype);
+            let absolute = absolute * scale(expected);
+            let (element, (got, wanted)) = actual
+                .scalars()
+                .zip(expected.scalars())
+                .enumerate()
+                .find(|(_, (got, wanted))| {
+                    let (a, b) = (got.to_f64(dtype), wanted.to_f64(dtype));
+                    let is_close = b.is_finite() && (a - b).abs() <= absolute + relative * b.abs()
+                        || a.is_nan() && b.is_nan();
+                    got != wanted && !(dtype.is_float() && is_close)
+                })?;
+            let place = expected.coordinates(element / usize::from(dtype.lanes));
+            let message = format!(
+                "element {place:?} of result {result} is {}, expected {}",
+                got.display(dtype),
+                wanted.display(dtype)
+            );
+            Some(Difference {
+                result,
+                element: Some(element),
+                message,
+            })
+        })
 }

@@ -9,7 +9,11 @@ pub(crate) const GENERATED_CODE: &str = "CodeGen";
 /// Interprets every stage of `compilation` on `inputs`, then runs the code that `engine` generates.
 ///
 /// The reference is the typed program before any schedule. Fails only if there is no such program.
-pub fn check_passes(compilation: &Compilation, inputs: &[Tensor], engine: Engine) -> Result<Verdicts> {
+pub fn check_passes(
+    compilation: &Compilation,
+    inputs: &[Tensor],
+    engine: Engine,
+) -> Result<Verdicts> {
     let (first, entry) = compilation.typed_entry()?;
     let max_memory = compilation.compiler().max_memory();
     compilation.require_runnable(inputs)?;
@@ -17,7 +21,9 @@ pub fn check_passes(compilation: &Compilation, inputs: &[Tensor], engine: Engine
     for (index, stage) in compilation.stages().iter().enumerate() {
         let outcome = match verdicts.repeated() {
             _ if index < first => Outcome::Skipped("it is not typed yet".to_owned()),
-            Some(outcome) if index > first && (!stage.changed || !verdicts.has_reference()) => outcome,
+            Some(outcome) if index > first && (!stage.changed || !verdicts.has_reference()) => {
+                outcome
+            }
             _ => verdicts.interpret(&stage.module, entry, inputs, max_memory, index == first),
         };
         verdicts.push(&stage.name, outcome);
@@ -33,7 +39,8 @@ pub fn check_passes(compilation: &Compilation, inputs: &[Tensor], engine: Engine
         }
         verdicts.push(pass, Outcome::Failed(Fault::of("it fails", error)));
     } else if engine != Engine::Interp && verdicts.has_reference() {
-        let outcome = verdicts.judge_results(compilation.load(engine).and_then(|code| code.run(inputs)));
+        let outcome =
+            verdicts.judge_results(compilation.load(engine).and_then(|code| code.run(inputs)));
         verdicts.push(GENERATED_CODE, outcome);
     }
     Ok(verdicts)

@@ -21,7 +21,11 @@ pub struct Fault {
 
 impl Fault {
     pub(super) fn of(how: &str, error: &Diagnostic) -> Fault {
-        Fault { message: format!("{how}: {error}"), span: error.span(), statement: None }
+        Fault {
+            message: format!("{how}: {error}"),
+            span: error.span(),
+            statement: None,
+        }
     }
 }
 
@@ -74,13 +78,19 @@ impl Verdicts {
     /// The name of the first bad stage, and its fault.
     pub fn first_bad(&self) -> Option<(&str, &Fault)> {
         match self.stages.last()? {
-            Checked { name, outcome: Outcome::Failed(fault) } => Some((name, fault)),
+            Checked {
+                name,
+                outcome: Outcome::Failed(fault),
+            } => Some((name, fault)),
             _ => None,
         }
     }
 
     pub(crate) fn push(&mut self, name: &str, outcome: Outcome) {
-        self.stages.push(Checked { name: name.to_owned(), outcome });
+        self.stages.push(Checked {
+            name: name.to_owned(),
+            outcome,
+        });
     }
 
     pub(crate) fn has_reference(&self) -> bool {
@@ -112,12 +122,17 @@ impl Verdicts {
         if let Err(error) = ir::verify(module).into_result() {
             return Outcome::Failed(Fault::of("it is ill-formed", &error));
         }
-        let limits = Limits { memory_bytes: max_memory, steps: STEPS_PER_STAGE };
+        let limits = Limits {
+            memory_bytes: max_memory,
+            steps: STEPS_PER_STAGE,
+        };
         let results = interp::run(module, entry, inputs, &limits);
         if is_reference && results.is_ok() {
             self.reference = Some((module.clone(), entry.to_owned(), inputs.to_vec()));
         }
-        self.judge(results, is_reference, |place| interp::last_writer(module, entry, inputs, &limits, place))
+        self.judge(results, is_reference, |place| {
+            interp::last_writer(module, entry, inputs, &limits, place)
+        })
     }
 
     fn judge(
@@ -128,7 +143,12 @@ impl Verdicts {
     ) -> Outcome {
         let results = match results {
             Ok(results) => results,
-            Err(error) if matches!(error.kind(), DiagnosticKind::Unsupported | DiagnosticKind::Limit) => {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    DiagnosticKind::Unsupported | DiagnosticKind::Limit
+                ) =>
+            {
                 return Outcome::Skipped(error.to_string());
             }
             Err(error) if error.kind() == DiagnosticKind::Trap => {
@@ -140,10 +160,18 @@ impl Verdicts {
             self.expected = results;
             return Outcome::Reference;
         }
-        let Some(difference) = first_difference(&results, &self.expected) else { return Outcome::Passed };
+        let Some(difference) = first_difference(&results, &self.expected) else {
+            return Outcome::Passed;
+        };
         self.actual = results;
-        let writer = difference.element.and_then(|element| writer_of((difference.result, element)));
+        let writer = difference
+            .element
+            .and_then(|element| writer_of((difference.result, element)));
         let span = writer.as_ref().map_or(Span::NONE, ir::tir::Stmt::span);
-        Outcome::Failed(Fault { message: difference.message, span, statement: writer.map(|writer| writer.to_string()) })
+        Outcome::Failed(Fault {
+            message: difference.message,
+            span,
+            statement: writer.map(|writer| writer.to_string()),
+        })
     }
 }

@@ -15,12 +15,26 @@ pub struct Dumps {
 }
 
 impl Dumps {
-    pub(super) fn new(dump: Dump, log: Option<&str>, compiler: &Compiler, options: &Options) -> Dumps {
-        Dumps { dump, compiler: compiler.clone(), options: options.clone(), log: log.map(str::to_owned), open: None }
+    pub(super) fn new(
+        dump: Dump,
+        log: Option<&str>,
+        compiler: &Compiler,
+        options: &Options,
+    ) -> Dumps {
+        Dumps {
+            dump,
+            compiler: compiler.clone(),
+            options: options.clone(),
+            log: log.map(str::to_owned),
+            open: None,
+        }
     }
 
     fn index(&self, key: Option<&str>) -> Option<usize> {
-        self.dump.stages.iter().position(|stage| Some(&*stage.name) == key)
+        self.dump
+            .stages
+            .iter()
+            .position(|stage| Some(&*stage.name) == key)
     }
 
     /// The stage with this key, or the first, as a program of its own.
@@ -31,7 +45,11 @@ impl Dumps {
             let stage = &self.dump.stages[index];
             let input = Input::new(&stage.name, stage.text.as_str()).with_tree();
             let mut explorer = Explorer::new(self.compiler.check(input, &self.options), None);
-            let lines = self.log.iter().flat_map(|log| log.split_inclusive('\n')).take(stage.lines_before);
+            let lines = self
+                .log
+                .iter()
+                .flat_map(|log| log.split_inclusive('\n'))
+                .take(stage.lines_before);
             explorer.places = Places::new(&stage.text).after(lines);
             (index, explorer)
         });
@@ -41,12 +59,19 @@ impl Dumps {
     pub(super) fn panes(&mut self, focus: &Focus) -> Panes {
         let picked = self.index(focus.stage.as_deref());
         let index = picked.unwrap_or(0);
-        let base = picked
-            .filter(|_| focus.diff)
-            .map(|index| self.index(focus.base.as_deref()).unwrap_or(index.saturating_sub(1)));
-        let [text, before] = [index, base.unwrap_or(index)].map(|index| self.dump.stages[index].text.clone());
+        let base = picked.filter(|_| focus.diff).map(|index| {
+            self.index(focus.base.as_deref())
+                .unwrap_or(index.saturating_sub(1))
+        });
+        let [text, before] =
+            [index, base.unwrap_or(index)].map(|index| self.dump.stages[index].text.clone());
         let explorer = self.explorer(focus.stage.as_deref());
-        let mut panes = explorer.panes(&Focus { stage: None, diff: false, base: None, ..focus.clone() });
+        let mut panes = explorer.panes(&Focus {
+            stage: None,
+            diff: false,
+            base: None,
+            ..focus.clone()
+        });
         let as_dumped = listing(&text, Some(&explorer.places));
         let name = |index: usize| &self.dump.stages[index].name;
 
@@ -55,17 +80,26 @@ impl Dumps {
             // TVM's own text is what a diff is wanted of, and it is there even where tirlab cannot read it.
             (panes.listing, panes.outline.listing_stage) = match base {
                 Some(base) => {
-                    let diff = Listing::diff(&listing(&before, None), &as_dumped).unwrap_or_else(Listing::same);
-                    (Some(diff), format!("from {} to {}", name(base), name(index)))
+                    let diff = Listing::diff(&listing(&before, None), &as_dumped)
+                        .unwrap_or_else(Listing::same);
+                    (
+                        Some(diff),
+                        format!("from {} to {}", name(base), name(index)),
+                    )
                 }
                 None => (Some(as_dumped), panes.outline.graph_stage.clone()),
             };
         }
-        panes.listing.get_or_insert_with(|| Listing::note("tirlab cannot compile this stage."));
+        panes
+            .listing
+            .get_or_insert_with(|| Listing::note("tirlab cannot compile this stage."));
         panes.drawing.get_or_insert_default();
         panes.text = self.log.is_none().then_some(text);
-        panes.outline.language =
-            if self.log.is_some() { "TVM's log".to_owned() } else { format!("{}.py, read-only", name(index)) };
+        panes.outline.language = if self.log.is_some() {
+            "TVM's log".to_owned()
+        } else {
+            format!("{}.py, read-only", name(index))
+        };
         (panes.outline.is_dump, panes.outline.steps) = (true, self.steps());
         panes
     }
@@ -96,7 +130,14 @@ fn listing(text: &str, places: Option<&Places>) -> Listing {
     let lines = text.split_terminator('\n').map(|line| {
         end += line.len() + 1;
         let span = Span::new(end - 1 - line.trim_start().len()..end - 1);
-        (line, if places.is_some() && !line.trim().is_empty() { span } else { Span::NONE })
+        (
+            line,
+            if places.is_some() && !line.trim().is_empty() {
+                span
+            } else {
+                Span::NONE
+            },
+        )
     });
     Listing::of_lines(Syntax::Python, lines, places.unwrap_or(&Places::default()))
 }

@@ -40,8 +40,13 @@ impl Listing {
         lines: impl IntoIterator<Item = (&'a str, Span)>,
         places: &Places,
     ) -> Listing {
-        let mut listing = Listing { syntax, ..Listing::default() };
-        lines.into_iter().for_each(|(text, span)| listing.push(text, places.in_page(span)));
+        let mut listing = Listing {
+            syntax,
+            ..Listing::default()
+        };
+        lines
+            .into_iter()
+            .for_each(|(text, span)| listing.push(text, places.in_page(span)));
         listing
     }
 
@@ -53,21 +58,44 @@ impl Listing {
     /// A remark in place of code.
     pub(super) fn note(text: &str) -> Listing {
         let lines: Vec<_> = text.lines().map(|line| format!("# {line}")).collect();
-        Listing::of_lines(Syntax::Python, lines.iter().map(|line| (line.as_str(), Span::NONE)), &Places::default())
+        Listing::of_lines(
+            Syntax::Python,
+            lines.iter().map(|line| (line.as_str(), Span::NONE)),
+            &Places::default(),
+        )
     }
 
     pub(super) fn of_module(module: &Module, filter: Filter, places: &Places) -> Listing {
-        let printed = print::script(module, &PrintOptions { filter, ..PrintOptions::default() });
+        let printed = print::script(
+            module,
+            &PrintOptions {
+                filter,
+                ..PrintOptions::default()
+            },
+        );
         let (mut origins, mut end) = (printed.origins.iter().peekable(), 0);
         let lines = printed.text.split_terminator('\n').map(|line| {
             end += line.len() + 1;
             let on_line = std::iter::from_fn(|| origins.next_if(|(range, _)| range.start < end));
-            (line, on_line.fold(Span::NONE, |first, (_, span)| first.or(*span)))
+            (
+                line,
+                on_line.fold(Span::NONE, |first, (_, span)| first.or(*span)),
+            )
         });
         // The imports that a printed module opens with are the same for all.
         let lines = lines.skip_while(|(line, _)| line.is_empty() || line.starts_with("# from tvm"));
-        let is_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
-        Listing::of_lines(if is_relay { Syntax::Relay } else { Syntax::Python }, lines, places)
+        let is_relay = module
+            .graph_functions()
+            .any(|(_, function)| &*function.dialect == Op::RELAY);
+        Listing::of_lines(
+            if is_relay {
+                Syntax::Relay
+            } else {
+                Syntax::Python
+            },
+            lines,
+            places,
+        )
     }
 
     /// `module` is the stage in which each operator first has a kernel.
@@ -77,7 +105,8 @@ impl Listing {
                 if let Value::CallTir(call) = &binding.value
                     && let Some(kernel) = module.get(&call.kernel)
                 {
-                    let (call, kernel) = (places.in_page(binding.span), places.in_page(kernel.span()));
+                    let (call, kernel) =
+                        (places.in_page(binding.span), places.in_page(kernel.span()));
                     self.calls.extend([call.start, call.end]);
                     self.kernels.extend([kernel.start, kernel.end]);
                 }
@@ -88,21 +117,44 @@ impl Listing {
 
     /// The lines that differ, with a few around them. `None` if none do.
     pub(super) fn diff(before: &Listing, after: &Listing) -> Option<Listing> {
-        let [old, new] = [before, after].map(|listing| listing.text.split('\n').collect::<Vec<_>>());
+        let [old, new] =
+            [before, after].map(|listing| listing.text.split('\n').collect::<Vec<_>>());
         // Passes move loops in and out of blocks all the time. Lines that only change their depth would drown the rest.
-        let [old_words, new_words] =
-            [&old, &new].map(|lines| lines.iter().map(|line| line.trim_start()).collect::<Vec<_>>());
-        let (old_keys, new_keys) = if old_words == new_words { (&old, &new) } else { (&old_words, &new_words) };
+        let [old_words, new_words] = [&old, &new].map(|lines| {
+            lines
+                .iter()
+                .map(|line| line.trim_start())
+                .collect::<Vec<_>>()
+        });
+        let (old_keys, new_keys) = if old_words == new_words {
+            (&old, &new)
+        } else {
+            (&old_words, &new_words)
+        };
         let edits = similar::capture_diff_slices(Algorithm::Patience, old_keys, new_keys);
-        let mut diff = Listing { syntax: after.syntax, ..Listing::default() };
+        let mut diff = Listing {
+            syntax: after.syntax,
+            ..Listing::default()
+        };
         let mut shown = 0;
         for group in similar::group_diff_ops(edits, CONTEXT_LINES) {
-            diff.skip(group.first().map_or(0, |edit| edit.new_range().start).saturating_sub(shown));
+            diff.skip(
+                group
+                    .first()
+                    .map_or(0, |edit| edit.new_range().start)
+                    .saturating_sub(shown),
+            );
             shown = group.last().map_or(shown, |edit| edit.new_range().end);
-            for change in group.iter().flat_map(|edit| edit.iter_changes(old_keys, new_keys)) {
+            for change in group
+                .iter()
+                .flat_map(|edit| edit.iter_changes(old_keys, new_keys))
+            {
                 match change.new_index() {
                     Some(line) => diff.push(new[line], after.origin(line)),
-                    None => change.old_index().into_iter().for_each(|line| diff.push(old[line], before.origin(line))),
+                    None => change
+                        .old_index()
+                        .into_iter()
+                        .for_each(|line| diff.push(old[line], before.origin(line))),
                 }
                 diff.changes.push(match change.tag() {
                     ChangeTag::Equal => ' ',
@@ -118,13 +170,24 @@ impl Listing {
 
     fn skip(&mut self, lines: usize) {
         if lines > 0 {
-            self.push(&format!("⋯ {lines} unchanged {}", if lines == 1 { "line" } else { "lines" }), Span::NONE);
+            self.push(
+                &format!(
+                    "⋯ {lines} unchanged {}",
+                    if lines == 1 { "line" } else { "lines" }
+                ),
+                Span::NONE,
+            );
             self.changes.push('@');
         }
     }
 
     fn origin(&self, line: usize) -> Span {
-        self.origins.get(2 * line..2 * line + 2).map_or(Span::NONE, |ends| Span { start: ends[0], end: ends[1] })
+        self.origins
+            .get(2 * line..2 * line + 2)
+            .map_or(Span::NONE, |ends| Span {
+                start: ends[0],
+                end: ends[1],
+            })
     }
 
     fn push(&mut self, line: &str, origin: Span) {

@@ -41,19 +41,35 @@ impl Problem {
     /// For a diagnostic that is not about a program's text.
     pub fn unplaced(diagnostic: &Diagnostic) -> Problem {
         let (message, help) = (diagnostic.message().to_owned(), diagnostic.help().to_vec());
-        Problem { error: diagnostic.is_error(), message, help, ..Problem::default() }
+        Problem {
+            error: diagnostic.is_error(),
+            message,
+            help,
+            ..Problem::default()
+        }
     }
 
     pub(super) fn new(diagnostic: &Diagnostic, source: &SourceFile, places: &Places) -> Problem {
         let place = |span: Span| {
             let position = source.position(span.start);
-            format!("{}:{}", places.lines_before + position.line, position.column)
+            format!(
+                "{}:{}",
+                places.lines_before + position.line,
+                position.column
+            )
         };
         let mut problem = Problem::unplaced(diagnostic);
         if !diagnostic.span().is_none() {
-            (problem.span, problem.place) = (places.in_page(diagnostic.span()), place(diagnostic.span()));
+            (problem.span, problem.place) =
+                (places.in_page(diagnostic.span()), place(diagnostic.span()));
         }
-        problem.help.splice(..0, diagnostic.labels().iter().map(|(span, text)| format!("at {}: {text}", place(*span))));
+        problem.help.splice(
+            ..0,
+            diagnostic
+                .labels()
+                .iter()
+                .map(|(span, text)| format!("at {}: {text}", place(*span))),
+        );
         problem
     }
 }
@@ -68,6 +84,9 @@ pub struct Completion {
 pub fn completions() -> Vec<Completion> {
     crate::frontend::script::names()
         .into_iter()
-        .map(|(name, help)| Completion { name, help: help.to_owned() })
+        .map(|(name, help)| Completion {
+            name,
+            help: help.to_owned(),
+        })
         .collect()
 }

@@ -16,12 +16,18 @@ impl Places {
             return Places::default();
         }
         let mut excess = 0;
-        let anchors = text.char_indices().filter(|(_, character)| !character.is_ascii()).map(|(offset, character)| {
-            excess += character.len_utf8() - character.len_utf16();
-            let end = offset + character.len_utf8();
-            (end as u32, (end - excess) as u32)
-        });
-        Places { anchors: anchors.collect(), ..Places::default() }
+        let anchors = text
+            .char_indices()
+            .filter(|(_, character)| !character.is_ascii())
+            .map(|(offset, character)| {
+                excess += character.len_utf8() - character.len_utf16();
+                let end = offset + character.len_utf8();
+                (end as u32, (end - excess) as u32)
+            });
+        Places {
+            anchors: anchors.collect(),
+            ..Places::default()
+        }
     }
 
     /// For a text that follows `lines` in the editor.
@@ -35,15 +41,28 @@ impl Places {
 
     pub(super) fn in_page(&self, span: Span) -> Span {
         let convert = |offset: u32| {
-            let before = &self.anchors[..self.anchors.partition_point(|(bytes, _)| *bytes <= offset)];
-            self.start + before.last().map_or(offset, |(bytes, units)| units + (offset - bytes))
+            let before =
+                &self.anchors[..self.anchors.partition_point(|(bytes, _)| *bytes <= offset)];
+            self.start
+                + before
+                    .last()
+                    .map_or(offset, |(bytes, units)| units + (offset - bytes))
         };
-        if span.is_none() { span } else { Span { start: convert(span.start), end: convert(span.end) } }
+        if span.is_none() {
+            span
+        } else {
+            Span {
+                start: convert(span.start),
+                end: convert(span.end),
+            }
+        }
     }
 
     pub(super) fn in_bytes(&self, offset: u32) -> u32 {
         let offset = offset.saturating_sub(self.start);
         let before = &self.anchors[..self.anchors.partition_point(|(_, units)| *units <= offset)];
-        before.last().map_or(offset, |(bytes, units)| bytes.saturating_add(offset - units))
+        before.last().map_or(offset, |(bytes, units)| {
+            bytes.saturating_add(offset - units)
+        })
     }
 }

@@ -58,16 +58,35 @@ pub(super) struct Loaded {
 
 impl Loaded {
     pub(super) fn new(compilation: &Compilation, host: &dyn WasmHost) -> Result<Loaded> {
-        Loaded::of(compilation.lower(Machine::SIMD128)?.into(), compilation, host, false)
+        Loaded::of(
+            compilation.lower(Machine::SIMD128)?.into(),
+            compilation,
+            host,
+            false,
+        )
     }
 
-    fn of(program: Arc<Program>, compilation: &Compilation, host: &dyn WasmHost, profile: bool) -> Result<Loaded> {
+    fn of(
+        program: Arc<Program>,
+        compilation: &Compilation,
+        host: &dyn WasmHost,
+        profile: bool,
+    ) -> Result<Loaded> {
         let max_memory = compilation.compiler().max_memory();
         let compile = |relaxed_fma| {
-            wasm::compile(program.clone(), &WasmOptions { relaxed_fma, profile, standalone: false, max_memory })
+            wasm::compile(
+                program.clone(),
+                &WasmOptions {
+                    relaxed_fma,
+                    profile,
+                    standalone: false,
+                    max_memory,
+                },
+            )
         };
-        let module =
-            Some(compile(true)?).filter(|module| host.accepts(&module.bytes)).map_or_else(|| compile(false), Ok)?;
+        let module = Some(compile(true)?)
+            .filter(|module| host.accepts(&module.bytes))
+            .map_or_else(|| compile(false), Ok)?;
         let mut instance = host.instantiate(&module.bytes)?;
         module.load(&mut *instance)?;
         Ok(Loaded { module, instance })
@@ -97,7 +116,9 @@ impl Explorer {
     pub(super) fn inputs(&mut self, file: Option<&[u8]>) -> Result<Vec<Tensor>> {
         let compilation = &self.compilation;
         let inputs = match file {
-            Some(file) => compilation.bind_inputs(npz::read(file, compilation.compiler().max_memory())?)?,
+            Some(file) => {
+                compilation.bind_inputs(npz::read(file, compilation.compiler().max_memory())?)?
+            }
             None => compilation.seeded_inputs()?,
         };
         self.compilation.finish();
@@ -115,8 +136,8 @@ impl Explorer {
         let results = loaded.run(inputs)?;
         let (time, _) = loaded.time(inputs, &now)?;
         // A program that needs its schedule in order to run has no time without it.
-        let unscheduled_time =
-            unscheduled(compilation).and_then(|plain| Some(Loaded::new(&plain, host).ok()?.time(inputs, &now).ok()?.0));
+        let unscheduled_time = unscheduled(compilation)
+            .and_then(|plain| Some(Loaded::new(&plain, host).ok()?.time(inputs, &now).ok()?.0));
 
         loaded = Loaded::of(program, compilation, host, true)?;
         loaded.time(inputs, &now)?;
@@ -128,33 +149,79 @@ impl Explorer {
             calls: (kernel.calls / u64::from(runs.max(1))) as u32,
             time: kernel.time.as_secs_f64() * 1e3 / f64::from(runs.max(1)),
         };
-        let mut kernels: Vec<_> = loaded.module.take_times(&mut *loaded.instance)?.into_iter().map(kernel).collect();
+        let mut kernels: Vec<_> = loaded
+            .module
+            .take_times(&mut *loaded.instance)?
+            .into_iter()
+            .map(kernel)
+            .collect();
         kernels.sort_by(|a, b| b.time.total_cmp(&a.time));
 
         let named = named(compilation.entry()?.1, inputs, &results);
-        let values = named.iter().take(MOST_SHOWN).map(|(name, tensor)| Values::new(name, tensor)).collect();
+        let values = named
+            .iter()
+            .take(MOST_SHOWN)
+            .map(|(name, tensor)| Values::new(name, tensor))
+            .collect();
         let count = named.len();
-        Ok((Outcome { values, count, time, unscheduled_time, kernels }, npz::write(&results)?))
+        Ok((
+            Outcome {
+                values,
+                count,
+                time,
+                unscheduled_time,
+                kernels,
+            },
+            npz::write(&results)?,
+        ))
     }
 }
 
 /// The same program with its loops as they were written, if it has a schedule.
 fn unscheduled(compilation: &Compilation) -> Option<Compilation> {
-    compilation.stages().iter().find(|stage| stage.kind == StageKind::ScheduleStep)?;
-    let options = Options { no_schedule: true, no_auto_schedule: true, ..compilation.options().clone() };
-    Some(compilation.compiler().compile(Input::new("", compilation.source().text()), &options))
+    compilation
+        .stages()
+        .iter()
+        .find(|stage| stage.kind == StageKind::ScheduleStep)?;
+    let options = Options {
+        no_schedule: true,
+        no_auto_schedule: true,
+        ..compilation.options().clone()
+    };
+    Some(
+        compilation
+            .compiler()
+            .compile(Input::new("", compilation.source().text()), &options),
+    )
 }
 
 /// A TIR function gives back all its buffers, and those that it changed come first.
 fn named<'a>(entry: &Func, inputs: &[Tensor], results: &'a [Tensor]) -> Vec<(String, &'a Tensor)> {
     let Func::Prim(kernel) = entry else {
-        let name = |index| if results.len() == 1 { "result".to_owned() } else { format!("result {index}") };
+        let name = |index| {
+            if results.len() == 1 {
+                "result".to_owned()
+            } else {
+                format!("result {index}")
+            }
+        };
         return (0..).map(name).zip(results).collect();
     };
-    let buffers = kernel.params.iter().zip(inputs).filter(|(param, _)| param.as_buffer().is_some());
-    let (kept, changed): (Vec<_>, Vec<_>) = buffers.zip(results).partition(|((_, before), after)| before == after);
-    let changed = changed.into_iter().map(|((param, _), tensor)| (param.name().to_string(), tensor));
+    let buffers = kernel
+        .params
+        .iter()
+        .zip(inputs)
+        .filter(|(param, _)| param.as_buffer().is_some());
+    let (kept, changed): (Vec<_>, Vec<_>) = buffers
+        .zip(results)
+        .partition(|((_, before), after)| before == after);
+    let changed = changed
+        .into_iter()
+        .map(|((param, _), tensor)| (param.name().to_string(), tensor));
     changed
-        .chain(kept.into_iter().map(|((param, _), tensor)| (format!("{} (unchanged)", param.name()), tensor)))
+        .chain(
+            kept.into_iter()
+                .map(|((param, _), tensor)| (format!("{} (unchanged)", param.name()), tensor)),
+        )
         .collect()
 }

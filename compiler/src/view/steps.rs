@@ -40,12 +40,28 @@ pub struct Step {
 
 pub(super) fn steps(compilation: &Compilation, arranged: Option<&[Slot]>) -> Vec<Step> {
     let passes = compilation.passes();
-    let standard = || passes.iter().map(|pass| Slot { name: pass.name().to_owned(), on: true }).collect();
+    let standard = || {
+        passes
+            .iter()
+            .map(|pass| Slot {
+                name: pass.name().to_owned(),
+                on: true,
+            })
+            .collect()
+    };
     let slots: Vec<Slot> = arranged.map_or_else(standard, <[Slot]>::to_vec);
     let idle = |slot: usize, stage: usize| {
         let Slot { name, on } = &slots[slot];
-        let summary = passes.iter().find(|pass| pass.name() == name).map_or("", |pass| pass.summary()).to_owned();
-        let state = if *on { StepState::NotReached } else { StepState::Off };
+        let summary = passes
+            .iter()
+            .find(|pass| pass.name() == name)
+            .map_or("", |pass| pass.summary())
+            .to_owned();
+        let state = if *on {
+            StepState::NotReached
+        } else {
+            StepState::Off
+        };
         Step {
             key: String::new(),
             name: name.clone(),
@@ -60,28 +76,51 @@ pub(super) fn steps(compilation: &Compilation, arranged: Option<&[Slot]>) -> Vec
 
     let (mut steps, mut next) = (Vec::new(), 0);
     for (index, stage) in compilation.stages().iter().enumerate() {
-        let is_its_slot =
-            |slot: &usize| stage.kind == StageKind::Pass && slots[*slot].on && slots[*slot].name == stage.name;
+        let is_its_slot = |slot: &usize| {
+            stage.kind == StageKind::Pass && slots[*slot].on && slots[*slot].name == stage.name
+        };
         let slot = (next..slots.len()).find(is_its_slot);
         if let Some(slot) = slot {
             steps.extend((next..slot).map(|skipped| idle(skipped, index.saturating_sub(1))));
             next = slot + 1;
         }
-        steps.push(Step { slot, ..Step::of(stage, index) });
+        steps.push(Step {
+            slot,
+            ..Step::of(stage, index)
+        });
     }
-    let Some(last) = compilation.stages().len().checked_sub(1) else { return steps };
+    let Some(last) = compilation.stages().len().checked_sub(1) else {
+        return steps;
+    };
     steps.extend((next..slots.len()).map(|slot| idle(slot, last)));
 
     if let Some((name, error)) = compilation.failed_step() {
-        let (stage, passes) = (&compilation.stages()[last], steps.len() - (slots.len() - next));
+        let (stage, passes) = (
+            &compilation.stages()[last],
+            steps.len() - (slots.len() - next),
+        );
         // A pass that left an ill-formed program has a stage, one that refused has its slot, and a primitive has neither.
-        match steps.iter_mut().find(|step| step.stage == last && step.name == name && step.call.is_none()) {
+        match steps
+            .iter_mut()
+            .find(|step| step.stage == last && step.name == name && step.call.is_none())
+        {
             Some(step) => step.state = StepState::Failed,
             None => {
-                let (name, summary, state) = (name.to_owned(), error.message().to_owned(), StepState::Failed);
+                let (name, summary, state) = (
+                    name.to_owned(),
+                    error.message().to_owned(),
+                    StepState::Failed,
+                );
                 steps.insert(
                     passes,
-                    Step { name, summary, state, milliseconds: None, call: None, ..Step::of(stage, last) },
+                    Step {
+                        name,
+                        summary,
+                        state,
+                        milliseconds: None,
+                        call: None,
+                        ..Step::of(stage, last)
+                    },
                 );
             }
         }
@@ -96,7 +135,11 @@ impl Step {
             key: String::new(),
             name: stage.name.clone(),
             summary: stage.summary.clone(),
-            state: if stage.changed { StepState::Changed } else { StepState::Unchanged },
+            state: if stage.changed {
+                StepState::Changed
+            } else {
+                StepState::Unchanged
+            },
             milliseconds: Some(stage.time.as_secs_f64() * 1e3),
             slot: None,
             call: (stage.kind == StageKind::ScheduleStep).then_some(stage.span),
@@ -110,6 +153,10 @@ fn give_keys(steps: &mut [Step]) {
     for step in steps {
         let count = seen.entry(step.name.clone()).or_default();
         *count += 1;
-        step.key = if *count == 1 { step.name.clone() } else { format!("{} {count}", step.name) };
+        step.key = if *count == 1 {
+            step.name.clone()
+        } else {
+            format!("{} {count}", step.name)
+        };
     }
 }

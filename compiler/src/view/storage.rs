@@ -45,25 +45,51 @@ impl StoragePlan {
         function.body.walk(&mut |binding| {
             let (var, value, step) = (&binding.var, &binding.value, plan.steps.len());
             let mut storage = |bytes, planned| {
-                plan.storages.push(Storage { name: var.name().to_string(), bytes, planned, tensors: Vec::new() });
+                plan.storages.push(Storage {
+                    name: var.name().to_string(),
+                    bytes,
+                    planned,
+                    tensors: Vec::new(),
+                });
                 plan.storages.len() - 1
             };
             let ty = function.types.get(var);
-            let bytes = ty.and_then(Type::as_tensor).and_then(|tensor| Some(tensor.bytes()? as u64));
+            let bytes = ty
+                .and_then(Type::as_tensor)
+                .and_then(|tensor| Some(tensor.bytes()? as u64));
             let home = if let Some(call) = value.as_op("memory.alloc_storage") {
-                let size = if let Some(Atom::Shape(size)) = call.args.first() { size.first() } else { None };
-                storages.insert(var, storage(size.and_then(|size| size.as_int()?.try_into().ok()), true));
+                let size = if let Some(Atom::Shape(size)) = call.args.first() {
+                    size.first()
+                } else {
+                    None
+                };
+                storages.insert(
+                    var,
+                    storage(size.and_then(|size| size.as_int()?.try_into().ok()), true),
+                );
                 None
             } else if let Some(call) = value.as_op("memory.alloc_tensor") {
-                call.args.first().and_then(|first| storages.get(first.as_var()?).copied())
+                call.args
+                    .first()
+                    .and_then(|first| storages.get(first.as_var()?).copied())
             } else {
-                value.as_op("builtin.alloc_tensor").map(|_| storage(bytes, false))
+                value
+                    .as_op("builtin.alloc_tensor")
+                    .map(|_| storage(bytes, false))
             };
             let mut used = Vec::new();
-            value.operands().for_each(|operand| used.extend(tensors_in(operand, &held)));
+            value
+                .operands()
+                .for_each(|operand| used.extend(tensors_in(operand, &held)));
             if let Some(home) = home {
-                let (name, ty) = (var.name().to_string(), ty.map(Type::to_string).unwrap_or_default());
-                let offset = match value.as_op("memory.alloc_tensor").and_then(|call| call.args.get(1)) {
+                let (name, ty) = (
+                    var.name().to_string(),
+                    ty.map(Type::to_string).unwrap_or_default(),
+                );
+                let offset = match value
+                    .as_op("memory.alloc_tensor")
+                    .and_then(|call| call.args.get(1))
+                {
                     Some(Atom::Prim(offset)) => offset.as_int().unwrap_or(0) as u64,
                     _ => 0,
                 };
@@ -78,7 +104,11 @@ impl StoragePlan {
                     first: step,
                     last: step,
                 });
-            } else if let Value::Apply { callee: Atom::Global(kernel), .. } = value {
+            } else if let Value::Apply {
+                callee: Atom::Global(kernel),
+                ..
+            } = value
+            {
                 plan.keep(&used, step);
                 plan.steps.push(kernel.to_string());
             } else {
@@ -87,7 +117,10 @@ impl StoragePlan {
                 held.insert(var, used);
             }
         });
-        plan.keep(&tensors_in(&function.body.result, &held), plan.steps.len().saturating_sub(1));
+        plan.keep(
+            &tensors_in(&function.body.result, &held),
+            plan.steps.len().saturating_sub(1),
+        );
         plan
     }
 
@@ -101,6 +134,13 @@ impl StoragePlan {
 
 fn tensors_in(atom: &Atom, held: &Map<&Var, Vec<(usize, usize)>>) -> Vec<(usize, usize)> {
     let mut tensors = Vec::new();
-    atom.for_each_leaf(&mut |leaf| tensors.extend(leaf.as_var().and_then(|var| held.get(var)).into_iter().flatten()));
+    atom.for_each_leaf(&mut |leaf| {
+        tensors.extend(
+            leaf.as_var()
+                .and_then(|var| held.get(var))
+                .into_iter()
+                .flatten(),
+        )
+    });
     tensors
 }

@@ -12,11 +12,20 @@ pub enum Subject {
 
 impl Subject {
     /// `arranged` is the pass list that `options` were made from.
-    pub fn of_text(text: &str, compiler: &Compiler, options: &Options, arranged: Option<Vec<Slot>>) -> Subject {
+    pub fn of_text(
+        text: &str,
+        compiler: &Compiler,
+        options: &Options,
+        arranged: Option<Vec<Slot>>,
+    ) -> Subject {
         match Dump::from_log(text) {
             Some(dump) => Subject::Dumps(Dumps::new(dump, Some(text), compiler, options).into()),
             None => Subject::Program(
-                Explorer::new(compiler.check(Input::new("", text).with_tree(), options), arranged).into(),
+                Explorer::new(
+                    compiler.check(Input::new("", text).with_tree(), options),
+                    arranged,
+                )
+                .into(),
             ),
         }
     }
@@ -28,20 +37,40 @@ impl Subject {
         options: &Options,
         arranged: Option<Vec<Slot>>,
     ) -> Result<Subject> {
-        let model =
-            files.iter().find(|(name, _)| name.ends_with(".onnx")).or(files.first().filter(|_| files.len() == 1));
+        let model = files
+            .iter()
+            .find(|(name, _)| name.ends_with(".onnx"))
+            .or(files.first().filter(|_| files.len() == 1));
         let Some((name, bytes)) = model else {
-            let dump = Dump::from_files(files.iter().map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())))?;
-            return Ok(Subject::Dumps(Dumps::new(dump, None, compiler, options).into()));
+            let dump = Dump::from_files(
+                files
+                    .iter()
+                    .map(|(name, bytes)| ((*name).to_owned(), bytes.to_vec())),
+            )?;
+            return Ok(Subject::Dumps(
+                Dumps::new(dump, None, compiler, options).into(),
+            ));
         };
-        let external = |path: &str| match files.iter().find(|(name, _)| path.rsplit('/').next() == Some(name)) {
+        let external = |path: &str| match files
+            .iter()
+            .find(|(name, _)| path.rsplit('/').next() == Some(name))
+        {
             Some((_, bytes)) => Ok(bytes.to_vec()),
-            None => Err(Diagnostic::invalid(Span::NONE, format!("the model keeps its weights in `{path}`"))
-                .with_help("open that file together with the model")),
+            None => Err(Diagnostic::invalid(
+                Span::NONE,
+                format!("the model keeps its weights in `{path}`"),
+            )
+            .with_help("open that file together with the model")),
         };
-        let input = Input::new(name, *bytes).with_tree().with_external_data(&external);
+        let input = Input::new(name, *bytes)
+            .with_tree()
+            .with_external_data(&external);
         Ok(Subject::Program(
-            Explorer { stands_in: true, ..Explorer::new(compiler.check(input, options), arranged) }.into(),
+            Explorer {
+                stands_in: true,
+                ..Explorer::new(compiler.check(input, options), arranged)
+            }
+            .into(),
         ))
     }
 

@@ -25,8 +25,10 @@ impl Tree {
         let mut tree = Tree::default();
         for node in nodes {
             let span = places.in_page(node.span);
-            tree.labels.extend([node.role, "\t", node.kind, "\t", &node.detail]);
-            tree.numbers.extend([node.depth, span.start, span.end, tree.labels.len() as u32]);
+            tree.labels
+                .extend([node.role, "\t", node.kind, "\t", &node.detail]);
+            tree.numbers
+                .extend([node.depth, span.start, span.end, tree.labels.len() as u32]);
         }
         tree
     }
@@ -44,14 +46,25 @@ impl Tree {
     }
 
     pub fn span(&self, node: usize) -> Span {
-        Span { start: self.numbers[4 * node + 1], end: self.numbers[4 * node + 2] }
+        Span {
+            start: self.numbers[4 * node + 1],
+            end: self.numbers[4 * node + 2],
+        }
     }
 
     pub fn row(&self, node: usize) -> TreeRow<'_> {
-        let start = if node == 0 { 0 } else { self.numbers[4 * node - 1] as usize };
+        let start = if node == 0 {
+            0
+        } else {
+            self.numbers[4 * node - 1] as usize
+        };
         let mut parts = self.labels[start..self.numbers[4 * node + 3] as usize].splitn(3, '\t');
         let mut next = || parts.next().unwrap_or_default();
-        TreeRow { role: next(), kind: next(), detail: next() }
+        TreeRow {
+            role: next(),
+            kind: next(),
+            detail: next(),
+        }
     }
 
     pub fn has_children(&self, node: usize) -> bool {
@@ -59,7 +72,9 @@ impl Tree {
     }
 
     pub fn parent(&self, node: usize) -> Option<usize> {
-        (0..node).rev().find(|above| self.depth(*above) < self.depth(node))
+        (0..node)
+            .rev()
+            .find(|above| self.depth(*above) < self.depth(node))
     }
 
     /// The smallest node that covers `span`.
@@ -74,9 +89,19 @@ pub fn tree_text(nodes: &[SyntaxNode]) -> String {
     let mut text = String::new();
     for node in nodes {
         text.extend(std::iter::repeat_n("  ", node.depth as usize));
-        text.extend([node.role, if node.role.is_empty() { "" } else { ": " }, node.kind]);
+        text.extend([
+            node.role,
+            if node.role.is_empty() { "" } else { ": " },
+            node.kind,
+        ]);
         text.extend((!node.detail.is_empty()).then_some(' '));
-        text.extend(node.detail.chars().map(|character| if character.is_control() { ' ' } else { character }));
+        text.extend(node.detail.chars().map(|character| {
+            if character.is_control() {
+                ' '
+            } else {
+                character
+            }
+        }));
         text.push('\n');
     }
     text

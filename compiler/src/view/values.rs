@@ -29,14 +29,18 @@ impl Values {
         let columns = shape.last().unwrap_or(&1) * lanes;
         let rows = tensor.len().checked_div(columns).unwrap_or(0);
         let numbers = || tensor.scalars().map(|value| value.to_f64(dtype));
-        let (least, most, sum, finite) = numbers()
-            .filter(|number| number.is_finite())
-            .fold((f64::MAX, f64::MIN, 0.0, 0), |(least, most, sum, count), n| {
-                (n.min(least), n.max(most), sum + n, count + 1)
-            });
+        let (least, most, sum, finite) = numbers().filter(|number| number.is_finite()).fold(
+            (f64::MAX, f64::MIN, 0.0, 0),
+            |(least, most, sum, count), n| (n.min(least), n.max(most), sum + n, count + 1),
+        );
         let mut summary = Vec::new();
         if finite > 0 {
-            summary.push(format!("min {}, max {}, mean {}", short(least), short(most), short(sum / finite as f64)));
+            summary.push(format!(
+                "min {}, max {}, mean {}",
+                short(least),
+                short(most),
+                short(sum / finite as f64)
+            ));
         }
         if finite < tensor.len() {
             summary.push(format!("{} not finite", tensor.len() - finite));
@@ -45,16 +49,21 @@ impl Values {
         let row = |row: usize| {
             let mut position = tensor.coordinates(row * columns / lanes);
             position.pop();
-            let cells = (0..columns.min(TABLE.1)).filter_map(|column| tensor.get(row * columns + column));
-            (join(position), cells.map(|value| value.display(dtype)).collect())
+            let cells =
+                (0..columns.min(TABLE.1)).filter_map(|column| tensor.get(row * columns + column));
+            (
+                join(position),
+                cells.map(|value| value.display(dtype)).collect(),
+            )
         };
         let largest = least.abs().max(most.abs()).max(f64::MIN_POSITIVE);
         let samples = |extent: usize| {
             let count = extent.min(HEAT_MAP);
             (0..count).map(move |sample| (sample as u64 * extent as u64 / count as u64) as usize)
         };
-        let heat =
-            samples(rows).flat_map(|row| samples(columns).filter_map(move |column| tensor.get(row * columns + column)));
+        let heat = samples(rows).flat_map(|row| {
+            samples(columns).filter_map(move |column| tensor.get(row * columns + column))
+        });
         Values {
             name: name.to_owned(),
             ty: format!("{dtype}[{}]", join(shape)),
@@ -63,7 +72,9 @@ impl Values {
             columns,
             table: (0..rows.min(TABLE.0)).map(row).collect(),
             heat_columns: columns.min(HEAT_MAP),
-            heat: heat.map(|value| (value.to_f64(dtype) / largest) as f32).collect(),
+            heat: heat
+                .map(|value| (value.to_f64(dtype) / largest) as f32)
+                .collect(),
         }
     }
 }
@@ -72,7 +83,9 @@ impl Values {
 fn short(number: f64) -> String {
     match number.abs() {
         size if size < 1e9 && number.fract() == 0.0 => format!("{number}"),
-        size if (1e-3..1e4).contains(&size) => format!("{number:.*}", (3.0 - size.log10().floor()) as usize),
+        size if (1e-3..1e4).contains(&size) => {
+            format!("{number:.*}", (3.0 - size.log10().floor()) as usize)
+        }
         _ => format!("{number:.3e}"),
     }
 }

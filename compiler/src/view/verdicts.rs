@@ -49,23 +49,40 @@ impl Subject {
             Subject::Program(explorer) => {
                 let steps = explorer.steps().into_iter();
                 steps
-                    .filter(|step| step.milliseconds.is_some() || step.state == super::StepState::Failed)
+                    .filter(|step| {
+                        step.milliseconds.is_some() || step.state == super::StepState::Failed
+                    })
                     .map(|step| step.key)
                     .collect()
             }
-            Subject::Dumps(dumps) => dumps.dump.stages.iter().map(|stage| stage.name.clone()).collect(),
+            Subject::Dumps(dumps) => dumps
+                .dump
+                .stages
+                .iter()
+                .map(|stage| stage.name.clone())
+                .collect(),
         };
         let verdict = |stage: &triage::Checked| match &stage.outcome {
             Outcome::Reference | Outcome::Passed => Verdict::Passed,
             Outcome::Skipped(reason) => Verdict::Skipped(reason.clone()),
             Outcome::Failed(_) => Verdict::Failed,
         };
-        let steps: Vec<_> = keys.into_iter().zip(found.stages.iter().map(verdict)).collect();
-        let first_bad = steps.iter().find(|(_, verdict)| *verdict == Verdict::Failed).map(|(key, _)| key.clone());
+        let steps: Vec<_> = keys
+            .into_iter()
+            .zip(found.stages.iter().map(verdict))
+            .collect();
+        let first_bad = steps
+            .iter()
+            .find(|(_, verdict)| *verdict == Verdict::Failed)
+            .map(|(key, _)| key.clone());
         let fault = found.first_bad().map(|(_, fault)| {
             let error = Diagnostic::invalid(fault.span, &fault.message);
-            let help = fault.statement.iter().map(|statement| format!("that element was written by `{statement}`"));
-            self.explorer(first_bad.as_deref()).problem(&help.fold(error, Diagnostic::with_help))
+            let help = fault
+                .statement
+                .iter()
+                .map(|statement| format!("that element was written by `{statement}`"));
+            self.explorer(first_bad.as_deref())
+                .problem(&help.fold(error, Diagnostic::with_help))
         });
         let can_reduce = first_bad.is_some() && self.goal(first_bad.as_deref()).is_ok();
         Ok(Verdicts {
@@ -79,12 +96,21 @@ impl Subject {
     }
 
     /// Markdown. `base` is the page's address.
-    pub fn report(&mut self, npz: Option<&[u8]>, host: &dyn WasmHost, base: &str) -> Result<String> {
+    pub fn report(
+        &mut self,
+        npz: Option<&[u8]>,
+        host: &dyn WasmHost,
+        base: &str,
+    ) -> Result<String> {
         triage::bug_report(&self.find(npz, host)?, base)
     }
 
     /// Shrinks the program, or the dumped stage with this key, while it goes wrong in the same way.
-    pub fn reduce(&mut self, stage: Option<&str>, progress: &dyn Fn(Reduction)) -> Result<Reduction> {
+    pub fn reduce(
+        &mut self,
+        stage: Option<&str>,
+        progress: &dyn Fn(Reduction),
+    ) -> Result<Reduction> {
         let (start, goal) = self.goal(stage)?;
         let compiler = self.explorer(stage).compilation.compiler();
         let kept = match &goal {
@@ -121,16 +147,20 @@ impl Subject {
                 let compilation = &explorer.compilation;
                 let mut found = triage::check_passes(compilation, &inputs, Engine::Interp)?;
                 if found.first_bad().is_none() && found.has_reference() {
-                    let outcome =
-                        found.judge_results(Loaded::new(compilation, host).and_then(|mut code| code.run(&inputs)));
+                    let outcome = found.judge_results(
+                        Loaded::new(compilation, host).and_then(|mut code| code.run(&inputs)),
+                    );
                     found.push(triage::GENERATED_CODE, outcome);
                 }
                 Ok(found)
             }
             Subject::Dumps(dumps) => {
-                let (Options { dims, seed, .. }, max_memory) = (&dumps.options, dumps.compiler.max_memory());
+                let (Options { dims, seed, .. }, max_memory) =
+                    (&dumps.options, dumps.compiler.max_memory());
                 let inputs = |signature: &Signature| match file {
-                    Some(file) => signature.bind_inputs(npz::read(file, max_memory)?, dims, max_memory),
+                    Some(file) => {
+                        signature.bind_inputs(npz::read(file, max_memory)?, dims, max_memory)
+                    }
                     None => signature.seeded_inputs(dims, *seed, max_memory),
                 };
                 dumps.dump.check(&dumps.compiler, &dumps.options, &inputs)
@@ -142,42 +172,73 @@ impl Subject {
         let compilation = &self.explorer(stage).compilation;
         let text = match compilation.language() {
             Language::Onnx => {
-                print::script(compilation.checked()?, &PrintOptions { constants: true, ..PrintOptions::default() }).text
+                print::script(
+                    compilation.checked()?,
+                    &PrintOptions {
+                        constants: true,
+                        ..PrintOptions::default()
+                    },
+                )
+                .text
             }
             _ => compilation.source().text().to_owned(),
         };
-        let (mut start, compiler) =
-            (Candidate { text, options: compilation.options().clone() }, compilation.compiler());
+        let (mut start, compiler) = (
+            Candidate {
+                text,
+                options: compilation.options().clone(),
+            },
+            compilation.compiler(),
+        );
         let goal = Goal::error_of(&start, compiler, Engine::Interp).or_else(|| {
-            start
-                .options
-                .passes
-                .get_or_insert_with(|| compilation.passes().iter().map(|pass| pass.name().to_owned()).collect());
+            start.options.passes.get_or_insert_with(|| {
+                compilation
+                    .passes()
+                    .iter()
+                    .map(|pass| pass.name().to_owned())
+                    .collect()
+            });
             Goal::bad_pass_of(&start, compiler, Engine::Interp)
         });
-        let nothing =
-            || Diagnostic::invalid(Span::NONE, "on seeded inputs nothing goes wrong, so there is nothing to keep");
+        let nothing = || {
+            Diagnostic::invalid(
+                Span::NONE,
+                "on seeded inputs nothing goes wrong, so there is nothing to keep",
+            )
+        };
         Ok((start, goal.ok_or_else(nothing)?))
     }
 }
 
 fn summary(found: &triage::Verdicts) -> String {
-    let count = |test: fn(&Outcome) -> bool| found.stages.iter().filter(|stage| test(&stage.outcome)).count();
+    let count = |test: fn(&Outcome) -> bool| {
+        found
+            .stages
+            .iter()
+            .filter(|stage| test(&stage.outcome))
+            .count()
+    };
     let skipped = match count(|outcome| matches!(outcome, Outcome::Skipped(_))) {
         0 => String::new(),
         count => format!(", and {count} could not be compared"),
     };
     let passed = count(|outcome| matches!(outcome, Outcome::Passed | Outcome::Reference));
     match found.stages.last().map(|last| (&last.name, &last.outcome)) {
-        _ if found.fails_as_written => "No pass is at fault: the program fails as it was written.".to_owned(),
+        _ if found.fails_as_written => {
+            "No pass is at fault: the program fails as it was written.".to_owned()
+        }
         Some((name, Outcome::Failed(_))) => format!("The first bad stage is `{name}`."),
-        Some((_, Outcome::Skipped(reason))) if !found.has_reference() => format!("No stage could be run: {reason}."),
+        Some((_, Outcome::Skipped(reason))) if !found.has_reference() => {
+            format!("No stage could be run: {reason}.")
+        }
         Some((name, Outcome::Passed)) if name == triage::GENERATED_CODE => {
             format!(
                 "{} stages and the generated Wasm agree on these inputs{skipped}. That is a test, not a proof.",
                 passed - 1
             )
         }
-        _ => format!("{passed} stages agree on these inputs{skipped}. That is a test, not a proof."),
+        _ => {
+            format!("{passed} stages agree on these inputs{skipped}. That is a test, not a proof.")
+        }
     }
 }

@@ -5,7 +5,8 @@ use tirlab::pipeline::{Compilation, Compiler, Input, Options};
 use tirlab::source::DiagnosticKind;
 
 fn check(name: &str, bytes: &[u8]) -> Compilation {
-    let compilation = Compiler::new().check(Input::new(name, bytes).with_tree(), &Options::default());
+    let compilation =
+        Compiler::new().check(Input::new(name, bytes).with_tree(), &Options::default());
     for diagnostic in compilation.diagnostics().iter() {
         let shown = compilation.source().render(diagnostic, false);
         assert_ne!(diagnostic.kind(), DiagnosticKind::Bug, "{shown}");
@@ -16,6 +17,11 @@ fn check(name: &str, bytes: &[u8]) -> Compilation {
 /// Reads, types and verifies a program. If it is accepted, prints it and reads that too.
 pub fn exercise(name: &str, bytes: &[u8]) {
     if let Ok(module) = check(name, bytes).checked() {
-        check("printed", print::script(module, &PrintOptions::default()).text.as_bytes());
+        check(
+            "printed",
+            print::script(module, &PrintOptions::default())
+                .text
+                .as_bytes(),
+        );
     }
 }

@@ -5,7 +5,8 @@ use tirlab::ir::{Func, Module};
 use tirlab::pipeline::{Compilation, Engine, Options};
 use tirlab::triage::check_passes;
 use tirlab_tests::{
-    assert_close, assert_passes_agree, assert_runs, compile, compile_with, diagnostics, expect, floats,
+    assert_close, assert_passes_agree, assert_runs, compile, compile_with, diagnostics, expect,
+    floats,
 };
 
 fn with_passes(program: &str, passes: &[&str]) -> Compilation {
@@ -43,9 +44,18 @@ class Module:
 #[test]
 fn every_stage_gives_the_same_answer_and_reads_back() {
     assert_passes_agree(NETWORK);
-    for stage in compile(NETWORK).stages().iter().filter(|stage| stage.changed) {
+    for stage in compile(NETWORK)
+        .stages()
+        .iter()
+        .filter(|stage| stage.changed)
+    {
         let read_back = tirlab_tests::check(stage.module.to_string());
-        assert!(!read_back.diagnostics().has_errors(), "after {}: {}", stage.name, diagnostics(&read_back));
+        assert!(
+            !read_back.diagnostics().has_errors(),
+            "after {}: {}",
+            stage.name,
+            diagnostics(&read_back)
+        );
     }
 }
 
@@ -54,13 +64,23 @@ fn any_one_pass_can_be_switched_off() {
     let standard = compile(NETWORK);
     let inputs = standard.seeded_inputs().unwrap();
     let expected = standard.load(Engine::Interp).unwrap().run(&inputs).unwrap();
-    let names: Vec<&str> = standard.stages()[1..].iter().map(|stage| stage.name.as_str()).collect();
+    let names: Vec<&str> = standard.stages()[1..]
+        .iter()
+        .map(|stage| stage.name.as_str())
+        .collect();
     for off in 0..names.len() {
         let compilation = with_passes(NETWORK, &[&names[..off], &names[off + 1..]].concat());
-        match compilation.load(Engine::Native).and_then(|code| code.run(&inputs)) {
+        match compilation
+            .load(Engine::Native)
+            .and_then(|code| code.run(&inputs))
+        {
             Ok(results) => assert_close(&results, &expected, names[off]),
             Err(error) => {
-                assert!(format!("{error} {:?}", error.help()).contains(names[off]), "without {}: {error}", names[off])
+                assert!(
+                    format!("{error} {:?}", error.help()).contains(names[off]),
+                    "without {}: {error}",
+                    names[off]
+                )
             }
         }
     }
@@ -71,7 +91,13 @@ fn dead_code_and_inlined_functions_go() {
     let compilation = with_passes(NETWORK, &["InlinePrivateFunctions", "DeadCodeElimination"]);
     let module = expect(&compilation, compilation.result());
     assert!(module.get("twice").is_none());
-    assert!(main_of(module).body.bindings.iter().all(|binding| &**binding.var.name() != "unused"));
+    assert!(
+        main_of(module)
+            .body
+            .bindings
+            .iter()
+            .all(|binding| &**binding.var.name() != "unused")
+    );
 }
 
 #[test]
@@ -89,16 +115,29 @@ def main():
 #[test]
 fn a_chain_needs_storage_for_two_tensors_whatever_its_length() {
     let chain = "    x = R.negative(x)\n".repeat(9);
-    let program = format!("@R.function\ndef main(x: R.Tensor((64,), \"float32\")):\n{chain}    return x\n");
-    let compilation = with_passes(&program, &["LegalizeOps", "CallTIRRewrite", "StaticPlanBlockMemory"]);
-    let bindings = &main_of(expect(&compilation, compilation.result())).body.bindings;
+    let program =
+        format!("@R.function\ndef main(x: R.Tensor((64,), \"float32\")):\n{chain}    return x\n");
+    let compilation = with_passes(
+        &program,
+        &["LegalizeOps", "CallTIRRewrite", "StaticPlanBlockMemory"],
+    );
+    let bindings = &main_of(expect(&compilation, compilation.result()))
+        .body
+        .bindings;
     let sizes: Vec<_> = bindings
         .iter()
         .filter_map(|binding| binding.value.as_op("memory.alloc_storage"))
         .map(|call| &call.args[0])
         .collect();
-    assert!(matches!(&sizes[..], [Atom::Shape(size)] if size[0].is_int(2 * 64 * 4)), "{sizes:?}");
-    assert!(bindings.iter().all(|binding| !matches!(binding.value, Value::CallTir(_))));
+    assert!(
+        matches!(&sizes[..], [Atom::Shape(size)] if size[0].is_int(2 * 64 * 4)),
+        "{sizes:?}"
+    );
+    assert!(
+        bindings
+            .iter()
+            .all(|binding| !matches!(binding.value, Value::CallTir(_)))
+    );
     let verdicts = check_passes(&compilation, &[floats(&[1.5; 64])], Engine::Interp).unwrap();
     assert!(verdicts.first_bad().is_none(), "{verdicts:?}");
     assert_eq!(verdicts.expected, [floats(&[-1.5; 64])]);
@@ -124,7 +163,9 @@ def main(x: R.Tensor(("n", 4), "float32"), flag: R.Tensor((), "bool")):
 
 #[test]
 fn a_pipeline_that_cannot_work_says_why() {
-    assert!(diagnostics(&with_passes(NETWORK, &["ExpandMeta", "LegalizeOps"])).contains("InferType"));
+    assert!(
+        diagnostics(&with_passes(NETWORK, &["ExpandMeta", "LegalizeOps"])).contains("InferType")
+    );
     assert!(diagnostics(&with_passes(NETWORK, &["FuseOp"])).contains("did you mean `FuseOps`"));
 }
 

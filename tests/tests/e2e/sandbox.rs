@@ -51,8 +51,17 @@ impl Sandbox {
     }
 
     pub fn run(&self, program: &str, args: &[&str]) -> Finished {
-        let output = Command::new(program).args(args).current_dir(self.0.path()).stdin(Stdio::null()).output().unwrap();
+        let output = Command::new(program)
+            .args(args)
+            .current_dir(self.0.path())
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Finished { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Finished {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }

@@ -10,8 +10,18 @@ use crate::protocol::Settings;
 
 impl App {
     pub(super) fn verdict_mark(&self, key: &str) -> Html {
-        let Some(Done { result: Ok(verdicts), outdated: false }) = &self.jobs.check else { return Html::default() };
-        let (class, mark, label) = match verdicts.steps.iter().find(|(step, _)| step == key).map(|(_, verdict)| verdict)
+        let Some(Done {
+            result: Ok(verdicts),
+            outdated: false,
+        }) = &self.jobs.check
+        else {
+            return Html::default();
+        };
+        let (class, mark, label) = match verdicts
+            .steps
+            .iter()
+            .find(|(step, _)| step == key)
+            .map(|(_, verdict)| verdict)
         {
             Some(Verdict::Passed) => ("passed", "✓", "passed".to_owned()),
             Some(Verdict::Failed) => ("error", "✗", "wrong".to_owned()),
@@ -24,10 +34,12 @@ impl App {
     pub(super) fn check_results(&self) -> Html {
         let verdicts = match &self.jobs.check {
             _ if self.jobs.running == Some(Job::Check) => hint("Running every stage…"),
-            None if self.jobs.reduction.is_some() || self.jobs.running == Some(Job::Reduce) => Html::default(),
-            None => {
-                hint("Check passes runs every stage on the same inputs, and names the first that changes the answer.")
+            None if self.jobs.reduction.is_some() || self.jobs.running == Some(Job::Reduce) => {
+                Html::default()
             }
+            None => hint(
+                "Check passes runs every stage on the same inputs, and names the first that changes the answer.",
+            ),
             Some(done) => self.done(done, |verdicts| self.verdicts(verdicts)),
         };
         let reduction = match &self.jobs.reduction {
@@ -64,7 +76,11 @@ impl App {
             document.edited = true;
             app.open(document);
         });
-        let state = if self.jobs.running == Some(Job::Reduce) { "Reducing: so far" } else { "Reduced to" };
+        let state = if self.jobs.running == Some(Job::Reduce) {
+            "Reducing: so far"
+        } else {
+            "Reduced to"
+        };
         let (lines, Reduction { kept, tests, .. }) = (reduction.text.lines().count(), reduction);
         html! {
             <div role="group" aria-label="Reduced program">

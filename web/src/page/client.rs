@@ -56,13 +56,27 @@ impl Drop for Running {
 
 impl Client {
     /// A request to show replaces any such request that has not started.
-    pub fn ask(&self, source: &Rc<Source>, document: &Document, request: Request, on_reply: Callback<Reply>) {
+    pub fn ask(
+        &self,
+        source: &Rc<Source>,
+        document: &Document,
+        request: Request,
+        on_reply: Callback<Reply>,
+    ) {
         let (settings, stage) = (&document.settings, document.view.focus.stage.clone());
-        let job = Job { source: source.clone(), settings: settings.clone(), stage, request, on_reply };
+        let job = Job {
+            source: source.clone(),
+            settings: settings.clone(),
+            stage,
+            request,
+            on_reply,
+        };
         let mut state = self.0.borrow_mut();
         if job.is_show() {
             state.waiting.retain(|waiting| !waiting.is_show());
-            let is_stale = |old: &Job| old.is_show() && !(Rc::ptr_eq(&old.source, source) && old.settings == *settings);
+            let is_stale = |old: &Job| {
+                old.is_show() && !(Rc::ptr_eq(&old.source, source) && old.settings == *settings)
+            };
             if state.current.as_ref().is_some_and(is_stale) && state.watchdog.is_none() {
                 let client = self.clone();
                 state.watchdog = Some(Timeout::new(PATIENCE, move || client.stop()));
@@ -102,8 +116,13 @@ impl Client {
             state.running = Some(self.start()?);
             return Ok(());
         };
-        let Some(job) = state.waiting.pop_front_if(|_| running.ready) else { return Ok(()) };
-        let known = running.source.replace(job.source.clone()).is_some_and(|known| Rc::ptr_eq(&known, &job.source));
+        let Some(job) = state.waiting.pop_front_if(|_| running.ready) else {
+            return Ok(());
+        };
+        let known = running
+            .source
+            .replace(job.source.clone())
+            .is_some_and(|known| Rc::ptr_eq(&known, &job.source));
         let source = (!known).then_some(&*job.source);
         let letter = to_js(&Letter {
             source,
@@ -119,29 +138,46 @@ impl Client {
         let worker = Worker::new("start-worker.js")?;
         let client = self.clone();
         let on_message = EventListener::new(&worker, "message", move |event| {
-            let reply = serde_wasm_bindgen::from_value(event.unchecked_ref::<MessageEvent>().data());
-            client.receive(reply.unwrap_or_else(|_| Reply::Died("it is of another version; reload the page".into())));
+            let reply =
+                serde_wasm_bindgen::from_value(event.unchecked_ref::<MessageEvent>().data());
+            client.receive(reply.unwrap_or_else(|_| {
+                Reply::Died("it is of another version; reload the page".into())
+            }));
         });
         let (client, options) = (self.clone(), EventListenerOptions::enable_prevent_default());
         let on_error = EventListener::new_with_options(&worker, "error", options, move |event| {
             event.prevent_default();
             let reason = event.dyn_ref::<ErrorEvent>().map(ErrorEvent::message);
-            client.receive(Reply::Died(reason.unwrap_or_else(|| "it could not be loaded".into())));
+            client.receive(Reply::Died(
+                reason.unwrap_or_else(|| "it could not be loaded".into()),
+            ));
         });
-        Ok(Running { worker, ready: false, source: None, _listeners: [on_message, on_error] })
+        Ok(Running {
+            worker,
+            ready: false,
+            source: None,
+            _listeners: [on_message, on_error],
+        })
     }
 
     fn receive(&self, reply: Reply) {
         let mut state = self.0.borrow_mut();
         let listener = match &reply {
             Reply::Ready => {
-                state.running.iter_mut().for_each(|running| running.ready = true);
+                state
+                    .running
+                    .iter_mut()
+                    .for_each(|running| running.ready = true);
                 None
             }
             Reply::Died(_) => {
                 (state.running, state.watchdog) = (None, None);
                 // A worker that cannot even load fails one job each time, so the retries come to an end.
-                state.current.take().or_else(|| state.waiting.pop_front()).map(|job| job.on_reply)
+                state
+                    .current
+                    .take()
+                    .or_else(|| state.waiting.pop_front())
+                    .map(|job| job.on_reply)
             }
             reply if reply.is_last() => {
                 state.watchdog = None;
@@ -151,6 +187,9 @@ impl Client {
         };
         drop(state);
         self.advance();
-        listener.into_iter().zip([reply]).for_each(|(listener, reply)| listener.emit(reply));
+        listener
+            .into_iter()
+            .zip([reply])
+            .for_each(|(listener, reply)| listener.emit(reply));
     }
 }

@@ -9,10 +9,18 @@ pub(super) fn filtered<E, T: 'static>(
     select: impl Fn(E) -> Option<T> + 'static,
 ) -> Callback<E> {
     let callback = callback.clone();
-    Callback::from(move |event| select(event).into_iter().for_each(|value| callback.emit(value)))
+    Callback::from(move |event| {
+        select(event)
+            .into_iter()
+            .for_each(|value| callback.emit(value))
+    })
 }
 
-pub(super) fn icon_button(label: impl Into<AttrValue>, icon: &'static str, onclick: Callback<MouseEvent>) -> Html {
+pub(super) fn icon_button(
+    label: impl Into<AttrValue>,
+    icon: &'static str,
+    onclick: Callback<MouseEvent>,
+) -> Html {
     let label = label.into();
     html! { <button class="icon" aria-label={label.clone()} title={label} {onclick}>{icon}</button> }
 }
@@ -23,7 +31,8 @@ pub(super) fn toggle(label: impl Into<Html>, pressed: bool, onclick: Callback<Mo
 }
 
 pub(super) fn checkbox(label: &'static str, checked: bool, on_change: Callback<bool>) -> Html {
-    let onchange = on_change.reform(|event: Event| event.target_unchecked_into::<HtmlInputElement>().checked());
+    let onchange = on_change
+        .reform(|event: Event| event.target_unchecked_into::<HtmlInputElement>().checked());
     html! { <label><input type="checkbox" {checked} {onchange} />{label}</label> }
 }
 
@@ -43,7 +52,12 @@ fn NumberInput(props: &NumberProps) -> Html {
     // Yew writes a `value` attribute back at every render, which would undo what is being typed.
     use_effect_with(value, {
         let input = input.clone();
-        move |value| input.cast::<HtmlInputElement>().into_iter().for_each(|input| input.set_value(&value.to_string()))
+        move |value| {
+            input
+                .cast::<HtmlInputElement>()
+                .into_iter()
+                .for_each(|input| input.set_value(&value.to_string()))
+        }
     });
     let onchange = props.on_change.reform(move |event: Event| {
         let input: HtmlInputElement = event.target_unchecked_into();
@@ -69,11 +83,19 @@ pub(super) fn Choice(props: &ChoiceProps) -> Html {
     use_effect({
         let select = select.clone();
         move || {
-            select.cast::<HtmlSelectElement>().into_iter().for_each(|select| select.set_selected_index(chosen as i32))
+            select
+                .cast::<HtmlSelectElement>()
+                .into_iter()
+                .for_each(|select| select.set_selected_index(chosen as i32))
         }
     });
     let onchange = props.on_change.reform(|event: Event| {
-        usize::try_from(event.target_unchecked_into::<HtmlSelectElement>().selected_index()).unwrap_or(0)
+        usize::try_from(
+            event
+                .target_unchecked_into::<HtmlSelectElement>()
+                .selected_index(),
+        )
+        .unwrap_or(0)
     });
     html! {
         <select ref={select} aria-label={&props.label} title={&props.label} {onchange}>

@@ -25,26 +25,47 @@ impl App {
     pub(super) fn show_in_dock(&mut self, dock: Dock) {
         let view = &mut self.document.view;
         view.dock = dock;
-        view.dock_height = view.dock_height.max(if dock == Dock::Problems { ROOMY / 2.0 } else { ROOMY });
+        view.dock_height = view.dock_height.max(if dock == Dock::Problems {
+            ROOMY / 2.0
+        } else {
+            ROOMY
+        });
     }
 
     pub(super) fn dock(&self) -> Html {
-        let (shown, height) = (self.document.view.dock, self.document.view.dock_height.max(LOWEST));
+        let (shown, height) = (
+            self.document.view.dock,
+            self.document.view.dock_height.max(LOWEST),
+        );
         let problems = &self.outline.problems;
         let tab = |(dock, name): (Dock, &'static str)| {
-            let class = classes!("count", problems.iter().any(|problem| problem.error).then_some("error"));
+            let class = classes!(
+                "count",
+                problems
+                    .iter()
+                    .any(|problem| problem.error)
+                    .then_some("error")
+            );
             let count = (dock == Dock::Problems && !problems.is_empty())
                 .then(|| html! { <span {class}>{problems.len()}</span> });
-            toggle(html! { <>{name}{for count}</> }, shown == dock, self.on(move |app, _| app.show_in_dock(dock)))
+            toggle(
+                html! { <>{name}{for count}</> },
+                shown == dock,
+                self.on(move |app, _| app.show_in_dock(dock)),
+            )
         };
         let on_move = self.on_change(|document, pixels: f64| {
             let highest = f64::from(body().client_height()) * 0.6;
-            document.view.dock_height = (document.view.dock_height - pixels).min(highest).max(LOWEST);
+            document.view.dock_height = (document.view.dock_height - pixels)
+                .min(highest)
+                .max(LOWEST);
         });
         let content = match shown {
-            Dock::Problems if problems.is_empty() => {
-                hint(if self.outline.language.is_empty() { "Compiling…" } else { "No problems." })
-            }
+            Dock::Problems if problems.is_empty() => hint(if self.outline.language.is_empty() {
+                "Compiling…"
+            } else {
+                "No problems."
+            }),
             Dock::Problems => self.problems(problems),
             Dock::Results => self.results(),
             Dock::Profile => self.profile(),
@@ -73,7 +94,9 @@ impl App {
             let start = problem.span.start;
             let onclick = self.on(move |app, _| {
                 app.front = Pane::Source;
-                app.widgets.iter().for_each(|widgets| widgets.editor.go_to(start));
+                app.widgets
+                    .iter()
+                    .for_each(|widgets| widgets.editor.go_to(start));
             });
             let kind = if problem.error { "error" } else { "warning" };
             html! {

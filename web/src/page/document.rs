@@ -41,7 +41,14 @@ pub struct View {
 impl Default for View {
     fn default() -> View {
         let (focus, dock, changed_only, collapsed) = Default::default();
-        View { focus, dock, changed_only, collapsed, widths: [32.0, 16.0, 21.0, 31.0], dock_height: 96.0 }
+        View {
+            focus,
+            dock,
+            changed_only,
+            collapsed,
+            widths: [32.0, 16.0, 21.0, 31.0],
+            dock_height: 96.0,
+        }
     }
 }
 
@@ -66,7 +73,8 @@ impl Document {
     pub fn save(&self) -> bool {
         // Another tab may have left the only lasting copy of its work there.
         let own: Option<Document> = read(session(), WORK);
-        let foreign = read::<Document>(local(), WORK).filter(|last| own.is_none_or(|own| own.text != last.text));
+        let foreign = read::<Document>(local(), WORK)
+            .filter(|last| own.is_none_or(|own| own.text != last.text));
         if let Some(foreign) = foreign.filter(|foreign| foreign.text != self.text) {
             foreign.set_aside();
         }
@@ -81,7 +89,9 @@ impl Document {
         let mut earlier = Document::earlier();
         earlier.retain(|other| other.text != self.text);
         earlier.insert(0, self.clone());
-        (1..=earlier.len().min(MOST_EARLIER)).rev().any(|kept| write(local(), EARLIER, &earlier[..kept]))
+        (1..=earlier.len().min(MOST_EARLIER))
+            .rev()
+            .any(|kept| write(local(), EARLIER, &earlier[..kept]))
     }
 
     /// The work that was set aside, newest first.
@@ -91,9 +101,21 @@ impl Document {
 
     /// Enough of the text to tell it from others in a menu.
     pub fn title(&self) -> String {
-        let lines = || self.text.lines().map(str::trim).filter(|line| !line.is_empty());
-        let telling = lines().find(|line| line.starts_with("def ")).or_else(|| lines().next()).unwrap_or_default();
-        format!("{} ({} lines)", telling.chars().take(36).collect::<String>(), self.text.lines().count())
+        let lines = || {
+            self.text
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty())
+        };
+        let telling = lines()
+            .find(|line| line.starts_with("def "))
+            .or_else(|| lines().next())
+            .unwrap_or_default();
+        format!(
+            "{} ({} lines)",
+            telling.chars().take(36).collect::<String>(),
+            self.text.lines().count()
+        )
     }
 }
 
@@ -119,5 +141,7 @@ fn read<T: DeserializeOwned>(storage: Option<Storage>, key: &str) -> Option<T> {
 }
 
 fn write<T: Serialize + ?Sized>(storage: Option<Storage>, key: &str, value: &T) -> bool {
-    storage.zip(serde_json::to_string(value).ok()).is_some_and(|(storage, json)| storage.set_item(key, &json).is_ok())
+    storage
+        .zip(serde_json::to_string(value).ok())
+        .is_some_and(|(storage, json)| storage.set_item(key, &json).is_ok())
 }

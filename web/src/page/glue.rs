@@ -7,7 +7,8 @@ extern "C" {
     pub type Editor;
 
     #[wasm_bindgen(constructor)]
-    pub fn new(parent: &JsValue, on_change: JsValue, on_point: JsValue, type_at: JsValue) -> Editor;
+    pub fn new(parent: &JsValue, on_change: JsValue, on_point: JsValue, type_at: JsValue)
+    -> Editor;
     #[wasm_bindgen(method)]
     pub fn open(this: &Editor, text: &str, read_only: bool);
     #[wasm_bindgen(method, js_name = setSyntax)]

@@ -50,26 +50,53 @@ impl Jobs {
 
 impl App {
     pub(super) fn run(&mut self) {
-        let dock = if self.document.view.dock == Dock::Profile { Dock::Profile } else { Dock::Results };
-        self.start(Job::Run, dock, Request::Run { inputs: self.inputs.clone() });
+        let dock = if self.document.view.dock == Dock::Profile {
+            Dock::Profile
+        } else {
+            Dock::Results
+        };
+        self.start(
+            Job::Run,
+            dock,
+            Request::Run {
+                inputs: self.inputs.clone(),
+            },
+        );
     }
 
     pub(super) fn check(&mut self) {
         (self.jobs.check, self.jobs.reduction) = (None, None);
-        self.start(Job::Check, Dock::Check, Request::Check { inputs: self.inputs.clone() });
+        self.start(
+            Job::Check,
+            Dock::Check,
+            Request::Check {
+                inputs: self.inputs.clone(),
+            },
+        );
     }
 
     pub(super) fn reduce(&mut self) {
         self.jobs.reduction = None;
         // Of dumps, the stage to reduce is the one that was found at fault.
-        if let Some(Done { result: Ok(Verdicts { first_bad: Some(key), .. }), outdated: false }) = &self.jobs.check {
+        if let Some(Done {
+            result:
+                Ok(Verdicts {
+                    first_bad: Some(key),
+                    ..
+                }),
+            outdated: false,
+        }) = &self.jobs.check
+        {
             self.pick(Some(key.clone()), false);
         }
         self.start(Job::Reduce, Dock::Check, Request::Reduce);
     }
 
     pub(super) fn copy_report(&mut self) {
-        let request = Request::Report { inputs: self.inputs.clone(), base: base_address() };
+        let request = Request::Report {
+            inputs: self.inputs.clone(),
+            base: base_address(),
+        };
         self.start(Job::Report, self.document.view.dock, request);
     }
 
@@ -83,7 +110,9 @@ impl App {
         self.stop();
         (self.jobs.running, self.jobs.overtaken) = (Some(job), false);
         self.show_in_dock(dock);
-        self.ask(&self.jobs.worker, request, move |app, reply| app.finish(job, reply));
+        self.ask(&self.jobs.worker, request, move |app, reply| {
+            app.finish(job, reply)
+        });
     }
 
     fn finish(&mut self, job: Job, reply: Reply) {
@@ -91,15 +120,23 @@ impl App {
         self.jobs.running.take_if(|_| reply.is_last());
         match (job, reply) {
             (_, Reply::Ran(outcome, file)) => {
-                (self.jobs.run, self.jobs.results_file) =
-                    (Some(Done { result: Ok(outcome), outdated }), file.into_vec());
+                (self.jobs.run, self.jobs.results_file) = (
+                    Some(Done {
+                        result: Ok(outcome),
+                        outdated,
+                    }),
+                    file.into_vec(),
+                );
             }
             (_, Reply::Checked(verdicts)) => {
                 if let Some(key) = verdicts.first_bad.clone().filter(|_| !outdated) {
                     self.document.view.focus.diff = true;
                     self.pick(Some(key), false);
                 }
-                self.jobs.check = Some(Done { result: Ok(verdicts), outdated });
+                self.jobs.check = Some(Done {
+                    result: Ok(verdicts),
+                    outdated,
+                });
             }
             (_, Reply::Reduced { best, .. }) => self.jobs.reduction = Some(Ok(best)),
             (_, Reply::Report(report)) => self.copy("The bug report", &report),
@@ -107,9 +144,17 @@ impl App {
                 if let Some(widgets) = self.widgets.as_ref().filter(|_| !outdated) {
                     widgets.editor.set_problems(to_js(&problems));
                 }
-                self.jobs.run = Some(Done { result: Err(problems), outdated });
+                self.jobs.run = Some(Done {
+                    result: Err(problems),
+                    outdated,
+                });
             }
-            (Job::Check, Reply::Failed(problems)) => self.jobs.check = Some(Done { result: Err(problems), outdated }),
+            (Job::Check, Reply::Failed(problems)) => {
+                self.jobs.check = Some(Done {
+                    result: Err(problems),
+                    outdated,
+                })
+            }
             (Job::Reduce, Reply::Failed(problems)) => self.jobs.reduction = Some(Err(problems)),
             (Job::Report, Reply::Failed(problems)) => {
                 self.tell(

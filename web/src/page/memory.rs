@@ -15,13 +15,20 @@ impl App {
     pub(super) fn memory(&self) -> Html {
         let plan = &self.outline.storage;
         if plan.storages.is_empty() {
-            return hint("No storage is planned. The plan places the tensors between the kernels of a graph function.");
+            return hint(
+                "No storage is planned. The plan places the tensors between the kernels of a graph function.",
+            );
         }
         let planned = || plan.storages.iter().filter(|storage| storage.planned);
         let tensors = || planned().flat_map(|storage| &storage.tensors);
         let bytes = |bytes: Option<u64>| bytes.map_or_else(|| "a symbolic size".to_owned(), size);
-        let total =
-            |sizes: Vec<Option<u64>>| bytes(sizes.into_iter().try_fold(0, |sum: u64, size| sum.checked_add(size?)));
+        let total = |sizes: Vec<Option<u64>>| {
+            bytes(
+                sizes
+                    .into_iter()
+                    .try_fold(0, |sum: u64, size| sum.checked_add(size?)),
+            )
+        };
         let summary = match tensors().count() {
             0 => "There are no intermediate tensors, only results.".to_owned(),
             count => format!(
@@ -31,7 +38,9 @@ impl App {
             ),
         };
         let tensor = |tensor: &Lifetime| {
-            let (span, step) = (tensor.span, |index: usize| plan.steps.get(index).map_or("the end", String::as_str));
+            let (span, step) = (tensor.span, |index: usize| {
+                plan.steps.get(index).map_or("the end", String::as_str)
+            });
             html! {
                 <button
                     style={format!("grid-column:{}/{}", tensor.first + 2, tensor.last + 3)}
@@ -44,13 +53,25 @@ impl App {
         };
         let mut rows: BTreeMap<_, Vec<&Lifetime>> = BTreeMap::new();
         for (index, storage) in plan.storages.iter().enumerate() {
-            for tensor in storage.tensors.iter().take_while(|tensor| tensor.first < MOST_DRAWN) {
-                rows.entry((!storage.planned, index, tensor.offset)).or_default().push(tensor);
+            for tensor in storage
+                .tensors
+                .iter()
+                .take_while(|tensor| tensor.first < MOST_DRAWN)
+            {
+                rows.entry((!storage.planned, index, tensor.offset))
+                    .or_default()
+                    .push(tensor);
             }
         }
         let row = |((own, index, offset), tensors): ((bool, usize, u64), Vec<&Lifetime>)| {
-            let Storage { name, bytes: whole, .. } = &plan.storages[index];
-            let (name, place) = if own { ("result", bytes(*whole)) } else { (&**name, format!("+ {}", size(offset))) };
+            let Storage {
+                name, bytes: whole, ..
+            } = &plan.storages[index];
+            let (name, place) = if own {
+                ("result", bytes(*whole))
+            } else {
+                (&**name, format!("+ {}", size(offset)))
+            };
             html! {
                 <div class={classes!("storage", own.then_some("own"))}>
                     <span>{name}{" "}<span class="caption">{place}</span></span>

@@ -109,12 +109,18 @@ impl App {
     }
 
     /// A callback that changes the view or the settings, and brings the panes up to date.
-    fn on_change<E: 'static>(&self, change: impl Fn(&mut Document, E) + Clone + 'static) -> Callback<E> {
+    fn on_change<E: 'static>(
+        &self,
+        change: impl Fn(&mut Document, E) + Clone + 'static,
+    ) -> Callback<E> {
         self.on(move |app, event| app.change(|document| change(document, event)))
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Document)) {
-        let (settings, focus) = (self.document.settings.clone(), self.document.view.focus.clone());
+        let (settings, focus) = (
+            self.document.settings.clone(),
+            self.document.view.focus.clone(),
+        );
         change(&mut self.document);
         if self.document.settings != settings {
             self.jobs.outdate();
@@ -150,15 +156,28 @@ impl App {
     }
 
     fn tell(&mut self, text: impl Into<String>) {
-        self.notice = Some(Notice { text: text.into(), undo: None, _fading: None });
+        self.notice = Some(Notice {
+            text: text.into(),
+            undo: None,
+            _fading: None,
+        });
     }
 
     fn mention(&mut self, text: String) {
         let fade = self.on(|app, ()| app.notice = None);
-        self.notice = Some(Notice { text, undo: None, _fading: Some(Timeout::new(MENTION, move || fade.emit(()))) });
+        self.notice = Some(Notice {
+            text,
+            undo: None,
+            _fading: Some(Timeout::new(MENTION, move || fade.emit(()))),
+        });
     }
 
-    fn ask(&self, client: &Client, request: Request, on_reply: impl Fn(&mut App, Reply) + Clone + 'static) {
+    fn ask(
+        &self,
+        client: &Client,
+        request: Request,
+        on_reply: impl Fn(&mut App, Reply) + Clone + 'static,
+    ) {
         let on_reply = self.on(move |app, reply| {
             if let Reply::Died(reason) = &reply {
                 app.tell(format!(
@@ -173,7 +192,11 @@ impl App {
     fn notice(&self) -> Html {
         let notice = self.notice.as_ref().map(|notice| {
             let restore = self.on(|app, _| {
-                app.notice.take().and_then(|notice| notice.undo).into_iter().for_each(|work| app.open(work))
+                app.notice
+                    .take()
+                    .and_then(|notice| notice.undo)
+                    .into_iter()
+                    .for_each(|work| app.open(work))
             });
             html! {
                 <div class="notice">
@@ -194,7 +217,10 @@ impl Component for App {
     type Properties = ();
 
     fn create(context: &Context<App>) -> App {
-        let first_example = || Document { text: examples::EXAMPLES[0].1.to_owned(), ..Document::default() };
+        let first_example = || Document {
+            text: examples::EXAMPLES[0].1.to_owned(),
+            ..Document::default()
+        };
         let document = Document::saved().unwrap_or_else(first_example);
         let mut app = App {
             link: context.link().clone(),
@@ -218,8 +244,11 @@ impl Component for App {
             saving: None,
             _listeners: Vec::new(),
         };
-        let (save, follow, run) =
-            (app.on(|app, ()| app.save()), app.on(|app, ()| app.follow_link()), app.on(|app, ()| app.run()));
+        let (save, follow, run) = (
+            app.on(|app, ()| app.save()),
+            app.on(|app, ()| app.follow_link()),
+            app.on(|app, ()| app.run()),
+        );
         let save = move |_: &Event| save.emit(());
         app._listeners = vec![
             // Neither comes in time in every browser.
@@ -228,7 +257,8 @@ impl Component for App {
             EventListener::new(&window(), "hashchange", move |_| follow.emit(())),
             EventListener::new(&window(), "keydown", move |event| {
                 let key = event.dyn_ref::<KeyboardEvent>();
-                if key.is_some_and(|key| key.key() == "Enter" && (key.ctrl_key() || key.meta_key())) {
+                if key.is_some_and(|key| key.key() == "Enter" && (key.ctrl_key() || key.meta_key()))
+                {
                     run.emit(());
                 }
             }),

@@ -16,8 +16,12 @@ use super::tree::TreeView;
 use super::{App, Pane, glue};
 use crate::protocol::{Reply, Request};
 
-const PANES: [(Pane, &str); 4] =
-    [(Pane::Source, "Source"), (Pane::Tree, "Parse tree"), (Pane::Graph, "Typed graph"), (Pane::Listing, "TIR")];
+const PANES: [(Pane, &str); 4] = [
+    (Pane::Source, "Source"),
+    (Pane::Tree, "Parse tree"),
+    (Pane::Graph, "Typed graph"),
+    (Pane::Listing, "TIR"),
+];
 
 const TABS: [(Tab, &str); 6] = [
     (Tab::Tir, "TIR"),
@@ -48,11 +52,13 @@ pub(super) struct Widgets {
 impl App {
     pub(super) fn mount(&mut self) {
         let host = |host: &NodeRef| JsValue::from(host.get());
-        let text_closure =
-            |on: Callback<String>| Closure::<dyn Fn(String)>::new(move |text| on.emit(text)).into_js_value();
+        let text_closure = |on: Callback<String>| {
+            Closure::<dyn Fn(String)>::new(move |text| on.emit(text)).into_js_value()
+        };
         let choose = self.on(App::choose_node);
-        let choose =
-            Closure::<dyn Fn(JsValue)>::new(move |node| choose.emit(serde_wasm_bindgen::from_value(node).ok()));
+        let choose = Closure::<dyn Fn(JsValue)>::new(move |node| {
+            choose.emit(serde_wasm_bindgen::from_value(node).ok())
+        });
         let fold = self.on_change(|document, key: String| {
             let toggled = &mut document.view.focus.toggled;
             match toggled.iter().position(|other| *other == key) {
@@ -60,9 +66,16 @@ impl App {
                 None => toggled.push(key),
             }
         });
-        let (edit, point) = (text_closure(self.on(App::edit)), |pane| self.on_point_for_glue(pane));
+        let (edit, point) = (text_closure(self.on(App::edit)), |pane| {
+            self.on_point_for_glue(pane)
+        });
         let widgets = Widgets {
-            editor: glue::Editor::new(&host(&self.hosts.editor), edit, point(Pane::Source), self.type_at()),
+            editor: glue::Editor::new(
+                &host(&self.hosts.editor),
+                edit,
+                point(Pane::Source),
+                self.type_at(),
+            ),
             graph: glue::Graph::new(
                 &host(&self.hosts.graph),
                 point(Pane::Graph),
@@ -83,7 +96,11 @@ impl App {
     fn type_at(&self) -> JsValue {
         let ask = self.on(|app, (offset, resolve): (u32, js_sys::Function)| {
             app.ask(&app.compiler, Request::TypeAt(offset), move |_, reply| {
-                let text = if let Reply::Type(text) = reply { text } else { None };
+                let text = if let Reply::Type(text) = reply {
+                    text
+                } else {
+                    None
+                };
                 let _ = resolve.call1(&JsValue::NULL, &text.into());
             });
         });
@@ -95,13 +112,23 @@ impl App {
 
     fn choose_node(&mut self, node: Option<Node>) {
         let span = node.as_ref().map_or(Span::NONE, |node| node.span);
-        self.point(Pointed { span, from: Some(Pane::Graph) }, true);
+        self.point(
+            Pointed {
+                span,
+                from: Some(Pane::Graph),
+            },
+            true,
+        );
         self.node = node.filter(|node| !node.facts.is_empty());
     }
 
     pub(super) fn panes(&self) -> Html {
         let tab = |(pane, name): (Pane, &'static str)| {
-            toggle(name, self.front == pane, self.on(move |app, _| app.front = pane))
+            toggle(
+                name,
+                self.front == pane,
+                self.on(move |app, _| app.front = pane),
+            )
         };
         let tree = html! {
             <TreeView
@@ -135,8 +162,14 @@ impl App {
             self.showing.stale[index].then_some("stale"),
         );
         let fold = self.on_change(move |document, _| document.view.collapsed[index] = !collapsed);
-        let (verb, icon) = if collapsed { ("Expand", "+") } else { ("Collapse", "−") };
-        let right = (index + 1..PANES.len()).find(|other| !view.collapsed[*other]).filter(|_| !collapsed);
+        let (verb, icon) = if collapsed {
+            ("Expand", "+")
+        } else {
+            ("Collapse", "−")
+        };
+        let right = (index + 1..PANES.len())
+            .find(|other| !view.collapsed[*other])
+            .filter(|_| !collapsed);
         let splitter = right.map(|right| {
             let on_move = self.on_change(move |document, pixels: f64| {
                 let widths = &mut document.view.widths;
@@ -163,7 +196,10 @@ impl App {
     }
 
     fn source_tools(&self) -> Html {
-        let (options, chosen) = (self.outline.candidates.clone(), self.document.settings.options.program);
+        let (options, chosen) = (
+            self.outline.candidates.clone(),
+            self.document.settings.options.program,
+        );
         html! {
             <>
                 <span class="caption">{&self.outline.language}</span>
@@ -176,16 +212,24 @@ impl App {
 
     fn graph_tools(&self) -> Html {
         let find = |app: &mut App, (query, again): (String, bool)| {
-            let found = app.widgets.as_ref().map(|widgets| widgets.graph.find(&query, again));
+            let found = app
+                .widgets
+                .as_ref()
+                .map(|widgets| widgets.graph.find(&query, again));
             app.found = found.filter(|_| !query.is_empty());
         };
         let query = |event: &Event| event.target_unchecked_into::<HtmlInputElement>().value();
-        let oninput = self.on(find).reform(move |event: InputEvent| (query(&event), false));
+        let oninput = self
+            .on(find)
+            .reform(move |event: InputEvent| (query(&event), false));
         let onkeydown = filtered(&self.on(find), move |event: KeyboardEvent| {
             (event.key() == "Enter").then(|| (query(&event), true))
         });
         let options = self.outline.functions.clone();
-        let chosen = options.iter().position(|name| *name == self.outline.entry).unwrap_or(0);
+        let chosen = options
+            .iter()
+            .position(|name| *name == self.outline.entry)
+            .unwrap_or(0);
         let on_change = self.on(|app, index: usize| {
             let entry = app.outline.functions.get(index).cloned();
             app.change(|document| document.settings.options.entry = entry);
@@ -202,8 +246,9 @@ impl App {
     }
 
     fn graph(&self) -> Html {
-        let act =
-            |act: fn(&glue::Graph)| self.on(move |app, _| app.widgets.iter().for_each(|widgets| act(&widgets.graph)));
+        let act = |act: fn(&glue::Graph)| {
+            self.on(move |app, _| app.widgets.iter().for_each(|widgets| act(&widgets.graph)))
+        };
         html! {
             <>
                 <div
@@ -226,7 +271,8 @@ impl App {
     }
 
     fn node_details(&self, node: &Node) -> Html {
-        let fact = |(label, text): (&str, &str)| html! { <><dt>{label}</dt><dd>{prose(text)}</dd></> };
+        let fact =
+            |(label, text): (&str, &str)| html! { <><dt>{label}</dt><dd>{prose(text)}</dd></> };
         html! {
             <div class="details" role="group" aria-label="Node" tabindex="0">
                 <h3>
@@ -241,7 +287,11 @@ impl App {
     fn listing_tools(&self) -> Html {
         let shown = self.document.view.focus.tab;
         let tab = |(tab, name): (Tab, &'static str)| {
-            toggle(name, shown == tab, self.on_change(move |document, _| document.view.focus.tab = tab))
+            toggle(
+                name,
+                shown == tab,
+                self.on_change(move |document, _| document.view.focus.tab = tab),
+            )
         };
         TABS.into_iter().map(tab).collect()
     }

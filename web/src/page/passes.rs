@@ -12,12 +12,17 @@ use super::selection::Pointed;
 
 impl App {
     fn picked(&self) -> Option<&Step> {
-        self.outline.steps.iter().find(|step| Some(&step.key) == self.document.view.focus.stage.as_ref())
+        self.outline
+            .steps
+            .iter()
+            .find(|step| Some(&step.key) == self.document.view.focus.stage.as_ref())
     }
 
     fn listed_steps(&self) -> Vec<&Step> {
         let is_listed = |step: &&Step| {
-            !self.document.view.changed_only || step.state != StepState::Unchanged || self.picked() == Some(step)
+            !self.document.view.changed_only
+                || step.state != StepState::Unchanged
+                || self.picked() == Some(step)
         };
         self.outline.steps.iter().filter(is_listed).collect()
     }
@@ -25,15 +30,23 @@ impl App {
     /// With `compare`, the stage that was picked before becomes the other side of a diff.
     pub(super) fn pick(&mut self, key: Option<String>, compare: bool) {
         self.node = None;
-        if let Some(span) =
-            self.outline.steps.iter().find(|step| Some(&step.key) == key.as_ref()).and_then(|step| step.call)
+        if let Some(span) = self
+            .outline
+            .steps
+            .iter()
+            .find(|step| Some(&step.key) == key.as_ref())
+            .and_then(|step| step.call)
         {
             self.point(Pointed { span, from: None }, true);
         }
         self.change(|document| {
             let focus = &mut document.view.focus;
             let before = std::mem::replace(&mut focus.stage, key);
-            focus.base = if compare { focus.base.take().or(before) } else { None };
+            focus.base = if compare {
+                focus.base.take().or(before)
+            } else {
+                None
+            };
             focus.diff = focus.stage.is_some() && (focus.diff || focus.base.is_some());
             // The other tabs show the end of the pipeline, whatever is picked.
             if matches!(focus.tab, Tab::Clif | Tab::X86 | Tab::Wasm) && focus.stage.is_some() {
@@ -45,7 +58,12 @@ impl App {
     fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Slot>)) {
         let mut slots = self.document.settings.passes.clone().unwrap_or_else(|| {
             let passes = self.outline.steps.iter().filter(|step| step.slot.is_some());
-            passes.map(|step| Slot { name: step.name.clone(), on: true }).collect()
+            passes
+                .map(|step| Slot {
+                    name: step.name.clone(),
+                    on: true,
+                })
+                .collect()
         });
         change(&mut slots);
         self.change(|document| document.settings.passes = Some(slots));
@@ -53,14 +71,24 @@ impl App {
 
     fn switch(&mut self, slot: Option<usize>) {
         if let Some(slot) = slot {
-            self.rearrange(|slots| slots.get_mut(slot).into_iter().for_each(|slot| slot.on = !slot.on));
+            self.rearrange(|slots| {
+                slots
+                    .get_mut(slot)
+                    .into_iter()
+                    .for_each(|slot| slot.on = !slot.on)
+            });
         }
     }
 
     fn move_picked(&mut self, by: isize) {
-        let Some(from) = self.picked().and_then(|step| step.slot) else { return };
+        let Some(from) = self.picked().and_then(|step| step.slot) else {
+            return;
+        };
         self.rearrange(|slots| {
-            if let Some(to) = from.checked_add_signed(by).filter(|to| from.max(*to) < slots.len()) {
+            if let Some(to) = from
+                .checked_add_signed(by)
+                .filter(|to| from.max(*to) < slots.len())
+            {
                 slots.swap(from, to);
             }
         });
@@ -69,7 +97,10 @@ impl App {
     fn press_in_passes(&mut self, event: KeyboardEvent) {
         let steps = self.listed_steps();
         // Place 0 is the overview.
-        let place = steps.iter().position(|step| Some(*step) == self.picked()).map_or(0, |index| index + 1);
+        let place = steps
+            .iter()
+            .position(|step| Some(*step) == self.picked())
+            .map_or(0, |index| index + 1);
         let to = match event.key().as_str() {
             "ArrowLeft" | "ArrowUp" => place.saturating_sub(1),
             "ArrowRight" | "ArrowDown" => steps.len().min(place + 1),
@@ -95,7 +126,10 @@ impl App {
 
     pub(super) fn passes(&self) -> Html {
         let (steps, view) = (self.listed_steps(), &self.document.view);
-        let place = steps.iter().position(|step| Some(*step) == self.picked()).map_or(0, |index| index + 1);
+        let place = steps
+            .iter()
+            .position(|step| Some(*step) == self.picked())
+            .map_or(0, |index| index + 1);
         let changed_only = self.on_change(|document, on| document.view.changed_only = on);
         html! {
             <section class="passes" aria-label="Passes">
@@ -135,8 +169,11 @@ impl App {
         };
         let is_base = self.document.view.focus.base.as_ref() == Some(&step.key);
         let (key, slot) = (step.key.clone(), step.slot);
-        let onclick = self.on(move |app, event: MouseEvent| app.pick(Some(key.clone()), event.shift_key()));
-        let switch = self.on(move |app, ()| app.switch(slot)).reform(|event: MouseEvent| event.stop_propagation());
+        let onclick =
+            self.on(move |app, event: MouseEvent| app.pick(Some(key.clone()), event.shift_key()));
+        let switch = self
+            .on(move |app, ()| app.switch(slot))
+            .reform(|event: MouseEvent| event.stop_propagation());
         html! {
             <div
                 id={format!("step-{index}")}
@@ -158,21 +195,41 @@ impl App {
 
     fn step_tools(&self, step: &Step) -> Html {
         let Focus { diff, base, .. } = &self.document.view.focus;
-        let others: Vec<String> = self.outline.steps.iter().map(|step| step.key.clone()).collect();
-        let chosen = others.iter().position(|key| Some(key) == base.as_ref()).map_or(0, |index| index + 1);
+        let others: Vec<String> = self
+            .outline
+            .steps
+            .iter()
+            .map(|step| step.key.clone())
+            .collect();
+        let chosen = others
+            .iter()
+            .position(|key| Some(key) == base.as_ref())
+            .map_or(0, |index| index + 1);
         let options = std::iter::once("the stage before").chain(others.iter().map(String::as_str));
         let options: Vec<_> = options.map(|name| format!("with {name}")).collect();
         let on_change = self.on_change(move |document, index: usize| {
-            document.view.focus.base = index.checked_sub(1).and_then(|index| others.get(index).cloned());
+            document.view.focus.base = index
+                .checked_sub(1)
+                .and_then(|index| others.get(index).cloned());
         });
         let show_diff = self.on_change(|document, _| {
             let focus = &mut document.view.focus;
             (focus.diff, focus.base) = (!focus.diff, None);
-            focus.tab = if focus.tab == Tab::Module { Tab::Module } else { Tab::Tir };
+            focus.tab = if focus.tab == Tab::Module {
+                Tab::Module
+            } else {
+                Tab::Tir
+            };
         });
         let slot = step.slot;
         // The step still has its old state while the compiler works.
-        let arranged = self.document.settings.passes.as_ref().zip(slot).and_then(|(slots, slot)| slots.get(slot));
+        let arranged = self
+            .document
+            .settings
+            .passes
+            .as_ref()
+            .zip(slot)
+            .and_then(|(slots, slot)| slots.get(slot));
         let is_on = arranged.is_none_or(|slot| slot.on);
         html! {
             <>
@@ -191,8 +248,7 @@ impl App {
     }
 }
 
-const OVERVIEW: &str =
-    "Pick a pass to see the program after it. Shift-click a second to compare them. A dot switches its pass off.";
+const OVERVIEW: &str = "Pick a pass to see the program after it. Shift-click a second to compare them. A dot switches its pass off.";
 
 /// Browsers round their clock to a tenth of a millisecond, or more coarsely.
 fn pass_time(step: &Step) -> String {

@@ -84,7 +84,11 @@ impl App {
         let size = |(name, value): &(String, u32)| {
             let key = name.clone();
             let on_change = self.on_change(move |document, size| {
-                _ = document.settings.options.dims.insert(key.clone(), i64::from(size))
+                _ = document
+                    .settings
+                    .options
+                    .dims
+                    .insert(key.clone(), i64::from(size))
             });
             number(name, *value, on_change)
         };
@@ -92,7 +96,8 @@ impl App {
             app.inputs = None;
             app.jobs.outdate();
         });
-        let random_constants = self.on_change(|document, on| document.settings.options.random_constants = on);
+        let random_constants =
+            self.on_change(|document, on| document.settings.options.random_constants = on);
         html! {
             <div class="inputs">
                 if let Some(file) = &self.inputs {
@@ -154,7 +159,11 @@ struct HeatMapProps {
 #[function_component]
 fn HeatMap(props: &HeatMapProps) -> Html {
     const LEGEND: &str = "Heat map: blue is positive, orange negative, and magenta not finite";
-    let (canvas, columns, rows) = (use_node_ref(), props.columns, props.cells.len() / props.columns.max(1));
+    let (canvas, columns, rows) = (
+        use_node_ref(),
+        props.columns,
+        props.cells.len() / props.columns.max(1),
+    );
     // The magnitude is the opacity, so that zero is the background in both themes.
     let colour = |value: &f32| match *value {
         value if !value.is_finite() => [220, 0, 200, 255],
@@ -165,15 +174,24 @@ fn HeatMap(props: &HeatMapProps) -> Html {
     use_effect({
         let canvas = canvas.clone();
         move || {
-            let context = canvas.cast::<HtmlCanvasElement>().and_then(|canvas| canvas.get_context("2d").ok()?);
-            if let (Some(context), Ok(image)) =
-                (context, ImageData::new_with_u8_clamped_array(Clamped(&pixels), columns as u32))
-            {
-                let _ = context.unchecked_into::<CanvasRenderingContext2d>().put_image_data(&image, 0.0, 0.0);
+            let context = canvas
+                .cast::<HtmlCanvasElement>()
+                .and_then(|canvas| canvas.get_context("2d").ok()?);
+            if let (Some(context), Ok(image)) = (
+                context,
+                ImageData::new_with_u8_clamped_array(Clamped(&pixels), columns as u32),
+            ) {
+                let _ = context
+                    .unchecked_into::<CanvasRenderingContext2d>()
+                    .put_image_data(&image, 0.0, 0.0);
             }
         }
     });
     let cell = (HEAT_MAP_SIDE / columns.max(rows) as f64).min(20.0);
-    let style = format!("width:{}px;height:{}px", (cell * columns as f64).max(20.0), (cell * rows as f64).max(20.0));
+    let style = format!(
+        "width:{}px;height:{}px",
+        (cell * columns as f64).max(20.0),
+        (cell * rows as f64).max(20.0)
+    );
     html! { <canvas ref={canvas} role="img" aria-label={LEGEND} title={LEGEND} width={columns.to_string()} height={rows.to_string()} {style} /> }
 }

@@ -30,12 +30,16 @@ impl App {
 
     pub(super) fn on_point_for_glue(&self, from: Pane) -> JsValue {
         let point = self.on_point(Some(from));
-        Closure::<dyn Fn(u32, u32, bool)>::new(move |start, end, chosen| point.emit((Span { start, end }, chosen)))
-            .into_js_value()
+        Closure::<dyn Fn(u32, u32, bool)>::new(move |start, end, chosen| {
+            point.emit((Span { start, end }, chosen))
+        })
+        .into_js_value()
     }
 
     pub(super) fn point(&mut self, pointed: Pointed, chosen: bool) -> bool {
-        let is_stale = pointed.from.is_some_and(|pane| self.showing.stale[pane as usize]);
+        let is_stale = pointed
+            .from
+            .is_some_and(|pane| self.showing.stale[pane as usize]);
         if is_stale || (!chosen && self.selection.hovered == pointed) {
             return false;
         }
@@ -52,11 +56,28 @@ impl App {
     /// Marks the selection in the widgets. The pane that it came from does not scroll.
     pub(super) fn light(&self, chosen: bool, scroll: bool) {
         let Some(widgets) = &self.widgets else { return };
-        let Pointed { span, from } = if chosen { self.selection.chosen } else { self.selection.hovered };
+        let Pointed { span, from } = if chosen {
+            self.selection.chosen
+        } else {
+            self.selection.hovered
+        };
         let scrolls = |pane| scroll && from != Some(pane);
-        let in_editor = if from == Some(Pane::Source) { Span::NONE } else { span };
-        widgets.editor.mark(in_editor.start, in_editor.end, chosen, scrolls(Pane::Source));
-        widgets.graph.mark(span.start, span.end, chosen, scrolls(Pane::Graph));
-        widgets.listing.mark(span.start, span.end, chosen, scrolls(Pane::Listing));
+        let in_editor = if from == Some(Pane::Source) {
+            Span::NONE
+        } else {
+            span
+        };
+        widgets.editor.mark(
+            in_editor.start,
+            in_editor.end,
+            chosen,
+            scrolls(Pane::Source),
+        );
+        widgets
+            .graph
+            .mark(span.start, span.end, chosen, scrolls(Pane::Graph));
+        widgets
+            .listing
+            .mark(span.start, span.end, chosen, scrolls(Pane::Listing));
     }
 }

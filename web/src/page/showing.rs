@@ -67,33 +67,55 @@ impl App {
 
     /// Starts the second worker, so that the first keystroke does not wait for it.
     pub(super) fn fetch_completions(&self) {
-        self.ask(&self.showing.previewer, Request::Completions, |app, reply| {
-            if let (Reply::Completions(completions), Some(widgets)) = (reply, &app.widgets) {
-                widgets.editor.set_completions(to_js(&completions));
-            }
-        });
+        self.ask(
+            &self.showing.previewer,
+            Request::Completions,
+            |app, reply| {
+                if let (Reply::Completions(completions), Some(widgets)) = (reply, &app.widgets) {
+                    widgets.editor.set_completions(to_js(&completions));
+                }
+            },
+        );
     }
 
     fn request(&mut self, quick: bool) {
         self.showing.asked += 1;
         let (number, focus) = (self.showing.asked, self.document.view.focus.clone());
         let with_tree = self.showing.tree_from < self.showing.text_since;
-        let client = if quick { &self.showing.previewer } else { &self.compiler };
-        self.ask(client, Request::Show { focus: focus.clone(), quick, with_tree }, move |app, reply| {
-            app.showing.settled = app.showing.settled.max(number);
-            if number >= app.showing.shown {
-                app.showing.shown = number;
-                match reply {
-                    Reply::Shown(shown) => app.present(*shown, &focus, number),
-                    Reply::Failed(problems) => app.show_nothing(problems),
-                    _ => app.showing.stale = [false, true, true, true],
+        let client = if quick {
+            &self.showing.previewer
+        } else {
+            &self.compiler
+        };
+        self.ask(
+            client,
+            Request::Show {
+                focus: focus.clone(),
+                quick,
+                with_tree,
+            },
+            move |app, reply| {
+                app.showing.settled = app.showing.settled.max(number);
+                if number >= app.showing.shown {
+                    app.showing.shown = number;
+                    match reply {
+                        Reply::Shown(shown) => app.present(*shown, &focus, number),
+                        Reply::Failed(problems) => app.show_nothing(problems),
+                        _ => app.showing.stale = [false, true, true, true],
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 
     fn show_nothing(&mut self, problems: Vec<Problem>) {
-        (self.outline, self.tree) = (Outline { problems, ..Outline::default() }, Rc::default());
+        (self.outline, self.tree) = (
+            Outline {
+                problems,
+                ..Outline::default()
+            },
+            Rc::default(),
+        );
         if let Some(widgets) = &self.widgets {
             widgets.graph.show(&JsValue::UNDEFINED, false);
             widgets.listing.show(&JsValue::UNDEFINED, false);
@@ -103,13 +125,23 @@ impl App {
     pub(super) fn choose_candidate(&mut self, candidate: usize) {
         self.showing.text_since = self.showing.asked + 1;
         self.change(|document| {
-            (document.settings.options.program, document.settings.options.entry) = (candidate, None)
+            (
+                document.settings.options.program,
+                document.settings.options.entry,
+            ) = (candidate, None)
         });
     }
 
     fn present(&mut self, shown: Shown, focus: &Focus, number: u32) {
         let Some(widgets) = &self.widgets else { return };
-        let Shown { outline, complete, text, tree, drawing, listing } = shown;
+        let Shown {
+            outline,
+            complete,
+            text,
+            tree,
+            drawing,
+            listing,
+        } = shown;
         let showing = &mut self.showing;
         if let Some(text) = text.filter(|text| showing.stand_in.as_ref() != Some(text)) {
             widgets.editor.open(&text, true);
@@ -135,14 +167,21 @@ impl App {
         }
         if !listing.is_undefined() || before.is_none() {
             let same_kind = |before: &Focus| before.tab == focus.tab && !before.diff && !focus.diff;
-            widgets.listing.show(&listing, before.is_some_and(|before| before == *focus || same_kind(&before)));
+            widgets.listing.show(
+                &listing,
+                before.is_some_and(|before| before == *focus || same_kind(&before)),
+            );
         }
         [showing.stale[2], showing.stale[3]] = [drawing.is_undefined(), listing.is_undefined()];
         self.outline = if complete && !outline.steps.is_empty() {
             outline
         } else {
             let Outline { steps, storage, .. } = std::mem::take(&mut self.outline);
-            Outline { steps, storage, ..outline }
+            Outline {
+                steps,
+                storage,
+                ..outline
+            }
         };
         self.light(true, true);
     }

@@ -23,7 +23,9 @@ pub(super) fn Splitter(props: &SplitterProps) -> Html {
     let upright = props.upright;
     let onpointerdown = |event: PointerEvent| {
         event.prevent_default();
-        let _ = event.target_unchecked_into::<Element>().set_pointer_capture(event.pointer_id());
+        let _ = event
+            .target_unchecked_into::<Element>()
+            .set_pointer_capture(event.pointer_id());
     };
     let onpointermove = filtered(&props.on_move, move |event: PointerEvent| {
         let handle: Element = event.target_unchecked_into();
@@ -35,10 +37,12 @@ pub(super) fn Splitter(props: &SplitterProps) -> Html {
             }
         })
     });
-    let onkeydown = filtered(&props.on_move, |event: KeyboardEvent| match event.key().as_str() {
-        "ArrowLeft" | "ArrowUp" => Some(-STEP),
-        "ArrowRight" | "ArrowDown" => Some(STEP),
-        _ => None,
+    let onkeydown = filtered(&props.on_move, |event: KeyboardEvent| {
+        match event.key().as_str() {
+            "ArrowLeft" | "ArrowUp" => Some(-STEP),
+            "ArrowRight" | "ArrowDown" => Some(STEP),
+            _ => None,
+        }
     });
     html! {
         <div

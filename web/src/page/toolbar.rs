@@ -20,7 +20,9 @@ fn switch_theme() {
             .match_media("(prefers-color-scheme: dark)")
             .is_ok_and(|query| query.is_some_and(|query| query.matches()))
     };
-    let is_dark = document_element().get_attribute("data-theme").map_or_else(system_is_dark, |theme| theme == "dark");
+    let is_dark = document_element()
+        .get_attribute("data-theme")
+        .map_or_else(system_is_dark, |theme| theme == "dark");
     let theme = if is_dark { "light" } else { "dark" };
     apply_theme(Some(theme));
     save_theme(theme);
@@ -82,12 +84,21 @@ impl App {
         let mut targets = self.outline.targets.clone();
         let target = self.document.settings.options.target.as_ref();
         // A link may name a target with attributes, or one that the text no longer declares.
-        targets.extend(target.filter(|target| !self.outline.targets.contains(target)).cloned());
-        let chosen = targets.iter().position(|name| Some(name) == target).map_or(0, |index| index + 1);
+        targets.extend(
+            target
+                .filter(|target| !self.outline.targets.contains(target))
+                .cloned(),
+        );
+        let chosen = targets
+            .iter()
+            .position(|name| Some(name) == target)
+            .map_or(0, |index| index + 1);
         let names = std::iter::once("default").chain(targets.iter().map(String::as_str));
         let options: Vec<_> = names.map(|name| format!("Target: {name}")).collect();
         let on_change = self.on_change(move |document, index: usize| {
-            document.settings.options.target = index.checked_sub(1).and_then(|index| targets.get(index).cloned());
+            document.settings.options.target = index
+                .checked_sub(1)
+                .and_then(|index| targets.get(index).cloned());
             document.settings.passes = None;
         });
         html! { <Choice label="Target" {options} {chosen} {on_change} /> }

@@ -25,7 +25,8 @@ pub struct TreeProps {
 
 impl PartialEq for TreeProps {
     fn eq(&self, other: &TreeProps) -> bool {
-        Rc::ptr_eq(&self.tree, &other.tree) && (self.chosen, self.hovered) == (other.chosen, other.hovered)
+        Rc::ptr_eq(&self.tree, &other.tree)
+            && (self.chosen, self.hovered) == (other.chosen, other.hovered)
     }
 }
 
@@ -55,7 +56,12 @@ impl TreeView {
         for node in 0..tree.len() {
             path.truncate(tree.depth(node) as usize);
             let role = tree.row(node).role;
-            if role == "body" || (role == "value" && path.last().is_some_and(|last| tree.row(*last).role == "body")) {
+            if role == "body"
+                || (role == "value"
+                    && path
+                        .last()
+                        .is_some_and(|last| tree.row(*last).role == "body"))
+            {
                 for above in path.iter().rev() {
                     if std::mem::replace(&mut self.open[*above], true) {
                         break;
@@ -71,7 +77,11 @@ impl TreeView {
         self.rows.clear();
         for node in 0..tree.len() {
             if tree.depth(node) <= folded_at {
-                folded_at = if self.open[node] { u32::MAX } else { tree.depth(node) };
+                folded_at = if self.open[node] {
+                    u32::MAX
+                } else {
+                    tree.depth(node)
+                };
                 self.rows.push(node);
             }
         }
@@ -83,7 +93,9 @@ impl TreeView {
     }
 
     fn press(&mut self, props: &TreeProps, event: &KeyboardEvent) -> Option<()> {
-        let row = self.current.and_then(|current| self.rows.binary_search(&current).ok());
+        let row = self
+            .current
+            .and_then(|current| self.rows.binary_search(&current).ok());
         let node = *self.rows.get(row.unwrap_or(0))?;
         let is_open = self.open[node] && props.tree.has_children(node);
         let next = match (event.key().as_str(), row) {
@@ -157,7 +169,10 @@ impl Component for TreeView {
             self.reset(tree);
             self.current = None;
         }
-        if self.current.is_none_or(|current| tree.span(current) != *chosen) {
+        if self
+            .current
+            .is_none_or(|current| tree.span(current) != *chosen)
+        {
             self.current = tree.covering(*chosen);
             self.reveal = true;
             let ancestors = std::iter::successors(self.current, |node| tree.parent(*node));
@@ -171,12 +186,18 @@ impl Component for TreeView {
         let props = context.props();
         match message {
             TreeMessage::Scrolled => {
-                let top = self.frame.cast::<Element>().map_or(0, |frame| frame.scroll_top().max(0) / ROW_HEIGHT);
+                let top = self
+                    .frame
+                    .cast::<Element>()
+                    .map_or(0, |frame| frame.scroll_top().max(0) / ROW_HEIGHT);
                 let first_row = (top as usize).saturating_sub(LEAD_ROWS) / LEAD_ROWS * LEAD_ROWS;
                 return std::mem::replace(&mut self.first_row, first_row) != first_row;
             }
             TreeMessage::Toggle(node) => {
-                self.open.get_mut(node).into_iter().for_each(|open| *open = !*open);
+                self.open
+                    .get_mut(node)
+                    .into_iter()
+                    .for_each(|open| *open = !*open);
                 self.list_rows(&props.tree);
             }
             TreeMessage::Choose(node) if node < props.tree.len() => self.choose(props, node),
@@ -187,10 +208,18 @@ impl Component for TreeView {
     }
 
     fn view(&self, context: &Context<Self>) -> Html {
-        let TreeProps { tree, hovered, on_point, .. } = context.props();
+        let TreeProps {
+            tree,
+            hovered,
+            on_point,
+            ..
+        } = context.props();
         let first = self.first_row.min(self.rows.len().saturating_sub(1));
         let rows = &self.rows[first..self.rows.len().min(first + RENDERED_ROWS)];
-        let hovered = rows.iter().copied().rfind(|node| tree.span(*node).contains(*hovered));
+        let hovered = rows
+            .iter()
+            .copied()
+            .rfind(|node| tree.span(*node).contains(*hovered));
         let [above, whole] = [first, self.rows.len()].map(|rows| rows as i32 * ROW_HEIGHT);
         html! {
             <div
@@ -212,10 +241,19 @@ impl Component for TreeView {
     }
 
     fn rendered(&mut self, _: &Context<Self>, _: bool) {
-        let row = self.current.filter(|_| self.reveal).and_then(|current| self.rows.binary_search(&current).ok());
+        let row = self
+            .current
+            .filter(|_| self.reveal)
+            .and_then(|current| self.rows.binary_search(&current).ok());
         self.reveal = false;
-        let Some((row, frame)) = row.zip(self.frame.cast::<Element>()) else { return };
-        let (y, top, height) = (row as i32 * ROW_HEIGHT, frame.scroll_top(), frame.client_height());
+        let Some((row, frame)) = row.zip(self.frame.cast::<Element>()) else {
+            return;
+        };
+        let (y, top, height) = (
+            row as i32 * ROW_HEIGHT,
+            frame.scroll_top(),
+            frame.client_height(),
+        );
         if y < top || y + 2 * ROW_HEIGHT > top + height {
             frame.set_scroll_top(y - height / 2);
         }

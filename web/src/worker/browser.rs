@@ -29,7 +29,9 @@ impl WasmHost for Browser {
     fn instantiate(&self, module: &[u8]) -> Result<Box<dyn Instance>> {
         let instantiate = || {
             let performance = Reflect::get(&js_sys::global(), &"performance".into())?;
-            let clock = Reflect::get(&performance, &"now".into())?.unchecked_into::<Function>().bind0(&performance);
+            let clock = Reflect::get(&performance, &"now".into())?
+                .unchecked_into::<Function>()
+                .bind0(&performance);
             let imports = object("tirlab", &*object("clock", &clock)?)?;
             let module = WebAssembly::Module::new(&Uint8Array::from(module))?;
             let exports = WebAssembly::Instance::new(&module, &imports)?.exports();
@@ -47,7 +49,10 @@ fn object(key: &str, value: &JsValue) -> Result<Object, JsValue> {
 
 fn refusal(error: JsValue) -> Diagnostic {
     let message = String::from(js_sys::Error::from(error).message());
-    Diagnostic::limit(Span::NONE, format!("the browser could not run the generated code: {message}"))
+    Diagnostic::limit(
+        Span::NONE,
+        format!("the browser could not run the generated code: {message}"),
+    )
 }
 
 struct Exports {
@@ -58,24 +63,40 @@ struct Exports {
 impl Exports {
     /// Made afresh each time, because growing the memory detaches its buffer.
     fn bytes(&self, address: u32, length: usize) -> Result<Uint8Array> {
-        let bytes = Uint8Array::new(&self.memory.buffer()).subarray(address, address.saturating_add(length as u32));
-        let outside = || Diagnostic::bug(Span::NONE, "the generated code gave an address outside its memory");
-        Some(bytes).filter(|bytes| bytes.length() as usize == length).ok_or_else(outside)
+        let bytes = Uint8Array::new(&self.memory.buffer())
+            .subarray(address, address.saturating_add(length as u32));
+        let outside = || {
+            Diagnostic::bug(
+                Span::NONE,
+                "the generated code gave an address outside its memory",
+            )
+        };
+        Some(bytes)
+            .filter(|bytes| bytes.length() as usize == length)
+            .ok_or_else(outside)
     }
 }
 
 impl Instance for Exports {
     fn call(&mut self, export: &str, args: &[i32]) -> Result<i32> {
-        let function: Function = Reflect::get(&self.exports, &export.into()).map_err(refusal)?.unchecked_into();
+        let function: Function = Reflect::get(&self.exports, &export.into())
+            .map_err(refusal)?
+            .unchecked_into();
         let args: Array = args.iter().copied().map(JsValue::from).collect();
-        Ok(function.apply(&JsValue::NULL, &args).map_err(refusal)?.as_f64().unwrap_or(0.0) as i32)
+        Ok(function
+            .apply(&JsValue::NULL, &args)
+            .map_err(refusal)?
+            .as_f64()
+            .unwrap_or(0.0) as i32)
     }
 
     fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
-        self.bytes(address, bytes.len()).map(|target| target.copy_from(bytes))
+        self.bytes(address, bytes.len())
+            .map(|target| target.copy_from(bytes))
     }
 
     fn read(&mut self, address: u32, bytes: &mut [u8]) -> Result<()> {
-        self.bytes(address, bytes.len()).map(|source| source.copy_to(bytes))
+        self.bytes(address, bytes.len())
+            .map(|source| source.copy_to(bytes))
     }
 }

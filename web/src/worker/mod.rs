@@ -12,11 +12,16 @@ use session::Session;
 
 pub fn start() {
     // A panic ends the worker, so its reason has to leave first.
-    std::panic::set_hook(Box::new(|panic| post(Reply::Died(format!("a bug in tirlab: {panic}")))));
+    std::panic::set_hook(Box::new(|panic| {
+        post(Reply::Died(format!("a bug in tirlab: {panic}")))
+    }));
     let mut session = Session::default();
     let on_letter = move |event: &web_sys::Event| {
         let letter = serde_wasm_bindgen::from_value(event.unchecked_ref::<MessageEvent>().data());
-        post(letter.map_or_else(|error| Reply::Died(error.to_string()), |letter| session.answer(letter, &post)));
+        post(letter.map_or_else(
+            |error| Reply::Died(error.to_string()),
+            |letter| session.answer(letter, &post),
+        ));
     };
     EventListener::new(&scope(), "message", on_letter).forget();
     post(Reply::Ready);

@@ -23,42 +23,77 @@ pub struct Session {
 impl Default for Session {
     fn default() -> Session {
         let compiler = Compiler::new().with_host(Arc::new(Browser));
-        Session { compiler, source: Source::Text(String::new()), settings: Settings::default(), subject: None }
+        Session {
+            compiler,
+            source: Source::Text(String::new()),
+            settings: Settings::default(),
+            subject: None,
+        }
     }
 }
 
 impl Session {
     /// `progress` takes the replies that come before the last.
     pub fn answer(&mut self, letter: Letter<Source>, progress: &dyn Fn(Reply)) -> Reply {
-        let Letter { source, settings, stage, request } = letter;
-        self.subject.take_if(|_| source.is_some() || settings != self.settings);
+        let Letter {
+            source,
+            settings,
+            stage,
+            request,
+        } = letter;
+        self.subject
+            .take_if(|_| source.is_some() || settings != self.settings);
         self.settings = settings;
         if let Some(source) = source {
             self.source = source;
         }
-        self.serve(request, stage.as_deref(), progress).unwrap_or_else(|error| {
-            let placed = self.subject.as_mut().map(|subject| subject.explorer(stage.as_deref()).problem(&error));
-            Reply::Failed(vec![placed.unwrap_or_else(|| Problem::unplaced(&error))])
-        })
+        self.serve(request, stage.as_deref(), progress)
+            .unwrap_or_else(|error| {
+                let placed = self
+                    .subject
+                    .as_mut()
+                    .map(|subject| subject.explorer(stage.as_deref()).problem(&error));
+                Reply::Failed(vec![placed.unwrap_or_else(|| Problem::unplaced(&error))])
+            })
     }
 
-    fn serve(&mut self, request: Request, stage: Option<&str>, progress: &dyn Fn(Reply)) -> Result<Reply> {
+    fn serve(
+        &mut self,
+        request: Request,
+        stage: Option<&str>,
+        progress: &dyn Fn(Reply),
+    ) -> Result<Reply> {
         Ok(match &request {
-            Request::Show { focus, quick, with_tree } => Reply::Shown(self.show(focus, *quick, *with_tree)?.into()),
-            Request::TypeAt(offset) => Reply::Type(self.subject()?.explorer(stage).type_at(*offset)),
+            Request::Show {
+                focus,
+                quick,
+                with_tree,
+            } => Reply::Shown(self.show(focus, *quick, *with_tree)?.into()),
+            Request::TypeAt(offset) => {
+                Reply::Type(self.subject()?.explorer(stage).type_at(*offset))
+            }
             Request::Completions => Reply::Completions(view::completions()),
             Request::MakeLink { view } => Reply::Link(self.make_link(view)?),
             Request::OpenLink(fragment) => open_link(fragment)?,
             Request::Run { inputs } => {
-                let (outcome, results) = self.subject()?.explorer(stage).run(bytes(inputs), &Browser)?;
+                let (outcome, results) = self
+                    .subject()?
+                    .explorer(stage)
+                    .run(bytes(inputs), &Browser)?;
                 Reply::Ran(outcome, results.into())
             }
-            Request::Check { inputs } => Reply::Checked(self.subject()?.check(bytes(inputs), &Browser)?),
+            Request::Check { inputs } => {
+                Reply::Checked(self.subject()?.check(bytes(inputs), &Browser)?)
+            }
             Request::Reduce => {
-                let best = self.subject()?.reduce(stage, &|best| progress(Reply::Reduced { best, done: false }))?;
+                let best = self.subject()?.reduce(stage, &|best| {
+                    progress(Reply::Reduced { best, done: false })
+                })?;
                 Reply::Reduced { best, done: true }
             }
-            Request::Report { inputs, base } => Reply::Report(self.subject()?.report(bytes(inputs), &Browser, base)?),
+            Request::Report { inputs, base } => {
+                Reply::Report(self.subject()?.report(bytes(inputs), &Browser, base)?)
+            }
         })
     }
 
@@ -66,9 +101,14 @@ impl Session {
         let (options, arranged) = (self.settings.to_options(), self.settings.passes.clone());
         let subject = match (self.subject.take(), &self.source) {
             (Some(subject), _) => subject,
-            (None, Source::Text(text)) => Subject::of_text(text, &self.compiler, &options, arranged),
+            (None, Source::Text(text)) => {
+                Subject::of_text(text, &self.compiler, &options, arranged)
+            }
             (None, Source::Files(files)) => {
-                let files: Vec<_> = files.iter().map(|file| (&*file.name, &*file.bytes)).collect();
+                let files: Vec<_> = files
+                    .iter()
+                    .map(|file| (&*file.name, &*file.bytes))
+                    .collect();
                 Subject::of_files(&files, &self.compiler, &options, arranged)?
             }
         };
@@ -79,7 +119,8 @@ impl Session {
         let subject = self.subject()?;
         let panes = subject.panes(focus, quick);
         Ok(Shown {
-            tree: (with_tree || panes.outline.is_dump).then(|| subject.explorer(focus.stage.as_deref()).tree()),
+            tree: (with_tree || panes.outline.is_dump)
+                .then(|| subject.explorer(focus.stage.as_deref()).tree()),
             outline: panes.outline,
             complete: !quick,
             text: panes.text,
@@ -90,11 +131,19 @@ impl Session {
 
     fn make_link(&self, view: &str) -> Result<String> {
         let Source::Text(text) = &self.source else {
-            return Err(Diagnostic::invalid(Span::NONE, "a link holds one text, not a model or a folder"));
+            return Err(Diagnostic::invalid(
+                Span::NONE,
+                "a link holds one text, not a model or a folder",
+            ));
         };
         let mut link = Link::new(text, self.settings.to_options());
         let mut view: serde_json::Map<_, _> = serde_json::from_str(view).unwrap_or_default();
-        view.extend(self.settings.passes.as_ref().map(|slots| (ARRANGED.to_owned(), serde_json::json!(slots))));
+        view.extend(
+            self.settings
+                .passes
+                .as_ref()
+                .map(|slots| (ARRANGED.to_owned(), serde_json::json!(slots))),
+        );
         link.view = view.into();
         link.to_fragment()
     }
@@ -105,10 +154,26 @@ fn bytes(file: &Option<File>) -> Option<&[u8]> {
 }
 
 fn open_link(fragment: &str) -> Result<Reply> {
-    let Link { source, options, view, .. } = Link::parse(fragment)?;
+    let Link {
+        source,
+        options,
+        view,
+        ..
+    } = Link::parse(fragment)?;
     let plain = Settings::from(options.clone());
-    let arranged = Settings { passes: serde_json::from_value(view[ARRANGED].clone()).ok(), ..plain.clone() };
+    let arranged = Settings {
+        passes: serde_json::from_value(view[ARRANGED].clone()).ok(),
+        ..plain.clone()
+    };
     // The options say what runs. The view only adds where the other passes stood.
-    let settings = if arranged.to_options() == options { arranged } else { plain };
-    Ok(Reply::Opened { text: source, settings, view: view.to_string() })
+    let settings = if arranged.to_options() == options {
+        arranged
+    } else {
+        plain
+    };
+    Ok(Reply::Opened {
+        text: source,
+        settings,
+        view: view.to_string(),
+    })
 }

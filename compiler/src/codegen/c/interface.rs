@@ -31,15 +31,33 @@ pub(super) struct Interface<'a> {
 impl<'a> Interface<'a> {
     pub(super) fn of(library: &'a Library<'a>) -> Interface<'a> {
         let signature = &library.program.signature;
-        let mut this =
-            Interface { library, inputs: Vec::new(), outputs: Vec::new(), sizes: Vec::new(), symbols: Map::default() };
-        for var in signature.inputs.iter().filter_map(|port| port.dims.known()).flatten().flat_map(Expr::vars) {
+        let mut this = Interface {
+            library,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            sizes: Vec::new(),
+            symbols: Map::default(),
+        };
+        for var in signature
+            .inputs
+            .iter()
+            .filter_map(|port| port.dims.known())
+            .flatten()
+            .flat_map(Expr::vars)
+        {
             if !this.symbols.contains_key(&var) {
-                this.sizes.push(Size { name: var.name().to_string(), result_slot: None });
+                this.sizes.push(Size {
+                    name: var.name().to_string(),
+                    result_slot: None,
+                });
                 this.symbols.insert(var, this.sizes.len() - 1);
             }
         }
-        this.inputs = signature.inputs.iter().map(|port| this.argument(port, false)).collect();
+        this.inputs = signature
+            .inputs
+            .iter()
+            .map(|port| this.argument(port, false))
+            .collect();
         let results = signature.outputs.iter().filter(|port| port.input.is_none());
         this.outputs = results.map(|port| this.argument(port, true)).collect();
         this
@@ -48,13 +66,21 @@ impl<'a> Interface<'a> {
     fn argument(&mut self, port: &'a Port, is_output: bool) -> Argument<'a> {
         let extent = |axis: usize| {
             let declared = port.dims.known().and_then(|extents| extents.get(axis));
-            declared.and_then(|extent| Some((self.formula(extent)?, extent.to_string()))).unwrap_or_else(|| {
-                let name = format!("{}.shape[{axis}]", port.name);
-                self.sizes.push(Size { name: name.clone(), result_slot: is_output.then_some(port.slot + 1 + axis) });
-                (format!("sizes[{}]", self.sizes.len() - 1), name)
-            })
+            declared
+                .and_then(|extent| Some((self.formula(extent)?, extent.to_string())))
+                .unwrap_or_else(|| {
+                    let name = format!("{}.shape[{axis}]", port.name);
+                    self.sizes.push(Size {
+                        name: name.clone(),
+                        result_slot: is_output.then_some(port.slot + 1 + axis),
+                    });
+                    (format!("sizes[{}]", self.sizes.len() - 1), name)
+                })
         };
-        Argument { port, extents: (0..port.rank).map(extent).collect() }
+        Argument {
+            port,
+            extents: (0..port.rank).map(extent).collect(),
+        }
     }
 
     /// C for an extent that follows from the inputs' symbols.
@@ -65,37 +91,63 @@ impl<'a> Interface<'a> {
             ExprKind::Var(var) => Some(format!("sizes[{}]", self.symbols.get(var)?)),
             ExprKind::Cast(value) if value.dtype().is_integer() => self.formula(value),
             ExprKind::Binary(op @ (Add | Sub | Mul | FloorDiv | FloorMod | Min | Max), a, b) => {
-                Some(format!("tl{op:?}({}, {})", self.formula(a)?, self.formula(b)?))
+                Some(format!(
+                    "tl{op:?}({}, {})",
+                    self.formula(a)?,
+                    self.formula(b)?
+                ))
             }
             _ => None,
         }
     }
 
     fn symbol(&self) -> String {
-        identifier(&format!("{}_{}", self.library.name, self.library.program.signature.name))
+        identifier(&format!(
+            "{}_{}",
+            self.library.name, self.library.program.signature.name
+        ))
     }
 
     pub(super) fn header(&self) -> String {
         let signature = &self.library.program.signature;
-        let is_updated = |index| signature.outputs.iter().any(|port| port.input == Some(index) && !port.unchanged);
+        let is_updated = |index| {
+            signature
+                .outputs
+                .iter()
+                .any(|port| port.input == Some(index) && !port.unchanged)
+        };
         let describe = |role: &str, argument: &Argument| {
             let shape: Vec<&String> = argument.extents.iter().map(|extent| &extent.1).collect();
-            format!("{role:<7} {}: {} {}", argument.port.name, argument.port.dtype, tuple(&shape))
+            format!(
+                "{role:<7} {}: {} {}",
+                argument.port.name,
+                argument.port.dtype,
+                tuple(&shape)
+            )
         };
-        let inputs = self
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(index, input)| describe(if is_updated(index) { "updated" } else { "input" }, input));
+        let inputs = self.inputs.iter().enumerate().map(|(index, input)| {
+            describe(
+                if is_updated(index) {
+                    "updated"
+                } else {
+                    "input"
+                },
+                input,
+            )
+        });
         let sizes = self.sizes.iter().map(|size| match size.result_slot {
             Some(_) => {
                 format!("size    {}: int64, the room in the output before the call and the extent after it", size.name)
             }
             None => format!("size    {}: int64", size.name),
         });
-        let lines = inputs.chain(self.outputs.iter().map(|output| describe("output", output))).chain(sizes);
-        let arguments: String =
-            lines.enumerate().map(|(index, line)| format!(" *   args[{index}]  {}\n", comment(&line))).collect();
+        let lines = inputs
+            .chain(self.outputs.iter().map(|output| describe("output", output)))
+            .chain(sizes);
+        let arguments: String = lines
+            .enumerate()
+            .map(|(index, line)| format!(" *   args[{index}]  {}\n", comment(&line)))
+            .collect();
         let symbol = self.symbol();
         format!(
             r#"/* Generated by tirlab. */
@@ -132,17 +184,25 @@ void {symbol}_set_threads(int threads);
     }
 
     fn messages(&self) -> String {
-        let Library { program, source, .. } = self.library;
+        let Library {
+            program, source, ..
+        } = self.library;
         let file = source.name().rsplit('/').next().unwrap_or_default();
         let rows = program.traps.iter().map(|site| {
             let mut pieces: Vec<String> = site.pieces.iter().take(3).cloned().collect();
             pieces.resize(pieces.len().max(1), String::new());
             if !site.span.is_none() {
                 let position = source.position(site.span.start);
-                pieces[0].insert_str(0, &format!("{file}:{}:{}: ", position.line, position.column));
+                pieces[0].insert_str(
+                    0,
+                    &format!("{file}:{}:{}: ", position.line, position.column),
+                );
             }
-            let literal =
-                |index| pieces.get(index).map_or("0".into(), |piece: &String| string_literal(piece.as_bytes()));
+            let literal = |index| {
+                pieces.get(index).map_or("0".into(), |piece: &String| {
+                    string_literal(piece.as_bytes())
+                })
+            };
             format!("    {{{}, {}, {}}},\n", literal(0), literal(1), literal(2))
         });
         rows.collect()
@@ -162,7 +222,10 @@ void {symbol}_set_threads(int threads);
             }
         }
         for (index, Argument { port, extents }) in self.inputs.iter().enumerate() {
-            before += &format!("    memcpy(&slots[{}], &args[{index}], sizeof(void *));\n", port.slot);
+            before += &format!(
+                "    memcpy(&slots[{}], &args[{index}], sizeof(void *));\n",
+                port.slot
+            );
             for (slot, (extent, _)) in (port.slot + 1..).zip(extents) {
                 before += &format!("    slots[{slot}] = {extent};\n");
             }
@@ -172,15 +235,26 @@ void {symbol}_set_threads(int threads);
             let (position, capacity) = match port.input {
                 Some(input) => (input, "UINT64_MAX".to_string()),
                 None => {
-                    let Some((output, position)) = results.next() else { break };
-                    let times = |bytes: String, extent: &(String, String)| format!("tlMul({bytes}, {})", extent.0);
+                    let Some((output, position)) = results.next() else {
+                        break;
+                    };
+                    let times = |bytes: String, extent: &(String, String)| {
+                        format!("tlMul({bytes}, {})", extent.0)
+                    };
                     (
                         position,
-                        format!("(uint64_t){}", output.extents.iter().fold(port.dtype.bytes().to_string(), times)),
+                        format!(
+                            "(uint64_t){}",
+                            output
+                                .extents
+                                .iter()
+                                .fold(port.dtype.bytes().to_string(), times)
+                        ),
                     )
                 }
             };
-            before += &format!("    results[{index}] = (tlResult){{args[{position}], {capacity}}};\n");
+            before +=
+                &format!("    results[{index}] = (tlResult){{args[{position}], {capacity}}};\n");
         }
         let (symbol, messages) = (self.symbol(), self.messages());
         let [sizes, slots, results] =

@@ -1,6 +1,8 @@
 //! The C expression for each operation. `operations.c` defines the names that they use.
 
-use crate::codegen::lir::{Address, BinaryOp, Comparison, Function, Lane, Op, Reg, Storage, Type, UnaryOp};
+use crate::codegen::lir::{
+    Address, BinaryOp, Comparison, Function, Lane, Op, Reg, Storage, Type, UnaryOp,
+};
 
 pub(super) fn c_type(ty: Type) -> &'static str {
     match (ty.lane, ty.is_vector()) {
@@ -84,25 +86,60 @@ pub(super) fn expression(function: &Function, ty: Type, op: Op) -> String {
             };
             format!("({to})({a} {sign} {b})")
         }
-        Op::Select(condition, a, b) => select(ty, function.ty(condition).is_vector(), &name(condition), a, b),
-        Op::Convert { value, signed: is_signed } => {
-            let source = if is_signed { signed(function, value) } else { name(value) };
-            match (function.ty(value).is_float() && !ty.is_float(), ty.is_vector()) {
+        Op::Select(condition, a, b) => select(
+            ty,
+            function.ty(condition).is_vector(),
+            &name(condition),
+            a,
+            b,
+        ),
+        Op::Convert {
+            value,
+            signed: is_signed,
+        } => {
+            let source = if is_signed {
+                signed(function, value)
+            } else {
+                name(value)
+            };
+            match (
+                function.ty(value).is_float() && !ty.is_float(),
+                ty.is_vector(),
+            ) {
                 (true, true) => format!("(tlU32x4)TL_LANES(tlI32x4, tlToI32, {source})"),
-                (true, false) => format!("tlTo{}{}({source})", if is_signed { 'I' } else { 'U' }, ty.lane_bits()),
-                (false, true) => format!("__builtin_convertvector({}, tlF32x4)", signed(function, value)),
+                (true, false) => format!(
+                    "tlTo{}{}({source})",
+                    if is_signed { 'I' } else { 'U' },
+                    ty.lane_bits()
+                ),
+                (false, true) => format!(
+                    "__builtin_convertvector({}, tlF32x4)",
+                    signed(function, value)
+                ),
                 (false, false) => format!("({to}){source}"),
             }
         }
-        Op::Bitcast(value) => format!("TL_BITS({to}, {}, {})", c_type(function.ty(value)), name(value)),
+        Op::Bitcast(value) => format!(
+            "TL_BITS({to}, {}, {})",
+            c_type(function.ty(value)),
+            name(value)
+        ),
         Op::Splat(value) => lanes(ty, |_| name(value)),
         Op::Extract(vector, lane) => format!("{}[{lane}]", name(vector)),
-        Op::Insert(vector, at, value) => {
-            lanes(ty, |lane| if lane == usize::from(at) { name(value) } else { format!("{}[{lane}]", name(vector)) })
-        }
-        Op::Shuffle(a, b, picks) => {
-            lanes(ty, |lane| format!("{}[{}]", name(if picks[lane] < 4 { a } else { b }), picks[lane] % 4))
-        }
+        Op::Insert(vector, at, value) => lanes(ty, |lane| {
+            if lane == usize::from(at) {
+                name(value)
+            } else {
+                format!("{}[{lane}]", name(vector))
+            }
+        }),
+        Op::Shuffle(a, b, picks) => lanes(ty, |lane| {
+            format!(
+                "{}[{}]",
+                name(if picks[lane] < 4 { a } else { b }),
+                picks[lane] % 4
+            )
+        }),
         Op::Offset(base, bytes) => format!("{} + {}", name(base), name(bytes)),
         Op::Load(address, storage) => place(address, storage, ty),
         Op::Constant(index) => format!("(uintptr_t)tlConstants[{index}]"),
@@ -124,7 +161,10 @@ fn unary(op: UnaryOp, ty: Type, value: &str) -> String {
     let bits = ty.lane_bits();
     match op {
         UnaryOp::Neg => format!("-{value}"),
-        UnaryOp::Clz => format!("{value} ? __builtin_clzll({value}) - {} : {bits}", 64 - bits),
+        UnaryOp::Clz => format!(
+            "{value} ? __builtin_clzll({value}) - {} : {bits}",
+            64 - bits
+        ),
         UnaryOp::Popcount => format!("__builtin_popcountll({value})"),
         _ if ty.is_vector() => format!("TL_LANES(tlF32x4, tl{op:?}F32, {value})"),
         _ => format!("tl{op:?}F{bits}({value})"),
@@ -150,7 +190,9 @@ fn binary(function: &Function, op: BinaryOp, a: Reg, b: Reg) -> String {
     let as_signed = || format!("{} {sign} {}", signed(function, a), signed(function, b));
     match op {
         BinaryOp::Min | BinaryOp::Max => select(ty, ty.is_vector(), &as_signed(), a, b),
-        BinaryOp::Div | BinaryOp::Rem | BinaryOp::Shr if !ty.is_float() => format!("({})({})", c_type(ty), as_signed()),
+        BinaryOp::Div | BinaryOp::Rem | BinaryOp::Shr if !ty.is_float() => {
+            format!("({})({})", c_type(ty), as_signed())
+        }
         _ => format!("{} {sign} {}", name(a), name(b)),
     }
 }

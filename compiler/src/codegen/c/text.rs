@@ -2,8 +2,15 @@
 
 /// `text` with an underscore for each character that an identifier cannot have there.
 pub(super) fn identifier(text: &str) -> String {
-    let name: String = text.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-    if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
+    let name: String = text
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+        .collect();
+    if name.starts_with(|c: char| !c.is_ascii_digit()) {
+        name
+    } else {
+        format!("_{name}")
+    }
 }
 
 pub(super) fn string_literal(bytes: &[u8]) -> String {
@@ -13,7 +20,15 @@ pub(super) fn string_literal(bytes: &[u8]) -> String {
         match byte {
             // A question mark could start a trigraph.
             b' '..=b'~' if !matches!(byte, b'"' | b'\\' | b'?') => literal.push(byte.into()),
-            _ => literal.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)].map(char::from)),
+            _ => literal.extend(
+                [
+                    b'\\',
+                    b'0' + (byte >> 6),
+                    b'0' + (byte >> 3 & 7),
+                    b'0' + (byte & 7),
+                ]
+                .map(char::from),
+            ),
         }
     }
     literal.push('"');
@@ -22,7 +37,15 @@ pub(super) fn string_literal(bytes: &[u8]) -> String {
 
 /// `text` for the inside of a comment: one line that can neither end the comment nor open another.
 pub(super) fn comment(text: &str) -> String {
-    let plain: String =
-        text.chars().map(|c| if matches!(c, ' '..='~') && !matches!(c, '\\' | '?') { c } else { '_' }).collect();
+    let plain: String = text
+        .chars()
+        .map(|c| {
+            if matches!(c, ' '..='~') && !matches!(c, '\\' | '?') {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     plain.replace("*/", "* /").replace("/*", "/ *")
 }

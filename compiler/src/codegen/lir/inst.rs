@@ -32,11 +32,26 @@ pub(crate) struct Type {
 }
 
 impl Type {
-    pub(crate) const I32: Type = Type { lane: Lane::I32, lanes: 1 };
-    pub(crate) const I64: Type = Type { lane: Lane::I64, lanes: 1 };
-    pub(crate) const F32: Type = Type { lane: Lane::F32, lanes: 1 };
-    pub(crate) const F64: Type = Type { lane: Lane::F64, lanes: 1 };
-    pub(crate) const PTR: Type = Type { lane: Lane::Ptr, lanes: 1 };
+    pub(crate) const I32: Type = Type {
+        lane: Lane::I32,
+        lanes: 1,
+    };
+    pub(crate) const I64: Type = Type {
+        lane: Lane::I64,
+        lanes: 1,
+    };
+    pub(crate) const F32: Type = Type {
+        lane: Lane::F32,
+        lanes: 1,
+    };
+    pub(crate) const F64: Type = Type {
+        lane: Lane::F64,
+        lanes: 1,
+    };
+    pub(crate) const PTR: Type = Type {
+        lane: Lane::Ptr,
+        lanes: 1,
+    };
 
     pub(crate) fn with_lanes(self, lanes: u8) -> Type {
         Type { lanes, ..self }
@@ -52,7 +67,11 @@ impl Type {
 
     /// The bits of one lane in memory.
     pub(crate) fn lane_bits(self) -> u32 {
-        if matches!(self.lane, Lane::I32 | Lane::F32) { 32 } else { 64 }
+        if matches!(self.lane, Lane::I32 | Lane::F32) {
+            32
+        } else {
+            64
+        }
     }
 }
 
@@ -284,16 +303,33 @@ macro_rules! visit_operands {
     ($kind:expr, $visit:ident, $each:ident, $by_value:expr) => {
         match $kind {
             InstKind::Set(_, op) => op.$each($by_value),
-            InstKind::Store(Address { base, .. }, _, value) => [base, value].into_iter().for_each($visit),
-            InstKind::CopyBytes { to, from, bytes } => [to, from, bytes].into_iter().for_each($visit),
-            InstKind::Release(a) | InstKind::Prefetch(Address { base: a, .. }) | InstKind::If { condition: a, .. } => {
-                $visit(a)
+            InstKind::Store(Address { base, .. }, _, value) => {
+                [base, value].into_iter().for_each($visit)
             }
-            InstKind::For { start: a, end: b, .. } | InstKind::Parallel { captures: a, count: b, .. } => {
+            InstKind::CopyBytes { to, from, bytes } => {
+                [to, from, bytes].into_iter().for_each($visit)
+            }
+            InstKind::Release(a)
+            | InstKind::Prefetch(Address { base: a, .. })
+            | InstKind::If { condition: a, .. } => $visit(a),
+            InstKind::For {
+                start: a, end: b, ..
+            }
+            | InstKind::Parallel {
+                captures: a,
+                count: b,
+                ..
+            } => {
                 [a, b].into_iter().for_each($visit);
             }
-            InstKind::Call(_, args) | InstKind::Extern { args, .. } => args.into_iter().for_each($visit),
-            InstKind::Trap { condition, values: [a, b], .. } => [condition, a, b].into_iter().for_each($visit),
+            InstKind::Call(_, args) | InstKind::Extern { args, .. } => {
+                args.into_iter().for_each($visit)
+            }
+            InstKind::Trap {
+                condition,
+                values: [a, b],
+                ..
+            } => [condition, a, b].into_iter().for_each($visit),
             InstKind::Loop(_) | InstKind::Break | InstKind::Continue | InstKind::Return => {}
         }
     };
@@ -303,7 +339,9 @@ impl Inst {
     /// Visits the registers that this instruction itself reads, not those read in its bodies.
     pub(crate) fn for_each_operand(&self, mut visit: impl FnMut(Reg)) {
         let mut by_reference = |reg: &Reg| visit(*reg);
-        visit_operands!(&self.kind, by_reference, for_each_operand, |reg| by_reference(&reg));
+        visit_operands!(&self.kind, by_reference, for_each_operand, |reg| {
+            by_reference(&reg)
+        });
     }
 
     pub(crate) fn for_each_operand_mut(&mut self, mut visit: impl FnMut(&mut Reg)) {
@@ -322,7 +360,9 @@ impl Inst {
     /// The lists directly inside it.
     pub(crate) fn bodies(&self) -> impl Iterator<Item = &Vec<Inst>> {
         let bodies = match &self.kind {
-            InstKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            InstKind::If {
+                then, otherwise, ..
+            } => [Some(then), Some(otherwise)],
             InstKind::For { body, .. } | InstKind::Loop(body) => [Some(body), None],
             _ => [None, None],
         };
@@ -331,7 +371,9 @@ impl Inst {
 
     pub(crate) fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Inst>> {
         let bodies = match &mut self.kind {
-            InstKind::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            InstKind::If {
+                then, otherwise, ..
+            } => [Some(then), Some(otherwise)],
             InstKind::For { body, .. } | InstKind::Loop(body) => [Some(body), None],
             _ => [None, None],
         };

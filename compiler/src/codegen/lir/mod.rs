@@ -23,7 +23,9 @@
 mod inst;
 mod program;
 
-pub(crate) use inst::{Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Reg, Storage, Type, UnaryOp};
+pub(crate) use inst::{
+    Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Reg, Storage, Type, UnaryOp,
+};
 pub(crate) use inst::{walk, walk_mut};
 pub(crate) use program::{FuncId, Function, FunctionKind, Port, Program, Signature, TrapSite};
 

@@ -42,7 +42,9 @@ impl<'a> Variable<'a> {
     }
 
     pub(super) fn set(self, value: Value<'a>) {
-        self.0.builder.push(InstKind::Set(self.0.reg, Op::Copy(value.reg)));
+        self.0
+            .builder
+            .push(InstKind::Set(self.0.reg, Op::Copy(value.reg)));
     }
 }
 
@@ -50,7 +52,11 @@ impl Builder {
     pub(super) fn new(span: Span) -> Builder {
         Builder {
             regs: RefCell::default(),
-            blocks: RefCell::new(vec![Block { insts: Vec::new(), number: 0, repeats: false }]),
+            blocks: RefCell::new(vec![Block {
+                insts: Vec::new(),
+                number: 0,
+                repeats: false,
+            }]),
             computed: RefCell::default(),
             opened: Cell::new(0),
             span: Cell::new(span),
@@ -90,7 +96,12 @@ impl Builder {
 
     fn define(&self, ty: Type, op: Option<Op>, depth: usize) -> Value<'_> {
         let mut regs = self.regs.borrow_mut();
-        regs.push(RegInfo { ty, op, depth: depth as u32, block: self.blocks.borrow()[depth].number });
+        regs.push(RegInfo {
+            ty,
+            op,
+            depth: depth as u32,
+            block: self.blocks.borrow()[depth].number,
+        });
         self.value(Reg(regs.len() as u32 - 1))
     }
 
@@ -116,7 +127,10 @@ impl Builder {
 
     /// Adds to an enclosing list, and so before everything that is open inside it.
     pub(super) fn push_at(&self, depth: usize, kind: InstKind) {
-        self.blocks.borrow_mut()[depth].insts.push(Inst { kind, span: self.span() });
+        self.blocks.borrow_mut()[depth].insts.push(Inst {
+            kind,
+            span: self.span(),
+        });
     }
 
     /// Changes instructions that are already in the current list.
@@ -128,7 +142,10 @@ impl Builder {
 
     /// How many instructions the current list has.
     pub(super) fn position(&self) -> usize {
-        self.blocks.borrow().last().map_or(0, |block| block.insts.len())
+        self.blocks
+            .borrow()
+            .last()
+            .map_or(0, |block| block.insts.len())
     }
 
     fn emit_at(&self, depth: usize, op: Op, ty: Type) -> Value<'_> {
@@ -145,7 +162,12 @@ impl Builder {
     fn reuse_or_emit(&self, key: (Op, Type, u32), depth: impl FnOnce() -> usize) -> Value<'_> {
         if let Some(reg) = self.computed.borrow().get(&key) {
             let info = self.regs.borrow()[reg.index()];
-            if self.blocks.borrow().get(info.depth as usize).is_some_and(|block| block.number == info.block) {
+            if self
+                .blocks
+                .borrow()
+                .get(info.depth as usize)
+                .is_some_and(|block| block.number == info.block)
+            {
                 return self.value(*reg);
             }
         }
@@ -160,7 +182,10 @@ impl Builder {
             let mut deepest = 0;
             op.for_each_operand(|operand| deepest = deepest.max(self.depth_of(operand)));
             let blocks = self.blocks.borrow();
-            (deepest + 1..blocks.len()).find(|depth| blocks[*depth].repeats).unwrap_or(blocks.len()) - 1
+            (deepest + 1..blocks.len())
+                .find(|depth| blocks[*depth].repeats)
+                .unwrap_or(blocks.len())
+                - 1
         })
     }
 
@@ -171,11 +196,19 @@ impl Builder {
 
     pub(super) fn open(&self, repeats: bool) {
         self.opened.set(self.opened.get() + 1);
-        self.blocks.borrow_mut().push(Block { insts: Vec::new(), number: self.opened.get(), repeats });
+        self.blocks.borrow_mut().push(Block {
+            insts: Vec::new(),
+            number: self.opened.get(),
+            repeats,
+        });
     }
 
     pub(super) fn close(&self) -> Vec<Inst> {
-        self.blocks.borrow_mut().pop().map(|block| block.insts).unwrap_or_default()
+        self.blocks
+            .borrow_mut()
+            .pop()
+            .map(|block| block.insts)
+            .unwrap_or_default()
     }
 
     /// Runs what `then` emits only if the scalar `condition` holds.
@@ -183,10 +216,18 @@ impl Builder {
         self.open(false);
         then();
         let then = self.close();
-        self.push(InstKind::If { condition: condition.reg, then, otherwise: Vec::new() });
+        self.push(InstKind::If {
+            condition: condition.reg,
+            then,
+            otherwise: Vec::new(),
+        });
     }
 
-    pub(super) fn repeat_while<'a>(&'a self, condition: impl FnOnce() -> Value<'a>, body: impl FnOnce()) {
+    pub(super) fn repeat_while<'a>(
+        &'a self,
+        condition: impl FnOnce() -> Value<'a>,
+        body: impl FnOnce(),
+    ) {
         self.open(true);
         self.when(condition().negated(), || self.push(InstKind::Break));
         body();

@@ -7,10 +7,14 @@ use crate::ir::{Map, Set};
 pub(super) fn simplify(body: &mut Vec<Inst>) {
     let mut uses = Counts::default();
     cut_unreachable(body);
-    walk(body, &mut |inst| inst.for_each_operand(|reg| *uses.of(reg) += 1));
+    walk(body, &mut |inst| {
+        inst.for_each_operand(|reg| *uses.of(reg) += 1)
+    });
     Sweep::run(body, &mut uses);
     let mut sets = Counts::default();
-    walk(body, &mut |inst| inst.result().into_iter().for_each(|reg| *sets.of(reg) += 1));
+    walk(body, &mut |inst| {
+        inst.result().into_iter().for_each(|reg| *sets.of(reg) += 1)
+    });
     remove_copies(body, &mut uses, &mut sets);
     Sweep::run(body, &mut uses);
 }
@@ -28,12 +32,17 @@ impl Counts {
 }
 
 fn cut_unreachable(body: &mut Vec<Inst>) {
-    if let Some(exit) =
-        body.iter().position(|inst| matches!(inst.kind, InstKind::Break | InstKind::Continue | InstKind::Return))
-    {
+    if let Some(exit) = body.iter().position(|inst| {
+        matches!(
+            inst.kind,
+            InstKind::Break | InstKind::Continue | InstKind::Return
+        )
+    }) {
         body.truncate(exit + 1);
     }
-    body.iter_mut().flat_map(Inst::bodies_mut).for_each(cut_unreachable);
+    body.iter_mut()
+        .flat_map(Inst::bodies_mut)
+        .for_each(cut_unreachable);
 }
 
 /// Removes what nothing reads. It goes backwards, so that one pass removes a whole unused chain.
@@ -46,17 +55,26 @@ struct Sweep<'a> {
 
 impl Sweep<'_> {
     fn run(body: &mut Vec<Inst>, uses: &mut Counts) {
-        let mut sweep = Sweep { uses, home_depths: Counts::default(), later_uses: Counts::default() };
+        let mut sweep = Sweep {
+            uses,
+            home_depths: Counts::default(),
+            later_uses: Counts::default(),
+        };
         sweep.find_homes(body, 1);
         sweep.remove_unused(body, 1);
     }
 
     fn find_homes(&mut self, body: &[Inst], depth: u32) {
         for inst in body {
-            if let Some(home) = inst.result().map(|reg| self.home_depths.of(reg)).filter(|home| **home == 0) {
+            if let Some(home) = inst
+                .result()
+                .map(|reg| self.home_depths.of(reg))
+                .filter(|home| **home == 0)
+            {
                 *home = depth;
             }
-            inst.bodies().for_each(|body| self.find_homes(body, depth + u32::from(repeats(inst))));
+            inst.bodies()
+                .for_each(|body| self.find_homes(body, depth + u32::from(repeats(inst))));
         }
     }
 
@@ -64,19 +82,25 @@ impl Sweep<'_> {
         body.reverse();
         body.retain_mut(|inst| {
             let inner = depth + u32::from(repeats(inst));
-            inst.bodies_mut().for_each(|body| self.remove_unused(body, inner));
+            inst.bodies_mut()
+                .for_each(|body| self.remove_unused(body, inner));
             let is_unused = match &inst.kind {
                 InstKind::Set(_, Op::Allocate(_) | Op::Output(..)) => false,
                 InstKind::Set(reg, op) => {
-                    let is_never_read_again = *self.later_uses.of(*reg) == 0 && *self.home_depths.of(*reg) == depth;
+                    let is_never_read_again =
+                        *self.later_uses.of(*reg) == 0 && *self.home_depths.of(*reg) == depth;
                     *self.uses.of(*reg) == 0 || is_never_read_again || *op == Op::Copy(*reg)
                 }
                 InstKind::If { .. } | InstKind::For { .. } => inst.bodies().all(Vec::is_empty),
                 _ => false,
             };
-            inst.for_each_operand(
-                |reg| if is_unused { *self.uses.of(reg) -= 1 } else { *self.later_uses.of(reg) += 1 },
-            );
+            inst.for_each_operand(|reg| {
+                if is_unused {
+                    *self.uses.of(reg) -= 1
+                } else {
+                    *self.later_uses.of(reg) += 1
+                }
+            });
             !is_unused
         });
         body.reverse();
@@ -96,7 +120,8 @@ fn remove_copies(body: &mut [Inst], uses: &mut Counts, sets: &mut Counts) {
     for index in 0..body.len() {
         let inst = &mut body[index];
         if inst.bodies().next().is_some() {
-            inst.bodies_mut().for_each(|body| remove_copies(body, uses, sets));
+            inst.bodies_mut()
+                .for_each(|body| remove_copies(body, uses, sets));
             (copies, last_set, last_read) = Default::default();
             continue;
         }
@@ -110,9 +135,13 @@ fn remove_copies(body: &mut [Inst], uses: &mut Counts, sets: &mut Counts) {
             }
             last_read.insert(*reg, index);
         });
-        let InstKind::Set(target, op) = inst.kind else { continue };
+        let InstKind::Set(target, op) = inst.kind else {
+            continue;
+        };
         let previous = last_set.insert(target, index);
-        if let Some(previous) = previous.filter(|previous| last_read.get(&target).is_none_or(|read| read <= previous)) {
+        if let Some(previous) =
+            previous.filter(|previous| last_read.get(&target).is_none_or(|read| read <= previous))
+        {
             overwritten.push(previous);
         }
         let Op::Copy(source) = op else { continue };
@@ -142,7 +171,9 @@ pub(super) fn free_registers(body: &[Inst]) -> Vec<Reg> {
     let mut known = Set::default();
     walk(body, &mut |inst| known.extend(inst.result()));
     let mut free = Vec::new();
-    walk(body, &mut |inst| inst.for_each_operand(|reg| free.extend(known.insert(reg).then_some(reg))));
+    walk(body, &mut |inst| {
+        inst.for_each_operand(|reg| free.extend(known.insert(reg).then_some(reg)))
+    });
     free
 }
 
@@ -160,8 +191,11 @@ pub(super) fn renumber(builder: &Builder, params: &[Reg], body: &mut [Inst]) -> 
     params.iter().for_each(|param| rename(&mut param.clone()));
     walk_mut(body, &mut |inst| {
         inst.for_each_operand_mut(&mut rename);
-        if let InstKind::Set(reg, _) | InstKind::For { counter: reg, .. } | InstKind::Extern { result: Some(reg), .. } =
-            &mut inst.kind
+        if let InstKind::Set(reg, _)
+        | InstKind::For { counter: reg, .. }
+        | InstKind::Extern {
+            result: Some(reg), ..
+        } = &mut inst.kind
         {
             rename(reg);
         }

@@ -50,10 +50,16 @@ impl Layout {
     /// `None` unless the type gives every rank and dtype.
     pub(super) fn of(ty: &Type) -> Option<Layout> {
         Some(match ty {
-            Type::Tensor(tensor) if tensor.dtype.is_runnable() => Layout::Tensor(tensor.dtype, tensor.dims.rank()?),
+            Type::Tensor(tensor) if tensor.dtype.is_runnable() => {
+                Layout::Tensor(tensor.dtype, tensor.dims.rank()?)
+            }
             Type::Shape(dims) => Layout::Shape(dims.rank()?),
-            Type::Prim(dtype) if dtype.is_runnable() && !dtype.is_vector() => Layout::Number(*dtype),
-            Type::Tuple(fields) => Layout::Tuple(fields.iter().map(Layout::of).collect::<Option<_>>()?),
+            Type::Prim(dtype) if dtype.is_runnable() && !dtype.is_vector() => {
+                Layout::Number(*dtype)
+            }
+            Type::Tuple(fields) => {
+                Layout::Tuple(fields.iter().map(Layout::of).collect::<Option<_>>()?)
+            }
             _ => return None,
         })
     }
@@ -83,7 +89,9 @@ impl<'a> Datum<'a> {
 
     pub(super) fn describe(&self) -> String {
         match self {
-            Datum::Tensor(array) => format!("a {} tensor of rank {}", array.dtype, array.extents.len()),
+            Datum::Tensor(array) => {
+                format!("a {} tensor of rank {}", array.dtype, array.extents.len())
+            }
             Datum::Shape(extents) => format!("a shape of rank {}", extents.len()),
             Datum::Number(_, dtype) => format!("a number of type {dtype}"),
             Datum::Tuple(fields) => format!("a tuple of {} fields", fields.len()),
@@ -110,24 +118,48 @@ impl Extent {
         declared: &'e [Expr],
         found: &'e [Poly],
     ) -> impl Iterator<Item = Extent> + 'e {
-        let pairs = declared.iter().cloned().zip(found.iter().cloned()).enumerate();
-        pairs.map(move |(axis, (declared, found))| Extent { declared, found, what, axis, owner: owner.clone() })
+        let pairs = declared
+            .iter()
+            .cloned()
+            .zip(found.iter().cloned())
+            .enumerate();
+        pairs.map(move |(axis, (declared, found))| Extent {
+            declared,
+            found,
+            what,
+            axis,
+            owner: owner.clone(),
+        })
     }
 }
 
 impl<'a> Lowerer<'a> {
     pub(super) fn bytes_of(&self, array: &Array<'a>) -> Poly {
-        array.extents.iter().fold((array.dtype.bytes() as i64).into(), |bytes, extent| self.multiply(&bytes, extent))
+        array
+            .extents
+            .iter()
+            .fold((array.dtype.bytes() as i64).into(), |bytes, extent| {
+                self.multiply(&bytes, extent)
+            })
     }
 
-    pub(super) fn new_array(&mut self, extents: Vec<Poly>, dtype: DType, name: &str) -> Result<Array<'a>> {
+    pub(super) fn new_array(
+        &mut self,
+        extents: Vec<Poly>,
+        dtype: DType,
+        name: &str,
+    ) -> Result<Array<'a>> {
         if !dtype.is_runnable() {
             return Err(self.unsupported(format!("running with a tensor of {dtype}")));
         }
         let bytes = self.checked_size(&extents, dtype.bytes(), name);
         let address = self.allocate(&bytes, None, name);
         self.whole_allocations.insert(address.reg, bytes);
-        Ok(Array { address, extents, dtype })
+        Ok(Array {
+            address,
+            extents,
+            dtype,
+        })
     }
 
     pub(super) fn copy_array(&self, to: Value<'a>, from: &Array<'a>) {
@@ -148,12 +180,16 @@ impl<'a> Lowerer<'a> {
     /// The registers that hold `datum`, in the order that [`Lowerer::assemble`] takes them.
     pub(super) fn registers_of(&self, datum: &Datum<'a>) -> Vec<Value<'a>> {
         match datum {
-            Datum::Tensor(array) => {
-                [array.address].into_iter().chain(array.extents.iter().map(|extent| self.emit(extent))).collect()
-            }
+            Datum::Tensor(array) => [array.address]
+                .into_iter()
+                .chain(array.extents.iter().map(|extent| self.emit(extent)))
+                .collect(),
             Datum::Shape(extents) => extents.iter().map(|extent| self.emit(extent)).collect(),
             Datum::Number(value, _) => vec![*value],
-            Datum::Tuple(fields) => fields.iter().flat_map(|field| self.registers_of(field)).collect(),
+            Datum::Tuple(fields) => fields
+                .iter()
+                .flat_map(|field| self.registers_of(field))
+                .collect(),
             Datum::Function(_) | Datum::DType(_) | Datum::Inert => Vec::new(),
         }
     }
@@ -172,11 +208,26 @@ impl<'a> Lowerer<'a> {
                     self.facts.restrict(extent.reg, 0, i64::MAX.into());
                     self.atom(extent)
                 };
-                Datum::Tensor(Array { address, extents: (0..*rank).map(&mut extent).collect(), dtype: *dtype })
+                Datum::Tensor(Array {
+                    address,
+                    extents: (0..*rank).map(&mut extent).collect(),
+                    dtype: *dtype,
+                })
             }
-            Layout::Shape(rank) => Datum::Shape((0..*rank).map(|_| next(self, lir::Type::I64).reg.into()).collect()),
-            Layout::Number(dtype) => Datum::Number(next(self, numbers::register_type(*dtype)), *dtype),
-            Layout::Tuple(fields) => Datum::Tuple(fields.iter().map(|field| self.assemble(field, next)).collect()),
+            Layout::Shape(rank) => Datum::Shape(
+                (0..*rank)
+                    .map(|_| next(self, lir::Type::I64).reg.into())
+                    .collect(),
+            ),
+            Layout::Number(dtype) => {
+                Datum::Number(next(self, numbers::register_type(*dtype)), *dtype)
+            }
+            Layout::Tuple(fields) => Datum::Tuple(
+                fields
+                    .iter()
+                    .map(|field| self.assemble(field, next))
+                    .collect(),
+            ),
             Layout::Function(name) => Datum::Function(name.clone()),
             Layout::DType(dtype) => Datum::DType(*dtype),
             Layout::Inert => Datum::Inert,
@@ -190,12 +241,21 @@ impl<'a> Lowerer<'a> {
             self.collect_extents(datum, ty, name, &mut extents)?;
         }
         self.match_extents(&extents)?;
-        items.iter_mut().for_each(|(datum, ty, _)| adopt_literals(datum, ty));
+        items
+            .iter_mut()
+            .for_each(|(datum, ty, _)| adopt_literals(datum, ty));
         Ok(())
     }
 
-    fn collect_extents(&self, datum: &Datum<'a>, ty: &Type, name: &Name, extents: &mut Vec<Extent>) -> Result<()> {
-        let has_rank = |dims: &Dims, found: &[Poly]| dims.rank().is_none_or(|rank| rank == found.len());
+    fn collect_extents(
+        &self,
+        datum: &Datum<'a>,
+        ty: &Type,
+        name: &Name,
+        extents: &mut Vec<Extent>,
+    ) -> Result<()> {
+        let has_rank =
+            |dims: &Dims, found: &[Poly]| dims.rank().is_none_or(|rank| rank == found.len());
         let (dims, found) = match (datum, ty) {
             (Datum::Tensor(array), Type::Tensor(tensor))
                 if (tensor.dtype.is_void() || tensor.dtype == array.dtype)
@@ -212,37 +272,75 @@ impl<'a> Lowerer<'a> {
             }
             (Datum::Number(_, found), Type::Prim(dtype)) if found == dtype => return Ok(()),
             (_, Type::Any | Type::Param(_)) | (Datum::Function(_), Type::Func(_)) => return Ok(()),
-            _ => return Err(self.invalid(format!("`{name}` must be {ty}, but is {}", datum.describe()))),
+            _ => {
+                return Err(self.invalid(format!(
+                    "`{name}` must be {ty}, but is {}",
+                    datum.describe()
+                )));
+            }
         };
-        extents.extend(Extent::all("dimension", name, dims.known().unwrap_or_default(), found));
+        extents.extend(Extent::all(
+            "dimension",
+            name,
+            dims.known().unwrap_or_default(),
+            found,
+        ));
         Ok(())
     }
 
     /// Binds each unknown symbol that stands alone, and then checks the rest.
     pub(super) fn match_extents(&mut self, extents: &[Extent]) -> Result<()> {
         for extent in extents {
-            if let Some(var) = extent.declared.as_var().filter(|var| !self.vars.contains_key(var)) {
+            if let Some(var) = extent
+                .declared
+                .as_var()
+                .filter(|var| !self.vars.contains_key(var))
+            {
                 self.bind_symbol(var, &extent.found);
             }
         }
-        for Extent { declared, found, what, axis, owner } in extents {
+        for Extent {
+            declared,
+            found,
+            what,
+            axis,
+            owner,
+        } in extents
+        {
             let expected = self.poly(declared, 0)?;
             self.check_equal(found, &expected, || {
-                let spelled = if declared.as_int().is_some() { String::new() } else { format!("`{declared}` = ") };
-                message!("{what} {axis} of `{owner}` is ", ", but must be {spelled}", "")()
+                let spelled = if declared.as_int().is_some() {
+                    String::new()
+                } else {
+                    format!("`{declared}` = ")
+                };
+                message!(
+                    "{what} {axis} of `{owner}` is ",
+                    ", but must be {spelled}",
+                    ""
+                )()
             });
         }
         Ok(())
     }
 
     pub(super) fn bind_symbol(&mut self, var: &Var, value: &Poly) {
-        let (name, largest) =
-            (var.name(), var.dtype().integer_range().map_or(0, |range| range.1.min(LARGEST_SYMBOL.into())) as i64);
+        let (name, largest) = (
+            var.name(),
+            var.dtype()
+                .integer_range()
+                .map_or(0, |range| range.1.min(LARGEST_SYMBOL.into())) as i64,
+        );
         let mut value = value.clone();
         if !self.proves_range(&value, &value, &(largest + 1).into()) {
             let found = self.emit(&value);
             let message = message!("the size `{name}` is ", ", but must be from 0 to {largest}");
-            self.trap_if(found.like(largest).compare(Comparison::LtU, found), DiagnosticKind::Trap, &[found], message);
+            self.trap_if(
+                found.like(largest).compare(Comparison::LtU, found),
+                DiagnosticKind::Trap,
+                &[found],
+                message,
+            );
             self.facts.restrict(found.reg, 0, largest.into());
             if !self.facts.fits_register(&value) {
                 value = self.atom(found);
@@ -257,9 +355,10 @@ impl<'a> Lowerer<'a> {
 /// Replaces extents that were just checked against literals by those literals.
 fn adopt_literals(datum: &mut Datum<'_>, ty: &Type) {
     match (datum, ty) {
-        (Datum::Tuple(fields), Type::Tuple(types)) => {
-            fields.iter_mut().zip(types).for_each(|(field, ty)| adopt_literals(field, ty))
-        }
+        (Datum::Tuple(fields), Type::Tuple(types)) => fields
+            .iter_mut()
+            .zip(types)
+            .for_each(|(field, ty)| adopt_literals(field, ty)),
         (Datum::Tensor(Array { extents, .. }) | Datum::Shape(extents), _) => {
             for (extent, declared) in extents.iter_mut().zip(ty.extents()) {
                 if let Some(literal) = declared.as_int() {

@@ -37,11 +37,16 @@ pub(super) fn writes_arguments(module: &Module, writes: &Map<Name, Vec<bool>>) -
             let mut check = |kernel: &Name, args: &[Atom]| {
                 let mut written = writes.get(kernel).into_iter().flatten();
                 for arg in args {
-                    arg.for_each_leaf(&mut |leaf| found |= written.next() == Some(&true) && !is_own(leaf));
+                    arg.for_each_leaf(&mut |leaf| {
+                        found |= written.next() == Some(&true) && !is_own(leaf)
+                    });
                 }
             };
             let makes_own = match &binding.value {
-                Value::Apply { callee: Atom::Global(kernel), args } => {
+                Value::Apply {
+                    callee: Atom::Global(kernel),
+                    args,
+                } => {
                     check(kernel, args);
                     false
                 }
@@ -53,7 +58,10 @@ pub(super) fn writes_arguments(module: &Module, writes: &Map<Name, Vec<bool>>) -
                     check(&call.kernel, &call.args);
                     call.inplace.is_empty()
                 }
-                Value::Call(call) => matches!(call.op.as_relax(), Some("builtin.alloc_tensor" | "memory.alloc_tensor")),
+                Value::Call(call) => matches!(
+                    call.op.as_relax(),
+                    Some("builtin.alloc_tensor" | "memory.alloc_tensor")
+                ),
                 _ => false,
             };
             if makes_own {

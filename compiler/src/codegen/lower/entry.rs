@@ -21,14 +21,30 @@ impl Ports<'_> {
     fn port(&mut self, name: Name, dtype: DType, rank: usize, dims: Dims) -> Port {
         let slot = self.signature.slots;
         self.signature.slots += rank + 1;
-        Port { name, dtype, rank, dims, slot, input: None, unchanged: false }
+        Port {
+            name,
+            dtype,
+            rank,
+            dims,
+            slot,
+            input: None,
+            unchanged: false,
+        }
     }
 }
 
 impl<'a> Lowerer<'a> {
     pub(super) fn entry(mut self, function: &Func) -> Result<(Unit, Signature)> {
-        let signature = Signature { name: self.name.clone(), inputs: Vec::new(), outputs: Vec::new(), slots: 0 };
-        let mut ports = Ports { signature, slots: self.param(lir::Type::PTR) };
+        let signature = Signature {
+            name: self.name.clone(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            slots: 0,
+        };
+        let mut ports = Ports {
+            signature,
+            slots: self.param(lir::Type::PTR),
+        };
         match function {
             Func::Graph(function) => self.graph_entry(function, &mut ports)?,
             Func::Prim(kernel) => self.kernel_entry(kernel, &mut ports)?,
@@ -38,20 +54,35 @@ impl<'a> Lowerer<'a> {
 
     fn input(&mut self, name: &Name, ty: &Type, ports: &mut Ports<'a>) -> Result<Datum<'a>> {
         let (dtype, rank, dims) = match (Layout::of(ty), ty) {
-            (Some(Layout::Tensor(dtype, rank)), Type::Tensor(tensor)) => (dtype, rank, tensor.dims.clone()),
-            (Some(Layout::Shape(rank)), _) => (DType::I64, 1, Dims::Known(vec![Expr::i64(rank as i64)])),
+            (Some(Layout::Tensor(dtype, rank)), Type::Tensor(tensor)) => {
+                (dtype, rank, tensor.dims.clone())
+            }
+            (Some(Layout::Shape(rank)), _) => {
+                (DType::I64, 1, Dims::Known(vec![Expr::i64(rank as i64)]))
+            }
             (Some(Layout::Number(dtype)), _) => (dtype, 0, Dims::Known(Vec::new())),
-            _ => return Err(self.unsupported(format!("compiling an entry whose parameter `{name}` has the type {ty}"))),
+            _ => {
+                return Err(self.unsupported(format!(
+                    "compiling an entry whose parameter `{name}` has the type {ty}"
+                )));
+            }
         };
         let port = ports.port(name.clone(), dtype, rank, dims);
         let (slots, mut indices) = (ports.slots, port.slot..);
         ports.signature.inputs.push(port);
         let datum = self.assemble(&Layout::Tensor(dtype, rank), &mut |this, ty| {
-            this.builder.fresh(Op::Load(slot(slots, indices.next().unwrap_or(0)), Storage::Whole), ty)
+            this.builder.fresh(
+                Op::Load(slot(slots, indices.next().unwrap_or(0)), Storage::Whole),
+                ty,
+            )
         });
         Ok(match (datum, ty) {
-            (Datum::Tensor(array), Type::Shape(dims)) => Datum::Shape(self.read_shape(&array, dims.rank())?),
-            (Datum::Tensor(array), Type::Prim(_)) => Datum::Number(self.read_scalar(array.address, 0, dtype), dtype),
+            (Datum::Tensor(array), Type::Shape(dims)) => {
+                Datum::Shape(self.read_shape(&array, dims.rank())?)
+            }
+            (Datum::Tensor(array), Type::Prim(_)) => {
+                Datum::Number(self.read_scalar(array.address, 0, dtype), dtype)
+            }
             (datum, _) => datum,
         })
     }
@@ -60,7 +91,11 @@ impl<'a> Lowerer<'a> {
     fn output(&self, name: Name, array: &Array<'a>, dims: Dims, ports: &mut Ports<'a>) -> Port {
         let port = ports.port(name, array.dtype, array.extents.len(), dims);
         for (extent, index) in array.extents.iter().zip(port.slot + 1..) {
-            self.builder.push(InstKind::Store(slot(ports.slots, index), Storage::Whole, self.emit(extent).reg));
+            self.builder.push(InstKind::Store(
+                slot(ports.slots, index),
+                Storage::Whole,
+                self.emit(extent).reg,
+            ));
         }
         port
     }
@@ -74,7 +109,10 @@ impl<'a> Lowerer<'a> {
     fn graph_entry(&mut self, function: &Function, ports: &mut Ports<'a>) -> Result<()> {
         let mut arguments = Vec::new();
         for param in &function.params {
-            let (name, ty) = (param.var.name(), function.param_type(param).unwrap_or(&Type::Any));
+            let (name, ty) = (
+                param.var.name(),
+                function.param_type(param).unwrap_or(&Type::Any),
+            );
             let outer = self.builder.enter_span(param.span);
             let mut leaves = Vec::new();
             for leaf in ty.leaves() {
@@ -89,8 +127,13 @@ impl<'a> Lowerer<'a> {
             self.builder.enter_span(outer);
         }
         let results = self.inline(function, arguments)?.into_leaves();
-        let result_type = function.types.of(&function.body.result).unwrap_or(Type::Any);
-        let types = Some(result_type.leaves()).filter(|types| types.len() == results.len()).unwrap_or_default();
+        let result_type = function
+            .types
+            .of(&function.body.result)
+            .unwrap_or(Type::Any);
+        let types = Some(result_type.leaves())
+            .filter(|types| types.len() == results.len())
+            .unwrap_or_default();
         let mut made_in_place = Map::default();
         for (index, result) in results.into_iter().enumerate() {
             let name = format!("output{index}");
@@ -104,9 +147,17 @@ impl<'a> Lowerer<'a> {
                 }
                 other => return Err(self.unsupported(format!("returning {}", other.describe()))),
             };
-            let literal = array.extents.iter().map(|extent| extent.as_constant().map(Expr::i64)).collect::<Option<_>>();
-            let declared = types.get(index).and_then(|ty| Some(ty.as_tensor()?.dims.known()?.to_vec()));
-            let dims = literal.or(declared).map_or(Dims::Rank(array.extents.len()), Dims::Known);
+            let literal = array
+                .extents
+                .iter()
+                .map(|extent| extent.as_constant().map(Expr::i64))
+                .collect::<Option<_>>();
+            let declared = types
+                .get(index)
+                .and_then(|ty| Some(ty.as_tensor()?.dims.known()?.to_vec()));
+            let dims = literal
+                .or(declared)
+                .map_or(Dims::Rank(array.extents.len()), Dims::Known);
             if self.whole_allocations.remove(&array.address.reg) == Some(self.bytes_of(&array)) {
                 made_in_place.insert(array.address.reg, index as u32);
             } else {
@@ -130,8 +181,11 @@ impl<'a> Lowerer<'a> {
     fn kernel_entry(&mut self, kernel: &PrimFunc, ports: &mut Ports<'a>) -> Result<()> {
         let (target, name) = (self.target, self.name.clone());
         let mut arguments = Vec::new();
-        for (index, (param, is_written)) in
-            kernel.params.iter().zip(target.writes.get(&name).into_iter().flatten()).enumerate()
+        for (index, (param, is_written)) in kernel
+            .params
+            .iter()
+            .zip(target.writes.get(&name).into_iter().flatten())
+            .enumerate()
         {
             let ty = match param {
                 Param::Buffer(buffer) => Type::tensor(buffer.shape.clone(), buffer.dtype),
@@ -140,10 +194,15 @@ impl<'a> Lowerer<'a> {
             let mut datum = self.input(param.name(), &ty, ports)?;
             if let (Datum::Tensor(array), Type::Tensor(tensor)) = (&mut datum, ty) {
                 if *is_written {
-                    array.address = self.copy_to_output(array, ports.signature.outputs.len(), param.name());
+                    array.address =
+                        self.copy_to_output(array, ports.signature.outputs.len(), param.name());
                 }
                 let port = self.output(param.name().clone(), array, tensor.dims, ports);
-                ports.signature.outputs.push(Port { input: Some(index), unchanged: !is_written, ..port });
+                ports.signature.outputs.push(Port {
+                    input: Some(index),
+                    unchanged: !is_written,
+                    ..port
+                });
             }
             arguments.push(datum);
         }

@@ -45,7 +45,10 @@ impl Facts {
     }
 
     fn range_of(&self, atom: Reg) -> (i64, i64) {
-        self.ranges.get(&atom).copied().unwrap_or((i64::MIN, i64::MAX))
+        self.ranges
+            .get(&atom)
+            .copied()
+            .unwrap_or((i64::MIN, i64::MAX))
     }
 
     pub(super) fn restrict(&mut self, atom: Reg, low: i128, high: i128) {
@@ -61,16 +64,27 @@ impl Facts {
     /// Records that `poly` is not negative.
     pub(super) fn assume(&mut self, poly: Option<Poly>) {
         let Some(poly) = poly else { return };
-        let Some(atom) = poly.atoms().max() else { return };
+        let Some(atom) = poly.atoms().max() else {
+            return;
+        };
         if let [(monomial, coefficient)] = poly.terms()
             && monomial.factors().len() == 1
         {
             let bound = i128::from(poly.constant).div_euclid(i128::from(*coefficient).abs());
-            let (low, high) = if *coefficient > 0 { (-bound, UNBOUNDED) } else { (-UNBOUNDED, bound) };
+            let (low, high) = if *coefficient > 0 {
+                (-bound, UNBOUNDED)
+            } else {
+                (-UNBOUNDED, bound)
+            };
             return self.restrict(atom, low, high);
         }
         let facts = self.nonnegative.entry(atom).or_default();
-        if !facts.iter().rev().take(FACTS_TRIED).any(|fact| *fact == poly) {
+        if !facts
+            .iter()
+            .rev()
+            .take(FACTS_TRIED)
+            .any(|fact| *fact == poly)
+        {
             facts.push(poly);
             self.undo.push(Undo::Fact(atom));
         }
@@ -86,10 +100,15 @@ impl Facts {
 
     /// Polynomials that `atom` is known to be below.
     pub(super) fn limits(&self, atom: Reg) -> impl Iterator<Item = Poly> + '_ {
-        self.nonnegative.get(&atom).into_iter().flatten().take(FACTS_TRIED).filter_map(move |fact| {
-            let (slope, rest) = fact.linear_in(atom)?;
-            rest.plus(1).filter(|_| slope.as_constant() == Some(-1))
-        })
+        self.nonnegative
+            .get(&atom)
+            .into_iter()
+            .flatten()
+            .take(FACTS_TRIED)
+            .filter_map(move |fact| {
+                let (slope, rest) = fact.linear_in(atom)?;
+                rest.plus(1).filter(|_| slope.as_constant() == Some(-1))
+            })
     }
 
     /// Bounds on the exact value, from the ranges of its registers alone.
@@ -102,12 +121,22 @@ impl Facts {
                 let (a, b) = self.range_of(*factor);
                 let corners = [(term.0, a), (term.0, b), (term.1, a), (term.1, b)]
                     .map(|(x, y)| x.saturating_mul(y.into()).clamp(-UNBOUNDED, UNBOUNDED));
-                term = corners.iter().fold((UNBOUNDED, -UNBOUNDED), |(least, most), x| (least.min(*x), most.max(*x)));
+                term = corners
+                    .iter()
+                    .fold((UNBOUNDED, -UNBOUNDED), |(least, most), x| {
+                        (least.min(*x), most.max(*x))
+                    });
             }
             (low, high) = (low + term.0, high + term.1);
-            (has_low, has_high) = (has_low && term.0 > -UNBOUNDED, has_high && term.1 < UNBOUNDED);
+            (has_low, has_high) = (
+                has_low && term.0 > -UNBOUNDED,
+                has_high && term.1 < UNBOUNDED,
+            );
         }
-        (if has_low { low } else { -UNBOUNDED }, if has_high { high } else { UNBOUNDED })
+        (
+            if has_low { low } else { -UNBOUNDED },
+            if has_high { high } else { UNBOUNDED },
+        )
     }
 
     /// Whether computing `poly` in a register gives its exact value.
@@ -121,7 +150,9 @@ impl Facts {
     }
 
     pub(super) fn proves_below(&self, low: &Poly, high: &Poly) -> bool {
-        high.minus(low).and_then(|gap| gap.plus(-1)).is_some_and(|gap| self.proves(&gap))
+        high.minus(low)
+            .and_then(|gap| gap.plus(-1))
+            .is_some_and(|gap| self.proves(&gap))
     }
 
     /// Whether `goal` is surely not negative.
@@ -142,14 +173,24 @@ impl Facts {
         if !rises {
             self.search(&Poly::default().minus(&slope)?, steps)?;
         }
-        for fact in self.nonnegative.get(&atom).into_iter().flatten().rev().take(FACTS_TRIED) {
+        for fact in self
+            .nonnegative
+            .get(&atom)
+            .into_iter()
+            .flatten()
+            .rev()
+            .take(FACTS_TRIED)
+        {
             let smaller = eliminate(&slope, &rest, rises, fact.linear_in(atom));
             if smaller.is_some_and(|smaller| self.search(&smaller, steps).is_some()) {
                 return Some(());
             }
         }
         let (low, high) = self.range_of(atom);
-        self.search(&rest.add_scaled(&slope, if rises { low } else { high })?, steps)
+        self.search(
+            &rest.add_scaled(&slope, if rises { low } else { high })?,
+            steps,
+        )
     }
 }
 
@@ -159,8 +200,13 @@ fn eliminate(slope: &Poly, rest: &Poly, rises: bool, fact: Option<(Poly, Poly)>)
     let c = c.as_constant().filter(|c| (*c > 0) == rises)?;
     let scale = c.checked_abs()?;
     // The goal is an integer, so `scale * goal > -scale` is enough.
-    let sum = Poly::from(scale - 1).add_scaled(rest, scale)?.add_scaled(&slope.times(&d)?, -c.signum())?;
-    let common = sum.terms().iter().fold(0, |common, term| gcd(common, term.1.unsigned_abs()));
+    let sum = Poly::from(scale - 1)
+        .add_scaled(rest, scale)?
+        .add_scaled(&slope.times(&d)?, -c.signum())?;
+    let common = sum
+        .terms()
+        .iter()
+        .fold(0, |common, term| gcd(common, term.1.unsigned_abs()));
     Some(sum.split_multiples(i64::try_from(common).ok()?.max(1)).0)
 }
 

@@ -38,7 +38,11 @@ impl<'a> Lowerer<'a> {
             let mut factors = monomial.factors().to_vec();
             factors.sort_by_key(|factor| builder.depth_of(*factor));
             terms.push(
-                factors.iter().fold(builder.i64(*coefficient), |product, factor| product * builder.value(*factor)),
+                factors
+                    .iter()
+                    .fold(builder.i64(*coefficient), |product, factor| {
+                        product * builder.value(*factor)
+                    }),
             );
         }
         terms.sort_by_key(|term| builder.depth_of(term.reg));
@@ -46,16 +50,22 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn emit(&self, poly: &Poly) -> Value<'a> {
-        self.emit_terms(poly).into_iter().reduce(|sum, term| sum + term).unwrap_or(self.builder.i64(0)) + poly.constant
+        self.emit_terms(poly)
+            .into_iter()
+            .reduce(|sum, term| sum + term)
+            .unwrap_or(self.builder.i64(0))
+            + poly.constant
     }
 
     /// `a + b * factor`. What is too large to follow is computed, wrapping, and becomes an atom.
     pub(super) fn add_scaled(&self, a: &Poly, b: &Poly, factor: i64) -> Poly {
-        a.add_scaled(b, factor).unwrap_or_else(|| self.atom(self.emit(a) + self.emit(b) * factor))
+        a.add_scaled(b, factor)
+            .unwrap_or_else(|| self.atom(self.emit(a) + self.emit(b) * factor))
     }
 
     pub(super) fn multiply(&self, a: &Poly, b: &Poly) -> Poly {
-        a.times(b).unwrap_or_else(|| self.atom(self.emit(a) * self.emit(b)))
+        a.times(b)
+            .unwrap_or_else(|| self.atom(self.emit(a) * self.emit(b)))
     }
 
     /// One lane of an integer expression, as if its outermost sums and products never wrapped.
@@ -93,8 +103,11 @@ impl<'a> Lowerer<'a> {
             ExprKind::Binary(op @ (Div | Mod | FloorDiv | FloorMod | Min | Max), a, b) => {
                 let (a, b) = (self.exact(a, lane)?, self.exact(b, lane)?);
                 let outer = self.builder.enter_span(expr.span());
-                let result =
-                    if op.is_division() { self.divide(*op, dtype, &a, &b) } else { self.extreme(*op == Min, a, b) };
+                let result = if op.is_division() {
+                    self.divide(*op, dtype, &a, &b)
+                } else {
+                    self.extreme(*op == Min, a, b)
+                };
                 self.builder.enter_span(outer);
                 return Ok(result);
             }
@@ -114,7 +127,11 @@ impl<'a> Lowerer<'a> {
     /// One lane of an integer expression, with the very value that it has in its type.
     pub(super) fn exact(&mut self, expr: &Expr, lane: u16) -> Result<Poly> {
         let poly = self.poly(expr, lane)?;
-        Ok(if is_index_type(expr.dtype()) { self.wrapped(poly, expr.dtype()) } else { poly })
+        Ok(if is_index_type(expr.dtype()) {
+            self.wrapped(poly, expr.dtype())
+        } else {
+            poly
+        })
     }
 
     fn narrowed(&mut self, expr: &Expr, lane: u16, dtype: DType) -> Result<Poly> {
@@ -144,11 +161,16 @@ impl<'a> Lowerer<'a> {
         if a_high <= b_low || b_high <= a_low {
             return if (a_high <= b_low) == least { a } else { b };
         }
-        let op = if least { lir::BinaryOp::Min } else { lir::BinaryOp::Max };
+        let op = if least {
+            lir::BinaryOp::Min
+        } else {
+            lir::BinaryOp::Max
+        };
         let value = self.emit(&a).binary(op, self.emit(&b));
         let (result, pick): (Poly, fn(i128, i128) -> i128) =
             (self.atom(value), if least { i128::min } else { i128::max });
-        self.facts.restrict(value.reg, pick(a_low, b_low), pick(a_high, b_high));
+        self.facts
+            .restrict(value.reg, pick(a_low, b_low), pick(a_high, b_high));
         for operand in [&a, &b] {
             if least {
                 self.facts.assume_at_most(&result, operand)
@@ -180,7 +202,9 @@ impl<'a> Lowerer<'a> {
         let value = match b.as_constant().filter(|divisor| divisor.count_ones() == 1) {
             Some(divisor) if wants_quotient => x >> i64::from(divisor.trailing_zeros()),
             Some(divisor) => x & (divisor - 1),
-            None if nonnegative => numbers::divide_small(wants_quotient, x, y, self.facts.range(a).1),
+            None if nonnegative => {
+                numbers::divide_small(wants_quotient, x, y, self.facts.range(a).1)
+            }
             None => numbers::divide(op, true, x, y),
         };
         let result = self.atom(value);
@@ -200,13 +224,24 @@ impl<'a> Lowerer<'a> {
             Some(divisor @ 1..) => low.div_euclid(divisor.into()),
             _ => low.min(0),
         };
-        self.facts.restrict(quotient.reg, if nonnegative { low.max(0) } else { low }, high.max(0) / least_divisor);
+        self.facts.restrict(
+            quotient.reg,
+            if nonnegative { low.max(0) } else { low },
+            high.max(0) / least_divisor,
+        );
         let result = self.atom(quotient);
         // A fused loop's counter is below a product of extents, and so its quotient is below the others' product.
-        let limit = a.as_atom().and_then(|atom| self.facts.limits(atom).find_map(|limit| limit.divided_exactly(b)));
+        let limit = a.as_atom().and_then(|atom| {
+            self.facts
+                .limits(atom)
+                .find_map(|limit| limit.divided_exactly(b))
+        });
         if let Some(limit) = limit {
             self.facts.assume_below(&result, &limit);
-        } else if let Some(remainder) = b.as_constant().and_then(|divisor| a.add_scaled(&result, -divisor)) {
+        } else if let Some(remainder) = b
+            .as_constant()
+            .and_then(|divisor| a.add_scaled(&result, -divisor))
+        {
             self.facts.assume_below(&remainder, b);
             self.facts.assume(Some(remainder));
         }
@@ -222,13 +257,22 @@ impl<'a> Lowerer<'a> {
             ExprKind::Binary(op @ (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul), a, b)
                 if expr.is_pure() && !expr.may_trap() =>
             {
-                let (Some(a), Some(b)) = (self.ramp(a)?, self.ramp(b)?) else { return Ok(None) };
+                let (Some(a), Some(b)) = (self.ramp(a)?, self.ramp(b)?) else {
+                    return Ok(None);
+                };
                 let sign = if *op == BinaryOp::Add { 1 } else { -1 };
                 match (op, a.1.as_constant(), b.1.as_constant()) {
-                    (BinaryOp::Mul, Some(0), _) => Some((self.multiply(&a.0, &b.0), self.multiply(&a.0, &b.1))),
-                    (BinaryOp::Mul, _, Some(0)) => Some((self.multiply(&a.0, &b.0), self.multiply(&a.1, &b.0))),
+                    (BinaryOp::Mul, Some(0), _) => {
+                        Some((self.multiply(&a.0, &b.0), self.multiply(&a.0, &b.1)))
+                    }
+                    (BinaryOp::Mul, _, Some(0)) => {
+                        Some((self.multiply(&a.0, &b.0), self.multiply(&a.1, &b.0)))
+                    }
                     (BinaryOp::Mul, ..) => None,
-                    _ => Some((self.add_scaled(&a.0, &b.0, sign), self.add_scaled(&a.1, &b.1, sign))),
+                    _ => Some((
+                        self.add_scaled(&a.0, &b.0, sign),
+                        self.add_scaled(&a.1, &b.1, sign),
+                    )),
                 }
             }
             _ => None,
@@ -245,7 +289,9 @@ impl<'a> Lowerer<'a> {
                 self.assume(a, lane, holds)?;
                 self.assume(b, lane, holds)?;
             }
-            ExprKind::Binary(op, a, b) if op.is_comparison() && is_index_type(a.dtype()) && condition.is_pure() => {
+            ExprKind::Binary(op, a, b)
+                if op.is_comparison() && is_index_type(a.dtype()) && condition.is_pure() =>
+            {
                 let (a, b) = (self.exact(a, lane)?, self.exact(b, lane)?);
                 match (op, holds) {
                     (Lt, true) | (Ge, false) => self.facts.assume_below(&a, &b),

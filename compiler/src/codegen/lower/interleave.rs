@@ -23,11 +23,19 @@ pub(super) fn interleave(builder: &Builder, starts: &[usize]) {
     };
     builder.edit_current(|list| {
         let [first, second, ..] = *starts else { return };
-        let is_straight = || list[first..].iter().all(|inst| matches!(inst.kind, InstKind::Set(..)));
+        let is_straight = || {
+            list[first..]
+                .iter()
+                .all(|inst| matches!(inst.kind, InstKind::Set(..)))
+        };
         if list[first..second].iter().filter(is_arithmetic).count() < LONG_CHAIN || !is_straight() {
             return;
         }
-        let mut chains: Vec<VecDeque<Inst>> = starts.iter().rev().map(|start| list.split_off(*start).into()).collect();
+        let mut chains: Vec<VecDeque<Inst>> = starts
+            .iter()
+            .rev()
+            .map(|start| list.split_off(*start).into())
+            .collect();
         chains.reverse();
         for group in chains.chunks_mut(CHAINS) {
             // A later chain may use what an earlier one computes for all of them.

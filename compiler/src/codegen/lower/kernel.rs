@@ -19,19 +19,34 @@ use crate::source::{DiagnosticKind, Result};
 
 /// The size of a dense parameter whose shape is literal.
 fn literal_bytes(buffer: &Buffer) -> Option<i64> {
-    let mut extents = buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| *extent >= 0));
+    let mut extents = buffer
+        .shape
+        .iter()
+        .map(|extent| extent.as_int().filter(|extent| *extent >= 0));
     extents
-        .try_fold(buffer.dtype.bytes() as i64, |bytes, extent| bytes.checked_mul(extent?))
+        .try_fold(buffer.dtype.bytes() as i64, |bytes, extent| {
+            bytes.checked_mul(extent?)
+        })
         .filter(|_| buffer.is_dense())
 }
 
 fn scalar_params(kernel: &PrimFunc) -> impl Iterator<Item = &Var> {
-    kernel.params.iter().filter_map(|param| if let Param::Scalar(var) = param { Some(var) } else { None })
+    kernel.params.iter().filter_map(|param| {
+        if let Param::Scalar(var) = param {
+            Some(var)
+        } else {
+            None
+        }
+    })
 }
 
 /// The symbolic sizes that are not also parameters.
 fn hidden_params(kernel: &PrimFunc) -> Vec<Var> {
-    kernel.symbols().into_iter().filter(|symbol| !scalar_params(kernel).any(|param| param == symbol)).collect()
+    kernel
+        .symbols()
+        .into_iter()
+        .filter(|symbol| !scalar_params(kernel).any(|param| param == symbol))
+        .collect()
 }
 
 /// An argument of a kernel.
@@ -57,8 +72,12 @@ impl<'a> Lowerer<'a> {
             };
             let base = self.param(Type::PTR);
             let size = literal.map_or_else(|| self.size_param(i64::MAX), Poly::from);
-            let pointer =
-                Pointer { base, offset: Poly::default(), size, class: if is_noalias { u32::MAX - index } else { 0 } };
+            let pointer = Pointer {
+                base,
+                offset: Poly::default(),
+                size,
+                class: if is_noalias { u32::MAX - index } else { 0 },
+            };
             dense.extend(
                 param
                     .as_buffer()
@@ -83,18 +102,25 @@ impl<'a> Lowerer<'a> {
             let layout = self.layout(buffer)?;
             let size = self.checked_size(&layout.shape, buffer.dtype.bytes(), &buffer.name);
             self.check_room(&size, &pointer.size, &buffer.name);
-            self.vars.insert(buffer.data.clone(), Bound::Pointer(Pointer { size, ..pointer }));
+            self.vars.insert(
+                buffer.data.clone(),
+                Bound::Pointer(Pointer { size, ..pointer }),
+            );
         }
         self.promoted.plan(&kernel.body, self.target.register_lanes);
         self.scope(&kernel.body)?;
         self.release_frame();
-        let bytes = kernel.buffers().try_fold(0u64, |sum, buffer| sum.checked_add(literal_bytes(buffer)? as u64));
+        let bytes = kernel.buffers().try_fold(0u64, |sum, buffer| {
+            sum.checked_add(literal_bytes(buffer)? as u64)
+        });
         Ok(self.finish(FunctionKind::Kernel, bytes))
     }
 
     fn scalar_type(&self, dtype: DType) -> Result<Type> {
         if !dtype.is_runnable() || dtype.is_vector() {
-            return Err(self.unsupported(format!("passing a value of type {dtype} to or from a function")));
+            return Err(self.unsupported(format!(
+                "passing a value of type {dtype} to or from a function"
+            )));
         }
         Ok(numbers::register_type(dtype))
     }
@@ -116,17 +142,27 @@ impl<'a> Lowerer<'a> {
     pub(super) fn check_room(&mut self, needed: &Poly, available: &Poly, name: &str) {
         if !self.facts.proves_at_most(needed, available) {
             let values = [self.emit(needed), self.emit(available)];
-            let message = message!("`{name}` needs ", " bytes, but is given storage of ", " bytes");
-            self.trap_if(values[0].above(values[1]), DiagnosticKind::Trap, &values, message);
+            let message = message!(
+                "`{name}` needs ",
+                " bytes, but is given storage of ",
+                " bytes"
+            );
+            self.trap_if(
+                values[0].above(values[1]),
+                DiagnosticKind::Trap,
+                &values,
+                message,
+            );
         }
     }
 
     fn find_kernel(&self, name: &Name, arguments: usize) -> Result<&'a PrimFunc> {
         match self.target.module.get(name) {
             Some(Func::Prim(kernel)) if kernel.params.len() == arguments => Ok(kernel),
-            Some(Func::Prim(kernel)) => {
-                Err(self.invalid(format!("`{name}` takes {} arguments, got {arguments}", kernel.params.len())))
-            }
+            Some(Func::Prim(kernel)) => Err(self.invalid(format!(
+                "`{name}` takes {} arguments, got {arguments}",
+                kernel.params.len()
+            ))),
             _ => Err(self.invalid(format!("the module has no TIR function `{name}`"))),
         }
     }
@@ -140,16 +176,32 @@ impl<'a> Lowerer<'a> {
                 (Param::Buffer(buffer), Datum::Tensor(array))
                     if (buffer.dtype, buffer.rank()) == (array.dtype, array.extents.len()) =>
                 {
-                    extents.extend(Extent::all("dimension", &buffer.name, &buffer.shape, &array.extents));
+                    extents.extend(Extent::all(
+                        "dimension",
+                        &buffer.name,
+                        &buffer.shape,
+                        &array.extents,
+                    ));
                     let mut strides = vec![Poly::from(1); buffer.strides.len().min(buffer.rank())];
                     for axis in (1..strides.len()).rev() {
                         strides[axis - 1] = self.multiply(&strides[axis], &array.extents[axis]);
                     }
-                    extents.extend(Extent::all("stride", &buffer.name, &buffer.strides, &strides));
-                    Argument::Memory { address: array.address, bytes: self.bytes_of(array) }
+                    extents.extend(Extent::all(
+                        "stride",
+                        &buffer.name,
+                        &buffer.strides,
+                        &strides,
+                    ));
+                    Argument::Memory {
+                        address: array.address,
+                        bytes: self.bytes_of(array),
+                    }
                 }
                 (Param::Scalar(var), Datum::Tensor(array)) if var.dtype().is_handle() => {
-                    Argument::Memory { address: array.address, bytes: self.bytes_of(array) }
+                    Argument::Memory {
+                        address: array.address,
+                        bytes: self.bytes_of(array),
+                    }
                 }
                 (Param::Scalar(var), Datum::Number(value, dtype)) if !var.dtype().is_handle() => {
                     self.scalar_type(var.dtype())?;
@@ -157,7 +209,9 @@ impl<'a> Lowerer<'a> {
                 }
                 _ => {
                     let wanted = match param {
-                        Param::Buffer(buffer) => format!("a {} tensor of rank {}", buffer.dtype, buffer.rank()),
+                        Param::Buffer(buffer) => {
+                            format!("a {} tensor of rank {}", buffer.dtype, buffer.rank())
+                        }
                         Param::Scalar(var) => format!("a number of type {}", var.dtype()),
                     };
                     return Err(self.invalid(format!(
@@ -174,27 +228,43 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Calls a kernel from another, which passes a buffer as its address.
-    pub(super) fn call_from_kernel(&mut self, name: &Name, args: &[Expr]) -> Result<Option<Value<'a>>> {
+    pub(super) fn call_from_kernel(
+        &mut self,
+        name: &Name,
+        args: &[Expr],
+    ) -> Result<Option<Value<'a>>> {
         let kernel = self.find_kernel(name, args.len())?;
         if let Some(safe) = &mut self.speculation {
             *safe = false;
-            return Ok(Some(self.builder.int(0, numbers::register_type(kernel.returns))));
+            return Ok(Some(
+                self.builder.int(0, numbers::register_type(kernel.returns)),
+            ));
         }
         let mut arguments = Vec::new();
         for (param, arg) in kernel.params.iter().zip(args) {
             arguments.push(match param {
                 Param::Scalar(var) if !var.dtype().is_handle() => {
                     self.scalar_type(var.dtype())?;
-                    Argument::Number(numbers::cast(self.expr(arg, Part::SCALAR)?, arg.dtype(), var.dtype()))
+                    Argument::Number(numbers::cast(
+                        self.expr(arg, Part::SCALAR)?,
+                        arg.dtype(),
+                        var.dtype(),
+                    ))
                 }
                 _ => {
                     let pointer = self.pointer(arg)?;
-                    Argument::Memory { address: pointer.base.offset(self.emit(&pointer.offset)), bytes: pointer.size }
+                    Argument::Memory {
+                        address: pointer.base.offset(self.emit(&pointer.offset)),
+                        bytes: pointer.size,
+                    }
                 }
             });
         }
-        let result =
-            (!kernel.returns.is_void()).then(|| self.frame.base.offset(self.builder.i64(self.frame.reserve(8))));
+        let result = (!kernel.returns.is_void()).then(|| {
+            self.frame
+                .base
+                .offset(self.builder.i64(self.frame.reserve(8)))
+        });
         self.emit_call(name, kernel, arguments, &[], result)
     }
 
@@ -208,7 +278,10 @@ impl<'a> Lowerer<'a> {
     ) -> Result<Option<Value<'a>>> {
         // The callee's variables may be the caller's too, with other values.
         let hidden = hidden_params(kernel);
-        let shadowed: Vec<_> = scalar_params(kernel).chain(&hidden).map(|var| (var, self.vars.remove(var))).collect();
+        let shadowed: Vec<_> = scalar_params(kernel)
+            .chain(&hidden)
+            .map(|var| (var, self.vars.remove(var)))
+            .collect();
         let mut registers = vec![self.deeper()];
         for (param, argument) in kernel.params.iter().zip(arguments) {
             match (argument, param) {
@@ -220,15 +293,22 @@ impl<'a> Lowerer<'a> {
                 (Argument::Memory { address, bytes }, _) => {
                     registers.push(address);
                     match param.as_buffer().and_then(literal_bytes) {
-                        Some(needed) if extents.is_empty() => self.check_room(&needed.into(), &bytes, param.name()),
+                        Some(needed) if extents.is_empty() => {
+                            self.check_room(&needed.into(), &bytes, param.name())
+                        }
                         Some(_) => {}
                         None => registers.push(self.emit(&bytes)),
                     }
                 }
             }
         }
-        for offset in kernel.buffers().filter_map(|buffer| buffer.elem_offset.as_ref()?.as_var()) {
-            self.vars.entry(offset.clone()).or_insert(Bound::Index(Poly::default()));
+        for offset in kernel
+            .buffers()
+            .filter_map(|buffer| buffer.elem_offset.as_ref()?.as_var())
+        {
+            self.vars
+                .entry(offset.clone())
+                .or_insert(Bound::Index(Poly::default()));
         }
         self.match_extents(extents)?;
         for symbol in &hidden {
@@ -244,27 +324,44 @@ impl<'a> Lowerer<'a> {
             self.write_scalar(result, 0, kernel.returns, zero);
             registers.push(result);
         }
-        let callee = self.callee(Instance { name: name.clone(), arguments: Vec::new() });
-        self.builder.push(InstKind::Call(callee, registers.iter().map(|value| value.reg).collect()));
+        let callee = self.callee(Instance {
+            name: name.clone(),
+            arguments: Vec::new(),
+        });
+        self.builder.push(InstKind::Call(
+            callee,
+            registers.iter().map(|value| value.reg).collect(),
+        ));
         self.versions.change_all();
         Ok(result.map(|result| self.read_scalar(result, 0, kernel.returns)))
     }
 
     /// Lowers `T.call_extern` of a function that the backend provides, and refuses every other opaque call.
     pub(super) fn call_extern(&mut self, call: &Expr) -> Result<Option<Value<'a>>> {
-        let Some(("call_extern", [name, args @ ..])) = as_opaque(call) else { return Err(self.not_runnable(call)) };
+        let Some(("call_extern", [name, args @ ..])) = as_opaque(call) else {
+            return Err(self.not_runnable(call));
+        };
         let name = match name.kind() {
             ExprKind::Str(name) if self.target.externs.contains(name) => name.clone(),
             _ => return Err(self.unsupported(format!("calling the external function {name}"))),
         };
-        let ty = (!call.dtype().is_void()).then(|| self.scalar_type(call.dtype())).transpose()?;
+        let ty = (!call.dtype().is_void())
+            .then(|| self.scalar_type(call.dtype()))
+            .transpose()?;
         if let Some(safe) = &mut self.speculation {
             *safe = false;
             return Ok(ty.map(|ty| self.builder.int(0, ty)));
         }
-        let args = args.iter().map(|arg| Ok(self.extern_argument(arg)?.reg)).collect::<Result<_>>()?;
+        let args = args
+            .iter()
+            .map(|arg| Ok(self.extern_argument(arg)?.reg))
+            .collect::<Result<_>>()?;
         let result = ty.map(|ty| self.builder.declare(ty));
-        self.builder.push(InstKind::Extern { name, args, result: result.map(|result| result.reg) });
+        self.builder.push(InstKind::Extern {
+            name,
+            args,
+            result: result.map(|result| result.reg),
+        });
         self.versions.change_all();
         Ok(result.map(|result| numbers::normalize(result, call.dtype())))
     }
@@ -272,7 +369,9 @@ impl<'a> Lowerer<'a> {
     fn extern_argument(&mut self, arg: &Expr) -> Result<Value<'a>> {
         if let Some(("tvm_access_ptr", [element, data, offset, ..])) = as_opaque(arg) {
             let (offset, bytes) = (self.poly(offset, 0)?, element.dtype().bytes() as i64);
-            return Ok(self.extern_argument(data)?.offset(self.emit(&offset) * bytes));
+            return Ok(self
+                .extern_argument(data)?
+                .offset(self.emit(&offset) * bytes));
         }
         if !arg.dtype().is_handle() {
             return self.expr(arg, Part::SCALAR);
@@ -284,7 +383,10 @@ impl<'a> Lowerer<'a> {
 
 fn as_opaque(expr: &Expr) -> Option<(&str, &[Expr])> {
     match expr.kind() {
-        ExprKind::Call { callee: Callee::Opaque { name, .. }, args } => Some((name, args)),
+        ExprKind::Call {
+            callee: Callee::Opaque { name, .. },
+            args,
+        } => Some((name, args)),
         _ => None,
     }
 }

@@ -115,10 +115,13 @@ impl<'a> Lowerer<'a> {
 
     /// The number, within this unit, of a function that it calls.
     pub(super) fn callee(&mut self, instance: Instance) -> FuncId {
-        *self.callee_numbers.entry(instance).or_insert_with_key(|instance| {
-            self.unit.callees.push(instance.clone());
-            FuncId(self.unit.callees.len() as u32 - 1)
-        })
+        *self
+            .callee_numbers
+            .entry(instance)
+            .or_insert_with_key(|instance| {
+                self.unit.callees.push(instance.clone());
+                FuncId(self.unit.callees.len() as u32 - 1)
+            })
     }
 
     pub(super) fn unsupported(&self, what: impl std::fmt::Display) -> Diagnostic {
@@ -151,7 +154,15 @@ impl<'a> Lowerer<'a> {
         cleanup::simplify(&mut body);
         let regs = cleanup::renumber(self.builder, &self.params, &mut body);
         let (params, span) = (self.params.len(), self.builder.span());
-        self.unit.functions.push(Function { name: self.name, kind, params, regs, body, buffer_bytes, span });
+        self.unit.functions.push(Function {
+            name: self.name,
+            kind,
+            params,
+            regs,
+            body,
+            buffer_bytes,
+            span,
+        });
         self.unit
     }
 }

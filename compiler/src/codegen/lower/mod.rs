@@ -60,20 +60,36 @@ pub(crate) fn lower_with_externs(
     externs: &[Name],
     host: &dyn Host,
 ) -> Result<Program> {
-    let writes = module.prim_funcs().map(|(name, kernel)| (name.clone(), effects::written_params(kernel))).collect();
+    let writes = module
+        .prim_funcs()
+        .map(|(name, kernel)| (name.clone(), effects::written_params(kernel)))
+        .collect();
     let writes_arguments = effects::writes_arguments(module, &writes);
     let register_lanes = machine.lanes() as u8;
-    let target = Target { module, register_lanes, prefetches: machine.is_wide(), externs, writes, writes_arguments };
+    let target = Target {
+        module,
+        register_lanes,
+        prefetches: machine.is_wide(),
+        externs,
+        writes,
+        writes_arguments,
+    };
 
     let (name, function) = module.entry(Some(entry))?;
     let builder = Builder::new(function.span());
     let (unit, signature) = Lowerer::new(&builder, &target, name).entry(function)?;
     let (mut units, mut instances, mut scanned) = (vec![unit], IndexSet::new(), 0);
     while scanned < units.len() {
-        instances.extend(units[scanned..].iter().flat_map(|unit| unit.callees.iter().cloned()));
+        instances.extend(
+            units[scanned..]
+                .iter()
+                .flat_map(|unit| unit.callees.iter().cloned()),
+        );
         scanned = units.len();
         if instances.len() > module.functions().len() + EXTRA_INSTANCES {
-            let message = format!("functions are called with more than {EXTRA_INSTANCES} different ranks and types");
+            let message = format!(
+                "functions are called with more than {EXTRA_INSTANCES} different ranks and types"
+            );
             return Err(Diagnostic::limit(function.span(), message));
         }
         let pending: Vec<&Instance> = instances.iter().skip(units.len() - 1).collect();
@@ -82,8 +98,13 @@ pub(crate) fn lower_with_externs(
         }
     }
 
-    let mut program =
-        Program { functions: Vec::new(), entry: FuncId(0), signature, constants: Vec::new(), traps: Vec::new() };
+    let mut program = Program {
+        functions: Vec::new(),
+        entry: FuncId(0),
+        signature,
+        constants: Vec::new(),
+        traps: Vec::new(),
+    };
     link(&mut program, units, &instances);
     Ok(program)
 }
@@ -91,7 +112,8 @@ pub(crate) fn lower_with_externs(
 fn lower_instance(target: &Target<'_>, instance: &Instance) -> Result<Unit> {
     let name = &instance.name;
     let function = target.module.get(name);
-    let function = function.ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("there is no function `{name}`")))?;
+    let function = function
+        .ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("there is no function `{name}`")))?;
     let builder = Builder::new(function.span());
     let lowerer = Lowerer::new(&builder, target, name);
     match function {
@@ -111,11 +133,18 @@ fn link(program: &mut Program, units: Vec<Unit>, instances: &IndexSet<Instance>)
     let mut constants = IndexSet::new();
     program.entry = mains[0];
     for mut unit in units {
-        let (first_function, first_trap) = (program.functions.len() as u32, program.traps.len() as u32);
-        let callees: Vec<FuncId> =
-            unit.callees.iter().filter_map(|callee| Some(mains[instances.get_index_of(callee)? + 1])).collect();
-        let numbers: Vec<u32> =
-            unit.constants.into_iter().map(|constant| constants.insert_full(constant).0 as u32).collect();
+        let (first_function, first_trap) =
+            (program.functions.len() as u32, program.traps.len() as u32);
+        let callees: Vec<FuncId> = unit
+            .callees
+            .iter()
+            .filter_map(|callee| Some(mains[instances.get_index_of(callee)? + 1]))
+            .collect();
+        let numbers: Vec<u32> = unit
+            .constants
+            .into_iter()
+            .map(|constant| constants.insert_full(constant).0 as u32)
+            .collect();
         for function in &mut unit.functions {
             walk_mut(&mut function.body, &mut |inst| match &mut inst.kind {
                 InstKind::Call(callee, _) => *callee = callees[callee.index()],
@@ -128,5 +157,9 @@ fn link(program: &mut Program, units: Vec<Unit>, instances: &IndexSet<Instance>)
         program.functions.extend(unit.functions);
         program.traps.extend(unit.traps);
     }
-    program.constants = constants.iter().filter_map(Constant::value).cloned().collect();
+    program.constants = constants
+        .iter()
+        .filter_map(Constant::value)
+        .cloned()
+        .collect();
 }

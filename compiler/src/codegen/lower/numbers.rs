@@ -37,9 +37,14 @@ pub(super) fn normalize(value: Value<'_>, dtype: DType) -> Value<'_> {
 /// Adding and subtracting 2^13 times the leading bit leaves 11 significant bits, rounded to even.
 fn round_to_half(x: Value<'_>) -> Value<'_> {
     let size = x.abs();
-    let leading = (x.bitcast() & F32_EXPONENT).at_least(113 << 23).at_most(143 << 23);
+    let leading = (x.bitcast() & F32_EXPONENT)
+        .at_least(113 << 23)
+        .at_most(143 << 23);
     let shifter = (leading + (13 << 23)).bitcast();
-    math::with_sign_of((size + shifter - shifter).unless(size.reaches(65520.0), f64::INFINITY), x)
+    math::with_sign_of(
+        (size + shifter - shifter).unless(size.reaches(65520.0), f64::INFINITY),
+        x,
+    )
 }
 
 /// The bits that stand for `value` in memory, in the low end of an integer register.
@@ -47,12 +52,17 @@ pub(super) fn to_bits(value: Value<'_>, dtype: DType) -> Value<'_> {
     match (dtype.code, dtype.bits) {
         (TypeCode::Bool, _) if value.ty().is_vector() => value & 1,
         (TypeCode::Float, 16) => {
-            let finite = (value.abs() * 2f64.powi(-112)).bitcast().shr_unsigned(13).at_most(0x7c00);
+            let finite = (value.abs() * 2f64.powi(-112))
+                .bitcast()
+                .shr_unsigned(13)
+                .at_most(0x7c00);
             finite.unless(value.is_nan(), 0x7e00) | (value.bitcast() & F32_SIGN).shr_unsigned(16)
         }
         (TypeCode::BFloat, _) => {
             let bits = value.bitcast();
-            (bits + 0x7fff + (bits.shr_unsigned(16) & 1)).unless(value.is_nan(), bits | 0x40_0000).shr_unsigned(16)
+            (bits + 0x7fff + (bits.shr_unsigned(16) & 1))
+                .unless(value.is_nan(), bits | 0x40_0000)
+                .shr_unsigned(16)
         }
         (TypeCode::Float, _) => value.bitcast(),
         _ => value,
@@ -66,7 +76,9 @@ pub(super) fn from_bits(bits: Value<'_>, dtype: DType) -> Value<'_> {
         (TypeCode::Float, 16) => {
             let shifted = (bits & 0x7fff) << 13;
             let finite = (shifted.bitcast() * 2f64.powi(112)).bitcast();
-            (finite.unless(shifted.reaches(0x7c00 << 13), shifted | F32_EXPONENT) | ((bits & 0x8000) << 16)).bitcast()
+            (finite.unless(shifted.reaches(0x7c00 << 13), shifted | F32_EXPONENT)
+                | ((bits & 0x8000) << 16))
+                .bitcast()
         }
         (TypeCode::BFloat, _) => (bits << 16).bitcast(),
         (TypeCode::Float, _) => bits.bitcast(),
@@ -90,7 +102,10 @@ pub(super) fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
         (false, _) if to.is_bool() => value.differs(0),
         _ if from.is_bool() => cast(to_bits(value, from), DType::U8, to),
         (true, false) => normalize(value.convert(lane, is_signed_side(to)), to),
-        _ => normalize(value.convert(lane, from.is_float() || is_signed_side(from)), to),
+        _ => normalize(
+            value.convert(lane, from.is_float() || is_signed_side(from)),
+            to,
+        ),
     }
 }
 
@@ -104,16 +119,29 @@ pub(super) fn takes_vectors(op: BinaryOp, dtype: DType, right_is_constant: bool)
 }
 
 /// Agrees with `apply_binary`. An integer divisor of zero, which the caller has checked for, gives any value.
-pub(super) fn binary<'a>(op: BinaryOp, dtype: DType, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
+pub(super) fn binary<'a>(
+    op: BinaryOp,
+    dtype: DType,
+    a: Value<'a>,
+    b: Value<'a>,
+) -> Option<Value<'a>> {
     use BinaryOp::*;
     let result = match op {
-        And | BitAnd | Or | BitOr | BitXor | Shl | Shr | FloorDiv | FloorMod if dtype.is_float() => return None,
+        And | BitAnd | Or | BitOr | BitXor | Shl | Shr | FloorDiv | FloorMod
+            if dtype.is_float() =>
+        {
+            return None;
+        }
         And | BitAnd => return Some(a & b),
         Or | BitOr => return Some(a | b),
         BitXor => return Some(a ^ b),
         _ if dtype.is_bool() => {
             let result = binary(op, DType::U8, to_bits(a, dtype), to_bits(b, dtype))?;
-            return Some(if op.is_comparison() { result } else { result.differs(0) });
+            return Some(if op.is_comparison() {
+                result
+            } else {
+                result.differs(0)
+            });
         }
         Eq | Ne | Lt | Le | Gt | Ge => return Some(compare(op, dtype, a, b)),
         Min if is_wide_unsigned(dtype) => return Some(compare(Lt, dtype, a, b).select(a, b)),
@@ -137,22 +165,39 @@ fn is_wide_unsigned(dtype: DType) -> bool {
 
 fn compare<'a>(op: BinaryOp, dtype: DType, a: Value<'a>, b: Value<'a>) -> Value<'a> {
     let is_strict = matches!(op, BinaryOp::Lt | BinaryOp::Gt);
-    let (low, high) = if matches!(op, BinaryOp::Gt | BinaryOp::Ge) { (b, a) } else { (a, b) };
-    let signed = if is_strict { Comparison::Lt } else { Comparison::Le };
+    let (low, high) = if matches!(op, BinaryOp::Gt | BinaryOp::Ge) {
+        (b, a)
+    } else {
+        (a, b)
+    };
+    let signed = if is_strict {
+        Comparison::Lt
+    } else {
+        Comparison::Le
+    };
     match op {
         BinaryOp::Eq => a.equals(b),
         BinaryOp::Ne if dtype.is_float() => a.below(b) | b.below(a),
         BinaryOp::Ne => a.differs(b),
         _ if !is_wide_unsigned(dtype) => low.compare(signed, high),
         _ if a.ty().is_vector() => (low ^ F32_SIGN).compare(signed, high ^ F32_SIGN),
-        _ => low.compare(if is_strict { Comparison::LtU } else { Comparison::LeU }, high),
+        _ => low.compare(
+            if is_strict {
+                Comparison::LtU
+            } else {
+                Comparison::LeU
+            },
+            high,
+        ),
     }
 }
 
 fn shift<'a>(op: BinaryOp, dtype: DType, value: Value<'a>, count: Value<'a>) -> Value<'a> {
     let last = i64::from(dtype.bits) - 1;
     let (in_range, safe_count) = match count.as_int() {
-        Some(count) if (0..=last).contains(&count) => (value.builder.int(1, Type::I32), value.like(count)),
+        Some(count) if (0..=last).contains(&count) => {
+            (value.builder.int(1, Type::I32), value.like(count))
+        }
         Some(_) => (value.builder.int(0, Type::I32), value.like(last)),
         None => {
             let in_range = count.compare(Comparison::LeU, last);
@@ -170,8 +215,14 @@ fn shift<'a>(op: BinaryOp, dtype: DType, value: Value<'a>, count: Value<'a>) -> 
 pub(super) fn divide<'a>(op: BinaryOp, signed: bool, a: Value<'a>, b: Value<'a>) -> Value<'a> {
     let wants_quotient = matches!(op, BinaryOp::Div | BinaryOp::FloorDiv);
     if !signed {
-        return a
-            .binary(if wants_quotient { lir::BinaryOp::DivU } else { lir::BinaryOp::RemU }, b.unless(b.equals(0), 1));
+        return a.binary(
+            if wants_quotient {
+                lir::BinaryOp::DivU
+            } else {
+                lir::BinaryOp::RemU
+            },
+            b.unless(b.equals(0), 1),
+        );
     }
     let negates = b.equals(-1);
     let divisor = b.unless(negates | b.equals(0), 1);
@@ -187,7 +238,12 @@ pub(super) fn divide<'a>(op: BinaryOp, signed: bool, a: Value<'a>, b: Value<'a>)
 }
 
 /// Divides an `I64` from zero to `most` by a positive one, with a multiplication where that is exact.
-pub(super) fn divide_small<'a>(wants_quotient: bool, a: Value<'a>, b: Value<'a>, most: i128) -> Value<'a> {
+pub(super) fn divide_small<'a>(
+    wants_quotient: bool,
+    a: Value<'a>,
+    b: Value<'a>,
+    most: i128,
+) -> Value<'a> {
     let quotient = match b.as_int() {
         // With s = 31 + ceil(log2 b), the error of ceil(2^s / b) is below b / 2^s, so times a it is below 1 / b.
         Some(divisor @ 1..0x8000_0000) if most < 1 << 31 => {
@@ -196,7 +252,11 @@ pub(super) fn divide_small<'a>(wants_quotient: bool, a: Value<'a>, b: Value<'a>,
         }
         _ => divide(BinaryOp::Div, false, a, b),
     };
-    if wants_quotient { quotient } else { a - quotient * b }
+    if wants_quotient {
+        quotient
+    } else {
+        a - quotient * b
+    }
 }
 
 /// How many leading zeros an integer of `dtype` has, as an `I32`.
@@ -207,5 +267,11 @@ pub(super) fn leading_zeros(value: Value<'_>, dtype: DType) -> Value<'_> {
 
 /// The bits of an integer of `dtype`, with zeros above them.
 pub(super) fn unsigned(value: Value<'_>, dtype: DType) -> Value<'_> {
-    normalize(value, DType { code: TypeCode::UInt, ..dtype })
+    normalize(
+        value,
+        DType {
+            code: TypeCode::UInt,
+            ..dtype
+        },
+    )
 }

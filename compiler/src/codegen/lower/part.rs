@@ -18,14 +18,18 @@ impl Part {
 
     /// The parts of a value of `dtype`, for registers of `register_lanes` 32-bit lanes. 64-bit lanes stay scalar.
     pub(super) fn split(dtype: DType, register_lanes: u8) -> impl Iterator<Item = Part> {
-        let step = if dtype.bits > 32 { 1 } else { u16::from(register_lanes) };
+        let step = if dtype.bits > 32 {
+            1
+        } else {
+            u16::from(register_lanes)
+        };
         // A register of 16 lanes is always full, so what is left over goes in shorter ones.
         let whole = dtype.lanes / step * step;
         let cut = |lanes: std::ops::Range<u16>, step: u16| {
-            lanes
-                .clone()
-                .step_by(step.into())
-                .map(move |start| Part { start, count: step.min(lanes.end - start) as u8 })
+            lanes.clone().step_by(step.into()).map(move |start| Part {
+                start,
+                count: step.min(lanes.end - start) as u8,
+            })
         };
         cut(0..whole, step).chain(cut(whole..dtype.lanes, 8))
     }

@@ -17,7 +17,10 @@ pub(super) struct Monomial {
 
 impl Monomial {
     fn of(factors: impl Iterator<Item = Reg>) -> Option<Monomial> {
-        let mut product = Monomial { degree: 0, factors: [Reg(0); MAX_DEGREE] };
+        let mut product = Monomial {
+            degree: 0,
+            factors: [Reg(0); MAX_DEGREE],
+        };
         for factor in factors {
             *product.factors.get_mut(usize::from(product.degree))? = factor;
             product.degree += 1;
@@ -32,7 +35,12 @@ impl Monomial {
 
     fn without(&self, factor: Reg) -> Option<Monomial> {
         let at = self.factors().iter().position(|found| *found == factor)?;
-        Monomial::of(self.factors()[..at].iter().chain(&self.factors()[at + 1..]).copied())
+        Monomial::of(
+            self.factors()[..at]
+                .iter()
+                .chain(&self.factors()[at + 1..])
+                .copied(),
+        )
     }
 }
 
@@ -46,7 +54,10 @@ pub(super) struct Poly {
 
 impl From<i64> for Poly {
     fn from(constant: i64) -> Poly {
-        Poly { terms: Vec::new(), constant }
+        Poly {
+            terms: Vec::new(),
+            constant,
+        }
     }
 }
 
@@ -54,17 +65,25 @@ impl From<Reg> for Poly {
     fn from(atom: Reg) -> Poly {
         let mut factors = [Reg(0); MAX_DEGREE];
         factors[0] = atom;
-        Poly { terms: vec![(Monomial { degree: 1, factors }, 1)], constant: 0 }
+        Poly {
+            terms: vec![(Monomial { degree: 1, factors }, 1)],
+            constant: 0,
+        }
     }
 }
 
 impl Poly {
     fn collect(mut loose: Vec<(Monomial, i64)>, constant: i64) -> Option<Poly> {
         loose.sort_unstable_by_key(|term| term.0);
-        let mut sum = Poly { terms: Vec::with_capacity(loose.len()), constant };
+        let mut sum = Poly {
+            terms: Vec::with_capacity(loose.len()),
+            constant,
+        };
         for (monomial, coefficient) in loose {
             match sum.terms.last_mut() {
-                _ if monomial.degree == 0 => sum.constant = sum.constant.checked_add(coefficient)?,
+                _ if monomial.degree == 0 => {
+                    sum.constant = sum.constant.checked_add(coefficient)?
+                }
                 Some(last) if last.0 == monomial => last.1 = last.1.checked_add(coefficient)?,
                 _ => sum.terms.push((monomial, coefficient)),
             }
@@ -93,7 +112,10 @@ impl Poly {
     }
 
     pub(super) fn plus(&self, constant: i64) -> Option<Poly> {
-        Some(Poly { terms: self.terms.clone(), constant: self.constant.checked_add(constant)? })
+        Some(Poly {
+            terms: self.terms.clone(),
+            constant: self.constant.checked_add(constant)?,
+        })
     }
 
     /// `self + other * factor`.
@@ -103,7 +125,11 @@ impl Poly {
         for (monomial, coefficient) in &other.terms {
             terms.push((*monomial, coefficient.checked_mul(factor)?));
         }
-        Poly::collect(terms, self.constant.checked_add(other.constant.checked_mul(factor)?)?)
+        Poly::collect(
+            terms,
+            self.constant
+                .checked_add(other.constant.checked_mul(factor)?)?,
+        )
     }
 
     pub(super) fn minus(&self, other: &Poly) -> Option<Poly> {
@@ -115,7 +141,10 @@ impl Poly {
         for (left, a) in &self.terms {
             terms.push((*left, a.checked_mul(other.constant)?));
             for (right, b) in &other.terms {
-                terms.push((Monomial::of(left.factors().iter().chain(right.factors()).copied())?, a.checked_mul(*b)?));
+                terms.push((
+                    Monomial::of(left.factors().iter().chain(right.factors()).copied())?,
+                    a.checked_mul(*b)?,
+                ));
             }
         }
         for (right, b) in &other.terms {
@@ -134,16 +163,31 @@ impl Poly {
                 None => rest.push((*monomial, *coefficient)),
             }
         }
-        Some((Poly::collect(slope, 0)?, Poly { terms: rest, constant: self.constant }))
+        Some((
+            Poly::collect(slope, 0)?,
+            Poly {
+                terms: rest,
+                constant: self.constant,
+            },
+        ))
     }
 
     /// `(quotient, rest)` such that this is `quotient * divisor + rest`, for a positive divisor.
     pub(super) fn split_multiples(&self, divisor: i64) -> (Poly, Poly) {
-        let (mut whole, rest): (Vec<_>, Vec<_>) = self.terms.iter().partition(|term| term.1 % divisor == 0);
-        whole.iter_mut().for_each(|term: &mut (Monomial, i64)| term.1 /= divisor);
+        let (mut whole, rest): (Vec<_>, Vec<_>) =
+            self.terms.iter().partition(|term| term.1 % divisor == 0);
+        whole
+            .iter_mut()
+            .for_each(|term: &mut (Monomial, i64)| term.1 /= divisor);
         (
-            Poly { terms: whole, constant: self.constant.div_euclid(divisor) },
-            Poly { terms: rest, constant: self.constant.rem_euclid(divisor) },
+            Poly {
+                terms: whole,
+                constant: self.constant.div_euclid(divisor),
+            },
+            Poly {
+                terms: rest,
+                constant: self.constant.rem_euclid(divisor),
+            },
         )
     }
 

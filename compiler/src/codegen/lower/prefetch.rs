@@ -11,11 +11,19 @@ use crate::ir::tir::{Loop, Stream};
 impl<'a> Lowerer<'a> {
     /// Emits the hints that `found` asks for, at the start of its body.
     pub(super) fn prefetch(&mut self, found: &Loop) {
-        for stream in Stream::of(found).into_iter().filter(|_| self.target.prefetches) {
-            let Some(cursor) = self.cursor(stream.param) else { continue };
+        for stream in Stream::of(found)
+            .into_iter()
+            .filter(|_| self.target.prefetches)
+        {
+            let Some(cursor) = self.cursor(stream.param) else {
+                continue;
+            };
             for line in 0..stream.lines {
                 let offset = stream.distance + line * Stream::LINE_BYTES;
-                self.builder.push(InstKind::Prefetch(Address { base: cursor.reg, offset }));
+                self.builder.push(InstKind::Prefetch(Address {
+                    base: cursor.reg,
+                    offset,
+                }));
             }
         }
     }
@@ -27,7 +35,9 @@ impl<'a> Lowerer<'a> {
         for scope in &self.loops {
             let trips = self.emit(scope.trips.as_ref()?);
             share = match (share.as_int(), trips.as_int()) {
-                (Some(bytes), Some(trips @ 1..)) => share.like(bytes / trips + i64::from(bytes % trips != 0)),
+                (Some(bytes), Some(trips @ 1..)) => {
+                    share.like(bytes / trips + i64::from(bytes % trips != 0))
+                }
                 _ => (share - 1) / trips.at_least(1) + 1,
             };
             cursor = cursor.offset(self.builder.value(scope.counter) * share);

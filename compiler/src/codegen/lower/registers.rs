@@ -43,10 +43,14 @@ impl Plan {
 }
 
 fn element_count(buffer: &Buffer) -> Option<i64> {
-    let mut extents =
-        buffer.shape.iter().map(|extent| extent.as_int().filter(|extent| (1..=MAX_ELEMENTS).contains(extent)));
-    extents
-        .try_fold(1, |count, extent| Some(count * extent?).filter(|count| buffer.is_dense() && *count <= MAX_ELEMENTS))
+    let mut extents = buffer.shape.iter().map(|extent| {
+        extent
+            .as_int()
+            .filter(|extent| (1..=MAX_ELEMENTS).contains(extent))
+    });
+    extents.try_fold(1, |count, extent| {
+        Some(count * extent?).filter(|count| buffer.is_dense() && *count <= MAX_ELEMENTS)
+    })
 }
 
 /// The first element and the stride of an access that is literal and in bounds.
@@ -81,7 +85,9 @@ impl Promoted<'_> {
     fn scan(&mut self, stmt: &Stmt, in_task: bool, lanes: u8) {
         stmt.for_each_expr(|expr| {
             expr.walk(&mut |expr| match expr.kind() {
-                ExprKind::Load { buffer, indices, .. } => self.note_access(buffer, indices, in_task, lanes),
+                ExprKind::Load {
+                    buffer, indices, ..
+                } => self.note_access(buffer, indices, in_task, lanes),
                 ExprKind::Var(var) if var.dtype().is_handle() => drop(self.plans.remove(var)),
                 _ => {
                     if let Some((Intrinsic::AddressOf, [load])) = expr.as_intrinsic()
@@ -93,29 +99,49 @@ impl Promoted<'_> {
             });
         });
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, .. } => self.note_access(buffer, indices, in_task, lanes),
+            StmtKind::Store {
+                buffer, indices, ..
+            } => self.note_access(buffer, indices, in_task, lanes),
             // A bfloat16 rounds when it is stored.
-            StmtKind::Allocate { buffer, .. } if buffer.dtype.is_runnable() && buffer.dtype != DType::BF16 => {
+            StmtKind::Allocate { buffer, .. }
+                if buffer.dtype.is_runnable() && buffer.dtype != DType::BF16 =>
+            {
                 let is_new = self.slots.insert(buffer.data.clone(), Vec::new()).is_none();
-                if let Some(count) = element_count(buffer).filter(|_| is_new && !buffer.dtype.is_vector()) {
-                    let plan =
-                        Plan { dtype: buffer.dtype, in_task, parts: Vec::new(), owners: vec![None; count as usize] };
+                if let Some(count) =
+                    element_count(buffer).filter(|_| is_new && !buffer.dtype.is_vector())
+                {
+                    let plan = Plan {
+                        dtype: buffer.dtype,
+                        in_task,
+                        parts: Vec::new(),
+                        owners: vec![None; count as usize],
+                    };
                     self.plans.insert(buffer.data.clone(), plan);
                 }
             }
             _ => {}
         }
-        let in_task = in_task || stmt.as_loop().is_some_and(|found| found.kind == LoopKind::Parallel);
+        let in_task = in_task
+            || stmt
+                .as_loop()
+                .is_some_and(|found| found.kind == LoopKind::Parallel);
         stmt.for_each_child(|child| self.scan(child, in_task, lanes));
     }
 
     fn note_access(&mut self, buffer: &Buffer, indices: &[Expr], in_task: bool, lanes: u8) {
-        let Some(plan) = self.plans.get_mut(&buffer.data) else { return };
+        let Some(plan) = self.plans.get_mut(&buffer.data) else {
+            return;
+        };
         let fits = element_count(buffer).is_some_and(|count| count as usize <= plan.owners.len());
-        match literal_access(buffer, indices).filter(|_| fits && buffer.dtype == plan.dtype && in_task == plan.in_task)
+        match literal_access(buffer, indices)
+            .filter(|_| fits && buffer.dtype == plan.dtype && in_task == plan.in_task)
         {
-            Some((first, 1)) => Part::split(buffer.access_dtype(indices), lanes)
-                .for_each(|part| plan.claim(Part { start: first as u16 + part.start, ..part })),
+            Some((first, 1)) => Part::split(buffer.access_dtype(indices), lanes).for_each(|part| {
+                plan.claim(Part {
+                    start: first as u16 + part.start,
+                    ..part
+                })
+            }),
             Some(_) => {}
             None => drop(self.plans.remove(&buffer.data)),
         }
@@ -125,9 +151,20 @@ impl Promoted<'_> {
 impl<'a> Lowerer<'a> {
     /// Gives `buffer` its registers, if it is promoted.
     pub(super) fn allocate_promoted(&mut self, buffer: &Buffer) -> bool {
-        let Some(plan) = self.promoted.plans.get(&buffer.data) else { return false };
-        let zero = |part: &Part| self.builder.int(0, numbers::register_type(plan.dtype).with_lanes(part.width()));
-        let slots = plan.parts.iter().map(|part| self.builder.variable(zero(part))).collect();
+        let Some(plan) = self.promoted.plans.get(&buffer.data) else {
+            return false;
+        };
+        let zero = |part: &Part| {
+            self.builder.int(
+                0,
+                numbers::register_type(plan.dtype).with_lanes(part.width()),
+            )
+        };
+        let slots = plan
+            .parts
+            .iter()
+            .map(|part| self.builder.variable(zero(part)))
+            .collect();
         self.promoted.slots.insert(buffer.data.clone(), slots);
         true
     }
@@ -140,7 +177,9 @@ impl<'a> Lowerer<'a> {
         if slots.values().any(|slots| !slots.is_empty()) {
             let mut passed = Set::default();
             body.walk(&mut |stmt| {
-                if let StmtKind::Store { buffer, .. } | StmtKind::Allocate { buffer, .. } = stmt.kind() {
+                if let StmtKind::Store { buffer, .. } | StmtKind::Allocate { buffer, .. } =
+                    stmt.kind()
+                {
                     passed.insert(&buffer.data);
                 }
             });
@@ -150,7 +189,10 @@ impl<'a> Lowerer<'a> {
                     && passed.insert(&buffer.data)
                     && !frozen.contains_key(&buffer.data)
                 {
-                    frozen.insert(buffer.data.clone(), slots.iter().map(|slot| slot.get()).collect());
+                    frozen.insert(
+                        buffer.data.clone(),
+                        slots.iter().map(|slot| slot.get()).collect(),
+                    );
                     read.push(buffer.data.clone());
                 }
             });
@@ -165,23 +207,46 @@ impl<'a> Lowerer<'a> {
     }
 
     /// For each lane of `part`: the number of its register, the elements that this holds, and the lane within it.
-    fn homes(&self, buffer: &Buffer, indices: &[Expr], part: Part) -> Option<Vec<(usize, Part, u8)>> {
+    fn homes(
+        &self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        part: Part,
+    ) -> Option<Vec<(usize, Part, u8)>> {
         let plan = self.promoted.plans.get(&buffer.data)?;
-        let (slots, (first, step)) = (self.promoted.slots.get(&buffer.data)?, literal_access(buffer, indices)?);
+        let (slots, (first, step)) = (
+            self.promoted.slots.get(&buffer.data)?,
+            literal_access(buffer, indices)?,
+        );
         let home = |lane: u16| {
             let element = (first + step * i64::from(lane)) as usize;
-            let owner = plan.owners.get(element)?.filter(|owner| *owner < slots.len())?;
-            Some((owner, plan.parts[owner], (element - usize::from(plan.parts[owner].start)) as u8))
+            let owner = plan
+                .owners
+                .get(element)?
+                .filter(|owner| *owner < slots.len())?;
+            Some((
+                owner,
+                plan.parts[owner],
+                (element - usize::from(plan.parts[owner].start)) as u8,
+            ))
         };
         part.lanes().map(home).collect()
     }
 
     fn read_slot(&self, buffer: &Buffer, slot: usize) -> Value<'a> {
         let frozen = self.promoted.frozen.get(&buffer.data);
-        frozen.map_or_else(|| self.promoted.slots[&buffer.data][slot].get(), |values| values[slot])
+        frozen.map_or_else(
+            || self.promoted.slots[&buffer.data][slot].get(),
+            |values| values[slot],
+        )
     }
 
-    pub(super) fn load_promoted(&self, buffer: &Buffer, indices: &[Expr], part: Part) -> Option<Value<'a>> {
+    pub(super) fn load_promoted(
+        &self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        part: Part,
+    ) -> Option<Value<'a>> {
         let homes = self.homes(buffer, indices, part)?;
         if is_one_register(&homes) {
             return Some(self.read_slot(buffer, homes[0].0));
@@ -189,14 +254,26 @@ impl<'a> Lowerer<'a> {
         let mut lanes = Vec::new();
         for group in homes.chunk_by(|a, b| a.0 == b.0) {
             let register = self.read_slot(buffer, group[0].0);
-            lanes.extend(group.iter().map(|home| lane_of(register, home.2, buffer.dtype)));
+            lanes.extend(
+                group
+                    .iter()
+                    .map(|home| lane_of(register, home.2, buffer.dtype)),
+            );
         }
         Some(pack_as(&lanes, part, buffer.dtype))
     }
 
     /// Stores `value` if `buffer` is promoted.
-    pub(super) fn store_promoted(&self, buffer: &Buffer, indices: &[Expr], part: Part, value: Value<'a>) -> bool {
-        let Some(homes) = self.homes(buffer, indices, part) else { return false };
+    pub(super) fn store_promoted(
+        &self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        part: Part,
+        value: Value<'a>,
+    ) -> bool {
+        let Some(homes) = self.homes(buffer, indices, part) else {
+            return false;
+        };
         let slots = &self.promoted.slots[&buffer.data];
         if is_one_register(&homes) {
             slots[homes[0].0].set(value);
@@ -206,14 +283,27 @@ impl<'a> Lowerer<'a> {
         for group in homes.chunk_by(|a, b| a.0 == b.0) {
             let (slot, held, _) = group[0];
             let old = slots[slot].get();
-            let mut lanes: Vec<_> = (0..held.count).map(|lane| lane_of(old, lane, buffer.dtype)).collect();
+            let mut lanes: Vec<_> = (0..held.count)
+                .map(|lane| lane_of(old, lane, buffer.dtype))
+                .collect();
             // At the register's own width, one shuffle merges the two.
-            let new: Vec<_> =
-                group.iter().zip(&mut written).map(|(_, lane)| lane_of(value, lane, buffer.dtype)).collect();
-            let new = pack_as(&new[new.len().saturating_sub(held.count.into())..], held, buffer.dtype);
-            for (home, lane) in group[group.len().saturating_sub(held.count.into())..].iter().zip(0..) {
+            let new: Vec<_> = group
+                .iter()
+                .zip(&mut written)
+                .map(|(_, lane)| lane_of(value, lane, buffer.dtype))
+                .collect();
+            let new = pack_as(
+                &new[new.len().saturating_sub(held.count.into())..],
+                held,
+                buffer.dtype,
+            );
+            for (home, lane) in group[group.len().saturating_sub(held.count.into())..]
+                .iter()
+                .zip(0..)
+            {
                 lanes[usize::from(home.2)] = if new.ty().is_vector() && !buffer.dtype.is_bool() {
-                    self.builder.pure(Op::Extract(new.reg, lane), new.ty().with_lanes(1))
+                    self.builder
+                        .pure(Op::Extract(new.reg, lane), new.ty().with_lanes(1))
                 } else {
                     lane_of(new, lane, buffer.dtype)
                 };
@@ -226,5 +316,9 @@ impl<'a> Lowerer<'a> {
 
 fn is_one_register(homes: &[(usize, Part, u8)]) -> bool {
     let held = homes[0].1;
-    usize::from(held.count) == homes.len() && homes.iter().zip(0..).all(|(home, lane)| (home.1, home.2) == (held, lane))
+    usize::from(held.count) == homes.len()
+        && homes
+            .iter()
+            .zip(0..)
+            .all(|(home, lane)| (home.1, home.2) == (held, lane))
 }

@@ -10,7 +10,9 @@ use super::numbers;
 use super::part::Part;
 use super::poly::Poly;
 use super::value::Value;
-use crate::codegen::lir::{Address, FuncId, Function, FunctionKind, Inst, InstKind, Op, Storage, Type};
+use crate::codegen::lir::{
+    Address, FuncId, Function, FunctionKind, Inst, InstKind, Op, Storage, Type,
+};
 use crate::ir::DType;
 use crate::ir::tir::{Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, LoopKind, Stmt, StmtKind};
 use crate::source::{DiagnosticKind, Result};
@@ -38,9 +40,12 @@ impl<'a> Lowerer<'a> {
 
     fn stmt(&mut self, stmt: &Stmt) -> Result<()> {
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, value, predicate } => {
-                self.store_stmt(buffer, indices, value, predicate.as_ref())?
-            }
+            StmtKind::Store {
+                buffer,
+                indices,
+                value,
+                predicate,
+            } => self.store_stmt(buffer, indices, value, predicate.as_ref())?,
             StmtKind::Seq(_) => self.scope(stmt)?,
             StmtKind::Attr { key, .. } if matches!(&**key, "thread_extent" | "virtual_thread") => {
                 return Err(self.unsupported("running code that is bound to GPU threads"));
@@ -50,24 +55,43 @@ impl<'a> Lowerer<'a> {
             StmtKind::While { condition, body } => {
                 let (body, ()) = self.nested(true, |this| {
                     let builder = this.builder;
-                    builder.when(this.condition(condition)?.negated(), || builder.push(InstKind::Break));
+                    builder.when(this.condition(condition)?.negated(), || {
+                        builder.push(InstKind::Break)
+                    });
                     this.assume(condition, 0, true)?;
                     this.scope(body)
                 })?;
                 self.builder.push(InstKind::Loop(body));
             }
-            StmtKind::If { condition, then, otherwise } => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 let holds = self.condition(condition)?;
                 let mut branch = |body: Option<&Stmt>, holds: bool| {
-                    let Some(body) = body else { return Ok(Vec::new()) };
-                    self.nested(false, |this| this.assume(condition, 0, holds).and_then(|()| this.scope(body)))
-                        .map(|list| list.0)
+                    let Some(body) = body else {
+                        return Ok(Vec::new());
+                    };
+                    self.nested(false, |this| {
+                        this.assume(condition, 0, holds)
+                            .and_then(|()| this.scope(body))
+                    })
+                    .map(|list| list.0)
                 };
-                let (then, otherwise) = (branch(Some(then), true)?, branch(otherwise.as_ref(), false)?);
-                self.builder.push(InstKind::If { condition: holds.reg, then, otherwise });
+                let (then, otherwise) = (
+                    branch(Some(then), true)?,
+                    branch(otherwise.as_ref(), false)?,
+                );
+                self.builder.push(InstKind::If {
+                    condition: holds.reg,
+                    then,
+                    otherwise,
+                });
             }
             StmtKind::Block(block) => {
-                let error = self.unsupported(format!("generating code for the block `{}`", block.name));
+                let error =
+                    self.unsupported(format!("generating code for the block `{}`", block.name));
                 return Err(error.with_help(
                     "blocks are removed by the passes LowerInitBlock, LowerMatchBuffer, ConvertBlocksToOpaque \
                      and LowerOpaqueBlock, in that order",
@@ -76,9 +100,16 @@ impl<'a> Lowerer<'a> {
             StmtKind::Bind { var, value } => self.bind(var, value, None)?,
             StmtKind::Allocate { .. } => {}
             StmtKind::Declare(buffer) => drop(self.declare(buffer)?),
-            StmtKind::Assert { condition, message, .. } => {
+            StmtKind::Assert {
+                condition, message, ..
+            } => {
                 let fails = self.condition(condition)?.negated();
-                self.trap_if(fails, DiagnosticKind::Trap, &[], message!("assertion failed: {message}"));
+                self.trap_if(
+                    fails,
+                    DiagnosticKind::Trap,
+                    &[],
+                    message!("assertion failed: {message}"),
+                );
                 self.assume(condition, 0, true)?;
             }
             StmtKind::Evaluate(expr) => self.evaluate(expr)?,
@@ -102,17 +133,33 @@ impl<'a> Lowerer<'a> {
 
     fn condition(&mut self, condition: &Expr) -> Result<Value<'a>> {
         if condition.dtype().is_vector() {
-            return Err(self.invalid(format!("a condition must be a scalar, got {}", condition.dtype())));
+            return Err(self.invalid(format!(
+                "a condition must be a scalar, got {}",
+                condition.dtype()
+            )));
         }
-        Ok(numbers::cast(self.expr(condition, Part::SCALAR)?, condition.dtype(), DType::BOOL))
+        Ok(numbers::cast(
+            self.expr(condition, Part::SCALAR)?,
+            condition.dtype(),
+            DType::BOOL,
+        ))
     }
 
     /// Computes an expression for its effects and its traps.
     fn evaluate(&mut self, expr: &Expr) -> Result<()> {
         match expr.kind() {
-            ExprKind::Call { callee: Callee::Global(name), args } => drop(self.call_from_kernel(name, args)?),
-            ExprKind::Call { callee: Callee::Opaque { .. }, .. } => drop(self.call_extern(expr)?),
-            ExprKind::Call { callee: Callee::Intrinsic(Intrinsic::Assume), .. }
+            ExprKind::Call {
+                callee: Callee::Global(name),
+                args,
+            } => drop(self.call_from_kernel(name, args)?),
+            ExprKind::Call {
+                callee: Callee::Opaque { .. },
+                ..
+            } => drop(self.call_extern(expr)?),
+            ExprKind::Call {
+                callee: Callee::Intrinsic(Intrinsic::Assume),
+                ..
+            }
             | ExprKind::Var(_)
             | ExprKind::Str(_) => {}
             _ => {
@@ -124,7 +171,13 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn store_stmt(&mut self, buffer: &Buffer, indices: &[Expr], value: &Expr, predicate: Option<&Expr>) -> Result<()> {
+    fn store_stmt(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        value: &Expr,
+        predicate: Option<&Expr>,
+    ) -> Result<()> {
         let dtype = buffer.access_dtype(indices);
         if dtype != value.dtype() {
             return Err(self.invalid(format!(
@@ -140,11 +193,17 @@ impl<'a> Lowerer<'a> {
             computed.push((part, self.expr(value, part)?));
         }
         interleave(self.builder, &starts);
-        let Some(predicate) = predicate else { return self.store_parts(buffer, indices, &computed) };
+        let Some(predicate) = predicate else {
+            return self.store_parts(buffer, indices, &computed);
+        };
         let mut lanes = Vec::new();
         for (part, value) in computed {
             for (lane, number) in part.lanes().zip(0..) {
-                lanes.push((lane, self.expr(predicate, Part::lane(lane))?, super::expr::lane_of(value, number, dtype)));
+                lanes.push((
+                    lane,
+                    self.expr(predicate, Part::lane(lane))?,
+                    super::expr::lane_of(value, number, dtype),
+                ));
             }
         }
         for (lane, enabled, value) in lanes {
@@ -152,31 +211,55 @@ impl<'a> Lowerer<'a> {
                 this.assume(predicate, lane, true)?;
                 this.store_parts(buffer, indices, &[(Part::lane(lane), value)])
             })?;
-            self.builder.push(InstKind::If { condition: enabled.reg, then, otherwise: Vec::new() });
+            self.builder.push(InstKind::If {
+                condition: enabled.reg,
+                then,
+                otherwise: Vec::new(),
+            });
         }
         Ok(())
     }
 
-    fn store_parts(&mut self, buffer: &Buffer, indices: &[Expr], parts: &[(Part, Value<'a>)]) -> Result<()> {
+    fn store_parts(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        parts: &[(Part, Value<'a>)],
+    ) -> Result<()> {
         let mut stores = Vec::new();
         for (part, value) in parts {
             if !self.store_promoted(buffer, indices, *part, *value) {
                 stores.extend(self.store(buffer, indices, *part, *value)?);
             }
         }
-        if stores.is_empty() { Ok(()) } else { self.commit(buffer, stores) }
+        if stores.is_empty() {
+            Ok(())
+        } else {
+            self.commit(buffer, stores)
+        }
     }
 
     fn for_loop(&mut self, found: &Loop) -> Result<()> {
         if let LoopKind::Thread(tag) = &found.kind {
-            return Err(self.unsupported(format!("running a loop that is bound to the GPU thread `{tag}`")));
+            return Err(self.unsupported(format!(
+                "running a loop that is bound to the GPU thread `{tag}`"
+            )));
         }
         let (min, extent) = (self.poly(&found.min, 0)?, self.poly(&found.extent, 0)?);
         let trips = self.exact(&found.extent, 0)?;
         // Wrapping only makes a size that is not negative smaller, so it stays a limit on the counter.
-        let limit = if self.facts.proves(&extent) { extent } else { trips.clone() };
+        let limit = if self.facts.proves(&extent) {
+            extent
+        } else {
+            trips.clone()
+        };
         let exits = Exits::of(&found.body);
-        let counted = Counted { found, min, limit, trips: (!exits.skips).then(|| trips.clone()) };
+        let counted = Counted {
+            found,
+            min,
+            limit,
+            trips: (!exits.skips).then(|| trips.clone()),
+        };
         let end = self.emit(&trips);
         let frozen = self.freeze_promoted(&found.body);
         if found.kind == LoopKind::Parallel
@@ -192,12 +275,27 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn counted_loop(&mut self, counted: Counted<'_>, start: Value<'a>, end: Value<'a>) -> Result<()> {
-        let Counted { found, min, limit, trips } = counted;
+    fn counted_loop(
+        &mut self,
+        counted: Counted<'_>,
+        start: Value<'a>,
+        end: Value<'a>,
+    ) -> Result<()> {
+        let Counted {
+            found,
+            min,
+            limit,
+            trips,
+        } = counted;
         let (body, counter) = self.nested(true, |this| {
             let counter = this.builder.declare(Type::I64).reg;
-            let most = found.extent.dtype().integer_range().map_or(0, |range| range.1);
-            this.facts.restrict(counter, 0, this.facts.range(&limit).1.min(most) - 1);
+            let most = found
+                .extent
+                .dtype()
+                .integer_range()
+                .map_or(0, |range| range.1);
+            this.facts
+                .restrict(counter, 0, this.facts.range(&limit).1.min(most) - 1);
             this.facts.assume_below(&counter.into(), &limit);
             let (value, dtype) = (this.add_scaled(&min, &counter.into(), 1), found.var.dtype());
             let bound = match is_index_type(dtype) {
@@ -205,13 +303,22 @@ impl<'a> Lowerer<'a> {
                 false => Bound::Lanes(vec![(Part::SCALAR, this.emit_as(&value, dtype))]),
             };
             this.vars.insert(found.var.clone(), bound);
-            this.loops.push(LoopScope { depth: this.builder.depth(), counter, trips });
+            this.loops.push(LoopScope {
+                depth: this.builder.depth(),
+                counter,
+                trips,
+            });
             this.prefetch(found);
             this.scope(&found.body)?;
             this.loops.pop();
             Ok(counter)
         })?;
-        self.builder.push(InstKind::For { counter, start: start.reg, end: end.reg, body });
+        self.builder.push(InstKind::For {
+            counter,
+            start: start.reg,
+            end: end.reg,
+            body,
+        });
         Ok(())
     }
 
@@ -234,29 +341,61 @@ impl<'a> Lowerer<'a> {
         cleanup::simplify(&mut body);
 
         let (mut restores, mut saved) = (Vec::new(), Vec::new());
-        for reg in cleanup::free_registers(&body).into_iter().filter(|reg| !params.contains(reg)) {
-            let op = builder.definition(reg).filter(|op| matches!(op, Op::Const(_))).unwrap_or_else(|| {
-                saved.push(reg);
-                Op::Load(Address { base: params[0], offset: (saved.len() as i32 - 1) * CAPTURE_BYTES }, Storage::Whole)
+        for reg in cleanup::free_registers(&body)
+            .into_iter()
+            .filter(|reg| !params.contains(reg))
+        {
+            let op = builder
+                .definition(reg)
+                .filter(|op| matches!(op, Op::Const(_)))
+                .unwrap_or_else(|| {
+                    saved.push(reg);
+                    Op::Load(
+                        Address {
+                            base: params[0],
+                            offset: (saved.len() as i32 - 1) * CAPTURE_BYTES,
+                        },
+                        Storage::Whole,
+                    )
+                });
+            restores.push(Inst {
+                kind: InstKind::Set(reg, op),
+                span: builder.span(),
             });
-            restores.push(Inst { kind: InstKind::Set(reg, op), span: builder.span() });
         }
         body.splice(..0, restores);
         let regs = cleanup::renumber(builder, &params, &mut body);
         let task = FuncId(self.unit.functions.len() as u32);
         let (kind, span) = (FunctionKind::Task, builder.span());
-        self.unit.functions.push(Function { name, kind, params: params.len(), regs, body, buffer_bytes: None, span });
+        self.unit.functions.push(Function {
+            name,
+            kind,
+            params: params.len(),
+            regs,
+            body,
+            buffer_bytes: None,
+            span,
+        });
 
-        let offset = self.frame.reserve(saved.len() as i64 * i64::from(CAPTURE_BYTES));
+        let offset = self
+            .frame
+            .reserve(saved.len() as i64 * i64::from(CAPTURE_BYTES));
         let captures = self.frame.base.offset(builder.i64(offset));
         for (reg, index) in saved.into_iter().zip(0..) {
             builder.push(InstKind::Store(
-                Address { base: captures.reg, offset: index * CAPTURE_BYTES },
+                Address {
+                    base: captures.reg,
+                    offset: index * CAPTURE_BYTES,
+                },
                 Storage::Whole,
                 reg,
             ));
         }
-        builder.push(InstKind::Parallel { task, captures: captures.reg, count: count.reg });
+        builder.push(InstKind::Parallel {
+            task,
+            captures: captures.reg,
+            count: count.reg,
+        });
         Ok(())
     }
 

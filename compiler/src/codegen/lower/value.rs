@@ -35,7 +35,10 @@ impl<'a> Operand<'a> for f64 {
 impl Builder {
     /// These bits in every lane.
     pub(super) fn int(&self, value: i64, ty: Type) -> Value<'_> {
-        self.pure(Op::Const(value as u64 & (u64::MAX >> (64 - ty.lane_bits()))), ty)
+        self.pure(
+            Op::Const(value as u64 & (u64::MAX >> (64 - ty.lane_bits()))),
+            ty,
+        )
     }
 
     pub(super) fn i64(&self, value: i64) -> Value<'_> {
@@ -43,7 +46,14 @@ impl Builder {
     }
 
     pub(super) fn float(&self, value: f64, ty: Type) -> Value<'_> {
-        self.pure(Op::Const(if ty.lane == Lane::F32 { (value as f32).to_bits().into() } else { value.to_bits() }), ty)
+        self.pure(
+            Op::Const(if ty.lane == Lane::F32 {
+                (value as f32).to_bits().into()
+            } else {
+                value.to_bits()
+            }),
+            ty,
+        )
     }
 
     /// A vector of `width` lanes that starts with `scalars`. Lanes of other vectors are moved by one shuffle.
@@ -56,7 +66,11 @@ impl Builder {
             let insert = |vector: Value<'a>, (scalar, lane): (&Value<'a>, u8)| {
                 self.pure(Op::Insert(vector.reg, lane, scalar.reg), vector.ty())
             };
-            scalars.iter().zip(0..).skip(1).fold(first.splat(width), insert)
+            scalars
+                .iter()
+                .zip(0..)
+                .skip(1)
+                .fold(first.splat(width), insert)
         })
     }
 
@@ -65,11 +79,18 @@ impl Builder {
         let in_order = std::array::from_fn(|lane| lane as u8);
         let mut picks = in_order;
         for (scalar, pick) in scalars.iter().zip(&mut picks) {
-            let Op::Extract(source, lane) = self.definition(scalar.reg)? else { return None };
+            let Op::Extract(source, lane) = self.definition(scalar.reg)? else {
+                return None;
+            };
             if !sources.contains(&source) {
                 sources.push(source);
             }
-            *pick = lane + if source == sources[0] { 0 } else { self.ty(source).lanes };
+            *pick = lane
+                + if source == sources[0] {
+                    0
+                } else {
+                    self.ty(source).lanes
+                };
         }
         let (first, last, ty) = (sources[0], sources[sources.len() - 1], self.ty(sources[0]));
         if ty.lanes == width && picks == in_order {
@@ -135,12 +156,16 @@ impl<'a> Value<'a> {
             (Or, Some(a), Some(b)) => self.like(a | b),
             (Xor, Some(a), Some(b)) => self.like(a ^ b),
             (Add | Mul | And | Or | Xor, Some(_), None) => other.binary(op, self),
-            (Add | Sub | Or | Xor | Shl | Shr | ShrU, _, Some(0)) | (Mul | Div | DivU, _, Some(1)) => self,
+            (Add | Sub | Or | Xor | Shl | Shr | ShrU, _, Some(0))
+            | (Mul | Div | DivU, _, Some(1)) => self,
             (Mul | And, _, Some(0)) => other,
-            (Shl | Shr | ShrU, _, Some(count)) if self.ty().is_vector() => {
-                self.builder.pure(Op::Binary(op, self.reg, self.builder.int(count, Type::I32).reg), self.ty())
-            }
-            _ => self.builder.pure(Op::Binary(op, self.reg, other.reg), self.ty()),
+            (Shl | Shr | ShrU, _, Some(count)) if self.ty().is_vector() => self.builder.pure(
+                Op::Binary(op, self.reg, self.builder.int(count, Type::I32).reg),
+                self.ty(),
+            ),
+            _ => self
+                .builder
+                .pure(Op::Binary(op, self.reg, other.reg), self.ty()),
         }
     }
 
@@ -159,13 +184,18 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn mul_add(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Value<'a> {
-        self.builder.pure(Op::MulAdd(self.reg, self.like(factor).reg, self.like(addend).reg), self.ty())
+        self.builder.pure(
+            Op::MulAdd(self.reg, self.like(factor).reg, self.like(addend).reg),
+            self.ty(),
+        )
     }
 
     pub(super) fn compare(self, comparison: Comparison, other: impl Operand<'a>) -> Value<'a> {
         let (other, ty) = (other.beside(self), Type::I32.with_lanes(self.ty().lanes));
         let (Some(a), Some(b)) = (self.as_int(), other.as_int()) else {
-            return self.builder.pure(Op::Compare(comparison, self.reg, other.reg), ty);
+            return self
+                .builder
+                .pure(Op::Compare(comparison, self.reg, other.reg), ty);
         };
         let holds = match comparison {
             Comparison::Eq => a == b,
@@ -175,7 +205,8 @@ impl<'a> Value<'a> {
             Comparison::LtU => (a as u64) < b as u64,
             Comparison::LeU => a as u64 <= b as u64,
         };
-        self.builder.int(i64::from(holds) * if ty.is_vector() { -1 } else { 1 }, ty)
+        self.builder
+            .int(i64::from(holds) * if ty.is_vector() { -1 } else { 1 }, ty)
     }
 
     pub(super) fn equals(self, other: impl Operand<'a>) -> Value<'a> {
@@ -214,7 +245,9 @@ impl<'a> Value<'a> {
             Some(0) => otherwise,
             Some(_) => chosen,
             None if chosen.reg == otherwise.reg => chosen,
-            None => self.builder.pure(Op::Select(self.reg, chosen.reg, otherwise.reg), chosen.ty()),
+            None => self
+                .builder
+                .pure(Op::Select(self.reg, chosen.reg, otherwise.reg), chosen.ty()),
         }
     }
 
@@ -227,15 +260,26 @@ impl<'a> Value<'a> {
         let (from, to) = (self.ty(), Type { lane, ..self.ty() });
         match (self.definition(), self.as_int()) {
             _ if from == to => self,
-            (_, Some(value)) if !to.is_float() => {
-                self.builder.int(if signed || lane == Lane::I32 { value } else { value & 0xffff_ffff }, to)
-            }
+            (_, Some(value)) if !to.is_float() => self.builder.int(
+                if signed || lane == Lane::I32 {
+                    value
+                } else {
+                    value & 0xffff_ffff
+                },
+                to,
+            ),
             (Some(Op::Convert { value, .. }), _)
                 if (from, to) == (Type::I64, Type::I32) && self.builder.ty(value) == Type::I32 =>
             {
                 self.builder.value(value)
             }
-            _ => self.builder.pure(Op::Convert { value: self.reg, signed }, to),
+            _ => self.builder.pure(
+                Op::Convert {
+                    value: self.reg,
+                    signed,
+                },
+                to,
+            ),
         }
     }
 
@@ -258,8 +302,12 @@ impl<'a> Value<'a> {
     pub(super) fn splat(self, lanes: u8) -> Value<'a> {
         match self.definition() {
             _ if lanes == 1 => self,
-            Some(constant @ Op::Const(_)) => self.builder.pure(constant, self.ty().with_lanes(lanes)),
-            _ => self.builder.pure(Op::Splat(self.reg), self.ty().with_lanes(lanes)),
+            Some(constant @ Op::Const(_)) => {
+                self.builder.pure(constant, self.ty().with_lanes(lanes))
+            }
+            _ => self
+                .builder
+                .pure(Op::Splat(self.reg), self.ty().with_lanes(lanes)),
         }
     }
 
@@ -276,7 +324,12 @@ impl<'a> Value<'a> {
 
     /// This address, moved by `bytes`.
     pub(super) fn offset(self, bytes: Value<'a>) -> Value<'a> {
-        if bytes.as_int() == Some(0) { self } else { self.builder.pure(Op::Offset(self.reg, bytes.reg), Type::PTR) }
+        if bytes.as_int() == Some(0) {
+            self
+        } else {
+            self.builder
+                .pure(Op::Offset(self.reg, bytes.reg), Type::PTR)
+        }
     }
 }
 
@@ -308,6 +361,10 @@ impl<'a> std::ops::Neg for Value<'a> {
     type Output = Value<'a>;
 
     fn neg(self) -> Value<'a> {
-        if self.ty().is_float() { self.unary(UnaryOp::Neg) } else { self.like(0) - self }
+        if self.ty().is_float() {
+            self.unary(UnaryOp::Neg)
+        } else {
+            self.like(0) - self
+        }
     }
 }

@@ -6,7 +6,9 @@ use super::layout::Layout;
 use super::locals::{Home, Locals};
 use super::support::at;
 use super::{CLOCK, Indices, WasmOptions};
-use crate::codegen::lir::{Address, FuncId, Function, FunctionKind, Inst, InstKind, Lane, Program, Reg, Storage};
+use crate::codegen::lir::{
+    Address, FuncId, Function, FunctionKind, Inst, InstKind, Lane, Program, Reg, Storage,
+};
 use crate::source::{Diagnostic, Result, Span};
 
 /// What the JavaScript interface of WebAssembly allows in one function.
@@ -23,10 +25,14 @@ pub(super) fn encode(
     options: &WasmOptions,
 ) -> Result<(wasm_encoder::Function, Vec<(u32, Span)>)> {
     if function.regs.iter().any(|ty| ty.lanes > 4) {
-        return Err(Diagnostic::bug(function.span, "code for wide vectors was handed to the Wasm back end"));
+        return Err(Diagnostic::bug(
+            function.span,
+            "code for wide vectors was handed to the Wasm back end",
+        ));
     }
     let mut locals = Locals::of(function);
-    let started = (options.profile && function.kind == FunctionKind::Host).then(|| locals.fresh(ValType::F64));
+    let started = (options.profile && function.kind == FunctionKind::Host)
+        .then(|| locals.fresh(ValType::F64));
     let mut encoder = Encoder {
         program,
         function,
@@ -43,10 +49,18 @@ pub(super) fn encode(
     encoder.list(&function.body, function.span)?;
     encoder.code().i32_const(0).end();
 
-    let Encoder { locals, bytes, origins, .. } = encoder;
+    let Encoder {
+        locals,
+        bytes,
+        origins,
+        ..
+    } = encoder;
     let count = locals.types.len() + function.params;
     let mut encoded = wasm_encoder::Function::new_with_locals_types(locals.types);
-    let origins = origins.into_iter().map(|(start, span)| ((bytes.len() - start) as u32, span)).collect();
+    let origins = origins
+        .into_iter()
+        .map(|(start, span)| ((bytes.len() - start) as u32, span))
+        .collect();
     encoded.raw(bytes);
     if count > MOST_LOCALS || encoded.byte_len() > MOST_BYTES || function.params > MOST_PARAMS {
         let message = format!(
@@ -138,24 +152,35 @@ impl Encoder<'_> {
     fn inst(&mut self, inst: &Inst, span: Span) -> Result<()> {
         let layout = self.layout;
         match &inst.kind {
-            InstKind::Set(reg, _) if matches!(self.locals.homes[reg.index()], Home::Literal(_)) => {}
+            InstKind::Set(reg, _) if matches!(self.locals.homes[reg.index()], Home::Literal(_)) => {
+            }
             InstKind::Set(reg, op) => {
                 if self.operation(*reg, *op).is_none() {
                     let ty = self.function.ty(*reg);
-                    return Err(Diagnostic::bug(span, format!("Wasm has no instruction for {op:?} giving {ty:?}")));
+                    return Err(Diagnostic::bug(
+                        span,
+                        format!("Wasm has no instruction for {op:?} giving {ty:?}"),
+                    ));
                 }
                 self.set(*reg);
             }
             InstKind::Store(address, storage, value) => self.store(*address, *storage, *value),
             InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
-                _ = self.get([*to, *from, *bytes]).i32_wrap_i64().memory_copy(0, 0)
+                _ = self
+                    .get([*to, *from, *bytes])
+                    .i32_wrap_i64()
+                    .memory_copy(0, 0)
             }
             InstKind::Release(address) => {
                 self.code().i32_const(0);
                 self.get([*address]).i32_store(at(layout.top, 4));
             }
-            InstKind::If { condition, then, otherwise } => {
+            InstKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 self.get([*condition]).if_(BlockType::Empty);
                 self.nested(1, then, span)?;
                 if !otherwise.is_empty() {
@@ -164,7 +189,12 @@ impl Encoder<'_> {
                 }
                 self.code().end();
             }
-            InstKind::For { counter, start, end, body } => {
+            InstKind::For {
+                counter,
+                start,
+                end,
+                body,
+            } => {
                 self.get([*start]);
                 self.set(*counter);
                 self.get([*counter, *end])
@@ -188,24 +218,40 @@ impl Encoder<'_> {
                 self.code().br(0).end().end();
             }
             InstKind::Break | InstKind::Continue => {
-                let labels =
-                    self.loops.last().ok_or_else(|| Diagnostic::bug(span, "a jump stands outside any loop"))?;
+                let labels = self
+                    .loops
+                    .last()
+                    .ok_or_else(|| Diagnostic::bug(span, "a jump stands outside any loop"))?;
                 let distance = self.depth - labels[usize::from(inst.kind == InstKind::Continue)];
                 self.code().br(distance);
             }
             InstKind::Return => _ = self.code().i32_const(0).return_(),
             InstKind::Call(callee, args) => self.call(*callee, args),
             InstKind::Extern { name, .. } => {
-                return Err(Diagnostic::unsupported(span, format!("calling the C function `{name}` from Wasm")));
+                return Err(Diagnostic::unsupported(
+                    span,
+                    format!("calling the C function `{name}` from Wasm"),
+                ));
             }
-            InstKind::Parallel { task, captures, count } => {
+            InstKind::Parallel {
+                task,
+                captures,
+                count,
+            } => {
                 self.get([*captures]).i64_const(0);
                 self.get([*count]);
                 self.call(*task, &[]);
             }
-            InstKind::Trap { condition, site, values } => {
+            InstKind::Trap {
+                condition,
+                site,
+                values,
+            } => {
                 self.get([*condition]).if_(BlockType::Empty);
-                self.code().i32_const(0).i64_const((*site).into()).i64_store(at(layout.trap, 8));
+                self.code()
+                    .i32_const(0)
+                    .i64_const((*site).into())
+                    .i64_store(at(layout.trap, 8));
                 for (value, offset) in values.iter().zip([8, 16]) {
                     self.code().i32_const(0);
                     self.get([*value]).i64_store(at(layout.trap + offset, 8));
@@ -217,7 +263,9 @@ impl Encoder<'_> {
     }
 
     fn call(&mut self, callee: FuncId, args: &[Reg]) {
-        let started = self.started.filter(|_| self.program.functions[callee.index()].kind == FunctionKind::Kernel);
+        let started = self
+            .started
+            .filter(|_| self.program.functions[callee.index()].kind == FunctionKind::Kernel);
         if let Some(started) = started {
             self.code().call(CLOCK).local_set(started);
         }
@@ -225,7 +273,12 @@ impl Encoder<'_> {
             self.get([arg]);
         }
         let index = self.indices.first + callee.0;
-        self.code().call(index).if_(BlockType::Empty).i32_const(1).return_().end();
+        self.code()
+            .call(index)
+            .if_(BlockType::Empty)
+            .i32_const(1)
+            .return_()
+            .end();
         if let Some(started) = started {
             let record = self.layout.times + 16 * callee.0;
             let (time, calls) = (at(record, 8), at(record + 8, 8));
@@ -238,7 +291,12 @@ impl Encoder<'_> {
                 .f64_load(time)
                 .f64_add()
                 .f64_store(time);
-            code.i32_const(0).i32_const(0).i64_load(calls).i64_const(1).i64_add().i64_store(calls);
+            code.i32_const(0)
+                .i32_const(0)
+                .i64_load(calls)
+                .i64_const(1)
+                .i64_add()
+                .i64_store(calls);
         }
     }
 

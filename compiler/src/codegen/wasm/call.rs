@@ -41,24 +41,42 @@ impl Module {
     }
 
     /// Runs the entry, as every engine does. An instance may run any number of times, also after a trap.
-    pub(crate) fn run(&self, instance: &mut dyn Instance, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub(crate) fn run(
+        &self,
+        instance: &mut dyn Instance,
+        inputs: &[Tensor],
+    ) -> Result<Vec<Tensor>> {
         let signature = &self.program.signature;
-        let fits = |(port, input): (&Port, &Tensor)| port.dtype == input.dtype() && port.rank == input.shape().len();
-        if inputs.len() != signature.inputs.len() || !signature.inputs.iter().zip(inputs).all(fits) {
-            return Err(Diagnostic::invalid(Span::NONE, format!("the inputs do not fit `{}`", signature.name)));
+        let fits = |(port, input): (&Port, &Tensor)| {
+            port.dtype == input.dtype() && port.rank == input.shape().len()
+        };
+        if inputs.len() != signature.inputs.len() || !signature.inputs.iter().zip(inputs).all(fits)
+        {
+            return Err(Diagnostic::invalid(
+                Span::NONE,
+                format!("the inputs do not fit `{}`", signature.name),
+            ));
         }
         instance.call("reset", &[])?;
         let mut slots = vec![0i64; signature.slots];
         for (port, input) in signature.inputs.iter().zip(inputs) {
             let size = input.bytes().len();
-            let address = u32::try_from(size).map_or(Ok(0), |size| instance.call("allocate", &[size as i32]))? as u32;
+            let address = u32::try_from(size)
+                .map_or(Ok(0), |size| instance.call("allocate", &[size as i32]))?
+                as u32;
             if address == 0 {
-                let message = format!("the {size} bytes of the input `{}` are past the memory limit", port.name);
+                let message = format!(
+                    "the {size} bytes of the input `{}` are past the memory limit",
+                    port.name
+                );
                 return Err(Diagnostic::limit(Span::NONE, message));
             }
             instance.write(address, input.bytes())?;
             slots[port.slot] = address.into();
-            slots[port.slot + 1..].iter_mut().zip(input.shape()).for_each(|(slot, &extent)| *slot = extent as i64);
+            slots[port.slot + 1..]
+                .iter_mut()
+                .zip(input.shape())
+                .for_each(|(slot, &extent)| *slot = extent as i64);
         }
         instance.write(self.layout.slots, bytemuck::cast_slice(&slots))?;
         if instance.call("run", &[])? != 0 {
@@ -74,15 +92,28 @@ impl Module {
             if let Some(input) = port.input.filter(|_| port.unchanged) {
                 return Ok(inputs[input].clone());
             }
-            let extents = slots[port.slot + 1..].iter().take(port.rank).map(|&extent| usize::try_from(extent).ok());
+            let extents = slots[port.slot + 1..]
+                .iter()
+                .take(port.rank)
+                .map(|&extent| usize::try_from(extent).ok());
             let shape = extents.collect::<Option<_>>().ok_or_else(|| {
-                Diagnostic::limit(Span::NONE, format!("an extent of the output `{}` is too large", port.name))
+                Diagnostic::limit(
+                    Span::NONE,
+                    format!("an extent of the output `{}` is too large", port.name),
+                )
             })?;
             let mut outcome = Ok(());
-            let tensor = Tensor::filled(port.dtype, shape, |bytes| outcome = instance.read(address as u32, bytes));
+            let tensor = Tensor::filled(port.dtype, shape, |bytes| {
+                outcome = instance.read(address as u32, bytes)
+            });
             outcome.and(tensor)
         };
-        signature.outputs.iter().zip(addresses).map(output).collect()
+        signature
+            .outputs
+            .iter()
+            .zip(addresses)
+            .map(output)
+            .collect()
     }
 
     /// The kernels that a profiled module has run since this was last called.
@@ -90,13 +121,17 @@ impl Module {
         let functions = &self.program.functions;
         let records = read_words(instance, self.layout.times, 2 * functions.len())?;
         instance.write(self.layout.times, &vec![0; 8 * records.len()])?;
-        let called = functions.iter().zip(records.chunks_exact(2)).filter(|(_, record)| record[1] > 0);
+        let called = functions
+            .iter()
+            .zip(records.chunks_exact(2))
+            .filter(|(_, record)| record[1] > 0);
         Ok(called
             .map(|(function, record)| KernelTime {
                 name: function.name.clone(),
                 span: function.span,
                 calls: record[1] as u64,
-                time: Duration::try_from_secs_f64(f64::from_bits(record[0] as u64) / 1e3).unwrap_or_default(),
+                time: Duration::try_from_secs_f64(f64::from_bits(record[0] as u64) / 1e3)
+                    .unwrap_or_default(),
             })
             .collect())
     }

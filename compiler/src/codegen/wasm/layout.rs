@@ -37,7 +37,9 @@ impl Layout {
         let mut gap = ALIGNMENT as u32;
         for function in &program.functions {
             walk(&function.body, &mut |inst| {
-                if let InstKind::Set(_, Op::Load(address, _)) | InstKind::Store(address, ..) = inst.kind {
+                if let InstKind::Set(_, Op::Load(address, _)) | InstKind::Store(address, ..) =
+                    inst.kind
+                {
                     gap = gap.max(u32::try_from(address.offset).unwrap_or(0).min(LARGEST_GAP));
                 }
             });
@@ -49,9 +51,16 @@ impl Layout {
             start as u32
         };
         let (top, trap) = (place(4), place(24));
-        let (slots, outputs) = (place(8 * program.signature.slots), place(8 * program.signature.outputs.len()));
+        let (slots, outputs) = (
+            place(8 * program.signature.slots),
+            place(8 * program.signature.outputs.len()),
+        );
         let times = place(16 * program.functions.len());
-        let constants = program.constants.iter().map(|constant| place(constant.bytes().len())).collect();
+        let constants = program
+            .constants
+            .iter()
+            .map(|constant| place(constant.bytes().len()))
+            .collect();
         let heap = place(0);
         if end > ADDRESSABLE {
             return Err(Diagnostic::limit(
@@ -60,7 +69,17 @@ impl Layout {
             ));
         }
         let limit = end.saturating_add(max_memory).min(ADDRESSABLE);
-        Ok(Layout { gap, top, trap, slots, outputs, times, constants, heap, limit })
+        Ok(Layout {
+            gap,
+            top,
+            trap,
+            slots,
+            outputs,
+            times,
+            constants,
+            heap,
+            limit,
+        })
     }
 
     pub(super) fn slot(&self, slot: usize) -> u32 {

@@ -50,8 +50,14 @@ impl Locals {
         let mut lives = vec![Life::default(); function.regs.len()];
         observe(&function.body, &mut Vec::new(), &mut lives);
         let params = function.params as u32;
-        let homes = (0..function.regs.len() as u32).map(|reg| Home::Local(if reg < params { reg } else { u32::MAX }));
-        let mut locals = Locals { homes: homes.collect(), types: Vec::new(), params, free: Map::default() };
+        let homes = (0..function.regs.len() as u32)
+            .map(|reg| Home::Local(if reg < params { reg } else { u32::MAX }));
+        let mut locals = Locals {
+            homes: homes.collect(),
+            types: Vec::new(),
+            params,
+            free: Map::default(),
+        };
         locals.assign(function, &function.body, &lives);
         locals
     }
@@ -64,7 +70,10 @@ impl Locals {
     fn assign(&mut self, function: &Function, body: &[Inst], lives: &[Life]) {
         let mut dying: Map<usize, Vec<(ValType, u32)>> = Map::default();
         for (position, inst) in body.iter().enumerate() {
-            if let Some(reg) = inst.result().filter(|reg| self.homes[reg.index()] == Home::Local(u32::MAX)) {
+            if let Some(reg) = inst
+                .result()
+                .filter(|reg| self.homes[reg.index()] == Home::Local(u32::MAX))
+            {
                 let (life, ty) = (&lives[reg.index()], function.ty(reg));
                 let only_value = match inst.kind {
                     InstKind::Set(_, op) if life.sets == 1 && !ty.is_vector() => Some(op),
@@ -76,19 +85,33 @@ impl Locals {
                     let is_splatted = matches!(only_value, Some(Op::Load(_, Storage::Whole)))
                         && !life.has_scalar_use
                         && ty.lane_bits() == 32;
-                    let ty = if is_splatted { ValType::V128 } else { value_type(ty) };
+                    let ty = if is_splatted {
+                        ValType::V128
+                    } else {
+                        value_type(ty)
+                    };
                     let local = match life.scope.filter(|_| life.sets == 1 && !life.outlives) {
                         Some((_, (_, last))) => {
-                            let local = self.free.entry(ty).or_default().pop().unwrap_or_else(|| self.fresh(ty));
+                            let local = self
+                                .free
+                                .entry(ty)
+                                .or_default()
+                                .pop()
+                                .unwrap_or_else(|| self.fresh(ty));
                             dying.entry(last).or_default().push((ty, local));
                             local
                         }
                         None => self.fresh(ty),
                     };
-                    if is_splatted { Home::Splatted(local) } else { Home::Local(local) }
+                    if is_splatted {
+                        Home::Splatted(local)
+                    } else {
+                        Home::Local(local)
+                    }
                 };
             }
-            inst.bodies().for_each(|inner| self.assign(function, inner, lives));
+            inst.bodies()
+                .for_each(|inner| self.assign(function, inner, lives));
             for (ty, local) in dying.remove(&position).unwrap_or_default() {
                 self.free.entry(ty).or_default().push(local);
             }
@@ -104,7 +127,9 @@ fn observe(body: &[Inst], path: &mut Vec<Cursor>, lives: &mut [Life]) {
             let life = &mut lives[reg.index()];
             life.has_scalar_use |= !matches!(inst.kind, InstKind::Set(_, Op::Splat(_)));
             match &mut life.scope {
-                Some((depth, last)) if path.get(*depth).is_some_and(|here| here.0 == last.0) => *last = path[*depth],
+                Some((depth, last)) if path.get(*depth).is_some_and(|here| here.0 == last.0) => {
+                    *last = path[*depth]
+                }
                 _ => life.outlives = true,
             }
         });

@@ -16,7 +16,11 @@ pub(super) fn describe(program: &Program, layout: &Layout) -> String {
         let shape: Vec<Value> = match port.dims.known() {
             Some(extents) => extents
                 .iter()
-                .map(|extent| extent.as_int().map_or_else(|| json!(extent.to_string()), Value::from))
+                .map(|extent| {
+                    extent
+                        .as_int()
+                        .map_or_else(|| json!(extent.to_string()), Value::from)
+                })
                 .collect(),
             None => vec![Value::Null; port.rank],
         };
@@ -28,11 +32,21 @@ pub(super) fn describe(program: &Program, layout: &Layout) -> String {
             "extents": layout.slot(port.slot + 1),
         })
     };
-    let inputs = signature.inputs.iter().map(|input| port(input, layout.slot(input.slot)));
-    let outputs = signature.outputs.iter().zip(0..).map(|(output, index)| match output.input {
-        Some(input) => port(&signature.inputs[input], layout.slot(signature.inputs[input].slot)),
-        None => port(output, layout.outputs + 8 * index),
-    });
+    let inputs = signature
+        .inputs
+        .iter()
+        .map(|input| port(input, layout.slot(input.slot)));
+    let outputs = signature
+        .outputs
+        .iter()
+        .zip(0..)
+        .map(|(output, index)| match output.input {
+            Some(input) => port(
+                &signature.inputs[input],
+                layout.slot(signature.inputs[input].slot),
+            ),
+            None => port(output, layout.outputs + 8 * index),
+        });
     json!({
         "version": VERSION,
         "entry": &*signature.name,

@@ -59,7 +59,9 @@ impl Encoder<'_> {
             I64 => code.i64_const(bits as i64),
             F32 => code.f32_const(wasm_encoder::Ieee32::new(bits as u32)),
             F64 => code.f64_const(wasm_encoder::Ieee64::new(bits)),
-            I32x4 | F32x4 => code.v128_const((0..4).fold(0, |all, lane| all | i128::from(bits as u32) << (32 * lane))),
+            I32x4 | F32x4 => code.v128_const(
+                (0..4).fold(0, |all, lane| all | i128::from(bits as u32) << (32 * lane)),
+            ),
         };
     }
 
@@ -84,7 +86,9 @@ impl Encoder<'_> {
                 self.combine(BinaryOp::Add, to)?;
             }
             Op::Compare(comparison, a, b) => self.compare(comparison, a, b)?,
-            Op::Select(mask, a, b) if self.function.ty(mask).is_vector() => _ = self.get([a, b, mask]).v128_bitselect(),
+            Op::Select(mask, a, b) if self.function.ty(mask).is_vector() => {
+                _ = self.get([a, b, mask]).v128_bitselect()
+            }
             Op::Select(condition, a, b) => _ = self.get([a, b, condition]).select(),
             Op::Convert { value, signed } => self.convert(value, to, signed)?,
             Op::Bitcast(value) => {
@@ -98,15 +102,25 @@ impl Encoder<'_> {
                     _ => code,
                 };
             }
-            Op::Splat(value) if matches!(self.locals.homes[value.index()], Home::Splatted(_)) => _ = self.get([value]),
+            Op::Splat(value) if matches!(self.locals.homes[value.index()], Home::Splatted(_)) => {
+                _ = self.get([value])
+            }
             Op::Splat(value) if to == F32x4 => _ = self.get([value]).f32x4_splat(),
             Op::Splat(value) => _ = self.get([value]).i32x4_splat(),
-            Op::Extract(vector, lane) if to == F32 => _ = self.get([vector]).f32x4_extract_lane(lane),
+            Op::Extract(vector, lane) if to == F32 => {
+                _ = self.get([vector]).f32x4_extract_lane(lane)
+            }
             Op::Extract(vector, lane) => _ = self.get([vector]).i32x4_extract_lane(lane),
-            Op::Insert(vector, lane, value) if to == F32x4 => _ = self.get([vector, value]).f32x4_replace_lane(lane),
-            Op::Insert(vector, lane, value) => _ = self.get([vector, value]).i32x4_replace_lane(lane),
+            Op::Insert(vector, lane, value) if to == F32x4 => {
+                _ = self.get([vector, value]).f32x4_replace_lane(lane)
+            }
+            Op::Insert(vector, lane, value) => {
+                _ = self.get([vector, value]).i32x4_replace_lane(lane)
+            }
             Op::Shuffle(a, b, picks) => {
-                self.get([a, b]).i8x16_shuffle(std::array::from_fn(|byte| picks[byte / 4] * 4 + byte as u8 % 4));
+                self.get([a, b]).i8x16_shuffle(std::array::from_fn(|byte| {
+                    picks[byte / 4] * 4 + byte as u8 % 4
+                }));
             }
             Op::Offset(base, bytes) => match self.locals.homes[bytes.index()] {
                 Home::Literal(bytes) => _ = self.get([base]).i32_const(bytes as i32).i32_add(),
@@ -129,15 +143,23 @@ impl Encoder<'_> {
                     (_, I32x4 | F32x4) => code.v128_load(place),
                 };
             }
-            Op::Constant(index) => _ = self.code().i32_const(*layout.constants.get(index as usize)? as i32),
+            Op::Constant(index) => {
+                _ = self
+                    .code()
+                    .i32_const(*layout.constants.get(index as usize)? as i32)
+            }
             Op::Allocate(bytes) => _ = self.get([bytes]).call(allocate),
             Op::Output(index, bytes) => {
-                let (signature, record) = (&self.program.signature, at(layout.outputs + 8 * index, 4));
+                let (signature, record) =
+                    (&self.program.signature, at(layout.outputs + 8 * index, 4));
                 self.code().i32_const(0);
                 // An input is already a copy, so a TIR entry updates it in place.
                 match signature.outputs.get(index as usize)?.input {
                     Some(input) => {
-                        _ = self.code().i32_const(0).i32_load(at(layout.slot(signature.inputs[input].slot), 4))
+                        _ = self
+                            .code()
+                            .i32_const(0)
+                            .i32_load(at(layout.slot(signature.inputs[input].slot), 4))
                     }
                     None => _ = self.get([bytes]).call(allocate),
                 }

@@ -60,16 +60,61 @@ impl Condition {
     pub(super) fn codes(self) -> ConditionCodes {
         use Code::*;
         let (jump, jump_unless, set, moves) = match self {
-            Condition::Equal => (Je_rel32_64, Jne_rel32_64, Sete_rm8, [Cmove_r32_rm32, Cmove_r64_rm64]),
-            Condition::NotEqual => (Jne_rel32_64, Je_rel32_64, Setne_rm8, [Cmovne_r32_rm32, Cmovne_r64_rm64]),
-            Condition::Less => (Jl_rel32_64, Jge_rel32_64, Setl_rm8, [Cmovl_r32_rm32, Cmovl_r64_rm64]),
-            Condition::LessOrEqual => (Jle_rel32_64, Jg_rel32_64, Setle_rm8, [Cmovle_r32_rm32, Cmovle_r64_rm64]),
-            Condition::Below => (Jb_rel32_64, Jae_rel32_64, Setb_rm8, [Cmovb_r32_rm32, Cmovb_r64_rm64]),
-            Condition::BelowOrEqual => (Jbe_rel32_64, Ja_rel32_64, Setbe_rm8, [Cmovbe_r32_rm32, Cmovbe_r64_rm64]),
-            Condition::Above => (Ja_rel32_64, Jbe_rel32_64, Seta_rm8, [Cmova_r32_rm32, Cmova_r64_rm64]),
-            Condition::AboveOrEqual => (Jae_rel32_64, Jb_rel32_64, Setae_rm8, [Cmovae_r32_rm32, Cmovae_r64_rm64]),
+            Condition::Equal => (
+                Je_rel32_64,
+                Jne_rel32_64,
+                Sete_rm8,
+                [Cmove_r32_rm32, Cmove_r64_rm64],
+            ),
+            Condition::NotEqual => (
+                Jne_rel32_64,
+                Je_rel32_64,
+                Setne_rm8,
+                [Cmovne_r32_rm32, Cmovne_r64_rm64],
+            ),
+            Condition::Less => (
+                Jl_rel32_64,
+                Jge_rel32_64,
+                Setl_rm8,
+                [Cmovl_r32_rm32, Cmovl_r64_rm64],
+            ),
+            Condition::LessOrEqual => (
+                Jle_rel32_64,
+                Jg_rel32_64,
+                Setle_rm8,
+                [Cmovle_r32_rm32, Cmovle_r64_rm64],
+            ),
+            Condition::Below => (
+                Jb_rel32_64,
+                Jae_rel32_64,
+                Setb_rm8,
+                [Cmovb_r32_rm32, Cmovb_r64_rm64],
+            ),
+            Condition::BelowOrEqual => (
+                Jbe_rel32_64,
+                Ja_rel32_64,
+                Setbe_rm8,
+                [Cmovbe_r32_rm32, Cmovbe_r64_rm64],
+            ),
+            Condition::Above => (
+                Ja_rel32_64,
+                Jbe_rel32_64,
+                Seta_rm8,
+                [Cmova_r32_rm32, Cmova_r64_rm64],
+            ),
+            Condition::AboveOrEqual => (
+                Jae_rel32_64,
+                Jb_rel32_64,
+                Setae_rm8,
+                [Cmovae_r32_rm32, Cmovae_r64_rm64],
+            ),
         };
-        ConditionCodes { jump, jump_unless, set, moves }
+        ConditionCodes {
+            jump,
+            jump_unless,
+            set,
+            moves,
+        }
     }
 }
 
@@ -91,7 +136,15 @@ pub(super) struct Assembler {
 impl Assembler {
     pub(super) fn new() -> Assembler {
         let (labels, jumps, pool, spans) = Default::default();
-        Assembler { encoder: Encoder::new(64), length: 0, labels, jumps, pool, spans, has_failed: false }
+        Assembler {
+            encoder: Encoder::new(64),
+            length: 0,
+            labels,
+            jumps,
+            pool,
+            spans,
+            has_failed: false,
+        }
     }
 
     pub(super) fn locate(&mut self, span: Span) {
@@ -133,13 +186,18 @@ impl Assembler {
             _ => None,
         };
         let mut instruction = instruction.and_then(Result::ok);
-        instruction.iter_mut().for_each(|instruction| instruction.set_op_mask(mask));
+        instruction
+            .iter_mut()
+            .for_each(|instruction| instruction.set_op_mask(mask));
         self.encode(code, instruction);
     }
 
     fn encode(&mut self, code: Code, instruction: Option<Instruction>) {
-        let length =
-            instruction.and_then(|instruction| self.encoder.encode(&instruction, ORIGIN + self.length as u64).ok());
+        let length = instruction.and_then(|instruction| {
+            self.encoder
+                .encode(&instruction, ORIGIN + self.length as u64)
+                .ok()
+        });
         match length {
             Some(length) => self.length += length,
             None => self.fail(code),
@@ -154,12 +212,14 @@ impl Assembler {
     /// Leaves the flags alone.
     pub(super) fn load_immediate(&mut self, register: Register, bits: u64) {
         let (code, instruction) = match u32::try_from(bits) {
-            Ok(bits) => {
-                (Code::Mov_r32_imm32, Instruction::with2(Code::Mov_r32_imm32, Register::EAX + number(register), bits))
-            }
-            Err(_) => {
-                (Code::Mov_r64_imm64, Instruction::with2(Code::Mov_r64_imm64, Register::RAX + number(register), bits))
-            }
+            Ok(bits) => (
+                Code::Mov_r32_imm32,
+                Instruction::with2(Code::Mov_r32_imm32, Register::EAX + number(register), bits),
+            ),
+            Err(_) => (
+                Code::Mov_r64_imm64,
+                Instruction::with2(Code::Mov_r64_imm64, Register::RAX + number(register), bits),
+            ),
         };
         self.encode(code, instruction.ok());
     }
@@ -167,7 +227,10 @@ impl Assembler {
     pub(super) fn constant(&mut self, lanes: [u32; 16]) -> Arg {
         let count = self.pool.len();
         let address = ORIGIN as usize - (*self.pool.entry(lanes).or_insert(count) + 1) * SLOT_BYTES;
-        Arg::Memory(MemoryOperand::with_base_displ(Register::RIP, address as i64))
+        Arg::Memory(MemoryOperand::with_base_displ(
+            Register::RIP,
+            address as i64,
+        ))
     }
 
     pub(super) fn label(&mut self) -> Label {
@@ -200,7 +263,8 @@ impl Assembler {
             return None;
         }
         for (end, target) in self.jumps {
-            code[end - 4..end].copy_from_slice(&(self.labels[target.0] as i32 - end as i32).to_le_bytes());
+            code[end - 4..end]
+                .copy_from_slice(&(self.labels[target.0] as i32 - end as i32).to_le_bytes());
         }
         let entry = self.pool.len() * SLOT_BYTES;
         let mut bytes = vec![0; entry];
@@ -217,5 +281,10 @@ type Assembled = (Vec<u8>, usize, Vec<(usize, Span)>);
 
 /// Of a general register of 32 or 64 bits.
 fn number(register: Register) -> u32 {
-    register as u32 - if register >= Register::RAX { Register::RAX } else { Register::EAX } as u32
+    register as u32
+        - if register >= Register::RAX {
+            Register::RAX
+        } else {
+            Register::EAX
+        } as u32
 }

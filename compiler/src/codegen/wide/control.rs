@@ -9,8 +9,15 @@ use crate::codegen::lir::{Inst, InstKind, Op, Reg, Service, Type};
 use crate::source::Span;
 
 /// What a callee must preserve, and last the context, which also leaves the stack aligned for a call.
-const SAVED: [Register; 7] =
-    [Register::RBP, Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15, Register::RDI];
+const SAVED: [Register; 7] = [
+    Register::RBP,
+    Register::RBX,
+    Register::R12,
+    Register::R13,
+    Register::R14,
+    Register::R15,
+    Register::RDI,
+];
 
 /// Processors fetch and cache decoded instructions in lines of this size.
 const LOOP_ALIGNMENT: usize = 32;
@@ -27,8 +34,11 @@ impl Emitter<'_> {
     pub(super) fn function(&mut self, body: &[Inst], span: Span) {
         let reg = Arg::Reg;
         self.asm.locate(span);
-        SAVED.into_iter().for_each(|saved| self.asm.emit(Push_r64, &[reg(saved)]));
-        self.asm.emit(Mov_r64_rm64, &[reg(Register::RBP), reg(Register::RSI)]);
+        SAVED
+            .into_iter()
+            .for_each(|saved| self.asm.emit(Push_r64, &[reg(saved)]));
+        self.asm
+            .emit(Mov_r64_rm64, &[reg(Register::RBP), reg(Register::RSI)]);
         self.list(body);
         self.asm.locate(span);
         self.forget_dead(u32::MAX);
@@ -36,7 +46,10 @@ impl Emitter<'_> {
         self.asm.emit(Xor_r32_rm32, &[reg(Register::EAX); 2]);
         let leave = self.asm.label();
         self.asm.place(leave);
-        SAVED.into_iter().rev().for_each(|saved| self.asm.emit(Pop_r64, &[reg(saved)]));
+        SAVED
+            .into_iter()
+            .rev()
+            .for_each(|saved| self.asm.emit(Pop_r64, &[reg(saved)]));
         self.asm.emit(VEX_Vzeroupper, &[]);
         self.asm.emit(Retnq, &[]);
         if self.traps.is_empty() {
@@ -45,13 +58,24 @@ impl Emitter<'_> {
 
         let report = self.asm.label();
         self.asm.place(report);
-        self.asm.emit(Mov_r64_rm64, &[reg(Register::RCX), reg(Register::RAX)]);
-        self.asm.emit(Mov_r64_rm64, &[reg(Register::RDI), memory(Register::RSP, 0)]);
+        self.asm
+            .emit(Mov_r64_rm64, &[reg(Register::RCX), reg(Register::RAX)]);
+        self.asm.emit(
+            Mov_r64_rm64,
+            &[reg(Register::RDI), memory(Register::RSP, 0)],
+        );
         self.asm.emit(VEX_Vzeroupper, &[]);
-        self.asm.emit(Call_rm64, &[memory(Register::RDI, Service::Trap.offset())]);
+        self.asm
+            .emit(Call_rm64, &[memory(Register::RDI, Service::Trap.offset())]);
         self.asm.load_immediate(Register::EAX, 1);
         self.asm.jump(Jmp_rel32_64, leave);
-        for TrapStub { label, site, values, span } in std::mem::take(&mut self.traps) {
+        for TrapStub {
+            label,
+            site,
+            values,
+            span,
+        } in std::mem::take(&mut self.traps)
+        {
             self.asm.locate(span);
             self.asm.place(label);
             self.copy(at(RDX, Type::I64), values[0], Type::I64);
@@ -67,7 +91,8 @@ impl Emitter<'_> {
             self.asm.locate(inst.span);
             match inst.kind {
                 InstKind::Set(result, _)
-                    if self.liveness.folded.contains_key(&result) || self.summary.constant(result).is_some() => {}
+                    if self.liveness.folded.contains_key(&result)
+                        || self.summary.constant(result).is_some() => {}
                 InstKind::Set(result, op) => {
                     let place = match op {
                         Op::Const(bits) => {
@@ -89,17 +114,33 @@ impl Emitter<'_> {
                     self.asm.emit(Prefetcht0_m8, &[line]);
                     self.finish(None);
                 }
-                InstKind::Trap { condition, site, values } => {
+                InstKind::Trap {
+                    condition,
+                    site,
+                    values,
+                } => {
                     let (holds, label) = (self.test(condition), self.asm.label());
                     let values = values.map(|value| self.operand_or_immediate(value));
                     self.asm.jump(holds.codes().jump, label);
-                    self.traps.push(TrapStub { label, site, values, span: inst.span });
+                    self.traps.push(TrapStub {
+                        label,
+                        site,
+                        values,
+                        span: inst.span,
+                    });
                     self.finish(None);
                 }
-                InstKind::If { condition, ref then, ref otherwise } => self.branch(condition, then, otherwise),
-                InstKind::For { counter, start, end, ref body } => {
-                    self.counted_loop(counter, [start, end], body, inst.span)
-                }
+                InstKind::If {
+                    condition,
+                    ref then,
+                    ref otherwise,
+                } => self.branch(condition, then, otherwise),
+                InstKind::For {
+                    counter,
+                    start,
+                    end,
+                    ref body,
+                } => self.counted_loop(counter, [start, end], body, inst.span),
                 _ => {}
             }
         }
@@ -132,13 +173,21 @@ impl Emitter<'_> {
         let place = self.result_from(counter, start);
         self.finish(Some((counter, place)));
         self.forget_dead(first + 1);
-        let around = self.liveness.loops.get(&first).map_or(self.state, |info| self.plan_loop(info));
+        let around = self
+            .liveness
+            .loops
+            .get(&first)
+            .map_or(self.state, |info| self.plan_loop(info));
         self.conform(&around);
-        if !matches!((self.immediate(start), self.immediate(end)), (Some(start), Some(end)) if start < end) {
+        if !matches!((self.immediate(start), self.immediate(end)), (Some(start), Some(end)) if start < end)
+        {
             self.compare_in_place(counter, end);
             self.asm.jump(Jge_rel32_64, after);
         }
-        if body.iter().all(|inst| !matches!(inst.kind, InstKind::For { .. })) {
+        if body
+            .iter()
+            .all(|inst| !matches!(inst.kind, InstKind::For { .. }))
+        {
             self.asm.align(LOOP_ALIGNMENT);
         }
         self.asm.place(head);
@@ -176,6 +225,9 @@ impl Emitter<'_> {
 /// How many numbers the instructions of `body` take.
 fn count(body: &[Inst]) -> u32 {
     body.iter()
-        .map(|inst| 1 + u32::from(inst.bodies().next().is_some()) + inst.bodies().map(|body| count(body)).sum::<u32>())
+        .map(|inst| {
+            1 + u32::from(inst.bodies().next().is_some())
+                + inst.bodies().map(|body| count(body)).sum::<u32>()
+        })
         .sum()
 }

@@ -7,10 +7,20 @@ use crate::ir::{Map, Set};
 pub(super) fn step_pointers(body: &mut Vec<Inst>, summary: &Summary, types: &mut Types<'_>) {
     let mut rewritten = Vec::with_capacity(body.len());
     for mut inst in body.drain(..) {
-        inst.bodies_mut().for_each(|body| step_pointers(body, summary, types));
-        if let InstKind::For { counter, start, body, .. } = &mut inst.kind {
+        inst.bodies_mut()
+            .for_each(|body| step_pointers(body, summary, types));
+        if let InstKind::For {
+            counter,
+            start,
+            body,
+            ..
+        } = &mut inst.kind
+        {
             let before = step_in_loop(*counter, *start, body, summary, types);
-            rewritten.extend(before.into_iter().map(|kind| Inst { kind, span: inst.span }));
+            rewritten.extend(before.into_iter().map(|kind| Inst {
+                kind,
+                span: inst.span,
+            }));
         }
         rewritten.push(inst);
     }
@@ -45,17 +55,29 @@ fn step_in_loop(
             }
         }
         InstKind::Set(pointer, Op::Offset(base, bytes)) if !varying.contains(&base) => {
-            let Some((step, readers)) = multiples.get_mut(&bytes) else { return };
+            let Some((step, readers)) = multiples.get_mut(&bytes) else {
+                return;
+            };
             if summary.constant(start) == Some(0) {
                 before.push(InstKind::Set(pointer, Op::Copy(base)));
             } else {
                 let skipped = types.add(Type::I64);
-                before.push(InstKind::Set(skipped, Op::Binary(BinaryOp::Mul, start, *step)));
+                before.push(InstKind::Set(
+                    skipped,
+                    Op::Binary(BinaryOp::Mul, start, *step),
+                ));
                 before.push(InstKind::Set(pointer, Op::Offset(base, skipped)));
             }
-            steps.push(Inst { kind: InstKind::Set(pointer, Op::Offset(pointer, *step)), span: inst.span });
+            steps.push(Inst {
+                kind: InstKind::Set(pointer, Op::Offset(pointer, *step)),
+                span: inst.span,
+            });
             *readers -= 1;
-            removed.extend([pointer].into_iter().chain((*readers == 0).then_some(bytes)));
+            removed.extend(
+                [pointer]
+                    .into_iter()
+                    .chain((*readers == 0).then_some(bytes)),
+            );
         }
         _ => {}
     });
@@ -65,6 +87,11 @@ fn step_in_loop(
 }
 
 fn remove_sets(body: &mut Vec<Inst>, removed: &Set<Reg>) {
-    body.retain(|inst| inst.result().is_none_or(|result| !removed.contains(&result)));
-    body.iter_mut().flat_map(Inst::bodies_mut).for_each(|body| remove_sets(body, removed));
+    body.retain(|inst| {
+        inst.result()
+            .is_none_or(|result| !removed.contains(&result))
+    });
+    body.iter_mut()
+        .flat_map(Inst::bodies_mut)
+        .for_each(|body| remove_sets(body, removed));
 }

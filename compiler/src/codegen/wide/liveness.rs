@@ -50,14 +50,22 @@ pub(super) fn shared_registers(nest: &Inst, summary: &Summary) -> Vec<Shared> {
     let mut counts: Map<Reg, (u32, u32)> = Map::default();
     walk(std::slice::from_ref(nest), &mut |inst| {
         inst.for_each_operand(|reg| counts.entry(reg).or_default().0 += 1);
-        inst.result().into_iter().for_each(|reg| counts.entry(reg).or_default().1 += 1);
+        inst.result()
+            .into_iter()
+            .for_each(|reg| counts.entry(reg).or_default().1 += 1);
     });
     let is_local = |reg: Reg, (reads, sets): (u32, u32)| {
         sets > 0 && (reads, sets) == (summary.reads[reg.index()], summary.sets[reg.index()])
     };
-    let shared =
-        counts.into_iter().filter(|(reg, counts)| !is_local(*reg, *counts) && summary.constant(*reg).is_none());
-    let mut shared: Vec<Shared> = shared.map(|(reg, (_, sets))| Shared { reg, is_set: sets > 0 }).collect();
+    let shared = counts
+        .into_iter()
+        .filter(|(reg, counts)| !is_local(*reg, *counts) && summary.constant(*reg).is_none());
+    let mut shared: Vec<Shared> = shared
+        .map(|(reg, (_, sets))| Shared {
+            reg,
+            is_set: sets > 0,
+        })
+        .collect();
     shared.sort_by_key(|shared| shared.reg);
     shared
 }
@@ -70,9 +78,18 @@ impl Liveness {
         shared: &[Shared],
         has_masks: bool,
     ) -> Liveness {
-        let mut liveness = Liveness { has_masks, ..Liveness::default() };
+        let mut liveness = Liveness {
+            has_masks,
+            ..Liveness::default()
+        };
         for Shared { reg, is_set } in shared {
-            liveness.lives.insert(*reg, Life { last: if *is_set { u32::MAX } else { 0 }, ..Life::default() });
+            liveness.lives.insert(
+                *reg,
+                Life {
+                    last: if *is_set { u32::MAX } else { 0 },
+                    ..Life::default()
+                },
+            );
         }
         liveness.find_folds(body, function, summary);
         liveness.number(body, summary);
@@ -81,7 +98,8 @@ impl Liveness {
 
     fn find_folds(&mut self, body: &[Inst], function: &Function, summary: &Summary) {
         // Each candidate, and the latest change to each register, with their places in `body`.
-        let (mut candidates, mut changed): (Map<Reg, (Op, usize)>, Map<Reg, usize>) = Default::default();
+        let (mut candidates, mut changed): (Map<Reg, (Op, usize)>, Map<Reg, usize>) =
+            Default::default();
         let (mut last_store, mut last_body) = (0, 0);
         for (inst, index) in body.iter().zip(1..) {
             let condition = match inst.kind {
@@ -91,17 +109,29 @@ impl Liveness {
                 _ => None,
             };
             inst.for_each_operand(|reg| {
-                let Some((op, made)) = candidates.remove(&reg) else { return };
-                let mut is_unchanged = made > if matches!(op, Op::Load(..)) { last_store } else { last_body };
+                let Some((op, made)) = candidates.remove(&reg) else {
+                    return;
+                };
+                let mut is_unchanged = made
+                    > if matches!(op, Op::Load(..)) {
+                        last_store
+                    } else {
+                        last_body
+                    };
                 op.for_each_operand(|operand| {
                     is_unchanged &= changed.get(&operand).is_none_or(|changed| *changed < made)
                 });
                 let fits = match (op, &inst.kind) {
-                    (Op::Load(..), InstKind::Set(_, Op::Compare(..) | Op::Load(..) | Op::Offset(..))) => false,
+                    (
+                        Op::Load(..),
+                        InstKind::Set(_, Op::Compare(..) | Op::Load(..) | Op::Offset(..)),
+                    ) => false,
                     (Op::Load(..), InstKind::Set(..)) => true,
                     (Op::Extract(..), InstKind::Store(_, Storage::Whole, _)) => true,
                     (Op::Load(..) | Op::Extract(..), _) => false,
-                    _ => condition == Some(reg) && (self.has_masks || !function.ty(reg).is_vector()),
+                    _ => {
+                        condition == Some(reg) && (self.has_masks || !function.ty(reg).is_vector())
+                    }
                 };
                 if is_unchanged && fits {
                     self.folded.insert(reg, op);
@@ -110,8 +140,14 @@ impl Liveness {
             match inst.kind {
                 InstKind::Set(reg, op) => {
                     changed.insert(reg, index);
-                    let is_foldable = matches!(op, Op::Load(_, Storage::Whole) | Op::Compare(..) | Op::Extract(..));
-                    if is_foldable && !summary.is_variable(reg) && summary.reads.get(reg.index()) == Some(&1) {
+                    let is_foldable = matches!(
+                        op,
+                        Op::Load(_, Storage::Whole) | Op::Compare(..) | Op::Extract(..)
+                    );
+                    if is_foldable
+                        && !summary.is_variable(reg)
+                        && summary.reads.get(reg.index()) == Some(&1)
+                    {
                         candidates.insert(reg, (op, index));
                     }
                 }
@@ -119,7 +155,8 @@ impl Liveness {
                 InstKind::Store(..) => last_store = index,
                 _ => (last_store, last_body) = (index, index),
             }
-            inst.bodies().for_each(|body| self.find_folds(body, function, summary));
+            inst.bodies()
+                .for_each(|body| self.find_folds(body, function, summary));
         }
     }
 
@@ -127,7 +164,9 @@ impl Liveness {
         for inst in body {
             self.position += 1;
             let start = self.position;
-            if inst.result().is_some_and(|reg| self.folded.contains_key(&reg) || summary.constant(reg).is_some()) {
+            if inst.result().is_some_and(|reg| {
+                self.folded.contains_key(&reg) || summary.constant(reg).is_some()
+            }) {
                 continue;
             }
             inst.for_each_operand(|reg| self.read(reg));
@@ -135,7 +174,12 @@ impl Liveness {
                 self.write(reg);
             }
             match inst.kind {
-                InstKind::For { counter, end, ref body, .. } => {
+                InstKind::For {
+                    counter,
+                    end,
+                    ref body,
+                    ..
+                } => {
                     self.open_loops.push(start);
                     self.number(body, summary);
                     self.position += 1;
@@ -168,8 +212,16 @@ impl Liveness {
 
     fn write(&mut self, reg: Reg) {
         if !self.lives.contains_key(&reg) {
-            self.lives.insert(reg, Life { first: self.position, ..Life::default() });
-            self.open_loops.iter().for_each(|start| self.loops.entry(*start).or_default().locals.push(reg));
+            self.lives.insert(
+                reg,
+                Life {
+                    first: self.position,
+                    ..Life::default()
+                },
+            );
+            self.open_loops
+                .iter()
+                .for_each(|start| self.loops.entry(*start).or_default().locals.push(reg));
         }
         self.touch(reg, true);
     }
@@ -177,9 +229,24 @@ impl Liveness {
     fn touch(&mut self, reg: Reg, is_set: bool) {
         let life = self.lives.entry(reg).or_default();
         life.last = life.last.max(self.position);
-        for (start, depth) in self.open_loops.iter().rev().take_while(|start| life.first <= **start).zip(0..) {
-            let found = self.loops.entry(*start).or_default().uses.entry(reg).or_default();
-            *found = Use { weight: found.weight + (1 << (3 * depth).min(30)), is_set: found.is_set || is_set };
+        for (start, depth) in self
+            .open_loops
+            .iter()
+            .rev()
+            .take_while(|start| life.first <= **start)
+            .zip(0..)
+        {
+            let found = self
+                .loops
+                .entry(*start)
+                .or_default()
+                .uses
+                .entry(reg)
+                .or_default();
+            *found = Use {
+                weight: found.weight + (1 << (3 * depth).min(30)),
+                is_set: found.is_set || is_set,
+            };
         }
     }
 }

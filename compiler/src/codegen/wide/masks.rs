@@ -35,17 +35,45 @@ impl Emitter<'_> {
             Comparison::Ne => 4,
         };
         self.operand(b);
-        let args = [Arg::Reg(MASK), at(self.in_register(a), ty), self.operand(b), Immediate(predicate)];
-        self.asm.emit(sized(if ty.is_float() { COMPARE_FLOATS } else { integers }, ty), &args);
+        let args = [
+            Arg::Reg(MASK),
+            at(self.in_register(a), ty),
+            self.operand(b),
+            Immediate(predicate),
+        ];
+        self.asm.emit(
+            sized(
+                if ty.is_float() {
+                    COMPARE_FLOATS
+                } else {
+                    integers
+                },
+                ty,
+            ),
+            &args,
+        );
     }
 
     /// Sets the lanes of `target` to -1 where the mask is set, and to 0 elsewhere.
     pub(super) fn spread_mask(&mut self, target: Arg, ty: Type) {
-        let code = sized([EVEX_Vpmovm2d_xmm_kr, EVEX_Vpmovm2d_ymm_kr, EVEX_Vpmovm2d_zmm_kr], ty);
+        let code = sized(
+            [
+                EVEX_Vpmovm2d_xmm_kr,
+                EVEX_Vpmovm2d_ymm_kr,
+                EVEX_Vpmovm2d_zmm_kr,
+            ],
+            ty,
+        );
         self.asm.emit(code, &[target, Arg::Reg(MASK)]);
     }
 
-    pub(super) fn masked_compare(&mut self, result: Reg, comparison: Comparison, a: Reg, b: Reg) -> Place {
+    pub(super) fn masked_compare(
+        &mut self,
+        result: Reg,
+        comparison: Comparison,
+        a: Reg,
+        b: Reg,
+    ) -> Place {
         self.compare_to_mask(comparison, a, b);
         let (place, ty) = (self.result(result, &[a, b]), self.ty(result));
         self.spread_mask(at(place, ty), ty);
@@ -58,7 +86,17 @@ impl Emitter<'_> {
             self.compare_to_mask(*comparison, *left, *right);
         } else {
             let args = [Arg::Reg(MASK), at(self.in_register(condition), ty)];
-            self.asm.emit(sized([EVEX_Vpmovd2m_kr_xmm, EVEX_Vpmovd2m_kr_ymm, EVEX_Vpmovd2m_kr_zmm], ty), &args);
+            self.asm.emit(
+                sized(
+                    [
+                        EVEX_Vpmovd2m_kr_xmm,
+                        EVEX_Vpmovd2m_kr_ymm,
+                        EVEX_Vpmovd2m_kr_zmm,
+                    ],
+                    ty,
+                ),
+                &args,
+            );
         }
         let codes = [
             EVEX_Vblendmps_xmm_k1z_xmm_xmmm128b32,
@@ -68,18 +106,30 @@ impl Emitter<'_> {
         self.operand(a);
         let (otherwise, chosen) = (at(self.in_register(b), ty), self.operand(a));
         let place = self.result(result, &[a, b]);
-        self.asm.emit_masked(sized(codes, ty), &[at(place, ty), otherwise, chosen]);
+        self.asm
+            .emit_masked(sized(codes, ty), &[at(place, ty), otherwise, chosen]);
         place
     }
 
     /// `source` is memory or a vector register.
-    pub(super) fn masked_insert(&mut self, result: Reg, vector: Reg, lane: u8, source: Arg) -> Place {
+    pub(super) fn masked_insert(
+        &mut self,
+        result: Reg,
+        vector: Reg,
+        lane: u8,
+        source: Arg,
+    ) -> Place {
         let (ty, place) = (self.ty(result), self.result_from(result, vector));
         self.asm.load_immediate(Register::EAX, 1 << lane);
-        self.asm.emit(VEX_Kmovw_kr_r32, &[Arg::Reg(MASK), Arg::Reg(Register::EAX)]);
-        let codes =
-            [EVEX_Vbroadcastss_xmm_k1z_xmmm32, EVEX_Vbroadcastss_ymm_k1z_xmmm32, EVEX_Vbroadcastss_zmm_k1z_xmmm32];
-        self.asm.emit_masked(sized(codes, ty), &[at(place, ty), source]);
+        self.asm
+            .emit(VEX_Kmovw_kr_r32, &[Arg::Reg(MASK), Arg::Reg(Register::EAX)]);
+        let codes = [
+            EVEX_Vbroadcastss_xmm_k1z_xmmm32,
+            EVEX_Vbroadcastss_ymm_k1z_xmmm32,
+            EVEX_Vbroadcastss_zmm_k1z_xmmm32,
+        ];
+        self.asm
+            .emit_masked(sized(codes, ty), &[at(place, ty), source]);
         place
     }
 }

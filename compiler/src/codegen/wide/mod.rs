@@ -36,7 +36,11 @@ pub(crate) struct Summary {
 impl Summary {
     pub(crate) fn of(function: &Function) -> Summary {
         let count = function.regs.len();
-        let mut summary = Summary { sets: vec![0; count], reads: vec![0; count], constants: vec![None; count] };
+        let mut summary = Summary {
+            sets: vec![0; count],
+            reads: vec![0; count],
+            constants: vec![None; count],
+        };
         walk(&function.body, &mut |inst| {
             inst.for_each_operand(|reg| summary.reads[reg.index()] += 1);
             let Some(reg) = inst.result() else { return };
@@ -83,7 +87,9 @@ struct Types<'a> {
 impl Types<'_> {
     fn of(&self, reg: Reg) -> Type {
         let own = &self.function.regs;
-        own.get(reg.index()).copied().unwrap_or_else(|| self.added[reg.index() - own.len()])
+        own.get(reg.index())
+            .copied()
+            .unwrap_or_else(|| self.added[reg.index() - own.len()])
     }
 
     fn add(&mut self, ty: Type) -> Reg {
@@ -93,7 +99,12 @@ impl Types<'_> {
 }
 
 /// Compiles the loop `nest` of `function`, unless it has no vectors or is declined.
-pub(crate) fn compile(function: &Function, summary: &Summary, nest: &Inst, avx512: bool) -> Option<WideLoop> {
+pub(crate) fn compile(
+    function: &Function,
+    summary: &Summary,
+    nest: &Inst,
+    avx512: bool,
+) -> Option<WideLoop> {
     let (mut has_vectors, mut is_supported) = (false, true);
     walk(std::slice::from_ref(nest), &mut |inst| {
         inst.for_each_operand(|reg| has_vectors |= function.ty(reg).is_vector());
@@ -103,14 +114,26 @@ pub(crate) fn compile(function: &Function, summary: &Summary, nest: &Inst, avx51
         return None;
     }
     let shared = liveness::shared_registers(nest, summary);
-    let (mut body, mut types) = (vec![nest.clone()], Types { function, added: Vec::new() });
+    let (mut body, mut types) = (
+        vec![nest.clone()],
+        Types {
+            function,
+            added: Vec::new(),
+        },
+    );
     induction::step_pointers(&mut body, summary, &mut types);
     let liveness = Liveness::of(&body, function, summary, &shared, avx512);
     let mut emitter = Emitter::new(&types, summary, &liveness, &shared, avx512);
     emitter.function(&body, nest.span);
     let record_bytes = emitter.record_bytes();
     let (bytes, entry, spans) = emitter.asm.finish()?;
-    Some(WideLoop { bytes, entry, spans, shared, record_bytes })
+    Some(WideLoop {
+        bytes,
+        entry,
+        spans,
+        shared,
+        record_bytes,
+    })
 }
 
 fn supports(function: &Function, inst: &Inst) -> bool {

@@ -18,8 +18,8 @@ pub(super) type Place = usize;
 const GENERAL: &[Place] = &[1, 6, 7, 3, 8, 9, 10, 11, 12, 13, 14, 15];
 /// AVX2 has the first half.
 const VECTOR: &[Place] = &[
-    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44,
-    45, 46, 47,
+    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39,
+    40, 41, 42, 43, 44, 45, 46, 47,
 ];
 pub(super) const PLACES: usize = 48;
 pub(super) const RAX: Place = 0;
@@ -67,7 +67,12 @@ pub(super) fn register(place: Place, ty: Type) -> Register {
         (false, 8, _) => Register::YMM0,
         (false, ..) => Register::XMM0,
     };
-    first + (if place < VECTOR[0] { place } else { place - VECTOR[0] }) as u32
+    first
+        + (if place < VECTOR[0] {
+            place
+        } else {
+            place - VECTOR[0]
+        }) as u32
 }
 
 /// The machine register at `place`, at the width of `ty`.
@@ -118,15 +123,25 @@ impl<'a> Emitter<'a> {
     }
 
     fn vector_places(&self) -> &'static [Place] {
-        if self.avx512 { VECTOR } else { &VECTOR[..VECTOR.len() / 2] }
+        if self.avx512 {
+            VECTOR
+        } else {
+            &VECTOR[..VECTOR.len() / 2]
+        }
     }
 
     fn places_for(&self, ty: Type) -> &'static [Place] {
-        if is_general(ty) { GENERAL } else { self.vector_places() }
+        if is_general(ty) {
+            GENERAL
+        } else {
+            self.vector_places()
+        }
     }
 
     fn place_of(&self, reg: Reg) -> Option<Place> {
-        self.state.iter().position(|held| held.is_some_and(|held| held.reg == reg))
+        self.state
+            .iter()
+            .position(|held| held.is_some_and(|held| held.reg == reg))
     }
 
     fn last_use(&self, reg: Reg) -> u32 {
@@ -135,7 +150,10 @@ impl<'a> Emitter<'a> {
 
     fn slot(&mut self, reg: Reg) -> Arg {
         let count = self.slots.len();
-        memory(Register::RBP, (*self.slots.entry(reg).or_insert(count) * SLOT_BYTES) as i32)
+        memory(
+            Register::RBP,
+            (*self.slots.entry(reg).or_insert(count) * SLOT_BYTES) as i32,
+        )
     }
 
     pub(super) fn copy(&mut self, to: Arg, from: Arg, ty: Type) {
@@ -144,26 +162,49 @@ impl<'a> Emitter<'a> {
             (_, Arg::Immediate(_)) => form([Mov_rm32_imm32, Mov_rm64_imm32], ty),
             (Arg::Reg(_), _) if is_general(ty) => form([Mov_r32_rm32, Mov_r64_rm64], ty),
             _ if is_general(ty) => form([Mov_rm32_r32, Mov_rm64_r64], ty),
-            (Arg::Reg(_), Arg::Reg(_)) => form([VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256], ty),
-            (Arg::Reg(_), _) => {
-                form([VEX_Vmovups_xmm_xmmm128, VEX_Vmovups_ymm_ymmm256, VEX_Vmovss_xmm_m32, VEX_Vmovsd_xmm_m64], ty)
+            (Arg::Reg(_), Arg::Reg(_)) => {
+                form([VEX_Vmovaps_xmm_xmmm128, VEX_Vmovaps_ymm_ymmm256], ty)
             }
-            _ => form([VEX_Vmovups_xmmm128_xmm, VEX_Vmovups_ymmm256_ymm, VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm], ty),
+            (Arg::Reg(_), _) => form(
+                [
+                    VEX_Vmovups_xmm_xmmm128,
+                    VEX_Vmovups_ymm_ymmm256,
+                    VEX_Vmovss_xmm_m32,
+                    VEX_Vmovsd_xmm_m64,
+                ],
+                ty,
+            ),
+            _ => form(
+                [
+                    VEX_Vmovups_xmmm128_xmm,
+                    VEX_Vmovups_ymmm256_ymm,
+                    VEX_Vmovss_m32_xmm,
+                    VEX_Vmovsd_m64_xmm,
+                ],
+                ty,
+            ),
         };
         self.asm.emit(code, &[to, from]);
     }
 
     /// These bits in every lane.
     pub(super) fn splat_constant(&mut self, bits: u64, ty: Type) -> Arg {
-        let high = if ty.lane_bits() == 64 { bits >> 32 } else { bits } as u32;
-        self.asm.constant(std::array::from_fn(|lane| if lane % 2 == 0 { bits as u32 } else { high }))
+        let high = if ty.lane_bits() == 64 {
+            bits >> 32
+        } else {
+            bits
+        } as u32;
+        self.asm.constant(std::array::from_fn(|lane| {
+            if lane % 2 == 0 { bits as u32 } else { high }
+        }))
     }
 
     pub(super) fn load_constant(&mut self, place: Place, bits: u64, ty: Type) {
         if is_general(ty) {
             self.asm.load_immediate(register(place, ty), bits);
         } else if bits == 0 {
-            self.asm.emit(VEX_Vxorps_xmm_xmm_xmmm128, &[at(place, Type::F32); 3]);
+            self.asm
+                .emit(VEX_Vxorps_xmm_xmm_xmmm128, &[at(place, Type::F32); 3]);
         } else {
             let constant = self.splat_constant(bits, ty);
             self.copy(at(place, ty), constant, ty);
@@ -183,10 +224,17 @@ impl<'a> Emitter<'a> {
     }
 
     fn write_back(&mut self, place: Place) {
-        if let Some(Held { reg, is_dirty: true }) = self.state[place] {
+        if let Some(Held {
+            reg,
+            is_dirty: true,
+        }) = self.state[place]
+        {
             let (slot, ty) = (self.slot(reg), self.ty(reg));
             self.copy(slot, at(place, ty), ty);
-            self.state[place] = Some(Held { reg, is_dirty: false });
+            self.state[place] = Some(Held {
+                reg,
+                is_dirty: false,
+            });
         }
     }
 
@@ -198,15 +246,31 @@ impl<'a> Emitter<'a> {
     /// A register for the current instruction to overwrite.
     pub(super) fn temporary(&mut self, ty: Type) -> Place {
         let distance = |place: &Place| {
-            let Some(Held { reg, is_dirty }) = self.state[*place] else { return u64::MAX };
-            let reads = self.liveness.lives.get(&reg).map_or(&[][..], |life| &life.reads);
+            let Some(Held { reg, is_dirty }) = self.state[*place] else {
+                return u64::MAX;
+            };
+            let reads = self
+                .liveness
+                .lives
+                .get(&reg)
+                .map_or(&[][..], |life| &life.reads);
             let next = reads.get(reads.partition_point(|read| *read < self.position));
-            let distance = u64::from(next.map_or(self.last_use(reg), |next| *next).saturating_sub(self.position)) + 1;
+            let distance = u64::from(
+                next.map_or(self.last_use(reg), |next| *next)
+                    .saturating_sub(self.position),
+            ) + 1;
             // A clean value needs no store, and can often be read as a memory operand.
             if is_dirty { distance } else { distance * 4 }
         };
-        let unlocked = self.places_for(ty).iter().rev().copied().filter(|place| self.locked & (1 << place) == 0);
-        let place = unlocked.max_by_key(distance).unwrap_or(self.places_for(ty)[0]);
+        let unlocked = self
+            .places_for(ty)
+            .iter()
+            .rev()
+            .copied()
+            .filter(|place| self.locked & (1 << place) == 0);
+        let place = unlocked
+            .max_by_key(distance)
+            .unwrap_or(self.places_for(ty)[0]);
         self.write_back(place);
         self.state[place] = None;
         self.lock(place)
@@ -219,7 +283,11 @@ impl<'a> Emitter<'a> {
     /// Where `reg` can be read: a register or memory.
     pub(super) fn operand(&mut self, reg: Reg) -> Arg {
         let ty = self.ty(reg);
-        match (self.place_of(reg), self.liveness.folded.get(&reg), self.summary.constant(reg)) {
+        match (
+            self.place_of(reg),
+            self.liveness.folded.get(&reg),
+            self.summary.constant(reg),
+        ) {
             (Some(place), ..) => at(self.lock(place), ty),
             (_, Some(Op::Load(address, _)), _) => self.address(*address),
             (.., Some(bits)) => self.splat_constant(bits, ty),
@@ -230,12 +298,17 @@ impl<'a> Emitter<'a> {
     /// The value of `reg`, if it is an integer that an instruction can hold.
     pub(super) fn immediate(&self, reg: Reg) -> Option<i32> {
         let (bits, ty) = (self.summary.constant(reg)?, self.ty(reg));
-        if ty.lane_bits() == 32 { Some(bits as i32) } else { i32::try_from(bits as i64).ok() }
-            .filter(|_| is_general(ty))
+        if ty.lane_bits() == 32 {
+            Some(bits as i32)
+        } else {
+            i32::try_from(bits as i64).ok()
+        }
+        .filter(|_| is_general(ty))
     }
 
     pub(super) fn operand_or_immediate(&mut self, reg: Reg) -> Arg {
-        self.immediate(reg).map_or_else(|| self.operand(reg), Arg::Immediate)
+        self.immediate(reg)
+            .map_or_else(|| self.operand(reg), Arg::Immediate)
     }
 
     pub(super) fn is_in_register(&self, reg: Reg) -> bool {
@@ -248,14 +321,21 @@ impl<'a> Emitter<'a> {
         }
         let place = self.temporary(self.ty(reg));
         self.load(place, reg);
-        self.state[place] = Some(Held { reg, is_dirty: false });
+        self.state[place] = Some(Held {
+            reg,
+            is_dirty: false,
+        });
         place
     }
 
     /// Loads a value that the next instructions read too, as interleaved chains do, if that spills nothing.
     pub(super) fn keep_if_shared(&mut self, reg: Reg) {
         let is_read_soon = |reg: Reg| {
-            let reads = self.liveness.lives.get(&reg).map_or(&[][..], |life| &life.reads);
+            let reads = self
+                .liveness
+                .lives
+                .get(&reg)
+                .map_or(&[][..], |life| &life.reads);
             reads
                 .get(reads.partition_point(|read| *read <= self.position))
                 .is_some_and(|next| next - self.position <= SOON)
@@ -263,27 +343,41 @@ impl<'a> Emitter<'a> {
         if self.is_in_register(reg) || !is_read_soon(reg) {
             return;
         }
-        let unlocked = || self.vector_places().iter().copied().filter(|place| self.locked & (1 << place) == 0);
+        let unlocked = || {
+            self.vector_places()
+                .iter()
+                .copied()
+                .filter(|place| self.locked & (1 << place) == 0)
+        };
         let is_spare = |held: Held| !held.is_dirty && !is_read_soon(held.reg);
         let spare = unlocked().find(|place| self.state[*place].is_none());
-        if let Some(place) = spare.or_else(|| unlocked().rfind(|place| self.state[*place].is_some_and(is_spare))) {
+        if let Some(place) =
+            spare.or_else(|| unlocked().rfind(|place| self.state[*place].is_some_and(is_spare)))
+        {
             self.state[place] = None;
             self.load(place, reg);
             self.lock(place);
-            self.state[place] = Some(Held { reg, is_dirty: false });
+            self.state[place] = Some(Held {
+                reg,
+                is_dirty: false,
+            });
         }
     }
 
     /// Whether the instruction that sets `result` may overwrite the register that holds `operand`.
     pub(super) fn can_overwrite(&self, operand: Reg, result: Reg) -> bool {
         let is_same_kind = is_general(self.ty(operand)) == is_general(self.ty(result));
-        is_same_kind && self.is_in_register(operand) && (operand == result || self.last_use(operand) <= self.position)
+        is_same_kind
+            && self.is_in_register(operand)
+            && (operand == result || self.last_use(operand) <= self.position)
     }
 
     /// The register for `result`, which is asked for after the operands. It is none of theirs but for those
     /// in `reusable`, which the instruction reads before it writes.
     pub(super) fn result(&mut self, result: Reg, reusable: &[Reg]) -> Place {
-        let own = self.place_of(result).filter(|place| reusable.contains(&result) || self.locked & (1 << place) == 0);
+        let own = self
+            .place_of(result)
+            .filter(|place| reusable.contains(&result) || self.locked & (1 << place) == 0);
         let reused = || {
             reusable
                 .iter()
@@ -313,24 +407,32 @@ impl<'a> Emitter<'a> {
                 self.state[old] = None;
             }
             self.locked |= 1 << place;
-            self.state[place] = Some(Held { reg, is_dirty: true });
+            self.state[place] = Some(Held {
+                reg,
+                is_dirty: true,
+            });
         }
         let used = std::mem::take(&mut self.locked);
         for place in (0..PLACES).filter(|place| used & (1 << place) != 0) {
-            self.state[place] = self.state[place].filter(|held| self.last_use(held.reg) > self.position);
+            self.state[place] =
+                self.state[place].filter(|held| self.last_use(held.reg) > self.position);
         }
     }
 
     /// Forgets the values that nothing from `position` on needs.
     pub(super) fn forget_dead(&mut self, position: u32) {
-        self.state = self.state.map(|held| held.filter(|held| self.last_use(held.reg) >= position));
+        self.state = self
+            .state
+            .map(|held| held.filter(|held| self.last_use(held.reg) >= position));
     }
 
     /// Moves values to where `goal` has them, and others to their slots, without changing the flags.
     pub(super) fn conform(&mut self, goal: &State) {
         let wanted = |reg: Reg| goal.iter().flatten().find(|held| held.reg == reg);
         for place in 0..PLACES {
-            let Some(held) = self.state[place] else { continue };
+            let Some(held) = self.state[place] else {
+                continue;
+            };
             if wanted(held.reg).is_none_or(|wanted| !wanted.is_dirty) {
                 self.write_back(place);
             }
@@ -340,11 +442,16 @@ impl<'a> Emitter<'a> {
         loop {
             let pending = || {
                 (0..PLACES).filter_map(|place| {
-                    Some((place, reg_at(goal, place).filter(|reg| Some(*reg) != reg_at(&self.state, place))?))
+                    Some((
+                        place,
+                        reg_at(goal, place)
+                            .filter(|reg| Some(*reg) != reg_at(&self.state, place))?,
+                    ))
                 })
             };
-            let Some((place, reg)) =
-                pending().find(|(place, _)| self.state[*place].is_none()).or_else(|| pending().next())
+            let Some((place, reg)) = pending()
+                .find(|(place, _)| self.state[*place].is_none())
+                .or_else(|| pending().next())
             else {
                 break;
             };
@@ -353,7 +460,10 @@ impl<'a> Emitter<'a> {
             self.state[place] = None;
             self.load(place, reg);
             let old = self.place_of(reg).and_then(|old| self.state[old].take());
-            self.state[place] = old.or(Some(Held { reg, is_dirty: false }));
+            self.state[place] = old.or(Some(Held {
+                reg,
+                is_dirty: false,
+            }));
         }
         (self.state, self.locked) = (*goal, 0);
     }
@@ -364,25 +474,48 @@ impl<'a> Emitter<'a> {
         let mut goal = [None; PLACES];
         for places in [GENERAL, self.vector_places()] {
             let is_here = |reg: &Reg| self.places_for(self.ty(*reg))[0] == places[0];
-            let used = info.uses.iter().filter(|(reg, _)| is_here(reg) && self.immediate(**reg).is_none());
+            let used = info
+                .uses
+                .iter()
+                .filter(|(reg, _)| is_here(reg) && self.immediate(**reg).is_none());
             let mut ranked: Vec<_> = used
-                .map(|(reg, found)| (found.is_set, self.summary.constant(*reg).is_none(), found.weight, *reg))
+                .map(|(reg, found)| {
+                    (
+                        found.is_set,
+                        self.summary.constant(*reg).is_none(),
+                        found.weight,
+                        *reg,
+                    )
+                })
                 .collect();
-            let passing =
-                places.iter().filter_map(|place| self.state[*place]).filter(|held| !info.uses.contains_key(&held.reg));
+            let passing = places
+                .iter()
+                .filter_map(|place| self.state[*place])
+                .filter(|held| !info.uses.contains_key(&held.reg));
             ranked.extend(passing.map(|held| (false, false, 0, held.reg)));
             ranked.sort_unstable_by(|a, b| b.cmp(a));
             let pressure = self.pressure(info.locals.iter().copied().filter(is_here));
             let room = |is_set: bool| {
-                places.len().saturating_sub(if is_set { pressure.min(LEAST_TEMPORARIES) } else { pressure + 1 })
+                places.len().saturating_sub(if is_set {
+                    pressure.min(LEAST_TEMPORARIES)
+                } else {
+                    pressure + 1
+                })
             };
-            let kept = ranked.iter().enumerate().take_while(|(index, found)| *index < room(found.0));
+            let kept = ranked
+                .iter()
+                .enumerate()
+                .take_while(|(index, found)| *index < room(found.0));
             let (staying, arriving): (Vec<_>, Vec<_>) = kept
-                .map(|(_, found)| Held { reg: found.3, is_dirty: found.0 })
+                .map(|(_, found)| Held {
+                    reg: found.3,
+                    is_dirty: found.0,
+                })
                 .partition(|held| self.is_in_register(held.reg));
             for held in staying.into_iter().chain(arriving) {
-                if let Some(place) =
-                    self.place_of(held.reg).or_else(|| places.iter().copied().find(|place| goal[*place].is_none()))
+                if let Some(place) = self
+                    .place_of(held.reg)
+                    .or_else(|| places.iter().copied().find(|place| goal[*place].is_none()))
                 {
                     goal[place] = Some(held);
                 }
@@ -394,14 +527,26 @@ impl<'a> Emitter<'a> {
     /// The most of `regs` that are live at one time.
     fn pressure(&self, regs: impl Iterator<Item = Reg>) -> usize {
         let lives = regs.filter_map(|reg| self.liveness.lives.get(&reg));
-        let mut changes: Vec<(u32, i32)> = lives.flat_map(|life| [(life.first, 1), (life.last, -1)]).collect();
+        let mut changes: Vec<(u32, i32)> = lives
+            .flat_map(|life| [(life.first, 1), (life.last, -1)])
+            .collect();
         changes.sort_unstable();
-        changes.iter().fold((0, 0), |(live, most), change| (live + change.1, most.max(live + change.1))).1 as usize
+        changes
+            .iter()
+            .fold((0, 0), |(live, most), change| {
+                (live + change.1, most.max(live + change.1))
+            })
+            .1 as usize
     }
 
     /// Drops the values that are first set after `position`, as a loop's own are when it repeats.
     pub(super) fn forget_set_after(&mut self, position: u32) {
-        let is_older = |held: &Held| self.liveness.lives.get(&held.reg).is_some_and(|life| life.first <= position);
+        let is_older = |held: &Held| {
+            self.liveness
+                .lives
+                .get(&held.reg)
+                .is_some_and(|life| life.first <= position)
+        };
         self.state = self.state.map(|held| held.filter(is_older));
     }
 }

@@ -13,38 +13,52 @@ impl Emitter<'_> {
         match op {
             Op::Binary(op, a, b) => self.integer_binary(result, op, a, b),
             Op::Offset(base, bytes) => self.integer_binary(result, BinaryOp::Add, base, bytes),
-            Op::Unary(UnaryOp::Clz, a) => self.simple(result, form([Lzcnt_r32_rm32, Lzcnt_r64_rm64], ty), a),
+            Op::Unary(UnaryOp::Clz, a) => {
+                self.simple(result, form([Lzcnt_r32_rm32, Lzcnt_r64_rm64], ty), a)
+            }
             Op::Unary(_, a) => self.simple(result, form([Popcnt_r32_rm32, Popcnt_r64_rm64], ty), a),
             Op::Compare(comparison, a, b) => {
                 let set = self.compare(comparison, a, b).codes().set;
                 self.asm.emit(set, &[Arg::Reg(Register::AL)]);
                 let place = self.result(result, &[a, b]);
-                self.asm.emit(Movzx_r32_rm8, &[at(place, ty), Arg::Reg(Register::AL)]);
+                self.asm
+                    .emit(Movzx_r32_rm8, &[at(place, ty), Arg::Reg(Register::AL)]);
                 place
             }
             Op::Select(condition, a, b) => {
                 let (holds, chosen) = (self.test(condition), self.operand(a));
                 let place = self.result_from(result, b);
-                self.asm.emit(form(holds.codes().moves, ty), &[at(place, ty), chosen]);
+                self.asm
+                    .emit(form(holds.codes().moves, ty), &[at(place, ty), chosen]);
                 place
             }
-            Op::Convert { value, signed: true } if ty == Type::I64 => self.simple(result, Movsxd_r64_rm32, value),
+            Op::Convert {
+                value,
+                signed: true,
+            } if ty == Type::I64 => self.simple(result, Movsxd_r64_rm32, value),
             Op::Convert { value, .. } => {
                 let source = self.in_register(value);
                 let place = self.result(result, &[value]);
-                self.asm.emit(Mov_r32_rm32, &[at(place, Type::I32), at(source, Type::I32)]);
+                self.asm
+                    .emit(Mov_r32_rm32, &[at(place, Type::I32), at(source, Type::I32)]);
                 place
             }
             Op::Bitcast(value) => {
                 let source = at(self.in_register(value), Type::F32);
                 let place = self.result(result, &[]);
-                self.asm.emit(form([VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm], ty), &[at(place, ty), source]);
+                self.asm.emit(
+                    form([VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm], ty),
+                    &[at(place, ty), source],
+                );
                 place
             }
             Op::Extract(vector, lane) => {
                 let quad = self.quad_with(vector, lane);
                 let place = self.result(result, &[]);
-                self.asm.emit(VEX_Vpextrd_rm32_xmm_imm8, &[at(place, ty), quad, Arg::Immediate((lane % 4).into())]);
+                self.asm.emit(
+                    VEX_Vpextrd_rm32_xmm_imm8,
+                    &[at(place, ty), quad, Arg::Immediate((lane % 4).into())],
+                );
                 place
             }
             Op::Load(address, storage) => {
@@ -90,25 +104,58 @@ impl Emitter<'_> {
                 let base = register(self.in_register(a), Type::I64);
                 let sum = match immediate {
                     Some(offset) => MemoryOperand::with_base_displ(base, offset.into()),
-                    None => MemoryOperand::with_base_index(base, register(self.in_register(b), Type::I64)),
+                    None => MemoryOperand::with_base_index(
+                        base,
+                        register(self.in_register(b), Type::I64),
+                    ),
                 };
                 let place = self.result(result, &[a, b]);
-                self.asm.emit(form([Lea_r32_m, Lea_r64_m], ty), &[at(place, ty), Arg::Memory(sum)]);
+                self.asm.emit(
+                    form([Lea_r32_m, Lea_r64_m], ty),
+                    &[at(place, ty), Arg::Memory(sum)],
+                );
                 return place;
             }
-            BinaryOp::Add => ([Add_r32_rm32, Add_r64_rm64], [Add_rm32_imm32, Add_rm64_imm32]),
-            BinaryOp::Sub => ([Sub_r32_rm32, Sub_r64_rm64], [Sub_rm32_imm32, Sub_rm64_imm32]),
-            BinaryOp::And => ([And_r32_rm32, And_r64_rm64], [And_rm32_imm32, And_rm64_imm32]),
+            BinaryOp::Add => (
+                [Add_r32_rm32, Add_r64_rm64],
+                [Add_rm32_imm32, Add_rm64_imm32],
+            ),
+            BinaryOp::Sub => (
+                [Sub_r32_rm32, Sub_r64_rm64],
+                [Sub_rm32_imm32, Sub_rm64_imm32],
+            ),
+            BinaryOp::And => (
+                [And_r32_rm32, And_r64_rm64],
+                [And_rm32_imm32, And_rm64_imm32],
+            ),
             BinaryOp::Or => ([Or_r32_rm32, Or_r64_rm64], [Or_rm32_imm32, Or_rm64_imm32]),
-            BinaryOp::Xor => ([Xor_r32_rm32, Xor_r64_rm64], [Xor_rm32_imm32, Xor_rm64_imm32]),
-            BinaryOp::Mul => ([Imul_r32_rm32, Imul_r64_rm64], [Imul_r32_rm32_imm32, Imul_r64_rm64_imm32]),
-            BinaryOp::Shl => ([VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64], [Shl_rm32_imm8, Shl_rm64_imm8]),
-            BinaryOp::Shr => ([VEX_Sarx_r32_rm32_r32, VEX_Sarx_r64_rm64_r64], [Sar_rm32_imm8, Sar_rm64_imm8]),
-            BinaryOp::ShrU => ([VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64], [Shr_rm32_imm8, Shr_rm64_imm8]),
+            BinaryOp::Xor => (
+                [Xor_r32_rm32, Xor_r64_rm64],
+                [Xor_rm32_imm32, Xor_rm64_imm32],
+            ),
+            BinaryOp::Mul => (
+                [Imul_r32_rm32, Imul_r64_rm64],
+                [Imul_r32_rm32_imm32, Imul_r64_rm64_imm32],
+            ),
+            BinaryOp::Shl => (
+                [VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64],
+                [Shl_rm32_imm8, Shl_rm64_imm8],
+            ),
+            BinaryOp::Shr => (
+                [VEX_Sarx_r32_rm32_r32, VEX_Sarx_r64_rm64_r64],
+                [Sar_rm32_imm8, Sar_rm64_imm8],
+            ),
+            BinaryOp::ShrU => (
+                [VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64],
+                [Shr_rm32_imm8, Shr_rm64_imm8],
+            ),
             BinaryOp::Min | BinaryOp::Max => {
                 let other = self.operand(b);
                 let place = self.result_from(result, a);
-                self.asm.emit(form([Cmp_r32_rm32, Cmp_r64_rm64], ty), &[at(place, ty), other]);
+                self.asm.emit(
+                    form([Cmp_r32_rm32, Cmp_r64_rm64], ty),
+                    &[at(place, ty), other],
+                );
                 self.asm.emit(
                     form(
                         if op == BinaryOp::Min {
@@ -122,7 +169,9 @@ impl Emitter<'_> {
                 );
                 return place;
             }
-            BinaryOp::Div | BinaryOp::DivU | BinaryOp::Rem | BinaryOp::RemU => return self.divide(result, op, a, b),
+            BinaryOp::Div | BinaryOp::DivU | BinaryOp::Rem | BinaryOp::RemU => {
+                return self.divide(result, op, a, b);
+            }
         };
         let (code, second) = match (op, immediate) {
             (_, Some(value)) => (form(with_immediate, ty), Arg::Immediate(value)),
@@ -131,8 +180,10 @@ impl Emitter<'_> {
             }
             (_, None) => (form(with_register, ty), self.operand(b)),
         };
-        if matches!((op, immediate), (BinaryOp::Mul, Some(_)) | (BinaryOp::Shl | BinaryOp::Shr | BinaryOp::ShrU, None))
-        {
+        if matches!(
+            (op, immediate),
+            (BinaryOp::Mul, Some(_)) | (BinaryOp::Shl | BinaryOp::Shr | BinaryOp::ShrU, None)
+        ) {
             let first = self.operand(a);
             let place = self.result(result, &[a, b]);
             self.asm.emit(code, &[at(place, ty), first, second]);
@@ -154,7 +205,18 @@ impl Emitter<'_> {
             self.asm.emit(form([Div_rm32, Div_rm64], ty), &[divisor]);
         }
         let place = self.result(result, &[a, b]);
-        self.copy(at(place, ty), at(if matches!(op, BinaryOp::Div | BinaryOp::DivU) { RAX } else { RDX }, ty), ty);
+        self.copy(
+            at(place, ty),
+            at(
+                if matches!(op, BinaryOp::Div | BinaryOp::DivU) {
+                    RAX
+                } else {
+                    RDX
+                },
+                ty,
+            ),
+            ty,
+        );
         place
     }
 
@@ -173,7 +235,11 @@ impl Emitter<'_> {
         if ty.is_float() {
             // With the operands swapped, "above" is false for a NaN.
             let (second, first) = (at(self.in_register(b), ty), self.operand(a));
-            let code = if ty == Type::F32 { VEX_Vucomiss_xmm_xmmm32 } else { VEX_Vucomisd_xmm_xmmm64 };
+            let code = if ty == Type::F32 {
+                VEX_Vucomiss_xmm_xmmm32
+            } else {
+                VEX_Vucomisd_xmm_xmmm64
+            };
             self.asm.emit(code, &[second, first]);
             return match comparison {
                 Comparison::Lt => Condition::Above,
@@ -181,7 +247,10 @@ impl Emitter<'_> {
                 _ => {
                     self.asm.emit(Sete_rm8, &[Arg::Reg(Register::AL)]);
                     self.asm.emit(Setnp_rm8, &[Arg::Reg(Register::DL)]);
-                    self.asm.emit(Test_rm8_r8, &[Arg::Reg(Register::AL), Arg::Reg(Register::DL)]);
+                    self.asm.emit(
+                        Test_rm8_r8,
+                        &[Arg::Reg(Register::AL), Arg::Reg(Register::DL)],
+                    );
                     Condition::NotEqual
                 }
             };
@@ -208,7 +277,10 @@ impl Emitter<'_> {
         if let Some(Op::Extract(vector, lane)) = self.liveness.folded.get(&value) {
             return match self.quad_with(*vector, *lane) {
                 quad if lane % 4 == 0 => self.copy(target, quad, Type::F32),
-                quad => self.asm.emit(VEX_Vextractps_rm32_xmm_imm8, &[target, quad, Arg::Immediate((lane % 4).into())]),
+                quad => self.asm.emit(
+                    VEX_Vextractps_rm32_xmm_imm8,
+                    &[target, quad, Arg::Immediate((lane % 4).into())],
+                ),
             };
         }
         let source = at(self.in_register(value), ty);

@@ -13,9 +13,11 @@ impl Emitter<'_> {
     pub(super) fn vector_op(&mut self, result: Reg, op: Op) -> Place {
         let ty = self.ty(result);
         match op {
-            Op::Bitcast(value) if !ty.is_vector() => {
-                self.simple(result, form([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64], self.ty(value)), value)
-            }
+            Op::Bitcast(value) if !ty.is_vector() => self.simple(
+                result,
+                form([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64], self.ty(value)),
+                value,
+            ),
             Op::Copy(value) | Op::Bitcast(value) => self.result_from(result, value),
             Op::Load(address, _) => {
                 let source = self.address(address);
@@ -26,9 +28,13 @@ impl Emitter<'_> {
             Op::Unary(op, value) => self.float_unary(result, op, value),
             Op::Binary(op, a, b) => self.vector_binary(result, op, a, b),
             Op::MulAdd(a, b, c) => self.multiply_add(result, a, b, c),
-            Op::Compare(comparison, a, b) if self.avx512 => self.masked_compare(result, comparison, a, b),
+            Op::Compare(comparison, a, b) if self.avx512 => {
+                self.masked_compare(result, comparison, a, b)
+            }
             Op::Compare(comparison, a, b) => self.mask(result, comparison, a, b),
-            Op::Select(condition, a, b) if self.avx512 && ty.is_vector() => self.masked_select(result, condition, a, b),
+            Op::Select(condition, a, b) if self.avx512 && ty.is_vector() => {
+                self.masked_select(result, condition, a, b)
+            }
             Op::Select(condition, a, b) => self.select(result, condition, a, b),
             Op::Convert { value, signed } => self.convert(result, value, signed),
             Op::Splat(value) => {
@@ -42,9 +48,10 @@ impl Emitter<'_> {
                 let place = self.result(result, &[vector]);
                 match lane % 4 {
                     0 => self.copy(at(place, XMM), quad, XMM),
-                    lane => {
-                        self.asm.emit(VEX_Vpermilps_xmm_xmmm128_imm8, &[at(place, XMM), quad, Immediate(lane.into())])
-                    }
+                    lane => self.asm.emit(
+                        VEX_Vpermilps_xmm_xmmm128_imm8,
+                        &[at(place, XMM), quad, Immediate(lane.into())],
+                    ),
                 }
                 place
             }
@@ -58,13 +65,21 @@ impl Emitter<'_> {
                 self.broadcast(spread, source, ty);
                 let place = self.result(result, &[vector]);
                 self.asm.emit(
-                    form([VEX_Vblendps_xmm_xmm_xmmm128_imm8, VEX_Vblendps_ymm_ymm_ymmm256_imm8], ty),
+                    form(
+                        [
+                            VEX_Vblendps_xmm_xmm_xmmm128_imm8,
+                            VEX_Vblendps_ymm_ymm_ymmm256_imm8,
+                        ],
+                        ty,
+                    ),
                     &[at(place, ty), rest, spread, Immediate(1 << lane)],
                 );
                 place
             }
             Op::Shuffle(a, b, picks) => self.shuffle(result, [a, b], &picks[..ty.lanes.into()]),
-            Op::Const(_) | Op::Offset(..) | Op::Constant(_) | Op::Allocate(_) | Op::Output(..) => self.decline(),
+            Op::Const(_) | Op::Offset(..) | Op::Constant(_) | Op::Allocate(_) | Op::Output(..) => {
+                self.decline()
+            }
         }
     }
 
@@ -78,7 +93,8 @@ impl Emitter<'_> {
         let second = self.operand(b);
         let place = self.result(result, &[a, b]);
         let args = [at(place, ty), first, second, last.unwrap_or(second)];
-        self.asm.emit(code, &args[..3 + usize::from(last.is_some())]);
+        self.asm
+            .emit(code, &args[..3 + usize::from(last.is_some())]);
         place
     }
 
@@ -93,7 +109,10 @@ impl Emitter<'_> {
 
     fn float_unary(&mut self, result: Reg, op: UnaryOp, value: Reg) -> Place {
         let ty = self.ty(result);
-        let (source, sign) = (at(self.in_register(value), ty), 1u64 << (ty.lane_bits() - 1));
+        let (source, sign) = (
+            at(self.in_register(value), ty),
+            1u64 << (ty.lane_bits() - 1),
+        );
         let place = self.result(result, &[value]);
         let target = at(place, ty);
         let mut with_bits = |codes: [Code; 2], bits: u64| {
@@ -105,8 +124,18 @@ impl Emitter<'_> {
         let mut args = vec![target, source];
         args.extend((!ty.is_vector()).then_some(source));
         let rounding = match op {
-            UnaryOp::Neg => return with_bits([VEX_Vxorps_xmm_xmm_xmmm128, VEX_Vxorps_ymm_ymm_ymmm256], sign),
-            UnaryOp::Abs => return with_bits([VEX_Vandps_xmm_xmm_xmmm128, VEX_Vandps_ymm_ymm_ymmm256], sign - 1),
+            UnaryOp::Neg => {
+                return with_bits(
+                    [VEX_Vxorps_xmm_xmm_xmmm128, VEX_Vxorps_ymm_ymm_ymmm256],
+                    sign,
+                );
+            }
+            UnaryOp::Abs => {
+                return with_bits(
+                    [VEX_Vandps_xmm_xmm_xmmm128, VEX_Vandps_ymm_ymm_ymmm256],
+                    sign - 1,
+                );
+            }
             UnaryOp::Sqrt => None,
             UnaryOp::Nearest => Some(8),
             UnaryOp::Floor => Some(9),
@@ -193,9 +222,18 @@ impl Emitter<'_> {
             ),
             (Add, false) => form([VEX_Vpaddd_xmm_xmm_xmmm128, VEX_Vpaddd_ymm_ymm_ymmm256], ty),
             (Sub, false) => form([VEX_Vpsubd_xmm_xmm_xmmm128, VEX_Vpsubd_ymm_ymm_ymmm256], ty),
-            (Mul, false) => form([VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256], ty),
-            (Min, false) => form([VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256], ty),
-            (Max, false) => form([VEX_Vpmaxsd_xmm_xmm_xmmm128, VEX_Vpmaxsd_ymm_ymm_ymmm256], ty),
+            (Mul, false) => form(
+                [VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256],
+                ty,
+            ),
+            (Min, false) => form(
+                [VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256],
+                ty,
+            ),
+            (Max, false) => form(
+                [VEX_Vpmaxsd_xmm_xmm_xmmm128, VEX_Vpmaxsd_ymm_ymm_ymmm256],
+                ty,
+            ),
             (And, _) => form([VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256], ty),
             (Or, _) => form([VEX_Vpor_xmm_xmm_xmmm128, VEX_Vpor_ymm_ymm_ymmm256], ty),
             (Xor, _) => form([VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256], ty),
@@ -208,7 +246,8 @@ impl Emitter<'_> {
             (Shl | Shr | ShrU, Some(count)) => {
                 let source = at(self.in_register(a), ty);
                 let place = self.result(result, &[a]);
-                self.asm.emit(code, &[at(place, ty), source, Immediate(count)]);
+                self.asm
+                    .emit(code, &[at(place, ty), source, Immediate(count)]);
                 place
             }
             (Add | Mul | And | Or | Xor, _) => self.three(result, code, self.commuted(a, b), None),
@@ -219,10 +258,16 @@ impl Emitter<'_> {
     /// The instruction overwrites one of its operands, so this picks the form that overwrites a dead one.
     fn multiply_add(&mut self, result: Reg, a: Reg, b: Reg, c: Reg) -> Place {
         let ty = self.ty(result);
-        for operand in [a, b, c].into_iter().filter(|operand| self.is_in_register(*operand)).collect::<Vec<_>>() {
+        for operand in [a, b, c]
+            .into_iter()
+            .filter(|operand| self.is_in_register(*operand))
+            .collect::<Vec<_>>()
+        {
             self.operand(operand);
         }
-        let dead_factor = [(a, b), (b, a)].into_iter().find(|(factor, _)| self.can_overwrite(*factor, result));
+        let dead_factor = [(a, b), (b, a)]
+            .into_iter()
+            .find(|(factor, _)| self.can_overwrite(*factor, result));
         let (codes, overwritten, [second, third]) = match dead_factor {
             _ if c == result || self.can_overwrite(c, result) => (
                 [
@@ -269,7 +314,8 @@ impl Emitter<'_> {
         self.keep_if_shared(third);
         let third = self.operand(third);
         let place = self.result_from(result, overwritten);
-        self.asm.emit(form(codes, ty), &[at(place, ty), second, third]);
+        self.asm
+            .emit(form(codes, ty), &[at(place, ty), second, third]);
         place
     }
 
@@ -286,7 +332,13 @@ impl Emitter<'_> {
             let predicate = Immediate(if operands[0] == a { forward } else { mirrored });
             return self.three(
                 result,
-                form([VEX_Vcmpps_xmm_xmm_xmmm128_imm8, VEX_Vcmpps_ymm_ymm_ymmm256_imm8], ty),
+                form(
+                    [
+                        VEX_Vcmpps_xmm_xmm_xmmm128_imm8,
+                        VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+                    ],
+                    ty,
+                ),
                 operands,
                 Some(predicate),
             );
@@ -294,14 +346,24 @@ impl Emitter<'_> {
         let place = match comparison {
             Comparison::Eq | Comparison::Ne => self.three(
                 result,
-                form([VEX_Vpcmpeqd_xmm_xmm_xmmm128, VEX_Vpcmpeqd_ymm_ymm_ymmm256], ty),
+                form(
+                    [VEX_Vpcmpeqd_xmm_xmm_xmmm128, VEX_Vpcmpeqd_ymm_ymm_ymmm256],
+                    ty,
+                ),
                 self.commuted(a, b),
                 None,
             ),
             _ => self.three(
                 result,
-                form([VEX_Vpcmpgtd_xmm_xmm_xmmm128, VEX_Vpcmpgtd_ymm_ymm_ymmm256], ty),
-                if comparison == Comparison::Lt { [b, a] } else { [a, b] },
+                form(
+                    [VEX_Vpcmpgtd_xmm_xmm_xmmm128, VEX_Vpcmpgtd_ymm_ymm_ymmm256],
+                    ty,
+                ),
+                if comparison == Comparison::Lt {
+                    [b, a]
+                } else {
+                    [a, b]
+                },
                 None,
             ),
         };
@@ -321,7 +383,13 @@ impl Emitter<'_> {
             let mask = at(self.in_register(condition), ty);
             return self.three(
                 result,
-                form([VEX_Vblendvps_xmm_xmm_xmmm128_xmm, VEX_Vblendvps_ymm_ymm_ymmm256_ymm], ty),
+                form(
+                    [
+                        VEX_Vblendvps_xmm_xmm_xmmm128_xmm,
+                        VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
+                    ],
+                    ty,
+                ),
                 [b, a],
                 Some(mask),
             );
@@ -337,30 +405,62 @@ impl Emitter<'_> {
     fn convert(&mut self, result: Reg, value: Reg, signed: bool) -> Place {
         let (from, ty) = (self.ty(value), self.ty(result));
         if ty.is_vector() && ty.is_float() {
-            return self.simple(result, form([VEX_Vcvtdq2ps_xmm_xmmm128, VEX_Vcvtdq2ps_ymm_ymmm256], ty), value);
+            return self.simple(
+                result,
+                form([VEX_Vcvtdq2ps_xmm_xmmm128, VEX_Vcvtdq2ps_ymm_ymmm256], ty),
+                value,
+            );
         }
         let mut source = at(self.in_register(value), from);
         let place = self.result(result, &[]);
         let (target, is_double) = (at(place, ty), ty == Type::F64);
         if ty.is_vector() {
             // Out of range gives the least integer. It is flipped where the value is too large, and cleared for NaN.
-            let (mask, limit) = (at(self.temporary(ty), ty), self.splat_constant(2f32.powi(31).to_bits().into(), ty));
-            self.asm.emit(form([VEX_Vcvttps2dq_xmm_xmmm128, VEX_Vcvttps2dq_ymm_ymmm256], ty), &[target, source]);
+            let (mask, limit) = (
+                at(self.temporary(ty), ty),
+                self.splat_constant(2f32.powi(31).to_bits().into(), ty),
+            );
+            self.asm.emit(
+                form([VEX_Vcvttps2dq_xmm_xmmm128, VEX_Vcvttps2dq_ymm_ymmm256], ty),
+                &[target, source],
+            );
             for (other, predicate, combine) in [
-                (limit, 0x1d, [VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256]),
-                (source, 0, [VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256]),
+                (
+                    limit,
+                    0x1d,
+                    [VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256],
+                ),
+                (
+                    source,
+                    0,
+                    [VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256],
+                ),
             ] {
                 if self.avx512 {
-                    self.asm.emit(sized(COMPARE_FLOATS, ty), &[Arg::Reg(MASK), source, other, Immediate(predicate)]);
+                    self.asm.emit(
+                        sized(COMPARE_FLOATS, ty),
+                        &[Arg::Reg(MASK), source, other, Immediate(predicate)],
+                    );
                     self.spread_mask(mask, ty);
                 } else {
-                    let code = form([VEX_Vcmpps_xmm_xmm_xmmm128_imm8, VEX_Vcmpps_ymm_ymm_ymmm256_imm8], ty);
-                    self.asm.emit(code, &[mask, source, other, Immediate(predicate)]);
+                    let code = form(
+                        [
+                            VEX_Vcmpps_xmm_xmm_xmmm128_imm8,
+                            VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+                        ],
+                        ty,
+                    );
+                    self.asm
+                        .emit(code, &[mask, source, other, Immediate(predicate)]);
                 }
                 self.asm.emit(form(combine, ty), &[target, target, mask]);
             }
         } else if from.is_float() {
-            let code = if is_double { VEX_Vcvtss2sd_xmm_xmm_xmmm32 } else { VEX_Vcvtsd2ss_xmm_xmm_xmmm64 };
+            let code = if is_double {
+                VEX_Vcvtss2sd_xmm_xmm_xmmm32
+            } else {
+                VEX_Vcvtsd2ss_xmm_xmm_xmmm64
+            };
             self.asm.emit(code, &[target, source, source]);
         } else {
             if !signed {
@@ -373,7 +473,10 @@ impl Emitter<'_> {
                 [VEX_Vcvtsi2ss_xmm_xmm_rm32, VEX_Vcvtsi2ss_xmm_xmm_rm64]
             };
             self.load_constant(place, 0, ty);
-            self.asm.emit(form(codes, if signed { from } else { Type::I64 }), &[target, target, source]);
+            self.asm.emit(
+                form(codes, if signed { from } else { Type::I64 }),
+                &[target, target, source],
+            );
         }
         place
     }

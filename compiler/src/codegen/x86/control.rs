@@ -3,15 +3,17 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    self, AbiParam, Block, ExtFuncData, ExternalName, FuncRef, InstBuilder, MemFlagsData, Signature, SourceLoc,
-    StackSlotData, StackSlotKind, UserExternalName, UserFuncName, Value,
+    self, AbiParam, Block, ExtFuncData, ExternalName, FuncRef, InstBuilder, MemFlagsData,
+    Signature, SourceLoc, StackSlotData, StackSlotKind, UserExternalName, UserFuncName, Value,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use super::ops::{Home, QUADS, Quads, clif_type, quads};
 use super::{Extensions, FUNCTIONS, WIDE_LOOPS, X86Options};
-use crate::codegen::lir::{FuncId, Function, FunctionKind, Inst, InstKind, Op, Program, Reg, Service};
+use crate::codegen::lir::{
+    FuncId, Function, FunctionKind, Inst, InstKind, Op, Program, Reg, Service,
+};
 use crate::codegen::wide::{self, WideLoop};
 use crate::ir::Map;
 use crate::source::{Result, Span, unsupported};
@@ -42,11 +44,21 @@ pub(super) struct Translator<'a> {
 
 fn signature(params: impl IntoIterator<Item = ir::Type>, result: Option<ir::Type>) -> Signature {
     let params = [I64].into_iter().chain(params).map(AbiParam::new).collect();
-    Signature { params, returns: result.into_iter().map(AbiParam::new).collect(), call_conv: CallConv::SystemV }
+    Signature {
+        params,
+        returns: result.into_iter().map(AbiParam::new).collect(),
+        call_conv: CallConv::SystemV,
+    }
 }
 
 fn signature_of(function: &Function) -> Signature {
-    signature(function.regs[..function.params].iter().copied().map(clif_type), Some(I32))
+    signature(
+        function.regs[..function.params]
+            .iter()
+            .copied()
+            .map(clif_type),
+        Some(I32),
+    )
 }
 
 pub(super) fn translate(
@@ -55,8 +67,14 @@ pub(super) fn translate(
     isa: &dyn TargetIsa,
     options: &X86Options,
 ) -> Result<Translated> {
-    let number = program.functions.element_offset(function).unwrap_or_default() as u32;
-    let mut clif = ir::Function::with_name_signature(UserFuncName::user(FUNCTIONS, number), signature_of(function));
+    let number = program
+        .functions
+        .element_offset(function)
+        .unwrap_or_default() as u32;
+    let mut clif = ir::Function::with_name_signature(
+        UserFuncName::user(FUNCTIONS, number),
+        signature_of(function),
+    );
     let mut scratch = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(&mut clif, &mut scratch);
     let entry = builder.create_block();
@@ -90,7 +108,12 @@ pub(super) fn translate(
         translator.enter(failure);
         translator.leave(1);
     }
-    let Translator { builder, spans, loops, .. } = translator;
+    let Translator {
+        builder,
+        spans,
+        loops,
+        ..
+    } = translator;
     builder.finalize(isa.frontend_config());
     Ok(Translated { clif, spans, loops })
 }
@@ -101,7 +124,8 @@ impl Translator<'_> {
             if self.spans.last() != Some(&span) {
                 self.spans.push(span);
             }
-            self.builder.set_srcloc(SourceLoc::new(self.spans.len() as u32 - 1));
+            self.builder
+                .set_srcloc(SourceLoc::new(self.spans.len() as u32 - 1));
         }
     }
 
@@ -121,7 +145,9 @@ impl Translator<'_> {
     }
 
     fn branch(&mut self, condition: Value, [then, otherwise]: [Block; 2]) {
-        self.builder.ins().brif(condition, then, &[], otherwise, &[]);
+        self.builder
+            .ins()
+            .brif(condition, then, &[], otherwise, &[]);
     }
 
     fn blocks<const N: usize>(&mut self) -> [Block; N] {
@@ -129,7 +155,9 @@ impl Translator<'_> {
     }
 
     fn failure(&mut self) -> Block {
-        let failure = *self.failure.get_or_insert_with(|| self.builder.create_block());
+        let failure = *self
+            .failure
+            .get_or_insert_with(|| self.builder.create_block());
         self.builder.set_cold_block(failure);
         failure
     }
@@ -139,7 +167,9 @@ impl Translator<'_> {
         for inst in body {
             self.locate(inst.span);
             match (&inst.kind, self.exits.last().copied()) {
-                (InstKind::Continue, Some([next, _])) | (InstKind::Break, Some([_, next])) => self.jump(next),
+                (InstKind::Continue, Some([next, _])) | (InstKind::Break, Some([_, next])) => {
+                    self.jump(next)
+                }
                 (InstKind::Break | InstKind::Continue, None) => {
                     unsupported!(inst.span, "`break` or `continue` outside a loop")
                 }
@@ -180,7 +210,11 @@ impl Translator<'_> {
                 let address = self.scalar(*address);
                 self.service(Service::Release, &[address], None);
             }
-            InstKind::If { condition, then, otherwise } => {
+            InstKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 let (condition, [first, second, after]) = (self.scalar(*condition), self.blocks());
                 self.branch(condition, [first, second]);
                 for (block, body) in [(first, then), (second, otherwise)] {
@@ -189,9 +223,20 @@ impl Translator<'_> {
                 }
                 self.enter(after);
             }
-            InstKind::For { counter, start, end, body } => {
-                let compile =
-                    || wide::compile(self.function, self.summary, inst, self.options.extensions == Extensions::Avx512);
+            InstKind::For {
+                counter,
+                start,
+                end,
+                body,
+            } => {
+                let compile = || {
+                    wide::compile(
+                        self.function,
+                        self.summary,
+                        inst,
+                        self.options.extensions == Extensions::Avx512,
+                    )
+                };
                 match self.options.wide.then(compile).flatten() {
                     Some(compiled) => self.call_wide(compiled),
                     None => self.counted_loop(*counter, [*start, *end], body, inst.span)?,
@@ -206,20 +251,37 @@ impl Translator<'_> {
                 self.enter(after);
             }
             InstKind::Call(callee, args) => self.call(*callee, args),
-            InstKind::Extern { name, .. } => unsupported!(inst.span, "calling the C function `{name}` from x86 code"),
-            InstKind::Parallel { task, captures, count } => {
+            InstKind::Extern { name, .. } => {
+                unsupported!(inst.span, "calling the C function `{name}` from x86 code")
+            }
+            InstKind::Parallel {
+                task,
+                captures,
+                count,
+            } => {
                 let task = self.callee(*task);
-                let args = [self.builder.ins().func_addr(I64, task), self.scalar(*captures), self.scalar(*count)];
+                let args = [
+                    self.builder.ins().func_addr(I64, task),
+                    self.scalar(*captures),
+                    self.scalar(*count),
+                ];
                 let call = self.service(Service::Parallel, &args, Some(I32));
                 self.check_status(call);
             }
-            InstKind::Trap { condition, site, values } => {
+            InstKind::Trap {
+                condition,
+                site,
+                values,
+            } => {
                 let (condition, [report, after]) = (self.scalar(*condition), self.blocks());
                 self.builder.set_cold_block(report);
                 self.branch(condition, [report, after]);
                 self.enter(report);
-                let args =
-                    [self.builder.ins().iconst(I64, i64::from(*site)), self.scalar(values[0]), self.scalar(values[1])];
+                let args = [
+                    self.builder.ins().iconst(I64, i64::from(*site)),
+                    self.scalar(values[0]),
+                    self.scalar(values[1]),
+                ];
                 self.service(Service::Trap, &args, None);
                 self.leave(1);
                 self.enter(after);
@@ -236,13 +298,21 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn counted_loop(&mut self, counter: Reg, [start, end]: [Reg; 2], body: &[Inst], span: Span) -> Result<()> {
+    fn counted_loop(
+        &mut self,
+        counter: Reg,
+        [start, end]: [Reg; 2],
+        body: &[Inst],
+        span: Span,
+    ) -> Result<()> {
         let [head, latch, after] = self.blocks();
         let index = self.builder.append_block_param(head, I64);
         let repeat_from = |this: &mut Self, index: Value| {
             let end = this.scalar(end);
             let more = this.builder.ins().icmp(IntCC::SignedLessThan, index, end);
-            this.builder.ins().brif(more, head, &[index.into()], after, &[]);
+            this.builder
+                .ins()
+                .brif(more, head, &[index.into()], after, &[]);
         };
         let start = self.scalar(start);
         repeat_from(self, start);
@@ -268,7 +338,9 @@ impl Translator<'_> {
             Home::Variables(variables) => variables,
             _ => {
                 let mut variables = [self.builder.declare_var(clif_type(ty)); QUADS];
-                quads(ty).skip(1).for_each(|quad| variables[quad] = self.builder.declare_var(clif_type(ty)));
+                quads(ty)
+                    .skip(1)
+                    .for_each(|quad| variables[quad] = self.builder.declare_var(clif_type(ty)));
                 variables
             }
         };
@@ -278,13 +350,25 @@ impl Translator<'_> {
         }
     }
 
-    fn import(&mut self, namespace: u32, index: u32, signature: impl FnOnce() -> Signature) -> FuncRef {
+    fn import(
+        &mut self,
+        namespace: u32,
+        index: u32,
+        signature: impl FnOnce() -> Signature,
+    ) -> FuncRef {
         *self.callees.entry((namespace, index)).or_insert_with(|| {
             let name = ExternalName::User(
-                self.builder.func.declare_imported_user_function(UserExternalName { namespace, index }),
+                self.builder
+                    .func
+                    .declare_imported_user_function(UserExternalName { namespace, index }),
             );
             let signature = self.builder.import_signature(signature());
-            self.builder.import_function(ExtFuncData { name, signature, colocated: true, patchable: false })
+            self.builder.import_function(ExtFuncData {
+                name,
+                signature,
+                colocated: true,
+                patchable: false,
+            })
         })
     }
 
@@ -294,7 +378,10 @@ impl Translator<'_> {
     }
 
     fn call(&mut self, callee: FuncId, args: &[Reg]) {
-        let kinds = (self.function.kind, self.program.functions[callee.index()].kind);
+        let kinds = (
+            self.function.kind,
+            self.program.functions[callee.index()].kind,
+        );
         let clock = |this: &mut Self, kernel: i64| {
             if this.options.profile && kinds == (FunctionKind::Host, FunctionKind::Kernel) {
                 let kernel = this.builder.ins().iconst(I64, kernel);
@@ -302,7 +389,10 @@ impl Translator<'_> {
             }
         };
         clock(self, -1);
-        let args: Vec<Value> = [self.context].into_iter().chain(args.iter().map(|arg| self.scalar(*arg))).collect();
+        let args: Vec<Value> = [self.context]
+            .into_iter()
+            .chain(args.iter().map(|arg| self.scalar(*arg)))
+            .collect();
         let function = self.callee(callee);
         let call = self.builder.ins().call(function, &args);
         self.check_status(call);
@@ -312,19 +402,36 @@ impl Translator<'_> {
     /// Passes the loop's registers, in and out, through a record on the stack.
     fn call_wide(&mut self, compiled: WideLoop) {
         let bytes = (compiled.record_bytes + wide::SLOT_BYTES) as u32;
-        let record = self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 4));
-        let record = self.builder.ins().stack_addr(I64, record, wide::SLOT_BYTES as i32 - 1);
-        let record = self.builder.ins().band_imm_s(record, -(wide::SLOT_BYTES as i64));
+        let record = self.builder.create_sized_stack_slot(StackSlotData::new(
+            StackSlotKind::ExplicitSlot,
+            bytes,
+            4,
+        ));
+        let record = self
+            .builder
+            .ins()
+            .stack_addr(I64, record, wide::SLOT_BYTES as i32 - 1);
+        let record = self
+            .builder
+            .ins()
+            .band_imm_s(record, -(wide::SLOT_BYTES as i64));
         let offsets = (0..).step_by(wide::SLOT_BYTES);
         for (shared, offset) in compiled.shared.iter().zip(offsets.clone()) {
             if !matches!(self.homes[shared.reg.index()], Home::Unset) {
                 self.store_whole(record, offset, shared.reg);
             }
         }
-        let function = self.import(WIDE_LOOPS, self.loops.len() as u32, || signature([I64], Some(I32)));
+        let function = self.import(WIDE_LOOPS, self.loops.len() as u32, || {
+            signature([I64], Some(I32))
+        });
         let call = self.builder.ins().call(function, &[self.context, record]);
         self.check_status(call);
-        for (shared, offset) in compiled.shared.iter().zip(offsets).filter(|(shared, _)| shared.is_set) {
+        for (shared, offset) in compiled
+            .shared
+            .iter()
+            .zip(offsets)
+            .filter(|(shared, _)| shared.is_set)
+        {
             let values = self.load_whole(record, offset, self.function.ty(shared.reg));
             self.set(shared.reg, values);
         }
@@ -332,21 +439,39 @@ impl Translator<'_> {
     }
 
     fn check_status(&mut self, call: ir::Inst) {
-        let (status, failure, [after]) = (self.builder.inst_results(call)[0], self.failure(), self.blocks());
+        let (status, failure, [after]) = (
+            self.builder.inst_results(call)[0],
+            self.failure(),
+            self.blocks(),
+        );
         self.branch(status, [failure, after]);
         self.enter(after);
     }
 
     pub(super) fn field(&mut self, service: Service) -> Value {
-        self.builder.ins().load(I64, MemFlagsData::trusted(), self.context, service.offset())
+        self.builder
+            .ins()
+            .load(I64, MemFlagsData::trusted(), self.context, service.offset())
     }
 
-    pub(super) fn service(&mut self, service: Service, args: &[Value], result: Option<ir::Type>) -> ir::Inst {
+    pub(super) fn service(
+        &mut self,
+        service: Service,
+        args: &[Value],
+        result: Option<ir::Type>,
+    ) -> ir::Inst {
         self.call_pointer(service, &[&[self.context], args].concat(), result)
     }
 
-    fn call_pointer(&mut self, service: Service, args: &[Value], result: Option<ir::Type>) -> ir::Inst {
-        let signature = self.builder.import_signature(signature(args[1..].iter().map(|_| I64), result));
+    fn call_pointer(
+        &mut self,
+        service: Service,
+        args: &[Value],
+        result: Option<ir::Type>,
+    ) -> ir::Inst {
+        let signature = self
+            .builder
+            .import_signature(signature(args[1..].iter().map(|_| I64), result));
         let pointer = self.field(service);
         self.builder.ins().call_indirect(signature, pointer, args)
     }

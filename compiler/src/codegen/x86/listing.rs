@@ -21,17 +21,32 @@ pub(super) struct Section {
 
 /// Each source location in `clif` is an index into `spans`.
 pub(super) fn clif(function: &Function, clif: &ir::Function, spans: &[Span]) -> Vec<Line> {
-    let mut lines = vec![Line { text: format!("; {}", function.name.escape_debug()), span: function.span }];
+    let mut lines = vec![Line {
+        text: format!("; {}", function.name.escape_debug()),
+        span: function.span,
+    }];
     for text in clif.display().to_string().lines().chain([""]) {
         let located = text.strip_prefix('@').and_then(|rest| rest.split_once(' '));
         lines.push(
-            match located.and_then(|(number, text)| Some((spans.get(usize::from_str_radix(number, 16).ok()?)?, text))) {
-                Some((span, text)) => Line { text: format!("    {}", text.trim_start()), span: *span },
-                None if text.trim_start().starts_with("block") => {
-                    Line { text: text.trim_start().to_owned(), span: Span::NONE }
-                }
-                None if text.starts_with(' ') => Line { text: format!("    {}", text.trim_start()), span: Span::NONE },
-                None => Line { text: text.to_owned(), span: Span::NONE },
+            match located.and_then(|(number, text)| {
+                Some((spans.get(usize::from_str_radix(number, 16).ok()?)?, text))
+            }) {
+                Some((span, text)) => Line {
+                    text: format!("    {}", text.trim_start()),
+                    span: *span,
+                },
+                None if text.trim_start().starts_with("block") => Line {
+                    text: text.trim_start().to_owned(),
+                    span: Span::NONE,
+                },
+                None if text.starts_with(' ') => Line {
+                    text: format!("    {}", text.trim_start()),
+                    span: Span::NONE,
+                },
+                None => Line {
+                    text: text.to_owned(),
+                    span: Span::NONE,
+                },
             },
         );
     }
@@ -39,11 +54,21 @@ pub(super) fn clif(function: &Function, clif: &ir::Function, spans: &[Span]) -> 
 }
 
 /// Disassembles each object's sections, given where the object starts in `bytes`.
-pub(super) fn assembly<'a>(bytes: &[u8], objects: impl Iterator<Item = (&'a [Section], usize)>) -> Vec<Line> {
+pub(super) fn assembly<'a>(
+    bytes: &[u8],
+    objects: impl Iterator<Item = (&'a [Section], usize)>,
+) -> Vec<Line> {
     let sections: Vec<(&Section, usize)> = objects
-        .flat_map(|(sections, start)| sections.iter().map(move |section| (section, start + section.start)))
+        .flat_map(|(sections, start)| {
+            sections
+                .iter()
+                .map(move |section| (section, start + section.start))
+        })
         .collect();
-    let names: Map<u64, &str> = sections.iter().map(|(section, start)| (*start as u64, &*section.name)).collect();
+    let names: Map<u64, &str> = sections
+        .iter()
+        .map(|(section, start)| (*start as u64, &*section.name))
+        .collect();
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -55,25 +80,40 @@ pub(super) fn assembly<'a>(bytes: &[u8], objects: impl Iterator<Item = (&'a [Sec
     let mut lines = Vec::new();
     for (section, start) in sections {
         let mut instructions = Vec::new();
-        for instruction in Decoder::with_ip(64, &bytes[start..], start as u64, DecoderOptions::NONE) {
+        for instruction in Decoder::with_ip(64, &bytes[start..], start as u64, DecoderOptions::NONE)
+        {
             instructions.push(instruction);
-            let ends = matches!(instruction.mnemonic(), Mnemonic::Ret | Mnemonic::Jmp | Mnemonic::Ud2 | Mnemonic::Int3);
+            let ends = matches!(
+                instruction.mnemonic(),
+                Mnemonic::Ret | Mnemonic::Jmp | Mnemonic::Ud2 | Mnemonic::Int3
+            );
             if ends && instruction.next_ip() as usize >= start + section.length {
                 break;
             }
         }
-        let targets: Set<u64> = instructions.iter().map(iced_x86::Instruction::near_branch_target).collect();
+        let targets: Set<u64> = instructions
+            .iter()
+            .map(iced_x86::Instruction::near_branch_target)
+            .collect();
         let label = |address: u64| {
-            names.get(&address).map_or_else(|| format!(".L{address:x}"), |name| name.escape_debug().to_string())
+            names.get(&address).map_or_else(
+                || format!(".L{address:x}"),
+                |name| name.escape_debug().to_string(),
+            )
         };
         let (mut spans, mut span) = (section.spans.iter().peekable(), Span::NONE);
         for instruction in &instructions {
             let address = instruction.ip();
-            while let Some((_, next)) = spans.next_if(|(offset, _)| start + offset <= address as usize) {
+            while let Some((_, next)) =
+                spans.next_if(|(offset, _)| start + offset <= address as usize)
+            {
                 span = *next;
             }
             if address == start as u64 || targets.contains(&address) {
-                lines.push(Line { text: format!("{}:", label(address)), span });
+                lines.push(Line {
+                    text: format!("{}:", label(address)),
+                    span,
+                });
             }
             let mut text = "    ".to_owned();
             if instruction.op0_kind() == iced_x86::OpKind::NearBranch64 {
@@ -84,7 +124,10 @@ pub(super) fn assembly<'a>(bytes: &[u8], objects: impl Iterator<Item = (&'a [Sec
             }
             lines.push(Line { text, span });
         }
-        lines.push(Line { text: String::new(), span: Span::NONE });
+        lines.push(Line {
+            text: String::new(),
+            span: Span::NONE,
+        });
     }
     lines
 }

@@ -64,7 +64,12 @@ pub(crate) struct X86Options {
 
 impl X86Options {
     pub(crate) fn new(extensions: Extensions) -> X86Options {
-        X86Options { extensions, wide: extensions >= Extensions::Avx2, listings: false, profile: false }
+        X86Options {
+            extensions,
+            wide: extensions >= Extensions::Avx2,
+            listings: false,
+            profile: false,
+        }
     }
 }
 
@@ -102,23 +107,44 @@ struct Reference {
 }
 
 pub(crate) fn compile(program: &Program, options: &X86Options, host: &dyn Host) -> Result<Code> {
-    let isa =
-        target(options).map_err(|error| Diagnostic::bug(Span::NONE, format!("cannot set up Cranelift: {error}")))?;
-    let objects =
-        parallel_map(host, &program.functions, |function| compile_function(program, function, &*isa, options));
+    let isa = target(options).map_err(|error| {
+        Diagnostic::bug(Span::NONE, format!("cannot set up Cranelift: {error}"))
+    })?;
+    let objects = parallel_map(host, &program.functions, |function| {
+        compile_function(program, function, &*isa, options)
+    });
     let objects = objects.into_iter().collect::<Result<Vec<_>>>()?;
     let mut bytes = Vec::new();
-    let starts: Vec<usize> = objects.iter().map(|object| append(&mut bytes, &object.bytes)).collect();
+    let starts: Vec<usize> = objects
+        .iter()
+        .map(|object| append(&mut bytes, &object.bytes))
+        .collect();
     for (object, start) in objects.iter().zip(&starts) {
-        for Reference { at, function, offset } in &object.references {
+        for Reference {
+            at,
+            function,
+            offset,
+        } in &object.references
+        {
             let target = function.map_or(*start, |function| starts[function]) as i64 + offset;
-            bytes[start + at..][..4].copy_from_slice(&((target - (start + at) as i64) as i32).to_le_bytes());
+            bytes[start + at..][..4]
+                .copy_from_slice(&((target - (start + at) as i64) as i32).to_le_bytes());
         }
     }
-    let assembly =
-        listing::assembly(&bytes, objects.iter().map(|object| &object.sections[..]).zip(starts.iter().copied()));
+    let assembly = listing::assembly(
+        &bytes,
+        objects
+            .iter()
+            .map(|object| &object.sections[..])
+            .zip(starts.iter().copied()),
+    );
     let clif = objects.into_iter().flat_map(|object| object.clif).collect();
-    Ok(Code { bytes, entry: starts[program.entry.index()], clif, assembly })
+    Ok(Code {
+        bytes,
+        entry: starts[program.entry.index()],
+        clif,
+        assembly,
+    })
 }
 
 /// Returns where `code` starts.
@@ -134,14 +160,28 @@ fn target(options: &X86Options) -> Result<OwnedTargetIsa, Box<dyn std::error::Er
     // Lowering has already shared, folded and hoisted. Cranelift's optimiser would only add compile time, and it
     // moves loads in ways that spill accumulators.
     flags.set("opt_level", "none")?;
-    flags.set("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" })?;
+    flags.set(
+        "enable_verifier",
+        if cfg!(debug_assertions) {
+            "true"
+        } else {
+            "false"
+        },
+    )?;
     flags.set("unwind_info", "false")?;
     flags.set("enable_probestack", "true")?;
     flags.set("probestack_strategy", "inline")?;
     let mut isa = isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
     isa.enable("nehalem")?;
     if options.extensions >= Extensions::Avx2 {
-        for extension in ["has_avx", "has_avx2", "has_fma", "has_bmi1", "has_bmi2", "has_lzcnt"] {
+        for extension in [
+            "has_avx",
+            "has_avx2",
+            "has_fma",
+            "has_bmi1",
+            "has_bmi2",
+            "has_lzcnt",
+        ] {
             isa.enable(extension)?;
         }
     }
@@ -154,27 +194,45 @@ fn compile_function(
     isa: &dyn TargetIsa,
     options: &X86Options,
 ) -> Result<Object> {
-    let bug = |what: String| Diagnostic::bug(function.span, format!("cannot compile `{}`: {what}", function.name));
-    let control::Translated { clif, spans, loops } = control::translate(program, function, isa, options)?;
+    let bug = |what: String| {
+        Diagnostic::bug(
+            function.span,
+            format!("cannot compile `{}`: {what}", function.name),
+        )
+    };
+    let control::Translated { clif, spans, loops } =
+        control::translate(program, function, isa, options)?;
     let mut object = Object::default();
     if options.listings {
         object.clif = listing::clif(function, &clif, &spans);
     }
     let names = clif.params.user_named_funcs().clone();
     let mut context = Context::for_function(clif);
-    let compiled =
-        context.compile(isa, &mut ControlPlane::default()).map_err(|error| bug(format!("{:?}", error.inner)))?;
+    let compiled = context
+        .compile(isa, &mut ControlPlane::default())
+        .map_err(|error| bug(format!("{:?}", error.inner)))?;
     object.bytes = compiled.code_buffer().to_vec();
-    let loop_starts: Vec<usize> =
-        loops.iter().map(|found| append(&mut object.bytes, &found.bytes) + found.entry).collect();
+    let loop_starts: Vec<usize> = loops
+        .iter()
+        .map(|found| append(&mut object.bytes, &found.bytes) + found.entry)
+        .collect();
     for relocation in compiled.buffer.relocs() {
-        let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target else {
+        let FinalizedRelocTarget::ExternalName(ExternalName::User(name)) = &relocation.target
+        else {
             return Err(bug(format!("it needs {:?}", relocation.target)));
         };
         let (at, index) = (relocation.offset as usize, names[*name].index as usize);
         object.references.push(match names[*name].namespace {
-            FUNCTIONS => Reference { at, function: Some(index), offset: relocation.addend },
-            _ => Reference { at, function: None, offset: loop_starts[index] as i64 + relocation.addend },
+            FUNCTIONS => Reference {
+                at,
+                function: Some(index),
+                offset: relocation.addend,
+            },
+            _ => Reference {
+                at,
+                function: None,
+                offset: loop_starts[index] as i64 + relocation.addend,
+            },
         });
     }
     if options.listings {
@@ -186,11 +244,25 @@ fn compile_function(
             length: places.last().map_or(0, |last| last.end as usize),
             spans: [(0, function.span)]
                 .into_iter()
-                .chain(places.iter().map(|place| (place.start as usize, span_of(place.loc.bits()))))
+                .chain(
+                    places
+                        .iter()
+                        .map(|place| (place.start as usize, span_of(place.loc.bits()))),
+                )
                 .collect(),
         });
-        for (index, (wide::WideLoop { bytes, entry, spans, .. }, start)) in
-            loops.into_iter().zip(loop_starts).enumerate()
+        for (
+            index,
+            (
+                wide::WideLoop {
+                    bytes,
+                    entry,
+                    spans,
+                    ..
+                },
+                start,
+            ),
+        ) in loops.into_iter().zip(loop_starts).enumerate()
         {
             let length = bytes.len() - entry;
             object.sections.push(listing::Section {

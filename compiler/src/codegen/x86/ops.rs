@@ -8,7 +8,9 @@ use cranelift_frontend::Variable;
 
 use super::Extensions;
 use super::control::Translator;
-use crate::codegen::lir::{Address, BinaryOp, Comparison, Lane, Op, Reg, Service, Storage, Type, UnaryOp};
+use crate::codegen::lir::{
+    Address, BinaryOp, Comparison, Lane, Op, Reg, Service, Storage, Type, UnaryOp,
+};
 
 /// The quads of the longest vector.
 pub(super) const QUADS: usize = 4;
@@ -63,8 +65,12 @@ impl Translator<'_> {
     fn constant(&mut self, bits: u64, ty: Type) -> Value {
         match ty.lane {
             _ if ty.is_vector() => {
-                let lanes =
-                    self.builder.func.dfg.constants.insert(ConstantData::from((bits as u32).to_le_bytes().repeat(4)));
+                let lanes = self
+                    .builder
+                    .func
+                    .dfg
+                    .constants
+                    .insert(ConstantData::from((bits as u32).to_le_bytes().repeat(4)));
                 self.builder.ins().vconst(clif_type(ty), lanes)
             }
             Lane::F32 => self.builder.ins().f32const(Ieee32::with_bits(bits as u32)),
@@ -75,20 +81,26 @@ impl Translator<'_> {
 
     fn each_quad(&mut self, ty: Type, mut make: impl FnMut(&mut Self, usize) -> Value) -> Quads {
         let mut values = [make(self, 0); QUADS];
-        quads(ty).skip(1).for_each(|quad| values[quad] = make(self, quad));
+        quads(ty)
+            .skip(1)
+            .for_each(|quad| values[quad] = make(self, quad));
         values
     }
 
     pub(super) fn load_whole(&mut self, base: Value, offset: i32, ty: Type) -> Quads {
         self.each_quad(ty, |this, quad| {
-            this.builder.ins().load(clif_type(ty), unaligned(), base, offset + 16 * quad as i32)
+            this.builder
+                .ins()
+                .load(clif_type(ty), unaligned(), base, offset + 16 * quad as i32)
         })
     }
 
     pub(super) fn store_whole(&mut self, base: Value, offset: i32, reg: Reg) {
         for quad in quads(self.function.ty(reg)) {
             let value = self.quad(reg, quad);
-            self.builder.ins().store(unaligned(), value, base, offset + 16 * quad as i32);
+            self.builder
+                .ins()
+                .store(unaligned(), value, base, offset + 16 * quad as i32);
         }
     }
 
@@ -99,8 +111,13 @@ impl Translator<'_> {
         }
         let value = self.scalar(reg);
         match storage {
-            Storage::I8 | Storage::U8 => self.builder.ins().istore8(unaligned(), value, base, offset),
-            _ => self.builder.ins().istore16(unaligned(), value, base, offset),
+            Storage::I8 | Storage::U8 => {
+                self.builder.ins().istore8(unaligned(), value, base, offset)
+            }
+            _ => self
+                .builder
+                .ins()
+                .istore16(unaligned(), value, base, offset),
         };
     }
 
@@ -137,7 +154,11 @@ impl Translator<'_> {
             }
             Op::Binary(op, a, b) => {
                 let (a, b) = (self.quad(a, quad), self.quad(b, quad));
-                if ty.is_float() { self.float_binary(op, a, b) } else { self.integer_binary(op, a, b) }
+                if ty.is_float() {
+                    self.float_binary(op, a, b)
+                } else {
+                    self.integer_binary(op, a, b)
+                }
             }
             Op::MulAdd(a, b, c) => {
                 let [a, b, c] = [a, b, c].map(|reg| self.quad(reg, quad));
@@ -148,14 +169,22 @@ impl Translator<'_> {
                 self.builder.ins().fadd(product, c)
             }
             Op::Compare(comparison, a, b) => {
-                let (is_float, a, b) = (self.function.ty(a).is_float(), self.quad(a, quad), self.quad(b, quad));
+                let (is_float, a, b) = (
+                    self.function.ty(a).is_float(),
+                    self.quad(a, quad),
+                    self.quad(b, quad),
+                );
                 let (float, integer) = condition_codes(comparison);
                 let holds = if is_float {
                     self.builder.ins().fcmp(float, a, b)
                 } else {
                     self.builder.ins().icmp(integer, a, b)
                 };
-                if ty.is_vector() { holds } else { self.builder.ins().uextend(I32, holds) }
+                if ty.is_vector() {
+                    holds
+                } else {
+                    self.builder.ins().uextend(I32, holds)
+                }
             }
             Op::Select(condition, a, b) => {
                 let [condition, a, b] = [condition, a, b].map(|reg| self.quad(reg, quad));
@@ -200,7 +229,9 @@ impl Translator<'_> {
             }
             Op::Constant(index) => {
                 let table = self.field(Service::Constants);
-                self.builder.ins().load(I64, MemFlagsData::trusted(), table, index as i32 * 8)
+                self.builder
+                    .ins()
+                    .load(I64, MemFlagsData::trusted(), table, index as i32 * 8)
             }
             Op::Allocate(bytes) => {
                 let args = [self.scalar(bytes)];
@@ -208,7 +239,10 @@ impl Translator<'_> {
                 self.builder.inst_results(call)[0]
             }
             Op::Output(index, bytes) => {
-                let args = [self.builder.ins().iconst(I64, i64::from(index)), self.scalar(bytes)];
+                let args = [
+                    self.builder.ins().iconst(I64, i64::from(index)),
+                    self.scalar(bytes),
+                ];
                 let call = self.service(Service::Output, &args, Some(I64));
                 self.builder.inst_results(call)[0]
             }
@@ -219,7 +253,11 @@ impl Translator<'_> {
         if self.builder.func.dfg.value_type(value) == to {
             return value;
         }
-        self.builder.ins().bitcast(to, MemFlagsData::new().with_endianness(Endianness::Little), value)
+        self.builder.ins().bitcast(
+            to,
+            MemFlagsData::new().with_endianness(Endianness::Little),
+            value,
+        )
     }
 
     fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
@@ -282,7 +320,11 @@ impl Translator<'_> {
     }
 
     fn convert(&mut self, value: Value, from: Type, to: Type, signed: bool) -> Value {
-        let (ins, ty, widens) = (self.builder.ins(), clif_type(to), to.lane_bits() > from.lane_bits());
+        let (ins, ty, widens) = (
+            self.builder.ins(),
+            clif_type(to),
+            to.lane_bits() > from.lane_bits(),
+        );
         match (from.is_float(), to.is_float(), signed) {
             (true, true, _) if widens => ins.fpromote(ty, value),
             (true, true, _) => ins.fdemote(ty, value),
@@ -300,14 +342,27 @@ impl Translator<'_> {
     fn shuffle(&mut self, sources: [Reg; 2], picks: &[u8], to: ir::Type) -> Value {
         let per_source = quads(self.function.ty(sources[0])).end;
         let mut result: Option<(Value, [u8; 4])> = None;
-        for quad in (0..2 * per_source as u8).filter(|quad| picks.iter().any(|pick| pick / 4 == *quad)) {
-            let next = self.quad(sources[usize::from(quad) / per_source], usize::from(quad) % per_source);
+        for quad in
+            (0..2 * per_source as u8).filter(|quad| picks.iter().any(|pick| pick / 4 == *quad))
+        {
+            let next = self.quad(
+                sources[usize::from(quad) / per_source],
+                usize::from(quad) % per_source,
+            );
             let lanes = |own: u8, others: [u8; 4]| {
-                std::array::from_fn(|lane| if picks[lane] / 4 == quad { own + picks[lane] % 4 } else { others[lane] })
+                std::array::from_fn(|lane| {
+                    if picks[lane] / 4 == quad {
+                        own + picks[lane] % 4
+                    } else {
+                        others[lane]
+                    }
+                })
             };
             result = Some(match result {
                 None => (next, lanes(0, IN_ORDER)),
-                Some((so_far, places)) => (self.permute([so_far, next], lanes(4, places), to), IN_ORDER),
+                Some((so_far, places)) => {
+                    (self.permute([so_far, next], lanes(4, places), to), IN_ORDER)
+                }
             });
         }
         match result {
@@ -318,8 +373,16 @@ impl Translator<'_> {
     }
 
     fn permute(&mut self, sources: [Value; 2], lanes: [u8; 4], to: ir::Type) -> Value {
-        let bytes: Vec<u8> = lanes.iter().flat_map(|lane| 4 * lane..4 * lane + 4).collect();
-        let mask = self.builder.func.dfg.immediates.push(ConstantData::from(bytes));
+        let bytes: Vec<u8> = lanes
+            .iter()
+            .flat_map(|lane| 4 * lane..4 * lane + 4)
+            .collect();
+        let mask = self
+            .builder
+            .func
+            .dfg
+            .immediates
+            .push(ConstantData::from(bytes));
         let [a, b] = sources.map(|source| self.bitcast(I8X16, source));
         let shuffled = self.builder.ins().shuffle(a, b, mask);
         self.bitcast(to, shuffled)

@@ -29,21 +29,41 @@ pub(crate) struct Attribute {
 
 /// Whether the statement declares a backend.
 pub(crate) fn is_declaration(statement: &Stmt) -> bool {
-    statement
-        .as_class_def_stmt()
-        .is_some_and(|class| class.bases().iter().any(|base| last_name(base) == Some("UMABackend")))
+    statement.as_class_def_stmt().is_some_and(|class| {
+        class
+            .bases()
+            .iter()
+            .any(|base| last_name(base) == Some("UMABackend"))
+    })
 }
 
 /// Reads each top-level subclass of `UMABackend`.
 pub(crate) fn read(file: &ModModule, diagnostics: &mut Diagnostics) -> Vec<Declaration> {
-    let classes = file.body.iter().filter(|statement| is_declaration(statement)).filter_map(Stmt::as_class_def_stmt);
-    let declared = classes.map(|class| declaration(class, &file.body, diagnostics)).collect::<Vec<_>>();
-    declared.into_iter().filter_map(|declaration| diagnostics.recover(declaration)).collect()
+    let classes = file
+        .body
+        .iter()
+        .filter(|statement| is_declaration(statement))
+        .filter_map(Stmt::as_class_def_stmt);
+    let declared = classes
+        .map(|class| declaration(class, &file.body, diagnostics))
+        .collect::<Vec<_>>();
+    declared
+        .into_iter()
+        .filter_map(|declaration| diagnostics.recover(declaration))
+        .collect()
 }
 
-fn declaration(class: &ast::StmtClassDef, file: &[Stmt], diagnostics: &mut Diagnostics) -> Result<Declaration> {
+fn declaration(
+    class: &ast::StmtClassDef,
+    file: &[Stmt],
+    diagnostics: &mut Diagnostics,
+) -> Result<Declaration> {
     let Some(name) = class.body.iter().find_map(target_name) else {
-        bail!(span_of(&class.name), "the backend `{}` needs a `target_name`", class.name);
+        bail!(
+            span_of(&class.name),
+            "the backend `{}` needs a `target_name`",
+            class.name
+        );
     };
     let mut scope = Scope::new(file);
     let mut declaration = Declaration {
@@ -53,10 +73,16 @@ fn declaration(class: &ast::StmtClassDef, file: &[Stmt], diagnostics: &mut Diagn
         patterns: Vec::new(),
         merges_regions: true,
     };
-    let constructor =
-        class.body.iter().filter_map(Stmt::as_function_def_stmt).find(|method| &method.name == "__init__");
+    let constructor = class
+        .body
+        .iter()
+        .filter_map(Stmt::as_function_def_stmt)
+        .find(|method| &method.name == "__init__");
     for statement in constructor.iter().flat_map(|constructor| &constructor.body) {
-        let outcome = match statement.as_expr_stmt().and_then(|statement| statement.value.as_call_expr()) {
+        let outcome = match statement
+            .as_expr_stmt()
+            .and_then(|statement| statement.value.as_call_expr())
+        {
             Some(call) => register(call, &mut declaration, &mut scope, diagnostics),
             None => scope.assign(statement),
         };
@@ -68,10 +94,17 @@ fn declaration(class: &ast::StmtClassDef, file: &[Stmt], diagnostics: &mut Diagn
 /// `target_name = "…"`, or the property of that name, as UMA's template writes it.
 fn target_name(statement: &Stmt) -> Option<&Expr> {
     match statement {
-        Stmt::Assign(assign) if assign.targets.iter().any(|target| last_name(target) == Some("target_name")) => {
+        Stmt::Assign(assign)
+            if assign
+                .targets
+                .iter()
+                .any(|target| last_name(target) == Some("target_name")) =>
+        {
             Some(&assign.value)
         }
-        Stmt::AnnAssign(assign) if last_name(&assign.target) == Some("target_name") => assign.value.as_deref(),
+        Stmt::AnnAssign(assign) if last_name(&assign.target) == Some("target_name") => {
+            assign.value.as_deref()
+        }
         Stmt::FunctionDef(method) if &method.name == "target_name" => {
             method.body.last()?.as_return_stmt()?.value.as_deref()
         }
@@ -93,10 +126,12 @@ fn register<'a>(
     warnings: &mut Diagnostics,
 ) -> Result<()> {
     let (method, span) = (last_name(&call.func).unwrap_or_default(), span_of(call));
-    let given = |keyword: &str, position: usize| call.arguments.find_argument_value(keyword, position);
+    let given =
+        |keyword: &str, position: usize| call.arguments.find_argument_value(keyword, position);
     let required = |keyword: &str, position: usize| {
-        given(keyword, position)
-            .ok_or_else(|| Diagnostic::invalid(span, format!("`{method}` needs its argument `{keyword}`")))
+        given(keyword, position).ok_or_else(|| {
+            Diagnostic::invalid(span, format!("`{method}` needs its argument `{keyword}`"))
+        })
     };
     match method {
         "__init__" => {
@@ -108,19 +143,31 @@ fn register<'a>(
         }
         "_register_target_attr" => {
             let default = given("default", 1).map_or(Ok("".into()), literal)?;
-            declaration.attributes.push(Attribute { name: text(required("name", 0)?)?, default, span });
+            declaration.attributes.push(Attribute {
+                name: text(required("name", 0)?)?,
+                default,
+                span,
+            });
         }
         "_register_pattern" => {
-            if let Some(predicate) = given("predicate", 2).filter(|predicate| !predicate.is_none_literal_expr()) {
+            if let Some(predicate) =
+                given("predicate", 2).filter(|predicate| !predicate.is_none_literal_expr())
+            {
                 return Err(Diagnostic::unsupported(span_of(predicate), "a predicate written in Python")
                     .with_help("say it with `has_attr`, `has_dtype` or `has_shape`, or write the backend in Rust"));
             }
-            declaration
-                .patterns
-                .push(NamedPattern::new(text(required("name", 0)?)?, scope.pattern(required("pattern", 1)?)?));
+            declaration.patterns.push(NamedPattern::new(
+                text(required("name", 0)?)?,
+                scope.pattern(required("pattern", 1)?)?,
+            ));
         }
-        "_register_relay_pass" | "_register_tir_pass" | "_register_codegen" | "_register_operator_strategy" => {
-            let message = format!("skipped `{method}`: tirlab runs no Python, so the regions lower to ordinary TIR");
+        "_register_relay_pass"
+        | "_register_tir_pass"
+        | "_register_codegen"
+        | "_register_operator_strategy" => {
+            let message = format!(
+                "skipped `{method}`: tirlab runs no Python, so the regions lower to ordinary TIR"
+            );
             warnings.push(Diagnostic::warning(span, message));
         }
         _ => unsupported!(span, "calling `{method}` in a backend's declaration"),

@@ -11,28 +11,47 @@ use crate::source::{Diagnostic, Result, bail, limits, unsupported};
 const PATTERN_NODES: usize = 1_000;
 
 pub(super) fn literal(expr: &Expr) -> Result<Attr> {
-    let all = |items: &[Expr]| items.iter().map(literal).collect::<Result<_>>().map(Attr::List);
+    let all = |items: &[Expr]| {
+        items
+            .iter()
+            .map(literal)
+            .collect::<Result<_>>()
+            .map(Attr::List)
+    };
     Ok(match expr {
         Expr::NoneLiteral(_) => Attr::None,
         Expr::BooleanLiteral(value) => Attr::Bool(value.value),
         Expr::StringLiteral(value) => value.value.to_str().into(),
-        Expr::NumberLiteral(number) if let Number::Float(value) = number.value => Attr::Float(value),
-        Expr::NumberLiteral(number) if let Some(value) = number.value.as_int().and_then(ast::Int::as_i64) => {
+        Expr::NumberLiteral(number) if let Number::Float(value) = number.value => {
+            Attr::Float(value)
+        }
+        Expr::NumberLiteral(number)
+            if let Some(value) = number.value.as_int().and_then(ast::Int::as_i64) =>
+        {
             Attr::Int(value)
         }
-        Expr::UnaryOp(negation) if negation.op == UnaryOp::USub => match literal(&negation.operand)? {
-            Attr::Int(value) => Attr::Int(-value),
-            Attr::Float(value) => Attr::Float(-value),
-            other => bail!(span_of(expr), "cannot negate {other}"),
-        },
+        Expr::UnaryOp(negation) if negation.op == UnaryOp::USub => {
+            match literal(&negation.operand)? {
+                Attr::Int(value) => Attr::Int(-value),
+                Attr::Float(value) => Attr::Float(-value),
+                other => bail!(span_of(expr), "cannot negate {other}"),
+            }
+        }
         Expr::List(list) => all(&list.elts)?,
         Expr::Tuple(tuple) => all(&tuple.elts)?,
         Expr::Dict(dict) => {
-            let entry =
-                |item: &ast::DictItem| Ok((text(item.key.as_ref().unwrap_or(&item.value))?, literal(&item.value)?));
+            let entry = |item: &ast::DictItem| {
+                Ok((
+                    text(item.key.as_ref().unwrap_or(&item.value))?,
+                    literal(&item.value)?,
+                ))
+            };
             Attr::Map(dict.items.iter().map(entry).collect::<Result<_>>()?)
         }
-        _ => unsupported!(span_of(expr), "in a backend's declaration, a value that is not a literal"),
+        _ => unsupported!(
+            span_of(expr),
+            "in a backend's declaration, a value that is not a literal"
+        ),
     })
 }
 
@@ -47,7 +66,13 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub(super) fn new(file: &'a [Stmt]) -> Scope<'a> {
-        Scope { file, locals: Map::default(), globals: Map::default(), depth: 0, steps: 0 }
+        Scope {
+            file,
+            locals: Map::default(),
+            globals: Map::default(),
+            depth: 0,
+            steps: 0,
+        }
     }
 
     /// Runs `name = pattern`, and passes over a docstring.
@@ -59,7 +84,10 @@ impl<'a> Scope<'a> {
             }
             Stmt::Expr(docstring) if docstring.value.is_string_literal_expr() => {}
             Stmt::Pass(_) => {}
-            _ => unsupported!(span_of(statement), "this statement in a backend's declaration"),
+            _ => unsupported!(
+                span_of(statement),
+                "this statement in a backend's declaration"
+            ),
         }
         Ok(())
     }
@@ -68,7 +96,9 @@ impl<'a> Scope<'a> {
         let too_large = || {
             Diagnostic::limit(
                 span_of(expr),
-                format!("the pattern passes the limit of {PATTERN_NODES} nodes, or refers to itself"),
+                format!(
+                    "the pattern passes the limit of {PATTERN_NODES} nodes, or refers to itself"
+                ),
             )
         };
         self.steps += 1;
@@ -76,9 +106,17 @@ impl<'a> Scope<'a> {
             return Err(too_large());
         }
         self.depth += 1;
-        let pattern = self.evaluate(expr).map_err(|error| error.or_at(span_of(expr)));
+        let pattern = self
+            .evaluate(expr)
+            .map_err(|error| error.or_at(span_of(expr)));
         self.depth -= 1;
-        pattern.and_then(|pattern| if pattern.size() > PATTERN_NODES { Err(too_large()) } else { Ok(pattern) })
+        pattern.and_then(|pattern| {
+            if pattern.size() > PATTERN_NODES {
+                Err(too_large())
+            } else {
+                Ok(pattern)
+            }
+        })
     }
 
     fn patterns(&mut self, exprs: &'a [Expr]) -> Result<Vec<Pattern>> {
@@ -104,7 +142,10 @@ impl<'a> Scope<'a> {
                 let operands = self.patterns(&call.arguments.args)?;
                 operator_call(&call.func, &operands)
             }
-            _ => bail!(span_of(expr), "expected a pattern, such as `is_op(\"nn.relu\")(wildcard())`"),
+            _ => bail!(
+                span_of(expr),
+                "expected a pattern, such as `is_op(\"nn.relu\")(wildcard())`"
+            ),
         }
     }
 
@@ -116,7 +157,11 @@ impl<'a> Scope<'a> {
             .file
             .iter()
             .filter_map(Stmt::as_assign_stmt)
-            .filter(|it| it.targets.iter().any(|target| last_name(target) == Some(name)));
+            .filter(|it| {
+                it.targets
+                    .iter()
+                    .any(|target| last_name(target) == Some(name))
+            });
         let (Some(assignment), None) = (assignments.next(), assignments.next()) else {
             bail!(
                 crate::source::Span::NONE,
@@ -141,16 +186,28 @@ impl<'a> Scope<'a> {
     }
 
     fn function_call(&mut self, call: &'a ast::ExprCall) -> Result<Pattern> {
-        let (name, args) = (last_name(&call.func).unwrap_or_default(), &call.arguments.args[..]);
+        let (name, args) = (
+            last_name(&call.func).unwrap_or_default(),
+            &call.arguments.args[..],
+        );
         let receiver = call.func.as_attribute_expr().map(|method| &*method.value);
         Ok(match (name, receiver, args) {
             ("wildcard", _, []) => pattern::wildcard(),
             ("is_constant" | "is_const", _, []) => pattern::is_constant(),
-            ("is_tuple", _, [Expr::List(ast::ExprList { elts, .. }) | Expr::Tuple(ast::ExprTuple { elts, .. })]) => {
-                pattern::is_tuple(self.patterns(elts)?)
-            }
+            (
+                "is_tuple",
+                _,
+                [
+                    Expr::List(ast::ExprList { elts, .. })
+                    | Expr::Tuple(ast::ExprTuple { elts, .. }),
+                ],
+            ) => pattern::is_tuple(self.patterns(elts)?),
             ("is_tuple_get_item", _, [tuple, ..]) => {
-                let index = call.arguments.find_argument_value("index", 1).map(literal).transpose()?;
+                let index = call
+                    .arguments
+                    .find_argument_value("index", 1)
+                    .map(literal)
+                    .transpose()?;
                 pattern::is_tuple_get_item(
                     self.pattern(tuple)?,
                     index.and_then(|index| usize::try_from(index.as_int()?).ok()),
@@ -159,8 +216,12 @@ impl<'a> Scope<'a> {
             ("has_attr" | "has_dtype" | "has_shape", Some(receiver), [value]) => {
                 match (name, self.pattern(receiver)?, literal(value)?) {
                     ("has_attr", inner, Attr::Map(attrs)) => inner.has_attr(attrs),
-                    ("has_dtype", inner, value) if let Some(dtype) = value.as_dtype() => inner.has_dtype(dtype),
-                    ("has_shape", inner, value) if let Some(shape) = value.as_ints() => inner.has_shape(shape),
+                    ("has_dtype", inner, value) if let Some(dtype) = value.as_dtype() => {
+                        inner.has_dtype(dtype)
+                    }
+                    ("has_shape", inner, value) if let Some(shape) = value.as_ints() => {
+                        inner.has_shape(shape)
+                    }
                     (.., other) => bail!(span_of(value), "`{name}` cannot take {other}"),
                 }
             }
@@ -174,7 +235,8 @@ impl<'a> Scope<'a> {
                         .map(|it| (it.parameter.name.as_str(), inner.clone())),
                 );
                 // The longer form goes first, or the shorter would always win inside a larger pattern.
-                self.apart(locals, |scope| scope.pattern(&lambda.body))?.or(inner)
+                self.apart(locals, |scope| scope.pattern(&lambda.body))?
+                    .or(inner)
             }
             _ => self.helper_call(name, call)?,
         })
@@ -193,17 +255,42 @@ impl<'a> Scope<'a> {
                 "has_shape",
                 "optional",
             ];
-            return Err(Diagnostic::unsupported(span_of(call), format_args!("this call of `{name}` in a pattern"))
-                .with_suggestion(name, built_in.into_iter().chain(helpers.map(|helper| helper.name.as_str())))
-                .with_help("an operator is matched by `is_op(\"name\")(operands…)`"));
+            return Err(Diagnostic::unsupported(
+                span_of(call),
+                format_args!("this call of `{name}` in a pattern"),
+            )
+            .with_suggestion(
+                name,
+                built_in
+                    .into_iter()
+                    .chain(helpers.map(|helper| helper.name.as_str())),
+            )
+            .with_help("an operator is matched by `is_op(\"name\")(operands…)`"));
         };
-        let names = helper.parameters.args.iter().map(|parameter| parameter.parameter.name.as_str());
+        let names = helper
+            .parameters
+            .args
+            .iter()
+            .map(|parameter| parameter.parameter.name.as_str());
         let locals = names.zip(self.patterns(&call.arguments.args)?).collect();
-        let Some((Stmt::Return(ast::StmtReturn { value: Some(result), .. }), steps)) = helper.body.split_last() else {
-            bail!(span_of(&helper.name), "`{name}` must end by returning a pattern");
+        let Some((
+            Stmt::Return(ast::StmtReturn {
+                value: Some(result),
+                ..
+            }),
+            steps,
+        )) = helper.body.split_last()
+        else {
+            bail!(
+                span_of(&helper.name),
+                "`{name}` must end by returning a pattern"
+            );
         };
         self.apart(locals, |scope| {
-            steps.iter().try_for_each(|step| scope.assign(step)).and_then(|()| scope.pattern(result))
+            steps
+                .iter()
+                .try_for_each(|step| scope.assign(step))
+                .and_then(|()| scope.pattern(result))
         })
     }
 }
@@ -214,9 +301,15 @@ fn operator_call(operator: &Expr, operands: &[Pattern]) -> Result<Pattern> {
         Expr::BinOp(either) if either.op == Operator::BitOr => {
             Ok(operator_call(&either.left, operands)?.or(operator_call(&either.right, operands)?))
         }
-        Expr::Call(call) if let (Some("is_op"), [name]) = (last_name(&call.func), &call.arguments.args[..]) => {
-            pattern::is_op(&text(name)?, operands.iter().cloned()).map_err(|error| error.or_at(span_of(name)))
+        Expr::Call(call)
+            if let (Some("is_op"), [name]) = (last_name(&call.func), &call.arguments.args[..]) =>
+        {
+            pattern::is_op(&text(name)?, operands.iter().cloned())
+                .map_err(|error| error.or_at(span_of(name)))
         }
-        _ => bail!(span_of(operator), "expected an operator, such as `is_op(\"nn.relu\")`"),
+        _ => bail!(
+            span_of(operator),
+            "expected an operator, such as `is_op(\"nn.relu\")`"
+        ),
     }
 }

@@ -15,14 +15,19 @@ use crate::source::{Diagnostic, Result, Span, bail};
 /// A constant becomes [`Attr::Tensor`], an attributes node [`Attr::Map`], a number or a string itself, and Relay's
 /// `?` dimension [`Attr::None`]. Any other node becomes an [`Attr::Call`] that holds only its type's name.
 pub(crate) fn parse(json: &str, span: Span) -> Result<MetaTable> {
-    let damaged =
-        |reason: &dyn std::fmt::Display| Diagnostic::invalid(span, format!("the metadata is damaged: {reason}"));
+    let damaged = |reason: &dyn std::fmt::Display| {
+        Diagnostic::invalid(span, format!("the metadata is damaged: {reason}"))
+    };
     let document: Json = serde_json::from_str(json).map_err(|error| damaged(&error))?;
-    let root = nodes::read_root(&document, json.len()).map_err(|error| damaged(&error).with_kind(error.kind()))?;
+    let root = nodes::read_root(&document, json.len())
+        .map_err(|error| damaged(&error).with_kind(error.kind()))?;
     let entries = match root {
         Attr::Map(entries) => entries,
         Attr::None => return Ok(MetaTable::new()),
-        _ => bail!(span, "the root of the metadata must be a map from keys to arrays"),
+        _ => bail!(
+            span,
+            "the root of the metadata must be a map from keys to arrays"
+        ),
     };
     let arrays = entries.iter().map(|(key, entry)| match entry {
         Attr::List(items) => Ok((key.clone(), items.clone())),

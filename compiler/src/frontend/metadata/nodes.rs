@@ -44,15 +44,29 @@ const NODE_FIELDS: [&str; 31] = [
 ];
 
 /// The attribute types in which `axis` is a node too.
-const NODE_AXES: [&str; 5] = ["ReduceAttrs", "ArgReduceAttrs", "VarianceAttrs", "SqueezeAttrs", "TakeAttrs"];
+const NODE_AXES: [&str; 5] = [
+    "ReduceAttrs",
+    "ArgReduceAttrs",
+    "VarianceAttrs",
+    "SqueezeAttrs",
+    "TakeAttrs",
+];
 
 pub(super) fn read_root(document: &Json, text_bytes: usize) -> Result<Attr> {
-    let (Some(nodes), Some(root)) = (document["nodes"].as_array(), document.get("root_index").or(document.get("root")))
-    else {
+    let (Some(nodes), Some(root)) = (
+        document["nodes"].as_array(),
+        document.get("root_index").or(document.get("root")),
+    ) else {
         bail!(Span::NONE, "it needs `nodes`, and `root` or `root_index`");
     };
     let steps_left = limits::EXPRESSION_NODES.saturating_add(text_bytes);
-    Reader { nodes, arrays: &document["b64ndarrays"], tensors: Map::default(), steps_left }.node(root, 0)
+    Reader {
+        nodes,
+        arrays: &document["b64ndarrays"],
+        tensors: Map::default(),
+        steps_left,
+    }
+    .node(root, 0)
 }
 
 struct Reader<'j> {
@@ -65,14 +79,18 @@ struct Reader<'j> {
 }
 
 fn index(reference: &Json) -> Option<usize> {
-    reference.as_u64().and_then(|index| index.try_into().ok()).or_else(|| reference.as_str()?.parse().ok())
+    reference
+        .as_u64()
+        .and_then(|index| index.try_into().ok())
+        .or_else(|| reference.as_str()?.parse().ok())
 }
 
 impl<'j> Reader<'j> {
     fn spend(&mut self, steps: usize) -> Result<()> {
         let left = self.steps_left.checked_sub(steps);
-        self.steps_left =
-            left.ok_or_else(|| Diagnostic::limit(Span::NONE, "its shared nodes make too large a tree"))?;
+        self.steps_left = left.ok_or_else(|| {
+            Diagnostic::limit(Span::NONE, "its shared nodes make too large a tree")
+        })?;
         Ok(())
     }
 
@@ -92,9 +110,16 @@ impl<'j> Reader<'j> {
             return Ok(Attr::None);
         }
         let Some(node) = index(reference).and_then(|index| self.nodes.get(index)) else {
-            bail!(Span::NONE, "it refers to the node {reference}, but has {}", self.nodes.len());
+            bail!(
+                Span::NONE,
+                "it refers to the node {reference}, but has {}",
+                self.nodes.len()
+            );
         };
-        let kind = node["type"].as_str().or(node["type_key"].as_str()).unwrap_or_default();
+        let kind = node["type"]
+            .as_str()
+            .or(node["type_key"].as_str())
+            .unwrap_or_default();
         let (is_typed, depth) = (node.get("type").is_some(), depth + 1);
         let fields = &node[if is_typed { "data" } else { "attrs" }];
         match kind.rsplit('.').next().unwrap_or_default() {
@@ -102,14 +127,26 @@ impl<'j> Reader<'j> {
             "Array" | "List" => Ok(Attr::List(self.all(&node["data"], depth)?)),
             "Map" | "Dict" => self.map(node, depth),
             "String" | "SmallStr" if !is_typed => self.legacy_string(node),
-            "String" | "SmallStr" | "int" | "float" | "bool" | "DataType" if is_typed => self.plain(fields),
+            "String" | "SmallStr" | "int" | "float" | "bool" | "DataType" if is_typed => {
+                self.plain(fields)
+            }
             "Tensor" | "NDArray" if fields.is_string() => self.tensor(fields),
-            "Constant" | "GenericConst" if is_typed => self.node(fields.get("value").unwrap_or(&fields["data"]), depth),
-            "Constant" => self.tensor(index(&fields["data"]).map_or(&Json::Null, |index| &self.arrays[index])),
-            "IntImm" | "FloatImm" | "BoxInt" | "BoxFloat" | "BoxBool" => self.number(&fields["value"], is_typed, depth),
-            "StringImm" if fields["value"].is_number() || !is_typed => self.node(&fields["value"], depth),
+            "Constant" | "GenericConst" if is_typed => {
+                self.node(fields.get("value").unwrap_or(&fields["data"]), depth)
+            }
+            "Constant" => {
+                self.tensor(index(&fields["data"]).map_or(&Json::Null, |index| &self.arrays[index]))
+            }
+            "IntImm" | "FloatImm" | "BoxInt" | "BoxFloat" | "BoxBool" => {
+                self.number(&fields["value"], is_typed, depth)
+            }
+            "StringImm" if fields["value"].is_number() || !is_typed => {
+                self.node(&fields["value"], depth)
+            }
             "StringImm" => self.plain(&fields["value"]),
-            name if name.ends_with("Attrs") && !is_typed => self.legacy_attributes(name, fields, depth),
+            name if name.ends_with("Attrs") && !is_typed => {
+                self.legacy_attributes(name, fields, depth)
+            }
             _ => self.spend(kind.len()).map(|()| Attr::Call {
                 name: kind.into(),
                 args: Vec::new(),
@@ -119,7 +156,12 @@ impl<'j> Reader<'j> {
     }
 
     fn all(&mut self, references: &Json, depth: usize) -> Result<Vec<Attr>> {
-        references.as_array().into_iter().flatten().map(|reference| self.node(reference, depth)).collect()
+        references
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|reference| self.node(reference, depth))
+            .collect()
     }
 
     fn map(&mut self, node: &Json, depth: usize) -> Result<Attr> {
@@ -131,7 +173,9 @@ impl<'j> Reader<'j> {
                 Some(keys) => keys.next().map(|key| self.plain(key)).transpose()?,
                 None => values.next(),
             };
-            let (Some(key), Some(value)) = (key, values.next()) else { return Ok(Attr::Map(entries)) };
+            let (Some(key), Some(value)) = (key, values.next()) else {
+                return Ok(Attr::Map(entries));
+            };
             if let Some(key) = key.as_str() {
                 entries.set(key, value);
             }
@@ -142,7 +186,11 @@ impl<'j> Reader<'j> {
         Ok(match value {
             Json::Bool(value) => Attr::Bool(*value),
             Json::String(text) => self.text(text)?,
-            _ => value.as_i64().map(Attr::Int).or(value.as_f64().map(Attr::Float)).unwrap_or(Attr::None),
+            _ => value
+                .as_i64()
+                .map(Attr::Int)
+                .or(value.as_f64().map(Attr::Float))
+                .unwrap_or(Attr::None),
         })
     }
 
@@ -151,19 +199,32 @@ impl<'j> Reader<'j> {
         let target = index(value).and_then(|index| self.nodes.get(index));
         match value {
             Json::String(text) => self.legacy_scalar(text),
-            _ if is_typed && target.is_some_and(|node| node["type"] == "int") => self.node(value, depth),
+            _ if is_typed && target.is_some_and(|node| node["type"] == "int") => {
+                self.node(value, depth)
+            }
             _ => self.plain(value),
         }
     }
 
     fn legacy_scalar(&mut self, text: &str) -> Result<Attr> {
         let string = self.text(text)?;
-        Ok(text.parse().map(Attr::Int).or_else(|_| text.parse().map(Attr::Float)).unwrap_or(string))
+        Ok(text
+            .parse()
+            .map(Attr::Int)
+            .or_else(|_| text.parse().map(Attr::Float))
+            .unwrap_or(string))
     }
 
     fn legacy_string(&mut self, node: &Json) -> Result<Attr> {
-        let decoded = node["repr_b64"].as_str().and_then(|text| STANDARD.decode(text).ok()).unwrap_or_default();
-        self.text(node["repr_str"].as_str().unwrap_or(&String::from_utf8_lossy(&decoded)))
+        let decoded = node["repr_b64"]
+            .as_str()
+            .and_then(|text| STANDARD.decode(text).ok())
+            .unwrap_or_default();
+        self.text(
+            node["repr_str"]
+                .as_str()
+                .unwrap_or(&String::from_utf8_lossy(&decoded)),
+        )
     }
 
     fn legacy_attributes(&mut self, type_name: &str, fields: &Json, depth: usize) -> Result<Attr> {
@@ -184,8 +245,17 @@ impl<'j> Reader<'j> {
     }
 
     fn tensor(&mut self, text: &'j Json) -> Result<Attr> {
-        let Some(text) = text.as_str() else { bail!(Span::NONE, "a constant refers to a tensor that is not there") };
-        let tensor = self.tensors.get(&text.as_ptr()).cloned().map_or_else(|| tensor::decode(text), Ok)?;
+        let Some(text) = text.as_str() else {
+            bail!(
+                Span::NONE,
+                "a constant refers to a tensor that is not there"
+            )
+        };
+        let tensor = self
+            .tensors
+            .get(&text.as_ptr())
+            .cloned()
+            .map_or_else(|| tensor::decode(text), Ok)?;
         self.tensors.insert(text.as_ptr(), tensor.clone());
         Ok(Attr::Tensor(tensor))
     }

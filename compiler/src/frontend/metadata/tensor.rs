@@ -14,15 +14,22 @@ pub(super) fn decode(base64: &str) -> Result<Tensor> {
         Ok(decoded) => Bytes::from(decoded),
         Err(error) => bail!(Span::NONE, "a tensor is not in base64: {error}"),
     };
-    let cut_short = |_: TryGetError| Diagnostic::invalid(Span::NONE, "a tensor ends inside its header");
+    let cut_short =
+        |_: TryGetError| Diagnostic::invalid(Span::NONE, "a tensor ends inside its header");
     if bytes.try_get_u64_le().map_err(cut_short)? != MAGIC {
-        bail!(Span::NONE, "a tensor does not start with TVM's magic number");
+        bail!(
+            Span::NONE,
+            "a tensor does not start with TVM's magic number"
+        );
     }
     // A reserved word, then the device's type and number.
     bytes.try_get_u128_le().map_err(cut_short)?;
     let rank = bytes.try_get_u32_le().map_err(cut_short)?;
     if rank > limits::RANK as u32 {
-        return Err(Diagnostic::limit(Span::NONE, format!("a tensor has {rank} dimensions, past {}", limits::RANK)));
+        return Err(Diagnostic::limit(
+            Span::NONE,
+            format!("a tensor has {rank} dimensions, past {}", limits::RANK),
+        ));
     }
     let [code, bits, low, high] = bytes.try_get_u32_le().map_err(cut_short)?.to_le_bytes();
     let dtype = element_type(code, bits, u16::from_le_bytes([low, high]))?;
@@ -33,7 +40,11 @@ pub(super) fn decode(base64: &str) -> Result<Tensor> {
     let shape = (0..rank).map(|_| next_size()).collect::<Result<Vec<_>>>()?;
     let length = next_size()?;
     if length > bytes.len() {
-        bail!(Span::NONE, "a tensor says that it has {length} bytes, but has {}", bytes.len());
+        bail!(
+            Span::NONE,
+            "a tensor says that it has {length} bytes, but has {}",
+            bytes.len()
+        );
     }
     Tensor::from_shared(dtype, shape, bytes.slice(..length))
 }

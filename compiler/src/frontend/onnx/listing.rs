@@ -22,11 +22,25 @@ pub(super) struct Listing {
 
 impl Listing {
     pub(super) fn of(graph: &proto::Graph, opset: i64, want_tree: bool) -> Listing {
-        let mut listing = Listing { want_tree, ..Listing::default() };
-        listing.header =
-            listing.line(0, "", "Graph", &graph.name, format!("graph {} (opset {opset})", name(&graph.name)));
+        let mut listing = Listing {
+            want_tree,
+            ..Listing::default()
+        };
+        listing.header = listing.line(
+            0,
+            "",
+            "Graph",
+            &graph.name,
+            format!("graph {} (opset {opset})", name(&graph.name)),
+        );
         for input in &graph.input {
-            let span = listing.line(1, "input", "ValueInfo", &input.name, format!("input {}", value(input)));
+            let span = listing.line(
+                1,
+                "input",
+                "ValueInfo",
+                &input.name,
+                format!("input {}", value(input)),
+            );
             listing.inputs.push(span);
         }
         for tensor in &graph.initializer {
@@ -41,7 +55,12 @@ impl Listing {
         }
         for node in &graph.node {
             let attributes: Vec<_> = node.attribute.iter().map(attribute).collect();
-            let arguments = join(node.input.iter().map(|input| name(input)).chain(attributes.iter().cloned()));
+            let arguments = join(
+                node.input
+                    .iter()
+                    .map(|input| name(input))
+                    .chain(attributes.iter().cloned()),
+            );
             let line = format!(
                 "{} = {}({arguments})",
                 join(node.output.iter().map(|output| name(output))),
@@ -53,12 +72,20 @@ impl Listing {
                 ("attribute", "Attribute", &attributes),
                 ("output", "Name", &node.output),
             ] {
-                details.iter().for_each(|detail| listing.leaf(2, role, kind, detail, span));
+                details
+                    .iter()
+                    .for_each(|detail| listing.leaf(2, role, kind, detail, span));
             }
             listing.nodes.push(span);
         }
         for output in &graph.output {
-            let span = listing.line(1, "output", "ValueInfo", &output.name, format!("output {}", value(output)));
+            let span = listing.line(
+                1,
+                "output",
+                "ValueInfo",
+                &output.name,
+                format!("output {}", value(output)),
+            );
             listing.outputs.push(span);
         }
         if let Some(root) = listing.tree.first_mut() {
@@ -67,7 +94,14 @@ impl Listing {
         listing
     }
 
-    fn line(&mut self, depth: u32, role: &'static str, kind: &'static str, detail: &str, line: String) -> Span {
+    fn line(
+        &mut self,
+        depth: u32,
+        role: &'static str,
+        kind: &'static str,
+        detail: &str,
+        line: String,
+    ) -> Span {
         self.text.push_str(if depth == 0 { "" } else { "  " });
         let span = Span::new(self.text.len()..self.text.len() + line.len());
         self.text.extend([&line, "\n"]);
@@ -75,16 +109,33 @@ impl Listing {
         span
     }
 
-    fn leaf(&mut self, depth: u32, role: &'static str, kind: &'static str, detail: &str, span: Span) {
+    fn leaf(
+        &mut self,
+        depth: u32,
+        role: &'static str,
+        kind: &'static str,
+        detail: &str,
+        span: Span,
+    ) {
         if self.want_tree {
-            self.tree.push(SyntaxNode { depth, role, kind, detail: name(detail), span });
+            self.tree.push(SyntaxNode {
+                depth,
+                role,
+                kind,
+                detail: name(detail),
+                span,
+            });
         }
     }
 }
 
 /// A name as one line of text. An input that is left out shows as `_`.
 pub(super) fn name(text: &str) -> String {
-    if text.is_empty() { "_".to_owned() } else { text.replace(char::is_control, "\u{fffd}") }
+    if text.is_empty() {
+        "_".to_owned()
+    } else {
+        text.replace(char::is_control, "\u{fffd}")
+    }
 }
 
 fn list<T: std::fmt::Debug>(items: &[T]) -> String {
@@ -101,15 +152,25 @@ fn stored(tensor: &proto::Tensor) -> String {
 }
 
 fn value(info: &proto::ValueInfo) -> String {
-    let size = |dim: &proto::Dimension| dim.dim_value.map_or_else(|| name(&dim.dim_param), |size| size.to_string());
-    let Some(ty) = info.tensor_type() else { return name(&info.name) };
-    let shape = ty.shape.as_ref().map_or("…".to_owned(), |shape| join(shape.dim.iter().map(size)));
+    let size = |dim: &proto::Dimension| {
+        dim.dim_value
+            .map_or_else(|| name(&dim.dim_param), |size| size.to_string())
+    };
+    let Some(ty) = info.tensor_type() else {
+        return name(&info.name);
+    };
+    let shape = ty
+        .shape
+        .as_ref()
+        .map_or("…".to_owned(), |shape| join(shape.dim.iter().map(size)));
     format!("{}: {}[{shape}]", name(&info.name), element(ty.elem_type))
 }
 
 fn attribute(attribute: &proto::Attribute) -> String {
     let text = match attribute {
-        proto::Attribute { t: Some(tensor), .. } => stored(tensor),
+        proto::Attribute {
+            t: Some(tensor), ..
+        } => stored(tensor),
         proto::Attribute { g: Some(graph), .. } => format!("graph of {} nodes", graph.node.len()),
         proto::Attribute { s: Some(text), .. } => format!("{:?}", String::from_utf8_lossy(text)),
         proto::Attribute { i: Some(value), .. } => value.to_string(),

@@ -33,13 +33,30 @@ pub(crate) fn looks_like(bytes: &[u8]) -> bool {
 }
 
 /// Weights stay slices of `bytes`.
-pub(crate) fn import(bytes: Bytes, external: External<'_>, want_tree: bool, diagnostics: &mut Diagnostics) -> Imported {
-    let damaged = |why: String| Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"));
+pub(crate) fn import(
+    bytes: Bytes,
+    external: External<'_>,
+    want_tree: bool,
+    diagnostics: &mut Diagnostics,
+) -> Imported {
+    let damaged = |why: String| {
+        Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"))
+    };
     let model = proto::Model::decode(bytes).map_err(|error| damaged(error.to_string()));
-    let parts =
-        model.and_then(|model| Ok((model.opset(), model.graph.ok_or_else(|| damaged("it has no graph".into()))?)));
+    let parts = model.and_then(|model| {
+        Ok((
+            model.opset(),
+            model
+                .graph
+                .ok_or_else(|| damaged("it has no graph".into()))?,
+        ))
+    });
     let Some((opset, graph)) = diagnostics.recover(parts) else {
-        return Imported { listing: String::new(), module: None, tree: Vec::new() };
+        return Imported {
+            listing: String::new(),
+            module: None,
+            tree: Vec::new(),
+        };
     };
     let listing = listing::Listing::of(&graph, opset, want_tree);
     let module = graph::import(&graph, opset, &listing, external, diagnostics).map(|main| {
@@ -47,5 +64,9 @@ pub(crate) fn import(bytes: Bytes, external: External<'_>, want_tree: bool, diag
         module.set("main", main);
         module
     });
-    Imported { listing: listing.text, module, tree: listing.tree }
+    Imported {
+        listing: listing.text,
+        module,
+        tree: listing.tree,
+    }
 }

@@ -45,7 +45,11 @@ impl Known {
             Known::Sizes(sizes) => sizes,
         };
         // TVM's `full` takes no scalar value, so the way to a tensor is through a shape.
-        let items = sizes.items.iter().map(|item| item.clone().cast(DType::I64)).collect();
+        let items = sizes
+            .items
+            .iter()
+            .map(|item| item.clone().cast(DType::I64))
+            .collect();
         let mut tensor = builder.call("shape_to_tensor", &[&Atom::Shape(items)])?;
         if !sizes.is_vector {
             tensor = builder.reshape(&tensor, Vec::new())?;
@@ -73,11 +77,17 @@ impl Node<'_> {
 
     /// The message goes on from the operator's name.
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Diagnostic {
-        Diagnostic::invalid(self.span, format!("`{}` {message}", listing::name(self.kind())))
+        Diagnostic::invalid(
+            self.span,
+            format!("`{}` {message}", listing::name(self.kind())),
+        )
     }
 
     pub(super) fn unsupported(&self, what: impl std::fmt::Display) -> Diagnostic {
-        Diagnostic::unsupported(self.span, format!("`{}` with {what}", listing::name(self.kind())))
+        Diagnostic::unsupported(
+            self.span,
+            format!("`{}` with {what}", listing::name(self.kind())),
+        )
     }
 
     pub(super) fn emit(&self, name: &str, args: Vec<Atom>, attrs: Attrs) -> Result<Atom> {
@@ -101,7 +111,11 @@ impl Node<'_> {
     }
 
     pub(super) fn cast(&self, x: &Atom, dtype: DType) -> Result<Atom> {
-        Ok(if self.type_of(x)?.1 == dtype { x.clone() } else { op!(self, "astype", x; dtype = dtype) })
+        Ok(if self.type_of(x)?.1 == dtype {
+            x.clone()
+        } else {
+            op!(self, "astype", x; dtype = dtype)
+        })
     }
 
     /// A constant of rank 0, in the element type of `like`.
@@ -110,23 +124,43 @@ impl Node<'_> {
     }
 
     /// Sizes as a tensor of `dtype`: a vector, or one alone.
-    pub(super) fn tensor_of(&self, items: Vec<Expr>, is_vector: bool, dtype: DType) -> Result<Atom> {
-        let sizes = Sizes { items, is_vector, dtype };
-        sizes.clone().known().unwrap_or(Known::Sizes(sizes)).atom(&mut self.builder.borrow_mut())
+    pub(super) fn tensor_of(
+        &self,
+        items: Vec<Expr>,
+        is_vector: bool,
+        dtype: DType,
+    ) -> Result<Atom> {
+        let sizes = Sizes {
+            items,
+            is_vector,
+            dtype,
+        };
+        sizes
+            .clone()
+            .known()
+            .unwrap_or(Known::Sizes(sizes))
+            .atom(&mut self.builder.borrow_mut())
     }
 
     pub(super) fn type_of(&self, x: &Atom) -> Result<(Vec<Expr>, DType)> {
         let ty = self.builder.borrow().type_of(x);
-        let parts = ty.as_tensor().and_then(|tensor| Some((tensor.dims.known()?.to_vec(), tensor.dtype)));
+        let parts = ty
+            .as_tensor()
+            .and_then(|tensor| Some((tensor.dims.known()?.to_vec(), tensor.dtype)));
         parts.ok_or_else(|| self.error(format!("needs a tensor, got {ty}")))
     }
 
     pub(super) fn has(&self, index: usize) -> bool {
-        self.inputs.get(index).is_some_and(|input| !matches!(input, Known::Atom(Atom::None)))
+        self.inputs
+            .get(index)
+            .is_some_and(|input| !matches!(input, Known::Atom(Atom::None)))
     }
 
     pub(super) fn wants(&self, output: usize) -> bool {
-        self.proto.output.get(output).is_some_and(|name| !name.is_empty())
+        self.proto
+            .output
+            .get(output)
+            .is_some_and(|name| !name.is_empty())
     }
 
     fn known(&self, index: usize) -> Result<&Known> {
@@ -145,13 +179,17 @@ impl Node<'_> {
     }
 
     pub(super) fn all_inputs(&self) -> Result<Vec<Atom>> {
-        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+        (0..self.inputs.len().max(1))
+            .map(|index| self.input(index))
+            .collect()
     }
 
     pub(super) fn shape(&self, index: usize) -> Result<Vec<Expr>> {
         match self.known(index)? {
             Known::Atom(atom) => Ok(self.type_of(atom)?.0),
-            Known::Sizes(sizes) => Ok(Vec::from_iter(sizes.is_vector.then(|| Expr::i64(sizes.items.len() as i64)))),
+            Known::Sizes(sizes) => Ok(Vec::from_iter(
+                sizes.is_vector.then(|| Expr::i64(sizes.items.len() as i64)),
+            )),
         }
     }
 
@@ -159,53 +197,90 @@ impl Node<'_> {
     pub(super) fn shape_of_rank(&self, index: usize, least: usize) -> Result<Vec<Expr>> {
         let shape = self.shape(index)?;
         if shape.len() < least {
-            return Err(self.error(format!("needs input {index} to have rank {least} or more, got {}", shape.len())));
+            return Err(self.error(format!(
+                "needs input {index} to have rank {least} or more, got {}",
+                shape.len()
+            )));
         }
         Ok(shape)
     }
 
     /// An input that must be known at import.
     pub(super) fn constant(&self, index: usize) -> Result<&Tensor> {
-        let tensor = if let Known::Atom(atom) = self.known(index)? { atom.as_tensor() } else { None };
-        tensor.ok_or_else(|| self.unsupported(format_args!("an input {index} that is not a constant")))
+        let tensor = if let Known::Atom(atom) = self.known(index)? {
+            atom.as_tensor()
+        } else {
+            None
+        };
+        tensor.ok_or_else(|| {
+            self.unsupported(format_args!("an input {index} that is not a constant"))
+        })
     }
 
     /// The only element of an input that must be known at import.
     pub(super) fn constant_number(&self, index: usize) -> Result<Expr> {
         let tensor = self.constant(index)?;
-        let value = tensor.get(0).filter(|_| tensor.len() == 1).map(|value| Expr::scalar(value, tensor.dtype()));
-        value.ok_or_else(|| self.error(format!("needs one number for input {index}, got {}", tensor.len())))
+        let value = tensor
+            .get(0)
+            .filter(|_| tensor.len() == 1)
+            .map(|value| Expr::scalar(value, tensor.dtype()));
+        value.ok_or_else(|| {
+            self.error(format!(
+                "needs one number for input {index}, got {}",
+                tensor.len()
+            ))
+        })
     }
 
     /// The integers of an input, if they are known without running.
     pub(super) fn static_sizes(&self, index: usize) -> Option<Vec<Expr>> {
-        Some(self.inputs.get(index)?.sizes()?.items.into_iter().map(|item| item.cast(DType::I64)).collect())
+        Some(
+            self.inputs
+                .get(index)?
+                .sizes()?
+                .items
+                .into_iter()
+                .map(|item| item.cast(DType::I64))
+                .collect(),
+        )
     }
 
     /// An input that holds sizes. Those only known while running are bound to new symbols.
     pub(super) fn sizes(&self, index: usize) -> Result<Vec<Expr>> {
-        self.static_sizes(index).map_or_else(|| self.bind_sizes(&self.input(index)?), Ok)
+        self.static_sizes(index)
+            .map_or_else(|| self.bind_sizes(&self.input(index)?), Ok)
     }
 
     pub(super) fn bind_sizes(&self, tensor: &Atom) -> Result<Vec<Expr>> {
         let count = self.length(tensor)?;
-        let vector = self.reshape(&self.cast(tensor, DType::I64)?, vec![Expr::i64(count as i64)])?;
+        let vector = self.reshape(
+            &self.cast(tensor, DType::I64)?,
+            vec![Expr::i64(count as i64)],
+        )?;
         self.builder.borrow_mut().bind_sizes(&vector, count)
     }
 
     /// How many sizes or bounds a tensor holds.
     pub(super) fn length(&self, tensor: &Atom) -> Result<usize> {
-        let count = Expr::product(self.type_of(tensor)?.0).as_int().and_then(|count| usize::try_from(count).ok());
-        count.filter(|count| *count <= limits::RANK).ok_or_else(|| self.unsupported("a rank that depends on the data"))
+        let count = Expr::product(self.type_of(tensor)?.0)
+            .as_int()
+            .and_then(|count| usize::try_from(count).ok());
+        count
+            .filter(|count| *count <= limits::RANK)
+            .ok_or_else(|| self.unsupported("a rank that depends on the data"))
     }
 
     pub(super) fn attribute(&self, key: &str) -> Option<&proto::Attribute> {
-        self.proto.attribute.iter().find(|attribute| attribute.name == key)
+        self.proto
+            .attribute
+            .iter()
+            .find(|attribute| attribute.name == key)
     }
 
     // A writer may leave out a value that is zero.
     pub(super) fn int(&self, key: &str, default: i64) -> i64 {
-        self.attribute(key).map_or(default, |attribute| attribute.i.unwrap_or(0))
+        self.attribute(key)
+            .map_or(default, |attribute| attribute.i.unwrap_or(0))
     }
 
     pub(super) fn flag(&self, key: &str, default: bool) -> bool {
@@ -213,20 +288,28 @@ impl Node<'_> {
     }
 
     pub(super) fn float(&self, key: &str, default: f32) -> f64 {
-        self.attribute(key).map_or(default, |attribute| attribute.f.unwrap_or(0.0)).into()
+        self.attribute(key)
+            .map_or(default, |attribute| attribute.f.unwrap_or(0.0))
+            .into()
     }
 
     pub(super) fn text<'t>(&'t self, key: &str, default: &'t str) -> &'t str {
-        let bytes = self.attribute(key).and_then(|attribute| attribute.s.as_deref());
+        let bytes = self
+            .attribute(key)
+            .and_then(|attribute| attribute.s.as_deref());
         bytes.map_or(default, |bytes| str::from_utf8(bytes).unwrap_or("\u{fffd}"))
     }
 
     /// What a text attribute stands for. The first of `choices` is its default.
     pub(super) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text(key, choices[0].0);
-        let found = choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value);
+        let found = choices
+            .iter()
+            .find(|(name, _)| *name == text)
+            .map(|(_, value)| *value);
         found.ok_or_else(|| {
-            self.unsupported(format_args!("{key}={text:?}")).with_suggestion(text, choices.iter().map(|(name, _)| name))
+            self.unsupported(format_args!("{key}={text:?}"))
+                .with_suggestion(text, choices.iter().map(|(name, _)| name))
         })
     }
 
@@ -236,7 +319,11 @@ impl Node<'_> {
 
     /// A list that older operator sets keep in an attribute, and newer ones in an input.
     pub(super) fn ints_or_input(&self, key: &str, index: usize) -> Result<Option<Vec<i64>>> {
-        if self.has(index) { Ok(Some(self.constant(index)?.to_i64s())) } else { Ok(self.ints(key)) }
+        if self.has(index) {
+            Ok(Some(self.constant(index)?.to_i64s()))
+        } else {
+            Ok(self.ints(key))
+        }
     }
 
     /// An axis of the first input, counted from the front.
@@ -255,12 +342,26 @@ impl Node<'_> {
     /// A vector laid along `axis` of a tensor of `rank`, ready to broadcast.
     pub(super) fn along(&self, vector: &Atom, axis: usize, rank: usize) -> Result<Atom> {
         let count = Expr::product(self.type_of(vector)?.0);
-        self.reshape(vector, [vec![count], vec![Expr::i64(1); rank.saturating_sub(axis + 1)]].concat())
+        self.reshape(
+            vector,
+            [
+                vec![count],
+                vec![Expr::i64(1); rank.saturating_sub(axis + 1)],
+            ]
+            .concat(),
+        )
     }
 
     /// `x[begin:end]` on one axis.
     pub(super) fn slice(&self, x: &Atom, axis: usize, begin: Expr, end: Expr) -> Result<Atom> {
-        Ok(op!(self, "strided_slice", x, prims([Expr::i64(axis as i64)]), prims([begin]), prims([end])))
+        Ok(op!(
+            self,
+            "strided_slice",
+            x,
+            prims([Expr::i64(axis as i64)]),
+            prims([begin]),
+            prims([end])
+        ))
     }
 }
 

@@ -14,7 +14,10 @@ pub(super) struct Model {
 impl Model {
     /// The version of the default operator set.
     pub(super) fn opset(&self) -> i64 {
-        self.opset_import.iter().find(|set| is_default_domain(&set.domain)).map_or(1, |set| set.version)
+        self.opset_import
+            .iter()
+            .find(|set| is_default_domain(&set.domain))
+            .map_or(1, |set| set.version)
     }
 }
 
@@ -125,7 +128,14 @@ impl ValueInfo {
     /// An optional tensor counts as one that is present.
     pub(super) fn tensor_type(&self) -> Option<&TensorType> {
         let ty = self.r#type.as_ref()?;
-        ty.tensor_type.as_ref().or_else(|| ty.optional_type.as_ref()?.elem_type.as_ref()?.tensor_type.as_ref())
+        ty.tensor_type.as_ref().or_else(|| {
+            ty.optional_type
+                .as_ref()?
+                .elem_type
+                .as_ref()?
+                .tensor_type
+                .as_ref()
+        })
     }
 }
 

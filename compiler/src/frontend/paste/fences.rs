@@ -16,7 +16,11 @@ pub(super) fn code_blocks(text: &str) -> Vec<Range<usize>> {
         match event {
             Event::Start(Tag::CodeBlock(kind)) => fenced = matches!(kind, CodeBlockKind::Fenced(_)),
             Event::Text(_) if fenced => {
-                let line_start = || text[..range.start].rfind('\n').map_or(0, |newline| newline + 1);
+                let line_start = || {
+                    text[..range.start]
+                        .rfind('\n')
+                        .map_or(0, |newline| newline + 1)
+                };
                 content = Some(content.map_or_else(line_start, |so_far| so_far.start)..range.end);
             }
             Event::End(TagEnd::CodeBlock) => {

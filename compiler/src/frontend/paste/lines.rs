@@ -34,14 +34,18 @@ impl Line<'_> {
 
 impl Region {
     pub(super) fn plain(range: Range<usize>) -> Region {
-        Region { range, escaped: false }
+        Region {
+            range,
+            escaped: false,
+        }
     }
 
     pub(super) fn lines<'a>(&self, text: &'a str) -> Vec<Line<'a>> {
         let pieces = self.pieces(text);
         let is_quoted_program = |piece: &Range<usize>| {
             let (marks, rest) = text[piece.clone()].split_at(quote_length(&text[piece.clone()]));
-            !marks.is_empty() && (python::starts_program(rest.trim()) || relay::starts_program(rest.trim()))
+            !marks.is_empty()
+                && (python::starts_program(rest.trim()) || relay::starts_program(rest.trim()))
         };
         // Otherwise a `>` that starts a line is an operator.
         let is_quoted = pieces.iter().any(is_quoted_program);
@@ -49,7 +53,12 @@ impl Region {
             let whole = &text[piece.clone()];
             let unquoted = &whole[if is_quoted { quote_length(whole) } else { 0 }..];
             let (indent, rest) = unquoted.split_at(unquoted.len() - unquoted.trim_start().len());
-            Line { line_start: piece.start, start: piece.end - rest.len(), indent, text: rest.trim_end() }
+            Line {
+                line_start: piece.start,
+                start: piece.end - rest.len(),
+                indent,
+                text: rest.trim_end(),
+            }
         };
         pieces.into_iter().map(line).collect()
     }
@@ -83,5 +92,7 @@ fn quote_length(line: &str) -> usize {
         return line.len().min(4);
     }
     let prefix = &line[..line.len() - line.trim_start_matches(['>', ' ']).len()];
-    prefix.rfind('>').map_or(0, |last| (last + 2).min(prefix.len()))
+    prefix
+        .rfind('>')
+        .map_or(0, |last| (last + 2).min(prefix.len()))
 }

@@ -9,10 +9,18 @@ use super::lines::Line;
 pub(super) fn mask(lines: &[Line], dedent: usize, escaped: bool) -> String {
     let mut out = String::with_capacity(lines.last().map_or(0, Line::end));
     for line in lines.iter().filter(|line| !line.text.is_empty()) {
-        let indent: String = line.indent.chars().skip(dedent).map(|c| if c == '\t' { c } else { ' ' }).collect();
+        let indent: String = line
+            .indent
+            .chars()
+            .skip(dedent)
+            .map(|c| if c == '\t' { c } else { ' ' })
+            .collect();
         let newline = if out.ends_with('\\') { "\\\n" } else { "\n" };
         out.truncate(out.len() + 1 - newline.len());
-        if let Some(gap) = line.start.checked_sub(out.len() + newline.len() + indent.len()) {
+        if let Some(gap) = line
+            .start
+            .checked_sub(out.len() + newline.len() + indent.len())
+        {
             pad(&mut out, gap);
             out.push_str(newline);
         }
@@ -39,7 +47,9 @@ fn push_mended(out: &mut String, text: &str, escaped: bool) {
     while let Some(given) = chars.next() {
         let in_plain_string = matches!(open, Some((_, false)));
         let mended = match given {
-            '\\' if escaped => chars.next_if(|next| matches!(next, '\\' | '"' | '\'')).inspect(|_| owed += 1),
+            '\\' if escaped => chars
+                .next_if(|next| matches!(next, '\\' | '"' | '\''))
+                .inspect(|_| owed += 1),
             _ if in_plain_string => None,
             '“' | '”' | '„' => Some('"'),
             '‘' | '’' if !matches!(open, Some(('"', _))) => Some('\''),

@@ -55,7 +55,10 @@ pub(super) fn find(text: &str) -> Vec<Excerpt> {
     for block in fences::code_blocks(text) {
         let inside = in_region(text, block.clone());
         // A report may give the module in one block, and what it does with it in the next.
-        if let Some(last) = found.last_mut().filter(|last| inside.is_empty() && last.harness.is_none()) {
+        if let Some(last) = found
+            .last_mut()
+            .filter(|last| inside.is_empty() && last.harness.is_none())
+        {
             last.harness = Some(Region::plain(block));
         }
         found.extend(inside);
@@ -64,7 +67,11 @@ pub(super) fn find(text: &str) -> Vec<Excerpt> {
         found = in_region(text, 0..text.len());
     }
     if found.is_empty() {
-        found.push(Excerpt { language: Language::TvmScript, region: Region::plain(0..text.len()), harness: None });
+        found.push(Excerpt {
+            language: Language::TvmScript,
+            region: Region::plain(0..text.len()),
+            harness: None,
+        });
     }
     found.truncate(EXCERPTS);
     found
@@ -78,23 +85,39 @@ fn in_region(text: &str, range: Range<usize>) -> Vec<Excerpt> {
     if !direct.is_empty() {
         return direct;
     }
-    let quoted = strings.iter().flat_map(|string| written_in(text, string, &[]));
-    quoted.map(|excerpt| Excerpt { harness: Some(region.clone()), ..excerpt }).collect()
+    let quoted = strings
+        .iter()
+        .flat_map(|string| written_in(text, string, &[]));
+    quoted
+        .map(|excerpt| Excerpt {
+            harness: Some(region.clone()),
+            ..excerpt
+        })
+        .collect()
 }
 
 fn written_in(text: &str, region: &Region, strings: &[Region]) -> Vec<Excerpt> {
     let mut lines = region.lines(text);
     lines.retain(|line| !python::is_inside(strings, line.start));
-    let excerpt = |language, range| Excerpt { language, region: Region { range, ..*region }, harness: None };
+    let excerpt = |language, range| Excerpt {
+        language,
+        region: Region { range, ..*region },
+        harness: None,
+    };
     if lines.iter().any(|line| python::starts_program(line.text)) {
         return vec![excerpt(Language::TvmScript, region.range.clone())];
     }
-    relay::programs(&lines).into_iter().map(|range| excerpt(Language::Relay, range)).collect()
+    relay::programs(&lines)
+        .into_iter()
+        .map(|range| excerpt(Language::Relay, range))
+        .collect()
 }
 
 /// Whether the text has any sign of TVMScript, so that a syntax error in it is worth reporting.
 pub(super) fn mentions_script(text: &str) -> bool {
-    ["prim_func", "ir_module", "R.function"].iter().any(|word| text.contains(word))
+    ["prim_func", "ir_module", "R.function"]
+        .iter()
+        .any(|word| text.contains(word))
 }
 
 /// The error for a text with no program, with the way to get one out of what it has.
@@ -109,7 +132,9 @@ pub(super) fn no_program(text: &str) -> Diagnostic {
         ("from_onnx", PRINT_SCRIPT),
         ("from_exported_program", PRINT_SCRIPT),
     ];
-    let builder = BUILDERS.iter().find_map(|(name, line)| Some((text.find(name)?, *name, *line)));
+    let builder = BUILDERS
+        .iter()
+        .find_map(|(name, line)| Some((text.find(name)?, *name, *line)));
     match builder {
         Some((start, name, line)) => {
             let message =

@@ -8,7 +8,8 @@ use crate::source::{Diagnostic, Result, bail};
 /// The digits and the suffix of a number, of `inff` or of `nanf`.
 fn split_number(text: &str) -> Option<(&str, &str)> {
     if text.starts_with("inf") || text.starts_with("nan") {
-        return Some(text.split_at(3)).filter(|(_, suffix)| matches!(*suffix, "f" | "f16" | "f32" | "f64"));
+        return Some(text.split_at(3))
+            .filter(|(_, suffix)| matches!(*suffix, "f" | "f16" | "f32" | "f64"));
     }
     text.starts_with(|c: char| c.is_ascii_digit())
         .then(|| text.split_at(text.find(['f', 'i', 'u']).unwrap_or(text.len())))
@@ -16,14 +17,18 @@ fn split_number(text: &str) -> Option<(&str, &str)> {
 
 impl Parser<'_> {
     pub(super) fn is_at_literal(&self) -> bool {
-        matches!(self.peek().text, "True" | "False" | "-") || split_number(self.peek().text).is_some()
+        matches!(self.peek().text, "True" | "False" | "-")
+            || split_number(self.peek().text).is_some()
     }
 
     /// A literal as an operand.
     pub(super) fn constant(&mut self) -> Result<Tensor> {
         let start = self.peek().span;
         let (value, dtype) = match self.peek().text {
-            "True" | "False" => (Scalar::Int(i64::from(self.next().text == "True")), Some(DType::BOOL)),
+            "True" | "False" => (
+                Scalar::Int(i64::from(self.next().text == "True")),
+                Some(DType::BOOL),
+            ),
             _ => self.number()?,
         };
         let text = &self.text[self.since(start).range()];
@@ -33,7 +38,10 @@ impl Parser<'_> {
             (Scalar::Int(value), None) if i32::try_from(value).is_ok() => DType::I32,
             (Scalar::Int(_), None) => DType::I64,
             (Scalar::Float(_), None) => {
-                let error = Diagnostic::invalid(span, format!("`{text}` needs a suffix to say which float it is"));
+                let error = Diagnostic::invalid(
+                    span,
+                    format!("`{text}` needs a suffix to say which float it is"),
+                );
                 return Err(error.with_help(format!("write `{text}f` for a float32")));
             }
         };
@@ -46,22 +54,36 @@ impl Parser<'_> {
         while self.eat("-") {
             negative = !negative;
         }
-        let Some((digits, suffix)) = split_number(self.peek().text) else { return Err(self.expected("a number")) };
+        let Some((digits, suffix)) = split_number(self.peek().text) else {
+            return Err(self.expected("a number"));
+        };
         let span = start.join(self.next().span);
         let dtype = match suffix.split_at_checked(1) {
             None => None,
             Some((letter, bits)) => {
-                let kind = [("f", "float"), ("i", "int")].iter().find(|it| it.0 == letter).map_or("uint", |it| it.1);
-                let dtype = DType::parse(&format!("{kind}{}", if bits.is_empty() { "32" } else { bits }));
+                let kind = [("f", "float"), ("i", "int")]
+                    .iter()
+                    .find(|it| it.0 == letter)
+                    .map_or("uint", |it| it.1);
+                let dtype = DType::parse(&format!(
+                    "{kind}{}",
+                    if bits.is_empty() { "32" } else { bits }
+                ));
                 let Some(dtype) = dtype.filter(|dtype| dtype.is_runnable()) else {
-                    bail!(span, "`{suffix}` is not a suffix of numbers, which have ones such as `i64` and `f16`");
+                    bail!(
+                        span,
+                        "`{suffix}` is not a suffix of numbers, which have ones such as `i64` and `f16`"
+                    );
                 };
                 Some(dtype)
             }
         };
         let signed = format!("{}{digits}", if negative { "-" } else { "" });
         let is_float = dtype.map_or(digits.contains(['.', 'e', 'E']), DType::is_float);
-        let (least, greatest) = dtype.unwrap_or(DType::I64).integer_range().unwrap_or_default();
+        let (least, greatest) = dtype
+            .unwrap_or(DType::I64)
+            .integer_range()
+            .unwrap_or_default();
         let value = match is_float {
             true => signed.parse().ok().map(Scalar::Float),
             false => signed
@@ -72,7 +94,11 @@ impl Parser<'_> {
         };
         match value {
             Some(value) => Ok((value, dtype)),
-            None => bail!(span, "{} cannot hold this number", dtype.unwrap_or(DType::I64)),
+            None => bail!(
+                span,
+                "{} cannot hold this number",
+                dtype.unwrap_or(DType::I64)
+            ),
         }
     }
 
@@ -84,10 +110,16 @@ impl Parser<'_> {
         self.expect("]")?;
         self.expect("[")?;
         let number = self.expect_kind(Kind::Number, "an index")?;
-        let Ok(index) = number.text.parse::<u32>() else { bail!(number.span, "`{}` is not an index", number.text) };
+        let Ok(index) = number.text.parse::<u32>() else {
+            bail!(number.span, "`{}` is not an index", number.text)
+        };
         self.expect("]")?;
         let span = self.node("MetaRef", &format!("{}[{index}]", key.text), start);
-        Ok(MetaRef { key: key.text.into(), index: index as usize, span })
+        Ok(MetaRef {
+            key: key.text.into(),
+            index: index as usize,
+            span,
+        })
     }
 
     /// `key=value`.
@@ -107,9 +139,15 @@ impl Parser<'_> {
     fn attribute(&mut self) -> Result<Attr> {
         let token = self.peek();
         Ok(match (token.kind, token.text) {
-            (_, "[") => Attr::List(self.nested(|parser| parser.list(["[", "]"], Parser::attribute))?),
-            (_, "(") if self.ahead(1).text == "nullptr" => self.skip_brackets().map(|()| Attr::None)?,
-            (_, "(") => Attr::List(self.nested(|parser| parser.list(["(", ")"], Parser::attribute))?),
+            (_, "[") => {
+                Attr::List(self.nested(|parser| parser.list(["[", "]"], Parser::attribute))?)
+            }
+            (_, "(") if self.ahead(1).text == "nullptr" => {
+                self.skip_brackets().map(|()| Attr::None)?
+            }
+            (_, "(") => {
+                Attr::List(self.nested(|parser| parser.list(["(", ")"], Parser::attribute))?)
+            }
             (_, "meta") => Attr::Meta(self.meta_reference()?),
             (_, "True" | "False") => Attr::Bool(self.next().text == "True"),
             (_, "None" | "nullptr") => self.expect(token.text).map(|()| Attr::None)?,
@@ -126,10 +164,16 @@ impl Parser<'_> {
                 if self.is("{") || self.is("(") || self.is("[") {
                     self.skip_brackets()?;
                 }
-                let words: Vec<_> = self.text[self.since(token.span).range()].split_whitespace().collect();
+                let words: Vec<_> = self.text[self.since(token.span).range()]
+                    .split_whitespace()
+                    .collect();
                 Attr::Verbatim(words.join(" ").into())
             }
-            _ => return Err(self.expected("an attribute's value: a literal, a string, a list or a meta reference")),
+            _ => {
+                return Err(self.expected(
+                    "an attribute's value: a literal, a string, a list or a meta reference",
+                ));
+            }
         })
     }
 }
@@ -137,7 +181,9 @@ impl Parser<'_> {
 fn unescaped(literal: &str) -> String {
     let mut chars = literal[1..literal.len() - 1].chars();
     let next = || match chars.next()? {
-        '\\' => chars.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped }),
+        '\\' => chars
+            .next()
+            .map(|escaped| if escaped == 'n' { '\n' } else { escaped }),
         plain => Some(plain),
     };
     std::iter::from_fn(next).collect()

@@ -51,7 +51,10 @@ impl<'a> Parser<'a> {
                 match parser.statement() {
                     Ok(Some(result)) => return Ok(result),
                     Ok(None) => {}
-                    Err(error) if error.kind() != DiagnosticKind::Limit && parser.skip_statement(first) => {
+                    Err(error)
+                        if error.kind() != DiagnosticKind::Limit
+                            && parser.skip_statement(first) =>
+                    {
                         parser.diagnostics.push(error);
                     }
                     Err(error) => return Err(error),
@@ -65,7 +68,11 @@ impl<'a> Parser<'a> {
         let mut braces = 0;
         for (offset, token) in self.tokens[first..].iter().enumerate() {
             // Only braces count, since the error is often a missing parenthesis.
-            braces += if matches!(token.text, "{" | "}") { bracket_step(token.text) } else { 0 };
+            braces += if matches!(token.text, "{" | "}") {
+                bracket_step(token.text)
+            } else {
+                0
+            };
             if braces < 0 || token.text == "def" {
                 break;
             }
@@ -85,7 +92,11 @@ impl<'a> Parser<'a> {
             let var = Var::new(&name.text[1..]);
             let term = self.bound_value(name, &var)?;
             let span = self.node("Let", name.text, first.span);
-            self.bindings.push(Binding { declared, dataflow: false, ..Binding::new(var, term.value, span) });
+            self.bindings.push(Binding {
+                declared,
+                dataflow: false,
+                ..Binding::new(var, term.value, span)
+            });
         } else if first.kind == Kind::Local && self.ahead(1).text == "=" {
             self.next();
             let name = &first.text[1..];
@@ -102,7 +113,11 @@ impl<'a> Parser<'a> {
             let var = Var::new(&name.text[1..]);
             self.bind(name.text, &var);
             let span = self.node("FreeVar", name.text, first.span);
-            self.free_vars.push(Param { var, declared, span });
+            self.free_vars.push(Param {
+                var,
+                declared,
+                span,
+            });
             self.eat(";");
             return Ok(None);
         } else {
@@ -110,12 +125,17 @@ impl<'a> Parser<'a> {
             if !self.is(";") {
                 return Ok(Some(term));
             }
-            self.bindings.push(Binding { dataflow: false, ..Binding::new(Var::new("_"), term.value, term.span) });
+            self.bindings.push(Binding {
+                dataflow: false,
+                ..Binding::new(Var::new("_"), term.value, term.span)
+            });
         }
         if !self.eat(";") {
             // Nothing else could follow here, so reading goes on as if it were there.
-            let error = Diagnostic::invalid(self.previous().span, "expected `;` after this binding");
-            self.diagnostics.push(error.with_label(self.peek().span, "found this"));
+            let error =
+                Diagnostic::invalid(self.previous().span, "expected `;` after this binding");
+            self.diagnostics
+                .push(error.with_label(self.peek().span, "found this"));
         }
         self.eat(";");
         Ok(None)
@@ -134,13 +154,21 @@ impl<'a> Parser<'a> {
     /// Operators that bind more tightly than `floor`.
     fn binary(&mut self, floor: u8) -> Result<Term> {
         let mut left = self.nested(Parser::postfix)?;
-        while let Some((name, level)) = infix(self.peek().text).filter(|(_, level)| *level > floor) {
+        while let Some((name, level)) = infix(self.peek().text).filter(|(_, level)| *level > floor)
+        {
             let (symbol, left_span) = (self.next(), left.span);
             let first = self.operand(left);
             let right = self.binary(level)?;
             let spans = vec![left_span, right.span];
-            let arguments = Arguments { args: vec![first, self.operand(right)], spans, attrs: Attrs::new() };
-            left = Term { value: operator_call(name, arguments), span: self.node("Binary", symbol.text, left_span) };
+            let arguments = Arguments {
+                args: vec![first, self.operand(right)],
+                spans,
+                attrs: Attrs::new(),
+            };
+            left = Term {
+                value: operator_call(name, arguments),
+                span: self.node("Binary", symbol.text, left_span),
+            };
         }
         Ok(left)
     }
@@ -153,7 +181,10 @@ impl<'a> Parser<'a> {
             if self.is("(") {
                 let callee = self.operand(term);
                 let args = self.arguments()?.args;
-                term = Term { value: Value::Apply { callee, args }, span: self.node("Call", "", start) };
+                term = Term {
+                    value: Value::Apply { callee, args },
+                    span: self.node("Call", "", start),
+                };
             } else if self.eat(".") {
                 // In `.0.1`, the two indices are one token.
                 let indices = self.expect_kind(Kind::Number, "the number of a field")?;
@@ -167,10 +198,15 @@ impl<'a> Parser<'a> {
     fn project(&mut self, mut term: Term, indices: &str, start: Span) -> Result<Term> {
         for index in indices.split_terminator('.') {
             let Ok(number) = index.parse() else {
-                bail!(self.previous().span, "`{index}` is not the number of a field")
+                bail!(
+                    self.previous().span,
+                    "`{index}` is not the number of a field"
+                )
             };
-            term =
-                Term { value: Value::GetItem(self.operand(term), number), span: self.node("Projection", index, start) };
+            term = Term {
+                value: Value::GetItem(self.operand(term), number),
+                span: self.node("Projection", index, start),
+            };
         }
         Ok(term)
     }
@@ -182,7 +218,10 @@ impl<'a> Parser<'a> {
             (Kind::Global, _) => {
                 self.global_uses.push(token);
                 self.next();
-                Ok(Term::atom(Atom::Global(token.text[1..].into()), self.node("Global", token.text, token.span)))
+                Ok(Term::atom(
+                    Atom::Global(token.text[1..].into()),
+                    self.node("Global", token.text, token.span),
+                ))
             }
             (_, "{") => self.block(),
             (_, "(") => self.parenthesized(),
@@ -191,7 +230,10 @@ impl<'a> Parser<'a> {
             (_, "fn") => {
                 self.next();
                 let function = self.function(token.span)?;
-                Ok(Term { value: Value::Closure(Arc::new(function)), span: self.node("Function", "", token.span) })
+                Ok(Term {
+                    value: Value::Closure(Arc::new(function)),
+                    span: self.node("Function", "", token.span),
+                })
             }
             (_, "meta") => {
                 let reference = self.meta_reference()?;
@@ -211,16 +253,26 @@ impl<'a> Parser<'a> {
         for _ in 0..limits::NESTING {
             if let Some(var) = self.lookup(name).cloned() {
                 let term = Term::atom(var, self.node("Var", name, token.span));
-                return self.project(term, token.text.get(name.len() + 1..).unwrap_or(""), token.span);
+                return self.project(
+                    term,
+                    token.text.get(name.len() + 1..).unwrap_or(""),
+                    token.span,
+                );
             }
             match name.rsplit_once('.') {
-                Some((stem, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => name = stem,
+                Some((stem, index)) if index.bytes().all(|byte| byte.is_ascii_digit()) => {
+                    name = stem
+                }
                 _ => break,
             }
         }
         let error = Diagnostic::invalid(token.span, format!("`{name}` is not defined here"));
         let is_node = name[1..].starts_with(|c: char| c.is_ascii_digit());
-        self.diagnostics.push(if is_node { error } else { error.with_suggestion(name, self.nearby_names()) });
+        self.diagnostics.push(if is_node {
+            error
+        } else {
+            error.with_suggestion(name, self.nearby_names())
+        });
         Ok(Term::atom(Atom::UNIT, token.span))
     }
 
@@ -231,14 +283,20 @@ impl<'a> Parser<'a> {
         while !self.eat(")") {
             let term = self.expression()?;
             if fields.is_empty() && self.eat(")") {
-                return Ok(Term { span: self.since(start), ..term });
+                return Ok(Term {
+                    span: self.since(start),
+                    ..term
+                });
             }
             fields.push(self.operand(term));
             if !self.eat(",") && !self.is(")") {
                 return Err(self.expected("`,` or `)`"));
             }
         }
-        Ok(Term::atom(Atom::Tuple(fields), self.node("Tuple", "", start)))
+        Ok(Term::atom(
+            Atom::Tuple(fields),
+            self.node("Tuple", "", start),
+        ))
     }
 
     fn branches(&mut self) -> Result<Term> {
@@ -248,10 +306,23 @@ impl<'a> Parser<'a> {
         let condition = self.operand(condition);
         self.expect(")")?;
         let then = self.body(Parser::block)?;
-        self.expect("else").map_err(|error| error.with_help("`if` is an expression, so it needs both branches"))?;
-        let otherwise =
-            self.body(|parser| if parser.is("if") { parser.nested(Parser::branches) } else { parser.block() })?;
-        Ok(Term { value: Value::If { condition, then, otherwise }, span: self.node("If", "", start) })
+        self.expect("else")
+            .map_err(|error| error.with_help("`if` is an expression, so it needs both branches"))?;
+        let otherwise = self.body(|parser| {
+            if parser.is("if") {
+                parser.nested(Parser::branches)
+            } else {
+                parser.block()
+            }
+        })?;
+        Ok(Term {
+            value: Value::If {
+                condition,
+                then,
+                otherwise,
+            },
+            span: self.node("If", "", start),
+        })
     }
 
     /// A constructor or an operator, called or not.
@@ -262,15 +333,19 @@ impl<'a> Parser<'a> {
         if count.is_none() {
             let known = self.constructors.keys().map(|name| &**name);
             let error = match self.lookup(&format!("%{}", name.text)) {
-                Some(_) => {
-                    Diagnostic::invalid(name.span, format!("a variable is written with its sign: `%{}`", name.text))
-                }
+                Some(_) => Diagnostic::invalid(
+                    name.span,
+                    format!("a variable is written with its sign: `%{}`", name.text),
+                ),
                 None => operators::unknown(name.text, name.span, known),
             };
             self.diagnostics.push(error);
         }
         let make = |arguments: Arguments| match fields {
-            Some(_) => Value::Construct { constructor: name.text.into(), args: arguments.args },
+            Some(_) => Value::Construct {
+                constructor: name.text.into(),
+                args: arguments.args,
+            },
             None => operator_call(name.text, arguments),
         };
         let value = if self.is("(") {
@@ -279,14 +354,39 @@ impl<'a> Parser<'a> {
             make(Arguments::default())
         } else {
             // As a value, it is the function that applies it.
-            let params = (0..count.unwrap_or(0)).map(|_| Param { var: Var::new("x"), declared: None, span: name.span });
+            let params = (0..count.unwrap_or(0)).map(|_| Param {
+                var: Var::new("x"),
+                declared: None,
+                span: name.span,
+            });
             let params: Vec<_> = params.collect();
             let args = params.iter().map(|param| Atom::from(&param.var)).collect();
-            let binding = Binding::new(Var::new("lv"), make(Arguments { args, ..Arguments::default() }), name.span);
-            let body = Body { result: (&binding.var).into(), bindings: vec![binding] };
+            let binding = Binding::new(
+                Var::new("lv"),
+                make(Arguments {
+                    args,
+                    ..Arguments::default()
+                }),
+                name.span,
+            );
+            let body = Body {
+                result: (&binding.var).into(),
+                bindings: vec![binding],
+            };
             Value::Closure(Arc::new(relay_function(params, body, name.span)))
         };
-        Ok(Term { value, span: self.node(if fields.is_some() { "Construct" } else { "Call" }, name.text, name.span) })
+        Ok(Term {
+            value,
+            span: self.node(
+                if fields.is_some() {
+                    "Construct"
+                } else {
+                    "Call"
+                },
+                name.text,
+                name.span,
+            ),
+        })
     }
 
     fn arguments(&mut self) -> Result<Arguments> {

@@ -12,7 +12,11 @@ impl<'a> Parser<'a> {
         let start = self.peek().span;
         if self.peek().kind == Kind::Version {
             let version = self.next();
-            self.node("Version", version.text.split('"').nth(1).unwrap_or(version.text), version.span);
+            self.node(
+                "Version",
+                version.text.split('"').nth(1).unwrap_or(version.text),
+                version.span,
+            );
         }
         self.declare_constructors();
         while !matches!(self.peek().kind, Kind::End | Kind::Metadata) {
@@ -28,8 +32,8 @@ impl<'a> Parser<'a> {
         if self.peek().kind == Kind::Metadata {
             let header = self.next();
             let json = header.span.end as usize..self.text.len();
-            let table =
-                metadata::parse(&self.text[json.clone()], Span::new(json)).map_err(|error| error.or_at(header.span));
+            let table = metadata::parse(&self.text[json.clone()], Span::new(json))
+                .map_err(|error| error.or_at(header.span));
             self.module.meta_table = self.diagnostics.recover(table).map(Into::into);
             self.node("Metadata", "", header.span);
         }
@@ -50,8 +54,15 @@ impl<'a> Parser<'a> {
         let tree = self.pause_tree();
         while self.peek().kind != Kind::End {
             if self.is("type") && self.is_at_item() {
-                let constructors = self.scoped(Parser::data_type).map(|it| it.constructors).unwrap_or_default();
-                self.constructors.extend(constructors.into_iter().map(|it| (it.name, it.fields.len())));
+                let constructors = self
+                    .scoped(Parser::data_type)
+                    .map(|it| it.constructors)
+                    .unwrap_or_default();
+                self.constructors.extend(
+                    constructors
+                        .into_iter()
+                        .map(|it| (it.name, it.fields.len())),
+                );
             } else {
                 self.next();
             }
@@ -68,9 +79,22 @@ impl<'a> Parser<'a> {
             // A function with an error in it still exists for its callers.
             let function = self.function(start);
             self.node("Def", name.text, start);
-            let empty = || relay_function(Vec::new(), Body { bindings: Vec::new(), result: Atom::UNIT }, start);
+            let empty = || {
+                relay_function(
+                    Vec::new(),
+                    Body {
+                        bindings: Vec::new(),
+                        result: Atom::UNIT,
+                    },
+                    start,
+                )
+            };
             let error = function.as_ref().err().cloned();
-            self.define(&name.text[1..], name.span, function.unwrap_or_else(|_| empty()))?;
+            self.define(
+                &name.text[1..],
+                name.span,
+                function.unwrap_or_else(|_| empty()),
+            )?;
             return error.map_or(Ok(()), Err);
         }
         if self.eat("extern") || self.is("type") {
@@ -89,7 +113,11 @@ impl<'a> Parser<'a> {
         let body = self.body(Parser::expression)?;
         let params = std::mem::take(&mut self.free_vars);
         let main = match &body.bindings[..] {
-            [only] if params.is_empty() && body.result.as_var() == Some(&only.var) && only.dataflow => {
+            [only]
+                if params.is_empty()
+                    && body.result.as_var() == Some(&only.var)
+                    && only.dataflow =>
+            {
                 match &only.value {
                     Value::Closure(function) => Some(Function::clone(function)),
                     _ => None,
@@ -123,12 +151,25 @@ impl<'a> Parser<'a> {
                 let (name, declared) = parser.variable()?;
                 let var = Var::new(&name.text[1..]);
                 parser.bind(name.text, &var);
-                params.push(Param { var, declared, span: parser.node("Param", name.text, name.span) });
+                params.push(Param {
+                    var,
+                    declared,
+                    span: parser.node("Param", name.text, name.span),
+                });
                 Ok(())
             })?;
-            let returns = if parser.eat("->") { Some(parser.ty()?) } else { None };
+            let returns = if parser.eat("->") {
+                Some(parser.ty()?)
+            } else {
+                None
+            };
             let body = parser.body(Parser::block)?;
-            Ok(Function { type_params, returns, attrs, ..relay_function(params, body, parser.since(start)) })
+            Ok(Function {
+                type_params,
+                returns,
+                attrs,
+                ..relay_function(params, body, parser.since(start))
+            })
         })
     }
 
@@ -138,7 +179,14 @@ impl<'a> Parser<'a> {
         if self.is("{") {
             self.skip_brackets()?;
         }
-        Ok((name, if self.eat(":") { Some(self.ty()?) } else { None }))
+        Ok((
+            name,
+            if self.eat(":") {
+                Some(self.ty()?)
+            } else {
+                None
+            },
+        ))
     }
 
     /// `[A, B]`, if it is next. The names stay in scope.
@@ -160,7 +208,11 @@ impl<'a> Parser<'a> {
         self.expect("type")?;
         let name = self.expect_kind(Kind::Word, "the name of a data type")?;
         let type_params = self.generics()?;
-        let constructors = if self.is("{") { self.list(["{", "}"], Parser::constructor)? } else { Vec::new() };
+        let constructors = if self.is("{") {
+            self.list(["{", "}"], Parser::constructor)?
+        } else {
+            Vec::new()
+        };
         Ok(DataType {
             name: name.text.into(),
             type_params,
@@ -172,49 +224,92 @@ impl<'a> Parser<'a> {
     fn constructor(&mut self) -> Result<Constructor> {
         let name = self.expect_kind(Kind::Word, "the name of a constructor")?;
         if crate::ops::relay::operand_count(name.text).is_some() {
-            bail!(name.span, "a constructor cannot be named `{}`, which is an operator", name.text);
+            bail!(
+                name.span,
+                "a constructor cannot be named `{}`, which is an operator",
+                name.text
+            );
         }
-        let fields = if self.is("(") { self.list(["(", ")"], Parser::ty)? } else { Vec::new() };
-        Ok(Constructor { name: name.text.into(), fields, span: self.node("Constructor", name.text, name.span) })
+        let fields = if self.is("(") {
+            self.list(["(", ")"], Parser::ty)?
+        } else {
+            Vec::new()
+        };
+        Ok(Constructor {
+            name: name.text.into(),
+            fields,
+            span: self.node("Constructor", name.text, name.span),
+        })
     }
 
     /// Checks the names that may be used before they are defined.
     fn check_uses(&mut self) {
         let (mut types, mut constructors) = (Map::default(), Map::default());
         let twice = |name: &Name, span, earlier| {
-            Diagnostic::invalid(span, format!("`{name}` is defined twice")).with_label(earlier, "first defined here")
+            Diagnostic::invalid(span, format!("`{name}` is defined twice"))
+                .with_label(earlier, "first defined here")
         };
         for data_type in &self.module.data_types {
             let earlier = types.insert(&*data_type.name, data_type);
-            self.diagnostics.extend(earlier.map(|earlier| twice(&data_type.name, data_type.span, earlier.span)));
+            self.diagnostics.extend(
+                earlier.map(|earlier| twice(&data_type.name, data_type.span, earlier.span)),
+            );
             for Constructor { name, span, .. } in &data_type.constructors {
-                self.diagnostics.extend(constructors.insert(name, *span).map(|earlier| twice(name, *span, earlier)));
+                self.diagnostics.extend(
+                    constructors
+                        .insert(name, *span)
+                        .map(|earlier| twice(name, *span, earlier)),
+                );
             }
         }
-        let unknown_types = self.type_uses.iter().filter_map(|(name, given)| match types.get(name.text) {
-            None => {
-                let known = types.keys().copied().chain(["Tensor", "float32", "int32", "int64", "bool"]);
-                Some(
-                    Diagnostic::invalid(name.span, format!("there is no type `{}`", name.text))
-                        .with_suggestion(name.text, known),
-                )
-            }
-            Some(DataType { type_params, .. }) if type_params.len() != *given => {
-                let message = format!("`{}` takes {} type arguments, got {given}", name.text, type_params.len());
-                Some(Diagnostic::invalid(name.span, message))
-            }
-            Some(_) => None,
-        });
-        let unknown_globals =
-            self.global_uses.iter().filter(|name| self.module.get(&name.text[1..]).is_none()).map(|name| {
+        let unknown_types =
+            self.type_uses
+                .iter()
+                .filter_map(|(name, given)| match types.get(name.text) {
+                    None => {
+                        let known = types
+                            .keys()
+                            .copied()
+                            .chain(["Tensor", "float32", "int32", "int64", "bool"]);
+                        Some(
+                            Diagnostic::invalid(
+                                name.span,
+                                format!("there is no type `{}`", name.text),
+                            )
+                            .with_suggestion(name.text, known),
+                        )
+                    }
+                    Some(DataType { type_params, .. }) if type_params.len() != *given => {
+                        let message = format!(
+                            "`{}` takes {} type arguments, got {given}",
+                            name.text,
+                            type_params.len()
+                        );
+                        Some(Diagnostic::invalid(name.span, message))
+                    }
+                    Some(_) => None,
+                });
+        let unknown_globals = self
+            .global_uses
+            .iter()
+            .filter(|name| self.module.get(&name.text[1..]).is_none())
+            .map(|name| {
                 let known = self.module.functions().map(|(name, _)| format!("@{name}"));
                 Diagnostic::invalid(name.span, format!("there is no function `{}`", name.text))
                     .with_suggestion(name.text, known)
             });
-        self.diagnostics.extend(unknown_types.chain(unknown_globals).take(limits::DIAGNOSTICS));
+        self.diagnostics.extend(
+            unknown_types
+                .chain(unknown_globals)
+                .take(limits::DIAGNOSTICS),
+        );
     }
 }
 
 pub(super) fn relay_function(params: Vec<Param>, body: Body, span: Span) -> Function {
-    Function { dialect: Op::RELAY.into(), types: Default::default(), ..Function::new(params, body, span) }
+    Function {
+        dialect: Op::RELAY.into(),
+        types: Default::default(),
+        ..Function::new(params, body, span)
+    }
 }

@@ -38,7 +38,12 @@ pub(super) enum Kind {
 }
 
 fn line_comment(lexer: &mut Lexer<Kind>) {
-    lexer.bump(lexer.remainder().find('\n').unwrap_or(lexer.remainder().len()));
+    lexer.bump(
+        lexer
+            .remainder()
+            .find('\n')
+            .unwrap_or(lexer.remainder().len()),
+    );
 }
 
 /// These nest. One that is never closed is an unknown token.
@@ -68,19 +73,29 @@ pub(super) struct Token<'a> {
 pub(super) fn tokens(text: &str, range: Range<usize>) -> Vec<Token<'_>> {
     let mut tokens: Vec<Token> = Vec::new();
     for (kind, within) in Kind::lexer(&text[range.clone()]).spanned() {
-        let within =
-            text.floor_char_boundary(range.start + within.start)..text.ceil_char_boundary(range.start + within.end);
+        let within = text.floor_char_boundary(range.start + within.start)
+            ..text.ceil_char_boundary(range.start + within.end);
         let (kind, span) = (kind.unwrap_or(Kind::Unknown), Span::new(within.clone()));
         match (kind, tokens.last_mut()) {
             (Kind::Comment, Some(last)) => last.comment = last.comment.or(span),
             (Kind::Comment, None) => {}
-            _ => tokens.push(Token { kind, text: &text[within], span, comment: Span::NONE }),
+            _ => tokens.push(Token {
+                kind,
+                text: &text[within],
+                span,
+                comment: Span::NONE,
+            }),
         }
         if kind == Kind::Metadata {
             break;
         }
     }
     let span = tokens.last().map_or(Span::NONE, |last| last.span);
-    tokens.push(Token { kind: Kind::End, text: "", span, comment: Span::NONE });
+    tokens.push(Token {
+        kind: Kind::End,
+        text: "",
+        span,
+        comment: Span::NONE,
+    });
     tokens
 }

@@ -16,7 +16,10 @@ pub(super) struct Term {
 
 impl Term {
     pub(super) fn atom(atom: impl Into<Atom>, span: Span) -> Term {
-        Term { value: Value::Atom(atom.into()), span }
+        Term {
+            value: Value::Atom(atom.into()),
+            span,
+        }
     }
 }
 
@@ -50,7 +53,11 @@ impl<'a> Parser<'a> {
         Parser::within(text, 0..text.len(), want_tree)
     }
 
-    pub(super) fn within(text: &'a str, range: std::ops::Range<usize>, want_tree: bool) -> Parser<'a> {
+    pub(super) fn within(
+        text: &'a str,
+        range: std::ops::Range<usize>,
+        want_tree: bool,
+    ) -> Parser<'a> {
         Parser {
             text,
             tokens: tokens(text, range),
@@ -100,18 +107,28 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn expect(&mut self, text: &str) -> Result<()> {
-        if self.eat(text) { Ok(()) } else { Err(self.expected(&format!("`{text}`"))) }
+        if self.eat(text) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{text}`")))
+        }
     }
 
     pub(super) fn expect_kind(&mut self, kind: Kind, what: &str) -> Result<Token<'a>> {
-        if self.peek().kind == kind { Ok(self.next()) } else { Err(self.expected(what)) }
+        if self.peek().kind == kind {
+            Ok(self.next())
+        } else {
+            Err(self.expected(what))
+        }
     }
 
     pub(super) fn expected(&self, what: &str) -> Diagnostic {
         let token = self.peek();
         let message = match token.kind {
             Kind::End => format!("expected {what}, but the text ends"),
-            Kind::Unknown if token.text.starts_with("/*") => "this comment is never closed".to_owned(),
+            Kind::Unknown if token.text.starts_with("/*") => {
+                "this comment is never closed".to_owned()
+            }
             _ => format!("expected {what}, found `{}`", shortened(token.text)),
         };
         Diagnostic::invalid(token.span, message)
@@ -147,7 +164,11 @@ impl<'a> Parser<'a> {
     ) -> Result<T> {
         let mut items = self.list(["(", ")"], item)?;
         let is_single = items.len() == 1 && self.tokens[self.at - 2].text != ",";
-        Ok(if is_single { items.remove(0) } else { tuple(items) })
+        Ok(if is_single {
+            items.remove(0)
+        } else {
+            tuple(items)
+        })
     }
 
     /// Skips the bracket that is next, with all that it holds.
@@ -156,7 +177,10 @@ impl<'a> Parser<'a> {
         while depth > 0 {
             let token = self.next();
             if token.kind == Kind::End {
-                return Err(Diagnostic::invalid(open.span, format!("this `{}` is never closed", open.text)));
+                return Err(Diagnostic::invalid(
+                    open.span,
+                    format!("this `{}` is never closed", open.text),
+                ));
             }
             depth += bracket_step(token.text);
         }
@@ -191,7 +215,10 @@ impl<'a> Parser<'a> {
         let outer = std::mem::take(&mut self.bindings);
         let result = read(self).map(|term| self.operand(term));
         let bindings = std::mem::replace(&mut self.bindings, outer);
-        Ok(Body { bindings, result: result? })
+        Ok(Body {
+            bindings,
+            result: result?,
+        })
     }
 
     /// The term as an atom, by way of a graph node if it needs computing.
@@ -200,7 +227,8 @@ impl<'a> Parser<'a> {
             Value::Atom(atom) => atom,
             value => {
                 let var = Var::new("lv");
-                self.bindings.push(Binding::new(var.clone(), value, term.span));
+                self.bindings
+                    .push(Binding::new(var.clone(), value, term.span));
                 var.into()
             }
         }
@@ -225,7 +253,13 @@ impl<'a> Parser<'a> {
     pub(super) fn node(&mut self, kind: &'static str, detail: &str, start: Span) -> Span {
         let span = self.since(start);
         if let Some(nodes) = &mut self.nodes {
-            nodes.push(SyntaxNode { depth: 0, role: "", kind, detail: shortened(detail), span });
+            nodes.push(SyntaxNode {
+                depth: 0,
+                role: "",
+                kind,
+                detail: shortened(detail),
+                span,
+            });
         }
         span
     }

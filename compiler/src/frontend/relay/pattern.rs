@@ -13,7 +13,14 @@ impl Parser<'_> {
         let subject = self.operand(subject);
         let arms = self.list(["{", "}"], |parser| parser.scoped(Parser::arm))?;
         let span = self.node("Match", if complete { "" } else { "?" }, start);
-        Ok(Term { value: Value::Match { subject, arms, complete }, span })
+        Ok(Term {
+            value: Value::Match {
+                subject,
+                arms,
+                complete,
+            },
+            span,
+        })
     }
 
     fn arm(&mut self) -> Result<Arm> {
@@ -21,7 +28,11 @@ impl Parser<'_> {
         let pattern = self.pattern()?;
         self.expect("=>")?;
         let body = self.body(Parser::expression)?;
-        Ok(Arm { pattern, body, span: self.node("Arm", "", start) })
+        Ok(Arm {
+            pattern,
+            body,
+            span: self.node("Arm", "", start),
+        })
     }
 
     fn pattern(&mut self) -> Result<Pattern> {
@@ -39,19 +50,35 @@ impl Parser<'_> {
             }
             _ => Err(parser.expected("a pattern")),
         })?;
-        self.node("Pattern", if token.text == "(" { "" } else { token.text }, token.span);
+        self.node(
+            "Pattern",
+            if token.text == "(" { "" } else { token.text },
+            token.span,
+        );
         Ok(pattern)
     }
 
     fn constructor_pattern(&mut self) -> Result<Pattern> {
         let name = self.next();
         let Some(count) = self.constructors.get(name.text).copied() else {
-            let error = Diagnostic::invalid(name.span, format!("there is no constructor `{}`", name.text));
+            let error = Diagnostic::invalid(
+                name.span,
+                format!("there is no constructor `{}`", name.text),
+            );
             return Err(error.with_suggestion(name.text, self.constructors.keys()));
         };
-        let fields = if self.is("(") { self.list(["(", ")"], Parser::pattern)? } else { Vec::new() };
+        let fields = if self.is("(") {
+            self.list(["(", ")"], Parser::pattern)?
+        } else {
+            Vec::new()
+        };
         if fields.len() != count {
-            bail!(self.since(name.span), "`{}` has {count} fields, but this pattern has {}", name.text, fields.len());
+            bail!(
+                self.since(name.span),
+                "`{}` has {count} fields, but this pattern has {}",
+                name.text,
+                fields.len()
+            );
         }
         Ok(Pattern::Constructor(name.text.into(), fields))
     }

@@ -22,7 +22,10 @@ impl Parser<'_> {
     pub(super) fn commented_type(&self) -> Option<Type> {
         let mut comment = self.previous().comment.range();
         comment.start += self.text[comment.clone()].find("ty=")? + "ty=".len();
-        Parser::within(self.text, comment, false).ty().ok().filter(|ty| ty.as_tensor().is_some())
+        Parser::within(self.text, comment, false)
+            .ty()
+            .ok()
+            .filter(|ty| ty.as_tensor().is_some())
     }
 
     fn bare_type(&mut self) -> Result<Type> {
@@ -42,10 +45,16 @@ impl Parser<'_> {
             "Tensor" => self.tensor_type()?,
             "fn" => self.scoped(Parser::function_type)?,
             "ref" => Type::Ref(Box::new(self.group(Parser::ty, Type::Tuple)?)),
-            _ if self.type_params.iter().any(|param| **param == *name.text) => Type::Param(name.text.into()),
+            _ if self.type_params.iter().any(|param| **param == *name.text) => {
+                Type::Param(name.text.into())
+            }
             _ if let Some(dtype) = DType::parse(name.text) => Type::tensor(Vec::new(), dtype),
             _ => {
-                let args = if self.is("[") { self.list(["[", "]"], Parser::ty)? } else { Vec::new() };
+                let args = if self.is("[") {
+                    self.list(["[", "]"], Parser::ty)?
+                } else {
+                    Vec::new()
+                };
                 self.type_uses.push((name, args.len()));
                 Type::Data(name.text.into(), args)
             }
@@ -56,12 +65,19 @@ impl Parser<'_> {
         let type_params = self.generics()?;
         let params = Some(self.list(["(", ")"], Parser::ty)?);
         self.expect("->")?;
-        Ok(Type::Func(Arc::new(FuncType { type_params, params, result: self.ty()?, pure: true })))
+        Ok(Type::Func(Arc::new(FuncType {
+            type_params,
+            params,
+            result: self.ty()?,
+            pure: true,
+        })))
     }
 
     fn tensor_type(&mut self) -> Result<Type> {
         let start = self.previous().span;
-        self.expect("[").map_err(|error| error.with_help("a tensor type is written `Tensor[(2, 3), float32]`"))?;
+        self.expect("[").map_err(|error| {
+            error.with_help("a tensor type is written `Tensor[(2, 3), float32]`")
+        })?;
         let extents = self.list(["(", ")"], Parser::extent)?;
         if extents.len() > limits::RANK {
             return Err(Diagnostic::limit(
@@ -72,9 +88,14 @@ impl Parser<'_> {
         self.expect(",")?;
         let name = self.expect_kind(Kind::Word, "an element type, such as `float32`")?;
         let Some(dtype) = DType::parse(name.text) else {
-            let known =
-                ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64", "bfloat16"];
-            let error = Diagnostic::invalid(name.span, format!("there is no element type `{}`", name.text));
+            let known = [
+                "bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32",
+                "float64", "bfloat16",
+            ];
+            let error = Diagnostic::invalid(
+                name.span,
+                format!("there is no element type `{}`", name.text),
+            );
             return Err(error.with_suggestion(name.text, known));
         };
         self.expect("]")?;
@@ -89,10 +110,17 @@ impl Parser<'_> {
             (Kind::Word, _) => self.next().text,
             _ => match self.number()? {
                 (Scalar::Int(extent @ 0..), _) => return Ok(Expr::i64(extent)),
-                _ => bail!(self.since(token.span), "a dimension is `?` or a whole number that is not negative"),
+                _ => bail!(
+                    self.since(token.span),
+                    "a dimension is `?` or a whole number that is not negative"
+                ),
             },
         };
         let text = &self.text[self.since(token.span).range()];
-        Ok(self.symbols.entry(text).or_insert_with(|| Var::new(name, DType::I64)).expr())
+        Ok(self
+            .symbols
+            .entry(text)
+            .or_insert_with(|| Var::new(name, DType::I64))
+            .expr())
     }
 }

@@ -49,7 +49,13 @@ pub(super) fn register(dialects: &mut Dialects) {
 pub(super) fn lambda(parser: &mut Parser<'_>, lambda: &ast::ExprLambda) -> Result<Value> {
     parser.spend(span_of(lambda).range().len(), span_of(lambda))?;
     let scope = Some(parser.variables.capture());
-    Closure::make(parser, "lambda", lambda.parameters.as_deref(), Body::Lambda(lambda.body.clone()), scope)
+    Closure::make(
+        parser,
+        "lambda",
+        lambda.parameters.as_deref(),
+        Body::Lambda(lambda.body.clone()),
+        scope,
+    )
 }
 
 /// A plain `def`, with `body` saying how its statements run.
@@ -60,13 +66,21 @@ pub(super) fn function(
 ) -> Result<Value> {
     parser.spend(span_of(node).range().len(), span_of(node))?;
     let scope = Some(parser.variables.capture());
-    Closure::make(parser, &node.name, Some(&node.parameters), body(node.body.to_vec()), scope)
+    Closure::make(
+        parser,
+        &node.name,
+        Some(&node.parameters),
+        body(node.body.to_vec()),
+        scope,
+    )
 }
 
 fn define_macro(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<()> {
     let span = span_of(node);
     parser.spend(span.range().len(), span)?;
-    let [hygienic] = parser.decorator_arguments(&node.decorator_list, span)?.bind(0, ["hygienic"])?;
+    let [hygienic] = parser
+        .decorator_arguments(&node.decorator_list, span)?
+        .bind(0, ["hygienic"])?;
     let scope = match hygienic.value.truth() {
         Some(false) if hygienic.given().is_some() => None,
         _ if parser.token() == INLINE_TOKEN => Some(parser.variables.capture()),
@@ -75,7 +89,13 @@ fn define_macro(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<
             parser.variables.capture()
         })),
     };
-    let closure = Closure::make(parser, &node.name, Some(&node.parameters), Body::Macro(node.body.to_vec()), scope)?;
+    let closure = Closure::make(
+        parser,
+        &node.name,
+        Some(&node.parameters),
+        Body::Macro(node.body.to_vec()),
+        scope,
+    )?;
     parser.define(&node.name, closure);
     Ok(())
 }
@@ -100,7 +120,10 @@ impl<'n> SourceOrderVisitor<'n> for Snapshot<'_, '_> {
 
 fn call(parser: &mut Parser<'_>, mut arguments: Arguments) -> Result<Value> {
     let callee = arguments.positional.remove(0);
-    let closure = callee.value.as_object::<Closure>().ok_or_else(|| callee.expected("a function"))?;
+    let closure = callee
+        .value
+        .as_object::<Closure>()
+        .ok_or_else(|| callee.expected("a function"))?;
     arguments.name = closure.name.clone();
     let values = closure.match_arguments(&arguments)?;
     closure.run(parser, values, arguments.span)
@@ -117,15 +140,23 @@ impl Closure {
         let empty = ast::Parameters::default();
         let declared = declared.unwrap_or(&empty);
         let parameters = declared.iter_non_variadic_params().map(|parameter| {
-            let default = parameter.default().map(|expr| parser.eval(expr).map_or_else(Value::Failed, |it| it.value));
+            let default = parameter
+                .default()
+                .map(|expr| parser.eval(expr).map_or_else(Value::Failed, |it| it.value));
             (parameter.name().as_str().into(), default)
         });
         let closure = Closure {
             name: name.into(),
             parameters: parameters.collect(),
             positional: declared.posonlyargs.len() + declared.args.len(),
-            rest: declared.vararg.as_ref().map(|parameter| parameter.name.as_str().into()),
-            rest_keywords: declared.kwarg.as_ref().map(|parameter| parameter.name.as_str().into()),
+            rest: declared
+                .vararg
+                .as_ref()
+                .map(|parameter| parameter.name.as_str().into()),
+            rest_keywords: declared
+                .kwarg
+                .as_ref()
+                .map(|parameter| parameter.name.as_str().into()),
             body,
             scope,
             was_called: Cell::new(false),
@@ -134,25 +165,49 @@ impl Closure {
     }
 
     pub(super) fn parameter_names(&self) -> impl Iterator<Item = &Name> {
-        self.parameters.iter().take(self.positional).map(|(name, _)| name)
+        self.parameters
+            .iter()
+            .take(self.positional)
+            .map(|(name, _)| name)
     }
 
     fn match_arguments(&self, arguments: &Arguments) -> Result<Vec<(Name, Value)>> {
         let (name, span) = (&self.name, arguments.span);
-        let (given, extra) = arguments.positional.split_at(arguments.positional.len().min(self.positional));
+        let (given, extra) = arguments
+            .positional
+            .split_at(arguments.positional.len().min(self.positional));
         if !extra.is_empty() && self.rest.is_none() {
-            bail!(span, "`{name}` takes {} arguments, got {}", self.positional, arguments.positional.len());
+            bail!(
+                span,
+                "`{name}` takes {} arguments, got {}",
+                self.positional,
+                arguments.positional.len()
+            );
         }
-        let mut slots: Vec<Option<&Operand>> = (0..self.parameters.len()).map(|index| given.get(index)).collect();
+        let mut slots: Vec<Option<&Operand>> = (0..self.parameters.len())
+            .map(|index| given.get(index))
+            .collect();
         let mut extra_keywords = Vec::new();
         for (keyword, operand) in &arguments.keywords {
-            match self.parameters.iter().position(|(parameter, _)| parameter == keyword) {
-                Some(index) if slots[index].is_some() => bail!(operand.span, "`{name}` got `{keyword}` twice"),
+            match self
+                .parameters
+                .iter()
+                .position(|(parameter, _)| parameter == keyword)
+            {
+                Some(index) if slots[index].is_some() => {
+                    bail!(operand.span, "`{name}` got `{keyword}` twice")
+                }
                 Some(index) => slots[index] = Some(operand),
                 None if self.rest_keywords.is_some() => {
                     extra_keywords.extend([Value::Str(keyword.clone()), operand.value.clone()]);
                 }
-                None => return Err(arguments.unknown_keyword(keyword, operand.span, self.parameter_names())),
+                None => {
+                    return Err(arguments.unknown_keyword(
+                        keyword,
+                        operand.span,
+                        self.parameter_names(),
+                    ));
+                }
             }
         }
         let mut values = Vec::new();
@@ -162,35 +217,62 @@ impl Closure {
                 None => bail!(span, "`{name}` needs the argument `{parameter}`"),
             }
         }
-        values.extend(self.rest.clone().map(|rest| (rest, Value::tuple(extra.iter().map(|it| it.value.clone())))));
-        values.extend(self.rest_keywords.clone().map(|rest| (rest, Value::Dict(extra_keywords.into_iter().collect()))));
+        values.extend(
+            self.rest
+                .clone()
+                .map(|rest| (rest, Value::tuple(extra.iter().map(|it| it.value.clone())))),
+        );
+        values.extend(
+            self.rest_keywords
+                .clone()
+                .map(|rest| (rest, Value::Dict(extra_keywords.into_iter().collect()))),
+        );
         Ok(values)
     }
 
     /// Runs a function that nothing calls, with its defaults. Using any other parameter is an error.
     pub(super) fn run_uncalled(&self, parser: &mut Parser<'_>, span: Span) -> Result<Value> {
         let values = self.parameters.iter().map(|(name, default)| {
-            let message = format!("`{name}` is a parameter of `{}`, and its value is not known", self.name);
-            let error = Diagnostic::invalid(Span::NONE, message).with_help("give it a default, or call the function");
-            (name.clone(), default.clone().unwrap_or(Value::Failed(error)))
+            let message = format!(
+                "`{name}` is a parameter of `{}`, and its value is not known",
+                self.name
+            );
+            let error = Diagnostic::invalid(Span::NONE, message)
+                .with_help("give it a default, or call the function");
+            (
+                name.clone(),
+                default.clone().unwrap_or(Value::Failed(error)),
+            )
         });
         self.run(parser, values.collect(), span)
     }
 
-    fn run(&self, parser: &mut Parser<'_>, values: Vec<(Name, Value)>, span: Span) -> Result<Value> {
+    fn run(
+        &self,
+        parser: &mut Parser<'_>,
+        values: Vec<(Name, Value)>,
+        span: Span,
+    ) -> Result<Value> {
         if parser.calls >= limits::MACRO_DEPTH {
-            let message = format!("macros and functions call each other more than {} levels deep", limits::MACRO_DEPTH);
+            let message = format!(
+                "macros and functions call each other more than {} levels deep",
+                limits::MACRO_DEPTH
+            );
             return Err(Diagnostic::limit(span, message));
         }
         parser.spend(values.len(), span)?;
         self.was_called.set(true);
         parser.calls += 1;
         let result = parser.scoped_in(self.scope.unwrap_or(parser.variables.current()), |parser| {
-            values.into_iter().for_each(|(name, value)| parser.variables.define(name, value));
+            values
+                .into_iter()
+                .for_each(|(name, value)| parser.variables.define(name, value));
             match &self.body {
                 Body::Lambda(expr) => return Ok(parser.eval(expr)?.value),
                 Body::Macro(body) => parser.visit_all(body),
-                Body::Python(body) => parser.with_token(Dialects::DEFAULT_TOKEN, |parser| parser.visit_all(body)),
+                Body::Python(body) => {
+                    parser.with_token(Dialects::DEFAULT_TOKEN, |parser| parser.visit_all(body))
+                }
                 Body::Script(body) => file::search(parser, body),
             }
             .map(|()| Value::None)

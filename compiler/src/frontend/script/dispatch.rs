@@ -81,7 +81,12 @@ impl Dialects {
         self.decorators.insert(name, token);
     }
 
-    pub fn register_statement(&mut self, token: &'static str, kind: NodeKind, handler: StatementHandler) {
+    pub fn register_statement(
+        &mut self,
+        token: &'static str,
+        kind: NodeKind,
+        handler: StatementHandler,
+    ) {
         self.statements.insert((token, kind), handler);
     }
 
@@ -94,18 +99,25 @@ impl Dialects {
         position: usize,
         handler: OperatorHandler,
     ) {
-        self.operators.insert((operand_type, operator, position), handler);
+        self.operators
+            .insert((operand_type, operator, position), handler);
     }
 
     /// Defines a function by its dotted name, such as `T.exp`. `help` is one line, for completion.
-    pub fn register_function(&mut self, name: &'static str, help: &'static str, handler: FunctionHandler) {
+    pub fn register_function(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        handler: FunctionHandler,
+    ) {
         self.register_root_of(name);
         self.functions.insert(name.into(), (handler, help));
     }
 
     /// Defines a method, whose first argument is the receiver. `__call__` makes the type callable.
     pub fn register_method(&mut self, receiver_type: &str, name: &str, handler: FunctionHandler) {
-        self.functions.insert(method_key(receiver_type, name).into(), (handler, ""));
+        self.functions
+            .insert(method_key(receiver_type, name).into(), (handler, ""));
     }
 
     /// Defines `namespace.name` for each of `names`.
@@ -116,10 +128,18 @@ impl Dialects {
         help: &'static str,
         handler: FunctionHandler,
     ) {
-        self.functions.extend(names.into_iter().map(|name| (format!("{namespace}.{name}").into(), (handler, help))));
+        self.functions.extend(
+            names
+                .into_iter()
+                .map(|name| (format!("{namespace}.{name}").into(), (handler, help))),
+        );
     }
 
-    pub(super) fn register_namespace(&mut self, root: &'static str, fallback: Option<FunctionHandler>) {
+    pub(super) fn register_namespace(
+        &mut self,
+        root: &'static str,
+        fallback: Option<FunctionHandler>,
+    ) {
         self.namespaces.insert(root, fallback);
     }
 
@@ -139,12 +159,26 @@ impl Dialects {
         }
     }
 
-    pub(super) fn statement(&self, token: &'static str, kind: NodeKind) -> Option<StatementHandler> {
-        self.statements.get(&(token, kind)).or_else(|| self.statements.get(&(Dialects::DEFAULT_TOKEN, kind))).copied()
+    pub(super) fn statement(
+        &self,
+        token: &'static str,
+        kind: NodeKind,
+    ) -> Option<StatementHandler> {
+        self.statements
+            .get(&(token, kind))
+            .or_else(|| self.statements.get(&(Dialects::DEFAULT_TOKEN, kind)))
+            .copied()
     }
 
-    pub(super) fn operator(&self, operator: Operator, operands: &[Operand]) -> Option<OperatorHandler> {
-        let mut keys = operands.iter().enumerate().map(|(at, operand)| (operand.value.type_name(), operator, at));
+    pub(super) fn operator(
+        &self,
+        operator: Operator,
+        operands: &[Operand],
+    ) -> Option<OperatorHandler> {
+        let mut keys = operands
+            .iter()
+            .enumerate()
+            .map(|(at, operand)| (operand.value.type_name(), operator, at));
         keys.find_map(|key| self.operators.get(&key)).copied()
     }
 
@@ -154,7 +188,9 @@ impl Dialects {
     }
 
     pub(super) fn method(&self, receiver: &Value, name: &str) -> Option<FunctionHandler> {
-        self.functions.get(&*method_key(receiver.type_name(), name)).map(|(handler, _)| *handler)
+        self.functions
+            .get(&*method_key(receiver.type_name(), name))
+            .map(|(handler, _)| *handler)
     }
 
     pub(super) fn token_of(&self, decorator: &str) -> Option<&'static str> {
@@ -164,7 +200,9 @@ impl Dialects {
     /// What a dotted name stands for.
     pub(super) fn resolve(&self, name: &str) -> Value {
         let name = self.aliases.get(name).copied().unwrap_or(name);
-        self.constants.get(name).map_or_else(|| Value::Path(name.into()), |value| value())
+        self.constants
+            .get(name)
+            .map_or_else(|| Value::Path(name.into()), |value| value())
     }
 
     /// What a name means where the program has not defined it. Printed modules have their imports as comments.
@@ -177,7 +215,10 @@ impl Dialects {
     }
 
     pub(super) fn documented(&self) -> impl Iterator<Item = (&str, &'static str)> {
-        self.functions.iter().filter(|(_, (_, help))| !help.is_empty()).map(|(name, (_, help))| (&**name, *help))
+        self.functions
+            .iter()
+            .filter(|(_, (_, help))| !help.is_empty())
+            .map(|(name, (_, help))| (&**name, *help))
     }
 
     pub(super) fn decorator_names(&self) -> impl Iterator<Item = &'static str> {

@@ -20,7 +20,10 @@ impl Era {
     pub(super) fn of(text: &str, module: &ModModule) -> Era {
         let mut seen = Evidence::default();
         // A printed module has its imports as comments.
-        for import in text.lines().filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import ")) {
+        for import in text
+            .lines()
+            .filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import "))
+        {
             seen.note_import(import.split(' ').next().unwrap_or_default());
         }
         seen.visit_body(&module.body);
@@ -54,9 +57,11 @@ impl Evidence {
         self.old_blocks |= name == "block";
         self.new_blocks |= name == "sblock";
         match name {
-            "block" | "block_attr" | "allocate" | "allocate_const" | "realize" | "LetStmt" | "buffer_decl" | "Ptr"
-            | "var" => self.through_23 = true,
-            "sblock" | "sblock_attr" | "sblock_alloc_buffer" | "bind" | "Bind" => self.from_24 = true,
+            "block" | "block_attr" | "allocate" | "allocate_const" | "realize" | "LetStmt"
+            | "buffer_decl" | "Ptr" | "var" => self.through_23 = true,
+            "sblock" | "sblock_attr" | "sblock_alloc_buffer" | "bind" | "Bind" => {
+                self.from_24 = true
+            }
             "inline" | "local_scalar" | "alloc_local" => self.from_25 = true,
             _ => {}
         }
@@ -65,17 +70,29 @@ impl Evidence {
 
 fn member_of_t(expr: &Expr) -> Option<&str> {
     let attribute = expr.as_attribute_expr()?;
-    matches!(attribute.value.as_name_expr()?.id.as_str(), "T" | "Tx").then_some(attribute.attr.as_str())
+    matches!(attribute.value.as_name_expr()?.id.as_str(), "T" | "Tx")
+        .then_some(attribute.attr.as_str())
 }
 
 impl<'a> SourceOrderVisitor<'a> for Evidence {
     fn visit_stmt(&mut self, stmt: &'a Stmt) {
         match stmt {
-            Stmt::ImportFrom(import) if import.module.as_ref().is_some_and(|name| name.as_str() == "tvm.script") => {
-                import.names.iter().for_each(|alias| self.note_import(&alias.name));
+            Stmt::ImportFrom(import)
+                if import
+                    .module
+                    .as_ref()
+                    .is_some_and(|name| name.as_str() == "tvm.script") =>
+            {
+                import
+                    .names
+                    .iter()
+                    .for_each(|alias| self.note_import(&alias.name));
             }
             Stmt::AnnAssign(assign) => {
-                let head = assign.annotation.as_subscript_expr().map_or(&assign.annotation, |typed| &typed.value);
+                let head = assign
+                    .annotation
+                    .as_subscript_expr()
+                    .map_or(&assign.annotation, |typed| &typed.value);
                 self.from_25 |= member_of_t(head) == Some("let");
             }
             _ => {}
@@ -91,11 +108,20 @@ impl<'a> SourceOrderVisitor<'a> for Evidence {
         match expr {
             Expr::Attribute(_) => self.note_member(member_of_t(expr).unwrap_or_default()),
             Expr::Call(call) => {
-                let mut keywords = call.arguments.keywords.iter().filter_map(|keyword| keyword.arg.as_ref());
-                self.from_25 |= keywords.any(|name| matches!(name.as_str(), "s_tir" | "out_ty" | "ty_args"));
+                let mut keywords = call
+                    .arguments
+                    .keywords
+                    .iter()
+                    .filter_map(|keyword| keyword.arg.as_ref());
+                self.from_25 |=
+                    keywords.any(|name| matches!(name.as_str(), "s_tir" | "out_ty" | "ty_args"));
             }
             Expr::Dict(dict) => {
-                for key in dict.iter_keys().flatten().filter_map(Expr::as_string_literal_expr) {
+                for key in dict
+                    .iter_keys()
+                    .flatten()
+                    .filter_map(Expr::as_string_literal_expr)
+                {
                     self.through_23 |= key.value.to_str().starts_with("tir.");
                     self.from_24 |= key.value.to_str().starts_with("tirx.");
                 }

@@ -10,7 +10,9 @@ use crate::source::{Diagnostic, Result, Span, bail, limits, unsupported};
 impl Parser<'_> {
     pub(super) fn eval(&mut self, expr: &Expr) -> Result<Operand> {
         let span = self.place(expr);
-        let value = self.descend(span, |parser| parser.eval_node(expr, span)).map_err(|error| error.or_at(span))?;
+        let value = self
+            .descend(span, |parser| parser.eval_node(expr, span))
+            .map_err(|error| error.or_at(span))?;
         check_extent(&value, span)?;
         Ok(Operand { value, span })
     }
@@ -21,7 +23,9 @@ impl Parser<'_> {
 
     /// Evaluates a string that holds an expression. Names that are new become symbolic sizes of type `dtype`.
     pub(super) fn unquote(&mut self, operand: &Operand, dtype: DType) -> Result<Operand> {
-        let Value::Str(text) = &operand.value else { return Ok(operand.clone()) };
+        let Value::Str(text) = &operand.value else {
+            return Ok(operand.clone());
+        };
         self.spend(text.len(), operand.span)?;
         let expr = syntax::parse_quoted(text, operand.span)?;
         let outer = self.quotation.replace((operand.span, dtype));
@@ -31,7 +35,8 @@ impl Parser<'_> {
     }
 
     fn place(&self, node: &impl ruff_text_size::Ranged) -> Span {
-        self.quotation.map_or_else(|| span_of(node), |(span, _)| span)
+        self.quotation
+            .map_or_else(|| span_of(node), |(span, _)| span)
     }
 
     // Each arm is a call, which keeps this frame small: it is on the stack once for each level of nesting.
@@ -57,10 +62,19 @@ impl Parser<'_> {
             Expr::Compare(comparison) => self.eval_comparison(comparison),
             Expr::If(conditional) => self.eval_conditional(conditional, span),
             Expr::Lambda(lambda) => closure::lambda(self, lambda),
-            Expr::ListComp(ast::ExprListComp { elt, generators, .. })
-            | Expr::Generator(ast::ExprGenerator { elt, generators, .. }) => self.comprehend(None, elt, generators),
-            Expr::DictComp(dict) => self.comprehend(dict.key.as_deref(), &dict.value, &dict.generators),
-            _ => Err(Diagnostic::unsupported(span, "this kind of Python expression")),
+            Expr::ListComp(ast::ExprListComp {
+                elt, generators, ..
+            })
+            | Expr::Generator(ast::ExprGenerator {
+                elt, generators, ..
+            }) => self.comprehend(None, elt, generators),
+            Expr::DictComp(dict) => {
+                self.comprehend(dict.key.as_deref(), &dict.value, &dict.generators)
+            }
+            _ => Err(Diagnostic::unsupported(
+                span,
+                "this kind of Python expression",
+            )),
         }
     }
 
@@ -74,14 +88,18 @@ impl Parser<'_> {
             (Some(Value::TypeVar(name)), _) if self.symbols.is_some() => {
                 Ok(self.symbol(&name, DType::I64).expr().into())
             }
-            (Some(Value::Failed(_)) | None, Some((_, dtype))) if !matches!(name, "T" | "R" | "tvm") => {
+            (Some(Value::Failed(_)) | None, Some((_, dtype)))
+                if !matches!(name, "T" | "R" | "tvm") =>
+            {
                 Ok(self.symbol(name, dtype).expr().into())
             }
             (Some(Value::Failed(error)), _) => Err(error.or_at(span)),
             (Some(value), _) => Ok(value),
             (None, _) => {
                 let symbol = self.known_symbol(name).map(|symbol| symbol.expr().into());
-                let found = symbol.or_else(|| self.dialects.builtin(name)).or_else(|| super::ir::sibling(self, name));
+                let found = symbol
+                    .or_else(|| self.dialects.builtin(name))
+                    .or_else(|| super::ir::sibling(self, name));
                 found.ok_or_else(|| self.undefined(name, span))
             }
         }
@@ -90,7 +108,11 @@ impl Parser<'_> {
     fn undefined(&self, name: &str, span: Span) -> Diagnostic {
         let error = Diagnostic::invalid(span, format!("`{name}` is not defined"));
         // Errors outside functions are mostly never shown, and the search is as long as the table.
-        if self.symbols.is_some() { error.with_suggestion(name, self.variables.visible_names()) } else { error }
+        if self.symbols.is_some() {
+            error.with_suggestion(name, self.variables.visible_names())
+        } else {
+            error
+        }
     }
 
     /// Evaluates each expression, spreading those with a star.
@@ -112,7 +134,11 @@ impl Parser<'_> {
     }
 
     fn eval_tuple(&mut self, elements: &[Expr]) -> Result<Value> {
-        Ok(Value::tuple(self.eval_elements(elements)?.into_iter().map(|operand| operand.value)))
+        Ok(Value::tuple(
+            self.eval_elements(elements)?
+                .into_iter()
+                .map(|operand| operand.value),
+        ))
     }
 
     fn eval_dict(&mut self, dict: &ast::ExprDict) -> Result<Value> {
@@ -123,7 +149,11 @@ impl Parser<'_> {
                 None => {
                     let entries = self.eval(&item.value)?.entries()?;
                     self.spend(entries.len(), self.place(dict))?;
-                    values.extend(entries.into_iter().flat_map(|(key, value)| [key.value, value.value]));
+                    values.extend(
+                        entries
+                            .into_iter()
+                            .flat_map(|(key, value)| [key.value, value.value]),
+                    );
                 }
             }
         }
@@ -132,7 +162,11 @@ impl Parser<'_> {
 
     fn eval_slice(&mut self, slice: &ast::ExprSlice, span: Span) -> Result<Value> {
         let parts = [&slice.lower, &slice.upper, &slice.step].into_iter();
-        Ok(Value::Slice(parts.map(|part| Ok(self.eval_optional(part.as_deref(), span)?.value)).collect::<Result<_>>()?))
+        Ok(Value::Slice(
+            parts
+                .map(|part| Ok(self.eval_optional(part.as_deref(), span)?.value))
+                .collect::<Result<_>>()?,
+        ))
     }
 
     fn eval_attribute(&mut self, attribute: &ast::ExprAttribute) -> Result<Value> {
@@ -141,7 +175,9 @@ impl Parser<'_> {
             return Ok(self.dialects.resolve(&format!("{path}.{name}")));
         }
         if self.dialects.method(&owner.value, name).is_some() {
-            return Ok(Value::Method([owner.value, name.into()].into_iter().collect()));
+            return Ok(Value::Method(
+                [owner.value, name.into()].into_iter().collect(),
+            ));
         }
         let name = Operand::new(name, self.place(&attribute.attr));
         self.apply(Operator::Attribute, &[owner, name], self.place(attribute))
@@ -154,7 +190,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn eval_arguments(&mut self, call: &ast::ExprCall) -> Result<Arguments> {
-        let mut arguments = Arguments::new(self.eval_elements(&call.arguments.args)?, self.place(call));
+        let mut arguments =
+            Arguments::new(self.eval_elements(&call.arguments.args)?, self.place(call));
         for keyword in &call.arguments.keywords {
             let operand = self.eval(&keyword.value)?;
             match &keyword.arg {
@@ -167,10 +204,18 @@ impl Parser<'_> {
             }
         }
         // A handler may copy its arguments whole.
-        for operand in arguments.positional.iter().chain(arguments.keywords.iter().map(|(_, operand)| operand)) {
+        for operand in arguments
+            .positional
+            .iter()
+            .chain(arguments.keywords.iter().map(|(_, operand)| operand))
+        {
             self.spend(operand.value.extent().size, arguments.span)?;
         }
-        arguments.targets = self.targets.get(&arguments.span).cloned().unwrap_or_default();
+        arguments.targets = self
+            .targets
+            .get(&arguments.span)
+            .cloned()
+            .unwrap_or_default();
         Ok(arguments)
     }
 
@@ -186,20 +231,32 @@ impl Parser<'_> {
                 arguments.name = name.clone();
                 (None, "")
             }
-            Value::Method(parts) if let [receiver, Value::Str(name)] = &parts[..] => (Some(receiver), &**name),
+            Value::Method(parts) if let [receiver, Value::Str(name)] = &parts[..] => {
+                (Some(receiver), &**name)
+            }
             other => (Some(other), "__call__"),
         };
         let handler = match receiver {
-            None => self.dialects.function(&arguments.name).ok_or_else(|| self.unknown_function(&arguments))?,
+            None => self
+                .dialects
+                .function(&arguments.name)
+                .ok_or_else(|| self.unknown_function(&arguments))?,
             Some(receiver) => {
                 arguments.name = method.into();
-                arguments.positional.insert(0, Operand::new(receiver.clone(), callee.span));
-                self.dialects.method(receiver, method).ok_or_else(|| callee.expected("something to call"))?
+                arguments
+                    .positional
+                    .insert(0, Operand::new(receiver.clone(), callee.span));
+                self.dialects
+                    .method(receiver, method)
+                    .ok_or_else(|| callee.expected("something to call"))?
             }
         };
         let span = arguments.span;
         self.spend(callee.value.extent().size, span)?;
-        Ok(placed(handler(self, arguments).map_err(|error| error.or_at(span))?, span))
+        Ok(placed(
+            handler(self, arguments).map_err(|error| error.or_at(span))?,
+            span,
+        ))
     }
 
     pub(super) fn unknown_function(&self, call: &Arguments) -> Diagnostic {
@@ -214,9 +271,17 @@ impl Parser<'_> {
     }
 
     /// Applies an operator through the operator table, or as Python does if no operand has an entry there.
-    pub(super) fn apply(&mut self, operator: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+    pub(super) fn apply(
+        &mut self,
+        operator: Operator,
+        operands: &[Operand],
+        span: Span,
+    ) -> Result<Value> {
         self.spend(1, span)?;
-        let handler = self.dialects.operator(operator, operands).unwrap_or(python::apply);
+        let handler = self
+            .dialects
+            .operator(operator, operands)
+            .unwrap_or(python::apply);
         let value = handler(self, operator, operands, span)?;
         check_extent(&value, span)?;
         Ok(placed(value, span))
@@ -250,10 +315,15 @@ impl Parser<'_> {
     }
 
     fn eval_logical(&mut self, operation: &ast::ExprBoolOp) -> Result<Value> {
-        let operator = if operation.op.is_and() { Operator::And } else { Operator::Or };
+        let operator = if operation.op.is_and() {
+            Operator::And
+        } else {
+            Operator::Or
+        };
         let mut result: Option<Operand> = None;
         for expr in &operation.values {
-            if result.as_ref().and_then(|left| left.value.truth()) == Some(operator == Operator::Or) {
+            if result.as_ref().and_then(|left| left.value.truth()) == Some(operator == Operator::Or)
+            {
                 break;
             }
             let right = self.eval(expr)?;
@@ -263,10 +333,18 @@ impl Parser<'_> {
     }
 
     /// `left operator right`, or `right` alone when it is the first of a series.
-    pub(super) fn join(&mut self, operator: Operator, left: Option<Operand>, right: Operand) -> Result<Operand> {
+    pub(super) fn join(
+        &mut self,
+        operator: Operator,
+        left: Option<Operand>,
+        right: Operand,
+    ) -> Result<Operand> {
         let Some(left) = left else { return Ok(right) };
         let span = left.span.join(right.span);
-        Ok(Operand::new(self.apply(operator, &[left, right], span)?, span))
+        Ok(Operand::new(
+            self.apply(operator, &[left, right], span)?,
+            span,
+        ))
     }
 
     fn eval_comparison(&mut self, comparison: &ast::ExprCompare) -> Result<Value> {
@@ -286,7 +364,8 @@ impl Parser<'_> {
             let right = self.eval(right)?;
             let mut holds = self.join(operator, Some(left), right.clone())?;
             if matches!(op, IsNot | NotIn) {
-                holds.value = self.apply(Operator::Not, std::slice::from_ref(&holds), holds.span)?;
+                holds.value =
+                    self.apply(Operator::Not, std::slice::from_ref(&holds), holds.span)?;
             }
             (left, result) = (right, Some(self.join(Operator::And, result, holds)?));
         }
@@ -296,23 +375,49 @@ impl Parser<'_> {
     fn eval_conditional(&mut self, conditional: &ast::ExprIf, span: Span) -> Result<Value> {
         let test = self.eval(&conditional.test)?;
         if let Some(holds) = test.value.truth() {
-            return Ok(self.eval(if holds { &conditional.body } else { &conditional.orelse })?.value);
+            return Ok(self
+                .eval(if holds {
+                    &conditional.body
+                } else {
+                    &conditional.orelse
+                })?
+                .value);
         }
-        let operands = [test, self.eval(&conditional.body)?, self.eval(&conditional.orelse)?];
+        let operands = [
+            test,
+            self.eval(&conditional.body)?,
+            self.eval(&conditional.orelse)?,
+        ];
         self.apply(Operator::Conditional, &operands, span)
     }
 
-    fn comprehend(&mut self, key: Option<&Expr>, element: &Expr, generators: &[ast::Comprehension]) -> Result<Value> {
+    fn comprehend(
+        &mut self,
+        key: Option<&Expr>,
+        element: &Expr,
+        generators: &[ast::Comprehension],
+    ) -> Result<Value> {
         let parts: Vec<&Expr> = key.into_iter().chain([element]).collect();
         let mut values = Vec::new();
         self.scoped(|parser| parser.generate(&parts, generators, &mut values))?;
         let items = values.into_iter().collect();
-        Ok(if key.is_some() { Value::Dict(items) } else { Value::Tuple(items) })
+        Ok(if key.is_some() {
+            Value::Dict(items)
+        } else {
+            Value::Tuple(items)
+        })
     }
 
-    fn generate(&mut self, parts: &[&Expr], generators: &[ast::Comprehension], values: &mut Vec<Value>) -> Result<()> {
+    fn generate(
+        &mut self,
+        parts: &[&Expr],
+        generators: &[ast::Comprehension],
+        values: &mut Vec<Value>,
+    ) -> Result<()> {
         let Some((generator, inner)) = generators.split_first() else {
-            return parts.iter().try_for_each(|part| self.eval(part).map(|part| values.push(part.value)));
+            return parts
+                .iter()
+                .try_for_each(|part| self.eval(part).map(|part| values.push(part.value)));
         };
         'items: for item in self.eval_items(&generator.iter)? {
             self.assign(&generator.target, item, &bind_plainly)?;
@@ -321,7 +426,9 @@ impl Parser<'_> {
                     continue 'items;
                 }
             }
-            self.descend(self.place(generator), |parser| parser.generate(parts, inner, values))?;
+            self.descend(self.place(generator), |parser| {
+                parser.generate(parts, inner, values)
+            })?;
         }
         Ok(())
     }
@@ -343,15 +450,21 @@ fn eval_number(number: &ast::Number, span: Span) -> Result<Value> {
 /// Gives an operation its place in the text. Literals and variables do without, which saves copying most nodes.
 fn placed(value: Value, span: Span) -> Value {
     match value {
-        Value::Expr(expr) if expr.size() > 1 || expr.as_load().is_some() => Value::Expr(expr.at(span)),
+        Value::Expr(expr) if expr.size() > 1 || expr.as_load().is_some() => {
+            Value::Expr(expr.at(span))
+        }
         other => other,
     }
 }
 
 fn check_extent(value: &Value, span: Span) -> Result<()> {
     let (message, limit) = match value {
-        Value::Expr(expr) if expr.depth() > limits::EXPRESSION_DEPTH => ("levels", limits::EXPRESSION_DEPTH),
-        Value::Expr(expr) if expr.size() > limits::EXPRESSION_NODES => ("nodes", limits::EXPRESSION_NODES),
+        Value::Expr(expr) if expr.depth() > limits::EXPRESSION_DEPTH => {
+            ("levels", limits::EXPRESSION_DEPTH)
+        }
+        Value::Expr(expr) if expr.size() > limits::EXPRESSION_NODES => {
+            ("nodes", limits::EXPRESSION_NODES)
+        }
         Value::Expr(_) | Value::Str(_) => return Ok(()),
         _ => match value.extent() {
             extent if extent.depth > limits::NESTING => return Err(too_deep(span)),
@@ -359,7 +472,10 @@ fn check_extent(value: &Value, span: Span) -> Result<()> {
             _ => return Ok(()),
         },
     };
-    Err(Diagnostic::limit(span, format!("the expression has more than {limit} {message}")))
+    Err(Diagnostic::limit(
+        span,
+        format!("the expression has more than {limit} {message}"),
+    ))
 }
 
 impl From<ast::Operator> for Operator {

@@ -34,9 +34,14 @@ pub(crate) fn parse(text: &str, file: &ModModule, dialects: &Dialects) -> Vec<Pa
     let mut found = std::mem::take(&mut parser.state::<Search>().found);
     // Functions that stand outside a class only to be used in it are no program of their own.
     let classes = found.iter().filter(|parsed| parsed.is_class);
-    let members: Set<Span> = classes.flat_map(|class| class.module.functions().map(|(_, it)| it.span())).collect();
+    let members: Set<Span> = classes
+        .flat_map(|class| class.module.functions().map(|(_, it)| it.span()))
+        .collect();
     found.retain(|parsed| {
-        let has_own = parsed.module.functions().any(|(_, function)| !members.contains(&function.span()));
+        let has_own = parsed
+            .module
+            .functions()
+            .any(|(_, function)| !members.contains(&function.span()));
         parsed.is_class || has_own || parsed.diagnostics.has_errors()
     });
     found.sort_by_key(|parsed| parsed.span);
@@ -51,7 +56,9 @@ pub(super) fn search(parser: &mut Parser<'_>, body: &[Stmt]) -> Result<()> {
             "calling a Python function that defines programs from a program",
         ));
     }
-    parser.with_token(Dialects::DEFAULT_TOKEN, |parser| Block::default().search(parser, body));
+    parser.with_token(Dialects::DEFAULT_TOKEN, |parser| {
+        Block::default().search(parser, body)
+    });
     Ok(())
 }
 
@@ -70,7 +77,10 @@ impl Block {
         parser.state::<Search>().found.extend(self.bare);
         let returned = parser.returned.take();
         for (holder, span) in self.holders {
-            if let Some(closure) = holder.as_object::<Closure>().filter(|closure| !closure.was_called.get()) {
+            if let Some(closure) = holder
+                .as_object::<Closure>()
+                .filter(|closure| !closure.was_called.get())
+            {
                 // Errors in its programs are kept with them, and no others matter.
                 drop(closure.run_uncalled(parser, span));
             }
@@ -104,16 +114,24 @@ impl Block {
                     break;
                 }
             }
-            Stmt::With(_) | Stmt::Try(_) => node.bodies().into_iter().for_each(|body| self.visit_all(parser, body)),
+            Stmt::With(_) | Stmt::Try(_) => node
+                .bodies()
+                .into_iter()
+                .for_each(|body| self.visit_all(parser, body)),
             _ if !holds_program(parser, node) => parser.dispatch(node.kind(), node)?,
             Stmt::FunctionDef(function) => {
                 let holder = closure::function(parser, function, Body::Script)?;
                 parser.define(&function.name, holder.clone());
                 self.holders.push((holder, node.span()));
             }
-            Stmt::ClassDef(class) => parser.scoped(|parser| Block::default().search(parser, &class.body)),
+            Stmt::ClassDef(class) => {
+                parser.scoped(|parser| Block::default().search(parser, &class.body))
+            }
             _ => {
-                let error = Diagnostic::unsupported(Span::NONE, "a program that depends on a Python loop around it");
+                let error = Diagnostic::unsupported(
+                    Span::NONE,
+                    "a program that depends on a Python loop around it",
+                );
                 return self.visit_uncertain(parser, node, error);
             }
         }
@@ -121,10 +139,17 @@ impl Block {
     }
 
     /// Finds the programs in a statement of which it is not known how often it runs.
-    fn visit_uncertain(&mut self, parser: &mut Parser<'_>, node: Node<'_>, error: Diagnostic) -> Result<()> {
+    fn visit_uncertain(
+        &mut self,
+        parser: &mut Parser<'_>,
+        node: Node<'_>,
+        error: Diagnostic,
+    ) -> Result<()> {
         if holds_program(parser, node) {
             forget(parser, node, &error);
-            node.bodies().into_iter().for_each(|body| self.visit_all(parser, body));
+            node.bodies()
+                .into_iter()
+                .for_each(|body| self.visit_all(parser, body));
         }
         Err(error)
     }
@@ -133,25 +158,41 @@ impl Block {
         let name: Name = node.names().concat().into();
         let is_bare = node.kind() == NodeKind::FunctionDef;
         // A second function of one name starts another program.
-        let joins = is_bare && self.bare.as_ref().is_some_and(|bare| bare.module.get(&name).is_none());
-        let mut parsed = self.bare.take_if(|_| joins).unwrap_or_else(|| ParsedModule {
-            name: name.clone(),
-            span: node.span(),
-            module: Module::default(),
-            diagnostics: Diagnostics::default(),
-            is_class: !is_bare,
-        });
+        let joins = is_bare
+            && self
+                .bare
+                .as_ref()
+                .is_some_and(|bare| bare.module.get(&name).is_none());
+        let mut parsed = self
+            .bare
+            .take_if(|_| joins)
+            .unwrap_or_else(|| ParsedModule {
+                name: name.clone(),
+                span: node.span(),
+                module: Module::default(),
+                diagnostics: Diagnostics::default(),
+                is_class: !is_bare,
+            });
         parsed.span = parsed.span.join(node.span());
 
         exchange(parser, &mut parsed);
-        let read = parser.dispatch(node.kind(), node).and_then(|()| ir::finish(parser));
+        let read = parser
+            .dispatch(node.kind(), node)
+            .and_then(|()| ir::finish(parser));
         if let Err(error) = read {
             parser.report(error.or_at(node.span()));
         }
         exchange(parser, &mut parsed);
 
-        parser.define(&name, ir::reference(&parsed.module, is_bare.then_some(&name)));
-        let finished = if is_bare { self.bare.replace(parsed) } else { Some(parsed) };
+        parser.define(
+            &name,
+            ir::reference(&parsed.module, is_bare.then_some(&name)),
+        );
+        let finished = if is_bare {
+            self.bare.replace(parsed)
+        } else {
+            Some(parsed)
+        };
         parser.state::<Search>().found.extend(finished);
     }
 }
@@ -192,13 +233,20 @@ fn forget(parser: &mut Parser<'_>, node: Node<'_>, cause: &Diagnostic) {
         Expr::Subscript(subscript) => subscript.value.as_name_expr(),
         _ => None,
     });
-    let is_container =
-        |name: &&str| matches!(parser.variables.get(name), Some(Value::Tuple(_) | Value::Dict(_) | Value::Attr(_)));
+    let is_container = |name: &&str| {
+        matches!(
+            parser.variables.get(name),
+            Some(Value::Tuple(_) | Value::Dict(_) | Value::Attr(_))
+        )
+    };
     names.extend(owner.map(|name| name.id.as_str()).filter(is_container));
     for name in names {
         parser.define(name, Value::Failed(cause.clone()));
     }
     if !matches!(node.kind(), NodeKind::FunctionDef | NodeKind::ClassDef) {
-        node.bodies().into_iter().flatten().for_each(|inner| forget(parser, Node(inner), cause));
+        node.bodies()
+            .into_iter()
+            .flatten()
+            .for_each(|inner| forget(parser, Node(inner), cause));
     }
 }

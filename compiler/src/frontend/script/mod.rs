@@ -47,7 +47,9 @@ impl Default for Dialects {
 /// The names under `T.`, `R.` and `I.`, sorted, each with a line of help.
 pub(crate) fn names() -> Vec<(String, &'static str)> {
     let dialects = Dialects::default();
-    let functions = dialects.documented().map(|(name, help)| (name.to_owned(), help));
+    let functions = dialects
+        .documented()
+        .map(|(name, help)| (name.to_owned(), help));
     let mut names: Vec<_> = functions.chain(relax::operator_names()).collect();
     names.retain(|(name, _)| matches!(name.split_once('.'), Some(("T" | "R" | "I", _))));
     names.sort();

@@ -70,12 +70,18 @@ impl<'a> Node<'a> {
         match self.0 {
             Stmt::FunctionDef(function) => names.push(function.name.as_str()),
             Stmt::ClassDef(class) => names.push(class.name.as_str()),
-            Stmt::Assign(assign) => assign.targets.iter().for_each(|target| target_names(target, &mut names)),
+            Stmt::Assign(assign) => assign
+                .targets
+                .iter()
+                .for_each(|target| target_names(target, &mut names)),
             Stmt::AnnAssign(ast::StmtAnnAssign { target, .. })
             | Stmt::AugAssign(ast::StmtAugAssign { target, .. })
             | Stmt::For(ast::StmtFor { target, .. }) => target_names(target, &mut names),
             Stmt::With(with) => {
-                let targets = with.items.iter().filter_map(|item| item.optional_vars.as_deref());
+                let targets = with
+                    .items
+                    .iter()
+                    .filter_map(|item| item.optional_vars.as_deref());
                 targets.for_each(|target| target_names(target, &mut names));
             }
             _ => {}
@@ -85,8 +91,14 @@ impl<'a> Node<'a> {
 
     /// The names of a function's parameters.
     pub fn parameters(self) -> Vec<&'a str> {
-        let parameters = self.0.as_function_def_stmt().into_iter().flat_map(|function| function.parameters.iter());
-        parameters.map(|parameter| parameter.name().as_str()).collect()
+        let parameters = self
+            .0
+            .as_function_def_stmt()
+            .into_iter()
+            .flat_map(|function| function.parameters.iter());
+        parameters
+            .map(|parameter| parameter.name().as_str())
+            .collect()
     }
 
     /// The expression that it assigns, returns, tests, loops over or enters.
@@ -99,9 +111,8 @@ impl<'a> Node<'a> {
             | Stmt::If(ast::StmtIf { test: value, .. })
             | Stmt::While(ast::StmtWhile { test: value, .. })
             | Stmt::Assert(ast::StmtAssert { test: value, .. }) => Some(value),
-            Stmt::AnnAssign(ast::StmtAnnAssign { value, .. }) | Stmt::Return(ast::StmtReturn { value, .. }) => {
-                value.as_deref()
-            }
+            Stmt::AnnAssign(ast::StmtAnnAssign { value, .. })
+            | Stmt::Return(ast::StmtReturn { value, .. }) => value.as_deref(),
             Stmt::With(with) => with.items.first().map(|item| &item.context_expr),
             _ => None,
         }
@@ -113,7 +124,8 @@ impl<'a> Node<'a> {
             Stmt::FunctionDef(ast::StmtFunctionDef { body, .. })
             | Stmt::ClassDef(ast::StmtClassDef { body, .. })
             | Stmt::With(ast::StmtWith { body, .. }) => vec![body],
-            Stmt::For(ast::StmtFor { body, orelse, .. }) | Stmt::While(ast::StmtWhile { body, orelse, .. }) => {
+            Stmt::For(ast::StmtFor { body, orelse, .. })
+            | Stmt::While(ast::StmtWhile { body, orelse, .. }) => {
                 vec![body, orelse]
             }
             Stmt::If(branch) => branches(branch).map(|(_, body)| body).collect(),
@@ -133,14 +145,18 @@ impl<'a> Node<'a> {
 
 /// The `if`, each `elif` and the `else`, which has no test.
 pub(super) fn branches(node: &ast::StmtIf) -> impl Iterator<Item = (Option<&ast::Expr>, &[Stmt])> {
-    let rest = node.elif_else_clauses.iter().map(|clause| (clause.test.as_ref(), &clause.body[..]));
+    let rest = node
+        .elif_else_clauses
+        .iter()
+        .map(|clause| (clause.test.as_ref(), &clause.body[..]));
     std::iter::once((Some(&*node.test), &node.body[..])).chain(rest)
 }
 
 /// The elements of a tuple or list display.
 pub(super) fn elements(expr: &ast::Expr) -> Option<&[ast::Expr]> {
     match expr {
-        ast::Expr::Tuple(ast::ExprTuple { elts, .. }) | ast::Expr::List(ast::ExprList { elts, .. }) => Some(elts),
+        ast::Expr::Tuple(ast::ExprTuple { elts, .. })
+        | ast::Expr::List(ast::ExprList { elts, .. }) => Some(elts),
         _ => None,
     }
 }
@@ -149,6 +165,9 @@ pub(super) fn target_names<'a>(target: &'a ast::Expr, names: &mut Vec<&'a str>) 
     match target {
         ast::Expr::Name(name) => names.push(name.id.as_str()),
         ast::Expr::Starred(starred) => target_names(&starred.value, names),
-        _ => elements(target).unwrap_or_default().iter().for_each(|element| target_names(element, names)),
+        _ => elements(target)
+            .unwrap_or_default()
+            .iter()
+            .for_each(|element| target_names(element, names)),
     }
 }

@@ -15,12 +15,18 @@ pub struct Operand {
 
 impl Operand {
     pub fn new(value: impl Into<Value>, span: Span) -> Operand {
-        Operand { value: value.into(), span }
+        Operand {
+            value: value.into(),
+            span,
+        }
     }
 
     /// The error "expected `what`, got …".
     pub fn expected(&self, what: &str) -> Diagnostic {
-        Diagnostic::invalid(self.span, format!("expected {what}, got {}", self.value.describe()))
+        Diagnostic::invalid(
+            self.span,
+            format!("expected {what}, got {}", self.value.describe()),
+        )
     }
 
     /// Itself, unless it is `None` or was left out.
@@ -45,16 +51,20 @@ impl Operand {
     pub fn string(&self) -> Result<Name> {
         match &self.value {
             Value::Str(text) => Ok(text.clone()),
-            _ => {
-                self.attr().ok().and_then(|attr| attr.as_str().map(Name::from)).ok_or_else(|| self.expected("a string"))
-            }
+            _ => self
+                .attr()
+                .ok()
+                .and_then(|attr| attr.as_str().map(Name::from))
+                .ok_or_else(|| self.expected("a string")),
         }
     }
 
     /// A data type, written as `"float32"` or as `T.float32`.
     pub fn dtype(&self) -> Result<DType> {
         let found = match &self.value {
-            Value::Str(text) => return DType::parse(text).ok_or_else(|| unknown_dtype(text, self.span)),
+            Value::Str(text) => {
+                return DType::parse(text).ok_or_else(|| unknown_dtype(text, self.span));
+            }
             Value::Path(name) => name.rsplit('.').next().and_then(DType::parse),
             Value::Atom(atom) => match **atom {
                 Atom::DType(dtype) => Some(dtype),
@@ -76,7 +86,9 @@ impl Operand {
             Value::Expr(expr) => expr.clone(),
             Value::Bool(value) => Expr::bool(*value),
             Value::Int(value) if i32::try_from(*value).is_ok() => Expr::i32(*value as i32),
-            Value::Int(value) if u64::try_from(*value).is_ok() && i64::try_from(*value).is_err() => {
+            Value::Int(value)
+                if u64::try_from(*value).is_ok() && i64::try_from(*value).is_err() =>
+            {
                 self.literal(DType::U64)?
             }
             Value::Int(_) => self.literal(DType::I64)?,
@@ -113,9 +125,14 @@ impl Operand {
             _ => return self.expr(),
         };
         match dtype.integer_range() {
-            Some((least, greatest)) if (least..=greatest).contains(&integer) => Ok(Expr::int(integer as i64, dtype)),
+            Some((least, greatest)) if (least..=greatest).contains(&integer) => {
+                Ok(Expr::int(integer as i64, dtype))
+            }
             Some((least, greatest)) => {
-                bail!(self.span, "{integer} does not fit in {dtype}, which holds {least} to {greatest}")
+                bail!(
+                    self.span,
+                    "{integer} does not fit in {dtype}, which holds {least} to {greatest}"
+                )
             }
             None if dtype.is_float() => Ok(Expr::float(integer as f64, dtype)),
             None => self.expr(),
@@ -148,7 +165,10 @@ impl Operand {
         match &self.value {
             Value::Tuple(items) => Ok(items.iter().map(at).collect()),
             Value::Dict(entries) => Ok(entries.pairs().map(|(key, _)| at(key)).collect()),
-            Value::Str(text) => Ok(text.chars().map(|letter| Operand::new(letter.to_string(), self.span)).collect()),
+            Value::Str(text) => Ok(text
+                .chars()
+                .map(|letter| Operand::new(letter.to_string(), self.span))
+                .collect()),
             _ => Err(self.expected("a tuple or list")),
         }
     }
@@ -156,27 +176,44 @@ impl Operand {
     /// The elements of a tuple or list, or else the value alone.
     pub(super) fn one_or_items(&self) -> Vec<Operand> {
         match &self.value {
-            Value::Tuple(items) => items.iter().map(|value| Operand::new(value.clone(), self.span)).collect(),
+            Value::Tuple(items) => items
+                .iter()
+                .map(|value| Operand::new(value.clone(), self.span))
+                .collect(),
             _ => vec![self.clone()],
         }
     }
 
     pub(super) fn entries(&self) -> Result<Vec<(Operand, Operand)>> {
-        let Value::Dict(entries) = &self.value else { return Err(self.expected("a dictionary")) };
+        let Value::Dict(entries) = &self.value else {
+            return Err(self.expected("a dictionary"));
+        };
         let at = |value: &Value| Operand::new(value.clone(), self.span);
-        Ok(entries.pairs().map(|(key, value)| (at(key), at(value))).collect())
+        Ok(entries
+            .pairs()
+            .map(|(key, value)| (at(key), at(value)))
+            .collect())
     }
 
     pub fn attr(&self) -> Result<Attr> {
         Ok(match &self.value {
             Value::None => Attr::None,
             Value::Bool(value) => Attr::Bool(*value),
-            Value::Int(value) => i64::try_from(*value).map(Attr::Int).or_else(|_| self.expr().map(Attr::Expr))?,
+            Value::Int(value) => i64::try_from(*value)
+                .map(Attr::Int)
+                .or_else(|_| self.expr().map(Attr::Expr))?,
             Value::Float(value) => Attr::Float(*value),
             Value::Str(text) => Attr::Str(text.clone()),
-            Value::Tuple(_) => Attr::List(self.items()?.iter().map(Operand::attr).collect::<Result<_>>()?),
+            Value::Tuple(_) => Attr::List(
+                self.items()?
+                    .iter()
+                    .map(Operand::attr)
+                    .collect::<Result<_>>()?,
+            ),
             Value::Dict(_) => Attr::Map(self.attrs()?),
-            Value::Path(name) => self.dtype().map_or_else(|_| Attr::Verbatim(name.clone()), Attr::DType),
+            Value::Path(name) => self
+                .dtype()
+                .map_or_else(|_| Attr::Verbatim(name.clone()), Attr::DType),
             Value::Expr(expr) => Attr::Expr(expr.clone()),
             Value::Buffer(buffer) => Attr::Buffer(buffer.clone()),
             Value::Attr(attr) => (**attr).clone(),
@@ -186,7 +223,12 @@ impl Operand {
                 Atom::Str(text) | Atom::Extern(text) => Attr::Str(text.clone()),
                 Atom::DType(dtype) => Attr::DType(*dtype),
                 Atom::None => Attr::None,
-                other => Attr::Tensor(other.as_tensor().ok_or_else(|| self.expected("a constant"))?.clone()),
+                other => Attr::Tensor(
+                    other
+                        .as_tensor()
+                        .ok_or_else(|| self.expected("a constant"))?
+                        .clone(),
+                ),
             },
             _ => return Err(self.expected("a constant")),
         })
@@ -195,18 +237,22 @@ impl Operand {
     /// A dictionary with strings for keys. `None` is an empty one.
     pub(super) fn attrs(&self) -> Result<Attrs> {
         let entries = self.given().map_or(Ok(Vec::new()), Operand::entries)?;
-        entries.iter().map(|(key, value)| Ok((key.string()?, value.attr()?))).collect()
+        entries
+            .iter()
+            .map(|(key, value)| Ok((key.string()?, value.attr()?)))
+            .collect()
     }
 }
 
 pub(super) const COMMON_DTYPES: [&str; 13] = [
-    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "bfloat16", "float32",
-    "float64",
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16",
+    "bfloat16", "float32", "float64",
 ];
 
 fn unknown_dtype(text: &str, span: Span) -> Diagnostic {
     if text.contains("vscale") || text.starts_with("custom[") {
         return Diagnostic::unsupported(span, format_args!("the data type {text}"));
     }
-    Diagnostic::invalid(span, format!("there is no data type {text:?}")).with_suggestion(text, COMMON_DTYPES)
+    Diagnostic::invalid(span, format!("there is no data type {text:?}"))
+        .with_suggestion(text, COMMON_DTYPES)
 }

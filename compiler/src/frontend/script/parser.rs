@@ -10,7 +10,9 @@ use super::scope::{ScopeId, VariableTable};
 use super::{Arguments, Dialects, Node, NodeKind, Operand, Value, span_of};
 use crate::ir::tir::Var;
 use crate::ir::{DType, Func, Map, Module, Name};
-use crate::source::{Diagnostic, DiagnosticKind, Diagnostics, Result, Span, bail, limits, unsupported};
+use crate::source::{
+    Diagnostic, DiagnosticKind, Diagnostics, Result, Span, bail, limits, unsupported,
+};
 
 /// Steps that each byte of text adds to [`limits::EVALUATION_STEPS`], so that no plain program runs out.
 const STEPS_PER_BYTE: usize = 8;
@@ -63,7 +65,8 @@ impl<'a> Parser<'a> {
             quotation: None,
             calls: 0,
             returned: None,
-            steps_left: limits::EVALUATION_STEPS.saturating_add(text.len().saturating_mul(STEPS_PER_BYTE)),
+            steps_left: limits::EVALUATION_STEPS
+                .saturating_add(text.len().saturating_mul(STEPS_PER_BYTE)),
             depth: 0,
             tokens: Vec::new(),
             states: Vec::new(),
@@ -72,11 +75,17 @@ impl<'a> Parser<'a> {
 
     /// The dialect's own state of type `S`, made on first use.
     pub fn state<S: Any + Default>(&mut self) -> &mut S {
-        let index = self.states.iter().position(|state| state.is::<S>()).unwrap_or_else(|| {
-            self.states.push(Box::new(S::default()));
-            self.states.len() - 1
-        });
-        self.states[index].downcast_mut().expect("the state was found by its type")
+        let index = self
+            .states
+            .iter()
+            .position(|state| state.is::<S>())
+            .unwrap_or_else(|| {
+                self.states.push(Box::new(S::default()));
+                self.states.len() - 1
+            });
+        self.states[index]
+            .downcast_mut()
+            .expect("the state was found by its type")
     }
 
     /// Defines a name in the current scope.
@@ -91,7 +100,10 @@ impl<'a> Parser<'a> {
 
     /// Evaluates the expression that a statement assigns, returns, tests, loops over or enters.
     pub fn evaluate(&mut self, node: Node<'_>) -> Result<Operand> {
-        node.value().map_or(Ok(Operand::new(Value::None, node.span())), |expr| self.eval(expr))
+        node.value()
+            .map_or(Ok(Operand::new(Value::None, node.span())), |expr| {
+                self.eval(expr)
+            })
     }
 
     /// Visits the first block of statements inside `node`.
@@ -112,10 +124,17 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn token(&self) -> &'static str {
-        self.tokens.last().copied().unwrap_or(Dialects::DEFAULT_TOKEN)
+        self.tokens
+            .last()
+            .copied()
+            .unwrap_or(Dialects::DEFAULT_TOKEN)
     }
 
-    pub(super) fn with_token<T>(&mut self, token: &'static str, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn with_token<T>(
+        &mut self,
+        token: &'static str,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.tokens.push(token);
         let result = work(self);
         self.tokens.pop();
@@ -129,10 +148,20 @@ impl<'a> Parser<'a> {
         symbols: Map<Name, Var>,
         work: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let outer = (self.symbols.replace(symbols), std::mem::take(&mut self.calls));
+        let outer = (
+            self.symbols.replace(symbols),
+            std::mem::take(&mut self.calls),
+        );
         let result = self.scoped(|parser| {
-            for parameter in node.type_params.iter().flat_map(|parameters| &parameters.type_params) {
-                parser.define(parameter.name(), Value::TypeVar(parameter.name().as_str().into()));
+            for parameter in node
+                .type_params
+                .iter()
+                .flat_map(|parameters| &parameters.type_params)
+            {
+                parser.define(
+                    parameter.name(),
+                    Value::TypeVar(parameter.name().as_str().into()),
+                );
             }
             work(parser)
         });
@@ -143,7 +172,10 @@ impl<'a> Parser<'a> {
     /// The current function's symbolic size of this name, made with `dtype` if it is new.
     pub(super) fn symbol(&mut self, name: &str, dtype: DType) -> Var {
         match &mut self.symbols {
-            Some(symbols) => symbols.entry(name.into()).or_insert_with(|| Var::new(name, dtype)).clone(),
+            Some(symbols) => symbols
+                .entry(name.into())
+                .or_insert_with(|| Var::new(name, dtype))
+                .clone(),
             None => Var::new(name, dtype),
         }
     }
@@ -162,12 +194,22 @@ impl<'a> Parser<'a> {
         let left = self.steps_left.checked_sub(steps);
         self.steps_left = left.unwrap_or(0);
         left.map(drop).ok_or_else(|| {
-            Diagnostic::limit(span, format!("parsing takes more than {} steps of Python", limits::EVALUATION_STEPS))
+            Diagnostic::limit(
+                span,
+                format!(
+                    "parsing takes more than {} steps of Python",
+                    limits::EVALUATION_STEPS
+                ),
+            )
         })
     }
 
     /// Takes one step, one level further down the stack.
-    pub(super) fn descend<T>(&mut self, span: Span, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn descend<T>(
+        &mut self,
+        span: Span,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.spend(1, span)?;
         if self.depth >= RECURSION {
             return Err(too_deep(span));
@@ -183,8 +225,14 @@ impl<'a> Parser<'a> {
             Some(handler) => self.descend(node.span(), |parser| handler(parser, node)),
             None => {
                 let text = self.text.get(node.span().range()).unwrap_or_default();
-                let keyword = text.split(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
-                let span = Span { end: node.span().start + keyword.len() as u32, ..node.span() };
+                let keyword = text
+                    .split(|letter: char| !letter.is_alphanumeric())
+                    .next()
+                    .unwrap_or_default();
+                let span = Span {
+                    end: node.span().start + keyword.len() as u32,
+                    ..node.span()
+                };
                 unsupported!(span, "`{keyword}` in this kind of function")
             }
         }
@@ -196,15 +244,23 @@ impl<'a> Parser<'a> {
             if self.returned.is_some() {
                 break;
             }
-            let Err(error) = self.dispatch(node.kind(), node) else { continue };
+            let Err(error) = self.dispatch(node.kind(), node) else {
+                continue;
+            };
             let error = error.or_at(node.span());
-            let gives_up = error.kind() == DiagnosticKind::Limit || self.errors > 10 * limits::DIAGNOSTICS;
+            let gives_up =
+                error.kind() == DiagnosticKind::Limit || self.errors > 10 * limits::DIAGNOSTICS;
             if gives_up || self.token() == Dialects::DEFAULT_TOKEN {
                 return Err(error);
             }
             // Later uses of what it would have defined repeat this error, and repeats are dropped.
-            if !matches!(node.kind(), NodeKind::For | NodeKind::With | NodeKind::AugAssign) {
-                node.names().into_iter().for_each(|name| self.define(name, Value::Failed(error.clone())));
+            if !matches!(
+                node.kind(),
+                NodeKind::For | NodeKind::With | NodeKind::AugAssign
+            ) {
+                node.names()
+                    .into_iter()
+                    .for_each(|name| self.define(name, Value::Failed(error.clone())));
             }
             self.report(error);
         }
@@ -212,21 +268,40 @@ impl<'a> Parser<'a> {
     }
 
     /// The token that a definition's decorators ask for, with the decorator that does.
-    pub(super) fn decorated<'n>(&mut self, node: Node<'n>) -> Option<(&'static str, &'n ast::Expr)> {
+    pub(super) fn decorated<'n>(
+        &mut self,
+        node: Node<'n>,
+    ) -> Option<(&'static str, &'n ast::Expr)> {
         node.decorators().iter().rev().find_map(|decorator| {
             let expr = &decorator.expression;
-            let callee = self.eval(expr.as_call_expr().map_or(expr, |call| &call.func)).ok()?;
+            let callee = self
+                .eval(expr.as_call_expr().map_or(expr, |call| &call.func))
+                .ok()?;
             Some((self.dialects.token_of(callee.value.as_path()?)?, expr))
         })
     }
 
     /// The arguments of the decorator that picked the current token.
-    pub(super) fn decorator_arguments(&mut self, decorators: &[ast::Decorator], span: Span) -> Result<Arguments> {
-        for call in decorators.iter().rev().filter_map(|decorator| decorator.expression.as_call_expr()) {
-            if let Ok(Operand { value: Value::Path(name), .. }) = self.eval(&call.func)
+    pub(super) fn decorator_arguments(
+        &mut self,
+        decorators: &[ast::Decorator],
+        span: Span,
+    ) -> Result<Arguments> {
+        for call in decorators
+            .iter()
+            .rev()
+            .filter_map(|decorator| decorator.expression.as_call_expr())
+        {
+            if let Ok(Operand {
+                value: Value::Path(name),
+                ..
+            }) = self.eval(&call.func)
                 && self.dialects.token_of(&name).is_some()
             {
-                return Ok(Arguments { name, ..self.eval_arguments(call)? });
+                return Ok(Arguments {
+                    name,
+                    ..self.eval_arguments(call)?
+                });
             }
         }
         Ok(Arguments::new(Vec::new(), span))
@@ -235,13 +310,16 @@ impl<'a> Parser<'a> {
     /// Evaluates `value`, and lets the calls in it know which names in `target` their results will have.
     pub(super) fn eval_for(&mut self, target: &ast::Expr, value: &ast::Expr) -> Result<Operand> {
         let pairs = match (elements(target), elements(value)) {
-            (Some(targets), Some(values)) if targets.len() == values.len() => targets.iter().zip(values).collect(),
+            (Some(targets), Some(values)) if targets.len() == values.len() => {
+                targets.iter().zip(values).collect()
+            }
             _ => vec![(target, value)],
         };
         for (target, value) in &pairs {
             let mut names = Vec::new();
             target_names(target, &mut names);
-            self.targets.insert(span_of(*value), names.into_iter().map(Name::from).collect());
+            self.targets
+                .insert(span_of(*value), names.into_iter().map(Name::from).collect());
         }
         let result = self.eval(value);
         for (_, value) in pairs {
@@ -259,14 +337,25 @@ impl<'a> Parser<'a> {
     }
 
     /// Unpacks `value` into `target` as Python does, and hands each name with its part to `bind`.
-    pub(super) fn assign(&mut self, target: &ast::Expr, value: Operand, bind: Binder<'_>) -> Result<()> {
+    pub(super) fn assign(
+        &mut self,
+        target: &ast::Expr,
+        value: Operand,
+        bind: Binder<'_>,
+    ) -> Result<()> {
         let span = span_of(target);
         if let ast::Expr::Name(name) = target {
             return bind(self, &name.id, Operand { span, ..value });
         }
-        let Some(targets) = elements(target) else { unsupported!(span, "assigning to this kind of target") };
+        let Some(targets) = elements(target) else {
+            unsupported!(span, "assigning to this kind of target")
+        };
         // TVM's builders return one variable bare, where a pattern may expect a tuple of one.
-        let mut values = if targets.len() == 1 { value.one_or_items() } else { value.items()? };
+        let mut values = if targets.len() == 1 {
+            value.one_or_items()
+        } else {
+            value.items()?
+        };
         self.spend(values.len(), span)?;
         if let Some(star) = targets.iter().position(ast::Expr::is_starred_expr)
             && let Some(rest) = (values.len() + 1).checked_sub(targets.len())
@@ -275,10 +364,21 @@ impl<'a> Parser<'a> {
             values.insert(star, Operand::new(gathered, value.span));
         }
         if values.len() != targets.len() {
-            bail!(span, "there are {} names to assign, but {} values", targets.len(), values.len());
+            bail!(
+                span,
+                "there are {} names to assign, but {} values",
+                targets.len(),
+                values.len()
+            );
         }
         targets.iter().zip(values).try_for_each(|(target, value)| {
-            self.assign(target.as_starred_expr().map_or(target, |starred| &starred.value), value, bind)
+            self.assign(
+                target
+                    .as_starred_expr()
+                    .map_or(target, |starred| &starred.value),
+                value,
+                bind,
+            )
         })
     }
 }
@@ -290,13 +390,22 @@ pub(super) fn bind_plainly(parser: &mut Parser<'_>, name: &str, value: Operand) 
 }
 
 pub(super) fn too_deep(span: Span) -> Diagnostic {
-    Diagnostic::limit(span, format!("the program is nested more than {} levels deep", limits::NESTING))
+    Diagnostic::limit(
+        span,
+        format!(
+            "the program is nested more than {} levels deep",
+            limits::NESTING
+        ),
+    )
 }
 
 /// The only target of an assignment.
 pub(super) fn single_target(node: &ast::StmtAssign) -> Result<&ast::Expr> {
     match &node.targets[..] {
         [target] => Ok(target),
-        _ => bail!(span_of(node), "TVMScript has no chained assignment such as `a = b = c`"),
+        _ => bail!(
+            span_of(node),
+            "TVMScript has no chained assignment such as `a = b = c`"
+        ),
     }
 }

@@ -22,7 +22,11 @@ pub(super) struct VariableTable {
 
 impl VariableTable {
     pub(super) fn new() -> VariableTable {
-        VariableTable { scopes: vec![Scope::default()], current: ScopeId(0), kept: 1 }
+        VariableTable {
+            scopes: vec![Scope::default()],
+            current: ScopeId(0),
+            kept: 1,
+        }
     }
 
     pub(super) fn current(&self) -> ScopeId {
@@ -37,7 +41,10 @@ impl VariableTable {
 
     /// Opens a scope inside `parent`, and returns the one to go back to.
     pub(super) fn enter(&mut self, parent: ScopeId) -> ScopeId {
-        self.scopes.push(Scope { parent: Some(parent), names: Map::default() });
+        self.scopes.push(Scope {
+            parent: Some(parent),
+            names: Map::default(),
+        });
         std::mem::replace(&mut self.current, ScopeId(self.scopes.len() - 1))
     }
 
@@ -64,6 +71,8 @@ impl VariableTable {
     }
 
     fn chain(&self) -> impl Iterator<Item = &Scope> {
-        std::iter::successors(Some(&self.scopes[self.current.0]), |scope| Some(&self.scopes[scope.parent?.0]))
+        std::iter::successors(Some(&self.scopes[self.current.0]), |scope| {
+            Some(&self.scopes[scope.parent?.0])
+        })
     }
 }

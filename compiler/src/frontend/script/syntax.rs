@@ -11,7 +11,10 @@ use crate::source::{Diagnostic, Result, Span, limits};
 const MAX_SYNTAX_ERRORS: usize = 100;
 
 pub(crate) fn span_of(node: &impl Ranged) -> Span {
-    Span { start: node.start().into(), end: node.end().into() }
+    Span {
+        start: node.start().into(),
+        end: node.end().into(),
+    }
 }
 
 /// The last part of a dotted name.
@@ -34,9 +37,15 @@ pub(crate) fn parse_python(text: &str) -> Result<ModModule, Vec<Diagnostic>> {
     for error in parsed.errors().iter().take(MAX_SYNTAX_ERRORS) {
         let span = visible(text, span_of(&error.location));
         let between = text.get(last_end..span.range().start).unwrap_or("");
-        let clean_lines = between.lines().skip(1).filter(|line| !line.trim().is_empty()).count();
+        let clean_lines = between
+            .lines()
+            .skip(1)
+            .filter(|line| !line.trim().is_empty())
+            .count();
         // After a broken header the parser is one level off, and says so wherever the indentation changes.
-        let is_layout = text.get(span.range()).is_none_or(|shown| shown.trim().is_empty())
+        let is_layout = text
+            .get(span.range())
+            .is_none_or(|shown| shown.trim().is_empty())
             || error.error.to_string().contains("Expected a statement");
         if errors.is_empty() || clean_lines > 1 && !is_layout {
             errors.push(Diagnostic::invalid(span, error.error.to_string()));
@@ -53,7 +62,12 @@ pub(super) fn parse_quoted(text: &str, span: Span) -> Result<Expr> {
     }
     ruff_python_parser::parse_expression(text.trim())
         .map(|parsed| parsed.into_expr())
-        .map_err(|error| Diagnostic::invalid(span, format!("this string is not an expression: {}", error.error)))
+        .map_err(|error| {
+            Diagnostic::invalid(
+                span,
+                format!("this string is not an expression: {}", error.error),
+            )
+        })
 }
 
 /// Widens an empty span to a character, so that there is something to underline.
@@ -71,14 +85,23 @@ fn visible(text: &str, span: Span) -> Span {
 
 /// Parsing, walking and dropping a tree all recurse, so its depth is bounded from the tokens beforehand.
 fn check_depth(text: &str) -> Result<()> {
-    let Some(message) = excess(text) else { return Ok(()) };
+    let Some(message) = excess(text) else {
+        return Ok(());
+    };
     // The lexer gives no positions. The place is the end of the shortest prefix that is too deep.
     let (mut fine, mut deep) = (0, text.len());
     while deep - fine > 1 {
         let middle = fine + (deep - fine) / 2;
-        if excess(&text[..text.floor_char_boundary(middle)]).is_some() { deep = middle } else { fine = middle }
+        if excess(&text[..text.floor_char_boundary(middle)]).is_some() {
+            deep = middle
+        } else {
+            fine = middle
+        }
     }
-    Err(Diagnostic::limit(Span::new(text.floor_char_boundary(fine)..text.ceil_char_boundary(deep)), message))
+    Err(Diagnostic::limit(
+        Span::new(text.floor_char_boundary(fine)..text.ceil_char_boundary(deep)),
+        message,
+    ))
 }
 
 /// Kinds of token that each add a level to the tree, loosest first. A run of one kind ends at a looser token.
@@ -124,7 +147,11 @@ impl Group {
 
     fn recursion(&self) -> usize {
         let nested = [Link::Open, Link::Conditional, Link::Not, Link::Prefix];
-        self.entered_at + nested.iter().map(|link| self.runs[*link as usize]).sum::<usize>()
+        self.entered_at
+            + nested
+                .iter()
+                .map(|link| self.runs[*link as usize])
+                .sum::<usize>()
     }
 }
 
@@ -160,11 +187,19 @@ fn excess(text: &str) -> Option<String> {
         match token {
             EndOfFile => return Option::None,
             Comment | NonLogicalNewline => continue,
-            Newline => group = Group { entered_at: group.entered_at, ..Group::default() },
+            Newline => {
+                group = Group {
+                    entered_at: group.entered_at,
+                    ..Group::default()
+                }
+            }
             Indent => indents += 1,
             Dedent => indents = indents.saturating_sub(1),
             Lpar | Lsqb | Lbrace => {
-                let inner = Group { entered_at: group.recursion() + 1, ..Group::default() };
+                let inner = Group {
+                    entered_at: group.recursion() + 1,
+                    ..Group::default()
+                };
                 outer.push(std::mem::replace(&mut group, inner));
             }
             Rpar | Rsqb | Rbrace => {
@@ -175,13 +210,22 @@ fn excess(text: &str) -> Option<String> {
             }
             _ => {}
         }
-        after_operand = matches!(token, Name | Int | Float | String | Rpar | Rsqb | Rbrace | True | False);
+        after_operand = matches!(
+            token,
+            Name | Int | Float | String | Rpar | Rsqb | Rbrace | True | False
+        );
         if indents > limits::NESTING || group.recursion() > limits::NESTING {
-            return Some(format!("the text is nested more than {} levels deep", limits::NESTING));
+            return Some(format!(
+                "the text is nested more than {} levels deep",
+                limits::NESTING
+            ));
         }
         // The count is an upper bound, so it has some slack. The evaluator holds expressions to the exact limit.
         if group.depth() > limits::EXPRESSION_DEPTH + 3 * limits::NESTING {
-            return Some(format!("the expression is more than {} levels deep", limits::EXPRESSION_DEPTH));
+            return Some(format!(
+                "the expression is more than {} levels deep",
+                limits::EXPRESSION_DEPTH
+            ));
         }
     }
 }

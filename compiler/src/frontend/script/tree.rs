@@ -16,10 +16,22 @@ pub(crate) fn syntax_tree(module: &ModModule) -> Vec<SyntaxNode> {
     let mut pending = vec![(AnyNodeRef::from(module), "", 0)];
     while let Some((node, role, depth)) = pending.pop() {
         let (kind, detail) = describe(node);
-        nodes.push(SyntaxNode { depth, role, kind, detail, span: span_of(&node) });
+        nodes.push(SyntaxNode {
+            depth,
+            role,
+            kind,
+            detail,
+            span: span_of(&node),
+        });
         let mut children = Children(Vec::new());
         node.visit_source_order(&mut children);
-        pending.extend(children.0.into_iter().rev().map(|child| (child, role_of(node, child), depth + 1)));
+        pending.extend(
+            children
+                .0
+                .into_iter()
+                .rev()
+                .map(|child| (child, role_of(node, child), depth + 1)),
+        );
     }
     nodes
 }
@@ -56,19 +68,47 @@ fn describe(node: AnyNodeRef<'_>) -> (&'static str, String) {
         ExprBinOp(node) => return ("BinOp", node.op.as_str().to_owned()),
         ExprBoolOp(node) => return ("BoolOp", node.op.as_str().to_owned()),
         ExprUnaryOp(node) => return ("UnaryOp", node.op.as_str().to_owned()),
-        ExprCompare(node) => return ("Compare", node.ops.iter().map(|op| op.as_str()).collect::<Vec<_>>().join(" ")),
+        ExprCompare(node) => {
+            return (
+                "Compare",
+                node.ops
+                    .iter()
+                    .map(|op| op.as_str())
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
+        }
         ExprStringLiteral(node) => return ("Constant", shortened(node.value.to_str())),
         ExprNumberLiteral(node) => return ("Constant", number(&node.value)),
-        ExprBooleanLiteral(node) => return ("Constant", if node.value { "True" } else { "False" }.to_owned()),
+        ExprBooleanLiteral(node) => {
+            return (
+                "Constant",
+                if node.value { "True" } else { "False" }.to_owned(),
+            );
+        }
         ExprNoneLiteral(_) => return ("Constant", "None".to_owned()),
         ExprEllipsisLiteral(_) => return ("Constant", "...".to_owned()),
         InterpolatedStringLiteralElement(node) => return ("Constant", shortened(&node.value)),
         Parameter(node) => return ("Parameter", node.name.to_string()),
         TypeParamTypeVar(node) => return ("TypeVar", node.name.to_string()),
-        Keyword(node) => return ("Keyword", node.arg.as_ref().map_or("**", |name| name.as_str()).to_owned()),
+        Keyword(node) => {
+            return (
+                "Keyword",
+                node.arg
+                    .as_ref()
+                    .map_or("**", |name| name.as_str())
+                    .to_owned(),
+            );
+        }
         Alias(node) => return ("Alias", node.name.to_string()),
         StmtImportFrom(node) => {
-            return ("ImportFrom", node.module.as_ref().map_or("", |name| name.as_str()).to_owned());
+            return (
+                "ImportFrom",
+                node.module
+                    .as_ref()
+                    .map_or("", |name| name.as_str())
+                    .to_owned(),
+            );
         }
         ElifElseClause(node) if node.test.is_some() => "Elif",
         ElifElseClause(_) => "Else",
@@ -124,7 +164,11 @@ fn number(value: &Number) -> String {
 
 fn shortened(text: &str) -> String {
     let end = text.floor_char_boundary(DETAIL_LENGTH);
-    format!("{:?}{}", &text[..end], if end < text.len() { "…" } else { "" })
+    format!(
+        "{:?}{}",
+        &text[..end],
+        if end < text.len() { "…" } else { "" }
+    )
 }
 
 fn role_of(parent: AnyNodeRef<'_>, child: AnyNodeRef<'_>) -> &'static str {
@@ -137,7 +181,11 @@ fn role_of(parent: AnyNodeRef<'_>, child: AnyNodeRef<'_>) -> &'static str {
         StmtFunctionDef(_) => "returns",
         StmtAssign(node) => either(&node.value, "value", "target"),
         StmtAugAssign(node) => either(&node.value, "value", "target"),
-        StmtAnnAssign(node) => either(&node.target, "target", either(&node.annotation, "annotation", "value")),
+        StmtAnnAssign(node) => either(
+            &node.target,
+            "target",
+            either(&node.annotation, "annotation", "value"),
+        ),
         StmtFor(node) => either(&node.target, "target", "iter"),
         StmtAssert(node) => either(&node.test, "test", "msg"),
         StmtIf(_) | StmtWhile(_) | ElifElseClause(_) => "test",

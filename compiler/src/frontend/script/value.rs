@@ -75,19 +75,32 @@ impl Extent {
 
     /// Something flat that takes this much work to go through, which is quicker than a step of Python.
     fn flat(work: usize) -> Extent {
-        Extent { depth: 0, size: 1 + work / 16 }
+        Extent {
+            depth: 0,
+            size: 1 + work / 16,
+        }
     }
 
     fn of_exprs<'e>(exprs: impl IntoIterator<Item = &'e Expr>) -> Extent {
-        Extent::flat(exprs.into_iter().map(Expr::size).fold(0, usize::saturating_add))
+        Extent::flat(
+            exprs
+                .into_iter()
+                .map(Expr::size)
+                .fold(0, usize::saturating_add),
+        )
     }
 
     fn of_type(ty: &Type) -> Extent {
         match ty {
             Type::Tuple(fields) => Extent::around(fields.iter().map(Extent::of_type)),
-            Type::Func(function) => {
-                Extent::around(function.params.iter().flatten().chain([&function.result]).map(Extent::of_type))
-            }
+            Type::Func(function) => Extent::around(
+                function
+                    .params
+                    .iter()
+                    .flatten()
+                    .chain([&function.result])
+                    .map(Extent::of_type),
+            ),
             _ => Extent::of_exprs(ty.extents()),
         }
     }
@@ -99,10 +112,14 @@ impl Extent {
             Attr::IndexMap { results, .. } => Extent::of_exprs(results),
             Attr::Str(text) | Attr::Verbatim(text) => Extent::flat(text.len() / 4),
             Attr::List(items) => Extent::around(items.iter().map(Extent::of_attr)),
-            Attr::Map(entries) => Extent::around(entries.iter().map(|(_, value)| Extent::of_attr(value))),
-            Attr::Call { args, keywords, .. } => {
-                Extent::around(args.iter().chain(keywords.iter().map(|(_, value)| value)).map(Extent::of_attr))
+            Attr::Map(entries) => {
+                Extent::around(entries.iter().map(|(_, value)| Extent::of_attr(value)))
             }
+            Attr::Call { args, keywords, .. } => Extent::around(
+                args.iter()
+                    .chain(keywords.iter().map(|(_, value)| value))
+                    .map(Extent::of_attr),
+            ),
             _ => Extent::LEAF,
         }
     }
@@ -119,7 +136,10 @@ impl std::ops::Deref for Items {
 impl FromIterator<Value> for Items {
     fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Items {
         let values: Rc<[Value]> = values.into_iter().collect();
-        Items { extent: Extent::around(values.iter().map(Value::extent)), values }
+        Items {
+            extent: Extent::around(values.iter().map(Value::extent)),
+            values,
+        }
     }
 }
 
@@ -133,7 +153,10 @@ impl Items {
 impl Value {
     /// Wraps `data`. Operators and methods are registered for it under `type_name`.
     pub fn object<T: Any>(type_name: &'static str, data: T) -> Value {
-        Value::Object(Object { type_name, data: Rc::new(data) })
+        Value::Object(Object {
+            type_name,
+            data: Rc::new(data),
+        })
     }
 
     pub fn as_object<T: Any>(&self) -> Option<&T> {
@@ -149,7 +172,11 @@ impl Value {
 
     /// The only value, or a tuple of them all, as TVM's builders return variables.
     pub(super) fn one_or_tuple(mut values: Vec<Value>) -> Value {
-        if values.len() == 1 { values.remove(0) } else { Value::tuple(values) }
+        if values.len() == 1 {
+            values.remove(0)
+        } else {
+            Value::tuple(values)
+        }
     }
 
     /// The key of its operators and methods, which messages also use.
@@ -222,13 +249,18 @@ impl Value {
 
     pub(super) fn extent(&self) -> Extent {
         match self {
-            Value::Tuple(items) | Value::Dict(items) | Value::Slice(items) | Value::Method(items) => items.extent,
+            Value::Tuple(items)
+            | Value::Dict(items)
+            | Value::Slice(items)
+            | Value::Method(items) => items.extent,
             Value::Type(ty) => Extent::of_type(ty),
             Value::Attr(attr) => Extent::of_attr(attr),
             Value::Str(text) => Extent::flat(text.len() / 4),
             Value::Expr(expr) => Extent::of_exprs([expr]),
             Value::Buffer(buffer) => Extent::of_exprs(buffer.layout_exprs()),
-            Value::Region(region) => Extent::of_exprs(region.ranges.iter().flat_map(|it| [&it.min, &it.extent])),
+            Value::Region(region) => {
+                Extent::of_exprs(region.ranges.iter().flat_map(|it| [&it.min, &it.extent]))
+            }
             Value::Atom(atom) => match &**atom {
                 Atom::Shape(extents) => Extent::of_exprs(extents),
                 Atom::Prim(value) => Extent::of_exprs([value]),

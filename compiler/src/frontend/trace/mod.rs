@@ -55,10 +55,17 @@ pub(crate) fn read(text: &str, module: &ModModule) -> Result<Option<Trace>> {
     if !reader.has_called {
         // Nothing calls the function that holds the schedule, as with a printed trace or a test.
         let is_trace = |function: &&ast::StmtFunctionDef| function.name.as_str() == "apply_trace";
-        let makes_one =
-            |function: &&ast::StmtFunctionDef| function.body.iter().any(|stmt| made_schedule(stmt).is_some());
+        let makes_one = |function: &&ast::StmtFunctionDef| {
+            function
+                .body
+                .iter()
+                .any(|stmt| made_schedule(stmt).is_some())
+        };
         let functions = || module.body.iter().filter_map(Stmt::as_function_def_stmt);
-        if let Some(function) = functions().rfind(is_trace).or_else(|| functions().find(makes_one)) {
+        if let Some(function) = functions()
+            .rfind(is_trace)
+            .or_else(|| functions().find(makes_one))
+        {
             reader.schedules = function
                 .parameters
                 .args
@@ -69,7 +76,9 @@ pub(crate) fn read(text: &str, module: &ModModule) -> Result<Option<Trace>> {
             reader.statements(&function.body, &mut instructions)?;
         }
     }
-    Ok(reader.has_called.then(|| Trace::new(instructions, reader.intrinsics)))
+    Ok(reader
+        .has_called
+        .then(|| Trace::new(instructions, reader.intrinsics)))
 }
 
 /// The name and the call in `name = Schedule(…)`.
@@ -79,7 +88,9 @@ fn made_schedule(stmt: &Stmt) -> Option<(&str, &ast::ExprCall)> {
         Stmt::AnnAssign(assign) => (&*assign.target, assign.value.as_deref()?),
         _ => return None,
     };
-    let call = value.as_call_expr().filter(|call| last_name(&call.func) == Some("Schedule"))?;
+    let call = value
+        .as_call_expr()
+        .filter(|call| last_name(&call.func) == Some("Schedule"))?;
     Some((target.as_name_expr()?.id.as_str(), call))
 }
 
@@ -93,7 +104,10 @@ impl<'a> Visitor<'a> for Search<'_, '_> {
     fn visit_expr(&mut self, expr: &'a Expr) {
         match expr.as_call_expr() {
             Some(call)
-                if self.reader.method(call).is_some_and(|name| !name.starts_with("get"))
+                if self
+                    .reader
+                    .method(call)
+                    .is_some_and(|name| !name.starts_with("get"))
                     || self.reader.helper(call).is_some() =>
             {
                 self.found = self.found.or(Some(span_of(call)));
@@ -105,30 +119,46 @@ impl<'a> Visitor<'a> for Search<'_, '_> {
 
 impl<'a> Reader<'a> {
     fn is_schedule(&self, expr: &Expr) -> bool {
-        expr.as_name_expr().is_some_and(|name| self.schedules.contains(&name.id.as_str()))
+        expr.as_name_expr()
+            .is_some_and(|name| self.schedules.contains(&name.id.as_str()))
     }
 
     /// The primitive that `call` calls, if it is a method of the schedule that does more than show it.
     fn method<'c>(&self, call: &'c ast::ExprCall) -> Option<&'c str> {
-        let method = call.func.as_attribute_expr().filter(|method| self.is_schedule(&method.value))?;
-        Some(method.attr.as_str()).filter(|name| !matches!(*name, "show" | "get" | "get_sref" | "fork_seed"))
+        let method = call
+            .func
+            .as_attribute_expr()
+            .filter(|method| self.is_schedule(&method.value))?;
+        Some(method.attr.as_str())
+            .filter(|name| !matches!(*name, "show" | "get" | "get_sref" | "fork_seed"))
     }
 
     /// The function of the text to which `call` hands the schedule.
     fn helper(&self, call: &ast::ExprCall) -> Option<&'a ast::StmtFunctionDef> {
-        let mut values = call.arguments.args.iter().chain(call.arguments.keywords.iter().map(|keyword| &keyword.value));
+        let mut values = call
+            .arguments
+            .args
+            .iter()
+            .chain(call.arguments.keywords.iter().map(|keyword| &keyword.value));
         let function = self.functions.get(call.func.as_name_expr()?.id.as_str())?;
-        values.any(|value| self.is_schedule(value)).then_some(*function)
+        values
+            .any(|value| self.is_schedule(value))
+            .then_some(*function)
     }
 
     fn first_change(&self, visit: impl FnOnce(&mut Search<'_, 'a>)) -> Option<Span> {
-        let mut search = Search { reader: self, found: None };
+        let mut search = Search {
+            reader: self,
+            found: None,
+        };
         visit(&mut search);
         search.found
     }
 
     fn statements(&mut self, statements: &'a [Stmt], out: &mut Vec<Instruction>) -> Result<()> {
-        statements.iter().try_for_each(|stmt| self.statement(stmt, out))
+        statements
+            .iter()
+            .try_for_each(|stmt| self.statement(stmt, out))
     }
 
     fn statement(&mut self, stmt: &'a Stmt, out: &mut Vec<Instruction>) -> Result<()> {
@@ -153,45 +183,78 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         match stmt {
-            Stmt::FunctionDef(function) => drop(self.functions.insert(function.name.as_str(), function)),
+            Stmt::FunctionDef(function) => {
+                drop(self.functions.insert(function.name.as_str(), function))
+            }
             Stmt::ClassDef(_) => {}
             Stmt::Expr(only) => self.assignment(Pattern::Ignore, &only.value, span, out)?,
             Stmt::Assign(ast::StmtAssign { targets, value, .. }) if targets.len() == 1 => {
                 self.assignment(pattern(&targets[0]), value, span, out)?
             }
-            Stmt::AnnAssign(ast::StmtAnnAssign { target, value: Some(value), .. }) => {
-                self.assignment(pattern(target), value, span, out)?
-            }
-            Stmt::Return(ast::StmtReturn { value: Some(value), .. }) => {
-                self.assignment(Pattern::Name(RESULT.into()), value, span, out)?
-            }
+            Stmt::AnnAssign(ast::StmtAnnAssign {
+                target,
+                value: Some(value),
+                ..
+            }) => self.assignment(pattern(target), value, span, out)?,
+            Stmt::Return(ast::StmtReturn {
+                value: Some(value), ..
+            }) => self.assignment(Pattern::Name(RESULT.into()), value, span, out)?,
             Stmt::With(with) => self.statements(&with.body, out)?,
-            Stmt::If(test) if self.text[test.test.range()].contains("__name__") => self.statements(&test.body, out)?,
+            Stmt::If(test) if self.text[test.test.range()].contains("__name__") => {
+                self.statements(&test.body, out)?
+            }
             Stmt::For(each)
-                if self.first_change(|search| search.visit_body(&each.body)).is_some() && each.orelse.is_empty() =>
+                if self
+                    .first_change(|search| search.visit_body(&each.body))
+                    .is_some()
+                    && each.orelse.is_empty() =>
             {
                 let (items, mut body) = (self.term(&each.iter)?, Vec::new());
                 self.depth += 1;
                 self.statements(&each.body, &mut body)?;
                 self.depth -= 1;
-                out.push(Instruction::For { target: pattern(&each.target), items, body, span });
+                out.push(Instruction::For {
+                    target: pattern(&each.target),
+                    items,
+                    body,
+                    span,
+                });
             }
             _ => {
-                let jumps =
-                    self.depth > 0 && matches!(stmt, Stmt::If(_) | Stmt::Break(_) | Stmt::Continue(_) | Stmt::While(_));
-                if let Some(call) = self.first_change(|search| search.visit_stmt(stmt)).or(jumps.then_some(span)) {
+                let jumps = self.depth > 0
+                    && matches!(
+                        stmt,
+                        Stmt::If(_) | Stmt::Break(_) | Stmt::Continue(_) | Stmt::While(_)
+                    );
+                if let Some(call) = self
+                    .first_change(|search| search.visit_stmt(stmt))
+                    .or(jumps.then_some(span))
+                {
                     unsupported!(call, "a schedule with control flow other than `for`");
                 }
                 if let Stmt::AugAssign(update) = stmt {
-                    let value = Term::Unknown(Diagnostic::unsupported(span, "an augmented assignment in a schedule"));
-                    out.push(Instruction::Assign { target: pattern(&update.target), value, span });
+                    let value = Term::Unknown(Diagnostic::unsupported(
+                        span,
+                        "an augmented assignment in a schedule",
+                    ));
+                    out.push(Instruction::Assign {
+                        target: pattern(&update.target),
+                        value,
+                        span,
+                    });
                 }
             }
         }
         Ok(())
     }
 
-    fn assignment(&mut self, target: Pattern, value: &'a Expr, span: Span, out: &mut Vec<Instruction>) -> Result<()> {
+    fn assignment(
+        &mut self,
+        target: Pattern,
+        value: &'a Expr,
+        span: Span,
+        out: &mut Vec<Instruction>,
+    ) -> Result<()> {
         let call = value.as_call_expr();
         if let Some(intrinsic) = call.and_then(|call| self.registration(call)) {
             self.intrinsics.push(intrinsic);
@@ -203,7 +266,11 @@ impl<'a> Reader<'a> {
             }
             None => self.term(value)?,
         };
-        out.push(Instruction::Assign { target, value, span });
+        out.push(Instruction::Assign {
+            target,
+            value,
+            span,
+        });
         Ok(())
     }
 
@@ -217,7 +284,11 @@ impl<'a> Reader<'a> {
         let (mut schedules, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for (at, param) in function.parameters.args.iter().enumerate() {
             let name = param.name().as_str();
-            match call.arguments.find_argument_value(name, at).or(param.default.as_deref()) {
+            match call
+                .arguments
+                .find_argument_value(name, at)
+                .or(param.default.as_deref())
+            {
                 Some(value) if self.is_schedule(value) => schedules.push(name),
                 Some(value) => {
                     names.push(Name::from(name));
@@ -231,23 +302,40 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        let (outer, mut body) = (std::mem::replace(&mut self.schedules, schedules), Vec::new());
+        let (outer, mut body) = (
+            std::mem::replace(&mut self.schedules, schedules),
+            Vec::new(),
+        );
         self.depth += 1;
         self.statements(&function.body, &mut body)?;
         self.depth -= 1;
         self.schedules = outer;
-        out.push(Instruction::Call { params: names, args: values, body, result: RESULT.into() });
+        out.push(Instruction::Call {
+            params: names,
+            args: values,
+            body,
+            result: RESULT.into(),
+        });
         Ok(())
     }
 
     /// `TensorIntrin.register("name", description, implementation)`.
     fn registration(&mut self, call: &ast::ExprCall) -> Option<IntrinsicNames> {
-        call.func
-            .as_attribute_expr()
-            .filter(|method| method.attr.as_str() == "register" && last_name(&method.value) == Some("TensorIntrin"))?;
-        let function = |keyword, at| Some(Name::from(last_name(call.arguments.find_argument_value(keyword, at)?)?));
-        let name = self.term(call.arguments.find_argument_value("name", 0)?).ok()?;
-        Some(IntrinsicNames { name, functions: [function("desc", 1)?, function("impl", 2)?] })
+        call.func.as_attribute_expr().filter(|method| {
+            method.attr.as_str() == "register" && last_name(&method.value) == Some("TensorIntrin")
+        })?;
+        let function = |keyword, at| {
+            Some(Name::from(last_name(
+                call.arguments.find_argument_value(keyword, at)?,
+            )?))
+        };
+        let name = self
+            .term(call.arguments.find_argument_value("name", 0)?)
+            .ok()?;
+        Some(IntrinsicNames {
+            name,
+            functions: [function("desc", 1)?, function("impl", 2)?],
+        })
     }
 }
 

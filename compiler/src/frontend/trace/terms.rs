@@ -22,15 +22,23 @@ impl Reader<'_> {
         };
         known.map_or_else(
             || match self.first_change(|search| search.visit_expr(expr)) {
-                Some(call) => unsupported!(call, "a change to the schedule inside such an expression"),
-                None => Ok(Term::Unknown(Diagnostic::unsupported(span_of(expr), "such an expression in a schedule"))),
+                Some(call) => {
+                    unsupported!(call, "a change to the schedule inside such an expression")
+                }
+                None => Ok(Term::Unknown(Diagnostic::unsupported(
+                    span_of(expr),
+                    "such an expression in a schedule",
+                ))),
             },
             Ok,
         )
     }
 
     fn terms(&mut self, exprs: &[Expr], levels: usize) -> Result<Vec<Term>> {
-        exprs.iter().map(|expr| self.term_within(expr, levels)).collect()
+        exprs
+            .iter()
+            .map(|expr| self.term_within(expr, levels))
+            .collect()
     }
 
     fn known_term(&mut self, expr: &Expr, levels: usize) -> Result<Option<Term>> {
@@ -39,10 +47,14 @@ impl Reader<'_> {
             Expr::NoneLiteral(_) => Term::Literal(Attr::None),
             Expr::BooleanLiteral(literal) => Term::Literal(literal.value.into()),
             Expr::StringLiteral(literal) => Term::Literal(literal.value.to_str().into()),
-            Expr::NumberLiteral(ast::ExprNumberLiteral { value: Number::Float(value), .. }) => {
-                Term::Literal((*value).into())
-            }
-            Expr::NumberLiteral(ast::ExprNumberLiteral { value: Number::Int(value), .. }) => {
+            Expr::NumberLiteral(ast::ExprNumberLiteral {
+                value: Number::Float(value),
+                ..
+            }) => Term::Literal((*value).into()),
+            Expr::NumberLiteral(ast::ExprNumberLiteral {
+                value: Number::Int(value),
+                ..
+            }) => {
                 return Ok(value.as_i64().map(|value| Term::Literal(value.into())));
             }
             Expr::Name(name) => Term::Name(name.id.as_str().into(), span_of(name)),
@@ -50,9 +62,11 @@ impl Reader<'_> {
                 Term::List(self.terms(elts, levels)?)
             }
             Expr::Starred(items) => Term::Spread(boxed(&items.value)?),
-            Expr::UnaryOp(unary) if unary.op == UnaryOp::USub => {
-                Term::Binary(BinaryOp::Mul, boxed(&unary.operand)?, Box::new(Term::Literal(Attr::Int(-1))))
-            }
+            Expr::UnaryOp(unary) if unary.op == UnaryOp::USub => Term::Binary(
+                BinaryOp::Mul,
+                boxed(&unary.operand)?,
+                Box::new(Term::Literal(Attr::Int(-1))),
+            ),
             Expr::BinOp(binary) => {
                 let op = match binary.op {
                     Operator::Add => BinaryOp::Add,
@@ -68,16 +82,25 @@ impl Reader<'_> {
                 Expr::Slice(slice) => {
                     let items = *boxed(&subscript.value)?;
                     let mut bound = |bound: &Option<Box<Expr>>| {
-                        bound.as_deref().map_or(Ok(Term::Literal(Attr::None)), |bound| Ok(*boxed(bound)?))
+                        bound
+                            .as_deref()
+                            .map_or(Ok(Term::Literal(Attr::None)), |bound| Ok(*boxed(bound)?))
                     };
-                    Term::Slice(Box::new([items, bound(&slice.lower)?, bound(&slice.upper)?, bound(&slice.step)?]))
+                    Term::Slice(Box::new([
+                        items,
+                        bound(&slice.lower)?,
+                        bound(&slice.upper)?,
+                        bound(&slice.step)?,
+                    ]))
                 }
                 index => Term::Index(boxed(&subscript.value)?, boxed(index)?),
             },
             Expr::ListComp(list) => match &list.generators[..] {
-                [only] if only.ifs.is_empty() => {
-                    Term::Each { target: pattern(&only.target), items: boxed(&only.iter)?, value: boxed(&list.elt)? }
-                }
+                [only] if only.ifs.is_empty() => Term::Each {
+                    target: pattern(&only.target),
+                    items: boxed(&only.iter)?,
+                    value: boxed(&list.elt)?,
+                },
                 _ => return Ok(None),
             },
             Expr::Lambda(lambda) => {
@@ -87,8 +110,15 @@ impl Reader<'_> {
                     .flat_map(|params| params.iter())
                     .map(|param| param.name().as_str().into())
                     .collect();
-                let variadic = lambda.parameters.as_ref().is_some_and(|params| params.vararg.is_some());
-                Term::Lambda { params, variadic, body: boxed(&lambda.body)? }
+                let variadic = lambda
+                    .parameters
+                    .as_ref()
+                    .is_some_and(|params| params.vararg.is_some());
+                Term::Lambda {
+                    params,
+                    variadic,
+                    body: boxed(&lambda.body)?,
+                }
             }
             Expr::Call(call) => return self.call(call, levels),
             _ => return Ok(None),
@@ -100,11 +130,23 @@ impl Reader<'_> {
         if let Some(name) = self.method(call) {
             self.has_called = true;
             let keyword = |keyword: &ast::Keyword| match &keyword.arg {
-                Some(name) => Ok((name.as_str().into(), self.term_within(&keyword.value, levels)?)),
+                Some(name) => Ok((
+                    name.as_str().into(),
+                    self.term_within(&keyword.value, levels)?,
+                )),
                 None => unsupported!(span_of(keyword), "`**` in the call of a primitive"),
             };
-            let keywords = call.arguments.keywords.iter().map(keyword).collect::<Result<_>>()?;
-            let text = self.text[call.range()].split_whitespace().collect::<Vec<_>>().join(" ").into();
+            let keywords = call
+                .arguments
+                .keywords
+                .iter()
+                .map(keyword)
+                .collect::<Result<_>>()?;
+            let text = self.text[call.range()]
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+                .into();
             return Ok(Some(Term::Primitive {
                 name: name.into(),
                 args: self.terms(args, levels)?,
@@ -114,14 +156,17 @@ impl Reader<'_> {
             }));
         }
         Ok(match (last_name(&call.func), args) {
-            (Some(name @ ("len" | "range" | "list" | "tuple" | "reversed")), _) if call.func.is_name_expr() => {
+            (Some(name @ ("len" | "range" | "list" | "tuple" | "reversed")), _)
+                if call.func.is_name_expr() =>
+            {
                 Some(Term::Builtin(name.into(), self.terms(args, levels)?))
             }
             // These only wrap a value that is taken as it is.
-            (Some("IntImm" | "FloatImm"), [_, value]) | (Some("from_func" | "const"), [value, ..]) => {
-                Some(self.term_within(value, levels)?)
-            }
-            (Some(name), [value]) if DType::parse(name).is_some() && !value.is_string_literal_expr() => {
+            (Some("IntImm" | "FloatImm"), [_, value])
+            | (Some("from_func" | "const"), [value, ..]) => Some(self.term_within(value, levels)?),
+            (Some(name), [value])
+                if DType::parse(name).is_some() && !value.is_string_literal_expr() =>
+            {
                 Some(self.term_within(value, levels)?)
             }
             _ => None,

@@ -19,7 +19,10 @@ identified_by_id!(Var);
 
 impl Var {
     pub fn new(name: impl Into<Name>) -> Var {
-        Var(Arc::new(VarData { id: fresh_id(), name: name.into() }))
+        Var(Arc::new(VarData {
+            id: fresh_id(),
+            name: name.into(),
+        }))
     }
 
     pub fn name(&self) -> &Name {
@@ -48,12 +51,20 @@ identified_by_id!(Constant);
 
 impl Constant {
     pub fn new(value: Tensor) -> Constant {
-        Constant(Arc::new(ConstantData { id: fresh_id(), ty: TensorType::of(&value), value: Ok(value) }))
+        Constant(Arc::new(ConstantData {
+            id: fresh_id(),
+            ty: TensorType::of(&value),
+            value: Ok(value),
+        }))
     }
 
     /// A constant whose table was omitted: it has a type, as far as that is known, and no value.
     pub fn omitted(ty: TensorType, reference: MetaRef) -> Constant {
-        Constant(Arc::new(ConstantData { id: fresh_id(), ty, value: Err(reference) }))
+        Constant(Arc::new(ConstantData {
+            id: fresh_id(),
+            ty,
+            value: Err(reference),
+        }))
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -121,7 +132,9 @@ impl Atom {
 
     pub fn for_each_leaf_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
         match self {
-            Atom::Tuple(fields) => fields.iter_mut().for_each(|field| field.for_each_leaf_mut(visit)),
+            Atom::Tuple(fields) => fields
+                .iter_mut()
+                .for_each(|field| field.for_each_leaf_mut(visit)),
             leaf => visit(leaf),
         }
     }
@@ -130,7 +143,9 @@ impl Atom {
     pub fn span(&self) -> Span {
         match self {
             Atom::Meta(reference, _) => reference.span,
-            Atom::Constant(constant) => constant.omitted_at().map_or(Span::NONE, |reference| reference.span),
+            Atom::Constant(constant) => constant
+                .omitted_at()
+                .map_or(Span::NONE, |reference| reference.span),
             _ => Span::NONE,
         }
     }

@@ -18,12 +18,21 @@ pub struct Binding {
 impl Binding {
     /// A binding inside a dataflow block, with no declared type.
     pub fn new(var: Var, value: impl Into<Value>, span: Span) -> Binding {
-        Binding { var, declared: None, value: value.into(), dataflow: true, span }
+        Binding {
+            var,
+            declared: None,
+            value: value.into(),
+            dataflow: true,
+            span,
+        }
     }
 
     /// Another binding for the same place: same span, and inside a dataflow block only if this one is.
     pub fn sibling(&self, var: Var, value: impl Into<Value>) -> Binding {
-        Binding { dataflow: self.dataflow, ..Binding::new(var, value, self.span) }
+        Binding {
+            dataflow: self.dataflow,
+            ..Binding::new(var, value, self.span)
+        }
     }
 }
 
@@ -39,25 +48,37 @@ impl Body {
     pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Binding)) {
         for binding in &self.bindings {
             visit(binding);
-            binding.value.bodies().into_iter().for_each(|body| body.walk(visit));
+            binding
+                .value
+                .bodies()
+                .into_iter()
+                .for_each(|body| body.walk(visit));
         }
     }
 
     pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Binding)) {
         for binding in &mut self.bindings {
             visit(binding);
-            binding.value.bodies_mut().into_iter().for_each(|body| body.walk_mut(visit));
+            binding
+                .value
+                .bodies_mut()
+                .into_iter()
+                .for_each(|body| body.walk_mut(visit));
         }
     }
 
     /// Visits every leaf atom that is used, at any depth.
     pub fn for_each_atom<'a>(&'a self, visit: &mut impl FnMut(&'a Atom)) {
-        self.bindings.iter().for_each(|binding| binding.value.for_each_atom(visit));
+        self.bindings
+            .iter()
+            .for_each(|binding| binding.value.for_each_atom(visit));
         self.result.for_each_leaf(visit);
     }
 
     pub fn for_each_atom_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
-        self.bindings.iter_mut().for_each(|binding| binding.value.for_each_atom_mut(visit));
+        self.bindings
+            .iter_mut()
+            .for_each(|binding| binding.value.for_each_atom_mut(visit));
         self.result.for_each_leaf_mut(visit);
     }
 
@@ -71,10 +92,13 @@ impl Body {
             }
         };
         for (position, binding) in self.bindings.iter().enumerate() {
-            binding.value.for_each_atom(&mut |atom| used_at(&mut last, atom, position));
+            binding
+                .value
+                .for_each_atom(&mut |atom| used_at(&mut last, atom, position));
             last.insert(binding.var.clone(), position);
         }
-        self.result.for_each_leaf(&mut |atom| used_at(&mut last, atom, self.bindings.len()));
+        self.result
+            .for_each_leaf(&mut |atom| used_at(&mut last, atom, self.bindings.len()));
         last
     }
 
@@ -126,10 +150,17 @@ impl Annotations {
             Atom::Var(var) => self.get(var)?.clone(),
             Atom::Constant(constant) => Type::Tensor(constant.ty().clone()),
             Atom::Meta(..) => return None,
-            Atom::Tuple(fields) => Type::Tuple(fields.iter().map(|field| self.of(field)).collect::<Option<_>>()?),
+            Atom::Tuple(fields) => Type::Tuple(
+                fields
+                    .iter()
+                    .map(|field| self.of(field))
+                    .collect::<Option<_>>()?,
+            ),
             Atom::Shape(extents) => Type::Shape(Dims::Known(extents.clone())),
             Atom::Prim(value) => Type::Prim(value.dtype()),
-            Atom::Str(_) | Atom::DType(_) | Atom::Global(_) | Atom::Extern(_) | Atom::None => Type::Any,
+            Atom::Str(_) | Atom::DType(_) | Atom::Global(_) | Atom::Extern(_) | Atom::None => {
+                Type::Any
+            }
         })
     }
 }
@@ -163,12 +194,16 @@ impl Function {
 
     /// Whether it is a group, a match or a region, whose bounds passes must leave as they are.
     pub(crate) fn is_sealed(&self) -> bool {
-        [Self::PRIMITIVE, Self::COMPOSITE, Self::CODEGEN].iter().any(|key| self.attrs.get(key).is_some())
+        [Self::PRIMITIVE, Self::COMPOSITE, Self::CODEGEN]
+            .iter()
+            .any(|key| self.attrs.get(key).is_some())
     }
 
     /// A public, pure Relax function, with the declared types of its parameters already annotated.
     pub fn new(params: Vec<Param>, body: Body, span: Span) -> Function {
-        let declared = params.iter().filter_map(|param| Some((param.var.clone(), param.declared.clone()?)));
+        let declared = params
+            .iter()
+            .filter_map(|param| Some((param.var.clone(), param.declared.clone()?)));
         Function {
             dialect: Op::RELAX.into(),
             type_params: Vec::new(),

@@ -30,11 +30,17 @@ impl Dims {
 
     /// The extents, if each is a literal.
     pub fn literal(&self) -> Option<Vec<usize>> {
-        self.known()?.iter().map(|extent| usize::try_from(extent.as_int()?).ok()).collect()
+        self.known()?
+            .iter()
+            .map(|extent| usize::try_from(extent.as_int()?).ok())
+            .collect()
     }
 
     fn map_exprs(&self, map: &mut impl FnMut(&Expr) -> Expr) -> Dims {
-        self.known().map_or_else(|| self.clone(), |extents| Dims::Known(extents.iter().map(map).collect()))
+        self.known().map_or_else(
+            || self.clone(),
+            |extents| Dims::Known(extents.iter().map(map).collect()),
+        )
     }
 }
 
@@ -53,7 +59,13 @@ impl TensorType {
 
     pub fn of(tensor: &Tensor) -> TensorType {
         TensorType::new(
-            Dims::Known(tensor.shape().iter().map(|extent| Expr::i64(*extent as i64)).collect()),
+            Dims::Known(
+                tensor
+                    .shape()
+                    .iter()
+                    .map(|extent| Expr::i64(*extent as i64))
+                    .collect(),
+            ),
             tensor.dtype(),
         )
     }
@@ -121,7 +133,9 @@ impl Type {
     pub fn map_exprs(&self, map: &mut impl FnMut(&Expr) -> Expr) -> Type {
         let mut all = |types: &[Type]| types.iter().map(|ty| ty.map_exprs(map)).collect::<Vec<_>>();
         match self {
-            Type::Tensor(tensor) => Type::Tensor(TensorType::new(tensor.dims.map_exprs(map), tensor.dtype)),
+            Type::Tensor(tensor) => {
+                Type::Tensor(TensorType::new(tensor.dims.map_exprs(map), tensor.dtype))
+            }
             Type::Shape(dims) => Type::Shape(dims.map_exprs(map)),
             Type::Tuple(fields) => Type::Tuple(all(fields)),
             Type::Data(name, args) => Type::Data(name.clone(), all(args)),
@@ -139,7 +153,9 @@ impl Type {
     /// The extents of the tensors and shapes among its leaves, in order.
     pub fn extents(&self) -> impl Iterator<Item = &Expr> {
         self.leaves().into_iter().flat_map(|leaf| match leaf {
-            Type::Tensor(TensorType { dims, .. }) | Type::Shape(dims) => dims.known().unwrap_or_default(),
+            Type::Tensor(TensorType { dims, .. }) | Type::Shape(dims) => {
+                dims.known().unwrap_or_default()
+            }
             _ => &[],
         })
     }
@@ -147,7 +163,8 @@ impl Type {
     /// The symbolic sizes in its extents, each once, in order of appearance.
     pub fn symbols(&self) -> Vec<tir::Var> {
         let mut symbols = Vec::new();
-        self.extents().for_each(|extent| extent.collect_vars(&mut symbols));
+        self.extents()
+            .for_each(|extent| extent.collect_vars(&mut symbols));
         symbols
     }
 }
@@ -170,7 +187,11 @@ impl fmt::Display for Dims {
 
 impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.dtype.is_void() { write!(f, "tensor{}", self.dims) } else { write!(f, "{}{}", self.dtype, self.dims) }
+        if self.dtype.is_void() {
+            write!(f, "tensor{}", self.dims)
+        } else {
+            write!(f, "{}{}", self.dtype, self.dims)
+        }
     }
 }
 
@@ -183,7 +204,12 @@ impl fmt::Display for Type {
             Type::Prim(dtype) => dtype.fmt(f),
             Type::Tuple(fields) => f.write_str(&tuple(fields)),
             Type::Func(function) => {
-                write!(f, "fn({}) -> {}", function.params.as_ref().map_or("…".to_owned(), join), function.result)
+                write!(
+                    f,
+                    "fn({}) -> {}",
+                    function.params.as_ref().map_or("…".to_owned(), join),
+                    function.result
+                )
             }
             Type::Any => f.write_str("any"),
             Type::Ref(inner) => write!(f, "ref({inner})"),

@@ -17,7 +17,10 @@ impl Op {
     pub const RELAY: &str = "relay";
 
     pub fn new(dialect: impl Into<Name>, name: impl Into<Name>) -> Op {
-        Op { dialect: dialect.into(), name: name.into() }
+        Op {
+            dialect: dialect.into(),
+            name: name.into(),
+        }
     }
 
     pub fn relax(name: impl Into<Name>) -> Op {
@@ -52,7 +55,13 @@ pub struct Call {
 
 impl Call {
     pub fn new(op: Op, args: Vec<Atom>, attrs: Attrs) -> Call {
-        Call { op, args, attrs, type_args: Vec::new(), arg_spans: Vec::new() }
+        Call {
+            op,
+            args,
+            attrs,
+            type_args: Vec::new(),
+            arg_spans: Vec::new(),
+        }
     }
 
     pub fn relax(name: &str, args: Vec<Atom>, attrs: Attrs) -> Call {
@@ -80,7 +89,12 @@ pub struct CallTir {
 
 impl CallTir {
     pub fn new(kernel: Name, args: Vec<Atom>, result: Type) -> CallTir {
-        CallTir { kernel, args, result, inplace: Vec::new() }
+        CallTir {
+            kernel,
+            args,
+            result,
+            inplace: Vec::new(),
+        }
     }
 }
 
@@ -151,11 +165,13 @@ impl Value {
             Value::Atom(atom)
             | Value::GetItem(atom, _)
             | Value::MatchCast(atom, _)
-            | Value::If { condition: atom, .. }
-            | Value::Match { subject: atom, .. } => (Some(atom), &[]),
-            Value::Call(Call { args, .. }) | Value::CallTir(CallTir { args, .. }) | Value::Construct { args, .. } => {
-                (None, args)
+            | Value::If {
+                condition: atom, ..
             }
+            | Value::Match { subject: atom, .. } => (Some(atom), &[]),
+            Value::Call(Call { args, .. })
+            | Value::CallTir(CallTir { args, .. })
+            | Value::Construct { args, .. } => (None, args),
             Value::Apply { callee, args } => (Some(callee), args),
             Value::Closure(_) => (None, &[]),
         };
@@ -167,11 +183,13 @@ impl Value {
             Value::Atom(atom)
             | Value::GetItem(atom, _)
             | Value::MatchCast(atom, _)
-            | Value::If { condition: atom, .. }
-            | Value::Match { subject: atom, .. } => (Some(atom), &mut []),
-            Value::Call(Call { args, .. }) | Value::CallTir(CallTir { args, .. }) | Value::Construct { args, .. } => {
-                (None, args)
+            | Value::If {
+                condition: atom, ..
             }
+            | Value::Match { subject: atom, .. } => (Some(atom), &mut []),
+            Value::Call(Call { args, .. })
+            | Value::CallTir(CallTir { args, .. })
+            | Value::Construct { args, .. } => (None, args),
             Value::Apply { callee, args } => (Some(callee), args),
             Value::Closure(_) => (None, &mut []),
         };
@@ -181,7 +199,9 @@ impl Value {
     /// The bodies directly inside it.
     pub fn bodies(&self) -> Vec<&Body> {
         match self {
-            Value::If { then, otherwise, .. } => vec![then, otherwise],
+            Value::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
             Value::Closure(function) => vec![&function.body],
             Value::Match { arms, .. } => arms.iter().map(|arm| &arm.body).collect(),
             _ => Vec::new(),
@@ -190,7 +210,9 @@ impl Value {
 
     pub fn bodies_mut(&mut self) -> Vec<&mut Body> {
         match self {
-            Value::If { then, otherwise, .. } => vec![then, otherwise],
+            Value::If {
+                then, otherwise, ..
+            } => vec![then, otherwise],
             Value::Closure(function) => vec![&mut Arc::make_mut(function).body],
             Value::Match { arms, .. } => arms.iter_mut().map(|arm| &mut arm.body).collect(),
             _ => Vec::new(),
@@ -199,13 +221,19 @@ impl Value {
 
     /// Visits every leaf atom that it uses, those inside its bodies included.
     pub fn for_each_atom<'a>(&'a self, visit: &mut impl FnMut(&'a Atom)) {
-        self.operands().for_each(|operand| operand.for_each_leaf(visit));
-        self.bodies().into_iter().for_each(|body| body.for_each_atom(visit));
+        self.operands()
+            .for_each(|operand| operand.for_each_leaf(visit));
+        self.bodies()
+            .into_iter()
+            .for_each(|body| body.for_each_atom(visit));
     }
 
     pub fn for_each_atom_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
-        self.operands_mut().for_each(|operand| operand.for_each_leaf_mut(visit));
-        self.bodies_mut().into_iter().for_each(|body| body.for_each_atom_mut(visit));
+        self.operands_mut()
+            .for_each(|operand| operand.for_each_leaf_mut(visit));
+        self.bodies_mut()
+            .into_iter()
+            .for_each(|body| body.for_each_atom_mut(visit));
     }
 }
 

@@ -21,13 +21,24 @@ impl Printer {
             Attr::Map(entries) => self.dict(entries),
             Attr::IndexMap { params, results } => {
                 let scope = self.names.enter();
-                let params: Vec<_> = params.iter().map(|param| self.define_scalar(param)).collect();
-                let text = format!("lambda {}: {}", params.join(", "), tuple(&self.exprs(results)));
+                let params: Vec<_> = params
+                    .iter()
+                    .map(|param| self.define_scalar(param))
+                    .collect();
+                let text = format!(
+                    "lambda {}: {}",
+                    params.join(", "),
+                    tuple(&self.exprs(results))
+                );
                 self.names.leave(scope);
                 text
             }
             Attr::Meta(reference) => self.reference(reference),
-            Attr::Call { name, args, keywords } => {
+            Attr::Call {
+                name,
+                args,
+                keywords,
+            } => {
                 let mut arguments = self.attrs(args);
                 arguments.extend(self.keywords(keywords));
                 format!("{name}({})", arguments.join(", "))
@@ -42,13 +53,18 @@ impl Printer {
 
     /// `key=value` for each.
     pub(super) fn keywords(&mut self, attrs: &Attrs) -> Vec<String> {
-        attrs.iter().map(|(key, value)| format!("{key}={}", self.attr(value))).collect()
+        attrs
+            .iter()
+            .map(|(key, value)| format!("{key}={}", self.attr(value)))
+            .collect()
     }
 
     /// `{"key": value, …}`.
     pub(super) fn dict(&mut self, attrs: &Attrs) -> String {
-        let entries: Vec<_> =
-            attrs.iter().map(|(key, value)| format!("{}: {}", self.attr_key(key), self.attr(value))).collect();
+        let entries: Vec<_> = attrs
+            .iter()
+            .map(|(key, value)| format!("{}: {}", self.attr_key(key), self.attr(value)))
+            .collect();
         format!("{{{}}}", entries.join(", "))
     }
 

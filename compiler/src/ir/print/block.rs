@@ -10,7 +10,10 @@ impl Printer {
     pub(super) fn function_body(&mut self, body: &Stmt) {
         match body.as_block() {
             Some(root) if is_implied_root(root) => {
-                self.lines.push(format!("# with {}(\"root\"):", self.spelling("T.sblock", "T.block")), body.span());
+                self.lines.push(
+                    format!("# with {}(\"root\"):", self.spelling("T.sblock", "T.block")),
+                    body.span(),
+                );
                 self.block_buffers(root, body.span());
                 self.suite(&root.body);
             }
@@ -19,7 +22,14 @@ impl Printer {
     }
 
     pub(super) fn block(&mut self, block: &Block, span: Span) {
-        self.lines.push(format!("with {}({}):", self.spelling("T.sblock", "T.block"), quoted(&block.name)), span);
+        self.lines.push(
+            format!(
+                "with {}({}):",
+                self.spelling("T.sblock", "T.block"),
+                quoted(&block.name)
+            ),
+            span,
+        );
         self.nested(|printer| {
             printer.block_head(block, span);
             if let Some(init) = &block.init {
@@ -37,19 +47,33 @@ impl Printer {
             self.lines.push(line, span);
         }
         // Regions may name the block's own buffers, and must then come after them.
-        let names_own_buffer = block.reads.iter().chain(&block.writes).flatten().any(|region| {
-            block.allocs.contains(&region.buffer) || block.matches.iter().any(|found| found.buffer == region.buffer)
-        });
+        let names_own_buffer = block
+            .reads
+            .iter()
+            .chain(&block.writes)
+            .flatten()
+            .any(|region| {
+                block.allocs.contains(&region.buffer)
+                    || block
+                        .matches
+                        .iter()
+                        .any(|found| found.buffer == region.buffer)
+            });
         if names_own_buffer {
             self.block_buffers(block, span);
         }
         for (name, regions) in [("T.reads", &block.reads), ("T.writes", &block.writes)] {
             if let Some(regions) = regions {
                 let regions: Vec<_> = regions.iter().map(|region| self.region(region)).collect();
-                self.lines.push(format!("{name}({})", regions.join(", ")), span);
+                self.lines
+                    .push(format!("{name}({})", regions.join(", ")), span);
             }
         }
-        self.annotation_call(self.spelling("T.sblock_attr", "T.block_attr"), &block.annotations, span);
+        self.annotation_call(
+            self.spelling("T.sblock_attr", "T.block_attr"),
+            &block.annotations,
+            span,
+        );
         if !names_own_buffer {
             self.block_buffers(block, span);
         }
@@ -64,23 +88,38 @@ impl Printer {
         }
         for found in &block.matches {
             let (source, layout) = (self.region(&found.source), self.layout(&found.buffer, None));
-            let line = format!("{} = T.match_buffer({source}, {layout})", self.define_buffer(&found.buffer));
+            let line = format!(
+                "{} = T.match_buffer({source}, {layout})",
+                self.define_buffer(&found.buffer)
+            );
             self.lines.push(line, found.buffer.span.or(span));
         }
     }
 
     fn iterators(&mut self, mut iters: &[BlockIter], span: Span) {
         while let Some(iter) = iters.first() {
-            let kinds: String = iters.iter().map_while(|iter| self.remapped_kind(iter)).collect();
+            let kinds: String = iters
+                .iter()
+                .map_while(|iter| self.remapped_kind(iter))
+                .collect();
             let (group, rest) = iters.split_at(kinds.len().max(1));
             let values: Vec<_> = group.iter().map(|iter| self.expr(&iter.value)).collect();
             let call = if group.len() > 1 {
                 format!("T.axis.remap(\"{kinds}\", [{}])", values.join(", "))
             } else {
-                format!("T.axis.{}({}, {})", axis_name(iter.kind), self.domain(iter), values.concat())
+                format!(
+                    "T.axis.{}({}, {})",
+                    axis_name(iter.kind),
+                    self.domain(iter),
+                    values.concat()
+                )
             };
-            let names: Vec<_> = group.iter().map(|iter| self.define_scalar(&iter.var)).collect();
-            self.lines.push(format!("{} = {call}", names.join(", ")), span);
+            let names: Vec<_> = group
+                .iter()
+                .map(|iter| self.define_scalar(&iter.var))
+                .collect();
+            self.lines
+                .push(format!("{} = {call}", names.join(", ")), span);
             iters = rest;
         }
     }
@@ -98,7 +137,11 @@ impl Printer {
 
     fn domain(&mut self, iter: &BlockIter) -> String {
         let stop = self.expr(&iter.domain.end().cast(iter.var.dtype()));
-        if iter.domain.min.is_int(0) { stop } else { format!("({}, {stop})", self.expr(&iter.domain.min)) }
+        if iter.domain.min.is_int(0) {
+            stop
+        } else {
+            format!("({}, {stop})", self.expr(&iter.domain.min))
+        }
     }
 
     fn region(&mut self, region: &BufferRegion) -> String {
@@ -108,7 +151,11 @@ impl Printer {
                 false => format!("{}:{}", self.expr(&range.min), self.expr(&range.end())),
             })
             .collect();
-        let ranges = if ranges.is_empty() { "()".to_owned() } else { ranges.join(", ") };
+        let ranges = if ranges.is_empty() {
+            "()".to_owned()
+        } else {
+            ranges.join(", ")
+        };
         format!("{}[{ranges}]", self.buffer(&region.buffer))
     }
 }
@@ -122,7 +169,9 @@ fn is_implied_root(root: &Block) -> bool {
         && root.annotations.is_empty()
         && root.reads.iter().chain(&root.writes).all(Vec::is_empty);
     // A block that is the whole body would be taken for the root itself.
-    let has_blocks = root.body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)));
+    let has_blocks = root
+        .body
+        .any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)));
     is_bare && has_blocks && root.body.as_block().is_none()
 }
 

@@ -39,10 +39,16 @@ impl Constants {
                     Atom::Meta(reference, _) if module.meta_table.is_none() => Some(reference),
                     _ => None,
                 };
-                first_free = first_free.max(omitted.map_or(0, |reference| reference.index.saturating_add(1)));
+                first_free = first_free
+                    .max(omitted.map_or(0, |reference| reference.index.saturating_add(1)));
             });
         }
-        Constants { wanted, source_table: module.meta_table.clone(), first_free, ..Constants::default() }
+        Constants {
+            wanted,
+            source_table: module.meta_table.clone(),
+            first_free,
+            ..Constants::default()
+        }
     }
 
     /// The tensors to write as the table. A table cannot have holes, so one omitted value rules it out.
@@ -65,7 +71,11 @@ impl Constants {
 
     /// What `reference` points at in the table that the module was read with.
     pub(super) fn resolve(&self, reference: &MetaRef) -> Option<Attr> {
-        self.source_table.as_ref()?.get(&reference.key)?.get(reference.index).cloned()
+        self.source_table
+            .as_ref()?
+            .get(&reference.key)?
+            .get(reference.index)
+            .cloned()
     }
 }
 
@@ -78,23 +88,34 @@ impl Printer {
         if has_no_table || (tensor.len() <= INLINE_ELEMENTS && reads_back_inline(tensor)) {
             return format!("R.const({}, \"{}\")", nested_lists(tensor), tensor.dtype());
         }
-        let number = self.constants.number(Slot::Constant(constant.clone()), tensor);
+        let number = self
+            .constants
+            .number(Slot::Constant(constant.clone()), tensor);
         self.table_entry(number)
     }
 
     pub(super) fn reference(&mut self, reference: &MetaRef) -> String {
         match self.constants.resolve(reference) {
             Some(Attr::Tensor(tensor)) => {
-                let number = self.constants.number(Slot::Reference(reference.key.clone(), reference.index), &tensor);
+                let number = self.constants.number(
+                    Slot::Reference(reference.key.clone(), reference.index),
+                    &tensor,
+                );
                 self.table_entry(number)
             }
-            Some(Attr::Meta(_)) | None => format!("metadata[{}][{}]", quoted(&reference.key), reference.index),
+            Some(Attr::Meta(_)) | None => {
+                format!("metadata[{}][{}]", quoted(&reference.key), reference.index)
+            }
             Some(other) => self.attr(&other),
         }
     }
 
     fn table_entry(&self, number: usize) -> String {
-        let layout = if self.era == Era::Classic { Layout::ClassicRelax } else { Layout::Current };
+        let layout = if self.era == Era::Classic {
+            Layout::ClassicRelax
+        } else {
+            Layout::Current
+        };
         format!("metadata[\"{}\"][{number}]", layout.key())
     }
 }
@@ -123,7 +144,10 @@ fn nested_lists(tensor: &Tensor) -> String {
         return "[]".to_owned();
     }
     for extent in tensor.shape().iter().rev() {
-        items = items.chunks(*extent).map(|row| format!("[{}]", row.join(", "))).collect();
+        items = items
+            .chunks(*extent)
+            .map(|row| format!("[{}]", row.join(", ")))
+            .collect();
     }
     items.concat()
 }

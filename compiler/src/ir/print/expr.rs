@@ -41,7 +41,8 @@ impl Printer {
     }
 
     pub(super) fn define_scalar(&mut self, var: &Var) -> String {
-        self.names.define(Entity::Scalar(var.clone()), identifier(var.name()))
+        self.names
+            .define(Entity::Scalar(var.clone()), identifier(var.name()))
     }
 
     /// The variable's name. One that nothing has defined is declared at the top of its function.
@@ -52,7 +53,10 @@ impl Printer {
         }
         let name = self.names.define_outermost(entity, &identifier(var.name()));
         let ty = scalar_type(var);
-        self.undeclared.push(format!("{name} = {ty}{}", if var.pointee().is_some() { "" } else { "()" }));
+        self.undeclared.push(format!(
+            "{name} = {ty}{}",
+            if var.pointee().is_some() { "" } else { "()" }
+        ));
         name
     }
 
@@ -60,17 +64,26 @@ impl Printer {
         let entity = Entity::Buffer(buffer.clone());
         match self.names.get(&entity) {
             Some(name) => name.to_owned(),
-            None => self.names.define_outermost(entity, &identifier(&buffer.name)),
+            None => self
+                .names
+                .define_outermost(entity, &identifier(&buffer.name)),
         }
     }
 
     pub(super) fn global(&self, name: &str) -> String {
-        self.globals.get(name).cloned().unwrap_or_else(|| identifier(name))
+        self.globals
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| identifier(name))
     }
 
     /// `A[i, j]`.
     pub(super) fn element(&mut self, buffer: &Buffer, indices: &[Expr]) -> String {
-        let indices = if indices.is_empty() { "()".to_owned() } else { self.exprs(indices).join(", ") };
+        let indices = if indices.is_empty() {
+            "()".to_owned()
+        } else {
+            self.exprs(indices).join(", ")
+        };
         format!("{}[{indices}]", self.buffer(buffer))
     }
 
@@ -79,13 +92,19 @@ impl Printer {
         match expr.kind() {
             ExprKind::Binary(op, a, b) => self.write_binary(out, *op, a, b, context),
             ExprKind::Not(a) if !a.dtype().is_vector() && a.as_int().is_none() => {
-                out.push_str(if context > Level::Not { "(not " } else { "not " });
+                out.push_str(if context > Level::Not {
+                    "(not "
+                } else {
+                    "not "
+                });
                 self.write_expr(out, a, Level::Atom);
                 out.push_str(if context > Level::Not { ")" } else { "" });
             }
             ExprKind::Not(a) => self.write_call(out, "T.Not(", &[a], ")"),
             ExprKind::Cast(a) => self.write_call(out, &typed_call("Cast", expr.dtype()), &[a], ")"),
-            ExprKind::Select(condition, a, b) => self.write_call(out, "T.Select(", &[condition, a, b], ")"),
+            ExprKind::Select(condition, a, b) => {
+                self.write_call(out, "T.Select(", &[condition, a, b], ")")
+            }
             ExprKind::Call { callee, args } => self.write_callee(out, callee, args, expr.dtype()),
             _ => self.write_other(out, expr),
         }
@@ -101,11 +120,16 @@ impl Printer {
     }
 
     fn write_binary(&mut self, out: &mut String, op: BinaryOp, a: &Expr, b: &Expr, context: Level) {
-        let (open, between, close, left, right) = match spell_binary(op, a, b, self.plain_integers) {
+        let (open, between, close, left, right) = match spell_binary(op, a, b, self.plain_integers)
+        {
             Spelling::Exact(open) => return self.write_call(out, open, &[a, b], ")"),
             Spelling::Function(open) => (open, ", ", ")", Level::Or, Level::Or),
             Spelling::Infix(symbol, level) => {
-                let (open, close) = if context > level { ("(", ")") } else { ("", "") };
+                let (open, close) = if context > level {
+                    ("(", ")")
+                } else {
+                    ("", "")
+                };
                 let (left, right) = match level {
                     Level::Or => (Level::Or, Level::And),
                     Level::And => (Level::And, Level::Not),
@@ -129,10 +153,16 @@ impl Printer {
 
     fn write_callee(&mut self, out: &mut String, callee: &Callee, args: &[Expr], dtype: DType) {
         let (open, keywords) = match callee {
-            Callee::Intrinsic(Intrinsic::Reinterpret) => (typed_call("reinterpret", dtype), &[][..]),
-            Callee::Intrinsic(Intrinsic::Abs) if dtype.is_float() => ("T.fabs(".to_owned(), &[][..]),
+            Callee::Intrinsic(Intrinsic::Reinterpret) => {
+                (typed_call("reinterpret", dtype), &[][..])
+            }
+            Callee::Intrinsic(Intrinsic::Abs) if dtype.is_float() => {
+                ("T.fabs(".to_owned(), &[][..])
+            }
             // `T.round` sent ties away from zero in those releases.
-            Callee::Intrinsic(Intrinsic::Round) if self.era == Era::Classic => ("T.nearbyint(".to_owned(), &[][..]),
+            Callee::Intrinsic(Intrinsic::Round) if self.era == Era::Classic => {
+                ("T.nearbyint(".to_owned(), &[][..])
+            }
             Callee::Intrinsic(intrinsic) => (["T.", intrinsic.name(), "("].concat(), &[][..]),
             Callee::Global(name) => (["Module.", &self.global(name), "("].concat(), &[][..]),
             Callee::Opaque { name, keywords } => (["T.", name, "("].concat(), &keywords[..]),
@@ -141,7 +171,10 @@ impl Printer {
         let positional = args.len().saturating_sub(keywords.len());
         for (position, arg) in args.iter().enumerate() {
             out.push_str(if position > 0 { ", " } else { "" });
-            if let Some(keyword) = position.checked_sub(positional).and_then(|index| keywords.get(index)) {
+            if let Some(keyword) = position
+                .checked_sub(positional)
+                .and_then(|index| keywords.get(index))
+            {
                 out.extend([&**keyword, "="]);
             }
             self.write_expr(out, arg, Level::Or);
@@ -166,23 +199,53 @@ impl Printer {
             ExprKind::Str(text) => quoted(text),
             ExprKind::Verbatim(text) => text.to_string(),
             ExprKind::Var(var) => self.scalar(var),
-            ExprKind::Load { buffer, indices, predicate: None } => self.element(buffer, indices),
-            ExprKind::Load { buffer, indices, predicate: Some(mask) } => {
-                let (name, indices, mask) = (self.buffer(buffer), self.exprs(indices).join(", "), self.expr(mask));
+            ExprKind::Load {
+                buffer,
+                indices,
+                predicate: None,
+            } => self.element(buffer, indices),
+            ExprKind::Load {
+                buffer,
+                indices,
+                predicate: Some(mask),
+            } => {
+                let (name, indices, mask) = (
+                    self.buffer(buffer),
+                    self.exprs(indices).join(", "),
+                    self.expr(mask),
+                );
                 match self.era {
-                    Era::Current => format!("T.masked_load(\"{dtype}\", {name}, {indices}, {mask})"),
+                    Era::Current => {
+                        format!("T.masked_load(\"{dtype}\", {name}, {indices}, {mask})")
+                    }
                     Era::Classic => format!("{name}.vload([{indices}], predicate={mask})"),
                 }
             }
             ExprKind::Ramp { base, stride } => {
-                format!("T.Ramp({}, {}, {})", self.expr(base), self.expr(stride), dtype.lanes)
+                format!(
+                    "T.Ramp({}, {}, {})",
+                    self.expr(base),
+                    self.expr(stride),
+                    dtype.lanes
+                )
             }
-            ExprKind::Broadcast(lane) => format!("T.Broadcast({}, {})", self.expr(lane), dtype.lanes),
+            ExprKind::Broadcast(lane) => {
+                format!("T.Broadcast({}, {})", self.expr(lane), dtype.lanes)
+            }
             ExprKind::Shuffle { vectors, indices } => {
-                format!("T.Shuffle([{}], [{}])", self.exprs(vectors).join(", "), join(indices))
+                format!(
+                    "T.Shuffle([{}], [{}])",
+                    self.exprs(vectors).join(", "),
+                    join(indices)
+                )
             }
             ExprKind::Let { var, value, body } => {
-                format!("T.Let({}, where={{{}: {}}})", self.expr(body), self.scalar(var), self.expr(value))
+                format!(
+                    "T.Let({}, where={{{}: {}}})",
+                    self.expr(body),
+                    self.scalar(var),
+                    self.expr(value)
+                )
             }
             ExprKind::Binary(..)
             | ExprKind::Not(_)
@@ -210,8 +273,12 @@ fn typed_call(name: &str, dtype: DType) -> String {
 /// Writes an int64 literal as a bare number if its neighbour will promote it back.
 #[inline(never)]
 fn write_promoted(out: &mut String, operand: &Expr, neighbour: &Expr) -> bool {
-    let promotes = operand.dtype() == DType::I64 && neighbour.dtype() == DType::I64 && neighbour.as_int().is_none();
-    operand.as_int().is_some_and(|value| promotes && write!(out, "{value}").is_ok())
+    let promotes = operand.dtype() == DType::I64
+        && neighbour.dtype() == DType::I64
+        && neighbour.as_int().is_none();
+    operand
+        .as_int()
+        .is_some_and(|value| promotes && write!(out, "{value}").is_ok())
 }
 
 enum Spelling {
@@ -256,6 +323,11 @@ fn spell_binary(op: BinaryOp, a: &Expr, b: &Expr, plain: bool) -> Spelling {
         BinaryOp::Shr => return Function("T.shift_right("),
     };
     let has_literal = a.as_int().is_some() || b.as_int().is_some();
-    let would_fold = has_literal && Expr::binary(op, a.clone(), b.clone()).as_binary(op) != Some((a, b));
-    if !plain && (would_fold || (op.is_division() && b.is_int(0))) { Exact(exact) } else { usual }
+    let would_fold =
+        has_literal && Expr::binary(op, a.clone(), b.clone()).as_binary(op) != Some((a, b));
+    if !plain && (would_fold || (op.is_division() && b.is_int(0))) {
+        Exact(exact)
+    } else {
+        usual
+    }
 }

@@ -4,7 +4,9 @@ use super::Printer;
 use super::literal::quoted;
 use super::names::{Entity, identifier};
 use super::types::Place;
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Call, CallTir, Function, Type, Value, Var};
+use crate::ir::graph::{
+    Annotations, Atom, Binding, Body, Call, CallTir, Function, Type, Value, Var,
+};
 use crate::ir::{Map, Set, join, tuple};
 use crate::source::Span;
 
@@ -26,18 +28,41 @@ impl Printer {
     }
 
     fn signature(&mut self, name: &str, function: &Function, types: &Annotations) {
-        let flags = [("private=True", function.private), ("pure=False", !function.pure)];
+        let flags = [
+            ("private=True", function.private),
+            ("pure=False", !function.pure),
+        ];
         self.decorator("R.function", &flags, function.span);
-        let names: Vec<_> = function.params.iter().map(|param| self.define_value(&param.var)).collect();
+        let names: Vec<_> = function
+            .params
+            .iter()
+            .map(|param| self.define_value(&param.var))
+            .collect();
         let params: Vec<_> = (function.params.iter().zip(names))
             .map(|(param, name)| {
-                let ty = types.get(&param.var).or(param.declared.as_ref()).unwrap_or(&Type::Any);
+                let ty = types
+                    .get(&param.var)
+                    .or(param.declared.as_ref())
+                    .unwrap_or(&Type::Any);
                 format!("{name}: {}", self.ty(ty, Place::Signature))
             })
             .collect();
-        let returns = function.returns.as_ref().map(|ty| format!(" -> {}", self.ty(ty, Place::Signature)));
-        self.lines.push(format!("def {name}({}){}:", params.join(", "), returns.unwrap_or_default()), function.span);
-        function.params.iter().for_each(|param| self.lines.defines(&param.var));
+        let returns = function
+            .returns
+            .as_ref()
+            .map(|ty| format!(" -> {}", self.ty(ty, Place::Signature)));
+        self.lines.push(
+            format!(
+                "def {name}({}){}:",
+                params.join(", "),
+                returns.unwrap_or_default()
+            ),
+            function.span,
+        );
+        function
+            .params
+            .iter()
+            .for_each(|param| self.lines.defines(&param.var));
     }
 
     fn returning_body(&mut self, function: &Function, types: &Annotations) {
@@ -47,7 +72,8 @@ impl Printer {
     }
 
     fn define_value(&mut self, var: &Var) -> String {
-        self.names.define(Entity::Value(var.clone()), identifier(var.name()))
+        self.names
+            .define(Entity::Value(var.clone()), identifier(var.name()))
     }
 
     /// Writes `bindings`, which are all or the first of those in `body`.
@@ -64,8 +90,12 @@ impl Printer {
                 self.binding(&name, binding, types);
             }
             if is_block {
-                let escaping = group.iter().filter(|binding| outputs.contains(&binding.var));
-                let names: Vec<_> = escaping.map(|binding| self.value_name(&binding.var)).collect();
+                let escaping = group
+                    .iter()
+                    .filter(|binding| outputs.contains(&binding.var));
+                let names: Vec<_> = escaping
+                    .map(|binding| self.value_name(&binding.var))
+                    .collect();
                 self.lines.plain(format!("R.output({})", names.join(", ")));
                 self.lines.dedent();
             }
@@ -74,7 +104,11 @@ impl Printer {
 
     fn binding(&mut self, name: &str, binding: &Binding, types: &Annotations) {
         match &binding.value {
-            Value::If { condition, then, otherwise } => {
+            Value::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 let head = format!("if {}:", self.atom(condition));
                 self.lines.push(head, binding.span);
                 self.lines.defines(&binding.var);
@@ -93,7 +127,12 @@ impl Printer {
                 self.names.leave(scope);
             }
             value => {
-                self.assignment(name, value, types.get(&binding.var).or(binding.declared.as_ref()), binding.span);
+                self.assignment(
+                    name,
+                    value,
+                    types.get(&binding.var).or(binding.declared.as_ref()),
+                    binding.span,
+                );
                 self.lines.defines(&binding.var);
             }
         }
@@ -102,23 +141,37 @@ impl Printer {
     /// Both branches of an `if` end by binding `name`.
     fn branch(&mut self, name: &str, body: &Body, types: &Annotations, span: Span) {
         match body.bindings.split_last() {
-            Some((last, before)) if !in_dataflow(last) && body.result.as_var() == Some(&last.var) => {
+            Some((last, before))
+                if !in_dataflow(last) && body.result.as_var() == Some(&last.var) =>
+            {
                 self.bindings(before, body, types);
-                self.names.spell(Entity::Value(last.var.clone()), name.to_owned());
+                self.names
+                    .spell(Entity::Value(last.var.clone()), name.to_owned());
                 self.binding(name, last, types);
             }
             _ => {
                 self.bindings(&body.bindings, body, types);
-                self.assignment(name, &Value::Atom(body.result.clone()), types.of(&body.result).as_ref(), span);
+                self.assignment(
+                    name,
+                    &Value::Atom(body.result.clone()),
+                    types.of(&body.result).as_ref(),
+                    span,
+                );
             }
         }
     }
 
     fn assignment(&mut self, name: &str, value: &Value, ty: Option<&Type>, span: Span) {
-        let states_type =
-            matches!(value, Value::CallTir(_) | Value::MatchCast(..) | Value::Atom(Atom::Global(_) | Atom::Extern(_)));
+        let states_type = matches!(
+            value,
+            Value::CallTir(_)
+                | Value::MatchCast(..)
+                | Value::Atom(Atom::Global(_) | Atom::Extern(_))
+        );
         let ty = ty.filter(|ty| !states_type && !matches!(ty, Type::Func(_)));
-        let annotation = ty.map(|ty| format!(": {}", self.ty(ty, Place::Body))).unwrap_or_default();
+        let annotation = ty
+            .map(|ty| format!(": {}", self.ty(ty, Place::Body)))
+            .unwrap_or_default();
         let line = format!("{name}{annotation} = {}", self.value(value));
         self.lines.push(line, span);
     }
@@ -128,12 +181,22 @@ impl Printer {
             Value::Atom(atom) => self.atom(atom),
             Value::Call(call) => self.call(call),
             Value::CallTir(call) => self.call_tir(call),
-            Value::Apply { callee, args } => format!("{}({})", self.atom(callee), self.atoms(args).join(", ")),
+            Value::Apply { callee, args } => {
+                format!("{}({})", self.atom(callee), self.atoms(args).join(", "))
+            }
             // Python would index its own tuple while parsing.
-            Value::GetItem(Atom::Tuple(fields), index) => format!("R.tuple({})[{index}]", join(self.atoms(fields))),
+            Value::GetItem(Atom::Tuple(fields), index) => {
+                format!("R.tuple({})[{index}]", join(self.atoms(fields)))
+            }
             Value::GetItem(tuple, index) => format!("{}[{index}]", self.atom(tuple)),
-            Value::MatchCast(atom, ty) => format!("R.match_cast({}, {})", self.atom(atom), self.ty(ty, Place::Body)),
-            Value::Construct { constructor, args } => format!("{constructor}({})", self.atoms(args).join(", ")),
+            Value::MatchCast(atom, ty) => format!(
+                "R.match_cast({}, {})",
+                self.atom(atom),
+                self.ty(ty, Place::Body)
+            ),
+            Value::Construct { constructor, args } => {
+                format!("{constructor}({})", self.atoms(args).join(", "))
+            }
             // `binding` writes the first two, and only Relay's functions have the third.
             Value::If { .. } | Value::Closure(_) | Value::Match { .. } => "...".to_owned(),
         }
@@ -154,11 +217,21 @@ impl Printer {
             let types = self.types(&call.type_args, Place::Body);
             arguments.push(match (&*call.op.name, call.type_args.as_slice()) {
                 ("call_dps_packed" | "call_py_func", [only]) => self.result_keyword(only),
-                ("call_dps_packed" | "call_py_func", all) => self.result_keyword(&Type::Tuple(all.to_vec())),
-                _ => format!("{}={}", self.spelling("ty_args", "sinfo_args"), tuple(&types)),
+                ("call_dps_packed" | "call_py_func", all) => {
+                    self.result_keyword(&Type::Tuple(all.to_vec()))
+                }
+                _ => format!(
+                    "{}={}",
+                    self.spelling("ty_args", "sinfo_args"),
+                    tuple(&types)
+                ),
             });
         }
-        let prefix = if call.op.as_relax().is_some() { "R" } else { &call.op.dialect };
+        let prefix = if call.op.as_relax().is_some() {
+            "R"
+        } else {
+            &call.op.dialect
+        };
         format!("{prefix}.{}({})", call.op.name, arguments.join(", "))
     }
 
@@ -168,14 +241,20 @@ impl Printer {
         if call.inplace.is_empty() {
             return format!("R.call_tir(cls.{kernel}, {args}, {result})");
         }
-        let indices = join(call.inplace.iter().map(|index| index.map_or(-1, |index| index as i64)));
+        let indices = join(
+            call.inplace
+                .iter()
+                .map(|index| index.map_or(-1, |index| index as i64)),
+        );
         format!("R.call_tir_inplace(cls.{kernel}, {args}, {result}, inplace_indices=[{indices}])")
     }
 
     fn result_keyword(&mut self, result: &Type) -> String {
         let ty = match result {
             // A list of one would read back as the tensor alone.
-            Type::Tuple(fields) if fields.len() > 1 => format!("[{}]", self.types(fields, Place::Body).join(", ")),
+            Type::Tuple(fields) if fields.len() > 1 => {
+                format!("[{}]", self.types(fields, Place::Body).join(", "))
+            }
             ty => self.ty(ty, Place::Body),
         };
         format!("{}={ty}", self.spelling("out_ty", "out_sinfo"))
@@ -200,7 +279,10 @@ impl Printer {
             Atom::Meta(reference, _) => self.reference(reference),
             Atom::Tuple(fields) if fields.is_empty() => "R.tuple()".to_owned(),
             Atom::Tuple(fields) => tuple(&self.atoms(fields)),
-            Atom::Shape(extents) => format!("R.shape([{}])", self.extents(extents, Place::Body).join(", ")),
+            Atom::Shape(extents) => format!(
+                "R.shape([{}])",
+                self.extents(extents, Place::Body).join(", ")
+            ),
             Atom::Prim(value) => format!("R.prim_value({})", self.size(value)),
             Atom::Str(text) => format!("R.str({})", quoted(text)),
             Atom::DType(dtype) => format!("R.dtype(\"{dtype}\")"),
@@ -219,15 +301,23 @@ fn in_dataflow(binding: &Binding) -> bool {
 /// The variables of `body` that are used outside the run of like bindings that defines them.
 fn dataflow_outputs(body: &Body) -> Set<&Var> {
     let (mut group_of, mut outputs) = (Map::default(), Set::default());
-    for (number, group) in body.bindings.chunk_by(|a, b| in_dataflow(a) == in_dataflow(b)).enumerate() {
+    for (number, group) in body
+        .bindings
+        .chunk_by(|a, b| in_dataflow(a) == in_dataflow(b))
+        .enumerate()
+    {
         for binding in group {
             binding.value.for_each_atom(&mut |atom| {
-                outputs.extend(atom.as_var().filter(|var| group_of.get(var).is_some_and(|group| *group != number)));
+                outputs.extend(
+                    atom.as_var()
+                        .filter(|var| group_of.get(var).is_some_and(|group| *group != number)),
+                );
             });
             group_of.insert(&binding.var, number);
         }
     }
-    body.result.for_each_leaf(&mut |atom| outputs.extend(atom.as_var()));
+    body.result
+        .for_each_leaf(&mut |atom| outputs.extend(atom.as_var()));
     outputs
 }
 

@@ -27,7 +27,12 @@ pub(super) struct Lines {
 
 impl Lines {
     pub(super) fn push(&mut self, text: impl Into<String>, span: Span) {
-        self.lines.push(Line { depth: self.depth, text: text.into(), span, nodes: Vec::new() });
+        self.lines.push(Line {
+            depth: self.depth,
+            text: text.into(),
+            span,
+            nodes: Vec::new(),
+        });
     }
 
     /// Writes a line that no source stands for.
@@ -45,7 +50,15 @@ impl Lines {
     /// Puts `texts` before line number `at`, at the present depth.
     pub(super) fn insert(&mut self, at: usize, texts: Vec<String>) {
         let depth = self.depth;
-        self.lines.splice(at..at, texts.into_iter().map(|text| Line { depth, text, span: Span::NONE, nodes: vec![] }));
+        self.lines.splice(
+            at..at,
+            texts.into_iter().map(|text| Line {
+                depth,
+                text,
+                span: Span::NONE,
+                nodes: vec![],
+            }),
+        );
     }
 
     pub(super) fn count(&self) -> usize {
@@ -66,7 +79,10 @@ impl Lines {
     }
 
     pub(super) fn finish(self) -> Printed {
-        let mut printed = Printed { text: self.preamble, ..Printed::default() };
+        let mut printed = Printed {
+            text: self.preamble,
+            ..Printed::default()
+        };
         let level = if self.narrow { "  " } else { "    " };
         let mut starts = Vec::with_capacity(self.lines.len() + 1);
         for line in self.lines {
@@ -77,14 +93,18 @@ impl Lines {
             let range = printed.text.len()..printed.text.len() + line.text.len();
             printed.text.push_str(&line.text);
             printed.text.push('\n');
-            printed.nodes.extend(line.nodes.into_iter().map(|node| (range.clone(), node)));
+            printed
+                .nodes
+                .extend(line.nodes.into_iter().map(|node| (range.clone(), node)));
             if !line.span.is_none() {
                 printed.origins.push((range, line.span));
             }
         }
         starts.push(printed.text.len());
         let functions = self.functions.into_iter();
-        printed.functions = functions.map(|(lines, name)| (starts[lines.start]..starts[lines.end], name)).collect();
+        printed.functions = functions
+            .map(|(lines, name)| (starts[lines.start]..starts[lines.end], name))
+            .collect();
         printed
     }
 }

@@ -29,18 +29,30 @@ pub(super) fn quoted(text: &str) -> String {
 /// The digits of a finite double, or the string that `float(…)` and `T.float32(…)` take for another.
 pub(super) fn float_argument(value: f64) -> String {
     let digits = Scalar::Float(value).display(DType::F64);
-    if value.is_finite() { digits } else { quoted(&digits) }
+    if value.is_finite() {
+        digits
+    } else {
+        quoted(&digits)
+    }
 }
 
 pub(super) fn python_float(value: f64) -> String {
-    if value.is_finite() { float_argument(value) } else { format!("float({})", float_argument(value)) }
+    if value.is_finite() {
+        float_argument(value)
+    } else {
+        format!("float({})", float_argument(value))
+    }
 }
 
 /// The shortest digits that give `value` when they are read as a double and rounded to `dtype`.
 pub(super) fn element(value: Scalar, dtype: DType) -> String {
     let short = value.display(dtype);
     match value {
-        Scalar::Float(exact) if short.parse().is_ok_and(|read| Scalar::rounded(read, dtype) != value) => {
+        Scalar::Float(exact)
+            if short
+                .parse()
+                .is_ok_and(|read| Scalar::rounded(read, dtype) != value) =>
+        {
             Scalar::Float(exact).display(DType::F64)
         }
         _ => short,

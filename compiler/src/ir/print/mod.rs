@@ -70,7 +70,9 @@ pub struct Printed {
 
 /// Prints `module` as TVMScript, or as Relay text while it still has a function in Relay's dialect.
 pub fn script(module: &Module, options: &PrintOptions) -> Printed {
-    let has_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
+    let has_relay = module
+        .graph_functions()
+        .any(|(_, function)| &*function.dialect == Op::RELAY);
     if has_relay || !module.data_types.is_empty() {
         return relay::print(module, options);
     }
@@ -97,15 +99,26 @@ struct Printer {
 
 impl Printer {
     fn new(era: Era, constants: Constants) -> Printer {
-        Printer { era, constants, ..Printer::default() }
+        Printer {
+            era,
+            constants,
+            ..Printer::default()
+        }
     }
 
     fn for_messages() -> Printer {
-        Printer { plain_integers: true, ..Printer::default() }
+        Printer {
+            plain_integers: true,
+            ..Printer::default()
+        }
     }
 
     fn spelling(&self, current: &'static str, classic: &'static str) -> &'static str {
-        if self.era == Era::Classic { classic } else { current }
+        if self.era == Era::Classic {
+            classic
+        } else {
+            current
+        }
     }
 
     /// Writes what `print` writes one level deeper. The names that it defines end with it.

@@ -8,7 +8,10 @@ use crate::source::Span;
 
 impl Filter {
     pub(super) fn admits(self, function: &Func) -> bool {
-        !matches!((self, function), (Filter::Graph, Func::Prim(_)) | (Filter::Tir, Func::Graph(_)))
+        !matches!(
+            (self, function),
+            (Filter::Graph, Func::Prim(_)) | (Filter::Tir, Func::Graph(_))
+        )
     }
 }
 
@@ -16,16 +19,24 @@ impl Printer {
     pub(super) fn module(&mut self, module: &Module, filter: Filter) {
         self.name_functions(module);
         self.lines.plain("# from tvm.script import ir as I");
-        self.lines.plain(format!("# from tvm.script import {} as T", self.spelling("tirx", "tir")));
+        self.lines.plain(format!(
+            "# from tvm.script import {} as T",
+            self.spelling("tirx", "tir")
+        ));
         if module.graph_functions().next().is_some() {
             self.lines.plain("# from tvm.script import relax as R");
         }
-        ["", "@I.ir_module", "class Module:"].into_iter().for_each(|line| self.lines.plain(line));
+        ["", "@I.ir_module", "class Module:"]
+            .into_iter()
+            .for_each(|line| self.lines.plain(line));
         self.lines.indent();
         let top = self.lines.count();
         self.annotation_call("I.module_attrs", &module.attrs, Span::NONE);
         self.annotation_call("I.module_global_infos", &module.global_infos, Span::NONE);
-        for (name, function) in module.functions().filter(|(_, function)| filter.admits(function)) {
+        for (name, function) in module
+            .functions()
+            .filter(|(_, function)| filter.admits(function))
+        {
             if self.lines.count() > top {
                 self.lines.plain("");
             }
@@ -47,17 +58,29 @@ impl Printer {
 
     /// Functions whose names are already identifiers keep them; the others make way.
     fn name_functions(&mut self, module: &Module) {
-        let (valid, invalid): (Vec<_>, Vec<_>) =
-            module.functions().map(|(name, _)| (name, identifier(name))).partition(|(name, id)| ***name == **id);
+        let (valid, invalid): (Vec<_>, Vec<_>) = module
+            .functions()
+            .map(|(name, _)| (name, identifier(name)))
+            .partition(|(name, id)| ***name == **id);
         let mut names = Names::default();
-        self.globals = valid.into_iter().chain(invalid).map(|(name, id)| (name.clone(), names.reserve(id))).collect();
+        self.globals = valid
+            .into_iter()
+            .chain(invalid)
+            .map(|(name, id)| (name.clone(), names.reserve(id)))
+            .collect();
     }
 
     fn metadata(&mut self) {
         if let Some(tensors) = self.constants.table() {
-            let layout = if self.era == Era::Classic { Layout::ClassicRelax } else { Layout::Current };
-            self.lines.preamble =
-                format!("metadata = tvm.ir.load_json(\"\"\"{}\"\"\")\n", table::json(tensors, layout));
+            let layout = if self.era == Era::Classic {
+                Layout::ClassicRelax
+            } else {
+                Layout::Current
+            };
+            self.lines.preamble = format!(
+                "metadata = tvm.ir.load_json(\"\"\"{}\"\"\")\n",
+                table::json(tensors, layout)
+            );
         } else if self.constants.lacks_values() {
             self.lines.plain("");
             self.lines.plain("# Metadata omitted.");

@@ -4,13 +4,16 @@ use crate::ir::tir::{self, Buffer};
 use crate::ir::{Map, Set, graph};
 
 const KEYWORDS: &[&str] = &[
-    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del",
-    "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
-    "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
+    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue",
+    "def", "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import",
+    "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while",
+    "with", "yield",
 ];
 
 /// The names that printed text itself uses.
-const PRELUDE: &[&str] = &["I", "R", "T", "Module", "cls", "float", "metadata", "range", "tvm"];
+const PRELUDE: &[&str] = &[
+    "I", "R", "T", "Module", "cls", "float", "metadata", "range", "tvm",
+];
 
 /// The nearest thing to `hint` that Python takes for a variable.
 pub(super) fn identifier(hint: &str) -> String {
@@ -26,7 +29,9 @@ pub(super) fn identifier(hint: &str) -> String {
 
 /// `hint` with an underscore for whatever is not an ASCII letter or digit.
 pub(super) fn word(hint: &str) -> String {
-    hint.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
+    hint.chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
+        .collect()
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -112,5 +117,9 @@ impl Names {
 }
 
 fn suffixed(base: &str, suffix: usize) -> String {
-    if suffix == 0 { base.to_owned() } else { format!("{base}_{suffix}") }
+    if suffix == 0 {
+        base.to_owned()
+    } else {
+        format!("{base}_{suffix}")
+    }
 }

@@ -6,15 +6,28 @@ use super::literal::{element, quoted};
 use super::names::{Entity, Names, word};
 use super::table::{self, Layout};
 use super::{PrintOptions, Printed};
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Constant, Dims, Function, Pattern, Type, Value, Var};
-use crate::ir::{Attr, Attrs, DType, DataType, Func, MetaRef, Module, Name, Scalar, Tensor, join, tuple};
+use crate::ir::graph::{
+    Annotations, Atom, Binding, Body, Constant, Dims, Function, Pattern, Type, Value, Var,
+};
+use crate::ir::{
+    Attr, Attrs, DType, DataType, Func, MetaRef, Module, Name, Scalar, Tensor, join, tuple,
+};
 
 pub(super) fn print(module: &Module, options: &PrintOptions) -> Printed {
-    let mut printer = RelayPrinter { constants: Constants::new(module, options.constants), ..RelayPrinter::default() };
+    let mut printer = RelayPrinter {
+        constants: Constants::new(module, options.constants),
+        ..RelayPrinter::default()
+    };
     printer.lines.narrow = true;
     printer.lines.plain("#[version = \"0.0.5\"]");
-    module.data_types.iter().for_each(|data_type| printer.data_type(data_type));
-    for (name, function) in module.functions().filter(|(_, function)| options.filter.admits(function)) {
+    module
+        .data_types
+        .iter()
+        .for_each(|data_type| printer.data_type(data_type));
+    for (name, function) in module
+        .functions()
+        .filter(|(_, function)| options.filter.admits(function))
+    {
         if let Func::Graph(function) = function {
             printer.lines.plain("");
             let first = printer.lines.count();
@@ -25,7 +38,10 @@ pub(super) fn print(module: &Module, options: &PrintOptions) -> Printed {
         }
     }
     if let Some(tensors) = printer.constants.table() {
-        printer.lines.plain(format!("\n#[metadata]\n{}", table::json(tensors, Layout::Relay)));
+        printer.lines.plain(format!(
+            "\n#[metadata]\n{}",
+            table::json(tensors, Layout::Relay)
+        ));
     } else if printer.constants.lacks_values() {
         printer.lines.plain("\n/* Metadata omitted. */");
     }
@@ -44,11 +60,19 @@ struct RelayPrinter {
 impl RelayPrinter {
     fn data_type(&mut self, data_type: &DataType) {
         self.lines.plain("");
-        self.lines.push(format!("type {}{} {{", data_type.name, generics(&data_type.type_params)), data_type.span);
+        self.lines.push(
+            format!(
+                "type {}{} {{",
+                data_type.name,
+                generics(&data_type.type_params)
+            ),
+            data_type.span,
+        );
         self.lines.indent();
         for constructor in &data_type.constructors {
             let fields = parenthesized_if_any(constructor.fields.iter().map(type_text).collect());
-            self.lines.push(format!("{}{fields},", constructor.name), constructor.span);
+            self.lines
+                .push(format!("{}{fields},", constructor.name), constructor.span);
         }
         self.lines.dedent();
         self.lines.plain("}");
@@ -58,13 +82,28 @@ impl RelayPrinter {
     fn function(&mut self, head: String, function: &Function, types: &Annotations) {
         let scope = self.names.enter();
         let mut params: Vec<_> = (function.params.iter())
-            .map(|param| self.variable(&param.var, types.get(&param.var).or(param.declared.as_ref())))
+            .map(|param| {
+                self.variable(
+                    &param.var,
+                    types.get(&param.var).or(param.declared.as_ref()),
+                )
+            })
             .collect();
         params.extend(self.keywords(&function.attrs));
-        let returns = function.returns.as_ref().map(|ty| format!(" -> {}", type_text(ty))).unwrap_or_default();
+        let returns = function
+            .returns
+            .as_ref()
+            .map(|ty| format!(" -> {}", type_text(ty)))
+            .unwrap_or_default();
         let generics = generics(&function.type_params);
-        self.lines.push(format!("{head}{generics}({}){returns} {{", params.join(", ")), function.span);
-        function.params.iter().for_each(|param| self.lines.defines(&param.var));
+        self.lines.push(
+            format!("{head}{generics}({}){returns} {{", params.join(", ")),
+            function.span,
+        );
+        function
+            .params
+            .iter()
+            .for_each(|param| self.lines.defines(&param.var));
         self.body(&function.body, types);
         self.names.leave(scope);
     }
@@ -72,8 +111,18 @@ impl RelayPrinter {
     /// Defines `%name`, or `%name: type`.
     fn variable(&mut self, var: &Var, ty: Option<&Type>) -> String {
         // A name that starts with a digit would be taken for a graph node.
-        let prefix = if var.name().starts_with(|first: char| !first.is_ascii_digit()) { "%" } else { "%v" };
-        let name = self.names.define(Entity::Value(var.clone()), [prefix, &word(var.name())].concat());
+        let prefix = if var
+            .name()
+            .starts_with(|first: char| !first.is_ascii_digit())
+        {
+            "%"
+        } else {
+            "%v"
+        };
+        let name = self.names.define(
+            Entity::Value(var.clone()),
+            [prefix, &word(var.name())].concat(),
+        );
         ty.map_or_else(|| name.clone(), |ty| format!("{name}: {}", type_text(ty)))
     }
 
@@ -86,10 +135,14 @@ impl RelayPrinter {
             let head = if binding.dataflow {
                 let name = format!("%{}", self.nodes);
                 self.nodes += 1;
-                self.names.spell(Entity::Value(binding.var.clone()), name.clone());
+                self.names
+                    .spell(Entity::Value(binding.var.clone()), name.clone());
                 name
             } else {
-                format!("let {}", self.variable(&binding.var, binding.declared.as_ref()))
+                format!(
+                    "let {}",
+                    self.variable(&binding.var, binding.declared.as_ref())
+                )
             };
             self.binding(&format!("{head} = "), binding, ";", types);
         }
@@ -106,7 +159,11 @@ impl RelayPrinter {
 
     fn binding(&mut self, head: &str, binding: &Binding, end: &str, types: &Annotations) {
         let text = match &binding.value {
-            Value::If { condition, then, otherwise } => {
+            Value::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 let condition = self.atom(condition);
                 self.open(format!("{head}if ({condition}) {{"), binding);
                 self.body(then, types);
@@ -118,9 +175,19 @@ impl RelayPrinter {
                 self.function(format!("{head}fn "), function, types);
                 return self.open(format!("}}{end}"), binding);
             }
-            Value::Match { subject, arms, complete } => {
+            Value::Match {
+                subject,
+                arms,
+                complete,
+            } => {
                 let subject = self.atom(subject);
-                self.open(format!("{head}match{} ({subject}) {{", if *complete { "" } else { "?" }), binding);
+                self.open(
+                    format!(
+                        "{head}match{} ({subject}) {{",
+                        if *complete { "" } else { "?" }
+                    ),
+                    binding,
+                );
                 self.lines.indent();
                 for arm in arms {
                     let scope = self.names.enter();
@@ -143,14 +210,19 @@ impl RelayPrinter {
                 format!("{}({})", call.op.name, arguments.join(", "))
             }
             Value::CallTir(call) => format!("@{}({})", call.kernel, join(self.atoms(&call.args))),
-            Value::Apply { callee, args } => format!("{}({})", self.atom(callee), join(self.atoms(args))),
+            Value::Apply { callee, args } => {
+                format!("{}({})", self.atom(callee), join(self.atoms(args)))
+            }
             Value::GetItem(tuple @ Atom::Var(_), index) => format!("{}.{index}", self.atom(tuple)),
             Value::GetItem(tuple, index) => format!("({}).{index}", self.atom(tuple)),
             Value::Construct { constructor, args } => {
                 format!("{constructor}{}", parenthesized_if_any(self.atoms(args)))
             }
         };
-        self.open(format!("{head}{text}{}{end}", type_comment(types.get(&binding.var))), binding);
+        self.open(
+            format!("{head}{text}{}{end}", type_comment(types.get(&binding.var))),
+            binding,
+        );
     }
 
     fn open(&mut self, line: String, binding: &Binding) {
@@ -159,10 +231,17 @@ impl RelayPrinter {
     }
 
     fn pattern(&mut self, pattern: &Pattern) -> String {
-        let mut all = |patterns: &[Pattern]| patterns.iter().map(|field| self.pattern(field)).collect::<Vec<_>>();
+        let mut all = |patterns: &[Pattern]| {
+            patterns
+                .iter()
+                .map(|field| self.pattern(field))
+                .collect::<Vec<_>>()
+        };
         match pattern {
             Pattern::Wildcard => "_".to_owned(),
-            Pattern::Constructor(name, fields) => format!("{name}{}", parenthesized_if_any(all(fields))),
+            Pattern::Constructor(name, fields) => {
+                format!("{name}{}", parenthesized_if_any(all(fields)))
+            }
             Pattern::Tuple(fields) => tuple(&all(fields)),
             Pattern::Var(var, ty) => self.variable(var, ty.as_ref()),
         }
@@ -174,9 +253,10 @@ impl RelayPrinter {
 
     fn atom(&mut self, atom: &Atom) -> String {
         match atom {
-            Atom::Var(var) => {
-                self.names.get(&Entity::Value(var.clone())).map_or_else(|| format!("%{}", var.name()), str::to_owned)
-            }
+            Atom::Var(var) => self
+                .names
+                .get(&Entity::Value(var.clone()))
+                .map_or_else(|| format!("%{}", var.name()), str::to_owned),
             Atom::Constant(constant) => self.constant(constant),
             Atom::Meta(reference, ty) => self.reference(reference) + &type_comment(ty.as_deref()),
             Atom::Tuple(fields) => tuple(&self.atoms(fields)),
@@ -194,7 +274,9 @@ impl RelayPrinter {
         let number = match constant.value() {
             Some(tensor) => match scalar_literal(tensor) {
                 Some(literal) => return literal,
-                None => self.constants.number(Slot::Constant(constant.clone()), tensor),
+                None => self
+                    .constants
+                    .number(Slot::Constant(constant.clone()), tensor),
             },
             None => constant.omitted_at().map_or(0, |reference| reference.index),
         };
@@ -203,9 +285,10 @@ impl RelayPrinter {
 
     fn reference(&mut self, reference: &MetaRef) -> String {
         match self.constants.resolve(reference) {
-            Some(Attr::Tensor(tensor)) => {
-                table_entry(self.constants.number(Slot::Reference(reference.key.clone(), reference.index), &tensor))
-            }
+            Some(Attr::Tensor(tensor)) => table_entry(self.constants.number(
+                Slot::Reference(reference.key.clone(), reference.index),
+                &tensor,
+            )),
             _ => format!("meta[{}][{}]", reference.key, reference.index),
         }
     }
@@ -225,7 +308,11 @@ impl RelayPrinter {
             Attr::List(items) => format!("[{}]", join(items.iter().map(|item| self.attr(item)))),
             Attr::Map(entries) => format!("{{{}}}", self.keywords(entries).join(", ")),
             Attr::Meta(reference) => self.reference(reference),
-            Attr::Call { name, args, keywords } => {
+            Attr::Call {
+                name,
+                args,
+                keywords,
+            } => {
                 let mut arguments: Vec<_> = args.iter().map(|arg| self.attr(arg)).collect();
                 arguments.extend(self.keywords(keywords));
                 format!("{name}({})", arguments.join(", "))
@@ -255,15 +342,26 @@ fn scalar_literal(tensor: &Tensor) -> Option<String> {
 }
 
 fn generics(params: &[Name]) -> String {
-    if params.is_empty() { String::new() } else { format!("[{}]", join(params)) }
+    if params.is_empty() {
+        String::new()
+    } else {
+        format!("[{}]", join(params))
+    }
 }
 
 fn parenthesized_if_any(items: Vec<String>) -> String {
-    if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) }
+    if items.is_empty() {
+        String::new()
+    } else {
+        format!("({})", items.join(", "))
+    }
 }
 
 fn type_comment(ty: Option<&Type>) -> String {
-    ty.map(type_text).filter(|text| text != "_").map(|text| format!(" /* ty={text} */")).unwrap_or_default()
+    ty.map(type_text)
+        .filter(|text| text != "_")
+        .map(|text| format!(" /* ty={text} */"))
+        .unwrap_or_default()
 }
 
 fn type_text(ty: &Type) -> String {
@@ -275,7 +373,9 @@ fn type_text(ty: &Type) -> String {
             dims if dims.rank() == Some(0) => tensor.dtype.to_string(),
             Dims::Rank(rank) => format!("Tensor[({}), {}]", join(vec!["?"; *rank]), tensor.dtype),
             Dims::Known(extents) => {
-                let extents = extents.iter().map(|extent| extent.as_int().map_or("?".to_owned(), |n| n.to_string()));
+                let extents = extents
+                    .iter()
+                    .map(|extent| extent.as_int().map_or("?".to_owned(), |n| n.to_string()));
                 format!("Tensor[({}), {}]", join(extents), tensor.dtype)
             }
         },
@@ -283,7 +383,11 @@ fn type_text(ty: &Type) -> String {
         Type::Func(function) => match &function.params {
             Some(params) => {
                 let generics = generics(&function.type_params);
-                format!("fn {generics}({}) -> {}", join(all(params)), type_text(&function.result))
+                format!(
+                    "fn {generics}({}) -> {}",
+                    join(all(params)),
+                    type_text(&function.result)
+                )
             }
             None => "_".to_owned(),
         },

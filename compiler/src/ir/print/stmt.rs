@@ -10,7 +10,10 @@ use crate::source::Span;
 
 impl Printer {
     pub(super) fn prim_func(&mut self, name: &str, function: &PrimFunc) {
-        let flags = [("private=True", function.private), ("s_tir=True", self.era == Era::Current)];
+        let flags = [
+            ("private=True", function.private),
+            ("s_tir=True", self.era == Era::Current),
+        ];
         self.decorator("T.prim_func", &flags, function.span);
         // Parameters are named first, so that they keep the names by which inputs are given.
         let names: Vec<_> = (function.params.iter())
@@ -23,24 +26,38 @@ impl Printer {
         for (param, name) in function.params.iter().zip(names) {
             params.push(match param {
                 Param::Scalar(var) => format!("{name}: {}", scalar_type(var)),
-                Param::Buffer(buffer) if buffer.layout_exprs().all(|expr| expr.as_int().is_some()) => {
+                Param::Buffer(buffer)
+                    if buffer.layout_exprs().all(|expr| expr.as_int().is_some()) =>
+                {
                     format!("{name}: T.Buffer({})", self.layout(buffer, None))
                 }
                 // A handle and a match is the one spelling of symbolic sizes that every release reads.
                 Param::Buffer(buffer) => {
                     let handle = self.names.reserve(format!("var_{name}"));
-                    let line = format!("{name} = T.match_buffer({handle}, {})", self.layout(buffer, None));
+                    let line = format!(
+                        "{name} = T.match_buffer({handle}, {})",
+                        self.layout(buffer, None)
+                    );
                     matches.push((line, buffer.span.or(function.span)));
                     format!("{handle}: T.handle")
                 }
             });
         }
-        let returns = if function.returns.is_void() { String::new() } else { format!(" -> T.{}", function.returns) };
-        self.lines.push(format!("def {name}({}){returns}:", params.join(", ")), function.span);
+        let returns = if function.returns.is_void() {
+            String::new()
+        } else {
+            format!(" -> T.{}", function.returns)
+        };
+        self.lines.push(
+            format!("def {name}({}){returns}:", params.join(", ")),
+            function.span,
+        );
         self.nested(|printer| {
             printer.annotation_call("T.func_attr", &function.attrs, function.span);
             let top = printer.lines.count();
-            matches.into_iter().for_each(|(line, span)| printer.lines.push(line, span));
+            matches
+                .into_iter()
+                .for_each(|(line, span)| printer.lines.push(line, span));
             printer.function_body(&function.body);
             printer.declare_at(top);
         });
@@ -48,8 +65,16 @@ impl Printer {
 
     /// `@name`, with the flags that hold.
     pub(super) fn decorator(&mut self, name: &str, flags: &[(&str, bool)], span: Span) {
-        let flags: Vec<_> = flags.iter().filter(|(_, holds)| *holds).map(|(flag, _)| *flag).collect();
-        let arguments = if flags.is_empty() { String::new() } else { format!("({})", flags.join(", ")) };
+        let flags: Vec<_> = flags
+            .iter()
+            .filter(|(_, holds)| *holds)
+            .map(|(flag, _)| *flag)
+            .collect();
+        let arguments = if flags.is_empty() {
+            String::new()
+        } else {
+            format!("({})", flags.join(", "))
+        };
         self.lines.push(format!("@{name}{arguments}"), span);
     }
 
@@ -68,7 +93,9 @@ impl Printer {
 
     /// Names a buffer, and has its pointer print as `name.data` unless that already has a name.
     pub(super) fn define_buffer(&mut self, buffer: &Buffer) -> String {
-        let name = self.names.define(Entity::Buffer(buffer.clone()), identifier(&buffer.name));
+        let name = self
+            .names
+            .define(Entity::Buffer(buffer.clone()), identifier(&buffer.name));
         let data = Entity::Scalar(buffer.data.clone());
         if self.names.get(&data).is_none() {
             self.names.spell(data, format!("{name}.data"));
@@ -78,14 +105,22 @@ impl Printer {
 
     /// The arguments that declare a buffer: its shape, its dtype and whatever is not the default.
     pub(super) fn layout(&mut self, buffer: &Buffer, data: Option<String>) -> String {
-        let mut text = format!("{}, \"{}\"", tuple(&self.exprs(&buffer.shape)), buffer.dtype);
+        let mut text = format!(
+            "{}, \"{}\"",
+            tuple(&self.exprs(&buffer.shape)),
+            buffer.dtype
+        );
         if let Some(data) = data {
             text += &format!(", data={data}");
         }
         if !buffer.strides.is_empty() {
             text += &format!(", strides={}", tuple(&self.exprs(&buffer.strides)));
         }
-        if let Some(offset) = buffer.elem_offset.as_ref().filter(|offset| !offset.is_int(0)) {
+        if let Some(offset) = buffer
+            .elem_offset
+            .as_ref()
+            .filter(|offset| !offset.is_int(0))
+        {
             text += &format!(", elem_offset={}", self.expr(offset));
         }
         if &*buffer.scope != "global" {
@@ -118,11 +153,24 @@ impl Printer {
                 let head = format!("while {}:", self.expr(condition));
                 self.headed(head, span, body);
             }
-            StmtKind::Attr { node, key, value, body } => {
-                let head = format!("with T.attr({}, {}, {}):", self.attr(node), self.attr_key(key), self.expr(value));
+            StmtKind::Attr {
+                node,
+                key,
+                value,
+                body,
+            } => {
+                let head = format!(
+                    "with T.attr({}, {}, {}):",
+                    self.attr(node),
+                    self.attr_key(key),
+                    self.expr(value)
+                );
                 self.headed(head, span, body);
             }
-            StmtKind::Allocate { buffer, annotations } => self.allocation(buffer, annotations, span),
+            StmtKind::Allocate {
+                buffer,
+                annotations,
+            } => self.allocation(buffer, annotations, span),
             kind => {
                 let line = self.simple_stmt(kind);
                 self.lines.push(line, span);
@@ -132,15 +180,33 @@ impl Printer {
 
     fn simple_stmt(&mut self, kind: &StmtKind) -> String {
         match (kind, self.era) {
-            (StmtKind::Store { buffer, indices, value, predicate: None }, _) => {
+            (
+                StmtKind::Store {
+                    buffer,
+                    indices,
+                    value,
+                    predicate: None,
+                },
+                _,
+            ) => {
                 format!("{} = {}", self.element(buffer, indices), self.expr(value))
             }
-            (StmtKind::Store { buffer, indices, value, predicate: Some(mask) }, era) => {
+            (
+                StmtKind::Store {
+                    buffer,
+                    indices,
+                    value,
+                    predicate: Some(mask),
+                },
+                era,
+            ) => {
                 let (name, indices) = (self.buffer(buffer), self.exprs(indices).join(", "));
                 let (value, mask) = (self.expr(value), self.expr(mask));
                 match era {
                     Era::Current => format!("T.masked_store({name}, {value}, {indices}, {mask})"),
-                    Era::Classic => format!("{name}.vstore([{indices}], {value}, predicate={mask})"),
+                    Era::Classic => {
+                        format!("{name}.vstore([{indices}], {value}, predicate={mask})")
+                    }
                 }
             }
             (StmtKind::Bind { var, value }, era) => {
@@ -156,10 +222,27 @@ impl Printer {
                 let layout = self.layout(buffer, Some(data));
                 format!("{} = T.decl_buffer({layout})", self.define_buffer(buffer))
             }
-            (StmtKind::Assert { condition, error, message }, Era::Current) => {
-                format!("assert {}, ({}, [{}])", self.expr(condition), quoted(error), quoted(message))
+            (
+                StmtKind::Assert {
+                    condition,
+                    error,
+                    message,
+                },
+                Era::Current,
+            ) => {
+                format!(
+                    "assert {}, ({}, [{}])",
+                    self.expr(condition),
+                    quoted(error),
+                    quoted(message)
+                )
             }
-            (StmtKind::Assert { condition, message, .. }, Era::Classic) => {
+            (
+                StmtKind::Assert {
+                    condition, message, ..
+                },
+                Era::Classic,
+            ) => {
                 format!("assert {}, {}", self.expr(condition), quoted(message))
             }
             (StmtKind::Evaluate(value), _) => format!("T.evaluate({})", self.expr(value)),
@@ -175,27 +258,45 @@ impl Printer {
         let call = match self.era {
             Era::Current => format!("T.alloc_buffer({}{annotations})", self.layout(buffer, None)),
             // Without `data`, this allocates too.
-            Era::Classic if annotations.is_empty() => format!("T.decl_buffer({})", self.layout(buffer, None)),
+            Era::Classic if annotations.is_empty() => {
+                format!("T.decl_buffer({})", self.layout(buffer, None))
+            }
             Era::Classic => {
-                let data = self.names.reserve(identifier(&format!("{}_data", buffer.name)));
-                let (extents, scope) = (self.exprs(&buffer.shape).join(", "), quoted(&buffer.scope));
-                let line = format!("{data} = T.allocate([{extents}], \"{}\", {scope}{annotations})", buffer.dtype);
+                let data = self
+                    .names
+                    .reserve(identifier(&format!("{}_data", buffer.name)));
+                let (extents, scope) =
+                    (self.exprs(&buffer.shape).join(", "), quoted(&buffer.scope));
+                let line = format!(
+                    "{data} = T.allocate([{extents}], \"{}\", {scope}{annotations})",
+                    buffer.dtype
+                );
                 self.lines.push(line, span);
                 format!("T.decl_buffer({})", self.layout(buffer, Some(data)))
             }
         };
         let name = self.define_buffer(buffer);
-        self.lines.push(format!("{name} = {call}"), span.or(buffer.span));
+        self.lines
+            .push(format!("{name} = {call}"), span.or(buffer.span));
     }
 
     fn annotations_keyword(&mut self, annotations: &Attrs) -> String {
-        if annotations.is_empty() { String::new() } else { format!(", annotations={}", self.dict(annotations)) }
+        if annotations.is_empty() {
+            String::new()
+        } else {
+            format!(", annotations={}", self.dict(annotations))
+        }
     }
 
     fn branches(&mut self, first: &Stmt) {
         let (mut rest, mut keyword) = (Some(first), "if");
         while let Some(stmt) = rest.filter(|stmt| !stmt.is_nop()) {
-            let StmtKind::If { condition, then, otherwise } = stmt.kind() else {
+            let StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } = stmt.kind()
+            else {
                 return self.headed("else:".to_owned(), first.span(), stmt);
             };
             let head = format!("{keyword} {}:", self.expr(condition));
@@ -206,9 +307,15 @@ impl Printer {
 
     /// One loop, or as many as fit in a `T.grid`.
     fn loop_nest(&mut self, outer: &Loop, span: Span) {
-        let is_plain = |it: &Loop| it.kind == LoopKind::Serial && it.min.is_int(0) && it.annotations.is_empty();
+        let is_plain = |it: &Loop| {
+            it.kind == LoopKind::Serial && it.min.is_int(0) && it.annotations.is_empty()
+        };
         let (mut nest, mut innermost) = (vec![outer], outer);
-        while let Some(inner) = innermost.body.as_loop().filter(|inner| is_plain(outer) && is_plain(inner)) {
+        while let Some(inner) = innermost
+            .body
+            .as_loop()
+            .filter(|inner| is_plain(outer) && is_plain(inner))
+        {
             if nest.iter().any(|around| inner.extent.uses(&around.var)) {
                 break;
             }
@@ -216,15 +323,23 @@ impl Printer {
             innermost = inner;
         }
         let iterable = if nest.len() > 1 {
-            let extents: Vec<_> = nest.iter().map(|it| self.loop_bound(it, &it.extent)).collect();
+            let extents: Vec<_> = nest
+                .iter()
+                .map(|it| self.loop_bound(it, &it.extent))
+                .collect();
             format!("T.grid({})", extents.join(", "))
         } else {
             self.loop_iterable(outer)
         };
         let scope = self.names.enter();
         let vars: Vec<_> = nest.iter().map(|it| self.define_scalar(&it.var)).collect();
-        self.loop_ranges.extend(nest.iter().map(|it| (it.var.clone(), it.range())));
-        self.headed(format!("for {} in {iterable}:", vars.join(", ")), span, &innermost.body);
+        self.loop_ranges
+            .extend(nest.iter().map(|it| (it.var.clone(), it.range())));
+        self.headed(
+            format!("for {} in {iterable}:", vars.join(", ")),
+            span,
+            &innermost.body,
+        );
         self.names.leave(scope);
     }
 
@@ -232,7 +347,11 @@ impl Printer {
         let mut arguments = if it.min.is_int(0) {
             self.loop_bound(it, &it.extent)
         } else {
-            format!("{}, {}", self.loop_bound(it, &it.min), self.loop_bound(it, &it.range().end()))
+            format!(
+                "{}, {}",
+                self.loop_bound(it, &it.min),
+                self.loop_bound(it, &it.range().end())
+            )
         };
         let name = match &it.kind {
             LoopKind::Serial if it.annotations.is_empty() => "range",
@@ -245,7 +364,10 @@ impl Printer {
                 "T.thread_binding"
             }
         };
-        format!("{name}({arguments}{})", self.annotations_keyword(&it.annotations))
+        format!(
+            "{name}({arguments}{})",
+            self.annotations_keyword(&it.annotations)
+        )
     }
 
     /// A loop's variable takes its type from the bounds.

@@ -31,7 +31,11 @@ impl Layout {
 }
 
 pub(super) fn json(tensors: &[Tensor], layout: Layout) -> String {
-    if layout == Layout::Current { current(tensors) } else { classic(tensors, layout) }
+    if layout == Layout::Current {
+        current(tensors)
+    } else {
+        classic(tensors, layout)
+    }
 }
 
 /// The nodes of an object graph, which refer to one another by position. Node 0 is null.
@@ -49,12 +53,21 @@ impl Nodes {
 
     /// In the old layout every field is a string, and the span is null.
     fn old_object(&mut self, kind: &str, fields: &[(&str, &dyn std::fmt::Display)]) -> usize {
-        let fields = join(fields.iter().map(|(name, value)| format!(r#""{name}": "{value}""#)));
-        self.add(format!(r#"{{"type_key": "{kind}", "attrs": {{{fields}, "span": "0"}}}}"#))
+        let fields = join(
+            fields
+                .iter()
+                .map(|(name, value)| format!(r#""{name}": "{value}""#)),
+        );
+        self.add(format!(
+            r#"{{"type_key": "{kind}", "attrs": {{{fields}, "span": "0"}}}}"#
+        ))
     }
 
     fn old_array(&mut self, items: &[usize]) -> usize {
-        self.add(format!(r#"{{"type_key": "Array", "data": [{}]}}"#, join(items)))
+        self.add(format!(
+            r#"{{"type_key": "Array", "data": [{}]}}"#,
+            join(items)
+        ))
     }
 }
 
@@ -66,37 +79,70 @@ fn current(tensors: &[Tensor]) -> String {
         let mut extents = Vec::new();
         for extent in tensor.shape() {
             let value = nodes.object("int", extent.to_string());
-            extents.push(nodes.object("ir.IntImm", format!(r#"{{"span": 0, "ty": {int64}, "value": {value}}}"#)));
+            extents.push(nodes.object(
+                "ir.IntImm",
+                format!(r#"{{"span": 0, "ty": {int64}, "value": {value}}}"#),
+            ));
         }
-        let (rank, values) = (extents.len(), nodes.object("ffi.Array", format!("[{}]", join(&extents))));
-        let ty = nodes.object("relax.ShapeType", format!(r#"{{"span": 0, "values": {values}, "ndim": {rank}}}"#));
-        let shape = nodes.object("relax.expr.ShapeExpr", format!(r#"{{"span": 0, "ty": {ty}, "values": {values}}}"#));
-        let dtype = nodes.object("ir.PrimType", format!(r#"{{"span": 0, "dtype": "{}"}}"#, tensor.dtype()));
-        let fields = format!(r#"{{"span": 0, "shape": {shape}, "dtype": {dtype}, "vdevice": 0, "ndim": {rank}}}"#);
+        let (rank, values) = (
+            extents.len(),
+            nodes.object("ffi.Array", format!("[{}]", join(&extents))),
+        );
+        let ty = nodes.object(
+            "relax.ShapeType",
+            format!(r#"{{"span": 0, "values": {values}, "ndim": {rank}}}"#),
+        );
+        let shape = nodes.object(
+            "relax.expr.ShapeExpr",
+            format!(r#"{{"span": 0, "ty": {ty}, "values": {values}}}"#),
+        );
+        let dtype = nodes.object(
+            "ir.PrimType",
+            format!(r#"{{"span": 0, "dtype": "{}"}}"#, tensor.dtype()),
+        );
+        let fields = format!(
+            r#"{{"span": 0, "shape": {shape}, "dtype": {dtype}, "vdevice": 0, "ndim": {rank}}}"#
+        );
         let ty = nodes.object("relax.TensorType", fields);
         let value = nodes.object("ffi.Tensor", payload(tensor, Layout::Current));
-        constants.push(nodes.object("ir.GenericConst", format!(r#"{{"span": 0, "ty": {ty}, "value": {value}}}"#)));
+        constants.push(nodes.object(
+            "ir.GenericConst",
+            format!(r#"{{"span": 0, "ty": {ty}, "value": {value}}}"#),
+        ));
     }
     let key = nodes.object("ffi.String", format!("\"{}\"", Layout::Current.key()));
     let array = nodes.object("ffi.Array", format!("[{}]", join(constants)));
     let root = nodes.object("ffi.Map", format!("[{key}, {array}]"));
     let nodes = nodes.0.join(",\n");
-    format!("{{\"root_index\": {root}, \"metadata\": {{\"tvm_version\": \"0.27.0\"}}, \"nodes\": [\n{nodes}\n]}}")
+    format!(
+        "{{\"root_index\": {root}, \"metadata\": {{\"tvm_version\": \"0.27.0\"}}, \"nodes\": [\n{nodes}\n]}}"
+    )
 }
 
 fn classic(tensors: &[Tensor], layout: Layout) -> String {
     let mut nodes = Nodes(vec![r#"{"type_key": ""}"#.to_owned()]);
     let constants: Vec<_> = (tensors.iter().enumerate())
         .map(|(number, tensor)| match layout {
-            Layout::Relay => {
-                nodes.old_object(layout.key(), &[("_checked_type_", &0), ("data", &number), ("virtual_device_", &0)])
-            }
+            Layout::Relay => nodes.old_object(
+                layout.key(),
+                &[
+                    ("_checked_type_", &0),
+                    ("data", &number),
+                    ("virtual_device_", &0),
+                ],
+            ),
             _ => classic_relax_constant(&mut nodes, number, tensor),
         })
         .collect();
     let array = nodes.old_array(&constants);
-    let root = nodes.add(format!(r#"{{"type_key": "Map", "keys": ["{}"], "data": [{array}]}}"#, layout.key()));
-    let (nodes, arrays) = (nodes.0.join(",\n"), tensors.iter().map(|tensor| payload(tensor, layout)));
+    let root = nodes.add(format!(
+        r#"{{"type_key": "Map", "keys": ["{}"], "data": [{array}]}}"#,
+        layout.key()
+    ));
+    let (nodes, arrays) = (
+        nodes.0.join(",\n"),
+        tensors.iter().map(|tensor| payload(tensor, layout)),
+    );
     format!(
         "{{\"root\": {root}, \"attrs\": {{\"tvm_version\": \"0.19.0\"}}, \"nodes\": [\n{nodes}\n], \"b64ndarrays\": [\n{}\n]}}",
         arrays.collect::<Vec<_>>().join(",\n")
@@ -111,16 +157,37 @@ fn classic_relax_constant(nodes: &mut Nodes, number: usize, tensor: &Tensor) -> 
         .map(|extent| nodes.old_object("IntImm", &[("dtype", &"int64"), ("value", extent)]))
         .collect();
     let values = nodes.old_array(&extents);
-    let info = nodes.old_object("relax.ShapeStructInfo", &[("ndim", &rank), ("values", &values)]);
+    let info = nodes.old_object(
+        "relax.ShapeStructInfo",
+        &[("ndim", &rank), ("values", &values)],
+    );
     let ty = nodes.old_object("relax.ShapeType", &[("ndim", &rank)]);
-    let shape = nodes
-        .old_object("relax.expr.ShapeExpr", &[("_checked_type_", &ty), ("struct_info_", &info), ("values", &values)]);
+    let shape = nodes.old_object(
+        "relax.expr.ShapeExpr",
+        &[
+            ("_checked_type_", &ty),
+            ("struct_info_", &info),
+            ("values", &values),
+        ],
+    );
     let info = nodes.old_object(
         "relax.TensorStructInfo",
-        &[("dtype", &dtype), ("ndim", &rank), ("shape", &shape), ("vdevice", &0)],
+        &[
+            ("dtype", &dtype),
+            ("ndim", &rank),
+            ("shape", &shape),
+            ("vdevice", &0),
+        ],
     );
     let ty = nodes.old_object("relax.DynTensorType", &[("dtype", &dtype), ("ndim", &rank)]);
-    nodes.old_object("relax.expr.Constant", &[("_checked_type_", &ty), ("data", &number), ("struct_info_", &info)])
+    nodes.old_object(
+        "relax.expr.Constant",
+        &[
+            ("_checked_type_", &ty),
+            ("data", &number),
+            ("struct_info_", &info),
+        ],
+    )
 }
 
 /// The tensor in DLPack's saved form, as a JSON string.
@@ -137,10 +204,20 @@ fn payload(tensor: &Tensor, layout: Layout) -> String {
     let mut bytes = Vec::with_capacity(tensor.bytes().len() + 128);
     bytes.extend([TENSOR_MAGIC, 0].into_iter().flat_map(u64::to_le_bytes));
     // The device, CPU number 0, and then the rank.
-    bytes.extend([1, 0, tensor.shape().len() as u32].into_iter().flat_map(u32::to_le_bytes));
+    bytes.extend(
+        [1, 0, tensor.shape().len() as u32]
+            .into_iter()
+            .flat_map(u32::to_le_bytes),
+    );
     bytes.extend([code, bits]);
     bytes.extend(dtype.lanes.to_le_bytes());
-    bytes.extend(tensor.shape().iter().chain([&tensor.bytes().len()]).flat_map(|size| (*size as u64).to_le_bytes()));
+    bytes.extend(
+        tensor
+            .shape()
+            .iter()
+            .chain([&tensor.bytes().len()])
+            .flat_map(|size| (*size as u64).to_le_bytes()),
+    );
     bytes.extend_from_slice(tensor.bytes());
     format!("\"{}\"", STANDARD.encode(bytes))
 }

@@ -17,16 +17,26 @@ impl Printer {
     pub(super) fn ty(&mut self, ty: &Type, place: Place) -> String {
         match ty {
             Type::Tensor(tensor) => {
-                let dtype = (!tensor.dtype.is_void()).then(|| format!("dtype=\"{}\"", tensor.dtype));
+                let dtype =
+                    (!tensor.dtype.is_void()).then(|| format!("dtype=\"{}\"", tensor.dtype));
                 let arguments = match &tensor.dims {
                     Dims::Known(extents) => [Some(tuple(&self.extents(extents, place))), dtype],
                     Dims::Rank(rank) => [dtype, Some(format!("ndim={rank}"))],
                     Dims::Unknown if dtype.is_none() => return "R.Tensor".to_owned(),
                     Dims::Unknown => [dtype, None],
                 };
-                format!("R.Tensor({})", arguments.into_iter().flatten().collect::<Vec<_>>().join(", "))
+                format!(
+                    "R.Tensor({})",
+                    arguments
+                        .into_iter()
+                        .flatten()
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             }
-            Type::Shape(Dims::Known(extents)) => format!("R.Shape([{}])", self.extents(extents, place).join(", ")),
+            Type::Shape(Dims::Known(extents)) => {
+                format!("R.Shape([{}])", self.extents(extents, place).join(", "))
+            }
             Type::Shape(Dims::Rank(rank)) => format!("R.Shape(ndim={rank})"),
             Type::Shape(Dims::Unknown) => "R.Shape".to_owned(),
             Type::Prim(dtype) => format!("R.Prim(\"{dtype}\")"),
@@ -34,13 +44,24 @@ impl Printer {
             Type::Func(function) => match &function.params {
                 None => "R.Callable".to_owned(),
                 Some(params) => {
-                    let (params, result) = (tuple(&self.types(params, place)), self.ty(&function.result, place));
-                    format!("R.Callable({params}, {result}, {})", if function.pure { "True" } else { "False" })
+                    let (params, result) = (
+                        tuple(&self.types(params, place)),
+                        self.ty(&function.result, place),
+                    );
+                    format!(
+                        "R.Callable({params}, {result}, {})",
+                        if function.pure { "True" } else { "False" }
+                    )
                 }
             },
             // Relax has no word for Relay's other types.
             Type::Any | Type::Ref(_) | Type::Data(..) | Type::Param(_) | Type::Unsolved(_) => {
-                if self.era == Era::Classic { "R.Object" } else { "R.Any" }.to_owned()
+                if self.era == Era::Classic {
+                    "R.Object"
+                } else {
+                    "R.Any"
+                }
+                .to_owned()
             }
         }
     }

@@ -35,14 +35,31 @@ pub struct BufferDecl {
 
 impl BufferDecl {
     /// A dense buffer with storage of its own.
-    pub fn new(name: impl Into<Name>, dtype: DType, shape: Vec<Expr>, scope: impl Into<Name>) -> BufferDecl {
+    pub fn new(
+        name: impl Into<Name>,
+        dtype: DType,
+        shape: Vec<Expr>,
+        scope: impl Into<Name>,
+    ) -> BufferDecl {
         let (name, scope) = (name.into(), scope.into());
         let data = Var::pointer(name.clone(), dtype, scope.clone());
-        BufferDecl { name, dtype, shape, strides: Vec::new(), elem_offset: None, data, scope, span: Span::NONE }
+        BufferDecl {
+            name,
+            dtype,
+            shape,
+            strides: Vec::new(),
+            elem_offset: None,
+            data,
+            scope,
+            span: Span::NONE,
+        }
     }
 
     pub fn build(self) -> Buffer {
-        Buffer(Arc::new(BufferData { id: fresh_id(), decl: self }))
+        Buffer(Arc::new(BufferData {
+            id: fresh_id(),
+            decl: self,
+        }))
     }
 }
 
@@ -57,7 +74,11 @@ impl std::ops::Deref for Buffer {
 impl Buffer {
     /// Whether its elements are all of its memory, in row-major order.
     pub(crate) fn is_dense(&self) -> bool {
-        self.strides.is_empty() && self.elem_offset.as_ref().is_none_or(|offset| offset.is_int(0))
+        self.strides.is_empty()
+            && self
+                .elem_offset
+                .as_ref()
+                .is_none_or(|offset| offset.is_int(0))
     }
 
     /// A dense, global buffer with storage of its own.
@@ -83,7 +104,11 @@ impl Buffer {
         if !self.strides.is_empty() {
             return self.strides.clone();
         }
-        let mut strides: Vec<Expr> = self.shape.iter().map(|extent| Expr::int(1, extent.dtype())).collect();
+        let mut strides: Vec<Expr> = self
+            .shape
+            .iter()
+            .map(|extent| Expr::int(1, extent.dtype()))
+            .collect();
         for axis in (1..self.rank()).rev() {
             strides[axis - 1] = &self.shape[axis] * &strides[axis];
         }
@@ -93,7 +118,8 @@ impl Buffer {
     /// The type that an access at `indices` reads or writes.
     pub fn access_dtype(&self, indices: &[Expr]) -> DType {
         let index_lanes = indices.last().map_or(1, |index| index.dtype().lanes);
-        self.dtype.with_lanes(self.dtype.lanes.saturating_mul(index_lanes))
+        self.dtype
+            .with_lanes(self.dtype.lanes.saturating_mul(index_lanes))
     }
 
     /// `self[indices]`.
@@ -103,7 +129,10 @@ impl Buffer {
 
     /// The expressions in the declaration.
     pub(crate) fn layout_exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.shape.iter().chain(&self.strides).chain(&self.elem_offset)
+        self.shape
+            .iter()
+            .chain(&self.strides)
+            .chain(&self.elem_offset)
     }
 }
 
@@ -122,11 +151,17 @@ pub struct Range {
 
 impl Range {
     pub fn up_to(extent: Expr) -> Range {
-        Range { min: Expr::int(0, extent.dtype()), extent }
+        Range {
+            min: Expr::int(0, extent.dtype()),
+            extent,
+        }
     }
 
     pub fn point(min: Expr) -> Range {
-        Range { extent: Expr::int(1, min.dtype().element()), min }
+        Range {
+            extent: Expr::int(1, min.dtype().element()),
+            min,
+        }
     }
 
     /// One past the last.
@@ -144,10 +179,16 @@ pub struct BufferRegion {
 
 impl BufferRegion {
     pub fn whole(buffer: &Buffer) -> BufferRegion {
-        BufferRegion { buffer: buffer.clone(), ranges: buffer.shape.iter().cloned().map(Range::up_to).collect() }
+        BufferRegion {
+            buffer: buffer.clone(),
+            ranges: buffer.shape.iter().cloned().map(Range::up_to).collect(),
+        }
     }
 
     pub fn point(buffer: &Buffer, indices: &[Expr]) -> BufferRegion {
-        BufferRegion { buffer: buffer.clone(), ranges: indices.iter().cloned().map(Range::point).collect() }
+        BufferRegion {
+            buffer: buffer.clone(),
+            ranges: indices.iter().cloned().map(Range::point).collect(),
+        }
     }
 }

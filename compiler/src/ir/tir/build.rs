@@ -92,7 +92,9 @@ impl Expr {
             Some(Scalar::Float(value)) if to.is_float() && to.bits >= from.bits => {
                 Expr::float(value, to).at(self.span())
             }
-            Some(value) if to.is_runnable() => Expr::scalar(value.cast(from, to), to).at(self.span()),
+            Some(value) if to.is_runnable() => {
+                Expr::scalar(value.cast(from, to), to).at(self.span())
+            }
             _ => Expr::new(ExprKind::Cast(self), to),
         };
         converted.broadcast(dtype.lanes)
@@ -103,7 +105,11 @@ impl Expr {
         if let Some(folded) = fold(op, &a, &b) {
             return folded;
         }
-        let dtype = if op.is_comparison() { DType::BOOL.with_lanes(a.dtype().lanes) } else { a.dtype() };
+        let dtype = if op.is_comparison() {
+            DType::BOOL.with_lanes(a.dtype().lanes)
+        } else {
+            a.dtype()
+        };
         Expr::new(ExprKind::Binary(op, a, b), dtype)
     }
 
@@ -134,7 +140,9 @@ impl Expr {
 
     /// Calls `intrinsic` with the result type that its arguments imply. See also [`Expr::reinterpret`].
     pub fn intrinsic(intrinsic: Intrinsic, args: Vec<Expr>) -> Expr {
-        let operand = args.get(usize::from(intrinsic == Intrinsic::IfThenElse)).map_or(DType::VOID, Expr::dtype);
+        let operand = args
+            .get(usize::from(intrinsic == Intrinsic::IfThenElse))
+            .map_or(DType::VOID, Expr::dtype);
         let dtype = match intrinsic {
             Intrinsic::IsNan => DType::BOOL.with_lanes(operand.lanes),
             Intrinsic::Clz => DType::I32.with_lanes(operand.lanes),
@@ -142,7 +150,13 @@ impl Expr {
             Intrinsic::AddressOf => DType::HANDLE,
             _ => operand,
         };
-        Expr::new(ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args }, dtype)
+        Expr::new(
+            ExprKind::Call {
+                callee: Callee::Intrinsic(intrinsic),
+                args,
+            },
+            dtype,
+        )
     }
 
     /// `intrinsic(self)`.
@@ -154,12 +168,25 @@ impl Expr {
         if self.dtype() == dtype {
             return self;
         }
-        Expr::new(ExprKind::Call { callee: Callee::Intrinsic(Intrinsic::Reinterpret), args: vec![self] }, dtype)
+        Expr::new(
+            ExprKind::Call {
+                callee: Callee::Intrinsic(Intrinsic::Reinterpret),
+                args: vec![self],
+            },
+            dtype,
+        )
     }
 
     pub fn load(buffer: &Buffer, indices: Vec<Expr>) -> Expr {
         let dtype = buffer.access_dtype(&indices);
-        Expr::new(ExprKind::Load { buffer: buffer.clone(), indices, predicate: None }, dtype)
+        Expr::new(
+            ExprKind::Load {
+                buffer: buffer.clone(),
+                indices,
+                predicate: None,
+            },
+            dtype,
+        )
     }
 
     pub fn let_in(var: Var, value: Expr, body: Expr) -> Expr {
@@ -180,7 +207,10 @@ impl Expr {
 
     /// The product of `factors`; an int64 one if there are none.
     pub fn product(factors: impl IntoIterator<Item = Expr>) -> Expr {
-        factors.into_iter().reduce(|a, b| a * b).unwrap_or_else(|| Expr::i64(1))
+        factors
+            .into_iter()
+            .reduce(|a, b| a * b)
+            .unwrap_or_else(|| Expr::i64(1))
     }
 }
 
@@ -213,7 +243,11 @@ fn fold(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
     if let (Some(x), Some(y)) = (a.as_scalar(), b.as_scalar()) {
         return Some(Expr::scalar(
             apply_binary(op, dtype, x, y)?,
-            if op.is_comparison() { DType::BOOL } else { dtype },
+            if op.is_comparison() {
+                DType::BOOL
+            } else {
+                dtype
+            },
         ));
     }
     match (op, a.as_int(), b.as_int()) {

@@ -23,13 +23,23 @@ identified_by_id!(Var);
 
 impl Var {
     pub fn new(name: impl Into<Name>, dtype: DType) -> Var {
-        Var(Arc::new(VarData { id: fresh_id(), name: name.into(), dtype, pointee: None }))
+        Var(Arc::new(VarData {
+            id: fresh_id(),
+            name: name.into(),
+            dtype,
+            pointee: None,
+        }))
     }
 
     /// `T.handle(element, scope)`.
     pub fn pointer(name: impl Into<Name>, element: DType, scope: impl Into<Name>) -> Var {
         let pointee = Some((element, scope.into()));
-        Var(Arc::new(VarData { id: fresh_id(), name: name.into(), dtype: DType::HANDLE, pointee }))
+        Var(Arc::new(VarData {
+            id: fresh_id(),
+            name: name.into(),
+            dtype: DType::HANDLE,
+            pointee,
+        }))
     }
 
     /// Another variable of the same type.
@@ -103,11 +113,17 @@ pub enum BinaryOp {
 
 impl BinaryOp {
     pub fn is_comparison(self) -> bool {
-        matches!(self, BinaryOp::Eq | BinaryOp::Ne | BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge)
+        matches!(
+            self,
+            BinaryOp::Eq | BinaryOp::Ne | BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge
+        )
     }
 
     pub fn is_division(self) -> bool {
-        matches!(self, BinaryOp::Div | BinaryOp::Mod | BinaryOp::FloorDiv | BinaryOp::FloorMod)
+        matches!(
+            self,
+            BinaryOp::Div | BinaryOp::Mod | BinaryOp::FloorDiv | BinaryOp::FloorMod
+        )
     }
 }
 
@@ -235,7 +251,11 @@ impl Expr {
         if span.is_none() || span == self.span() {
             return self;
         }
-        Expr(Arc::new(ExprData { kind: self.kind().clone(), span, ..*self.0 }))
+        Expr(Arc::new(ExprData {
+            kind: self.kind().clone(),
+            span,
+            ..*self.0
+        }))
     }
 
     /// The levels of the tree, to be held under [`limits::EXPRESSION_DEPTH`](crate::source::limits::EXPRESSION_DEPTH).
@@ -297,14 +317,19 @@ impl Expr {
 
     pub fn as_load(&self) -> Option<(&Buffer, &[Expr])> {
         match self.kind() {
-            ExprKind::Load { buffer, indices, .. } => Some((buffer, indices)),
+            ExprKind::Load {
+                buffer, indices, ..
+            } => Some((buffer, indices)),
             _ => None,
         }
     }
 
     pub fn as_intrinsic(&self) -> Option<(Intrinsic, &[Expr])> {
         match self.kind() {
-            ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args } => Some((*intrinsic, args)),
+            ExprKind::Call {
+                callee: Callee::Intrinsic(intrinsic),
+                args,
+            } => Some((*intrinsic, args)),
             _ => None,
         }
     }
@@ -313,17 +338,27 @@ impl Expr {
 impl ExprKind {
     pub(crate) fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
         match self {
-            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) | ExprKind::Verbatim(_) | ExprKind::Var(_) => {}
+            ExprKind::Int(_)
+            | ExprKind::Float(_)
+            | ExprKind::Str(_)
+            | ExprKind::Verbatim(_)
+            | ExprKind::Var(_) => {}
             ExprKind::Cast(a) | ExprKind::Not(a) | ExprKind::Broadcast(a) => visit(a),
             ExprKind::Binary(_, a, b)
             | ExprKind::Ramp { base: a, stride: b }
-            | ExprKind::Let { value: a, body: b, .. } => {
+            | ExprKind::Let {
+                value: a, body: b, ..
+            } => {
                 visit(a);
                 visit(b);
             }
             ExprKind::Select(condition, a, b) => [condition, a, b].into_iter().for_each(visit),
-            ExprKind::Load { indices, predicate, .. } => indices.iter().chain(predicate).for_each(visit),
-            ExprKind::Shuffle { vectors: args, .. } | ExprKind::Call { args, .. } => args.iter().for_each(visit),
+            ExprKind::Load {
+                indices, predicate, ..
+            } => indices.iter().chain(predicate).for_each(visit),
+            ExprKind::Shuffle { vectors: args, .. } | ExprKind::Call { args, .. } => {
+                args.iter().for_each(visit)
+            }
         }
     }
 }
@@ -345,12 +380,34 @@ impl PartialEq for Expr {
             (Cast(a), Cast(b)) | (Not(a), Not(b)) | (Broadcast(a), Broadcast(b)) => a == b,
             (Binary(op, a, b), Binary(other_op, c, d)) => (op, a, b) == (other_op, c, d),
             (Select(a, b, c), Select(d, e, f)) => (a, b, c) == (d, e, f),
-            (Load { buffer, indices, predicate }, Load { buffer: b, indices: i, predicate: p }) => {
-                (buffer, indices, predicate) == (b, i, p)
-            }
+            (
+                Load {
+                    buffer,
+                    indices,
+                    predicate,
+                },
+                Load {
+                    buffer: b,
+                    indices: i,
+                    predicate: p,
+                },
+            ) => (buffer, indices, predicate) == (b, i, p),
             (Ramp { base, stride }, Ramp { base: b, stride: s }) => (base, stride) == (b, s),
-            (Shuffle { vectors, indices }, Shuffle { vectors: v, indices: i }) => (vectors, indices) == (v, i),
-            (Let { var, value, body }, Let { var: x, value: v, body: b }) => (var, value, body) == (x, v, b),
+            (
+                Shuffle { vectors, indices },
+                Shuffle {
+                    vectors: v,
+                    indices: i,
+                },
+            ) => (vectors, indices) == (v, i),
+            (
+                Let { var, value, body },
+                Let {
+                    var: x,
+                    value: v,
+                    body: b,
+                },
+            ) => (var, value, body) == (x, v, b),
             (Call { callee, args }, Call { callee: c, args: a }) => (callee, args) == (c, a),
             _ => false,
         }

@@ -60,7 +60,14 @@ impl Encoder {
         let number = *self.buffers.entry(buffer.clone()).or_insert(next);
         number.hash(self);
         if number == next {
-            (buffer.dtype, buffer.rank(), buffer.strides.len(), buffer.elem_offset.is_some(), &buffer.scope).hash(self);
+            (
+                buffer.dtype,
+                buffer.rank(),
+                buffer.strides.len(),
+                buffer.elem_offset.is_some(),
+                &buffer.scope,
+            )
+                .hash(self);
             self.var(&buffer.data);
             buffer.layout_exprs().for_each(|expr| self.expr(expr));
         }
@@ -82,7 +89,9 @@ impl Encoder {
                 ExprKind::Str(text) | ExprKind::Verbatim(text) => text.hash(self),
                 ExprKind::Var(var) | ExprKind::Let { var, .. } => self.var(var),
                 ExprKind::Binary(op, ..) => op.hash(self),
-                ExprKind::Load { buffer, predicate, .. } => {
+                ExprKind::Load {
+                    buffer, predicate, ..
+                } => {
                     self.buffer(buffer);
                     predicate.is_some().hash(self);
                 }
@@ -100,7 +109,9 @@ impl Encoder {
     fn stmt(&mut self, stmt: &Stmt) {
         std::mem::discriminant(stmt.kind()).hash(self);
         match stmt.kind() {
-            StmtKind::Store { buffer, predicate, .. } => {
+            StmtKind::Store {
+                buffer, predicate, ..
+            } => {
                 self.buffer(buffer);
                 predicate.is_some().hash(self);
             }
@@ -118,8 +129,15 @@ impl Encoder {
                     self.var(&iter.var);
                     iter.kind.hash(self);
                 }
-                let matched = block.matches.iter().flat_map(|found| [&found.buffer, &found.source.buffer]);
-                block.allocs.iter().chain(matched).for_each(|buffer| self.buffer(buffer));
+                let matched = block
+                    .matches
+                    .iter()
+                    .flat_map(|found| [&found.buffer, &found.source.buffer]);
+                block
+                    .allocs
+                    .iter()
+                    .chain(matched)
+                    .for_each(|buffer| self.buffer(buffer));
                 self.attrs(&block.annotations);
             }
             StmtKind::Bind { var, .. } => self.var(var),

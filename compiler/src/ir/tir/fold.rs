@@ -28,7 +28,13 @@ fn holds(op: BinaryOp, order: Option<Ordering>) -> bool {
 fn on_integers(op: BinaryOp, dtype: DType, a: i64, b: i64) -> Option<i64> {
     use BinaryOp::*;
     let unsigned = !dtype.is_signed();
-    let order = || if unsigned { (a as u64).cmp(&(b as u64)) } else { a.cmp(&b) };
+    let order = || {
+        if unsigned {
+            (a as u64).cmp(&(b as u64))
+        } else {
+            a.cmp(&b)
+        }
+    };
     let rounds_down = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
     let shifts_out = || b as u64 >= u64::from(dtype.bits);
     let value = match op {
@@ -91,7 +97,9 @@ fn on_floats(op: BinaryOp, dtype: DType, a: f64, b: f64) -> Option<Scalar> {
                 b
             }
         }
-        Eq | Ne | Lt | Le | Gt | Ge => return Some(Scalar::Int(i64::from(holds(op, a.partial_cmp(&b))))),
+        Eq | Ne | Lt | Le | Gt | Ge => {
+            return Some(Scalar::Int(i64::from(holds(op, a.partial_cmp(&b)))));
+        }
         FloorDiv | FloorMod | And | Or | BitAnd | BitOr | BitXor | Shl | Shr => return None,
     };
     Some(Scalar::rounded(value, dtype))

@@ -49,11 +49,21 @@ impl PrimFunc {
 
     /// A public function that returns nothing.
     pub fn new(params: Vec<Param>, body: Stmt, span: Span) -> PrimFunc {
-        PrimFunc { params, returns: DType::VOID, attrs: Attrs::new(), body, private: false, span }
+        PrimFunc {
+            params,
+            returns: DType::VOID,
+            attrs: Attrs::new(),
+            body,
+            private: false,
+            span,
+        }
     }
 
     pub fn with_body(&self, body: Stmt) -> PrimFunc {
-        PrimFunc { body, ..self.clone() }
+        PrimFunc {
+            body,
+            ..self.clone()
+        }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -61,12 +71,21 @@ impl PrimFunc {
     }
 
     pub fn has_blocks(&self) -> bool {
-        self.body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)))
+        self.body
+            .any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)))
     }
 
     /// Whether it calls another function of its module.
     pub(crate) fn calls_functions(&self) -> bool {
-        self.body.any_expr(&mut |expr| matches!(expr.kind(), ExprKind::Call { callee: Callee::Global(_), .. }))
+        self.body.any_expr(&mut |expr| {
+            matches!(
+                expr.kind(),
+                ExprKind::Call {
+                    callee: Callee::Global(_),
+                    ..
+                }
+            )
+        })
     }
 
     /// The variables in the layouts of buffer parameters, each once, in order of appearance.

@@ -1,6 +1,9 @@
 //! Rewriting traversals. A subtree that does not change keeps its identity, and a rebuilt node keeps its span.
 
-use super::{Block, BlockIter, Buffer, BufferRegion, Expr, ExprKind, Loop, MatchBuffer, Range, Stmt, StmtKind, Var};
+use super::{
+    Block, BlockIter, Buffer, BufferRegion, Expr, ExprKind, Loop, MatchBuffer, Range, Stmt,
+    StmtKind, Var,
+};
 use crate::ir::Attr;
 
 /// A rewrite of TIR. Override the nodes that matter, and hand the rest to [`mutate_expr_children`]
@@ -72,7 +75,10 @@ impl<M: Mutator> Parts<'_, M> {
     }
 
     fn range(&mut self, old: &Range) -> Range {
-        Range { min: self.expr(&old.min), extent: self.expr(&old.extent) }
+        Range {
+            min: self.expr(&old.min),
+            extent: self.expr(&old.extent),
+        }
     }
 
     fn region(&mut self, old: &BufferRegion) -> BufferRegion {
@@ -83,7 +89,8 @@ impl<M: Mutator> Parts<'_, M> {
     }
 
     fn regions(&mut self, old: &Option<Vec<BufferRegion>>) -> Option<Vec<BufferRegion>> {
-        old.as_ref().map(|regions| regions.iter().map(|region| self.region(region)).collect())
+        old.as_ref()
+            .map(|regions| regions.iter().map(|region| self.region(region)).collect())
     }
 
     fn block(&mut self, old: &Block) -> Block {
@@ -91,13 +98,25 @@ impl<M: Mutator> Parts<'_, M> {
         let mut iters = Vec::with_capacity(old.iters.len());
         for iter in &old.iters {
             let (value, domain) = (self.expr(&iter.value), self.range(&iter.domain));
-            iters.push(BlockIter { var: self.define_var(&iter.var), kind: iter.kind, domain, value });
+            iters.push(BlockIter {
+                var: self.define_var(&iter.var),
+                kind: iter.kind,
+                domain,
+                value,
+            });
         }
-        let allocs = old.allocs.iter().map(|buffer| self.define_buffer(buffer, true)).collect();
+        let allocs = old
+            .allocs
+            .iter()
+            .map(|buffer| self.define_buffer(buffer, true))
+            .collect();
         let mut matches = Vec::new();
         for found in &old.matches {
             let source = self.region(&found.source);
-            matches.push(MatchBuffer { buffer: self.define_buffer(&found.buffer, true), source });
+            matches.push(MatchBuffer {
+                buffer: self.define_buffer(&found.buffer, true),
+                source,
+            });
         }
         Block {
             name: old.name.clone(),
@@ -116,31 +135,57 @@ impl<M: Mutator> Parts<'_, M> {
 
 /// Rewrites the operands of `expr`. If one changes its type, the node is typed afresh, with TVM's promotion.
 pub fn mutate_expr_children(mutator: &mut impl Mutator, expr: &Expr) -> Expr {
-    let parts = &mut Parts { mutator, changed: false };
+    let parts = &mut Parts {
+        mutator,
+        changed: false,
+    };
     let kind = match expr.kind() {
-        ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) | ExprKind::Verbatim(_) | ExprKind::Var(_) => {
+        ExprKind::Int(_)
+        | ExprKind::Float(_)
+        | ExprKind::Str(_)
+        | ExprKind::Verbatim(_)
+        | ExprKind::Var(_) => {
             return expr.clone();
         }
         ExprKind::Cast(value) => ExprKind::Cast(parts.expr(value)),
         ExprKind::Binary(op, a, b) => ExprKind::Binary(*op, parts.expr(a), parts.expr(b)),
         ExprKind::Not(value) => ExprKind::Not(parts.expr(value)),
-        ExprKind::Select(condition, a, b) => ExprKind::Select(parts.expr(condition), parts.expr(a), parts.expr(b)),
-        ExprKind::Load { buffer, indices, predicate } => ExprKind::Load {
+        ExprKind::Select(condition, a, b) => {
+            ExprKind::Select(parts.expr(condition), parts.expr(a), parts.expr(b))
+        }
+        ExprKind::Load {
+            buffer,
+            indices,
+            predicate,
+        } => ExprKind::Load {
             buffer: parts.buffer(buffer),
             indices: parts.exprs(indices),
             predicate: predicate.as_ref().map(|predicate| parts.expr(predicate)),
         },
-        ExprKind::Ramp { base, stride } => ExprKind::Ramp { base: parts.expr(base), stride: parts.expr(stride) },
+        ExprKind::Ramp { base, stride } => ExprKind::Ramp {
+            base: parts.expr(base),
+            stride: parts.expr(stride),
+        },
         ExprKind::Broadcast(value) => ExprKind::Broadcast(parts.expr(value)),
-        ExprKind::Shuffle { vectors, indices } => {
-            ExprKind::Shuffle { vectors: parts.exprs(vectors), indices: indices.clone() }
-        }
-        ExprKind::Let { var, value, body } => {
-            ExprKind::Let { value: parts.expr(value), var: parts.define_var(var), body: parts.expr(body) }
-        }
-        ExprKind::Call { callee, args } => ExprKind::Call { callee: callee.clone(), args: parts.exprs(args) },
+        ExprKind::Shuffle { vectors, indices } => ExprKind::Shuffle {
+            vectors: parts.exprs(vectors),
+            indices: indices.clone(),
+        },
+        ExprKind::Let { var, value, body } => ExprKind::Let {
+            value: parts.expr(value),
+            var: parts.define_var(var),
+            body: parts.expr(body),
+        },
+        ExprKind::Call { callee, args } => ExprKind::Call {
+            callee: callee.clone(),
+            args: parts.exprs(args),
+        },
     };
-    if parts.changed { rebuild(expr, kind) } else { expr.clone() }
+    if parts.changed {
+        rebuild(expr, kind)
+    } else {
+        expr.clone()
+    }
 }
 
 /// Goes through the folding constructors, so that substituting a literal leaves no `0 * 4` behind.
@@ -154,21 +199,37 @@ fn rebuild(old: &Expr, kind: ExprKind) -> Expr {
         ExprKind::Ramp { base, stride } => Expr::ramp(base, stride, dtype.lanes),
         ExprKind::Broadcast(value) => value.broadcast(dtype.lanes),
         ExprKind::Let { var, value, body } => Expr::let_in(var, value, body),
-        ExprKind::Load { ref buffer, ref indices, .. } => {
+        ExprKind::Load {
+            ref buffer,
+            ref indices,
+            ..
+        } => {
             let dtype = buffer.access_dtype(indices);
             return Expr::spanned(kind, dtype, span);
         }
         kind => return Expr::spanned(kind, dtype, span),
     };
     // Only a division can trap, so only it is worth the cost of keeping its span.
-    if matches!(folded.kind(), ExprKind::Binary(op, ..) if op.is_division()) { folded.at(span) } else { folded }
+    if matches!(folded.kind(), ExprKind::Binary(op, ..) if op.is_division()) {
+        folded.at(span)
+    } else {
+        folded
+    }
 }
 
 /// Rewrites the expressions, buffers and statements directly inside `stmt`, in the order that they run.
 pub fn mutate_stmt_children(mutator: &mut impl Mutator, stmt: &Stmt) -> Stmt {
-    let parts = &mut Parts { mutator, changed: false };
+    let parts = &mut Parts {
+        mutator,
+        changed: false,
+    };
     let kind = match stmt.kind() {
-        StmtKind::Store { buffer, indices, value, predicate } => StmtKind::Store {
+        StmtKind::Store {
+            buffer,
+            indices,
+            value,
+            predicate,
+        } => StmtKind::Store {
             value: parts.expr(value),
             buffer: parts.buffer(buffer),
             indices: parts.exprs(indices),
@@ -176,7 +237,11 @@ pub fn mutate_stmt_children(mutator: &mut impl Mutator, stmt: &Stmt) -> Stmt {
         },
         StmtKind::Seq(items) => {
             let items: Vec<Stmt> = items.iter().map(|item| parts.stmt(item)).collect();
-            return if parts.changed { Stmt::seq(items) } else { stmt.clone() };
+            return if parts.changed {
+                Stmt::seq(items)
+            } else {
+                stmt.clone()
+            };
         }
         StmtKind::For(old) => StmtKind::For(Loop {
             min: parts.expr(&old.min),
@@ -186,21 +251,38 @@ pub fn mutate_stmt_children(mutator: &mut impl Mutator, stmt: &Stmt) -> Stmt {
             annotations: old.annotations.clone(),
             body: parts.stmt(&old.body),
         }),
-        StmtKind::While { condition, body } => {
-            StmtKind::While { condition: parts.expr(condition), body: parts.stmt(body) }
-        }
-        StmtKind::If { condition, then, otherwise } => StmtKind::If {
+        StmtKind::While { condition, body } => StmtKind::While {
+            condition: parts.expr(condition),
+            body: parts.stmt(body),
+        },
+        StmtKind::If {
+            condition,
+            then,
+            otherwise,
+        } => StmtKind::If {
             condition: parts.expr(condition),
             then: parts.stmt(then),
             otherwise: otherwise.as_ref().map(|otherwise| parts.stmt(otherwise)),
         },
         StmtKind::Block(block) => StmtKind::Block(parts.block(block)),
-        StmtKind::Bind { var, value } => StmtKind::Bind { value: parts.expr(value), var: parts.define_var(var) },
-        StmtKind::Allocate { buffer, annotations } => {
-            StmtKind::Allocate { buffer: parts.define_buffer(buffer, true), annotations: annotations.clone() }
-        }
+        StmtKind::Bind { var, value } => StmtKind::Bind {
+            value: parts.expr(value),
+            var: parts.define_var(var),
+        },
+        StmtKind::Allocate {
+            buffer,
+            annotations,
+        } => StmtKind::Allocate {
+            buffer: parts.define_buffer(buffer, true),
+            annotations: annotations.clone(),
+        },
         StmtKind::Declare(buffer) => StmtKind::Declare(parts.define_buffer(buffer, false)),
-        StmtKind::Attr { node, key, value, body } => StmtKind::Attr {
+        StmtKind::Attr {
+            node,
+            key,
+            value,
+            body,
+        } => StmtKind::Attr {
             node: match node {
                 Attr::Expr(expr) => Attr::Expr(parts.expr(expr)),
                 Attr::Buffer(buffer) => Attr::Buffer(parts.buffer(buffer)),
@@ -210,14 +292,24 @@ pub fn mutate_stmt_children(mutator: &mut impl Mutator, stmt: &Stmt) -> Stmt {
             value: parts.expr(value),
             body: parts.stmt(body),
         },
-        StmtKind::Assert { condition, error, message } => {
-            StmtKind::Assert { condition: parts.expr(condition), error: error.clone(), message: message.clone() }
-        }
+        StmtKind::Assert {
+            condition,
+            error,
+            message,
+        } => StmtKind::Assert {
+            condition: parts.expr(condition),
+            error: error.clone(),
+            message: message.clone(),
+        },
         StmtKind::Evaluate(value) => StmtKind::Evaluate(parts.expr(value)),
         StmtKind::Return(value) => StmtKind::Return(parts.expr(value)),
         StmtKind::Break | StmtKind::Continue => return stmt.clone(),
     };
-    if parts.changed { stmt.with_kind(kind) } else { stmt.clone() }
+    if parts.changed {
+        stmt.with_kind(kind)
+    } else {
+        stmt.clone()
+    }
 }
 
 struct BottomUp<F>(F);

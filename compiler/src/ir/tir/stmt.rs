@@ -31,11 +31,21 @@ impl Loop {
     /// A serial loop from zero.
     pub fn new(var: Var, extent: Expr, body: Stmt) -> Loop {
         let (min, extent) = (Expr::int(0, var.dtype()), extent.cast(var.dtype()));
-        Loop { var, min, extent, kind: LoopKind::Serial, annotations: Attrs::new(), body }
+        Loop {
+            var,
+            min,
+            extent,
+            kind: LoopKind::Serial,
+            annotations: Attrs::new(),
+            body,
+        }
     }
 
     pub fn range(&self) -> Range {
-        Range { min: self.min.clone(), extent: self.extent.clone() }
+        Range {
+            min: self.min.clone(),
+            extent: self.extent.clone(),
+        }
     }
 }
 
@@ -203,7 +213,9 @@ impl Stmt {
         if items.len() == 1 {
             return items.remove(0);
         }
-        let span = items.iter().fold(Span::NONE, |span, item| span.join(item.span()));
+        let span = items
+            .iter()
+            .fold(Span::NONE, |span, item| span.join(item.span()));
         Stmt::new(StmtKind::Seq(items), span)
     }
 
@@ -218,7 +230,15 @@ impl Stmt {
     /// `buffer[indices] = value`, with the value cast to the access's type.
     pub fn store(buffer: &Buffer, indices: Vec<Expr>, value: Expr, span: Span) -> Stmt {
         let value = value.cast(buffer.access_dtype(&indices));
-        Stmt::new(StmtKind::Store { buffer: buffer.clone(), indices, value, predicate: None }, span)
+        Stmt::new(
+            StmtKind::Store {
+                buffer: buffer.clone(),
+                indices,
+                value,
+                predicate: None,
+            },
+            span,
+        )
     }
 
     /// `for var in range(extent): body`.
@@ -231,7 +251,14 @@ impl Stmt {
         match condition.as_int() {
             Some(0) => Stmt::nop(),
             Some(_) => then,
-            None => Stmt::new(StmtKind::If { condition, then, otherwise: None }, span),
+            None => Stmt::new(
+                StmtKind::If {
+                    condition,
+                    then,
+                    otherwise: None,
+                },
+                span,
+            ),
         }
     }
 
@@ -240,11 +267,24 @@ impl Stmt {
     }
 
     pub fn allocate(buffer: Buffer, span: Span) -> Stmt {
-        Stmt::new(StmtKind::Allocate { buffer, annotations: Attrs::new() }, span)
+        Stmt::new(
+            StmtKind::Allocate {
+                buffer,
+                annotations: Attrs::new(),
+            },
+            span,
+        )
     }
 
     pub fn assert(condition: Expr, message: impl Into<Name>, span: Span) -> Stmt {
-        Stmt::new(StmtKind::Assert { condition, error: "RuntimeError".into(), message: message.into() }, span)
+        Stmt::new(
+            StmtKind::Assert {
+                condition,
+                error: "RuntimeError".into(),
+                message: message.into(),
+            },
+            span,
+        )
     }
 
     pub fn as_loop(&self) -> Option<&Loop> {
@@ -264,7 +304,12 @@ impl Stmt {
     /// The buffer, indices and value of a store that has no predicate.
     pub fn as_store(&self) -> Option<(&Buffer, &[Expr], &Expr)> {
         match self.kind() {
-            StmtKind::Store { buffer, indices, value, predicate: None } => Some((buffer, indices, value)),
+            StmtKind::Store {
+                buffer,
+                indices,
+                value,
+                predicate: None,
+            } => Some((buffer, indices, value)),
             _ => None,
         }
     }

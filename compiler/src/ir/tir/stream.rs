@@ -24,7 +24,11 @@ impl Stream {
 
     /// What the annotation of `found` asks for. It is only a hint, so numbers out of range are clamped.
     pub(crate) fn of(found: &Loop) -> Vec<Stream> {
-        let numbers = found.annotations.get(Stream::KEY).and_then(Attr::as_ints).unwrap_or_default();
+        let numbers = found
+            .annotations
+            .get(Stream::KEY)
+            .and_then(Attr::as_ints)
+            .unwrap_or_default();
         let stream = |[param, distance, lines]: &[i64; 3]| {
             Some(Stream {
                 param: usize::try_from(*param).ok()?,

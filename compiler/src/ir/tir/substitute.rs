@@ -12,7 +12,10 @@ pub(crate) struct Substitution {
 impl Substitution {
     /// Also gives everything that the code defines a new identity, as a second copy of it needs.
     pub(crate) fn renewing() -> Substitution {
-        Substitution { renews_definitions: true, ..Substitution::default() }
+        Substitution {
+            renews_definitions: true,
+            ..Substitution::default()
+        }
     }
 
     /// The value is cast to the variable's type.
@@ -36,7 +39,9 @@ impl Substitution {
 impl<'a> FromIterator<(&'a Var, Expr)> for Substitution {
     fn from_iter<I: IntoIterator<Item = (&'a Var, Expr)>>(pairs: I) -> Substitution {
         let mut substitution = Substitution::default();
-        pairs.into_iter().for_each(|(var, value)| substitution.set_var(var, value));
+        pairs
+            .into_iter()
+            .for_each(|(var, value)| substitution.set_var(var, value));
         substitution
     }
 }
@@ -59,11 +64,20 @@ impl Mutator for Substitution {
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, owns_data: bool) -> Buffer {
-        if let Some(replacement) = self.buffers.get(buffer).filter(|_| !self.renews_definitions) {
+        if let Some(replacement) = self
+            .buffers
+            .get(buffer)
+            .filter(|_| !self.renews_definitions)
+        {
             return replacement.clone();
         }
         let mut decl = buffer.decl();
-        for expr in decl.shape.iter_mut().chain(&mut decl.strides).chain(&mut decl.elem_offset) {
+        for expr in decl
+            .shape
+            .iter_mut()
+            .chain(&mut decl.strides)
+            .chain(&mut decl.elem_offset)
+        {
             *expr = self.expr(expr);
         }
         decl.data = match self.vars.get(&buffer.data).and_then(Expr::as_var) {
@@ -71,8 +85,9 @@ impl Mutator for Substitution {
             _ if owns_data => self.define_var(&buffer.data),
             _ => decl.data,
         };
-        let same_layout =
-            decl.shape == buffer.shape && decl.strides == buffer.strides && decl.elem_offset == buffer.elem_offset;
+        let same_layout = decl.shape == buffer.shape
+            && decl.strides == buffer.strides
+            && decl.elem_offset == buffer.elem_offset;
         if !self.renews_definitions && same_layout && decl.data == buffer.data {
             return buffer.clone();
         }

@@ -12,7 +12,8 @@ impl Expr {
     /// Whether `test` holds for this expression or any inside it.
     pub fn any(&self, test: &mut impl FnMut(&Expr) -> bool) -> bool {
         let mut found = test(self);
-        self.kind().for_each_child(|child| found = found || child.any(test));
+        self.kind()
+            .for_each_child(|child| found = found || child.any(test));
         found
     }
 
@@ -48,10 +49,17 @@ impl Expr {
     pub(crate) fn may_trap(&self) -> bool {
         self.any(&mut |expr| match expr.kind() {
             ExprKind::Binary(op, _, divisor) if op.is_division() && !divisor.dtype().is_float() => {
-                let divisor = if let ExprKind::Broadcast(lane) = divisor.kind() { lane } else { divisor };
+                let divisor = if let ExprKind::Broadcast(lane) = divisor.kind() {
+                    lane
+                } else {
+                    divisor
+                };
                 divisor.as_int().is_none_or(|value| value == 0)
             }
-            ExprKind::Call { callee: Callee::Intrinsic(intrinsic), .. } => *intrinsic == Intrinsic::CheckedIndex,
+            ExprKind::Call {
+                callee: Callee::Intrinsic(intrinsic),
+                ..
+            } => *intrinsic == Intrinsic::CheckedIndex,
             ExprKind::Call { .. } => true,
             _ => false,
         })
@@ -65,7 +73,9 @@ impl Stmt {
             StmtKind::Seq(items) => items.iter().for_each(visit),
             StmtKind::For(found) => visit(&found.body),
             StmtKind::While { body, .. } | StmtKind::Attr { body, .. } => visit(body),
-            StmtKind::If { then, otherwise, .. } => std::iter::once(then).chain(otherwise).for_each(visit),
+            StmtKind::If {
+                then, otherwise, ..
+            } => std::iter::once(then).chain(otherwise).for_each(visit),
             StmtKind::Block(block) => block.init.iter().chain([&block.body]).for_each(visit),
             _ => {}
         }
@@ -75,20 +85,39 @@ impl Stmt {
     /// included. A block's declared reads and writes are not computed.
     pub fn for_each_expr<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
         match self.kind() {
-            StmtKind::Store { indices, value, predicate, .. } => {
-                std::iter::once(value).chain(indices).chain(predicate).for_each(visit);
+            StmtKind::Store {
+                indices,
+                value,
+                predicate,
+                ..
+            } => {
+                std::iter::once(value)
+                    .chain(indices)
+                    .chain(predicate)
+                    .for_each(visit);
             }
             StmtKind::For(found) => [&found.min, &found.extent].into_iter().for_each(visit),
-            StmtKind::While { condition: expr, .. }
-            | StmtKind::If { condition: expr, .. }
-            | StmtKind::Assert { condition: expr, .. }
+            StmtKind::While {
+                condition: expr, ..
+            }
+            | StmtKind::If {
+                condition: expr, ..
+            }
+            | StmtKind::Assert {
+                condition: expr, ..
+            }
             | StmtKind::Bind { value: expr, .. }
             | StmtKind::Attr { value: expr, .. }
             | StmtKind::Evaluate(expr)
             | StmtKind::Return(expr) => visit(expr),
-            StmtKind::Allocate { buffer, .. } | StmtKind::Declare(buffer) => buffer.layout_exprs().for_each(visit),
+            StmtKind::Allocate { buffer, .. } | StmtKind::Declare(buffer) => {
+                buffer.layout_exprs().for_each(visit)
+            }
             StmtKind::Block(block) => {
-                let iters = block.iters.iter().flat_map(|iter| [&iter.value, &iter.domain.min, &iter.domain.extent]);
+                let iters = block
+                    .iters
+                    .iter()
+                    .flat_map(|iter| [&iter.value, &iter.domain.min, &iter.domain.extent]);
                 let allocs = block.allocs.iter().flat_map(Buffer::layout_exprs);
                 let matches = block.matches.iter().flat_map(|found| {
                     found
@@ -98,7 +127,13 @@ impl Stmt {
                         .flat_map(|range| [&range.min, &range.extent])
                         .chain(found.buffer.layout_exprs())
                 });
-                block.predicate.iter().chain(iters).chain(allocs).chain(matches).for_each(visit);
+                block
+                    .predicate
+                    .iter()
+                    .chain(iters)
+                    .chain(allocs)
+                    .chain(matches)
+                    .for_each(visit);
             }
             StmtKind::Seq(_) | StmtKind::Break | StmtKind::Continue => {}
         }

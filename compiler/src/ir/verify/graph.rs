@@ -10,9 +10,20 @@ use crate::ir::{Func, Module, tir};
 use crate::source::{Diagnostic, Diagnostics, Span};
 
 pub(super) fn verify(function: &Function, module: &Module, found: &mut Diagnostics) {
-    let is_typed = function.body.bindings.first().is_some_and(|binding| function.types.known(&binding.var));
-    Verifier { outermost: function, is_typed, module, found, vars: Scope::default(), symbols: Scope::default() }
-        .function(function);
+    let is_typed = function
+        .body
+        .bindings
+        .first()
+        .is_some_and(|binding| function.types.known(&binding.var));
+    Verifier {
+        outermost: function,
+        is_typed,
+        module,
+        found,
+        vars: Scope::default(),
+        symbols: Scope::default(),
+    }
+    .function(function);
 }
 
 struct Verifier<'a> {
@@ -26,7 +37,8 @@ struct Verifier<'a> {
 
 impl Verifier<'_> {
     fn error(&mut self, span: Span, message: String) {
-        self.found.push(Diagnostic::invalid(span.or(self.outermost.span), message));
+        self.found
+            .push(Diagnostic::invalid(span.or(self.outermost.span), message));
     }
 
     fn scoped(&mut self, verify: impl FnOnce(&mut Self)) {
@@ -62,7 +74,9 @@ impl Verifier<'_> {
 
     fn body(&mut self, body: &Body, span: Span) {
         self.scoped(|this| {
-            body.bindings.iter().for_each(|binding| this.binding(binding));
+            body.bindings
+                .iter()
+                .for_each(|binding| this.binding(binding));
             body.result.for_each_leaf(&mut |atom| this.atom(atom, span));
         });
     }
@@ -84,10 +98,15 @@ impl Verifier<'_> {
                 if !matches!(self.module.get(&call.kernel), Some(Func::Prim(_))) {
                     self.error(
                         span,
-                        format!("`call_tir` needs a TIR function of this module, and `{}` is none", call.kernel),
+                        format!(
+                            "`call_tir` needs a TIR function of this module, and `{}` is none",
+                            call.kernel
+                        ),
                     );
                 }
-                call.result.extents().for_each(|extent| self.size(extent, span));
+                call.result
+                    .extents()
+                    .for_each(|extent| self.size(extent, span));
             }
             Value::MatchCast(_, ty) => self.define_symbols(ty),
             Value::Match { arms, .. } => {
@@ -98,7 +117,10 @@ impl Verifier<'_> {
                     });
                 }
             }
-            other => other.bodies().into_iter().for_each(|body| self.body(body, span)),
+            other => other
+                .bodies()
+                .into_iter()
+                .for_each(|body| self.body(body, span)),
         }
         self.define(&binding.var, span);
     }
@@ -115,7 +137,9 @@ impl Verifier<'_> {
 
     fn atom(&mut self, atom: &Atom, span: Span) {
         match atom {
-            Atom::Var(var) if !self.vars.has(var) => self.error(span, format!("`{}` is not defined here", var.name())),
+            Atom::Var(var) if !self.vars.has(var) => {
+                self.error(span, format!("`{}` is not defined here", var.name()))
+            }
             Atom::Global(name) if self.module.get(name).is_none() => {
                 self.error(span, format!("the module has no function `{name}`"))
             }
@@ -127,9 +151,15 @@ impl Verifier<'_> {
 
     fn size(&mut self, size: &tir::Expr, span: Span) {
         if let Some(unbound) = size.vars().into_iter().find(|var| !self.symbols.has(var)) {
-            let error =
-                Diagnostic::invalid(span, format!("nothing gives the symbolic size `{}` a value", unbound.name()));
-            self.found.push(error.with_help("bind it in a parameter's shape, or with `R.match_cast`"));
+            let error = Diagnostic::invalid(
+                span,
+                format!(
+                    "nothing gives the symbolic size `{}` a value",
+                    unbound.name()
+                ),
+            );
+            self.found
+                .push(error.with_help("bind it in a parameter's shape, or with `R.match_cast`"));
         }
     }
 }

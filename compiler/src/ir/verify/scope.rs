@@ -10,7 +10,10 @@ pub(super) struct Scope<T> {
 
 impl<T> Default for Scope<T> {
     fn default() -> Scope<T> {
-        Scope { visible: Set::default(), in_order: Vec::new() }
+        Scope {
+            visible: Set::default(),
+            in_order: Vec::new(),
+        }
     }
 }
 

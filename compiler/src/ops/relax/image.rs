@@ -18,9 +18,10 @@ macro_rules! resize_signature {
 
 pub(super) fn define(t: &mut Table) {
     t.family("Images and detection");
-    for (rank, name, signature) in
-        [(2, "image.resize2d", resize_signature!("NCHW")), (3, "image.resize3d", resize_signature!("NCDHW"))]
-    {
+    for (rank, name, signature) in [
+        (2, "image.resize2d", resize_signature!("NCHW")),
+        (3, "image.resize3d", resize_signature!("NCDHW")),
+    ] {
         t.kernel(
             name,
             signature,
@@ -54,19 +55,34 @@ pub(super) fn define(t: &mut Table) {
         "data, size: shape; align_corners=True",
         "The sampling grid of a batch of affine maps.",
         |c| {
-            let (maps, mut size, corners) = (c.ranked(0, 3)?, c.shape(1)?, c.flag("align_corners")?);
+            let (maps, mut size, corners) =
+                (c.ranked(0, 3)?, c.shape(1)?, c.flag("align_corners")?);
             if size.len() == 1 {
                 size.push(size[0].clone());
             }
             let rank = Expr::i64(size.len() as i64);
-            c.equal_shapes(&maps.shape[1..], &[rank.clone(), &rank + 1], "one row for each axis, and one more column")?;
-            Ok(c.compute(&[&maps.shape[..2], &size].concat(), maps.dtype, |i| {
-                let entry = |column: Expr| maps.at(&[i[0].clone(), i[1].clone(), column]);
-                i[2..].iter().zip(&size).rev().zip(0..).fold(entry(rank), |sum, ((i, size), column)| {
-                    let span = if corners { (size - 1).max(1) } else { size.clone() };
-                    sum + entry(Expr::i64(column)) * ((i * 2 + 1 - size).cast(maps.dtype) / span.cast(maps.dtype))
-                })
-            }))
+            c.equal_shapes(
+                &maps.shape[1..],
+                &[rank.clone(), &rank + 1],
+                "one row for each axis, and one more column",
+            )?;
+            Ok(
+                c.compute(&[&maps.shape[..2], &size].concat(), maps.dtype, |i| {
+                    let entry = |column: Expr| maps.at(&[i[0].clone(), i[1].clone(), column]);
+                    i[2..].iter().zip(&size).rev().zip(0..).fold(
+                        entry(rank),
+                        |sum, ((i, size), column)| {
+                            let span = if corners {
+                                (size - 1).max(1)
+                            } else {
+                                size.clone()
+                            };
+                            sum + entry(Expr::i64(column))
+                                * ((i * 2 + 1 - size).cast(maps.dtype) / span.cast(maps.dtype))
+                        },
+                    )
+                }),
+            )
         },
     );
 }
@@ -76,10 +92,14 @@ type Tap = (Expr, Option<Expr>);
 
 /// The weighted sum over every combination of one tap from each axis.
 pub(super) fn blend(axes: &[Vec<Tap>], element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
-    let Some((taps, rest)) = axes.split_first() else { return element(&[]) };
+    let Some((taps, rest)) = axes.split_first() else {
+        return element(&[]);
+    };
     let terms = taps.iter().map(|(index, weight)| {
         let inner = blend(rest, &|at| element(&inserted(at, 0, index.clone())));
-        weight.as_ref().map_or(inner.clone(), |weight| weight * inner.cast(weight.dtype()))
+        weight
+            .as_ref()
+            .map_or(inner.clone(), |weight| weight * inner.cast(weight.dtype()))
     });
     terms.reduce(|a, b| a + b).unwrap_or(Expr::i64(0))
 }
@@ -88,7 +108,9 @@ pub(super) fn blend(axes: &[Vec<Tap>], element: &dyn Fn(&[Expr]) -> Expr) -> Exp
 pub(super) fn interpolation(x: &Expr, cubic: Option<f64>) -> Vec<Tap> {
     let floor = x.clone().apply(Intrinsic::Floor);
     let (t, base, one) = (x - &floor, floor.cast(DType::I64), Expr::int(1, x.dtype()));
-    let Some(a) = cubic else { return vec![(base.clone(), Some(&one - &t)), (base + 1, Some(t))] };
+    let Some(a) = cubic else {
+        return vec![(base.clone(), Some(&one - &t)), (base + 1, Some(t))];
+    };
     let near = |d: Expr| Some((&d * (a + 2.0) - (a + 3.0)) * &d * &d + 1.0);
     let far = |d: Expr| Some((((&d - 5.0) * &d + 8.0) * &d - 4.0) * a);
     vec![
@@ -113,7 +135,13 @@ struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    fn new(c: &Context<'a>, dtype: DType, axis: usize, rank: usize, scale: Option<f64>) -> Result<Sampler<'a>> {
+    fn new(
+        c: &Context<'a>,
+        dtype: DType,
+        axis: usize,
+        rank: usize,
+        scale: Option<f64>,
+    ) -> Result<Sampler<'a>> {
         let modes = [
             "half_pixel",
             "align_corners",
@@ -123,30 +151,57 @@ impl<'a> Sampler<'a> {
             "tf_crop_and_resize",
             "half_pixel_symmetric",
         ];
-        let bound = |index: usize| c.attr("roi").as_list().and_then(|roi| roi.get(index)?.as_float()).unwrap_or(0.0);
+        let bound = |index: usize| {
+            c.attr("roi")
+                .as_list()
+                .and_then(|roi| roi.get(index)?.as_float())
+                .unwrap_or(0.0)
+        };
         Ok(Sampler {
             method: c.choice("method", &["nearest_neighbor", "linear", "cubic"])?,
             mode: c.choice("coordinate_transformation_mode", &modes)?,
             rounding: c.choice(
                 "rounding_method",
-                &["round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", ""],
+                &[
+                    "round",
+                    "round_prefer_floor",
+                    "round_prefer_ceil",
+                    "floor",
+                    "ceil",
+                    "",
+                ],
             )?,
             alpha: c.float("cubic_alpha")?,
             exclude_outside: c.flag("cubic_exclude")?,
             region: (bound(axis), bound(axis + rank)),
             outside: c.float("extrapolation_value")?,
             scale,
-            dtype: if dtype.is_float() { wide(dtype) } else { DType::F32 },
+            dtype: if dtype.is_float() {
+                wide(dtype)
+            } else {
+                DType::F32
+            },
         })
     }
 
     /// Result `index` of an axis that goes `from` one size `to` another.
-    fn sample(&self, index: &Expr, from: &Expr, to: &Expr, element: &dyn Fn(&[Expr]) -> Expr) -> Expr {
+    fn sample(
+        &self,
+        index: &Expr,
+        from: &Expr,
+        to: &Expr,
+        element: &dyn Fn(&[Expr]) -> Expr,
+    ) -> Expr {
         let real = |value: &Expr| value.clone().cast(self.dtype);
         let number = |value: f64| Expr::float(value, self.dtype);
         let (i, last) = (real(index), real(&(from - 1)));
         let length = self.scale.map_or(real(to), |scale| real(from) * scale);
-        let unscaled = |x: Expr| self.scale.map_or(&x * real(from) / real(&to.clone().max(1)), |scale| x / scale);
+        let unscaled = |x: Expr| {
+            self.scale
+                .map_or(&x * real(from) / real(&to.clone().max(1)), |scale| {
+                    x / scale
+                })
+        };
         let spread = |otherwise: Expr, x: Expr| Expr::if_then_else(to.clone().gt(1), x, otherwise);
         let ((start, end), steps) = (self.region, real(&(to - 1).max(1)));
         let x = match self.mode {
@@ -154,14 +209,20 @@ impl<'a> Sampler<'a> {
             "asymmetric" => unscaled(i),
             "tf_half_pixel_for_nn" => unscaled(i + 0.5),
             "pytorch_half_pixel" => spread(number(0.0), unscaled(i + 0.5) - 0.5),
-            "half_pixel_symmetric" => unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * (number(1.0) - real(to) / length),
-            "tf_crop_and_resize" => {
-                spread(&last * (0.5 * (start + end)), &last * start + &i * &last * (end - start) / steps)
+            "half_pixel_symmetric" => {
+                unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * (number(1.0) - real(to) / length)
             }
+            "tf_crop_and_resize" => spread(
+                &last * (0.5 * (start + end)),
+                &last * start + &i * &last * (end - start) / steps,
+            ),
             _ => unscaled(i + 0.5) - 0.5,
         };
-        let within =
-            if self.mode == "tf_crop_and_resize" { x.clone().ge(0).and(x.clone().le(last)) } else { Expr::bool(true) };
+        let within = if self.mode == "tf_crop_and_resize" {
+            x.clone().ge(0).and(x.clone().le(last))
+        } else {
+            Expr::bool(true)
+        };
         let mut taps = match (self.method, self.rounding) {
             ("linear", _) => interpolation(&x, None),
             ("cubic", _) => interpolation(&x, Some(self.alpha)),
@@ -170,26 +231,42 @@ impl<'a> Sampler<'a> {
             (_, "ceil") => vec![(x.apply(Intrinsic::Ceil), None)],
             (_, "round") => vec![(x.apply(Intrinsic::Round), None)],
             _ => vec![(
-                x.apply(if self.rounding.is_empty() && self.mode == "align_corners" {
-                    Intrinsic::Round
-                } else {
-                    Intrinsic::Floor
-                }),
+                x.apply(
+                    if self.rounding.is_empty() && self.mode == "align_corners" {
+                        Intrinsic::Round
+                    } else {
+                        Intrinsic::Floor
+                    },
+                ),
                 None,
             )],
         };
         if self.exclude_outside && self.method == "cubic" {
             for (index, weight) in &mut taps {
-                *weight = weight
-                    .take()
-                    .map(|weight| Expr::select(index.clone().ge(0).and(index.clone().lt(from)), weight, number(0.0)));
+                *weight = weight.take().map(|weight| {
+                    Expr::select(
+                        index.clone().ge(0).and(index.clone().lt(from)),
+                        weight,
+                        number(0.0),
+                    )
+                });
             }
-            let total = taps.iter().filter_map(|(_, weight)| weight.clone()).fold(number(0.0), |a, b| a + b);
-            taps.iter_mut().for_each(|(_, weight)| *weight = weight.take().map(|weight| weight / &total));
+            let total = taps
+                .iter()
+                .filter_map(|(_, weight)| weight.clone())
+                .fold(number(0.0), |a, b| a + b);
+            taps.iter_mut()
+                .for_each(|(_, weight)| *weight = weight.take().map(|weight| weight / &total));
         }
-        let taps = taps.into_iter().map(|(index, weight)| (index.cast(DType::I64).min(from - 1).max(0), weight));
+        let taps = taps
+            .into_iter()
+            .map(|(index, weight)| (index.cast(DType::I64).min(from - 1).max(0), weight));
         let value = blend(&[taps.collect()], element);
-        Expr::if_then_else(within, value.clone(), Expr::float(self.outside, value.dtype()))
+        Expr::if_then_else(
+            within,
+            value.clone(),
+            Expr::float(self.outside, value.dtype()),
+        )
     }
 }
 
@@ -197,13 +274,25 @@ impl<'a> Sampler<'a> {
 fn resize(c: &Context, rank: usize) -> Result<Array> {
     let layout = Layout::of(c, "layout", &standard("NC", rank))?;
     let ((x, mut sizes), wanted) = (layout.operand(c, 0)?, c.shape(1)?);
-    ensure!(c, [1, rank].contains(&wanted.len()), "needs {rank} sizes, got {}", tuple(&wanted));
+    ensure!(
+        c,
+        [1, rank].contains(&wanted.len()),
+        "needs {rank} sizes, got {}",
+        tuple(&wanted)
+    );
     let dtype = c.dtype("out_dtype", x.dtype)?;
     let mut image = x.clone();
     for axis in (0..rank).rev() {
-        let (sampler, to) = (Sampler::new(c, x.dtype, axis, rank, None)?, &wanted[axis % wanted.len()]);
+        let (sampler, to) = (
+            Sampler::new(c, x.dtype, axis, rank, None)?,
+            &wanted[axis % wanted.len()],
+        );
         let from = std::mem::replace(&mut sizes[axis + 2], to.clone());
-        let kept = if sampler.method == "nearest_neighbor" { x.dtype } else { sampler.dtype };
+        let kept = if sampler.method == "nearest_neighbor" {
+            x.dtype
+        } else {
+            sampler.dtype
+        };
         image = c.stage(
             &format!("T_resize_{axis}"),
             &layout.shape(c, &sizes)?,
@@ -220,10 +309,17 @@ fn resize(c: &Context, rank: usize) -> Result<Array> {
 }
 
 fn grid_sample(c: &Context) -> Result<Array> {
-    let rank = if c.text("layout")?.contains('D') { 3 } else { 2 };
+    let rank = if c.text("layout")?.contains('D') {
+        3
+    } else {
+        2
+    };
     let layout = Layout::of(c, "layout", &standard("NC", rank))?;
     let ((x, sizes), grid) = (layout.operand(c, 0)?, c.ranked(1, rank + 2)?);
-    let (method, corners) = (c.choice("method", &["bilinear", "nearest", "bicubic"])?, c.flag("align_corners")?);
+    let (method, corners) = (
+        c.choice("method", &["bilinear", "nearest", "bicubic"])?,
+        c.flag("align_corners")?,
+    );
     let padding = c.choice("padding_mode", &["zeros", "border", "reflection"])?;
     c.equal_shapes(
         &grid.shape[..2],
@@ -234,33 +330,65 @@ fn grid_sample(c: &Context) -> Result<Array> {
     // Moves a coordinate into the image, as the padding mode says.
     let confine = |x: Expr, size: &Expr| {
         let last = (size - 1).cast(dtype);
-        let (low, span) = if corners { (0.0, (size - 1).max(1).cast(dtype)) } else { (-0.5, size.clone().cast(dtype)) };
+        let (low, span) = if corners {
+            (0.0, (size - 1).max(1).cast(dtype))
+        } else {
+            (-0.5, size.clone().cast(dtype))
+        };
         let within = (&x - low).apply(Intrinsic::Abs) % (&span * 2.0);
-        let x = if padding == "reflection" { within.clone().min(span * 2.0 - within) + low } else { x };
-        if padding == "zeros" { x.min(last + 4.0).max(-4.0) } else { x.min(last).max(0) }
+        let x = if padding == "reflection" {
+            within.clone().min(span * 2.0 - within) + low
+        } else {
+            x
+        };
+        if padding == "zeros" {
+            x.min(last + 4.0).max(-4.0)
+        } else {
+            x.min(last).max(0)
+        }
     };
-    Ok(c.compute(&layout.shape(c, &[&sizes[..2], &grid.shape[2..]].concat())?, x.dtype, |i| {
-        let i = layout.standard(i);
-        let axes = sizes[2..].iter().zip((0..rank as i64).rev()).map(|(size, coordinate)| {
-            let unit = grid.at(&replaced(&i, 1, Expr::i64(coordinate))).cast(dtype) + 1.0;
-            let x = if corners {
-                unit * (size - 1).cast(dtype) * 0.5
-            } else {
-                (unit * size.clone().cast(dtype) - 1.0) * 0.5
-            };
-            match method {
-                "nearest" => vec![(confine(x, size).apply(Intrinsic::Round).cast(DType::I64), None)],
-                "bilinear" => interpolation(&confine(x, size), None),
-                _ => {
-                    let taps = interpolation(&x, Some(-0.75)).into_iter();
-                    taps.map(|(index, weight)| (confine(index.cast(dtype), size).cast(DType::I64), weight)).collect()
-                }
-            }
-        });
-        blend(&axes.collect::<Vec<_>>(), &|at| {
-            let inside =
-                Expr::all(at.iter().zip(&sizes[2..]).map(|(at, size)| at.clone().ge(0).and(at.clone().lt(size))));
-            Expr::if_then_else(inside, x.at(&layout.indices(&[&i[..2], at].concat())), Expr::int(0, x.dtype))
-        })
-    }))
+    Ok(c.compute(
+        &layout.shape(c, &[&sizes[..2], &grid.shape[2..]].concat())?,
+        x.dtype,
+        |i| {
+            let i = layout.standard(i);
+            let axes = sizes[2..]
+                .iter()
+                .zip((0..rank as i64).rev())
+                .map(|(size, coordinate)| {
+                    let unit = grid.at(&replaced(&i, 1, Expr::i64(coordinate))).cast(dtype) + 1.0;
+                    let x = if corners {
+                        unit * (size - 1).cast(dtype) * 0.5
+                    } else {
+                        (unit * size.clone().cast(dtype) - 1.0) * 0.5
+                    };
+                    match method {
+                        "nearest" => vec![(
+                            confine(x, size).apply(Intrinsic::Round).cast(DType::I64),
+                            None,
+                        )],
+                        "bilinear" => interpolation(&confine(x, size), None),
+                        _ => {
+                            let taps = interpolation(&x, Some(-0.75)).into_iter();
+                            taps.map(|(index, weight)| {
+                                (confine(index.cast(dtype), size).cast(DType::I64), weight)
+                            })
+                            .collect()
+                        }
+                    }
+                });
+            blend(&axes.collect::<Vec<_>>(), &|at| {
+                let inside = Expr::all(
+                    at.iter()
+                        .zip(&sizes[2..])
+                        .map(|(at, size)| at.clone().ge(0).and(at.clone().lt(size))),
+                );
+                Expr::if_then_else(
+                    inside,
+                    x.at(&layout.indices(&[&i[..2], at].concat())),
+                    Expr::int(0, x.dtype),
+                )
+            })
+        },
+    ))
 }

@@ -13,40 +13,73 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn of(c: &Context, key: &str, standard: &str) -> Result<Layout> {
         let text = c.text(key)?;
-        let wrong = || c.error(format!("needs the axes of {standard}, in any order, for `{key}`, got \"{text}\""));
-        let mut layout = Layout { axes: Vec::new(), blocks: vec![1; standard.len()] };
+        let wrong = || {
+            c.error(format!(
+                "needs the axes of {standard}, in any order, for `{key}`, got \"{text}\""
+            ))
+        };
+        let mut layout = Layout {
+            axes: Vec::new(),
+            blocks: vec![1; standard.len()],
+        };
         for part in text.split_inclusive(|letter: char| !letter.is_ascii_digit()) {
             let name = part.trim_start_matches(|digit: char| digit.is_ascii_digit());
-            let place = standard.find(&name.to_ascii_uppercase()).filter(|_| !name.is_empty()).ok_or_else(wrong)?;
+            let place = standard
+                .find(&name.to_ascii_uppercase())
+                .filter(|_| !name.is_empty())
+                .ok_or_else(wrong)?;
             let inner = name != name.to_ascii_uppercase();
             if layout.axes.contains(&(place, inner)) || inner == (name == part) {
                 return Err(wrong());
             }
             if inner {
-                let size = part.trim_end_matches(name).parse::<u16>().ok().filter(|size| *size > 0);
+                let size = part
+                    .trim_end_matches(name)
+                    .parse::<u16>()
+                    .ok()
+                    .filter(|size| *size > 0);
                 layout.blocks[place] = size.ok_or_else(wrong)?.into();
             }
             layout.axes.push((place, inner));
         }
-        if layout.axes.iter().filter(|(_, inner)| !inner).count() == standard.len() { Ok(layout) } else { Err(wrong()) }
+        if layout.axes.iter().filter(|(_, inner)| !inner).count() == standard.len() {
+            Ok(layout)
+        } else {
+            Err(wrong())
+        }
     }
 
     /// `out_layout`, or the layout under `key` if that is not set.
     pub(super) fn of_result(c: &Context, key: &str, standard: &str) -> Result<Layout> {
         Layout::of(
             c,
-            if c.attr("out_layout").as_str().is_some_and(|text| !text.is_empty()) { "out_layout" } else { key },
+            if c.attr("out_layout")
+                .as_str()
+                .is_some_and(|text| !text.is_empty())
+            {
+                "out_layout"
+            } else {
+                key
+            },
             standard,
         )
     }
 
     /// An operand in this layout, and its sizes in the standard order.
-    pub(super) fn operand<'a>(&self, c: &'a Context, index: usize) -> Result<(&'a Array, Vec<Expr>)> {
+    pub(super) fn operand<'a>(
+        &self,
+        c: &'a Context,
+        index: usize,
+    ) -> Result<(&'a Array, Vec<Expr>)> {
         let x = c.ranked(index, self.axes.len())?;
         let mut sizes = vec![Expr::i64(1); self.blocks.len()];
         for (&(place, inner), size) in self.axes.iter().zip(&x.shape) {
             if inner {
-                c.equal(size, &Expr::i64(self.blocks[place]), "blocks of the size that the layout states")?;
+                c.equal(
+                    size,
+                    &Expr::i64(self.blocks[place]),
+                    "blocks of the size that the layout states",
+                )?;
             } else {
                 sizes[place] = size * self.blocks[place];
             }
@@ -57,10 +90,16 @@ impl Layout {
     /// The tensor's shape, given the sizes in the standard order.
     pub(super) fn shape(&self, c: &Context, sizes: &[Expr]) -> Result<Vec<Expr>> {
         for (size, block) in sizes.iter().zip(&self.blocks) {
-            c.require((size % *block).equals(0), || format!("cannot cut a size of {size} into blocks of {block}"))?;
+            c.require((size % *block).equals(0), || {
+                format!("cannot cut a size of {size} into blocks of {block}")
+            })?;
         }
         let size = |&(place, inner): &(usize, bool)| {
-            if inner { Expr::i64(self.blocks[place]) } else { &sizes[place] / self.blocks[place] }
+            if inner {
+                Expr::i64(self.blocks[place])
+            } else {
+                &sizes[place] / self.blocks[place]
+            }
         };
         Ok(self.axes.iter().map(size).collect())
     }
@@ -68,7 +107,11 @@ impl Layout {
     /// The tensor's indices, given the standard ones.
     pub(super) fn indices(&self, standard: &[Expr]) -> Vec<Expr> {
         let index = |&(place, inner): &(usize, bool)| {
-            if inner { &standard[place] % self.blocks[place] } else { &standard[place] / self.blocks[place] }
+            if inner {
+                &standard[place] % self.blocks[place]
+            } else {
+                &standard[place] / self.blocks[place]
+            }
         };
         self.axes.iter().map(index).collect()
     }
@@ -77,13 +120,24 @@ impl Layout {
     pub(super) fn standard(&self, indices: &[Expr]) -> Vec<Expr> {
         let mut standard = vec![Expr::i64(0); self.blocks.len()];
         for (&(place, inner), index) in self.axes.iter().zip(indices) {
-            standard[place] = &standard[place] + if inner { index.clone() } else { index * self.blocks[place] };
+            standard[place] = &standard[place]
+                + if inner {
+                    index.clone()
+                } else {
+                    index * self.blocks[place]
+                };
         }
         standard
     }
 
     /// The stage that pads the spatial axes, or `x` itself if there is nothing to add.
-    pub(super) fn pad(&self, c: &Context, x: &Array, spatial: &[(Expr, Expr)], value: Expr) -> Result<Array> {
+    pub(super) fn pad(
+        &self,
+        c: &Context,
+        x: &Array,
+        spatial: &[(Expr, Expr)],
+        value: Expr,
+    ) -> Result<Array> {
         let none = (Expr::i64(0), Expr::i64(0));
         if spatial.iter().all(|widths| *widths == none) {
             return Ok(x.clone());
@@ -91,11 +145,20 @@ impl Layout {
         if self.blocks[2..].iter().any(|block| *block > 1) {
             return Err(c.unsupported("padding of a spatial axis that is cut into blocks"));
         }
-        let widths = self
-            .axes
-            .iter()
-            .map(|&(place, inner)| if place < 2 || inner { none.clone() } else { spatial[place - 2].clone() });
-        Ok(super::slice::pad_with(c, "pad_temp", x, &widths.collect::<Vec<_>>(), value))
+        let widths = self.axes.iter().map(|&(place, inner)| {
+            if place < 2 || inner {
+                none.clone()
+            } else {
+                spatial[place - 2].clone()
+            }
+        });
+        Ok(super::slice::pad_with(
+            c,
+            "pad_temp",
+            x,
+            &widths.collect::<Vec<_>>(),
+            value,
+        ))
     }
 }
 

@@ -47,7 +47,9 @@ mod prelude {
     pub(super) use crate::ir::tir::{Expr, Intrinsic, IterKind, Stmt};
     pub(super) use crate::ir::{Attr, Attrs, DType, tuple};
     pub(super) use crate::ops::Builder;
-    pub(super) use crate::ops::compute::{Array, Outputs, Reducer, inserted, picked, replaced, spliced, unravel};
+    pub(super) use crate::ops::compute::{
+        Array, Outputs, Reducer, inserted, picked, replaced, spliced, unravel,
+    };
     pub(super) use crate::ops::context::{Context, decide, ensure};
     pub(super) use crate::ops::definition::Table;
     pub(super) use crate::source::Result;

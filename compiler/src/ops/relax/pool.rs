@@ -24,50 +24,93 @@ pub(super) fn define(t: &mut Table) {
         (2, "nn.max_pool2d", signature!("False", "NCHW")),
         (3, "nn.max_pool3d", signature!("False", "NCDHW")),
     ] {
-        t.kernel(name, signature, "The greatest element of each window.", move |c| pool(c, rank, Reducer::Max));
+        t.kernel(
+            name,
+            signature,
+            "The greatest element of each window.",
+            move |c| pool(c, rank, Reducer::Max),
+        );
     }
     for (rank, name, signature) in [
         (1, "nn.avg_pool1d", signature!("True", "NCW")),
         (2, "nn.avg_pool2d", signature!("False", "NCHW")),
         (3, "nn.avg_pool3d", signature!("True", "NCDHW")),
     ] {
-        t.kernel(name, signature, "The mean of each window.", move |c| pool(c, rank, Reducer::Sum));
+        t.kernel(name, signature, "The mean of each window.", move |c| {
+            pool(c, rank, Reducer::Sum)
+        });
     }
     for (rank, name, signature) in [
-        (1, "nn.adaptive_avg_pool1d", "data; output_size=None, layout='NCW', out_layout=None"),
-        (2, "nn.adaptive_avg_pool2d", "data; output_size=None, layout='NCHW', out_layout=None"),
-        (3, "nn.adaptive_avg_pool3d", "data; output_size=None, layout='NCDHW', out_layout=None"),
+        (
+            1,
+            "nn.adaptive_avg_pool1d",
+            "data; output_size=None, layout='NCW', out_layout=None",
+        ),
+        (
+            2,
+            "nn.adaptive_avg_pool2d",
+            "data; output_size=None, layout='NCHW', out_layout=None",
+        ),
+        (
+            3,
+            "nn.adaptive_avg_pool3d",
+            "data; output_size=None, layout='NCDHW', out_layout=None",
+        ),
     ] {
-        t.kernel(name, signature, "The means of `output_size` windows that cover each axis.", move |c| {
-            adaptive(c, rank)
-        });
+        t.kernel(
+            name,
+            signature,
+            "The means of `output_size` windows that cover each axis.",
+            move |c| adaptive(c, rank),
+        );
     }
 }
 
 fn layouts(c: &Context, rank: usize) -> Result<(Layout, Layout)> {
-    Ok((Layout::of(c, "layout", &standard("NC", rank))?, Layout::of_result(c, "layout", &standard("NC", rank))?))
+    Ok((
+        Layout::of(c, "layout", &standard("NC", rank))?,
+        Layout::of_result(c, "layout", &standard("NC", rank))?,
+    ))
 }
 
 fn average(total: Expr, count: Expr) -> Expr {
     let dtype = total.dtype();
-    if dtype.is_float() { total / count.cast(dtype) } else { total.trunc_div(count) }
+    if dtype.is_float() {
+        total / count.cast(dtype)
+    } else {
+        total.trunc_div(count)
+    }
 }
 
 fn pool(c: &Context, rank: usize, reducer: Reducer) -> Result<Array> {
     let (layout, result) = layouts(c, rank)?;
     let (x, sizes) = layout.operand(c, 0)?;
-    let taps: Vec<_> = c.per_axis("pool_size", rank, 1)?.into_iter().map(Expr::i64).collect();
+    let taps: Vec<_> = c
+        .per_axis("pool_size", rank, 1)?
+        .into_iter()
+        .map(Expr::i64)
+        .collect();
     let (windows, ceil_mode) = (Window::all(c, &taps)?, c.flag("ceil_mode")?);
     let (mut shape, mut widths) = (sizes[..2].to_vec(), Vec::new());
     for (window, size) in windows.iter().zip(&sizes[2..]) {
         let places = window.places(c, size, ceil_mode)?;
         let needed = (&places - 1) * window.stride + window.reach() - size - window.before;
         let most = window.after + if ceil_mode { window.stride - 1 } else { 0 };
-        widths.push((Expr::i64(window.before), Expr::i64(needed.as_int().map_or(most, |needed| needed.max(0)))));
+        widths.push((
+            Expr::i64(window.before),
+            Expr::i64(needed.as_int().map_or(most, |needed| needed.max(0))),
+        ));
         shape.push(places);
     }
-    let (shape, padded) = (result.shape(c, &shape)?, layout.pad(c, x, &widths, reducer.identity(x.dtype))?);
-    let (name, dtype) = if reducer == Reducer::Max { ("pool_max", x.dtype) } else { ("pool_sum", wide(x.dtype)) };
+    let (shape, padded) = (
+        result.shape(c, &shape)?,
+        layout.pad(c, x, &widths, reducer.identity(x.dtype))?,
+    );
+    let (name, dtype) = if reducer == Reducer::Max {
+        ("pool_max", x.dtype)
+    } else {
+        ("pool_sum", wide(x.dtype))
+    };
     let reduced = c.reduce(name, (&shape, dtype), reducer, &taps, |i, r| {
         let i = result.standard(i);
         padded.at(&layout.indices(&taps_at(&windows, [i[0].clone(), i[1].clone()], &i[2..], r)))
@@ -78,12 +121,25 @@ fn pool(c: &Context, rank: usize, reducer: Reducer) -> Result<Array> {
     let count_padding = c.flag("count_include_pad")?;
     Ok(c.stage("pool_avg", &shape, x.dtype, |i| {
         let place = result.standard(i);
-        let counts = windows.iter().zip(&sizes[2..]).zip(&place[2..]).zip(&widths).map(
-            |(((window, size), place), (_, after))| {
+        let counts = windows
+            .iter()
+            .zip(&sizes[2..])
+            .zip(&place[2..])
+            .zip(&widths)
+            .map(|(((window, size), place), (_, after))| {
                 // The taps from `first` up to `end` fall on the part of the padded axis that counts.
-                let (low, slack) = if count_padding { (0, window.after) } else { (window.before, 0) };
-                let taps_below = |bound: Expr| (bound - place * window.stride).ceil_div(window.dilation);
-                let first = if low == 0 { Expr::i64(0) } else { taps_below(Expr::i64(low)).max(0) };
+                let (low, slack) = if count_padding {
+                    (0, window.after)
+                } else {
+                    (window.before, 0)
+                };
+                let taps_below =
+                    |bound: Expr| (bound - place * window.stride).ceil_div(window.dilation);
+                let first = if low == 0 {
+                    Expr::i64(0)
+                } else {
+                    taps_below(Expr::i64(low)).max(0)
+                };
                 let is_whole = after.as_int().is_some_and(|after| after <= slack);
                 let end = if is_whole {
                     window.taps.clone()
@@ -91,8 +147,7 @@ fn pool(c: &Context, rank: usize, reducer: Reducer) -> Result<Array> {
                     taps_below(size + (window.before + slack)).min(&window.taps)
                 };
                 (end - first).max(1)
-            },
-        );
+            });
         average(reduced.at(i), Expr::product(counts))
     }))
 }
@@ -101,7 +156,11 @@ fn adaptive(c: &Context, rank: usize) -> Result<Array> {
     let (layout, result) = layouts(c, rank)?;
     let (x, sizes) = layout.operand(c, 0)?;
     let counts = match c.is_set("output_size") {
-        true => c.per_axis("output_size", rank, 1)?.into_iter().map(Expr::i64).collect(),
+        true => c
+            .per_axis("output_size", rank, 1)?
+            .into_iter()
+            .map(Expr::i64)
+            .collect(),
         false => sizes[2..].to_vec(),
     };
     let shape = result.shape(c, &[&sizes[..2], &counts].concat())?;
@@ -112,23 +171,50 @@ fn adaptive(c: &Context, rank: usize) -> Result<Array> {
         if size == count {
             return (place.clone(), Expr::i64(1), Expr::i64(1));
         } else if (size % count).is_int(0) {
-            return (if count.is_int(1) { Expr::i64(0) } else { place * &width }, width.clone(), width);
+            return (
+                if count.is_int(1) {
+                    Expr::i64(0)
+                } else {
+                    place * &width
+                },
+                width.clone(),
+                width,
+            );
         }
         let start = place * size / count;
-        (start.clone(), ((place + 1) * size).ceil_div(count) - start, width + 2)
+        (
+            start.clone(),
+            ((place + 1) * size).ceil_div(count) - start,
+            width + 2,
+        )
     };
-    let longest: Vec<_> = (0..rank).map(|axis| window(axis, &Expr::i64(0)).2).collect();
-    let total = c.reduce("adaptive_pool_sum", (&shape, wide(x.dtype)), Reducer::Sum, &longest, |i, r| {
-        let (mut at, mut inside) = (result.standard(i), Vec::new());
-        for (axis, tap) in r.iter().enumerate() {
-            let (start, length, longest) = window(axis, &at[axis + 2]);
-            inside.extend((length != longest).then(|| tap.clone().lt(length)));
-            at[axis + 2] = start + tap;
-        }
-        Expr::if_then_else(Expr::all(inside), x.at(&layout.indices(&at)), Expr::int(0, x.dtype))
-    });
+    let longest: Vec<_> = (0..rank)
+        .map(|axis| window(axis, &Expr::i64(0)).2)
+        .collect();
+    let total = c.reduce(
+        "adaptive_pool_sum",
+        (&shape, wide(x.dtype)),
+        Reducer::Sum,
+        &longest,
+        |i, r| {
+            let (mut at, mut inside) = (result.standard(i), Vec::new());
+            for (axis, tap) in r.iter().enumerate() {
+                let (start, length, longest) = window(axis, &at[axis + 2]);
+                inside.extend((length != longest).then(|| tap.clone().lt(length)));
+                at[axis + 2] = start + tap;
+            }
+            Expr::if_then_else(
+                Expr::all(inside),
+                x.at(&layout.indices(&at)),
+                Expr::int(0, x.dtype),
+            )
+        },
+    );
     Ok(c.stage("adaptive_pool_avg", &shape, x.dtype, |i| {
         let place = result.standard(i);
-        average(total.at(i), Expr::product((0..rank).map(|axis| window(axis, &place[axis + 2]).1)).max(1))
+        average(
+            total.at(i),
+            Expr::product((0..rank).map(|axis| window(axis, &place[axis + 2]).1)).max(1),
+        )
     }))
 }

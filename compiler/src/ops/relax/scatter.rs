@@ -31,7 +31,14 @@ pub(super) fn define(t: &mut Table) {
             stretches(c, &values.shape, &[&grid, &x.shape[depth..]].concat())?;
             c.common_dtype(&[x, values])?;
             let reducer = c.flag("accumulate")?.then_some(Reducer::Sum);
-            Ok(scatter(c, x, (&grid, &x.shape[depth..]), reducer, point, |i| values.broadcast_at(i)))
+            Ok(scatter(
+                c,
+                x,
+                (&grid, &x.shape[depth..]),
+                reducer,
+                point,
+                |i| values.broadcast_at(i),
+            ))
         },
     );
 }
@@ -56,17 +63,33 @@ fn scatter(
     update: impl FnOnce(&[Expr]) -> Expr,
 ) -> Array {
     let result = c.stage("T_copy", &x.shape, x.dtype, |i| x.at(i));
-    c.block(&format!("T_{}", c.stem()), &[(IterKind::Opaque, grid), (IterKind::Spatial, slice)], |i| {
-        let place = [&point(&i[..grid.len()]), &i[grid.len()..]].concat();
-        let value = update(i);
-        c.store(&result, &place, reducer.map_or(value.clone(), |reducer| reducer.combine(result.at(&place), value)))
-    });
+    c.block(
+        &format!("T_{}", c.stem()),
+        &[(IterKind::Opaque, grid), (IterKind::Spatial, slice)],
+        |i| {
+            let place = [&point(&i[..grid.len()]), &i[grid.len()..]].concat();
+            let value = update(i);
+            c.store(
+                &result,
+                &place,
+                reducer.map_or(value.clone(), |reducer| {
+                    reducer.combine(result.at(&place), value)
+                }),
+            )
+        },
+    );
     result
 }
 
 fn same_dtype(c: &Context, x: &Array, updates: &Array) -> Result<()> {
     let agree = c.common_dtype(&[x, updates]).is_ok();
-    ensure!(c, agree, "needs `updates` of the element type of `data`, {}, got {}", x.dtype, updates.dtype);
+    ensure!(
+        c,
+        agree,
+        "needs `updates` of the element type of `data`, {}, got {}",
+        x.dtype,
+        updates.dtype
+    );
     Ok(())
 }
 
@@ -75,7 +98,10 @@ fn scatter_nd(c: &Context) -> Result<Array> {
     let reducer = reducer(c, &["update", "add", "mul", "min", "max"])?;
     same_dtype(c, x, updates)?;
     // The result has the type of the data, whatever shape the indices turn out to have.
-    if c.types[1].as_tensor().is_some_and(|tensor| tensor.dims.known().is_none()) {
+    if c.types[1]
+        .as_tensor()
+        .is_some_and(|tensor| tensor.dims.known().is_none())
+    {
         return Ok(x.clone());
     }
     let (grid, depth) = coordinates(c, x, indices, 0)?;
@@ -90,14 +116,33 @@ fn scatter_nd(c: &Context) -> Result<Array> {
         updates.ty()
     );
     for (axis, (count, size)) in updates.shape.iter().zip(grid).enumerate() {
-        c.equal(count, size, format_args!("as many updates as indices on axis {axis}"))?;
+        c.equal(
+            count,
+            size,
+            format_args!("as many updates as indices on axis {axis}"),
+        )?;
     }
     for (axis, (count, size)) in updates.shape[grid.len()..].iter().zip(slice).enumerate() {
         let (own, data) = (axis + grid.len(), axis + depth);
-        c.equal(count, size, format_args!("axis {own} of `updates` to be as long as axis {data} of `data`"))?;
+        c.equal(
+            count,
+            size,
+            format_args!("axis {own} of `updates` to be as long as axis {data} of `data`"),
+        )?;
     }
-    let index = checked(c, indices, &x.shape[..depth].iter().enumerate().collect::<Vec<_>>())?;
-    Ok(scatter(c, x, (grid, slice), reducer, |position| point(&index, position, depth), |i| updates.at(i)))
+    let index = checked(
+        c,
+        indices,
+        &x.shape[..depth].iter().enumerate().collect::<Vec<_>>(),
+    )?;
+    Ok(scatter(
+        c,
+        x,
+        (grid, slice),
+        reducer,
+        |position| point(&index, position, depth),
+        |i| updates.at(i),
+    ))
 }
 
 fn scatter_elements(c: &Context) -> Result<Array> {
@@ -105,10 +150,16 @@ fn scatter_elements(c: &Context) -> Result<Array> {
     let reducer = reducer(c, &["update", "add", "mul", "min", "max", "mean"])?;
     same_dtype(c, x, updates)?;
     let axis = element_axis(c, x, indices)?;
-    c.equal_shapes(&indices.shape, &updates.shape, "`indices` and `updates` of one shape")?;
+    c.equal_shapes(
+        &indices.shape,
+        &updates.shape,
+        "`indices` and `updates` of one shape",
+    )?;
     let index = checked(c, indices, &[(axis, &x.shape[axis])])?;
     let place = |i: &[Expr]| replaced(i, axis, index(i, 0));
-    let combined = scatter(c, x, (&indices.shape, &[]), reducer, place, |i| updates.at(i));
+    let combined = scatter(c, x, (&indices.shape, &[]), reducer, place, |i| {
+        updates.at(i)
+    });
     if c.text("reduction")? != "mean" {
         return Ok(combined);
     }
@@ -116,5 +167,7 @@ fn scatter_elements(c: &Context) -> Result<Array> {
     c.block("T_count", &[(IterKind::Opaque, &indices.shape)], |i| {
         c.store(&counts, &place(i), counts.at(&place(i)) + 1)
     });
-    Ok(c.stage("T_mean", &x.shape, x.dtype, |i| combined.at(i) / counts.at(i)))
+    Ok(c.stage("T_mean", &x.shape, x.dtype, |i| {
+        combined.at(i) / counts.at(i)
+    }))
 }

@@ -15,8 +15,19 @@ impl Window {
     /// Reads `strides`, `dilation` and `padding`. Padding is one value, one for each axis, or starts then ends.
     pub(super) fn all(c: &Context, taps: &[Expr]) -> Result<Vec<Window>> {
         let rank = taps.len();
-        let (strides, dilation) = (c.per_axis("strides", rank, 1)?, c.per_axis("dilation", rank, 1)?);
-        let padding = c.per_axis("padding", if c.ints("padding")?.len() == rank { rank } else { 2 * rank }, 0)?;
+        let (strides, dilation) = (
+            c.per_axis("strides", rank, 1)?,
+            c.per_axis("dilation", rank, 1)?,
+        );
+        let padding = c.per_axis(
+            "padding",
+            if c.ints("padding")?.len() == rank {
+                rank
+            } else {
+                2 * rank
+            },
+            0,
+        )?;
         let window = |axis: usize| Window {
             taps: taps[axis].clone(),
             stride: strides[axis],
@@ -38,13 +49,22 @@ impl Window {
         let room = &padded - self.reach() + if ceil_mode { self.stride - 1 } else { 0 };
         let places = simplified(room / self.stride + 1);
         let fits = places.as_int().is_none_or(|places| places >= 0);
-        ensure!(c, fits, "has a window of {}, which does not fit an axis of {padded} with its padding", self.reach());
+        ensure!(
+            c,
+            fits,
+            "has a window of {}, which does not fit an axis of {padded} with its padding",
+            self.reach()
+        );
         if !ceil_mode {
             return Ok(places);
         }
         // A window that would start in the trailing padding is dropped.
         let starts_outside = ((&places - 1) * self.stride).ge(size + self.before);
-        Ok(simplified(Expr::select(starts_outside, &places - 1, places)))
+        Ok(simplified(Expr::select(
+            starts_outside,
+            &places - 1,
+            places,
+        )))
     }
 
     /// Where a tap falls on the padded axis.
@@ -54,9 +74,20 @@ impl Window {
 }
 
 /// The indices that the taps at a place fall on, after the two `leading` ones.
-pub(super) fn taps_at(windows: &[Window], leading: [Expr; 2], place: &[Expr], taps: &[Expr]) -> Vec<Expr> {
+pub(super) fn taps_at(
+    windows: &[Window],
+    leading: [Expr; 2],
+    place: &[Expr],
+    taps: &[Expr],
+) -> Vec<Expr> {
     leading
         .into_iter()
-        .chain(windows.iter().zip(place).zip(taps).map(|((window, place), tap)| window.tap(place, tap)))
+        .chain(
+            windows
+                .iter()
+                .zip(place)
+                .zip(taps)
+                .map(|((window, place), tap)| window.tap(place, tap)),
+        )
         .collect()
 }

@@ -46,13 +46,31 @@ pub(super) struct Table(Map<&'static str, Operator>);
 
 impl Table {
     /// `names` has one or more, with spaces between them.
-    pub(super) fn add(&mut self, names: &'static str, operands: usize, attributes: &'static str, meaning: Meaning) {
-        self.0.extend(names.split_whitespace().map(|name| (name, Operator { name, operands, attributes, meaning })));
+    pub(super) fn add(
+        &mut self,
+        names: &'static str,
+        operands: usize,
+        attributes: &'static str,
+        meaning: Meaning,
+    ) {
+        self.0.extend(names.split_whitespace().map(|name| {
+            (
+                name,
+                Operator {
+                    name,
+                    operands,
+                    attributes,
+                    meaning,
+                },
+            )
+        }));
     }
 
     /// Operators that Relax has under the same names.
     pub(super) fn same(&mut self, names: &'static str, operands: usize, attributes: &'static str) {
-        names.split_whitespace().for_each(|name| self.add(name, operands, attributes, Meaning::Same(name)));
+        names
+            .split_whitespace()
+            .for_each(|name| self.add(name, operands, attributes, Meaning::Same(name)));
     }
 
     pub(super) fn renamed(
@@ -88,14 +106,27 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     table.add("ref", 1, "", Meaning::Typed(Primitive::Ref));
     table.add("ref_read", 1, "", Meaning::Typed(Primitive::RefRead));
     table.add("ref_write", 2, "", Meaning::Typed(Primitive::RefWrite));
-    table.add("call_lowered", 2, "*", Meaning::Typed(Primitive::CallLowered));
+    table.add(
+        "call_lowered",
+        2,
+        "*",
+        Meaning::Typed(Primitive::CallLowered),
+    );
     table.add("memory.kill", 1, "*", Meaning::Typed(Primitive::Opaque));
-    table.add("memory.alloc_storage memory.alloc_tensor vm.invoke_tvm_op", 3, "*", Meaning::Typed(Primitive::Opaque));
+    table.add(
+        "memory.alloc_storage memory.alloc_tensor vm.invoke_tvm_op",
+        3,
+        "*",
+        Meaning::Typed(Primitive::Opaque),
+    );
     table
 });
 
 pub(super) fn find(name: &str, span: Span) -> Result<&'static Operator> {
-    TABLE.0.get(name).ok_or_else(|| unknown(name, span, std::iter::empty()))
+    TABLE
+        .0
+        .get(name)
+        .ok_or_else(|| unknown(name, span, std::iter::empty()))
 }
 
 pub(crate) fn operand_count(name: &str) -> Option<usize> {
@@ -103,7 +134,11 @@ pub(crate) fn operand_count(name: &str) -> Option<usize> {
 }
 
 /// The error for a name that is neither an operator nor one of `constructors`.
-pub(crate) fn unknown<'a>(name: &str, span: Span, constructors: impl Iterator<Item = &'a str>) -> Diagnostic {
+pub(crate) fn unknown<'a>(
+    name: &str,
+    span: Span,
+    constructors: impl Iterator<Item = &'a str>,
+) -> Diagnostic {
     let error = match name.starts_with(char::is_uppercase) {
         true => Diagnostic::invalid(span, format!("there is no constructor `{name}`")),
         false => Diagnostic::unsupported(span, format_args!("the Relay operator `{name}`")),
@@ -119,27 +154,48 @@ impl Operator {
         let Operator { name, operands, .. } = self;
         if call.args.len() != *operands {
             let plural = if *operands == 1 { "" } else { "s" };
-            bail!(span, "`{name}` takes {operands} operand{plural}, got {}", call.args.len());
+            bail!(
+                span,
+                "`{name}` takes {operands} operand{plural}, got {}",
+                call.args.len()
+            );
         }
         if self.attributes == "*" {
             return Ok(Attrs::new());
         }
-        let declared = || self.attributes.split_whitespace().map(|text| text.split_once('=').unwrap_or((text, "")));
-        let mut attrs: Attrs = declared().filter_map(|(key, default)| Some((key, default_value(default)?))).collect();
+        let declared = || {
+            self.attributes
+                .split_whitespace()
+                .map(|text| text.split_once('=').unwrap_or((text, "")))
+        };
+        let mut attrs: Attrs = declared()
+            .filter_map(|(key, default)| Some((key, default_value(default)?)))
+            .collect();
         for (key, value) in call.attrs.iter() {
-            let is_unset = matches!(value, Attr::None | Attr::DType(DType::VOID)) || value.as_str() == Some("");
+            let is_unset = matches!(value, Attr::None | Attr::DType(DType::VOID))
+                || value.as_str() == Some("");
             match value {
                 Attr::Meta(reference) if key.is_empty() => {
-                    let message = format!("the attributes of `{name}` are in the metadata, which is omitted");
+                    let message =
+                        format!("the attributes of `{name}` are in the metadata, which is omitted");
                     return Err(Diagnostic::invalid(reference.span, message));
                 }
-                _ if is_unset || key.starts_with("auto_scheduler_") || key.starts_with("meta_schedule_") => {}
+                _ if is_unset
+                    || key.starts_with("auto_scheduler_")
+                    || key.starts_with("meta_schedule_") => {}
                 _ if declared().any(|(known, _)| *known == **key) => attrs.set(key, value.clone()),
                 _ => {
                     let known = || declared().map(|(key, _)| key);
-                    let error = Diagnostic::invalid(span, format!("`{name}` has no attribute `{key}`"));
-                    let all = if self.attributes.is_empty() { "none".to_owned() } else { join(known()) };
-                    return Err(error.with_suggestion(key, known()).with_help(format!("it has {all}")));
+                    let error =
+                        Diagnostic::invalid(span, format!("`{name}` has no attribute `{key}`"));
+                    let all = if self.attributes.is_empty() {
+                        "none".to_owned()
+                    } else {
+                        join(known())
+                    };
+                    return Err(error
+                        .with_suggestion(key, known())
+                        .with_help(format!("it has {all}")));
                 }
             }
         }
@@ -151,9 +207,12 @@ fn default_value(text: &str) -> Option<Attr> {
     match text {
         "" => None,
         "True" | "False" => Some(Attr::Bool(text == "True")),
-        _ => {
-            Some(text.parse().map(Attr::Int).or_else(|_| text.parse().map(Attr::Float)).unwrap_or_else(|_| text.into()))
-        }
+        _ => Some(
+            text.parse()
+                .map(Attr::Int)
+                .or_else(|_| text.parse().map(Attr::Float))
+                .unwrap_or_else(|_| text.into()),
+        ),
     }
 }
 
@@ -161,7 +220,12 @@ fn default_value(text: &str) -> Option<Attr> {
 pub(crate) fn expand(call: &Call, builder: &mut Builder) -> Result<Atom> {
     let span = builder.span();
     let operator = find(&call.op.name, span)?;
-    let mut site = Site { name: operator.name, attrs: operator.attributes(call, span)?, args: &call.args, builder };
+    let mut site = Site {
+        name: operator.name,
+        attrs: operator.attributes(call, span)?,
+        args: &call.args,
+        builder,
+    };
     match operator.meaning {
         Meaning::Same(name) | Meaning::OnFloats(name) => site.forward(name),
         Meaning::Expansion(expand) => expand(&mut site),

@@ -10,7 +10,9 @@ use super::operator::{self, Meaning, Primitive};
 use super::solver::{Relation, Solver, expansion_type, is_unknown};
 use super::unify::{first_variable, rewrite, substitute};
 use crate::infer::{Answer, Node, Rule, relation};
-use crate::ir::graph::{Annotations, Arm, Atom, Binding, Body, Call, Constant, FuncType, Function, Op, Param, Pattern};
+use crate::ir::graph::{
+    Annotations, Arm, Atom, Binding, Body, Call, Constant, FuncType, Function, Op, Param, Pattern,
+};
 use crate::ir::graph::{Type, Value, Var};
 use crate::ir::{DType, Func, Map, Module, Name};
 use crate::source::{Diagnostic, Diagnostics, Result, Span, bail, unsupported};
@@ -29,9 +31,15 @@ impl Rule for RelayRule {
         let Value::Call(call) = node.value() else {
             unsupported!(node.span(), "typing one node of a Relay function alone")
         };
-        let types: Vec<_> = call.args.iter().map(|arg| node.type_of(arg).into_owned()).collect();
+        let types: Vec<_> = call
+            .args
+            .iter()
+            .map(|arg| node.type_of(arg).into_owned())
+            .collect();
         let ty = expansion_type(call, &types, node.span())?;
-        Ok(Answer::Type(relation::forget(&ty, &|symbol| !node.in_scope(symbol))))
+        Ok(Answer::Type(relation::forget(&ty, &|symbol| {
+            !node.in_scope(symbol)
+        })))
     }
 
     fn infer_function(
@@ -52,7 +60,12 @@ impl Rule for RelayRule {
 }
 
 pub(super) fn function_type(type_params: Vec<Name>, params: Vec<Type>, result: Type) -> Type {
-    Type::Func(Arc::new(FuncType { type_params, params: Some(params), result, pure: true }))
+    Type::Func(Arc::new(FuncType {
+        type_params,
+        params: Some(params),
+        result,
+        pure: true,
+    }))
 }
 
 struct Walk<'a> {
@@ -70,33 +83,70 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn new(name: &'a Name, module: &'a Module) -> Walk<'a> {
         let (solver, types, untyped) = Default::default();
-        Walk { name, own_type: Type::Any, module, solver, types, params: Vec::new(), untyped }
+        Walk {
+            name,
+            own_type: Type::Any,
+            module,
+            solver,
+            types,
+            params: Vec::new(),
+            untyped,
+        }
     }
 
     /// The function's type, with a variable for whatever is not known yet.
     fn signature(&mut self, function: &Function) -> Type {
         let variables = &mut self.solver.variables;
-        let params = function.params.iter().map(|param| variables.declared(function.param_type(param))).collect();
-        function_type(function.type_params.clone(), params, variables.declared(function.returns.as_ref()))
+        let params = function
+            .params
+            .iter()
+            .map(|param| variables.declared(function.param_type(param)))
+            .collect();
+        function_type(
+            function.type_params.clone(),
+            params,
+            variables.declared(function.returns.as_ref()),
+        )
     }
 
     fn function(&mut self, name: &str, function: &'a Function, signature: &Type) {
-        let Type::Func(signature) = signature else { return };
-        for (param, ty) in function.params.iter().zip(signature.params.iter().flatten()) {
-            self.types.insert(param.var.clone(), (ty.clone(), param.span));
+        let Type::Func(signature) = signature else {
+            return;
+        };
+        for (param, ty) in function
+            .params
+            .iter()
+            .zip(signature.params.iter().flatten())
+        {
+            self.types
+                .insert(param.var.clone(), (ty.clone(), param.span));
             self.params.push(param);
         }
         let found = self.body(&function.body, function.span);
-        let describe = |declared: &Type, found: &Type| format!("{name} should return {declared}, but returns {found}");
-        self.solver.unify(&signature.result, &found, function.span, describe);
+        let describe = |declared: &Type, found: &Type| {
+            format!("{name} should return {declared}, but returns {found}")
+        };
+        self.solver
+            .unify(&signature.result, &found, function.span, describe);
     }
 
     fn body(&mut self, body: &'a Body, span: Span) -> Type {
-        body.bindings.iter().for_each(|binding| self.binding(binding));
+        body.bindings
+            .iter()
+            .for_each(|binding| self.binding(binding));
         self.atom(&body.result, span)
     }
 
-    fn binding(&mut self, Binding { var, declared, value, span, .. }: &'a Binding) {
+    fn binding(
+        &mut self,
+        Binding {
+            var,
+            declared,
+            value,
+            span,
+            ..
+        }: &'a Binding,
+    ) {
         let found = match value {
             Value::Closure(closure) => {
                 let signature = self.signature(closure);
@@ -105,20 +155,28 @@ impl<'a> Walk<'a> {
                 signature
             }
             _ => {
-                let found = self.value(value, *span).and_then(|ty| self.solver.variables.resolve(&ty, *span));
+                let found = self
+                    .value(value, *span)
+                    .and_then(|ty| self.solver.variables.resolve(&ty, *span));
                 self.solver.diagnostics.recover(found).unwrap_or(Type::Any)
             }
         };
         let declared = self.solver.variables.declared(declared.as_ref());
         if !matches!(declared, Type::Unsolved(_)) {
             let describe = |declared: &Type, found: &Type| {
-                format!("`%{}` is declared as {declared}, but its value is {found}", var.name())
+                format!(
+                    "`%{}` is declared as {declared}, but its value is {found}",
+                    var.name()
+                )
             };
             self.solver.unify(&declared, &found, *span, describe);
         }
         self.solver.propagate();
         let is_stated = found == Type::Any && !matches!(declared, Type::Unsolved(_));
-        self.types.insert(var.clone(), (if is_stated { declared } else { found }, *span));
+        self.types.insert(
+            var.clone(),
+            (if is_stated { declared } else { found }, *span),
+        );
     }
 
     fn value(&mut self, value: &'a Value, span: Span) -> Result<Type> {
@@ -135,22 +193,42 @@ impl<'a> Walk<'a> {
             }
             Value::GetItem(tuple, index) => {
                 let tuple = self.atom(tuple, span);
-                self.solver.constrain(Relation::Field(*index), vec![tuple], span)
+                self.solver
+                    .constrain(Relation::Field(*index), vec![tuple], span)
             }
-            Value::If { condition, then, otherwise } => {
-                let (condition, truth) = (self.atom(condition, span), Type::tensor(Vec::new(), DType::BOOL));
+            Value::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let (condition, truth) = (
+                    self.atom(condition, span),
+                    Type::tensor(Vec::new(), DType::BOOL),
+                );
                 self.solver.unify(&condition, &truth, span, |found, _| {
                     format!("the condition of `if` must be a bool, got {found}")
                 });
                 let (then, otherwise) = (self.body(then, span), self.body(otherwise, span));
-                self.solver.unify(&then, &otherwise, span, |a, b| format!("the branches of `if` differ: {a} and {b}"));
+                self.solver.unify(&then, &otherwise, span, |a, b| {
+                    format!("the branches of `if` differ: {a} and {b}")
+                });
                 then
             }
             Value::Construct { constructor, args } => {
-                let ((fields, data), args) = (self.constructor(constructor, span)?, self.atoms(args, span));
-                self.solver.call(&format!("`{constructor}`"), &function_type(Vec::new(), fields, data), args, span)
+                let ((fields, data), args) =
+                    (self.constructor(constructor, span)?, self.atoms(args, span));
+                self.solver.call(
+                    &format!("`{constructor}`"),
+                    &function_type(Vec::new(), fields, data),
+                    args,
+                    span,
+                )
             }
-            Value::Match { subject, arms, complete } => self.matching(subject, arms, *complete, span)?,
+            Value::Match {
+                subject,
+                arms,
+                complete,
+            } => self.matching(subject, arms, *complete, span)?,
             Value::CallTir(_) | Value::MatchCast(..) | Value::Closure(_) => {
                 unsupported!(span, "this node in a Relay function")
             }
@@ -164,18 +242,37 @@ impl<'a> Walk<'a> {
         let primitive = match operator.meaning {
             Meaning::Identity => return Ok(operands.remove(0)),
             Meaning::Typed(primitive) => primitive,
-            _ => return Ok(self.solver.constrain(Relation::Operator(operator, call), operands, span)),
+            _ => {
+                return Ok(self.solver.constrain(
+                    Relation::Operator(operator, call),
+                    operands,
+                    span,
+                ));
+            }
         };
         let content = match primitive {
             Primitive::Ref => return Ok(Type::Ref(Box::new(operands.remove(0)))),
-            Primitive::CallLowered => return Ok(self.solver.constrain(Relation::Spread, operands, span)),
+            Primitive::CallLowered => {
+                return Ok(self.solver.constrain(Relation::Spread, operands, span));
+            }
             Primitive::Opaque => return Ok(Type::Any),
             Primitive::RefRead => self.solver.variables.fresh(),
             Primitive::RefWrite => operands.remove(1),
         };
-        let describe = |needed: &Type, found: &Type| format!("`{}` needs {needed}, got {found}", operator.name);
-        self.solver.variables.unify(&Type::Ref(Box::new(content.clone())), &operands[0], span, describe)?;
-        Ok(if matches!(primitive, Primitive::RefRead) { content } else { Type::UNIT })
+        let describe = |needed: &Type, found: &Type| {
+            format!("`{}` needs {needed}, got {found}", operator.name)
+        };
+        self.solver.variables.unify(
+            &Type::Ref(Box::new(content.clone())),
+            &operands[0],
+            span,
+            describe,
+        )?;
+        Ok(if matches!(primitive, Primitive::RefRead) {
+            content
+        } else {
+            Type::UNIT
+        })
     }
 
     /// The types of a constructor's fields and of its result, with new variables for the generic parameters.
@@ -184,44 +281,80 @@ impl<'a> Walk<'a> {
             bail!(span, "there is no constructor `{name}`");
         };
         let variables = &mut self.solver.variables;
-        let args: Vec<_> = data_type.type_params.iter().map(|_| variables.fresh()).collect();
-        let field = |field| substitute(&variables.declared(Some(field)), &data_type.type_params, &args);
-        Ok((constructor.fields.iter().map(field).collect(), Type::Data(data_type.name.clone(), args)))
+        let args: Vec<_> = data_type
+            .type_params
+            .iter()
+            .map(|_| variables.fresh())
+            .collect();
+        let field = |field| {
+            substitute(
+                &variables.declared(Some(field)),
+                &data_type.type_params,
+                &args,
+            )
+        };
+        Ok((
+            constructor.fields.iter().map(field).collect(),
+            Type::Data(data_type.name.clone(), args),
+        ))
     }
 
-    fn matching(&mut self, subject: &Atom, arms: &'a [Arm], complete: bool, span: Span) -> Result<Type> {
+    fn matching(
+        &mut self,
+        subject: &Atom,
+        arms: &'a [Arm],
+        complete: bool,
+        span: Span,
+    ) -> Result<Type> {
         let (subject, result) = (self.atom(subject, span), self.solver.variables.fresh());
         let mut is_well_typed = true;
         for arm in arms {
             let matched = self.pattern(&arm.pattern, arm.span)?;
-            let describe =
-                |matched: &Type, subject: &Type| format!("this pattern matches {matched}, but the value is {subject}");
+            let describe = |matched: &Type, subject: &Type| {
+                format!("this pattern matches {matched}, but the value is {subject}")
+            };
             is_well_typed &= self
                 .solver
                 .diagnostics
-                .recover(self.solver.variables.unify(&matched, &subject, arm.span, describe))
+                .recover(
+                    self.solver
+                        .variables
+                        .unify(&matched, &subject, arm.span, describe),
+                )
                 .is_some();
             let found = self.body(&arm.body, arm.span);
-            self.solver.unify(&found, &result, arm.span, |found, earlier| {
-                format!("this arm gives {found}, but an earlier one {earlier}")
-            });
+            self.solver
+                .unify(&found, &result, arm.span, |found, earlier| {
+                    format!("this arm gives {found}, but an earlier one {earlier}")
+                });
         }
         if complete && is_well_typed {
-            self.solver.diagnostics.recover(coverage::check(self.module, arms, span));
+            self.solver
+                .diagnostics
+                .recover(coverage::check(self.module, arms, span));
         }
         Ok(result)
     }
 
     /// The type of the values that `pattern` can match.
     fn pattern(&mut self, pattern: &Pattern, span: Span) -> Result<Type> {
-        let mut all =
-            |patterns: &[Pattern]| patterns.iter().map(|it| self.pattern(it, span)).collect::<Result<Vec<_>>>();
+        let mut all = |patterns: &[Pattern]| {
+            patterns
+                .iter()
+                .map(|it| self.pattern(it, span))
+                .collect::<Result<Vec<_>>>()
+        };
         Ok(match pattern {
             Pattern::Tuple(fields) => Type::Tuple(all(fields)?),
             Pattern::Constructor(name, fields) => {
                 let found = all(fields)?;
                 let (fields, data) = self.constructor(name, span)?;
-                self.solver.call(&format!("`{name}`"), &function_type(Vec::new(), fields, data), found, span)
+                self.solver.call(
+                    &format!("`{name}`"),
+                    &function_type(Vec::new(), fields, data),
+                    found,
+                    span,
+                )
             }
             Pattern::Wildcard => self.solver.variables.fresh(),
             Pattern::Var(var, declared) => {
@@ -241,12 +374,16 @@ impl<'a> Walk<'a> {
             Atom::Var(var) => self.types.get(var).map_or(Type::Any, |(ty, _)| ty.clone()),
             Atom::Tuple(fields) => Type::Tuple(self.atoms(fields, span)),
             Atom::Global(name) if name == self.name => self.own_type.clone(),
-            Atom::Global(name) => {
-                self.module.get(name).and_then(Func::as_graph).map_or(Type::Any, |it| self.signature(it))
-            }
-            Atom::Constant(constant) if is_unknown(&constant.ty().clone().into()) => {
-                self.untyped.entry(constant.clone()).or_insert_with(|| self.solver.variables.fresh()).clone()
-            }
+            Atom::Global(name) => self
+                .module
+                .get(name)
+                .and_then(Func::as_graph)
+                .map_or(Type::Any, |it| self.signature(it)),
+            Atom::Constant(constant) if is_unknown(&constant.ty().clone().into()) => self
+                .untyped
+                .entry(constant.clone())
+                .or_insert_with(|| self.solver.variables.fresh())
+                .clone(),
             Atom::Meta(reference, _) => {
                 self.solver.diagnostics.push(reference.unexpanded(span));
                 Type::Any
@@ -265,10 +402,20 @@ impl<'a> Walk<'a> {
             }
         }
         let open_in = |param: &Param| {
-            first_variable(&self.solver.variables.resolve(&self.types.get(&param.var)?.0, param.span).ok()?)
+            first_variable(
+                &self
+                    .solver
+                    .variables
+                    .resolve(&self.types.get(&param.var)?.0, param.span)
+                    .ok()?,
+            )
         };
-        let blamed: Map<u32, &Param> =
-            self.params.iter().rev().filter_map(|param| Some((open_in(param)?, *param))).collect();
+        let blamed: Map<u32, &Param> = self
+            .params
+            .iter()
+            .rev()
+            .filter_map(|param| Some((open_in(param)?, *param)))
+            .collect();
         for (variable, span) in self.solver.stuck() {
             if *self.solver.variables.head(&Type::Unsolved(variable)) != Type::Unsolved(variable) {
                 continue;
@@ -277,7 +424,10 @@ impl<'a> Walk<'a> {
                 Some(Param { var, span: at, .. }) => {
                     Diagnostic::invalid(*at, format!("nothing tells the type of `%{}`", var.name()))
                         .with_label(span, "it is needed here")
-                        .with_help(format!("annotate it, as in `%{}: Tensor[(2, 3), float32]`", var.name()))
+                        .with_help(format!(
+                            "annotate it, as in `%{}: Tensor[(2, 3), float32]`",
+                            var.name()
+                        ))
                 }
                 None => Diagnostic::invalid(span, "nothing tells the type of this operand")
                     .with_help("annotate the result of the function that it comes from"),
@@ -288,8 +438,14 @@ impl<'a> Walk<'a> {
     }
 
     fn solved(&mut self, ty: &Type, span: Span) -> Type {
-        let ty = self.solver.diagnostics.recover(self.solver.variables.resolve(ty, span)).unwrap_or(Type::Any);
-        rewrite(&ty, &mut |part| matches!(part, Type::Unsolved(_)).then_some(Type::Any))
+        let ty = self
+            .solver
+            .diagnostics
+            .recover(self.solver.variables.resolve(ty, span))
+            .unwrap_or(Type::Any);
+        rewrite(&ty, &mut |part| {
+            matches!(part, Type::Unsolved(_)).then_some(Type::Any)
+        })
     }
 
     /// The function with what was found written into it.
@@ -304,10 +460,14 @@ impl<'a> Walk<'a> {
         }
         let mut constants = Map::default();
         for (constant, ty) in std::mem::take(&mut self.untyped) {
-            if let (Type::Tensor(tensor), Some(reference)) = (self.solved(&ty, function.span), constant.omitted_at())
+            if let (Type::Tensor(tensor), Some(reference)) =
+                (self.solved(&ty, function.span), constant.omitted_at())
                 && tensor.dims.literal().is_some()
             {
-                constants.insert(constant.clone(), Constant::omitted(tensor, reference.clone()));
+                constants.insert(
+                    constant.clone(),
+                    Constant::omitted(tensor, reference.clone()),
+                );
             }
         }
         typed.body.for_each_atom_mut(&mut |atom| {

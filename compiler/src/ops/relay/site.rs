@@ -45,15 +45,26 @@ impl Site<'_> {
         match tensor.dims {
             Dims::Known(extents) => Ok((arg, extents)),
             Dims::Rank(rank) => {
-                let extents: Vec<_> = (0..rank).map(|_| Var::new("n", DType::I64).expr()).collect();
-                Ok((self.builder.emit(Value::MatchCast(arg, Type::tensor(extents.clone(), tensor.dtype)))?, extents))
+                let extents: Vec<_> = (0..rank)
+                    .map(|_| Var::new("n", DType::I64).expr())
+                    .collect();
+                Ok((
+                    self.builder.emit(Value::MatchCast(
+                        arg,
+                        Type::tensor(extents.clone(), tensor.dtype),
+                    ))?,
+                    extents,
+                ))
             }
             Dims::Unknown => Err(self.error("needs an operand whose rank is known")),
         }
     }
 
     pub(super) fn rank(&self, position: usize) -> Result<usize> {
-        self.tensor(&self.args[position])?.dims.rank().ok_or_else(|| self.error("needs an operand whose rank is known"))
+        self.tensor(&self.args[position])?
+            .dims
+            .rank()
+            .ok_or_else(|| self.error("needs an operand whose rank is known"))
     }
 
     /// Emits the Relax operator `name` with this call's operands and attributes.
@@ -61,7 +72,12 @@ impl Site<'_> {
         self.builder.op(name, self.args, self.attrs.clone())
     }
 
-    pub(super) fn op<const N: usize>(&mut self, name: &str, args: [Atom; N], attrs: &[(&str, Attr)]) -> Result<Atom> {
+    pub(super) fn op<const N: usize>(
+        &mut self,
+        name: &str,
+        args: [Atom; N],
+        attrs: &[(&str, Attr)],
+    ) -> Result<Atom> {
         self.builder.op(name, args, attrs.iter().cloned().collect())
     }
 
@@ -69,7 +85,11 @@ impl Site<'_> {
         self.op("reshape", [tensor, Atom::Shape(extents)], &[])
     }
 
-    pub(super) fn permute(&mut self, tensor: Atom, axes: impl IntoIterator<Item = usize>) -> Result<Atom> {
+    pub(super) fn permute(
+        &mut self,
+        tensor: Atom,
+        axes: impl IntoIterator<Item = usize>,
+    ) -> Result<Atom> {
         self.op("permute_dims", [tensor], &[("axes", axis_list(axes))])
     }
 
@@ -89,7 +109,10 @@ impl Site<'_> {
 
     pub(super) fn scalar_of(&self, dtype: DType, value: f64) -> Result<Atom> {
         if !dtype.is_runnable() {
-            return Err(Diagnostic::unsupported(self.span(), format_args!("`{}` on {dtype}", self.name)));
+            return Err(Diagnostic::unsupported(
+                self.span(),
+                format_args!("`{}` on {dtype}", self.name),
+            ));
         }
         Ok(Tensor::scalar(dtype, Scalar::Float(value).cast(DType::F64, dtype)).into())
     }
@@ -108,8 +131,16 @@ impl Site<'_> {
         }
     }
 
-    fn attribute<T>(&self, key: &str, kind: &str, read: impl FnOnce(&Attr) -> Option<T>) -> Result<T> {
-        let attr = self.attrs.get(key).ok_or_else(|| self.error(format_args!("needs the attribute `{key}`")))?;
+    fn attribute<T>(
+        &self,
+        key: &str,
+        kind: &str,
+        read: impl FnOnce(&Attr) -> Option<T>,
+    ) -> Result<T> {
+        let attr = self
+            .attrs
+            .get(key)
+            .ok_or_else(|| self.error(format_args!("needs the attribute `{key}`")))?;
         read(attr).ok_or_else(|| self.error(format_args!("needs {kind} for `{key}`, got {attr}")))
     }
 
@@ -123,7 +154,9 @@ impl Site<'_> {
 
     /// A lone integer is a list of one.
     pub(super) fn ints(&self, key: &str) -> Result<Vec<i64>> {
-        self.attribute(key, "a list of integers", |attr| attr.as_ints().or_else(|| Some(vec![attr.as_int()?])))
+        self.attribute(key, "a list of integers", |attr| {
+            attr.as_ints().or_else(|| Some(vec![attr.as_int()?]))
+        })
     }
 
     pub(super) fn text(&self, key: &str) -> Result<String> {
@@ -135,7 +168,9 @@ impl Site<'_> {
     }
 
     pub(super) fn shape(&self, key: &str) -> Result<Atom> {
-        Ok(Atom::Shape(self.ints(key)?.into_iter().map(Expr::i64).collect()))
+        Ok(Atom::Shape(
+            self.ints(key)?.into_iter().map(Expr::i64).collect(),
+        ))
     }
 
     /// An axis among `rank`, counted from the front.

@@ -19,7 +19,9 @@ pub(super) fn define(table: &mut Table) {
 fn elementwise(table: &mut Table) {
     let exact = "abs bitwise_not ceil floor isfinite isinf isnan logical_not negative sign trunc zeros_like ones_like";
     table.same(exact, 1, "");
-    for name in "acos acosh asin asinh atan atanh cos cosh erf exp log rsqrt sigmoid sin sinh sqrt tan tanh".split(' ')
+    for name in
+        "acos acosh asin asinh atan atanh cos cosh erf exp log rsqrt sigmoid sin sinh sqrt tan tanh"
+            .split(' ')
     {
         table.add(name, 1, "", Meaning::OnFloats(name));
     }
@@ -37,7 +39,10 @@ fn elementwise(table: &mut Table) {
     table.expansion("log10", 1, "", |s| logarithm(s, std::f64::consts::LN_10));
     table.expansion("round", 1, "", |s| round_away(s, s.arg(0)));
     table.expansion("clip", 1, "a_min a_max", |s| {
-        let bound = |key| s.float(key).map(|value| Atom::Prim(Expr::float(value, DType::F64)));
+        let bound = |key| {
+            s.float(key)
+                .map(|value| Atom::Prim(Expr::float(value, DType::F64)))
+        };
         s.op("clip", [s.arg(0), bound("a_min")?, bound("a_max")?], &[])
     });
 }
@@ -63,13 +68,20 @@ pub(super) fn round_away(s: &mut Site, tensor: Atom) -> Result<Atom> {
 }
 
 fn reductions(table: &mut Table) {
-    table.expansion("sum mean max min prod", 1, REDUCTION, |s| reduce(s, s.name, s.arg(0)));
+    table.expansion("sum mean max min prod", 1, REDUCTION, |s| {
+        reduce(s, s.name, s.arg(0))
+    });
     table.expansion("all any", 1, REDUCTION, |s| {
         let bytes = s.cast(s.arg(0), DType::U8)?;
         let extreme = reduce(s, if s.name == "all" { "min" } else { "max" }, bytes)?;
         s.cast(extreme, DType::BOOL)
     });
-    table.expansion("variance", 2, "axis keepdims=False exclude=False unbiased=False", variance);
+    table.expansion(
+        "variance",
+        2,
+        "axis keepdims=False exclude=False unbiased=False",
+        variance,
+    );
     table.expansion(
         "argmax argmin",
         1,
@@ -81,7 +93,9 @@ fn reductions(table: &mut Table) {
         let (_, extents) = s.shaped(1)?;
         s.op("collapse_sum_to", [s.arg(0), Atom::Shape(extents)], &[])
     });
-    table.expansion("collapse_sum_to", 2, "shape", |s| s.op("collapse_sum_to", [s.arg(0), s.shape("shape")?], &[]));
+    table.expansion("collapse_sum_to", 2, "shape", |s| {
+        s.op("collapse_sum_to", [s.arg(0), s.shape("shape")?], &[])
+    });
     for name in ["sort", "argsort"] {
         table.expansion(name, 1, "axis=-1 is_ascend=True dtype", |s| {
             let is_ascending = s.attrs.remove("is_ascend").and_then(|flag| flag.as_bool());
@@ -89,23 +103,44 @@ fn reductions(table: &mut Table) {
             s.forward(s.name)
         });
     }
-    table.expansion("topk", 1, "k=1 axis=-1 ret_type=both is_ascend=False dtype=int32", |s| {
-        let is_ascending = s.attrs.remove("is_ascend").and_then(|flag| flag.as_bool());
-        s.attrs.set("largest", is_ascending == Some(false));
-        s.forward("topk")
-    });
+    table.expansion(
+        "topk",
+        1,
+        "k=1 axis=-1 ret_type=both is_ascend=False dtype=int32",
+        |s| {
+            let is_ascending = s.attrs.remove("is_ascend").and_then(|flag| flag.as_bool());
+            s.attrs.set("largest", is_ascending == Some(false));
+            s.forward("topk")
+        },
+    );
 }
 
 /// No axes at all means every axis, where in Relax it means none.
 fn reduced_axes(s: &Site) -> Result<Vec<usize>> {
     let rank = s.rank(0)?;
-    let listed = if s.has("axis") { s.ints("axis")? } else { Vec::new() };
-    let listed = listed.into_iter().map(|axis| s.axis(axis, rank)).collect::<Result<Vec<_>>>()?;
-    Ok((0..rank).filter(|axis| listed.is_empty() || listed.contains(axis) != s.flag("exclude")).collect())
+    let listed = if s.has("axis") {
+        s.ints("axis")?
+    } else {
+        Vec::new()
+    };
+    let listed = listed
+        .into_iter()
+        .map(|axis| s.axis(axis, rank))
+        .collect::<Result<Vec<_>>>()?;
+    Ok((0..rank)
+        .filter(|axis| listed.is_empty() || listed.contains(axis) != s.flag("exclude"))
+        .collect())
 }
 
 fn reduce(s: &mut Site, name: &str, tensor: Atom) -> Result<Atom> {
-    s.op(name, [tensor], &[("axis", axis_list(reduced_axes(s)?)), ("keepdims", s.flag("keepdims").into())])
+    s.op(
+        name,
+        [tensor],
+        &[
+            ("axis", axis_list(reduced_axes(s)?)),
+            ("keepdims", s.flag("keepdims").into()),
+        ],
+    )
 }
 
 /// The second operand is the mean.
@@ -116,8 +151,16 @@ fn variance(s: &mut Site) -> Result<Atom> {
     if !s.flag("unbiased") {
         return reduce(s, "mean", square);
     }
-    let Some(count) = Expr::product(reduced_axes(s)?.into_iter().map(|axis| extents[axis].clone())).as_int() else {
-        unsupported!(s.span(), "an unbiased `variance` over a size that is not a literal");
+    let Some(count) = Expr::product(
+        reduced_axes(s)?
+            .into_iter()
+            .map(|axis| extents[axis].clone()),
+    )
+    .as_int() else {
+        unsupported!(
+            s.span(),
+            "an unbiased `variance` over a size that is not a literal"
+        );
     };
     let total = reduce(s, "sum", square)?;
     s.op("divide", [total, s.scalar(count as f64 - 1.0)?], &[])
@@ -126,17 +169,32 @@ fn variance(s: &mut Site) -> Result<Atom> {
 /// Over several axes, the position counts through all of them in row-major order.
 fn position_of_extreme(s: &mut Site) -> Result<Atom> {
     let ((mut data, extents), reduced) = (s.shaped(0)?, reduced_axes(s)?);
-    let kept: Vec<_> = (0..extents.len()).filter(|axis| !reduced.contains(axis)).collect();
+    let kept: Vec<_> = (0..extents.len())
+        .filter(|axis| !reduced.contains(axis))
+        .collect();
     let count = Expr::product(reduced.iter().map(|axis| extents[*axis].clone()));
-    let axis = if let [only] = reduced[..] { only } else { kept.len() };
+    let axis = if let [only] = reduced[..] {
+        only
+    } else {
+        kept.len()
+    };
     if reduced.len() != 1 {
         data = s.permute(data, kept.iter().chain(&reduced).copied())?;
-        data = s.reshape(data, kept.iter().map(|axis| extents[*axis].clone()).chain([count.clone()]).collect())?;
+        data = s.reshape(
+            data,
+            kept.iter()
+                .map(|axis| extents[*axis].clone())
+                .chain([count.clone()])
+                .collect(),
+        )?;
     }
     let along = [("axis", Attr::Int(axis as i64))];
     let mut position = if s.flag("select_last_index") {
         let Some(count) = count.as_int() else {
-            unsupported!(s.span(), "`select_last_index` over a size that is not a literal")
+            unsupported!(
+                s.span(),
+                "`select_last_index` over a size that is not a literal"
+            )
         };
         let reversed = s.op("flip", [data], &along)?;
         let from_end = s.op(s.name, [reversed], &along)?;
@@ -153,11 +211,23 @@ fn position_of_extreme(s: &mut Site) -> Result<Atom> {
 
 fn creation(table: &mut Table) {
     table.expansion("zeros ones", 0, "shape dtype", |s| {
-        s.op(s.name, [s.shape("shape")?], &[("dtype", s.dtype("dtype")?.into())])
+        s.op(
+            s.name,
+            [s.shape("shape")?],
+            &[("dtype", s.dtype("dtype")?.into())],
+        )
     });
     table.expansion("full", 1, "shape dtype", |s| {
-        let dtype = if s.has("dtype") { s.dtype("dtype")? } else { s.dtype_of(0)? };
-        s.op("full", [s.shape("shape")?, s.arg(0)], &[("dtype", dtype.into())])
+        let dtype = if s.has("dtype") {
+            s.dtype("dtype")?
+        } else {
+            s.dtype_of(0)?
+        };
+        s.op(
+            "full",
+            [s.shape("shape")?, s.arg(0)],
+            &[("dtype", dtype.into())],
+        )
     });
     table.same("meshgrid", 1, "indexing=ij");
     table.same("full_like", 2, "");
@@ -172,24 +242,46 @@ fn creation(table: &mut Table) {
     });
     table.expansion("arange", 3, "start stop step dtype=float32", |s| {
         let [start, stop, step] = [0, 1, 2].map(|position| literal_operand(s, position));
-        s.op("arange", [start?, stop?, step?], &[("dtype", s.dtype("dtype")?.into())])
+        s.op(
+            "arange",
+            [start?, stop?, step?],
+            &[("dtype", s.dtype("dtype")?.into())],
+        )
     });
     table.expansion("one_hot", 3, "depth axis=-1 dtype=float32", |s| {
-        let attrs = [("depth", s.int("depth")?.into()), ("axis", s.int("axis")?.into())];
-        let hot = s.op("one_hot", [s.arg(0), literal_operand(s, 1)?, literal_operand(s, 2)?], &attrs)?;
+        let attrs = [
+            ("depth", s.int("depth")?.into()),
+            ("axis", s.int("axis")?.into()),
+        ];
+        let hot = s.op(
+            "one_hot",
+            [s.arg(0), literal_operand(s, 1)?, literal_operand(s, 2)?],
+            &attrs,
+        )?;
         s.cast(hot, s.dtype("dtype")?)
     });
     table.expansion("trilu", 2, "upper=True", |s| {
-        s.op(if s.flag("upper") { "triu" } else { "tril" }, [s.arg(0), literal_operand(s, 1)?], &[])
+        s.op(
+            if s.flag("upper") { "triu" } else { "tril" },
+            [s.arg(0), literal_operand(s, 1)?],
+            &[],
+        )
     });
 }
 
 /// A scalar constant, as the number that Relax takes in its place.
 fn literal_operand(s: &Site, position: usize) -> Result<Atom> {
-    let tensor = s.args[position].as_tensor().filter(|tensor| tensor.len() == 1);
+    let tensor = s.args[position]
+        .as_tensor()
+        .filter(|tensor| tensor.len() == 1);
     match tensor.and_then(|tensor| Some(Expr::scalar(tensor.get(0)?, tensor.dtype()))) {
         Some(value) => Ok(Atom::Prim(value)),
-        None => unsupported!(s.span(), "`{}` with an operand {} that is not a literal", s.name, position + 1),
+        None => unsupported!(
+            s.span(),
+            "`{}` with an operand {} that is not a literal",
+            s.name,
+            position + 1
+        ),
     }
 }
 
@@ -198,25 +290,48 @@ fn indexing(table: &mut Table) {
         if s.int("batch_dims")? != 0 {
             unsupported!(s.span(), "`take` with `batch_dims`");
         }
-        let (data, axis) =
-            if s.has("axis") { (s.arg(0), s.int("axis")?) } else { (s.op("flatten", [s.arg(0)], &[])?, 0) };
-        s.op("take", [data, s.arg(1)], &[("axis", axis.into()), ("mode", s.text("mode")?.into())])
+        let (data, axis) = if s.has("axis") {
+            (s.arg(0), s.int("axis")?)
+        } else {
+            (s.op("flatten", [s.arg(0)], &[])?, 0)
+        };
+        s.op(
+            "take",
+            [data, s.arg(1)],
+            &[("axis", axis.into()), ("mode", s.text("mode")?.into())],
+        )
     });
     table.renamed("gather", "gather_elements", 2, "axis=0");
     table.expansion("gather_nd", 2, "batch_dims=0 index_rank", |s| {
         let indices = coordinates_last(s)?;
         let indices = s.cast(indices, DType::I64)?;
-        s.op("gather_nd", [s.arg(0), indices], &[("batch_dims", s.int("batch_dims")?.into())])
+        s.op(
+            "gather_nd",
+            [s.arg(0), indices],
+            &[("batch_dims", s.int("batch_dims")?.into())],
+        )
     });
     table.expansion("scatter_nd", 3, "mode=update", |s| {
         let indices = coordinates_last(s)?;
-        s.op("scatter_nd", [s.arg(0), indices, s.arg(2)], &[("reduction", s.text("mode")?.into())])
+        s.op(
+            "scatter_nd",
+            [s.arg(0), indices, s.arg(2)],
+            &[("reduction", s.text("mode")?.into())],
+        )
     });
     table.expansion("adv_index", 1, "", |s| {
         let count = s.builder.type_of(&s.args[0]).leaves().len();
-        let fields = (0..count).map(|index| s.builder.field(&s.args[0], index)).collect::<Result<Vec<_>>>()?;
-        let Some((data, indices)) = fields.split_first() else { return Err(s.error("needs a tensor and its indices")) };
-        s.op("index_tensor", [data.clone(), Atom::Tuple(indices.to_vec())], &[])
+        let fields = (0..count)
+            .map(|index| s.builder.field(&s.args[0], index))
+            .collect::<Result<Vec<_>>>()?;
+        let Some((data, indices)) = fields.split_first() else {
+            return Err(s.error("needs a tensor and its indices"));
+        };
+        s.op(
+            "index_tensor",
+            [data.clone(), Atom::Tuple(indices.to_vec())],
+            &[],
+        )
     });
     table.expansion("argwhere", 1, "", |s| {
         let coordinates = s.forward("nonzero")?;

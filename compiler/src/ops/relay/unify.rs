@@ -30,7 +30,12 @@ pub(super) struct Variables {
 fn parts(ty: &Type) -> Vec<&Type> {
     match ty {
         Type::Tuple(types) | Type::Data(_, types) => types.iter().collect(),
-        Type::Func(function) => function.params.iter().flatten().chain([&function.result]).collect(),
+        Type::Func(function) => function
+            .params
+            .iter()
+            .flatten()
+            .chain([&function.result])
+            .collect(),
         Type::Ref(inner) => vec![inner],
         _ => Vec::new(),
     }
@@ -43,8 +48,15 @@ fn map_parts(ty: &Type, map: &mut impl FnMut(&Type) -> Type) -> Type {
         Type::Data(name, args) => Type::Data(name.clone(), args.iter().map(map).collect()),
         Type::Ref(inner) => Type::Ref(Box::new(map(inner))),
         Type::Func(function) => {
-            let params = function.params.as_ref().map(|params| params.iter().map(&mut *map).collect());
-            Type::Func(Arc::new(FuncType { params, result: map(&function.result), ..FuncType::clone(function) }))
+            let params = function
+                .params
+                .as_ref()
+                .map(|params| params.iter().map(&mut *map).collect());
+            Type::Func(Arc::new(FuncType {
+                params,
+                result: map(&function.result),
+                ..FuncType::clone(function)
+            }))
         }
         _ => ty.clone(),
     }
@@ -61,13 +73,21 @@ pub(super) fn find<T>(ty: &Type, test: &impl Fn(&Type) -> Option<T>) -> Option<T
 }
 
 pub(super) fn first_variable(ty: &Type) -> Option<u32> {
-    find(ty, &|part| if let Type::Unsolved(variable) = part { Some(*variable) } else { None })
+    find(ty, &|part| {
+        if let Type::Unsolved(variable) = part {
+            Some(*variable)
+        } else {
+            None
+        }
+    })
 }
 
 /// `ty` with generic parameters replaced by `args`.
 pub(super) fn substitute(ty: &Type, params: &[Name], args: &[Type]) -> Type {
     rewrite(ty, &mut |part| match part {
-        Type::Param(name) => args.get(params.iter().position(|param| param == name)?).cloned(),
+        Type::Param(name) => args
+            .get(params.iter().position(|param| param == name)?)
+            .cloned(),
         _ => None,
     })
 }
@@ -80,7 +100,9 @@ impl Variables {
 
     /// A type from the text, with a new variable for each `_`, or for all of it if there is none.
     pub(super) fn declared(&mut self, ty: Option<&Type>) -> Type {
-        rewrite(ty.unwrap_or(&Type::Unsolved(0)), &mut |part| matches!(part, Type::Unsolved(_)).then(|| self.fresh()))
+        rewrite(ty.unwrap_or(&Type::Unsolved(0)), &mut |part| {
+            matches!(part, Type::Unsolved(_)).then(|| self.fresh())
+        })
     }
 
     /// `ty`, or what it has been solved as. The types inside it may still be solved variables.
@@ -100,11 +122,17 @@ impl Variables {
 
     fn expanded(&self, ty: &Type) -> Option<Type> {
         fn expand(variables: &Variables, ty: &Type, depth: usize, nodes: &mut usize) -> Type {
-            *nodes += if depth > limits::NESTING { TYPE_NODES } else { 1 };
+            *nodes += if depth > limits::NESTING {
+                TYPE_NODES
+            } else {
+                1
+            };
             if *nodes > TYPE_NODES {
                 return Type::Any;
             }
-            map_parts(variables.head(ty), &mut |part| expand(variables, part, depth + 1, nodes))
+            map_parts(variables.head(ty), &mut |part| {
+                expand(variables, part, depth + 1, nodes)
+            })
         }
         let mut nodes = 0;
         Some(expand(self, ty, 0, &mut nodes)).filter(|_| nodes <= TYPE_NODES)
@@ -115,8 +143,15 @@ impl Variables {
         match self.head(ty).clone() {
             Type::Func(function) if !function.type_params.is_empty() => {
                 let args: Vec<_> = function.type_params.iter().map(|_| self.fresh()).collect();
-                let plain = Type::Func(Arc::new(FuncType { type_params: Vec::new(), ..FuncType::clone(&function) }));
-                substitute(&self.expanded(&plain).unwrap_or(Type::Any), &function.type_params, &args)
+                let plain = Type::Func(Arc::new(FuncType {
+                    type_params: Vec::new(),
+                    ..FuncType::clone(&function)
+                }));
+                substitute(
+                    &self.expanded(&plain).unwrap_or(Type::Any),
+                    &function.type_params,
+                    &args,
+                )
             }
             other => other,
         }
@@ -130,8 +165,13 @@ impl Variables {
         span: Span,
         describe: impl FnOnce(&Type, &Type) -> String,
     ) -> Result<()> {
-        let Err(failure) = self.merge(a, b, 0, &mut 0) else { return Ok(()) };
-        let error = Diagnostic::invalid(span, describe(&self.resolve(a, span)?, &self.resolve(b, span)?));
+        let Err(failure) = self.merge(a, b, 0, &mut 0) else {
+            return Ok(());
+        };
+        let error = Diagnostic::invalid(
+            span,
+            describe(&self.resolve(a, span)?, &self.resolve(b, span)?),
+        );
         Err(match failure {
             Failure::Mismatch => error,
             Failure::Cycle => error.with_help("a type would have to contain itself"),
@@ -139,7 +179,13 @@ impl Variables {
         })
     }
 
-    fn merge(&mut self, a: &Type, b: &Type, depth: usize, nodes: &mut usize) -> Result<(), Failure> {
+    fn merge(
+        &mut self,
+        a: &Type,
+        b: &Type,
+        depth: usize,
+        nodes: &mut usize,
+    ) -> Result<(), Failure> {
         *nodes += 1;
         if depth > limits::NESTING || *nodes > TYPE_NODES {
             return Err(Failure::TooLarge);
@@ -148,13 +194,23 @@ impl Variables {
         let agree = match (&a, &b) {
             (Type::Unsolved(x), Type::Unsolved(y)) => {
                 // The younger points at the older, which keeps chains short.
-                return if x == y { Ok(()) } else { self.solve(*x.max(y), &Type::Unsolved(*x.min(y))) };
+                return if x == y {
+                    Ok(())
+                } else {
+                    self.solve(*x.max(y), &Type::Unsolved(*x.min(y)))
+                };
             }
-            (Type::Unsolved(variable), ty) | (ty, Type::Unsolved(variable)) => return self.solve(*variable, ty),
+            (Type::Unsolved(variable), ty) | (ty, Type::Unsolved(variable)) => {
+                return self.solve(*variable, ty);
+            }
             (Type::Any, ty) | (ty, Type::Any) => {
-                return parts(ty).into_iter().try_for_each(|part| self.merge(part, &Type::Any, depth + 1, nodes));
+                return parts(ty)
+                    .into_iter()
+                    .try_for_each(|part| self.merge(part, &Type::Any, depth + 1, nodes));
             }
-            (Type::Tensor(x), Type::Tensor(y)) => x.dtype == y.dtype && dims_agree(&x.dims, &y.dims),
+            (Type::Tensor(x), Type::Tensor(y)) => {
+                x.dtype == y.dtype && dims_agree(&x.dims, &y.dims)
+            }
             (Type::Data(x, _), Type::Data(y, _)) | (Type::Param(x), Type::Param(y)) => x == y,
             _ => std::mem::discriminant(&a) == std::mem::discriminant(&b),
         };
@@ -162,12 +218,18 @@ impl Variables {
         if !agree || a.len() != b.len() {
             return Err(Failure::Mismatch);
         }
-        a.into_iter().zip(b).try_for_each(|(a, b)| self.merge(a, b, depth + 1, nodes))
+        a.into_iter()
+            .zip(b)
+            .try_for_each(|(a, b)| self.merge(a, b, depth + 1, nodes))
     }
 
     fn solve(&mut self, variable: u32, ty: &Type) -> Result<(), Failure> {
         let ty = self.expanded(ty).ok_or(Failure::TooLarge)?;
-        if find(&ty, &|part| (*part == Type::Unsolved(variable)).then_some(())).is_some() {
+        if find(&ty, &|part| {
+            (*part == Type::Unsolved(variable)).then_some(())
+        })
+        .is_some()
+        {
             return Err(Failure::Cycle);
         }
         self.settle(variable, ty);
@@ -184,12 +246,19 @@ impl Variables {
 }
 
 fn dims_agree(a: &Dims, b: &Dims) -> bool {
-    let mut pairs = a.known().unwrap_or_default().iter().zip(b.known().unwrap_or_default());
+    let mut pairs = a
+        .known()
+        .unwrap_or_default()
+        .iter()
+        .zip(b.known().unwrap_or_default());
     a.rank().zip(b.rank()).is_none_or(|(a, b)| a == b)
         && pairs.all(|(a, b)| a.as_int().zip(b.as_int()).is_none_or(|(a, b)| a == b))
 }
 
 fn too_large(span: Span) -> Diagnostic {
-    let bounds = join([format!("{} levels", limits::NESTING), format!("{TYPE_NODES} parts")]);
+    let bounds = join([
+        format!("{} levels", limits::NESTING),
+        format!("{TYPE_NODES} parts"),
+    ]);
     Diagnostic::limit(span, format!("this type is past a limit: {bounds}"))
 }

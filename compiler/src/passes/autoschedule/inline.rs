@@ -11,12 +11,18 @@ const MAX_NODES: usize = 600;
 
 impl Scheduler {
     /// Goes from consumers to producers, so that both branches of a diamond are one stage when its top is judged.
-    pub(super) fn inline_stages(&mut self, mut stages: Vec<Stage>, params: &Set<Buffer>) -> Vec<Stage> {
+    pub(super) fn inline_stages(
+        &mut self,
+        mut stages: Vec<Stage>,
+        params: &Set<Buffer>,
+    ) -> Vec<Stage> {
         for at in (0..stages.len()).rev() {
             let stage = &stages[at];
             let buffer = &stage.output.buffer;
-            let consumers: Vec<&Stage> =
-                stages.iter().filter(|other| other.reads_of(buffer).next().is_some()).collect();
+            let consumers: Vec<&Stage> = stages
+                .iter()
+                .filter(|other| other.reads_of(buffer).next().is_some())
+                .collect();
             if params.contains(buffer) || !should_inline(stage, &consumers) {
                 continue;
             }
@@ -25,7 +31,9 @@ impl Scheduler {
                 scheduler.sch.compute_inline(block)
             });
             if inlined.is_some() {
-                let Some(left) = fuse::stages(self.sch.func()) else { return Vec::new() };
+                let Some(left) = fuse::stages(self.sch.func()) else {
+                    return Vec::new();
+                };
                 stages = left;
             }
         }
@@ -38,14 +46,25 @@ fn should_inline(stage: &Stage, consumers: &[&Stage]) -> bool {
         return false;
     }
     let buffer = &stage.output.buffer;
-    let streams = stage.reads.iter().filter(|read| stage.spatial_axes().all(|axis| read.uses(axis))).count();
+    let streams = stage
+        .reads
+        .iter()
+        .filter(|read| stage.spatial_axes().all(|axis| read.uses(axis)))
+        .count();
     let is_free_to_repeat = streams <= 1 && is_cheap(&stage.value, 2);
-    let has_selector = stage.axes.iter().any(|axis| selector(stage, axis).is_some());
+    let has_selector = stage
+        .axes
+        .iter()
+        .any(|axis| selector(stage, axis).is_some());
     consumers.iter().all(|consumer| {
         let mut uses = 0;
-        consumer.value.walk(&mut |expr| uses += usize::from(expr.as_load().is_some_and(|(read, _)| read == buffer)));
+        consumer.value.walk(&mut |expr| {
+            uses += usize::from(expr.as_load().is_some_and(|(read, _)| read == buffer))
+        });
         let mut reads = consumer.reads_of(buffer);
-        let (Some(read), is_only_read) = (reads.next(), reads.next().is_none()) else { return false };
+        let (Some(read), is_only_read) = (reads.next(), reads.next().is_none()) else {
+            return false;
+        };
         if consumer.value.size() + uses * stage.value.size() > MAX_NODES {
             false
         } else if stage.is_padding() && consumer.is_small_window_over(read) {
@@ -58,16 +77,27 @@ fn should_inline(stage: &Stage, consumers: &[&Stage]) -> bool {
             false
         } else if has_selector {
             // Its rows have to stay unrolled, and its vectors whole.
-            consumers.len() == 1 && is_only_read && *read.indices == consumer.output.indices && !consumer.is_reduction()
-        } else if stage.as_transpose().is_some() && is_only_read && consumers.len() == 1 && !consumer.is_reduction() {
+            consumers.len() == 1
+                && is_only_read
+                && *read.indices == consumer.output.indices
+                && !consumer.is_reduction()
+        } else if stage.as_transpose().is_some()
+            && is_only_read
+            && consumers.len() == 1
+            && !consumer.is_reduction()
+        {
             // Padding around it adds a few elements, and saves a pass.
             consumer.iterations() / 2 <= stage.iterations()
         } else {
-            let is_repeated = !is_only_read || consumers.len() > 1 || consumer.iterations() > stage.iterations();
+            let is_repeated =
+                !is_only_read || consumers.len() > 1 || consumer.iterations() > stage.iterations();
             let is_reindexing = stage.reads.iter().any(|read| !read.is_plain());
             stage.reads.is_empty() && is_cheap(&stage.value, 2)
                 || !(is_repeated || is_reindexing && consumer.is_reduction())
-                || is_only_read && is_free_to_repeat && !is_reindexing && consumer.is_one_to_one(read)
+                || is_only_read
+                    && is_free_to_repeat
+                    && !is_reindexing
+                    && consumer.is_one_to_one(read)
         }
     })
 }

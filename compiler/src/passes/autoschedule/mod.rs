@@ -34,7 +34,11 @@ pub(crate) const PASSES: &[Pass] = &[
         "Marks the exponents that cannot be positive, as in softmax",
         exponents::cap_exponents,
     ),
-    Pass::on_module("PackWeights", "Stores constant operands in the order that tiles read them", pack::pack_weights),
+    Pass::on_module(
+        "PackWeights",
+        "Stores constant operands in the order that tiles read them",
+        pack::pack_weights,
+    ),
     Pass::on_module(
         "AutoSchedule",
         "Tiles, vectorizes and parallelizes the kernels that have no schedule",
@@ -66,19 +70,33 @@ struct Choices {
 
 impl Default for Choices {
     fn default() -> Choices {
-        Choices { tile_rank: 0, cache_bytes: 160 << 10, vectors: 4, parallel: true, prefetches: true, strips: true }
+        Choices {
+            tile_rank: 0,
+            cache_bytes: 160 << 10,
+            vectors: 4,
+            parallel: true,
+            prefetches: true,
+            strips: true,
+        }
     }
 }
 
 fn auto_schedule(module: &Module, context: &Context) -> Result<Module> {
-    let kernels: Vec<_> = module.prim_funcs().filter(|(_, kernel)| !is_left_as_written(kernel)).collect();
+    let kernels: Vec<_> = module
+        .prim_funcs()
+        .filter(|(_, kernel)| !is_left_as_written(kernel))
+        .collect();
     let scheduled = parallel_map(context.host, &kernels, |(name, kernel)| {
         schedule(name, kernel, context.machine, Choices::default())
     });
     let mut result = module.clone();
     for ((name, kernel), outcome) in kernels.into_iter().zip(scheduled) {
         for refusal in outcome.refusals {
-            context.remark(None, kernel.span, format!("`{name}` has a simpler schedule: {refusal}"));
+            context.remark(
+                None,
+                kernel.span,
+                format!("`{name}` has a simpler schedule: {refusal}"),
+            );
         }
         if let Some(kernel) = outcome.kernel {
             context.report().traces.push((name.clone(), outcome.trace));
@@ -94,14 +112,28 @@ pub(crate) fn candidate_traces(name: &Name, kernel: &PrimFunc, machine: Machine)
     let usual = Choices::default();
     let choices = [
         usual,
-        Choices { parallel: false, ..usual },
-        Choices { prefetches: false, ..usual },
-        Choices { strips: false, ..usual },
+        Choices {
+            parallel: false,
+            ..usual
+        },
+        Choices {
+            prefetches: false,
+            ..usual
+        },
+        Choices {
+            strips: false,
+            ..usual
+        },
     ]
     .into_iter();
-    let choices =
-        choices.chain([1, 2, 8].map(|vectors| Choices { vectors, ..usual })).chain((0..8).flat_map(|tile_rank| {
-            [160, 24, 400].map(|kilobytes| Choices { tile_rank, cache_bytes: kilobytes << 10, ..usual })
+    let choices = choices
+        .chain([1, 2, 8].map(|vectors| Choices { vectors, ..usual }))
+        .chain((0..8).flat_map(|tile_rank| {
+            [160, 24, 400].map(|kilobytes| Choices {
+                tile_rank,
+                cache_bytes: kilobytes << 10,
+                ..usual
+            })
         }));
     let mut traces = Vec::new();
     for choices in choices.filter(|_| !is_left_as_written(kernel)) {
@@ -123,7 +155,11 @@ struct Outcome {
 
 fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) -> Outcome {
     let outline = Outline::of(kernel);
-    let Some(root) = kernel.body.as_block().filter(|_| outline.nests.len() <= MAX_STAGES) else {
+    let Some(root) = kernel
+        .body
+        .as_block()
+        .filter(|_| outline.nests.len() <= MAX_STAGES)
+    else {
         return Outcome::default();
     };
     let with_body = |block: &Block, body: Stmt| {
@@ -132,14 +168,26 @@ fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) 
         kernel.body.with_kind(StmtKind::Block(block))
     };
     let bare = kernel.with_body(with_body(root, Stmt::seq(outline.nests.iter().cloned())));
-    let mut scheduler =
-        Scheduler { sch: Schedule::new(name.clone(), bare), machine, choices, within: None, refusals: Vec::new() };
+    let mut scheduler = Scheduler {
+        sch: Schedule::new(name.clone(), bare),
+        machine,
+        choices,
+        within: None,
+        refusals: Vec::new(),
+    };
     let bare = scheduler.sch.func().clone();
     scheduler.run(&bare, &outline.nests);
     let Scheduler { sch, refusals, .. } = scheduler;
     let mut scheduled = sch.func().clone();
-    let Some(root) = scheduled.body.as_block().filter(|_| !scheduled.body.same(&bare.body)) else {
-        return Outcome { refusals, ..Outcome::default() };
+    let Some(root) = scheduled
+        .body
+        .as_block()
+        .filter(|_| !scheduled.body.same(&bare.body))
+    else {
+        return Outcome {
+            refusals,
+            ..Outcome::default()
+        };
     };
     if !outline.nonempty.is_empty() {
         let nested = |block: &Block, name: &str| {
@@ -147,18 +195,38 @@ fn schedule(name: &Name, kernel: &PrimFunc, machine: Machine, choices: Choices) 
             block.name = name.into();
             kernel.body.with_kind(StmtKind::Block(block))
         };
-        let otherwise = Substitution::renewing().stmt(&kernel.body).as_block().map(|plain| nested(plain, "if_empty"));
+        let otherwise = Substitution::renewing()
+            .stmt(&kernel.body)
+            .as_block()
+            .map(|plain| nested(plain, "if_empty"));
         let mut seen = Set::default();
-        let extents = outline.nonempty.iter().filter(|extent| seen.insert(*extent));
+        let extents = outline
+            .nonempty
+            .iter()
+            .filter(|extent| seen.insert(*extent));
         let condition = Expr::all(extents.map(|extent| extent.clone().gt(0)));
-        let either = kernel.body.with_kind(StmtKind::If { condition, then: nested(root, "unless_empty"), otherwise });
+        let either = kernel.body.with_kind(StmtKind::If {
+            condition,
+            then: nested(root, "unless_empty"),
+            otherwise,
+        });
         let body = Stmt::seq(outline.checks.into_iter().chain([either]));
-        scheduled.body = kernel.body.with_kind(StmtKind::Block(Block::new("root", Vec::new(), body)));
+        scheduled.body =
+            kernel
+                .body
+                .with_kind(StmtKind::Block(Block::new("root", Vec::new(), body)));
     } else if !outline.checks.is_empty() {
-        scheduled.body = with_body(root, Stmt::seq(outline.checks.into_iter().chain([root.body.clone()])));
+        scheduled.body = with_body(
+            root,
+            Stmt::seq(outline.checks.into_iter().chain([root.body.clone()])),
+        );
     }
     scheduled.attrs.set(PrimFunc::IS_SCHEDULED, true);
-    Outcome { kernel: Some(scheduled), trace: sch.trace_text(), refusals }
+    Outcome {
+        kernel: Some(scheduled),
+        trace: sch.trace_text(),
+        refusals,
+    }
 }
 
 struct Scheduler {
@@ -183,7 +251,8 @@ struct Plan {
 impl Plan {
     fn consumers(&self, producer: usize) -> impl Iterator<Item = usize> {
         let buffer = &self.stages[producer].output.buffer;
-        (producer + 1..self.stages.len()).filter(move |at| self.stages[*at].reads_of(buffer).next().is_some())
+        (producer + 1..self.stages.len())
+            .filter(move |at| self.stages[*at].reads_of(buffer).next().is_some())
     }
 
     /// Whether the stage may still be moved into the loops of those that read it.
@@ -193,7 +262,9 @@ impl Plan {
 
     /// The movable stages that only `consumer` reads.
     fn own_producers(&self, consumer: usize) -> impl Iterator<Item = usize> {
-        (0..consumer).rev().filter(move |at| self.is_movable(*at) && self.consumers(*at).eq([consumer]))
+        (0..consumer)
+            .rev()
+            .filter(move |at| self.is_movable(*at) && self.consumers(*at).eq([consumer]))
     }
 }
 
@@ -207,12 +278,22 @@ impl Scheduler {
         };
         let params: Set<Buffer> = kernel.buffers().cloned().collect();
         let stages = self.inline_stages(stages, &params);
-        let tiles = stages.iter().map(|stage| self.tile_of(stage, None)).collect();
-        let plan = Plan { is_done: vec![false; stages.len()], stages, tiles, params };
+        let tiles = stages
+            .iter()
+            .map(|stage| self.tile_of(stage, None))
+            .collect();
+        let plan = Plan {
+            is_done: vec![false; stages.len()],
+            stages,
+            tiles,
+            params,
+        };
         let (before, refusals) = (self.sch.clone(), self.refusals.len());
         let cuts = self.choices.strips;
-        if let Some(strips) =
-            cuts.then(|| self.attempt(|scheduler| scheduler.cut_into_strips(&plan))).flatten().flatten()
+        if let Some(strips) = cuts
+            .then(|| self.attempt(|scheduler| scheduler.cut_into_strips(&plan)))
+            .flatten()
+            .flatten()
         {
             self.nests(plan.clone(), Some(Rc::new(strips)));
             if self.refusals.len() == refusals {
@@ -230,7 +311,10 @@ impl Scheduler {
         for at in 0..plan.stages.len() {
             if let (Some(strips), Some(tile)) = (strips_of(at), &mut plan.tiles[at]) {
                 // Panels along a strip's rows would be packed again for every strip.
-                let narrowed = self.tile_of(&strips.narrowed(at, &plan.stages[at]), Some(tile.vector_axis));
+                let narrowed = self.tile_of(
+                    &strips.narrowed(at, &plan.stages[at]),
+                    Some(tile.vector_axis),
+                );
                 *tile = narrowed.unwrap_or(tile.clone());
             }
         }
@@ -239,7 +323,10 @@ impl Scheduler {
                 let anchor = tiled::anchor_of(&plan, last);
                 self.within = strips_of(anchor.unwrap_or(last));
                 let covered = self.nest(&plan, anchor, last);
-                covered.into_iter().chain([last]).for_each(|stage| plan.is_done[stage] = true);
+                covered
+                    .into_iter()
+                    .chain([last])
+                    .for_each(|stage| plan.is_done[stage] = true);
             }
         }
         self.within = None;
@@ -259,7 +346,13 @@ impl Scheduler {
         anchor
             .and_then(|anchor| self.attempt(|scheduler| scheduler.tiled(plan, anchor, last)))
             .or_else(|| self.attempt(|scheduler| scheduler.rows(plan, last)))
-            .or_else(|| self.attempt(|scheduler| scheduler.lone_stage(&plan.stages[last]).map(|()| Vec::new())))
+            .or_else(|| {
+                self.attempt(|scheduler| {
+                    scheduler
+                        .lone_stage(&plan.stages[last])
+                        .map(|()| Vec::new())
+                })
+            })
             .unwrap_or_default()
     }
 

@@ -20,19 +20,44 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
     for (name, function) in module.graph_functions() {
         let (mut packed, mut changed, mut outcome) = (Function::clone(function), false, Ok(()));
         packed.body.walk_mut(&mut |binding| {
-            let Value::CallTir(call) = &mut binding.value else { return };
+            let Value::CallTir(call) = &mut binding.value else {
+                return;
+            };
             // A chain has a weight for each of its contractions.
-            let mut unpacked: Vec<bool> = call.args.iter().map(|arg| arg.as_tensor().is_some()).collect();
+            let mut unpacked: Vec<bool> = call
+                .args
+                .iter()
+                .map(|arg| arg.as_tensor().is_some())
+                .collect();
             while call.inplace.is_empty() && outcome.is_ok() && unpacked.contains(&true) {
-                let plan =
-                    kernels.entry((call.kernel.clone(), unpacked.clone())).or_insert_with_key(|(name, constants)| {
-                        let (kernel, packing) =
-                            packed_kernel(result.get(name)?.as_prim()?, constants, context.machine)?;
-                        Some((result.add(&format!("{}_packed", name.trim_end_matches("_packed")), kernel), packing))
+                let plan = kernels
+                    .entry((call.kernel.clone(), unpacked.clone()))
+                    .or_insert_with_key(|(name, constants)| {
+                        let (kernel, packing) = packed_kernel(
+                            result.get(name)?.as_prim()?,
+                            constants,
+                            context.machine,
+                        )?;
+                        Some((
+                            result.add(
+                                &format!("{}_packed", name.trim_end_matches("_packed")),
+                                kernel,
+                            ),
+                            packing,
+                        ))
                     });
-                let Some((kernel, packing)) = plan else { return };
-                let Atom::Constant(constant) = &call.args[packing.param] else { return };
-                let Some(weight) = constant.value().filter(|weight| weight.shape() == packing.source) else { return };
+                let Some((kernel, packing)) = plan else {
+                    return;
+                };
+                let Atom::Constant(constant) = &call.args[packing.param] else {
+                    return;
+                };
+                let Some(weight) = constant
+                    .value()
+                    .filter(|weight| weight.shape() == packing.source)
+                else {
+                    return;
+                };
                 let key = (constant.clone(), packing.clone());
                 if !weights.contains_key(&key) {
                     match packing.apply(weight, context.host) {
@@ -40,7 +65,8 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
                         Err(error) => return outcome = Err(error.or_at(binding.span)),
                     }
                 }
-                (call.args[packing.param], unpacked[packing.param]) = (weights[&key].clone(), false);
+                (call.args[packing.param], unpacked[packing.param]) =
+                    (weights[&key].clone(), false);
                 (call.kernel, changed) = (kernel.clone(), true);
             }
         });
@@ -69,19 +95,37 @@ struct Packing {
 impl Packing {
     /// Puts one item for each dimension in the packed order.
     fn arrange<T: Clone>(&self, items: &[T], panel: T, lane: T) -> Vec<T> {
-        let pick = |dimensions: &[usize]| dimensions.iter().map(|at| items[*at].clone()).collect::<Vec<T>>();
-        [pick(&self.outside), vec![panel], pick(&self.inside), vec![lane]].concat()
+        let pick = |dimensions: &[usize]| {
+            dimensions
+                .iter()
+                .map(|at| items[*at].clone())
+                .collect::<Vec<T>>()
+        };
+        [
+            pick(&self.outside),
+            vec![panel],
+            pick(&self.inside),
+            vec![lane],
+        ]
+        .concat()
     }
 
     fn shape(&self) -> Vec<usize> {
-        self.arrange(&self.source, self.source[self.vector].div_ceil(self.width), self.width)
+        self.arrange(
+            &self.source,
+            self.source[self.vector].div_ceil(self.width),
+            self.width,
+        )
     }
 
     /// The offset of each element of the box that `dimensions` span, in elements of the source.
     fn offsets(&self, dimensions: &[usize]) -> Vec<usize> {
         dimensions.iter().fold(vec![0], |offsets, at| {
             let stride = self.stride(*at);
-            offsets.iter().flat_map(|offset| (0..self.source[*at]).map(move |step| offset + step * stride)).collect()
+            offsets
+                .iter()
+                .flat_map(|offset| (0..self.source[*at]).map(move |step| offset + step * stride))
+                .collect()
         })
     }
 
@@ -97,19 +141,35 @@ impl Packing {
         const RUN: usize = 32;
         let source: &[[u8; 4]] = weight.bytes().as_chunks().0;
         let (outside, inside) = (self.offsets(&self.outside), self.offsets(&self.inside));
-        let (columns, stride, width) = (self.source[self.vector], self.stride(self.vector), self.width);
+        let (columns, stride, width) = (
+            self.source[self.vector],
+            self.stride(self.vector),
+            self.width,
+        );
         let (panels, panel_size) = (columns.div_ceil(width), inside.len() * width);
         let run = if stride == 1 { RUN } else { inside.len() };
         Tensor::filled(weight.dtype(), self.shape(), |bytes| {
-            let bands: Vec<Mutex<&mut [[u8; 4]]>> =
-                bytes.as_chunks_mut().0.chunks_mut(BAND * panel_size).map(Mutex::new).collect();
+            let bands: Vec<Mutex<&mut [[u8; 4]]>> = bytes
+                .as_chunks_mut()
+                .0
+                .chunks_mut(BAND * panel_size)
+                .map(Mutex::new)
+                .collect();
             host.for_each(bands.len(), &|band| {
-                let Ok(mut target) = bands[band].lock() else { return };
+                let Ok(mut target) = bands[band].lock() else {
+                    return;
+                };
                 for (start, offsets) in (0..).step_by(run).zip(inside.chunks(run)) {
-                    for (panel, target) in (band * BAND..).zip(target.chunks_exact_mut(panel_size)) {
+                    for (panel, target) in (band * BAND..).zip(target.chunks_exact_mut(panel_size))
+                    {
                         let first = panel % panels * width;
-                        let (base, count) = (outside[panel / panels] + first * stride, width.min(columns - first));
-                        for (row, offset) in target[start * width..].chunks_exact_mut(width).zip(offsets) {
+                        let (base, count) = (
+                            outside[panel / panels] + first * stride,
+                            width.min(columns - first),
+                        );
+                        for (row, offset) in
+                            target[start * width..].chunks_exact_mut(width).zip(offsets)
+                        {
                             let from = &source[base + offset..];
                             if stride == 1 {
                                 row[..count].copy_from_slice(&from[..count]);
@@ -125,9 +185,18 @@ impl Packing {
 }
 
 /// The kernel as it reads its weight once that is packed, if it has a weight that is worth packing.
-fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Option<(PrimFunc, Packing)> {
+fn packed_kernel(
+    kernel: &PrimFunc,
+    constants: &[bool],
+    machine: Machine,
+) -> Option<(PrimFunc, Packing)> {
     let stages = stages(kernel).filter(|_| !is_left_as_written(kernel))?;
-    let readers = |buffer: &Buffer| stages.iter().flat_map(|stage| stage.reads_of(buffer)).count();
+    let readers = |buffer: &Buffer| {
+        stages
+            .iter()
+            .flat_map(|stage| stage.reads_of(buffer))
+            .count()
+    };
     // The parameter behind a buffer, the dimension of it that each of the buffer's stands for, and the stage between.
     let origin = |buffer: &Buffer| -> Option<(usize, Vec<usize>, Option<&Stage>)> {
         let transpose = stages.iter().find(|stage| stage.output.buffer == *buffer);
@@ -139,15 +208,27 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
             Some(_) => return None,
             None => (buffer, (0..buffer.rank()).collect()),
         };
-        let param = kernel.params.iter().position(|param| param.as_buffer() == Some(weight))?;
-        let is_packable = weight.dtype.bytes() == 4 && weight.static_shape().is_some_and(|shape| !shape.contains(&0));
+        let param = kernel
+            .params
+            .iter()
+            .position(|param| param.as_buffer() == Some(weight))?;
+        let is_packable = weight.dtype.bytes() == 4
+            && weight
+                .static_shape()
+                .is_some_and(|shape| !shape.contains(&0));
         (*constants.get(param)? && is_packable && readers(weight) == 1 && readers(buffer) == 1)
             .then_some((param, dimensions, transpose))
     };
-    let (stage, tile) = stages.iter().filter(|stage| stage.is_contraction()).find_map(|stage| {
-        let tile = tiles(stage, machine, &|buffer| origin(buffer).is_some()).into_iter().next()?;
-        (tile.packs && tile.width > 1 && origin(&stage.reads[tile.panel?].buffer).is_some()).then_some((stage, tile))
-    })?;
+    let (stage, tile) = stages
+        .iter()
+        .filter(|stage| stage.is_contraction())
+        .find_map(|stage| {
+            let tile = tiles(stage, machine, &|buffer| origin(buffer).is_some())
+                .into_iter()
+                .next()?;
+            (tile.packs && tile.width > 1 && origin(&stage.reads[tile.panel?].buffer).is_some())
+                .then_some((stage, tile))
+        })?;
     let read = &stage.reads[tile.panel?];
     let (param, dimensions, transpose) = origin(&read.buffer)?;
     let weight = kernel.params[param].as_buffer()?;
@@ -161,7 +242,11 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
     let in_source = |list: &[usize]| list.iter().map(|at| dimensions[*at]).collect();
     let packing = Packing {
         param,
-        source: weight.static_shape()?.iter().map(|extent| usize::try_from(*extent).ok()).collect::<Option<_>>()?,
+        source: weight
+            .static_shape()?
+            .iter()
+            .map(|extent| usize::try_from(*extent).ok())
+            .collect::<Option<_>>()?,
         outside: in_source(&outside),
         vector: dimensions[vector],
         inside: in_source(&inside),
@@ -169,18 +254,38 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
     };
 
     let index_type = weight.shape[0].dtype();
-    let shape = packing.shape().iter().map(|extent| Expr::int(*extent as i64, index_type)).collect();
+    let shape = packing
+        .shape()
+        .iter()
+        .map(|extent| Expr::int(*extent as i64, index_type))
+        .collect();
     let packed = Buffer::new(weight.name.clone(), weight.dtype, shape);
     let body = kernel.body.rewrite_exprs(|expr| {
-        let (_, indices) = expr.as_load().filter(|(buffer, _)| **buffer == read.buffer)?;
+        let (_, indices) = expr
+            .as_load()
+            .filter(|(buffer, _)| **buffer == read.buffer)?;
         let mut by_source = indices.to_vec();
-        dimensions.iter().zip(indices).for_each(|(at, index)| by_source[*at] = index.clone());
+        dimensions
+            .iter()
+            .zip(indices)
+            .for_each(|(at, index)| by_source[*at] = index.clone());
         let column = &indices[vector];
         Some(packed.at(packing.arrange(&by_source, column / tile.width, column % tile.width)))
     });
     let mut root = body.as_block()?.clone();
-    let is_absorbed = |nest: &&Stmt| Stage::of(nest).zip(transpose).is_some_and(|(a, b)| a.output == b.output);
-    root.body = Stmt::seq(root.body.as_slice().iter().filter(|nest| !is_absorbed(nest)).cloned()).rewrite(|stmt| {
+    let is_absorbed = |nest: &&Stmt| {
+        Stage::of(nest)
+            .zip(transpose)
+            .is_some_and(|(a, b)| a.output == b.output)
+    };
+    root.body = Stmt::seq(
+        root.body
+            .as_slice()
+            .iter()
+            .filter(|nest| !is_absorbed(nest))
+            .cloned(),
+    )
+    .rewrite(|stmt| {
         let mut block = stmt.as_block()?.clone();
         (block.reads, block.writes) = (None, None);
         Some(stmt.with_kind(StmtKind::Block(block)))
@@ -197,7 +302,9 @@ fn packed_kernel(kernel: &PrimFunc, constants: &[bool], machine: Machine) -> Opt
 fn matching_dimensions(output: &Access, read: &Access) -> Option<Vec<usize>> {
     let mut free: Vec<usize> = (0..read.indices.len()).collect();
     let mut take = |index: &Expr| {
-        let found = free.iter().position(|at| read.indices[*at].as_var() == index.as_var())?;
+        let found = free
+            .iter()
+            .position(|at| read.indices[*at].as_var() == index.as_var())?;
         Some(free.remove(found))
     };
     let dimensions = output.indices.iter().map(&mut take).collect();

@@ -21,16 +21,34 @@ pub(super) struct Wish<'a> {
 impl Scheduler {
     /// Annotates `inner` with those of `wishes` that are large parameters.
     pub(super) fn prefetch(&mut self, inner: Piece, wishes: &[Wish]) -> Result<()> {
-        let triple = |Wish { buffer, distance, each_step }: &Wish| {
-            let param = self.sch.func().params.iter().position(|param| param.as_buffer() == Some(*buffer))?;
+        let triple = |Wish {
+                          buffer,
+                          distance,
+                          each_step,
+                      }: &Wish| {
+            let param = self
+                .sch
+                .func()
+                .params
+                .iter()
+                .position(|param| param.as_buffer() == Some(*buffer))?;
             let lines = (each_step - 1).max(0) / i64::from(Stream::LINE_BYTES) + 1;
             let is_worthwhile = likely_bytes(buffer) >= SMALLEST_STREAM;
-            (is_worthwhile && lines <= Stream::MAX_LINES.into()).then_some([param as i64, *distance, lines])
+            (is_worthwhile && lines <= Stream::MAX_LINES.into()).then_some([
+                param as i64,
+                *distance,
+                lines,
+            ])
         };
         let numbers: Vec<i64> = wishes.iter().filter_map(triple).flatten().collect();
-        if numbers.is_empty() || !self.machine.is_wide() || !self.choices.prefetches || inner.is_unit() {
+        if numbers.is_empty()
+            || !self.machine.is_wide()
+            || !self.choices.prefetches
+            || inner.is_unit()
+        {
             return Ok(());
         }
-        self.sch.annotate(inner.handle, Stream::KEY, Attr::ints(numbers))
+        self.sch
+            .annotate(inner.handle, Stream::KEY, Attr::ints(numbers))
     }
 }

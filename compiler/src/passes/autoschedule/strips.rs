@@ -50,7 +50,11 @@ impl Strips {
     pub(super) fn narrowed(&self, at: usize, stage: &Stage) -> Stage {
         let mut narrowed = stage.clone();
         for (var, extent) in self.members.get(&at).into_iter().flatten() {
-            narrowed.axes.iter_mut().filter(|axis| axis.var == *var).for_each(|axis| axis.extent = Expr::i64(*extent));
+            narrowed
+                .axes
+                .iter_mut()
+                .filter(|axis| axis.var == *var)
+                .for_each(|axis| axis.extent = Expr::i64(*extent));
         }
         narrowed
     }
@@ -63,15 +67,22 @@ fn followers(plan: &Plan, anchor: usize, keys: &[Var]) -> Map<usize, Vec<Var>> {
         let producer = &plan.stages[at];
         let through = |read: &Access, keys: &[Var]| -> Option<Vec<Var>> {
             let own = |key: &Var| {
-                producer.output.indices[read.indices.iter().position(|index| index.uses(key))?].as_var().cloned()
+                producer.output.indices[read.indices.iter().position(|index| index.uses(key))?]
+                    .as_var()
+                    .cloned()
             };
             keys.iter().map(own).collect()
         };
         let mut found = plan.consumers(at).flat_map(|consumer| {
             let keys = members.get(&consumer);
-            plan.stages[consumer].reads_of(&producer.output.buffer).map(move |read| through(read, keys?))
+            plan.stages[consumer]
+                .reads_of(&producer.output.buffer)
+                .map(move |read| through(read, keys?))
         });
-        let keys = found.next().flatten().filter(|first| found.all(|other| other.as_ref() == Some(first)));
+        let keys = found
+            .next()
+            .flatten()
+            .filter(|first| found.all(|other| other.as_ref() == Some(first)));
         drop(found);
         members.extend(keys.map(|keys| (at, keys)));
     }
@@ -83,30 +94,58 @@ fn height(extent: i64, wanted: i64) -> i64 {
     let wanted = wanted.max(3 * LEAST_ROWS);
     let cost = |rows: &i64| {
         let ratio = 100 * (*rows).max(wanted) / (*rows).min(wanted);
-        if rows % ROW_MULTIPLE == 0 { ratio } else { ratio * 3 / 2 }
+        if rows % ROW_MULTIPLE == 0 {
+            ratio
+        } else {
+            ratio * 3 / 2
+        }
     };
-    (LEAST_ROWS..=extent.min(8 * wanted)).filter(|rows| extent % rows == 0).min_by_key(cost).unwrap_or(extent)
+    (LEAST_ROWS..=extent.min(8 * wanted))
+        .filter(|rows| extent % rows == 0)
+        .min_by_key(cost)
+        .unwrap_or(extent)
 }
 
 impl Scheduler {
     /// Cuts the kernel's last contraction into strips, if the rows that it reads come from another reduction.
     pub(super) fn cut_into_strips(&mut self, plan: &Plan) -> Result<Option<Strips>> {
-        let Some(anchor) = plan.stages.len().checked_sub(1).and_then(|last| tiled::anchor_of(plan, last)) else {
+        let Some(anchor) = plan
+            .stages
+            .len()
+            .checked_sub(1)
+            .and_then(|last| tiled::anchor_of(plan, last))
+        else {
             return Ok(None);
         };
         let stage = &plan.stages[anchor];
-        let Some(rows) = stage.row_operand() else { return Ok(None) };
-        let keys: Vec<Var> = stage.spatial_axes().filter(|axis| rows.uses(axis)).map(|axis| axis.var.clone()).collect();
+        let Some(rows) = stage.row_operand() else {
+            return Ok(None);
+        };
+        let keys: Vec<Var> = stage
+            .spatial_axes()
+            .filter(|axis| rows.uses(axis))
+            .map(|axis| axis.var.clone())
+            .collect();
         let members = followers(plan, anchor, &keys);
-        let others = || members.keys().filter(|at| **at != anchor).map(|at| &plan.stages[*at]);
+        let others = || {
+            members
+                .keys()
+                .filter(|at| **at != anchor)
+                .map(|at| &plan.stages[*at])
+        };
         if keys.is_empty() || !others().any(Stage::is_reduction) {
             return Ok(None);
         }
 
-        let mut held = others().map(|stage| likely_bytes(&stage.output.buffer)).max().unwrap_or(0);
+        let mut held = others()
+            .map(|stage| likely_bytes(&stage.output.buffer))
+            .max()
+            .unwrap_or(0);
         // A part of a matrix whose rows have a symbolic length gets no buffer of its own, so threads would share one.
         let has_open_rows = members.iter().any(|(at, keys)| {
-            plan.stages[*at].spatial_axes().any(|axis| axis.extent.as_int().is_none() && !keys.contains(&axis.var))
+            plan.stages[*at]
+                .spatial_axes()
+                .any(|axis| axis.extent.as_int().is_none() && !keys.contains(&axis.var))
         });
         let (mut cuts, mut strips) = (Vec::new(), 1i64);
         for at in keys.iter().filter_map(|key| stage.position(key)) {
@@ -137,19 +176,40 @@ impl Scheduler {
             (strips, inner[at]) = self.split(inner[at], size)?;
             loops.push(strips);
             if is_batch {
-                packs_at = Some(strips).filter(|_| count(&loops) >= TASKS / 2 || !self.choices.parallel);
+                packs_at =
+                    Some(strips).filter(|_| count(&loops) >= TASKS / 2 || !self.choices.parallel);
             }
         }
         self.reorder(&[&loops[..], &inner].concat())?;
-        let work = members.keys().map(|at| tiled::work(&plan.stages[*at])).fold(0, i64::saturating_add);
+        let work = members
+            .keys()
+            .map(|at| tiled::work(&plan.stages[*at]))
+            .fold(0, i64::saturating_add);
         let sizes = || cuts.iter().map(|(_, size, _)| *size);
-        let members = members.into_iter().map(|(at, keys)| (at, keys.into_iter().zip(sizes()).collect()));
-        Ok(Some(Strips { loops, packs_at, members: members.collect(), anchor: stage.name.clone(), inner, work }))
+        let members = members
+            .into_iter()
+            .map(|(at, keys)| (at, keys.into_iter().zip(sizes()).collect()));
+        Ok(Some(Strips {
+            loops,
+            packs_at,
+            members: members.collect(),
+            anchor: stage.name.clone(),
+            inner,
+            work,
+        }))
     }
 
     /// The last step, since fusing the loops ends their handles.
     pub(super) fn parallelize_strips(&mut self, strips: &Strips) -> Result<()> {
-        let last = strips.packs_at.and_then(|at| strips.loops.iter().position(|piece| piece.handle == at.handle));
-        self.parallelize(&strips.loops[..last.map_or(strips.loops.len(), |last| last + 1)], strips.work)
+        let last = strips.packs_at.and_then(|at| {
+            strips
+                .loops
+                .iter()
+                .position(|piece| piece.handle == at.handle)
+        });
+        self.parallelize(
+            &strips.loops[..last.map_or(strips.loops.len(), |last| last + 1)],
+            strips.work,
+        )
     }
 }

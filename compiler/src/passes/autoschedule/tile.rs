@@ -27,7 +27,11 @@ const SMALLEST_TILED: i64 = 2048;
 
 /// The lanes of one register. Generated code has vectors of 32-bit elements only.
 pub(super) fn lanes(dtype: DType, machine: Machine) -> i64 {
-    if dtype == DType::F32 || dtype == DType::I32 { machine.lanes() } else { 1 }
+    if dtype == DType::F32 || dtype == DType::I32 {
+        machine.lanes()
+    } else {
+        1
+    }
 }
 
 /// How an access moves as an axis advances.
@@ -44,8 +48,18 @@ pub(super) enum Walk {
 
 impl Walk {
     pub(super) fn of(access: &Access, axis: &Axis) -> Walk {
-        let divisor = |index: &Expr, op| index.as_binary(op).filter(|(a, _)| a.as_var() == Some(&axis.var))?.1.as_int();
-        let using: Vec<&Expr> = access.indices.iter().filter(|index| index.uses(&axis.var)).collect();
+        let divisor = |index: &Expr, op| {
+            index
+                .as_binary(op)
+                .filter(|(a, _)| a.as_var() == Some(&axis.var))?
+                .1
+                .as_int()
+        };
+        let using: Vec<&Expr> = access
+            .indices
+            .iter()
+            .filter(|index| index.uses(&axis.var))
+            .collect();
         let is_fastest = using.last().copied() == access.fastest_index();
         match using[..] {
             [] => Walk::Still,
@@ -56,10 +70,15 @@ impl Walk {
                     group = Some(divisor(part, BinaryOp::FloorDiv)?);
                     Some(Expr::int(0, part.dtype()))
                 });
-                group.filter(|size| *size > 0 && !rest.uses(&axis.var)).map_or(Walk::Strided, Walk::Grouped)
+                group
+                    .filter(|size| *size > 0 && !rest.uses(&axis.var))
+                    .map_or(Walk::Strided, Walk::Grouped)
             }
             [panel, lane] if is_fastest => divisor(lane, BinaryOp::FloorMod)
-                .filter(|width| (2..=MAX_LANES).contains(width) && divisor(panel, BinaryOp::FloorDiv) == Some(*width))
+                .filter(|width| {
+                    (2..=MAX_LANES).contains(width)
+                        && divisor(panel, BinaryOp::FloorDiv) == Some(*width)
+                })
                 .map_or(Walk::Strided, Walk::Packed),
             _ => Walk::Strided,
         }
@@ -67,10 +86,15 @@ impl Walk {
 }
 
 fn advances_by_one(index: &Expr, axis: &Axis) -> bool {
-    let only = |moving: &Expr, still: &Expr| !still.uses(&axis.var) && advances_by_one(moving, axis);
+    let only =
+        |moving: &Expr, still: &Expr| !still.uses(&axis.var) && advances_by_one(moving, axis);
     index.as_var() == Some(&axis.var)
-        || index.as_binary(BinaryOp::Add).is_some_and(|(a, b)| only(a, b) || only(b, a))
-        || index.as_binary(BinaryOp::Sub).is_some_and(|(a, b)| only(a, b))
+        || index
+            .as_binary(BinaryOp::Add)
+            .is_some_and(|(a, b)| only(a, b) || only(b, a))
+        || index
+            .as_binary(BinaryOp::Sub)
+            .is_some_and(|(a, b)| only(a, b))
 }
 
 /// `rows` by `width` results, held in registers while the reduce loops run. Axes are positions in the stage.
@@ -88,19 +112,37 @@ pub(super) struct Tile {
 }
 
 /// The tiles that beat a plain loop along the reduce axis, best first.
-pub(super) fn tiles(stage: &Stage, machine: Machine, is_constant: &dyn Fn(&Buffer) -> bool) -> Vec<Tile> {
+pub(super) fn tiles(
+    stage: &Stage,
+    machine: Machine,
+    is_constant: &dyn Fn(&Buffer) -> bool,
+) -> Vec<Tile> {
     if stage.reduce_axes().next().is_none() || stage.iterations() < SMALLEST_TILED {
         return Vec::new();
     }
     let lanes = lanes(stage.output.buffer.dtype, machine);
-    let spatial: Vec<usize> = stage.spatial_axes().filter_map(|axis| stage.position(&axis.var)).collect();
+    let spatial: Vec<usize> = stage
+        .spatial_axes()
+        .filter_map(|axis| stage.position(&axis.var))
+        .collect();
     let mut found = Vec::new();
     // Of equal choices the first wins, so the innermost axes come first.
     for &vector_axis in spatial.iter().rev().take(4) {
-        let walks: Vec<Walk> = stage.reads.iter().map(|read| Walk::of(read, &stage.axes[vector_axis])).collect();
-        let row_axes = spatial.iter().rev().filter(|axis| **axis != vector_axis).take(3).copied().map(Some);
+        let walks: Vec<Walk> = stage
+            .reads
+            .iter()
+            .map(|read| Walk::of(read, &stage.axes[vector_axis]))
+            .collect();
+        let row_axes = spatial
+            .iter()
+            .rev()
+            .filter(|axis| **axis != vector_axis)
+            .take(3)
+            .copied()
+            .map(Some);
         for row_axis in row_axes.chain([None]) {
-            Model::new(stage, lanes, vector_axis, row_axis, &walks, is_constant).offer(machine, &mut found);
+            Model::new(stage, lanes, vector_axis, row_axis, &walks, is_constant)
+                .offer(machine, &mut found);
         }
     }
     let plain = plain_cycles(stage, lanes);
@@ -114,8 +156,12 @@ fn plain_cycles(stage: &Stage, lanes: i64) -> f64 {
     let iterations = stage.iterations() as f64;
     match lane_axis(stage) {
         Some(_) if lanes > 1 => {
-            let results: f64 = stage.spatial_axes().map(|axis| axis.likely_extent() as f64).product();
-            iterations / lanes as f64 * (stage.reads.len() as f64 / PORTS).max(1.0) + results * SETUP
+            let results: f64 = stage
+                .spatial_axes()
+                .map(|axis| axis.likely_extent() as f64)
+                .product();
+            iterations / lanes as f64 * (stage.reads.len() as f64 / PORTS).max(1.0)
+                + results * SETUP
         }
         _ => iterations * LATENCY,
     }
@@ -124,7 +170,11 @@ fn plain_cycles(stage: &Stage, lanes: i64) -> f64 {
 /// The innermost reduce axis, if every read is contiguous along it or does not move.
 pub(super) fn lane_axis(stage: &Stage) -> Option<&Axis> {
     let axis = stage.reduce_axes().next_back()?;
-    stage.reads.iter().all(|read| matches!(Walk::of(read, axis), Walk::Still | Walk::Contiguous)).then_some(axis)
+    stage
+        .reads
+        .iter()
+        .all(|read| matches!(Walk::of(read, axis), Walk::Still | Walk::Contiguous))
+        .then_some(axis)
 }
 
 /// One choice of axes, for which tiles of each size are priced.
@@ -154,16 +204,32 @@ impl Model {
     ) -> Model {
         let (vector, row) = (&stage.axes[vector_axis], row_axis.map(|at| &stage.axes[at]));
         let volume = |keep: &dyn Fn(&Axis) -> bool| -> f64 {
-            stage.axes.iter().filter(|axis| keep(axis)).map(|axis| axis.likely_extent() as f64).product()
+            stage
+                .axes
+                .iter()
+                .filter(|axis| keep(axis))
+                .map(|axis| axis.likely_extent() as f64)
+                .product()
         };
-        let by_row = stage.reads.iter().map(|read| row.is_some_and(|row| read.uses(row)));
+        let by_row = stage
+            .reads
+            .iter()
+            .map(|read| row.is_some_and(|row| read.uses(row)));
         let mut reads: Vec<(Walk, bool)> = walks.iter().copied().zip(by_row).collect();
-        let panel = stage.reads.iter().zip(&reads).position(|(read, (walk, by_row))| {
-            let is_whole = read.is_plain() && read.dimension_of(vector).is_some();
-            let is_alone = stage.reads_of(&read.buffer).count() == 1;
-            let is_deep = stage.reduce_axes().any(|axis| read.uses(axis));
-            stage.is_contraction() && !by_row && is_deep && is_alone && (is_whole || matches!(walk, Walk::Packed(_)))
-        });
+        let panel = stage
+            .reads
+            .iter()
+            .zip(&reads)
+            .position(|(read, (walk, by_row))| {
+                let is_whole = read.is_plain() && read.dimension_of(vector).is_some();
+                let is_alone = stage.reads_of(&read.buffer).count() == 1;
+                let is_deep = stage.reduce_axes().any(|axis| read.uses(axis));
+                stage.is_contraction()
+                    && !by_row
+                    && is_deep
+                    && is_alone
+                    && (is_whole || matches!(walk, Walk::Packed(_)))
+            });
         let (mut packs, mut packing_cycles) = (false, 0.0);
         if let Some(panel) = panel {
             let (read, walk) = (&stage.reads[panel], reads[panel].0);
@@ -176,30 +242,56 @@ impl Model {
                 _ => true,
             };
             if packs && !is_constant(&read.buffer) {
-                let each = if walk == Walk::Contiguous { 1.0 / lanes as f64 } else { 1.5 };
+                let each = if walk == Walk::Contiguous {
+                    1.0 / lanes as f64
+                } else {
+                    1.5
+                };
                 packing_cycles = volume(&|axis| read.uses(axis)) * each;
             }
             if packs {
                 reads[panel].0 = Walk::Contiguous;
             }
         }
-        let is_tiled = |axis: &Axis| axis.var == vector.var || row.is_some_and(|row| row.var == axis.var);
+        let is_tiled =
+            |axis: &Axis| axis.var == vector.var || row.is_some_and(|row| row.var == axis.var);
         Model {
-            blank: Tile { vector_axis, width: 0, row_axis, rows: 0, panel, packs, cycles: 0.0 },
+            blank: Tile {
+                vector_axis,
+                width: 0,
+                row_axis,
+                rows: 0,
+                panel,
+                packs,
+                cycles: 0.0,
+            },
             lanes,
             reads,
             columns: vector.likely_extent(),
             rows: row.map_or(1, Axis::likely_extent),
             repeats: volume(&|axis| !axis.is_reduce && !is_tiled(axis)),
             depth: volume(&|axis| axis.is_reduce),
-            store_cycles: if Walk::of(&stage.output, vector) == Walk::Contiguous { 2.0 } else { 2.0 * lanes as f64 },
+            store_cycles: if Walk::of(&stage.output, vector) == Walk::Contiguous {
+                2.0
+            } else {
+                2.0 * lanes as f64
+            },
             packing_cycles,
         }
     }
 
     fn offer(&self, machine: Machine, found: &mut Vec<Tile>) {
-        let packed = self.reads.iter().find_map(|(walk, _)| if let Walk::Packed(w) = walk { Some(*w) } else { None });
-        let whole = [2, 3, 4, 1, 8].map(|count| count * self.lanes).into_iter().filter(|width| *width <= MAX_LANES);
+        let packed = self.reads.iter().find_map(|(walk, _)| {
+            if let Walk::Packed(w) = walk {
+                Some(*w)
+            } else {
+                None
+            }
+        });
+        let whole = [2, 3, 4, 1, 8]
+            .map(|count| count * self.lanes)
+            .into_iter()
+            .filter(|width| *width <= MAX_LANES);
         let half = Some(machine.least_lanes()).filter(|least| *least < self.lanes);
         let widths = packed.map_or_else(|| whole.chain(half).collect(), |width| vec![width]);
         for width in widths {
@@ -207,7 +299,11 @@ impl Model {
             if packed.is_none() && vectors > vectors_in(self.columns, self.lanes) {
                 continue;
             }
-            let heights = if self.blank.row_axis.is_some() { 2..=self.rows.min(8) } else { 1..=1 };
+            let heights = if self.blank.row_axis.is_some() {
+                2..=self.rows.min(8)
+            } else {
+                1..=1
+            };
             for rows in heights.rev().filter(|rows| fits(*rows, vectors, machine)) {
                 let mut cycles = 0.0;
                 for (height, down) in pieces(self.rows, rows) {
@@ -215,9 +311,16 @@ impl Model {
                         cycles += down * across * self.tile_cycles(height, breadth, width);
                     }
                 }
-                let remainders = i32::from(self.rows % rows != 0) + i32::from(self.columns % width != 0);
-                cycles = (cycles * self.repeats + self.packing_cycles) * REMAINDER_PENALTY.powi(remainders);
-                found.push(Tile { width, rows, cycles, ..self.blank.clone() });
+                let remainders =
+                    i32::from(self.rows % rows != 0) + i32::from(self.columns % width != 0);
+                cycles = (cycles * self.repeats + self.packing_cycles)
+                    * REMAINDER_PENALTY.powi(remainders);
+                found.push(Tile {
+                    width,
+                    rows,
+                    cycles,
+                    ..self.blank.clone()
+                });
             }
         }
     }
@@ -240,7 +343,11 @@ impl Model {
         }
         // Shared vectors come from the second-level cache, so of two tiles at the peak the taller is safer.
         let step = (accumulators.max(loads) / PORTS).max(LATENCY) + 0.03 * loads + 0.1 * streamed;
-        let broadcasts = if self.lanes > Machine::AVX2.lanes() { WIDE_BROADCAST * (loads - streamed) } else { 0.0 };
+        let broadcasts = if self.lanes > Machine::AVX2.lanes() {
+            WIDE_BROADCAST * (loads - streamed)
+        } else {
+            0.0
+        };
         let misses = MISS * streamed * self.missed_share(width);
         self.depth * (step + broadcasts + misses) + accumulators * self.store_cycles + SETUP
     }
@@ -262,7 +369,9 @@ fn vectors_in(width: i64, lanes: i64) -> i64 {
 
 /// The sizes that `extent` is cut into, each with its count.
 fn pieces(extent: i64, size: i64) -> impl Iterator<Item = (i64, f64)> {
-    [(size, (extent / size) as f64), (extent % size, 1.0)].into_iter().filter(|(size, _)| *size > 0)
+    [(size, (extent / size) as f64), (extent % size, 1.0)]
+        .into_iter()
+        .filter(|(size, _)| *size > 0)
 }
 
 /// Whether the accumulators and their operands all have registers.
@@ -278,21 +387,46 @@ fn fits(rows: i64, vectors: i64, machine: Machine) -> bool {
 
 /// The reduce axes, outermost first, in the order that walks the operand outside the panel through memory.
 pub(super) fn reduce_order(stage: &Stage, tile: &Tile) -> Vec<usize> {
-    let streamed = stage.reads.iter().enumerate().find(|(at, _)| Some(*at) != tile.panel).map(|(_, read)| read);
-    let packed = tile.panel.map(|at| &stage.reads[at]).filter(|read| !read.is_plain());
-    let mut order: Vec<usize> = (0..stage.axes.len()).filter(|at| stage.axes[*at].is_reduce).collect();
+    let streamed = stage
+        .reads
+        .iter()
+        .enumerate()
+        .find(|(at, _)| Some(*at) != tile.panel)
+        .map(|(_, read)| read);
+    let packed = tile
+        .panel
+        .map(|at| &stage.reads[at])
+        .filter(|read| !read.is_plain());
+    let mut order: Vec<usize> = (0..stage.axes.len())
+        .filter(|at| stage.axes[*at].is_reduce)
+        .collect();
     if let Some(read) = packed.or(streamed) {
-        order.sort_by_key(|at| read.indices.iter().rposition(|index| index.uses(&stage.axes[*at].var)));
+        order.sort_by_key(|at| {
+            read.indices
+                .iter()
+                .rposition(|index| index.uses(&stage.axes[*at].var))
+        });
     }
     order
 }
 
 /// The dimensions of the panel operand but the vector one: those outside a panel, and those inside it.
-pub(super) fn panel_dimensions(stage: &Stage, tile: &Tile, read: &Access) -> (Vec<usize>, Vec<usize>) {
-    let inside: Vec<usize> =
-        reduce_order(stage, tile).iter().filter_map(|at| read.dimension_of(&stage.axes[*at])).collect();
+pub(super) fn panel_dimensions(
+    stage: &Stage,
+    tile: &Tile,
+    read: &Access,
+) -> (Vec<usize>, Vec<usize>) {
+    let inside: Vec<usize> = reduce_order(stage, tile)
+        .iter()
+        .filter_map(|at| read.dimension_of(&stage.axes[*at]))
+        .collect();
     let vector = read.dimension_of(&stage.axes[tile.vector_axis]);
-    ((0..read.indices.len()).filter(|at| Some(*at) != vector && !inside.contains(at)).collect(), inside)
+    (
+        (0..read.indices.len())
+            .filter(|at| Some(*at) != vector && !inside.contains(at))
+            .collect(),
+        inside,
+    )
 }
 
 /// The panel width that suits a product of `rows` by `depth` with constant `depth` by `columns`.
@@ -300,7 +434,15 @@ pub(crate) fn panel_width(rows: i64, depth: i64, columns: i64, machine: Machine)
     let lanes = lanes(DType::F32, machine);
     let row_axis = (rows > 1).then_some(1);
     let model = Model {
-        blank: Tile { vector_axis: 0, width: 0, row_axis, rows: 0, panel: Some(1), packs: false, cycles: 0.0 },
+        blank: Tile {
+            vector_axis: 0,
+            width: 0,
+            row_axis,
+            rows: 0,
+            panel: Some(1),
+            packs: false,
+            cycles: 0.0,
+        },
         lanes,
         reads: vec![(Walk::Still, true), (Walk::Contiguous, false)],
         columns,
@@ -312,5 +454,8 @@ pub(crate) fn panel_width(rows: i64, depth: i64, columns: i64, machine: Machine)
     };
     let mut found = Vec::new();
     model.offer(machine, &mut found);
-    found.iter().min_by(|a, b| a.cycles.total_cmp(&b.cycles)).map_or(lanes, |tile| tile.width)
+    found
+        .iter()
+        .min_by(|a, b| a.cycles.total_cmp(&b.cycles))
+        .map_or(lanes, |tile| tile.width)
 }

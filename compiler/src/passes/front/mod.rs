@@ -12,9 +12,21 @@ use crate::ir::Module;
 use crate::source::Result;
 
 pub(crate) const PASSES: &[Pass] = &[
-    Pass::on_module("ExpandMeta", "Replaces each meta reference with its entry in the table", expand_meta::expand_meta),
-    Pass::on_module("InferType", "Gives every value a type, by the rule of its dialect", infer_type),
-    Pass::on_module("RelayToRelax", "Rewrites first-order Relay as Relax", relay_to_relax::relay_to_relax),
+    Pass::on_module(
+        "ExpandMeta",
+        "Replaces each meta reference with its entry in the table",
+        expand_meta::expand_meta,
+    ),
+    Pass::on_module(
+        "InferType",
+        "Gives every value a type, by the rule of its dialect",
+        infer_type,
+    ),
+    Pass::on_module(
+        "RelayToRelax",
+        "Rewrites first-order Relay as Relax",
+        relay_to_relax::relay_to_relax,
+    ),
 ];
 
 /// Errors go to `context`, all of them, and the result has whatever types could be found.

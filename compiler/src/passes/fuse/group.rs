@@ -2,7 +2,9 @@
 
 use super::chain::Chains;
 use super::role::{Kind, Role, bind_sizes};
-use crate::ir::graph::{Annotations, Atom, Binding, Body, CallTir, Dims, Function, Param, Type, Value, Var};
+use crate::ir::graph::{
+    Annotations, Atom, Binding, Body, CallTir, Dims, Function, Param, Type, Value, Var,
+};
 use crate::ir::tir::{self, Mutator, Substitution};
 use crate::ir::{Map, Module, Name};
 use crate::passes::Context;
@@ -16,14 +18,26 @@ const MAX_INPUTS: usize = 12;
 /// Walks each body backwards. A call joins the group of its consumers when they are all in one, so a group
 /// has one result, and stands where its last call stood: after everything that any member depends on.
 pub(super) fn fuse_ops(module: &Module, context: &Context) -> Result<Module> {
-    let roles = module.prim_funcs().filter_map(|(name, kernel)| Some((name.clone(), Role::of(kernel)?))).collect();
-    let mut grouper = Grouper { source: module, result: module.clone(), roles, context };
+    let roles = module
+        .prim_funcs()
+        .filter_map(|(name, kernel)| Some((name.clone(), Role::of(kernel)?)))
+        .collect();
+    let mut grouper = Grouper {
+        source: module,
+        result: module.clone(),
+        roles,
+        context,
+    };
     for (name, function) in module.graph_functions() {
         if function.is_sealed() {
             continue;
         }
         let mut fused = Function::clone(function);
-        if grouper.body(&mut fused.body, &mut fused.types, &function.body.use_counts()) {
+        if grouper.body(
+            &mut fused.body,
+            &mut fused.types,
+            &function.body.use_counts(),
+        ) {
             grouper.result.set(name.clone(), fused);
         }
     }
@@ -72,24 +86,59 @@ struct Grouper<'a> {
 
 impl Grouper<'_> {
     /// Whether it changed anything.
-    fn body(&mut self, body: &mut Body, types: &mut Annotations, use_counts: &Map<Var, usize>) -> bool {
+    fn body(
+        &mut self,
+        body: &mut Body,
+        types: &mut Annotations,
+        use_counts: &Map<Var, usize>,
+    ) -> bool {
         let mut changed = false;
         for binding in &mut body.bindings {
-            if let Value::If { then, otherwise, .. } = &mut binding.value {
-                changed |= self.body(then, types, use_counts) | self.body(otherwise, types, use_counts);
+            if let Value::If {
+                then, otherwise, ..
+            } = &mut binding.value
+            {
+                changed |=
+                    self.body(then, types, use_counts) | self.body(otherwise, types, use_counts);
             }
         }
         let mut groups = self.choose_groups(body, types, use_counts);
-        Chains { body, roles: &self.roles, use_counts }.join(&mut groups);
-        for (group, reason) in groups.iter().filter_map(|group| Some((group, group.refusal?))) {
-            let Binding { var, span, .. } = &body.bindings[group.members[0]];
-            self.context.remark(Some(var), *span, format!("not fused with its consumer: `{}` {reason}", var.name()));
+        Chains {
+            body,
+            roles: &self.roles,
+            use_counts,
         }
-        let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings).into_iter().map(Some).collect();
-        for group in groups.iter().rev().filter(|group| group.members.len() + group.chained.len() > 1) {
+        .join(&mut groups);
+        for (group, reason) in groups
+            .iter()
+            .filter_map(|group| Some((group, group.refusal?)))
+        {
+            let Binding { var, span, .. } = &body.bindings[group.members[0]];
+            self.context.remark(
+                Some(var),
+                *span,
+                format!("not fused with its consumer: `{}` {reason}", var.name()),
+            );
+        }
+        let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings)
+            .into_iter()
+            .map(Some)
+            .collect();
+        for group in groups
+            .iter()
+            .rev()
+            .filter(|group| group.members.len() + group.chained.len() > 1)
+        {
             let mut members = Vec::new();
             for part in group.chained.iter().rev().chain([&group.members]) {
-                members.extend(self.anchor_last(part.iter().rev().filter_map(|at| slots[*at].take()).collect()));
+                members.extend(
+                    self.anchor_last(
+                        part.iter()
+                            .rev()
+                            .filter_map(|at| slots[*at].take())
+                            .collect(),
+                    ),
+                );
             }
             slots[group.members[0]] = self.outline(&members, types);
             changed = true;
@@ -98,20 +147,35 @@ impl Grouper<'_> {
         changed
     }
 
-    fn choose_groups(&self, body: &Body, types: &Annotations, use_counts: &Map<Var, usize>) -> Vec<Group> {
-        let (mut groups, mut uses, mut epoch) = (Vec::<Group>::new(), Map::<&Var, Uses>::default(), 0);
+    fn choose_groups(
+        &self,
+        body: &Body,
+        types: &Annotations,
+        use_counts: &Map<Var, usize>,
+    ) -> Vec<Group> {
+        let (mut groups, mut uses, mut epoch) =
+            (Vec::<Group>::new(), Map::<&Var, Uses>::default(), 0);
         for (position, binding) in body.bindings.iter().enumerate().rev() {
             let Some((call, role)) = self.fusible(binding, types) else {
                 epoch += usize::from(may_have_effects(binding));
                 continue;
             };
             let total = use_counts.get(&binding.var).copied().unwrap_or(0);
-            let verdict = uses.get(&binding.var).map(|used| match used.group.filter(|_| used.count == total) {
-                Some(group) => admits(&groups[group], role, used.path, epoch).map(|()| (group, used.path)),
-                None => Err("is needed in several places"),
+            let verdict = uses.get(&binding.var).map(|used| {
+                match used.group.filter(|_| used.count == total) {
+                    Some(group) => {
+                        admits(&groups[group], role, used.path, epoch).map(|()| (group, used.path))
+                    }
+                    None => Err("is needed in several places"),
+                }
             });
             let (index, path) = verdict.and_then(Result::ok).unwrap_or_else(|| {
-                groups.push(Group { epoch, inputs: 1, refusal: verdict.and_then(Result::err), ..Group::default() });
+                groups.push(Group {
+                    epoch,
+                    inputs: 1,
+                    refusal: verdict.and_then(Result::err),
+                    ..Group::default()
+                });
                 (groups.len() - 1, Path::OneToOne)
             });
             let group = &mut groups[index];
@@ -129,7 +193,11 @@ impl Grouper<'_> {
                 let known = arg.as_var().and_then(|var| uses.get(var));
                 group.inputs += usize::from(known.is_none_or(|used| used.group != Some(index)));
                 if let Some(var) = arg.as_var() {
-                    let used = uses.entry(var).or_insert(Uses { group: Some(index), count: 0, path });
+                    let used = uses.entry(var).or_insert(Uses {
+                        group: Some(index),
+                        count: 0,
+                        path,
+                    });
                     used.group = used.group.filter(|other| *other == index);
                     used.count += 1;
                     used.path = used.path.max(path);
@@ -139,12 +207,24 @@ impl Grouper<'_> {
         groups
     }
 
-    fn fusible<'b>(&self, binding: &'b Binding, types: &Annotations) -> Option<(&'b CallTir, &Role)> {
-        let Value::CallTir(call) = &binding.value else { return None };
+    fn fusible<'b>(
+        &self,
+        binding: &'b Binding,
+        types: &Annotations,
+    ) -> Option<(&'b CallTir, &Role)> {
+        let Value::CallTir(call) = &binding.value else {
+            return None;
+        };
         let kernel = self.source.get(&call.kernel)?.as_prim()?;
-        let role = self.roles.get(&call.kernel).filter(|_| bind_sizes(kernel, call, types).is_some());
+        let role = self
+            .roles
+            .get(&call.kernel)
+            .filter(|_| bind_sizes(kernel, call, types).is_some());
         if role.is_none() {
-            let text = format!("not fused: `{}` is scheduled, or is not one formula for each element", call.kernel);
+            let text = format!(
+                "not fused: `{}` is scheduled, or is not one formula for each element",
+                call.kernel
+            );
             self.context.remark(Some(&binding.var), binding.span, text);
         }
         Some((call, role?))
@@ -154,12 +234,20 @@ impl Grouper<'_> {
     fn anchor_last(&self, members: Vec<Binding>) -> Vec<Binding> {
         let (mut early, mut late) = (Vec::new(), Vec::<Binding>::new());
         for member in members {
-            let role = if let Value::CallTir(call) = &member.value { self.roles.get(&call.kernel) } else { None };
+            let role = if let Value::CallTir(call) = &member.value {
+                self.roles.get(&call.kernel)
+            } else {
+                None
+            };
             let mut operands = member.value.operands().filter_map(Atom::as_var);
             let waits = operands.any(|var| late.iter().any(|other| other.var == *var));
             drop(operands);
-            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) { &mut late } else { &mut early }
-                .push(member);
+            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) {
+                &mut late
+            } else {
+                &mut early
+            }
+            .push(member);
         }
         early.into_iter().chain(late).collect()
     }
@@ -175,36 +263,81 @@ impl Grouper<'_> {
         };
         let mut inputs: Vec<(Atom, Type)> = Vec::new();
         for arg in calls().flat_map(|(_, call)| &call.args) {
-            let is_inside = members.iter().any(|member| arg.as_var() == Some(&member.var));
+            let is_inside = members
+                .iter()
+                .any(|member| arg.as_var() == Some(&member.var));
             if !is_inside && inputs.iter().all(|(input, _)| input != arg) {
                 inputs.push((arg.clone(), types.of(arg)?));
             }
         }
 
         let mut symbols: Vec<tir::Var> = Vec::new();
-        for ty in inputs.iter().map(|(_, ty)| ty).chain(calls().map(|(_, call)| &call.result)) {
-            ty.extents().for_each(|extent| extent.collect_vars(&mut symbols));
+        for ty in inputs
+            .iter()
+            .map(|(_, ty)| ty)
+            .chain(calls().map(|(_, call)| &call.result))
+        {
+            ty.extents()
+                .for_each(|extent| extent.collect_vars(&mut symbols));
         }
-        let stands_alone =
-            |var: &tir::Var| inputs.iter().flat_map(|(_, ty)| ty.extents()).any(|extent| extent.as_var() == Some(var));
-        let unbound: Vec<tir::Expr> = symbols.iter().filter(|var| !stands_alone(var)).map(tir::Var::expr).collect();
+        let stands_alone = |var: &tir::Var| {
+            inputs
+                .iter()
+                .flat_map(|(_, ty)| ty.extents())
+                .any(|extent| extent.as_var() == Some(var))
+        };
+        let unbound: Vec<tir::Expr> = symbols
+            .iter()
+            .filter(|var| !stands_alone(var))
+            .map(tir::Var::expr)
+            .collect();
         if !unbound.is_empty() {
-            inputs.insert(0, (Atom::Shape(unbound.clone()), Type::Shape(Dims::Known(unbound))));
+            inputs.insert(
+                0,
+                (
+                    Atom::Shape(unbound.clone()),
+                    Type::Shape(Dims::Known(unbound)),
+                ),
+            );
         }
-        let mut renewed: Substitution = symbols.iter().map(|var| (var, var.fresh(var.name().clone()).expr())).collect();
+        let mut renewed: Substitution = symbols
+            .iter()
+            .map(|var| (var, var.fresh(var.name().clone()).expr()))
+            .collect();
         let mut renew = |ty: &Type| ty.map_exprs(&mut |extent| renewed.expr(extent));
 
         let (mut params, mut inner) = (Vec::new(), Vec::<(Atom, Var)>::new());
         for (atom, ty) in &inputs {
-            let var = Var::new(atom.as_var().map_or_else(|| format!("p{}", params.len()).into(), |v| v.name().clone()));
-            params.push(Param { var: var.clone(), declared: Some(renew(ty)), span: last.span });
+            let var = Var::new(
+                atom.as_var()
+                    .map_or_else(|| format!("p{}", params.len()).into(), |v| v.name().clone()),
+            );
+            params.push(Param {
+                var: var.clone(),
+                declared: Some(renew(ty)),
+                span: last.span,
+            });
             inner.push((atom.clone(), var));
         }
-        let span = members.iter().fold(last.span, |span, member| span.join(member.span));
-        let mut function = Function::new(params, Body { bindings: Vec::new(), result: Atom::UNIT }, span);
+        let span = members
+            .iter()
+            .fold(last.span, |span, member| span.join(member.span));
+        let mut function = Function::new(
+            params,
+            Body {
+                bindings: Vec::new(),
+                result: Atom::UNIT,
+            },
+            span,
+        );
         let mut name = String::from("group");
         for (member, call) in calls() {
-            let inside = |arg: &Atom| inner.iter().find(|(outer, _)| outer == arg).map(|(_, var)| Atom::from(var));
+            let inside = |arg: &Atom| {
+                inner
+                    .iter()
+                    .find(|(outer, _)| outer == arg)
+                    .map(|(_, var)| Atom::from(var))
+            };
             let args = call.args.iter().map(inside).collect::<Option<_>>()?;
             let (var, ty) = (Var::new(member.var.name().clone()), renew(&call.result));
             function.types.set(var.clone(), ty.clone());
@@ -212,14 +345,22 @@ impl Grouper<'_> {
             function.body.result = Atom::from(&var);
             let call = CallTir::new(call.kernel.clone(), args, ty);
             if name.len() < 48 {
-                name = format!("{name}_{}", call.kernel.trim_end_matches(|c: char| c.is_ascii_digit()));
+                name = format!(
+                    "{name}_{}",
+                    call.kernel.trim_end_matches(|c: char| c.is_ascii_digit())
+                );
             }
-            function.body.bindings.push(Binding::new(var.clone(), call, member.span));
+            function
+                .body
+                .bindings
+                .push(Binding::new(var.clone(), call, member.span));
             inner.push((Atom::from(&member.var), var));
         }
         function.private = true;
         function.attrs.set(Function::PRIMITIVE, true);
-        members[..members.len() - 1].iter().for_each(|member| types.erase(&member.var));
+        members[..members.len() - 1]
+            .iter()
+            .for_each(|member| types.erase(&member.var));
         let callee = Atom::Global(self.result.add(&name, function));
         let args = inputs.into_iter().map(|(atom, _)| atom).collect();
         Some(last.sibling(last.var.clone(), Value::Apply { callee, args }))
@@ -231,16 +372,22 @@ fn admits(group: &Group, role: &Role, path: Path, epoch: usize) -> Result<(), &'
     if group.epoch != epoch {
         return Err("would move past a call that may have effects");
     }
-    if group.stages + role.stages > MAX_STAGES || group.inputs + role.one_to_one.len() > MAX_INPUTS + 1 {
+    if group.stages + role.stages > MAX_STAGES
+        || group.inputs + role.one_to_one.len() > MAX_INPUTS + 1
+    {
         return Err("would make the group too large");
     }
     match role.kind {
         Kind::Transpose => Ok(()),
         _ if path == Path::Operand => Err("would be computed again for each use of an element"),
         Kind::Map => Ok(()),
-        _ if group.has_anchor => Err("is a reduction, and the group has a contraction or a window already"),
+        _ if group.has_anchor => {
+            Err("is a reduction, and the group has a contraction or a window already")
+        }
         Kind::Reduce => Ok(()),
-        Kind::Anchor if group.has_reduce => Err("is a contraction or a window, and the group has a reduction already"),
+        Kind::Anchor if group.has_reduce => {
+            Err("is a contraction or a window, and the group has a reduction already")
+        }
         Kind::Anchor if path != Path::OneToOne => Err("is not read element by element"),
         Kind::Anchor => Ok(()),
     }

@@ -7,11 +7,21 @@ mod role;
 mod stage;
 
 pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
-pub(crate) use stage::{Access, Axis, Outline, Stage, innermost, is_left_as_written, likely_bytes, stages};
+pub(crate) use stage::{
+    Access, Axis, Outline, Stage, innermost, is_left_as_written, likely_bytes, stages,
+};
 
 use super::Pass;
 
 pub(crate) const PASSES: &[Pass] = &[
-    Pass::on_module("FuseOps", "Groups the kernels that can share one pass over memory", group::fuse_ops),
-    Pass::on_module("FuseTIR", "Merges each group into one kernel", merge::fuse_tir),
+    Pass::on_module(
+        "FuseOps",
+        "Groups the kernels that can share one pass over memory",
+        group::fuse_ops,
+    ),
+    Pass::on_module(
+        "FuseTIR",
+        "Merges each group into one kernel",
+        merge::fuse_tir,
+    ),
 ];

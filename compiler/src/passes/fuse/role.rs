@@ -37,15 +37,31 @@ pub(super) struct Role {
 impl Role {
     /// `None` unless the kernel is unscheduled stages that read its inputs and fill its last parameter.
     pub(super) fn of(kernel: &PrimFunc) -> Option<Role> {
-        let buffers: Vec<&Buffer> = kernel.params.iter().map(|param| param.as_buffer()).collect::<Option<_>>()?;
+        let buffers: Vec<&Buffer> = kernel
+            .params
+            .iter()
+            .map(|param| param.as_buffer())
+            .collect::<Option<_>>()?;
         let (output, inputs) = buffers.split_last()?;
         let stages = stages(kernel).filter(|_| !is_left_as_written(kernel))?;
         let last = stages.last()?;
-        if last.output.buffer != **output || stages.iter().any(|stage| inputs.contains(&&stage.output.buffer)) {
+        if last.output.buffer != **output
+            || stages
+                .iter()
+                .any(|stage| inputs.contains(&&stage.output.buffer))
+        {
             return None;
         }
-        let asks_to_anchor = kernel.attrs.get(PATTERN_KEY).and_then(|pattern| pattern.as_int()) == Some(ANCHOR_PATTERN);
-        let kind = if asks_to_anchor || stages.iter().any(|stage| stage.is_contraction() || stage.is_windowed()) {
+        let asks_to_anchor = kernel
+            .attrs
+            .get(PATTERN_KEY)
+            .and_then(|pattern| pattern.as_int())
+            == Some(ANCHOR_PATTERN);
+        let kind = if asks_to_anchor
+            || stages
+                .iter()
+                .any(|stage| stage.is_contraction() || stage.is_windowed())
+        {
             Kind::Anchor
         } else if stages.iter().any(Stage::is_reduction) {
             Kind::Reduce
@@ -54,9 +70,14 @@ impl Role {
         } else {
             Kind::Map
         };
-        let keeps_size = stages.iter().all(|stage| stage.iterations() == last.iterations());
+        let keeps_size = stages
+            .iter()
+            .all(|stage| stage.iterations() == last.iterations());
         let is_one_to_one = |input: &&Buffer| {
-            keeps_size && stages.iter().all(|stage| stage.reads_of(input).all(|read| stage.is_one_to_one(read)))
+            keeps_size
+                && stages
+                    .iter()
+                    .all(|stage| stage.reads_of(input).all(|read| stage.is_one_to_one(read)))
         };
         Some(Role {
             kind,
@@ -70,16 +91,33 @@ impl Role {
 
 /// The values of the kernel's symbolic sizes at this call. `None` if the call would have to check a shape
 /// while running, since a fused kernel no longer could.
-pub(super) fn bind_sizes(kernel: &PrimFunc, call: &CallTir, types: &Annotations) -> Option<Substitution> {
-    let mut given: Vec<Type> = call.args.iter().map(|arg| types.of(arg)).collect::<Option<_>>()?;
+pub(super) fn bind_sizes(
+    kernel: &PrimFunc,
+    call: &CallTir,
+    types: &Annotations,
+) -> Option<Substitution> {
+    let mut given: Vec<Type> = call
+        .args
+        .iter()
+        .map(|arg| types.of(arg))
+        .collect::<Option<_>>()?;
     given.push(call.result.clone());
     if given.len() != kernel.params.len() || !call.inplace.is_empty() {
         return None;
     }
     let mut pairs: Vec<(&Expr, &Expr)> = Vec::new();
     for (buffer, ty) in kernel.buffers().zip(&given) {
-        let tensor = ty.as_tensor().filter(|tensor| tensor.dtype == buffer.dtype)?;
-        pairs.extend(buffer.shape.iter().zip(tensor.dims.known().filter(|extents| extents.len() == buffer.rank())?));
+        let tensor = ty
+            .as_tensor()
+            .filter(|tensor| tensor.dtype == buffer.dtype)?;
+        pairs.extend(
+            buffer.shape.iter().zip(
+                tensor
+                    .dims
+                    .known()
+                    .filter(|extents| extents.len() == buffer.rank())?,
+            ),
+        );
     }
     let mut sizes = Substitution::default();
     for (declared, actual) in &pairs {
@@ -87,12 +125,15 @@ pub(super) fn bind_sizes(kernel: &PrimFunc, call: &CallTir, types: &Annotations)
             sizes.set_var(var, (*actual).clone());
         }
     }
-    let agree = pairs.iter().all(|(declared, actual)| match (declared.as_int(), actual.as_int()) {
-        (Some(a), Some(b)) => a == b,
-        _ => {
-            let declared = sizes.expr(declared);
-            declared.dtype() == actual.dtype() && (declared == **actual || arith::equal(&declared, actual))
-        }
-    });
+    let agree = pairs.iter().all(
+        |(declared, actual)| match (declared.as_int(), actual.as_int()) {
+            (Some(a), Some(b)) => a == b,
+            _ => {
+                let declared = sizes.expr(declared);
+                declared.dtype() == actual.dtype()
+                    && (declared == **actual || arith::equal(&declared, actual))
+            }
+        },
+    );
     agree.then_some(sizes)
 }

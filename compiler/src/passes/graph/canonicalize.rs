@@ -4,11 +4,18 @@ use crate::passes::Context;
 use crate::source::Result;
 
 /// Replaces each variable that is bound to an atom, or to a field of a tuple atom, with that atom.
-pub(super) fn canonicalize_bindings(function: &Function, _: &Module, _: &Context) -> Result<Option<Function>> {
+pub(super) fn canonicalize_bindings(
+    function: &Function,
+    _: &Module,
+    _: &Context,
+) -> Result<Option<Function>> {
     let mut has_copies = false;
-    function
-        .body
-        .walk(&mut |binding| has_copies |= matches!(binding.value, Value::Atom(_) | Value::GetItem(Atom::Tuple(_), _)));
+    function.body.walk(&mut |binding| {
+        has_copies |= matches!(
+            binding.value,
+            Value::Atom(_) | Value::GetItem(Atom::Tuple(_), _)
+        )
+    });
     if !has_copies {
         return Ok(None);
     }
@@ -22,8 +29,15 @@ const COPIED_LEAVES: usize = 256;
 
 fn propagate(body: &mut Body, copies: &mut Map<Var, Atom>) {
     body.bindings.retain_mut(|binding| {
-        binding.value.operands_mut().for_each(|operand| replace_vars(operand, copies));
-        binding.value.bodies_mut().into_iter().for_each(|inner| propagate(inner, copies));
+        binding
+            .value
+            .operands_mut()
+            .for_each(|operand| replace_vars(operand, copies));
+        binding
+            .value
+            .bodies_mut()
+            .into_iter()
+            .for_each(|inner| propagate(inner, copies));
         let copy = match &binding.value {
             Value::Atom(atom) => Some(atom),
             Value::GetItem(Atom::Tuple(fields), index) => fields.get(*index),

@@ -10,9 +10,9 @@ pub(super) fn eliminate_dead_code(module: &Module, context: &Context) -> Result<
     for (name, function) in module.graph_functions() {
         let uses = function.body.use_counts();
         let mut has_dead = false;
-        function
-            .body
-            .walk(&mut |binding| has_dead |= !uses.contains_key(&binding.var) && !has_effect(&binding.value, module));
+        function.body.walk(&mut |binding| {
+            has_dead |= !uses.contains_key(&binding.var) && !has_effect(&binding.value, module)
+        });
         if has_dead {
             let mut function = (**function).clone();
             remove_dead_bindings(&mut function.body, module);
@@ -28,16 +28,20 @@ pub(crate) fn remove_dead_bindings(body: &mut Body, module: &Module) {
 }
 
 fn sweep(body: &mut Body, module: &Module, live: &mut Set<Var>) {
-    body.result.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned()));
+    body.result
+        .for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned()));
     body.bindings.reverse();
     body.bindings.retain_mut(|binding| {
         let is_kept = live.contains(&binding.var) || has_effect(&binding.value, module);
         if is_kept {
-            binding.value.bodies_mut().into_iter().for_each(|inner| sweep(inner, module, live));
             binding
                 .value
-                .operands()
-                .for_each(|operand| operand.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned())));
+                .bodies_mut()
+                .into_iter()
+                .for_each(|inner| sweep(inner, module, live));
+            binding.value.operands().for_each(|operand| {
+                operand.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned()))
+            });
         }
         is_kept
     });
@@ -56,12 +60,18 @@ pub(crate) fn has_effect(value: &Value, module: &Module) -> bool {
                 || name.contains("kill_")
                 || name.contains("call_")
         }
-        Value::Apply { callee: Atom::Global(name), .. } => {
-            !module.get(name).and_then(Func::as_graph).is_some_and(|callee| callee.pure)
-        }
-        Value::If { .. } | Value::Match { .. } => {
-            value.bodies().iter().flat_map(|body| &body.bindings).any(|binding| has_effect(&binding.value, module))
-        }
+        Value::Apply {
+            callee: Atom::Global(name),
+            ..
+        } => !module
+            .get(name)
+            .and_then(Func::as_graph)
+            .is_some_and(|callee| callee.pure),
+        Value::If { .. } | Value::Match { .. } => value
+            .bodies()
+            .iter()
+            .flat_map(|body| &body.bindings)
+            .any(|binding| has_effect(&binding.value, module)),
         // A `match_cast` checks, and may define sizes that later types use.
         Value::Apply { .. } | Value::MatchCast(..) => true,
     }
@@ -69,8 +79,13 @@ pub(crate) fn has_effect(value: &Value, module: &Module) -> bool {
 
 /// Removes the private functions that no public one, and not the entry, reaches.
 pub(crate) fn remove_uncalled(module: &mut Module, entry: Option<&str>) {
-    let is_root = |(name, function): &(&Name, &Func)| !function.is_private() || Some(&***name) == entry;
-    let mut pending: Vec<Name> = module.functions().filter(is_root).map(|(name, _)| name.clone()).collect();
+    let is_root =
+        |(name, function): &(&Name, &Func)| !function.is_private() || Some(&***name) == entry;
+    let mut pending: Vec<Name> = module
+        .functions()
+        .filter(is_root)
+        .map(|(name, _)| name.clone())
+        .collect();
     if pending.is_empty() {
         return;
     }
@@ -90,7 +105,11 @@ pub(crate) fn remove_uncalled(module: &mut Module, entry: Option<&str>) {
                 });
             }
             Some(Func::Prim(function)) => function.body.walk_exprs(&mut |expr| {
-                if let ExprKind::Call { callee: Callee::Global(callee), .. } = expr.kind() {
+                if let ExprKind::Call {
+                    callee: Callee::Global(callee),
+                    ..
+                } = expr.kind()
+                {
                     pending.push(callee.clone());
                 }
             }),

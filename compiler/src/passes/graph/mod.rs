@@ -26,13 +26,17 @@ pub(crate) const CANONICALIZE_BINDINGS: Pass = Pass::on_functions(
     canonicalize::canonicalize_bindings,
 );
 
-pub(crate) const DEAD_CODE_ELIMINATION: Pass =
-    Pass::on_module("DeadCodeElimination", "Removes unused bindings and functions", dead_code::eliminate_dead_code);
+pub(crate) const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
+    "DeadCodeElimination",
+    "Removes unused bindings and functions",
+    dead_code::eliminate_dead_code,
+);
 
-pub(crate) const LEGALIZE_OPS: Pass =
-    Pass::on_module("LegalizeOps", "Turns each operator into a call of a TIR kernel", |module, _| {
-        crate::ops::legalize(module)
-    });
+pub(crate) const LEGALIZE_OPS: Pass = Pass::on_module(
+    "LegalizeOps",
+    "Turns each operator into a call of a TIR kernel",
+    |module, _| crate::ops::legalize(module),
+);
 
 pub(crate) const FOLD_CONSTANT: Pass = Pass::on_module(
     "FoldConstant",

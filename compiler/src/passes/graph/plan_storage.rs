@@ -14,14 +14,22 @@ const ALIGNMENT: usize = 64;
 /// Tensors of literal size share one arena. One of symbolic size reuses a storage of the same size
 /// expression. Results, and whatever a call or a branch might keep, stay ordinary allocations.
 /// Run after `CallTIRRewrite`.
-pub(super) fn plan_storage(function: &Function, module: &Module, _: &Context) -> Result<Option<Function>> {
+pub(super) fn plan_storage(
+    function: &Function,
+    module: &Module,
+    _: &Context,
+) -> Result<Option<Function>> {
     let mut result = function.clone();
     Ok(plan_body(&mut result.body, module, &mut result.types).then_some(result))
 }
 
 fn plan_body(body: &mut Body, module: &Module, types: &mut Annotations) -> bool {
     let mut changed = false;
-    for inner in body.bindings.iter_mut().flat_map(|binding| binding.value.bodies_mut()) {
+    for inner in body
+        .bindings
+        .iter_mut()
+        .flat_map(|binding| binding.value.bodies_mut())
+    {
         changed |= plan_body(inner, module, types);
     }
     let mut deaths: Vec<Vec<usize>> = vec![Vec::new(); body.bindings.len()];
@@ -43,7 +51,10 @@ fn plan_body(body: &mut Body, module: &Module, types: &mut Annotations) -> bool 
             changed = true;
         }
         planner.out.push(binding);
-        deaths[position].iter().filter_map(|birth| places.remove(birth)).for_each(|place| planner.release(place));
+        deaths[position]
+            .iter()
+            .filter_map(|birth| places.remove(birth))
+            .for_each(|place| planner.release(place));
     }
     body.bindings = planner.finish();
     changed
@@ -54,18 +65,22 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
     let mut last_use: Vec<Option<usize>> = vec![None; body.bindings.len()];
     // The allocations that each variable may refer to.
     let mut referents: Map<&Var, Vec<usize>> = Map::default();
-    let reached =
-        |referents: &Map<&Var, Vec<usize>>, atom: &Atom| atom.as_var().and_then(|var| referents.get(var)).cloned();
+    let reached = |referents: &Map<&Var, Vec<usize>>, atom: &Atom| {
+        atom.as_var().and_then(|var| referents.get(var)).cloned()
+    };
     for (position, binding) in body.bindings.iter().enumerate() {
         let mut used = Vec::new();
-        binding.value.for_each_atom(&mut |atom| used.extend(reached(&referents, atom).unwrap_or_default()));
+        binding
+            .value
+            .for_each_atom(&mut |atom| used.extend(reached(&referents, atom).unwrap_or_default()));
         used.sort_unstable();
         used.dedup();
         let (passes_on, keeps) = match &binding.value {
             Value::Atom(_) | Value::GetItem(..) | Value::MatchCast(..) => (true, false),
-            Value::Apply { callee: Atom::Global(name), .. } => {
-                (false, !matches!(module.get(name), Some(Func::Prim(_))))
-            }
+            Value::Apply {
+                callee: Atom::Global(name),
+                ..
+            } => (false, !matches!(module.get(name), Some(Func::Prim(_)))),
             Value::Call(call) => match call.op.as_relax() {
                 Some("reshape") => (true, false),
                 Some("shape_of" | "tensor_to_shape" | "assert_op") => (false, false),
@@ -84,7 +99,10 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
         }
     }
     body.result.for_each_leaf(&mut |atom| {
-        reached(&referents, atom).into_iter().flatten().for_each(|kept| last_use[kept] = None)
+        reached(&referents, atom)
+            .into_iter()
+            .flatten()
+            .for_each(|kept| last_use[kept] = None)
     });
     last_use
 }
@@ -110,18 +128,39 @@ impl Planner<'_> {
         let (place, storage, offset) = if tensor.dims.literal().is_some() {
             let size = tensor.bytes()?.max(1).next_multiple_of(ALIGNMENT);
             let offset = self.arena.take(size)?;
-            (Place::InArena { offset, size }, self.arena_var.clone(), offset)
+            (
+                Place::InArena { offset, size },
+                self.arena_var.clone(),
+                offset,
+            )
         } else {
-            let size = crate::arith::simplify(&(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64));
-            let storage = self.spare.get_mut(&size).and_then(Vec::pop).unwrap_or_else(|| {
-                let storage = self.storage(binding, Var::new("storage"), size.clone());
-                self.out.push(storage.clone());
-                storage.var
-            });
-            (Place::Alone { storage: storage.clone(), size }, storage, 0)
+            let size = crate::arith::simplify(
+                &(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64),
+            );
+            let storage = self
+                .spare
+                .get_mut(&size)
+                .and_then(Vec::pop)
+                .unwrap_or_else(|| {
+                    let storage = self.storage(binding, Var::new("storage"), size.clone());
+                    self.out.push(storage.clone());
+                    storage.var
+                });
+            (
+                Place::Alone {
+                    storage: storage.clone(),
+                    size,
+                },
+                storage,
+                0,
+            )
         };
-        let operands =
-            vec![storage.into(), Atom::Prim(Expr::i64(offset as i64)), Atom::Shape(extents), Atom::DType(tensor.dtype)];
+        let operands = vec![
+            storage.into(),
+            Atom::Prim(Expr::i64(offset as i64)),
+            Atom::Shape(extents),
+            Atom::DType(tensor.dtype),
+        ];
         binding.value = Call::relax("memory.alloc_tensor", operands, Attrs::new()).into();
         Some(place)
     }
@@ -134,18 +173,29 @@ impl Planner<'_> {
     }
 
     fn storage(&mut self, beside: &Binding, var: Var, size: Expr) -> Binding {
-        let operands =
-            vec![Atom::Shape(vec![size]), Atom::Prim(Expr::i64(0)), Atom::Str("global".into()), Atom::DType(DType::U8)];
+        let operands = vec![
+            Atom::Shape(vec![size]),
+            Atom::Prim(Expr::i64(0)),
+            Atom::Str("global".into()),
+            Atom::DType(DType::U8),
+        ];
         self.types.set(var.clone(), Type::Any);
-        beside.sibling(var, Call::relax("memory.alloc_storage", operands, Attrs::new()))
+        beside.sibling(
+            var,
+            Call::relax("memory.alloc_storage", operands, Attrs::new()),
+        )
     }
 
     fn finish(mut self) -> Vec<Binding> {
-        let uses_arena =
-            |binding: &Binding| binding.value.operands().next().and_then(Atom::as_var) == Some(&self.arena_var);
+        let uses_arena = |binding: &Binding| {
+            binding.value.operands().next().and_then(Atom::as_var) == Some(&self.arena_var)
+        };
         if let Some(first) = self.out.iter().position(uses_arena) {
-            let arena =
-                self.storage(&self.out[first].clone(), self.arena_var.clone(), Expr::i64(self.arena.size as i64));
+            let arena = self.storage(
+                &self.out[first].clone(),
+                self.arena_var.clone(),
+                Expr::i64(self.arena.size as i64),
+            );
             self.out.insert(first, arena);
         }
         self.out
@@ -162,9 +212,18 @@ struct Arena {
 
 impl Arena {
     fn take(&mut self, size: usize) -> Option<usize> {
-        let fits = |(offset, gap): &(&usize, &usize)| **gap >= size || **offset + **gap == self.size;
-        let (offset, gap) = self.gaps.iter().find(fits).map_or((self.size, 0), |(offset, gap)| (*offset, *gap));
-        self.size = self.size.max(offset.checked_add(size).filter(|end| *end < isize::MAX as usize)?);
+        let fits =
+            |(offset, gap): &(&usize, &usize)| **gap >= size || **offset + **gap == self.size;
+        let (offset, gap) = self
+            .gaps
+            .iter()
+            .find(fits)
+            .map_or((self.size, 0), |(offset, gap)| (*offset, *gap));
+        self.size = self.size.max(
+            offset
+                .checked_add(size)
+                .filter(|end| *end < isize::MAX as usize)?,
+        );
         self.gaps.remove(&offset);
         if gap > size {
             self.gaps.insert(offset + size, gap - size);

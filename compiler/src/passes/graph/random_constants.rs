@@ -12,7 +12,9 @@ pub(crate) fn first_omitted_constant(module: &Module) -> Option<&MetaRef> {
             }
         });
     }
-    references.into_iter().min_by_key(|reference| reference.span)
+    references
+        .into_iter()
+        .min_by_key(|reference| reference.span)
 }
 
 /// Gives each omitted constant random values, made from the seed that `seed_of` picks for it.
@@ -26,13 +28,22 @@ pub(crate) fn randomize_constants(
     let mut bytes_left = max_memory;
     let mut make = |constant: &Constant, reference: &MetaRef| -> Result<Atom> {
         let ty = constant.ty();
-        let (Some(shape), Some(bytes), true) = (ty.dims.literal(), ty.bytes(), ty.dtype.is_runnable()) else {
-            let message = format!("random values need this constant's shape and dtype, but only {ty} is known");
-            return Err(Diagnostic::invalid(reference.span, message)
-                .with_help("bind it to a variable that has a full type, or print the module with its metadata"));
+        let (Some(shape), Some(bytes), true) =
+            (ty.dims.literal(), ty.bytes(), ty.dtype.is_runnable())
+        else {
+            let message = format!(
+                "random values need this constant's shape and dtype, but only {ty} is known"
+            );
+            return Err(Diagnostic::invalid(reference.span, message).with_help(
+                "bind it to a variable that has a full type, or print the module with its metadata",
+            ));
         };
-        let too_large =
-            || Diagnostic::limit(reference.span, format!("the constants pass the memory limit of {max_memory} bytes"));
+        let too_large = || {
+            Diagnostic::limit(
+                reference.span,
+                format!("the constants pass the memory limit of {max_memory} bytes"),
+            )
+        };
         bytes_left = bytes_left.checked_sub(bytes as u64).ok_or_else(too_large)?;
         // An int64 constant is usually an index, and only 0 is in range for every axis.
         let value = if ty.dtype == DType::I64 {
@@ -45,9 +56,17 @@ pub(crate) fn randomize_constants(
     for (name, function) in module.graph_functions() {
         let (mut function, mut outcome, mut changed) = ((**function).clone(), Ok(()), false);
         function.body.for_each_atom_mut(&mut |atom| {
-            let Atom::Constant(constant) = &*atom else { return };
-            let Some(reference) = constant.omitted_at().filter(|_| outcome.is_ok()) else { return };
-            match made.get(constant).cloned().map_or_else(|| make(constant, reference), Ok) {
+            let Atom::Constant(constant) = &*atom else {
+                return;
+            };
+            let Some(reference) = constant.omitted_at().filter(|_| outcome.is_ok()) else {
+                return;
+            };
+            match made
+                .get(constant)
+                .cloned()
+                .map_or_else(|| make(constant, reference), Ok)
+            {
                 Ok(value) => {
                     made.insert(constant.clone(), value.clone());
                     (*atom, changed) = (value, true);

@@ -50,8 +50,17 @@ const ELEMENTWISE: &[&str] = &[
 
 /// Converts each convolution that gains by it. The layout then spreads through the operators that follow,
 /// and is undone only where some other operator, or the caller, needs the value.
-pub(super) fn convert_layout(function: &Function, _: &Module, context: &Context) -> Result<Option<Function>> {
-    if function.body.bindings.iter().all(|binding| binding.value.as_op("nn.conv2d").is_none()) {
+pub(super) fn convert_layout(
+    function: &Function,
+    _: &Module,
+    context: &Context,
+) -> Result<Option<Function>> {
+    if function
+        .body
+        .bindings
+        .iter()
+        .all(|binding| binding.value.as_op("nn.conv2d").is_none())
+    {
         return Ok(None);
     }
     let mut function = function.clone();
@@ -81,10 +90,17 @@ pub(super) fn convert_layout(function: &Function, _: &Module, context: &Context)
         }
     }
     let mut results = Vec::new();
-    function.body.result.for_each_leaf(&mut |atom| results.push(atom));
+    function
+        .body
+        .result
+        .for_each_leaf(&mut |atom| results.push(atom));
     converter.restore(&results)?;
-    converter.owed.keys().for_each(|var| converter.builder.types.erase(var));
-    (function.body.bindings, function.types) = (converter.builder.bindings, converter.builder.types);
+    converter
+        .owed
+        .keys()
+        .for_each(|var| converter.builder.types.erase(var));
+    (function.body.bindings, function.types) =
+        (converter.builder.bindings, converter.builder.types);
     Ok((!converter.twins.is_empty()).then_some(function))
 }
 
@@ -100,7 +116,10 @@ struct Converter {
 impl Converter {
     /// A batch normalisation gives a tuple, so it is converted where its first field is taken.
     fn defers(&self, binding: &Binding) -> bool {
-        let image = binding.value.as_op("nn.batch_norm").and_then(|call| call.args.first()?.as_var());
+        let image = binding
+            .value
+            .as_op("nn.batch_norm")
+            .and_then(|call| call.args.first()?.as_var());
         image.is_some_and(|image| self.twins.contains_key(image))
     }
 
@@ -108,29 +127,44 @@ impl Converter {
     fn converted(&mut self, binding: &Binding) -> Result<Option<Atom>> {
         let call = match &binding.value {
             Value::Call(call) => call.clone(),
-            Value::GetItem(Atom::Var(tuple), 0) => match self.owed.get(tuple).map(|deferred| &deferred.value) {
-                Some(Value::Call(call)) => call.clone(),
-                _ => return Ok(None),
-            },
+            Value::GetItem(Atom::Var(tuple), 0) => {
+                match self.owed.get(tuple).map(|deferred| &deferred.value) {
+                    Some(Value::Call(call)) => call.clone(),
+                    _ => return Ok(None),
+                }
+            }
             _ => return Ok(None),
         };
         let call = &call;
-        let result = self.shape(&Atom::from(&binding.var)).filter(|shape| shape.len() == 4);
-        let (Some(name), Some(result), Some(first)) = (call.op.as_relax(), result, call.args.first()) else {
+        let result = self
+            .shape(&Atom::from(&binding.var))
+            .filter(|shape| shape.len() == 4);
+        let (Some(name), Some(result), Some(first)) =
+            (call.op.as_relax(), result, call.args.first())
+        else {
             return Ok(None);
         };
         let (mut follows, mut is_known) = (false, true);
         Atom::Tuple(call.args.clone()).for_each_leaf(&mut |atom| {
-            follows |= atom.as_var().is_some_and(|var| self.twins.contains_key(var));
+            follows |= atom
+                .as_var()
+                .is_some_and(|var| self.twins.contains_key(var));
             is_known &= matches!(atom, Atom::Prim(_)) || self.shape(atom).is_some();
         });
-        let is_nchw = |key: &str| attribute(call, key).as_str().is_none_or(|layout| layout == "NCHW");
-        let new_axis = |axis: &Attr| Some(TO_CHANNELS_FIRST[axis.as_int()?.rem_euclid(4) as usize] as i64);
+        let is_nchw = |key: &str| {
+            attribute(call, key)
+                .as_str()
+                .is_none_or(|layout| layout == "NCHW")
+        };
+        let new_axis =
+            |axis: &Attr| Some(TO_CHANNELS_FIRST[axis.as_int()?.rem_euclid(4) as usize] as i64);
         let mut attrs = call.attrs.clone();
         let mut images = 1;
         match name {
             _ if !is_known => return Ok(None),
-            "nn.conv2d" if is_nchw("data_layout") && is_nchw("out_layout") && self.gains(call, &result) => {
+            "nn.conv2d"
+                if is_nchw("data_layout") && is_nchw("out_layout") && self.gains(call, &result) =>
+            {
                 attrs = attrs.with("data_layout", "NHWC").with("out_layout", "NHWC");
             }
             _ if !follows => return Ok(None),
@@ -140,12 +174,18 @@ impl Converter {
                 attrs = attrs.with("layout", "NHWC").with("out_layout", "NHWC");
             }
             "mean" | "sum" | "max" | "min" => {
-                let axes = attribute(call, "axis").as_list().and_then(|axes| axes.iter().map(new_axis).collect());
-                let Some(axes): Option<Vec<i64>> = axes else { return Ok(None) };
+                let axes = attribute(call, "axis")
+                    .as_list()
+                    .and_then(|axes| axes.iter().map(new_axis).collect());
+                let Some(axes): Option<Vec<i64>> = axes else {
+                    return Ok(None);
+                };
                 attrs.set("axis", axes);
             }
             "concat" | "nn.batch_norm" if name != "concat" || matches!(first, Atom::Tuple(_)) => {
-                let Some(axis) = new_axis(attribute(call, "axis")) else { return Ok(None) };
+                let Some(axis) = new_axis(attribute(call, "axis")) else {
+                    return Ok(None);
+                };
                 attrs.set("axis", axis);
             }
             _ if ELEMENTWISE.contains(&name) => images = call.args.len(),
@@ -167,15 +207,34 @@ impl Converter {
 
     /// Whether the convolution is large, and has enough channels side by side to fill a vector.
     fn gains(&self, call: &Call, result: &[Expr]) -> bool {
-        let is_f32 = |arg: &Atom| self.builder.type_of(arg).as_tensor().is_some_and(|ty| ty.dtype == DType::F32);
-        let weight = call.args.get(1).and_then(|weight| self.shape(weight)).unwrap_or_default();
+        let is_f32 = |arg: &Atom| {
+            self.builder
+                .type_of(arg)
+                .as_tensor()
+                .is_some_and(|ty| ty.dtype == DType::F32)
+        };
+        let weight = call
+            .args
+            .get(1)
+            .and_then(|weight| self.shape(weight))
+            .unwrap_or_default();
         let likely = |extent: &Expr| extent.as_int().unwrap_or(64);
-        let work = result.iter().chain(weight.iter().skip(1)).map(likely).fold(1, i64::saturating_mul);
-        let (Some(channels), Some(groups @ 1..)) = (result[1].as_int(), attribute(call, "groups").as_int()) else {
+        let work = result
+            .iter()
+            .chain(weight.iter().skip(1))
+            .map(likely)
+            .fold(1, i64::saturating_mul);
+        let (Some(channels), Some(groups @ 1..)) =
+            (result[1].as_int(), attribute(call, "groups").as_int())
+        else {
             return false;
         };
-        let fills_vectors = groups == 1 || groups == channels || (channels / groups) % self.lanes == 0;
-        call.args.iter().all(is_f32) && channels >= self.lanes && fills_vectors && work >= SMALLEST_CONVERTED
+        let fills_vectors =
+            groups == 1 || groups == channels || (channels / groups) % self.lanes == 0;
+        call.args.iter().all(is_f32)
+            && channels >= self.lanes
+            && fills_vectors
+            && work >= SMALLEST_CONVERTED
     }
 
     fn shape(&self, atom: &Atom) -> Option<Vec<Expr>> {
@@ -188,22 +247,35 @@ impl Converter {
     /// Each use gets a transpose of its own, which fusion then folds into that use.
     fn channels_last(&mut self, atom: &Atom) -> Result<Atom> {
         if let Atom::Tuple(fields) = atom {
-            return fields.iter().map(|field| self.channels_last(field)).collect::<Result<_>>().map(Atom::Tuple);
+            return fields
+                .iter()
+                .map(|field| self.channels_last(field))
+                .collect::<Result<_>>()
+                .map(Atom::Tuple);
         }
         if let Some(twin) = atom.as_var().and_then(|var| self.twins.get(var)) {
             return Ok(twin.clone());
         }
-        let Some(shape) = self.shape(atom).filter(|shape| !shape.is_empty()) else { return Ok(atom.clone()) };
+        let Some(shape) = self.shape(atom).filter(|shape| !shape.is_empty()) else {
+            return Ok(atom.clone());
+        };
         let padded = [vec![Expr::i64(1); 4 - shape.len().min(4)], shape.clone()].concat();
         if let Some(shape) = as_reshape(&padded, TO_CHANNELS_LAST) {
             return self.reshaped(atom, shape);
         }
-        let image = if shape.len() < 4 { self.reshaped(atom, padded)? } else { atom.clone() };
+        let image = if shape.len() < 4 {
+            self.reshaped(atom, padded)?
+        } else {
+            atom.clone()
+        };
         self.builder.emit(transpose(image, TO_CHANNELS_LAST))
     }
 
     fn reshaped(&mut self, atom: &Atom, shape: Vec<Expr>) -> Result<Atom> {
-        let literal = shape.iter().map(|extent| usize::try_from(extent.as_int()?).ok()).collect();
+        let literal = shape
+            .iter()
+            .map(|extent| usize::try_from(extent.as_int()?).ok())
+            .collect();
         match (atom.as_tensor(), literal) {
             (Some(constant), Some(literal)) => constant.reshaped(literal).map(Atom::from),
             _ => self.builder.call("reshape", &[atom, &Atom::Shape(shape)]),
@@ -213,13 +285,18 @@ impl Converter {
     /// Binds those of `atoms` that so far exist only channels-last.
     fn restore(&mut self, atoms: &[&Atom]) -> Result<()> {
         for var in atoms.iter().filter_map(|atom| atom.as_var()) {
-            let Some(binding) = self.owed.remove(var) else { continue };
+            let Some(binding) = self.owed.remove(var) else {
+                continue;
+            };
             let Some(twin) = self.twins.get(var).cloned() else {
                 self.restore(&binding.value.operands().collect::<Vec<_>>())?;
                 self.builder.bindings.push(binding);
                 continue;
             };
-            let call = match self.shape(&twin).and_then(|shape| as_reshape(&shape, TO_CHANNELS_FIRST)) {
+            let call = match self
+                .shape(&twin)
+                .and_then(|shape| as_reshape(&shape, TO_CHANNELS_FIRST))
+            {
                 Some(shape) => Call::relax("reshape", vec![twin, Atom::Shape(shape)], Attrs::new()),
                 None => transpose(twin, TO_CHANNELS_FIRST),
             };
@@ -231,11 +308,19 @@ impl Converter {
 }
 
 fn transpose(image: Atom, axes: [usize; 4]) -> Call {
-    Call::relax("permute_dims", vec![image], Attrs::new().with("axes", Attr::ints(axes.map(|axis| axis as i64))))
+    Call::relax(
+        "permute_dims",
+        vec![image],
+        Attrs::new().with("axes", Attr::ints(axes.map(|axis| axis as i64))),
+    )
 }
 
 /// The permuted shape, if permuting moves no element.
 fn as_reshape(shape: &[Expr], axes: [usize; 4]) -> Option<Vec<Expr>> {
-    let keeps_order = axes.iter().filter(|axis| !shape[**axis].is_int(1)).is_sorted();
-    (keeps_order && shape.iter().all(|extent| !extent.is_int(0))).then(|| axes.map(|axis| shape[axis].clone()).to_vec())
+    let keeps_order = axes
+        .iter()
+        .filter(|axis| !shape[**axis].is_int(1))
+        .is_sorted();
+    (keeps_order && shape.iter().all(|extent| !extent.is_int(0)))
+        .then(|| axes.map(|axis| shape[axis].clone()).to_vec())
 }

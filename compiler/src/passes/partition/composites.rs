@@ -16,14 +16,24 @@ pub(super) fn outline_matches(
     context: &Context,
 ) -> bool {
     let (graph, uses) = (Graph::new(&body.bindings, types), body.use_counts());
-    let values: Vec<Atom> = body.bindings.iter().map(|binding| Atom::from(&binding.var)).collect();
+    let values: Vec<Atom> = body
+        .bindings
+        .iter()
+        .map(|binding| Atom::from(&binding.var))
+        .collect();
     let mut is_claimed = vec![false; values.len()];
     let mut calls: Map<usize, Value> = Map::default();
     for (root, binding) in body.bindings.iter().enumerate().rev() {
         let mut reasons = Vec::new();
-        for named in patterns.iter().filter(|_| !is_claimed[root]).collect::<Vec<_>>() {
+        for named in patterns
+            .iter()
+            .filter(|_| !is_claimed[root])
+            .collect::<Vec<_>>()
+        {
             let composite = format!("{target}.{}", named.name());
-            let found = graph.find(named, &values[root]).and_then(|found| stands_alone(found, &body.bindings, &uses));
+            let found = graph
+                .find(named, &values[root])
+                .and_then(|found| stands_alone(found, &body.bindings, &uses));
             match (found, &binding.value) {
                 (Ok(mut found), _) => {
                     found.members.sort_unstable();
@@ -49,7 +59,9 @@ pub(super) fn outline_matches(
                 (Err(Miss::Unrelated), _) => {}
             }
         }
-        reasons.into_iter().for_each(|reason| context.remark(Some(&binding.var), binding.span, reason));
+        reasons
+            .into_iter()
+            .for_each(|reason| context.remark(Some(&binding.var), binding.span, reason));
     }
     let changed = !calls.is_empty();
     let mut positions = 0..;
@@ -65,14 +77,28 @@ pub(super) fn outline_matches(
 }
 
 /// A match has one result, so nothing outside it may use its other values. That also rules out cycles and overlaps.
-fn stands_alone<'a>(found: Match<'a>, bindings: &[Binding], uses: &Map<Var, usize>) -> Result<Match<'a>, Miss> {
-    for inner in found.members[1..].iter().map(|member| &bindings[*member].var) {
+fn stands_alone<'a>(
+    found: Match<'a>,
+    bindings: &[Binding],
+    uses: &Map<Var, usize>,
+) -> Result<Match<'a>, Miss> {
+    for inner in found.members[1..]
+        .iter()
+        .map(|member| &bindings[*member].var)
+    {
         let mut uses_inside = 0;
         for member in &found.members {
-            bindings[*member].value.for_each_atom(&mut |atom| uses_inside += usize::from(atom.as_var() == Some(inner)));
+            bindings[*member].value.for_each_atom(&mut |atom| {
+                uses_inside += usize::from(atom.as_var() == Some(inner))
+            });
         }
-        if uses.get(inner) != Some(&uses_inside) || found.args().iter().any(|arg| arg.as_var() == Some(inner)) {
-            return Err(Miss::Near(format!("`{}` is also used outside the match", inner.name())));
+        if uses.get(inner) != Some(&uses_inside)
+            || found.args().iter().any(|arg| arg.as_var() == Some(inner))
+        {
+            return Err(Miss::Near(format!(
+                "`{}` is also used outside the match",
+                inner.name()
+            )));
         }
     }
     Ok(found)

@@ -14,11 +14,22 @@ use crate::source::Result;
 /// arguments in the pattern's order, and carry the attributes `Codegen` and `Composite`.
 pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -> Result<Module> {
     let mut result = module.clone();
-    for (name, region) in module.functions().filter(|(_, function)| belongs_to(function, target)) {
-        let Func::Graph(region) = region else { continue };
+    for (name, region) in module
+        .functions()
+        .filter(|(_, function)| belongs_to(function, target))
+    {
+        let Func::Graph(region) = region else {
+            continue;
+        };
         let mut region = Function::clone(region);
         for binding in &mut region.body.bindings {
-            let Value::Apply { callee: Atom::Global(callee), .. } = &binding.value else { continue };
+            let Value::Apply {
+                callee: Atom::Global(callee),
+                ..
+            } = &binding.value
+            else {
+                continue;
+            };
             let Some(composite) = module
                 .get(callee)
                 .and_then(Func::as_graph)
@@ -29,19 +40,26 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
             // The call alone, in a function of its own, is what `FuseTIR` turns into a `call_tir`.
             let mut caller = Function::new(
                 Vec::new(),
-                crate::ir::graph::Body { bindings: vec![binding.clone()], result: Atom::UNIT },
+                crate::ir::graph::Body {
+                    bindings: vec![binding.clone()],
+                    result: Atom::UNIT,
+                },
                 binding.span,
             );
             let mut typed = |atom: &Atom| {
                 atom.as_var().into_iter().for_each(|var| {
-                    region.types.get(var).into_iter().for_each(|ty| caller.types.set(var.clone(), ty.clone()))
+                    region
+                        .types
+                        .get(var)
+                        .into_iter()
+                        .for_each(|ty| caller.types.set(var.clone(), ty.clone()))
                 })
             };
             binding.value.for_each_atom(&mut typed);
             typed(&Atom::from(&binding.var));
             let lowered = lower_call(caller, callee, composite, context)?;
-            binding.value =
-                import(&lowered, composite, target, callee, &mut result).unwrap_or_else(|| binding.value.clone());
+            binding.value = import(&lowered, composite, target, callee, &mut result)
+                .unwrap_or_else(|| binding.value.clone());
         }
         result.set(name.clone(), region);
     }
@@ -52,24 +70,43 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
 /// No name of a user's can have a space in it.
 const CALLER: &str = "the caller";
 
-fn lower_call(caller: Function, callee: &Name, composite: &Function, context: &Context) -> Result<Module> {
+fn lower_call(
+    caller: Function,
+    callee: &Name,
+    composite: &Function,
+    context: &Context,
+) -> Result<Module> {
     let mut alone = Module::default();
     alone.set(
         callee.clone(),
-        Function { attrs: composite.attrs.clone().with(Function::PRIMITIVE, true), ..composite.clone() },
+        Function {
+            attrs: composite.attrs.clone().with(Function::PRIMITIVE, true),
+            ..composite.clone()
+        },
     );
     alone = crate::ops::legalize(&alone)?;
     alone.set(CALLER, caller);
-    fuse::PASSES.iter().try_fold(alone, |module, pass| pass.run(&module, context))
+    fuse::PASSES
+        .iter()
+        .try_fold(alone, |module, pass| pass.run(&module, context))
 }
 
 /// Adds the functions of `lowered` to `module` under names of their own, and gives the call that its caller makes.
-fn import(lowered: &Module, composite: &Function, target: &Name, hint: &str, module: &mut Module) -> Option<Value> {
+fn import(
+    lowered: &Module,
+    composite: &Function,
+    target: &Name,
+    hint: &str,
+    module: &mut Module,
+) -> Option<Value> {
     let mut names: Map<&Name, Name> = Map::default();
     for (name, kernel) in lowered.prim_funcs() {
         let mut kernel = PrimFunc::clone(kernel);
         kernel.attrs.set(Function::CODEGEN, target.clone());
-        kernel.attrs.set(Function::COMPOSITE, composite.attrs.get(Function::COMPOSITE)?.clone());
+        kernel.attrs.set(
+            Function::COMPOSITE,
+            composite.attrs.get(Function::COMPOSITE)?.clone(),
+        );
         kernel.attrs.set(PrimFunc::IS_SCHEDULED, true);
         names.insert(name, module.add(&format!("{hint}_kernel"), kernel));
     }

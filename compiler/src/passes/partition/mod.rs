@@ -19,7 +19,14 @@ pub(crate) fn partitioning(target: &str, patterns: Vec<NamedPattern>, merges: bo
             "Moves each match of the backend's patterns into a composite function",
             move |module, context| {
                 Ok(rewrite_bodies(module, |body, types, result| {
-                    composites::outline_matches(body, types, result, &for_matches, &patterns, context)
+                    composites::outline_matches(
+                        body,
+                        types,
+                        result,
+                        &for_matches,
+                        &patterns,
+                        context,
+                    )
                 }))
             },
         ),
@@ -46,22 +53,41 @@ pub(crate) fn region_lowering(target: &str) -> Pass {
 
 /// Whether the function is one of `target`'s regions, or a kernel made from one.
 pub(crate) fn belongs_to(function: &Func, target: &str) -> bool {
-    function.attrs().get(Function::CODEGEN).and_then(Attr::as_str) == Some(target)
+    function
+        .attrs()
+        .get(Function::CODEGEN)
+        .and_then(Attr::as_str)
+        == Some(target)
 }
 
 /// Offers each body outside the regions to `rewrite`, which may add functions and says whether it changed the body.
-fn rewrite_bodies(module: &Module, rewrite: impl Fn(&mut Body, &mut Annotations, &mut Module) -> bool) -> Module {
+fn rewrite_bodies(
+    module: &Module,
+    rewrite: impl Fn(&mut Body, &mut Annotations, &mut Module) -> bool,
+) -> Module {
     fn innermost_first(body: &mut Body, rewrite: &mut impl FnMut(&mut Body) -> bool) -> bool {
-        let inner = body.bindings.iter_mut().flat_map(|binding| binding.value.bodies_mut());
-        inner.fold(false, |changed, inner| changed | innermost_first(inner, rewrite)) | rewrite(body)
+        let inner = body
+            .bindings
+            .iter_mut()
+            .flat_map(|binding| binding.value.bodies_mut());
+        inner.fold(false, |changed, inner| {
+            changed | innermost_first(inner, rewrite)
+        }) | rewrite(body)
     }
     let mut result = module.clone();
     let is_outside = |function: &Function| {
-        [Function::COMPOSITE, Function::CODEGEN].iter().all(|key| function.attrs.get(key).is_none())
+        [Function::COMPOSITE, Function::CODEGEN]
+            .iter()
+            .all(|key| function.attrs.get(key).is_none())
     };
-    for (name, function) in module.graph_functions().filter(|(_, function)| is_outside(function)) {
+    for (name, function) in module
+        .graph_functions()
+        .filter(|(_, function)| is_outside(function))
+    {
         let mut function = Function::clone(function);
-        if innermost_first(&mut function.body, &mut |body| rewrite(body, &mut function.types, &mut result)) {
+        if innermost_first(&mut function.body, &mut |body| {
+            rewrite(body, &mut function.types, &mut result)
+        }) {
             result.set(name.clone(), function);
         }
     }

@@ -13,14 +13,29 @@ pub(super) fn outline(
     types: &Annotations,
 ) -> (Function, Vec<Atom>) {
     let type_of = |atom: &Atom| types.of(atom).unwrap_or(Type::Any);
-    let span = members.iter().fold(crate::source::Span::NONE, |span, member| span.join(member.span));
-    let unbound = unbound_sizes(members, &args.iter().map(type_of).collect::<Vec<_>>(), types);
+    let span = members
+        .iter()
+        .fold(crate::source::Span::NONE, |span, member| {
+            span.join(member.span)
+        });
+    let unbound = unbound_sizes(
+        members,
+        &args.iter().map(type_of).collect::<Vec<_>>(),
+        types,
+    );
     let mut renamed: Map<&Var, Var> = Map::default();
     let mut params: Vec<Param> = Vec::new();
     for arg in &args {
-        let var = Var::new(arg.as_var().map_or("weight".into(), |var| var.name().clone()));
+        let var = Var::new(
+            arg.as_var()
+                .map_or("weight".into(), |var| var.name().clone()),
+        );
         renamed.extend(arg.as_var().map(|outer| (outer, var.clone())));
-        params.push(Param { var, declared: Some(type_of(arg)), span });
+        params.push(Param {
+            var,
+            declared: Some(type_of(arg)),
+            span,
+        });
     }
     let constants: Map<_, _> = args
         .iter()
@@ -30,15 +45,25 @@ pub(super) fn outline(
             _ => None,
         })
         .collect();
-    renamed.extend(members.iter().map(|member| (&member.var, Var::new(member.var.name().clone()))));
-    let copy =
-        |member: &&Binding| Binding { var: renamed[&member.var].clone(), dataflow: true, ..Binding::clone(member) };
+    renamed.extend(
+        members
+            .iter()
+            .map(|member| (&member.var, Var::new(member.var.name().clone()))),
+    );
+    let copy = |member: &&Binding| Binding {
+        var: renamed[&member.var].clone(),
+        dataflow: true,
+        ..Binding::clone(member)
+    };
     let result = match results {
         [only] => Atom::from(only),
         several => Atom::Tuple(several.iter().map(Atom::from).collect()),
     };
     let returns = Some(type_of(&result));
-    let mut body = Body { bindings: members.iter().map(copy).collect(), result };
+    let mut body = Body {
+        bindings: members.iter().map(copy).collect(),
+        result,
+    };
     body.for_each_atom_mut(&mut |atom| {
         let inner = match &*atom {
             Atom::Var(var) => renamed.get(var),
@@ -50,27 +75,51 @@ pub(super) fn outline(
         }
     });
     if !unbound.is_empty() {
-        params.push(Param { var: Var::new("sizes"), declared: Some(Type::Shape(Dims::Known(unbound.clone()))), span });
+        params.push(Param {
+            var: Var::new("sizes"),
+            declared: Some(Type::Shape(Dims::Known(unbound.clone()))),
+            span,
+        });
     }
-    let mut function = Function { private: true, returns, ..Function::new(params, body, span) };
-    members
-        .iter()
-        .for_each(|member| function.types.set(renamed[&member.var].clone(), type_of(&Atom::from(&member.var))));
+    let mut function = Function {
+        private: true,
+        returns,
+        ..Function::new(params, body, span)
+    };
+    members.iter().for_each(|member| {
+        function.types.set(
+            renamed[&member.var].clone(),
+            type_of(&Atom::from(&member.var)),
+        )
+    });
     args.extend((!unbound.is_empty()).then_some(Atom::Shape(unbound)));
     (function, args)
 }
 
 fn unbound_sizes(members: &[&Binding], params: &[Type], types: &Annotations) -> Vec<tir::Expr> {
-    let bound: Set<&tir::Var> = params.iter().flat_map(Type::extents).filter_map(tir::Expr::as_var).collect();
+    let bound: Set<&tir::Var> = params
+        .iter()
+        .flat_map(Type::extents)
+        .filter_map(tir::Expr::as_var)
+        .collect();
     let mut used = Vec::new();
     let member_types = members.iter().filter_map(|member| types.get(&member.var));
-    params.iter().chain(member_types).flat_map(Type::extents).for_each(|extent| extent.collect_vars(&mut used));
+    params
+        .iter()
+        .chain(member_types)
+        .flat_map(Type::extents)
+        .for_each(|extent| extent.collect_vars(&mut used));
     for member in members {
         member.value.for_each_atom(&mut |atom| match atom {
-            Atom::Shape(extents) => extents.iter().for_each(|extent| extent.collect_vars(&mut used)),
+            Atom::Shape(extents) => extents
+                .iter()
+                .for_each(|extent| extent.collect_vars(&mut used)),
             Atom::Prim(value) => value.collect_vars(&mut used),
             _ => {}
         });
     }
-    used.iter().filter(|size| !bound.contains(size)).map(tir::Var::expr).collect()
+    used.iter()
+        .filter(|size| !bound.contains(size))
+        .map(tir::Var::expr)
+        .collect()
 }

@@ -37,7 +37,9 @@ pub(super) fn outline_regions(
     }
     for (place, members) in groups {
         match place.region {
-            Some(_) => body.bindings.extend(call_of_region(&members, &uses, types, module, target)),
+            Some(_) => body
+                .bindings
+                .extend(call_of_region(&members, &uses, types, module, target)),
             None => body.bindings.extend(members),
         }
     }
@@ -45,15 +47,30 @@ pub(super) fn outline_regions(
 }
 
 fn is_composite_call(value: &Value, module: &Module, target: &str) -> bool {
-    let Value::Apply { callee: Atom::Global(callee), .. } = value else { return false };
-    let composite =
-        module.get(callee).and_then(|callee| callee.attrs().get(Function::COMPOSITE)).and_then(Attr::as_str);
-    composite.and_then(|name| name.strip_prefix(target)).is_some_and(|rest| rest.starts_with('.'))
+    let Value::Apply {
+        callee: Atom::Global(callee),
+        ..
+    } = value
+    else {
+        return false;
+    };
+    let composite = module
+        .get(callee)
+        .and_then(|callee| callee.attrs().get(Function::COMPOSITE))
+        .and_then(Attr::as_str);
+    composite
+        .and_then(|name| name.strip_prefix(target))
+        .is_some_and(|rest| rest.starts_with('.'))
 }
 
 fn places(bindings: &[Binding], module: &Module, target: &str, merges: bool) -> Vec<Place> {
-    let positions: Map<&Var, usize> = bindings.iter().enumerate().map(|(at, binding)| (&binding.var, at)).collect();
-    let (mut places, mut leaders): (Vec<Place>, Vec<usize>) = (Vec::new(), (0..bindings.len()).collect());
+    let positions: Map<&Var, usize> = bindings
+        .iter()
+        .enumerate()
+        .map(|(at, binding)| (&binding.var, at))
+        .collect();
+    let (mut places, mut leaders): (Vec<Place>, Vec<usize>) =
+        (Vec::new(), (0..bindings.len()).collect());
     // Nothing moves across a binding that has an effect or defines sizes.
     let (mut earliest, mut latest) = (0, 0);
     for (position, binding) in bindings.iter().enumerate() {
@@ -61,26 +78,41 @@ fn places(bindings: &[Binding], module: &Module, target: &str, merges: bool) -> 
         let joins = is_offloaded && merges;
         let mut producers: Vec<usize> = Vec::new();
         binding.value.for_each_atom(&mut |atom| {
-            producers.extend(atom.as_var().and_then(|var| positions.get(var)).filter(|at| **at < position))
+            producers.extend(
+                atom.as_var()
+                    .and_then(|var| positions.get(var))
+                    .filter(|at| **at < position),
+            )
         });
         if has_effect(&binding.value, module) {
             earliest = latest + 1;
         }
-        let after =
-            |producer: &usize| places[*producer].round + usize::from(places[*producer].region.is_some() && !joins);
+        let after = |producer: &usize| {
+            places[*producer].round + usize::from(places[*producer].region.is_some() && !joins)
+        };
         let round = producers.iter().map(after).fold(earliest, usize::max);
-        for producer in
-            producers.into_iter().filter(|at| joins && places[*at].region.is_some() && places[*at].round == round)
+        for producer in producers
+            .into_iter()
+            .filter(|at| joins && places[*at].region.is_some() && places[*at].round == round)
         {
-            let (a, b) = (leader(&mut leaders, producer), leader(&mut leaders, position));
+            let (a, b) = (
+                leader(&mut leaders, producer),
+                leader(&mut leaders, position),
+            );
             leaders[a.max(b)] = a.min(b);
         }
         latest = latest.max(round);
-        places.push(Place { round, region: is_offloaded.then_some(position) });
+        places.push(Place {
+            round,
+            region: is_offloaded.then_some(position),
+        });
     }
     places
         .into_iter()
-        .map(|place| Place { region: place.region.map(|member| leader(&mut leaders, member)), ..place })
+        .map(|place| Place {
+            region: place.region.map(|member| leader(&mut leaders, member)),
+            ..place
+        })
         .collect()
 }
 
@@ -109,21 +141,30 @@ fn call_of_region(
             _ => {}
         });
     }
-    let outputs: Vec<&Binding> =
-        members.iter().filter(|member| uses.get(&member.var) != Some(&uses_inside[&member.var])).collect();
+    let outputs: Vec<&Binding> = members
+        .iter()
+        .filter(|member| uses.get(&member.var) != Some(&uses_inside[&member.var]))
+        .collect();
     let results: Vec<Var> = outputs.iter().map(|output| output.var.clone()).collect();
     let (mut function, args) = outline(&members.iter().collect::<Vec<_>>(), args, &results, types);
     function.attrs.set(Function::CODEGEN, target.clone());
     let returns = function.returns.clone().unwrap_or(Type::Any);
-    let call = Value::Apply { callee: Atom::Global(module.add(&format!("{target}_region"), function)), args };
+    let call = Value::Apply {
+        callee: Atom::Global(module.add(&format!("{target}_region"), function)),
+        args,
+    };
     if let [only] = outputs[..] {
         return vec![only.sibling(only.var.clone(), call)];
     }
     let tuple = Var::new("region");
     types.set(tuple.clone(), returns);
-    let fields = outputs
-        .iter()
-        .enumerate()
-        .map(|(index, output)| output.sibling(output.var.clone(), Value::GetItem(Atom::from(&tuple), index)));
-    std::iter::once(members[0].sibling(tuple.clone(), call)).chain(fields).collect()
+    let fields = outputs.iter().enumerate().map(|(index, output)| {
+        output.sibling(
+            output.var.clone(),
+            Value::GetItem(Atom::from(&tuple), index),
+        )
+    });
+    std::iter::once(members[0].sibling(tuple.clone(), call))
+        .chain(fields)
+        .collect()
 }

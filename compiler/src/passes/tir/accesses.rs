@@ -6,7 +6,8 @@ use super::lower_init::init_condition;
 use super::scoped::is_inlinable;
 use crate::arith::{Analyzer, conjuncts};
 use crate::ir::tir::{
-    BinaryOp, Buffer, Expr, ExprKind, Intrinsic, LoopKind, Mutator, Range, Stmt, StmtKind, Substitution, Var,
+    BinaryOp, Buffer, Expr, ExprKind, Intrinsic, LoopKind, Mutator, Range, Stmt, StmtKind,
+    Substitution, Var,
 };
 use crate::ir::{Attr, Map, Set};
 
@@ -58,7 +59,11 @@ pub(super) struct Accesses {
 impl Accesses {
     /// `None` if no block allocates anything.
     pub(super) fn of(body: &Stmt) -> Option<Accesses> {
-        body.any(&mut |stmt| stmt.as_block().is_some_and(|block| !block.allocs.is_empty())).then(|| {
+        body.any(&mut |stmt| {
+            stmt.as_block()
+                .is_some_and(|block| !block.allocs.is_empty())
+        })
+        .then(|| {
             let mut accesses = Accesses::default();
             accesses.stmt(body);
             accesses
@@ -95,18 +100,31 @@ impl Accesses {
         for part in &conjuncts(&self.values.expr(condition)) {
             self.path.push(self.frames.len());
             let is_known = part.is_pure() && !part.dtype().is_vector();
-            self.frames.push(if is_known { Frame::Guard(part.clone()) } else { Frame::Unknown });
+            self.frames.push(if is_known {
+                Frame::Guard(part.clone())
+            } else {
+                Frame::Unknown
+            });
         }
         visit(self);
         self.path.truncate(depth);
     }
 
     fn record(&mut self, buffer: &Buffer, indices: &[Expr], is_write: bool, is_plain: bool) {
-        let Some(usage) = self.buffers.get_mut(buffer) else { return };
+        let Some(usage) = self.buffers.get_mut(buffer) else {
+            return;
+        };
         let is_plain = is_plain && indices.iter().all(|index| !index.dtype().is_vector());
         usage.escapes |= !is_plain;
-        let indices = indices.iter().map(|index| undivided(self.values.expr(index), &self.ranges)).collect();
-        usage.accesses.push(Access { indices, is_write, path: self.path[usage.outside.len()..].to_vec() });
+        let indices = indices
+            .iter()
+            .map(|index| undivided(self.values.expr(index), &self.ranges))
+            .collect();
+        usage.accesses.push(Access {
+            indices,
+            is_write,
+            path: self.path[usage.outside.len()..].to_vec(),
+        });
     }
 
     fn escape(&mut self, data: &Var) {
@@ -126,7 +144,8 @@ impl Accesses {
 
     fn expr(&mut self, expr: &Expr) {
         match (expr.kind(), expr.as_intrinsic()) {
-            (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) | (ExprKind::Select(condition, a, b), _) => {
+            (_, Some((Intrinsic::IfThenElse, [condition, a, b])))
+            | (ExprKind::Select(condition, a, b), _) => {
                 self.expr(condition);
                 self.guarded(condition, |this| this.expr(a));
                 self.guarded(&!condition.clone(), |this| this.expr(b));
@@ -144,7 +163,12 @@ impl Accesses {
             (ExprKind::Var(var), _) if var.dtype().is_handle() => self.escape(var),
             (kind, _) => {
                 kind.for_each_child(|child| self.expr(child));
-                if let ExprKind::Load { buffer, indices, predicate } = kind {
+                if let ExprKind::Load {
+                    buffer,
+                    indices,
+                    predicate,
+                } = kind
+                {
                     self.record(buffer, indices, false, predicate.is_none());
                 }
             }
@@ -156,17 +180,27 @@ impl Accesses {
             stmt.for_each_expr(|expr| self.expr(expr));
         }
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, predicate, .. } => {
-                self.record(buffer, indices, true, predicate.is_none())
-            }
+            StmtKind::Store {
+                buffer,
+                indices,
+                predicate,
+                ..
+            } => self.record(buffer, indices, true, predicate.is_none()),
             StmtKind::For(found) => {
-                let range = Range { min: self.values.expr(&found.min), extent: self.values.expr(&found.extent) };
+                let range = Range {
+                    min: self.values.expr(&found.min),
+                    extent: self.values.expr(&found.extent),
+                };
                 let frame = if range.min.is_pure() && range.extent.is_pure() {
                     self.ranges.bind_range(&found.var, &range);
                     if range.extent.is_int(1) {
                         self.bind(&found.var, &found.min);
                     }
-                    Frame::Loop { var: found.var.clone(), range, kind: found.kind.clone() }
+                    Frame::Loop {
+                        var: found.var.clone(),
+                        range,
+                        kind: found.kind.clone(),
+                    }
                 } else {
                     Frame::Unknown
                 };
@@ -176,24 +210,43 @@ impl Accesses {
                 this.expr(condition);
                 this.stmt(body);
             }),
-            StmtKind::If { condition, then, otherwise } => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 self.guarded(condition, |this| this.stmt(then));
                 if let Some(otherwise) = otherwise {
                     self.guarded(&!condition.clone(), |this| this.stmt(otherwise));
                 }
             }
-            StmtKind::Block(block) => self.guarded(block.predicate.as_ref().unwrap_or(&Expr::bool(true)), |this| {
-                block.iters.iter().for_each(|iter| this.bind(&iter.var, &iter.value));
-                for buffer in &block.allocs {
-                    this.owners.insert(buffer.data.clone(), buffer.clone());
-                    this.buffers.insert(buffer.clone(), Usage { outside: this.path.clone(), ..Usage::default() });
-                }
-                block.matches.iter().for_each(|found| this.escape(&found.source.buffer.data));
-                if let Some(init) = &block.init {
-                    this.guarded(&init_condition(block), |this| this.stmt(init));
-                }
-                this.stmt(&block.body);
-            }),
+            StmtKind::Block(block) => self.guarded(
+                block.predicate.as_ref().unwrap_or(&Expr::bool(true)),
+                |this| {
+                    block
+                        .iters
+                        .iter()
+                        .for_each(|iter| this.bind(&iter.var, &iter.value));
+                    for buffer in &block.allocs {
+                        this.owners.insert(buffer.data.clone(), buffer.clone());
+                        this.buffers.insert(
+                            buffer.clone(),
+                            Usage {
+                                outside: this.path.clone(),
+                                ..Usage::default()
+                            },
+                        );
+                    }
+                    block
+                        .matches
+                        .iter()
+                        .for_each(|found| this.escape(&found.source.buffer.data));
+                    if let Some(init) = &block.init {
+                        this.guarded(&init_condition(block), |this| this.stmt(init));
+                    }
+                    this.stmt(&block.body);
+                },
+            ),
             StmtKind::Bind { var, value } => self.bind(var, value),
             StmtKind::Declare(view) => self.escape(&view.data),
             StmtKind::Break | StmtKind::Continue => self.has_jumps = true,
@@ -213,12 +266,14 @@ impl Accesses {
 /// `index` without the divisions that the ranges of the loops remove, as in `(f % 3 * 16 + b) // 16`.
 /// If simplifying would make new ones, it keeps the form that fusing gave it, which is the one that can be solved.
 fn undivided(index: Expr, ranges: &Analyzer) -> Expr {
-    let is_division = |expr: &Expr| matches!(expr.kind(), ExprKind::Binary(op, ..) if op.is_division());
+    let is_division =
+        |expr: &Expr| matches!(expr.kind(), ExprKind::Binary(op, ..) if op.is_division());
     if !index.any(&mut |part| is_division(part)) {
         return index;
     }
     let simpler = ranges.simplify(&index);
-    let has_new_division = simpler.any(&mut |part| is_division(part) && !index.any(&mut |old| old == part));
+    let has_new_division =
+        simpler.any(&mut |part| is_division(part) && !index.any(&mut |old| old == part));
     if has_new_division { index } else { simpler }
 }
 

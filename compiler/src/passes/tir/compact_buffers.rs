@@ -3,7 +3,8 @@ use super::linear::Linear;
 use super::scoped::{entry_facts, proves_within};
 use crate::arith::Analyzer;
 use crate::ir::tir::{
-    Block, Buffer, Expr, ExprKind, Mutator, PrimFunc, Stmt, StmtKind, Var, mutate_expr_children, mutate_stmt_children,
+    Block, Buffer, Expr, ExprKind, Mutator, PrimFunc, Stmt, StmtKind, Var, mutate_expr_children,
+    mutate_stmt_children,
 };
 use crate::ir::{DType, Map, Set};
 use crate::passes::Context;
@@ -16,12 +17,15 @@ const LARGEST_SYMBOLIC_WINDOW: i64 = 1024;
 ///
 /// A dimension keeps its size unless every index is provably within it, so that a stray index still traps.
 pub(super) fn compact_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
-    let Some(all) = Accesses::of(&kernel.body) else { return Ok(kernel.body.clone()) };
+    let Some(all) = Accesses::of(&kernel.body) else {
+        return Ok(kernel.body.clone());
+    };
     let analyzer = &mut entry_facts(kernel);
     let symbols: Set<Var> = kernel.symbols().into_iter().collect();
     let mut compactor = Compactor::default();
     for (buffer, usage) in &all.buffers {
-        if usage.escapes || !buffer.strides.is_empty() || !buffer.layout_exprs().all(Expr::is_pure) {
+        if usage.escapes || !buffer.strides.is_empty() || !buffer.layout_exprs().all(Expr::is_pure)
+        {
             continue;
         }
         let mut decl = buffer.decl();
@@ -34,10 +38,16 @@ pub(super) fn compact_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
             }));
         }
         if origin.iter().any(Option::is_some) {
-            compactor.compacted.insert(buffer.clone(), (decl.build(), origin));
+            compactor
+                .compacted
+                .insert(buffer.clone(), (decl.build(), origin));
         }
     }
-    Ok(if compactor.compacted.is_empty() { kernel.body.clone() } else { compactor.stmt(&kernel.body) })
+    Ok(if compactor.compacted.is_empty() {
+        kernel.body.clone()
+    } else {
+        compactor.stmt(&kernel.body)
+    })
 }
 
 /// The start and the constant size of the part of `axis` that is touched, if that is less than all of it.
@@ -60,8 +70,9 @@ fn window(
     let (mut least, mut greatest) = (i128::MAX, i128::MIN);
     for access in &usage.accesses {
         let index = &access.indices[axis];
-        let (moving, mut fixed) =
-            Linear::of(index).partition(|atom| !atom.is_pure() || atom.may_trap() || !atom.vars().iter().all(is_fixed));
+        let (moving, mut fixed) = Linear::of(index).partition(|atom| {
+            !atom.is_pure() || atom.may_trap() || !atom.vars().iter().all(is_fixed)
+        });
         let shift = i128::from(std::mem::take(&mut fixed.constant));
         if *start.get_or_insert_with(|| fixed.clone()) != fixed {
             return None;
@@ -79,7 +90,8 @@ fn window(
     let mut start = start?;
     start.constant = least.try_into().ok()?;
     let size = i64::from(i32::try_from(greatest - least + 1).ok()?).max(1);
-    (size < extent.as_int().unwrap_or(LARGEST_SYMBOLIC_WINDOW)).then(|| (start.to_expr(DType::I64), size))
+    (size < extent.as_int().unwrap_or(LARGEST_SYMBOLIC_WINDOW))
+        .then(|| (start.to_expr(DType::I64), size))
 }
 
 #[derive(Default)]
@@ -94,7 +106,11 @@ impl Compactor {
         let shifted = indices.iter().zip(origin).map(|(index, start)| {
             let index = self.expr(index);
             let Some(start) = start else { return index };
-            let dtype = if index.dtype() == DType::I32 { DType::I32 } else { DType::I64 };
+            let dtype = if index.dtype() == DType::I32 {
+                DType::I32
+            } else {
+                DType::I64
+            };
             Linear::of(&(index.cast(DType::I64) - start)).to_expr(dtype)
         });
         Some((compact, shifted.collect()))
@@ -103,10 +119,19 @@ impl Compactor {
 
 impl Mutator for Compactor {
     fn expr(&mut self, expr: &Expr) -> Expr {
-        match expr.as_load().and_then(|(buffer, indices)| self.indices(buffer, indices)) {
-            Some((buffer, indices)) => {
-                Expr::spanned(ExprKind::Load { buffer, indices, predicate: None }, expr.dtype(), expr.span())
-            }
+        match expr
+            .as_load()
+            .and_then(|(buffer, indices)| self.indices(buffer, indices))
+        {
+            Some((buffer, indices)) => Expr::spanned(
+                ExprKind::Load {
+                    buffer,
+                    indices,
+                    predicate: None,
+                },
+                expr.dtype(),
+                expr.span(),
+            ),
             None => mutate_expr_children(self, expr),
         }
     }
@@ -117,9 +142,16 @@ impl Mutator for Compactor {
         {
             return Stmt::store(&buffer, indices, self.expr(value), stmt.span());
         }
-        match stmt.as_block().filter(|block| block.reads.is_some() || block.writes.is_some()) {
+        match stmt
+            .as_block()
+            .filter(|block| block.reads.is_some() || block.writes.is_some())
+        {
             Some(block) => {
-                let undeclared = Block { reads: None, writes: None, ..block.clone() };
+                let undeclared = Block {
+                    reads: None,
+                    writes: None,
+                    ..block.clone()
+                };
                 mutate_stmt_children(self, &stmt.with_kind(StmtKind::Block(undeclared)))
             }
             None => mutate_stmt_children(self, stmt),
@@ -127,6 +159,9 @@ impl Mutator for Compactor {
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, _: bool) -> Buffer {
-        self.compacted.get(buffer).map_or(buffer, |(compact, _)| compact).clone()
+        self.compacted
+            .get(buffer)
+            .map_or(buffer, |(compact, _)| compact)
+            .clone()
     }
 }

@@ -25,7 +25,10 @@ pub(super) fn guards_in(found: &Loop, analyzer: &mut Analyzer) -> Vec<Guard> {
     // Each expression, what it settles to, and the condition for that.
     let mut candidates: Vec<(Expr, Expr, Expr)> = Vec::new();
     let mut offer = |expr: &Expr, settled: Expr, condition: Expr| {
-        if candidates.len() < MOST && expr.uses(&found.var) && !candidates.iter().any(|known| known.0 == *expr) {
+        if candidates.len() < MOST
+            && expr.uses(&found.var)
+            && !candidates.iter().any(|known| known.0 == *expr)
+        {
             candidates.push((expr.clone(), settled, condition));
         }
     };
@@ -43,20 +46,21 @@ pub(super) fn guards_in(found: &Loop, analyzer: &mut Analyzer) -> Vec<Guard> {
         }
         _ => {}
     });
-    found.body.walk_exprs(&mut |expr| match (expr.kind(), expr.as_intrinsic()) {
-        (ExprKind::Let { var, .. }, _) => drop(inner.insert(var.clone())),
-        (ExprKind::Select(condition, ..), _) | (_, Some((Intrinsic::IfThenElse, [condition, ..]))) => {
-            conditions.push(condition)
-        }
-        _ => {}
-    });
+    found
+        .body
+        .walk_exprs(&mut |expr| match (expr.kind(), expr.as_intrinsic()) {
+            (ExprKind::Let { var, .. }, _) => drop(inner.insert(var.clone())),
+            (ExprKind::Select(condition, ..), _)
+            | (_, Some((Intrinsic::IfThenElse, [condition, ..]))) => conditions.push(condition),
+            _ => {}
+        });
     for part in conditions.into_iter().flat_map(conjuncts) {
         offer(&part, Expr::bool(true), part.clone());
     }
 
     let relax = |(expr, settled, condition): (Expr, Expr, Expr)| {
-        let (moving, mut excess) =
-            excess_of(&condition)?.partition(|atom| atom.vars().iter().any(|var| inner.contains(var)));
+        let (moving, mut excess) = excess_of(&condition)?
+            .partition(|atom| atom.vars().iter().any(|var| inner.contains(var)));
         let most = i32::try_from(analyzer.bounds(&moving.to_expr(DType::I64)).max).ok()?;
         excess.constant = excess.constant.checked_add(most.into())?;
         let is_useful = excess.terms.iter().any(|term| term.0.uses(&found.var))
@@ -77,8 +81,14 @@ pub(super) fn guards_in(found: &Loop, analyzer: &mut Analyzer) -> Vec<Guard> {
 fn at_most_zero(sum: &Linear) -> Expr {
     let side = |sign: i64| {
         let terms = sum.terms.iter().filter(|term| term.1.signum() == sign);
-        let terms = terms.map(|(atom, factor)| (atom.clone(), factor.wrapping_mul(sign))).collect();
-        let constant = if sum.constant.signum() == sign { sum.constant.wrapping_mul(sign) } else { 0 };
+        let terms = terms
+            .map(|(atom, factor)| (atom.clone(), factor.wrapping_mul(sign)))
+            .collect();
+        let constant = if sum.constant.signum() == sign {
+            sum.constant.wrapping_mul(sign)
+        } else {
+            0
+        };
         Linear { terms, constant }.to_expr(DType::I64)
     };
     side(1).le(side(-1))
@@ -104,7 +114,10 @@ pub(super) struct Iterations {
 
 impl Iterations {
     pub(super) fn of(found: &Loop) -> Iterations {
-        Iterations { start: found.min.clone().cast(DType::I64), end: found.range().end().cast(DType::I64) }
+        Iterations {
+            start: found.min.clone().cast(DType::I64),
+            end: found.range().end().cast(DType::I64),
+        }
     }
 
     /// `found` with this range and that body.
@@ -113,7 +126,12 @@ impl Iterations {
             let literal = analyzer.bounds(&value).as_constant().map(Expr::i64);
             analyzer.simplify(&literal.unwrap_or(value).cast(found.var.dtype()))
         });
-        Loop { min, extent, body, ..found.clone() }
+        Loop {
+            min,
+            extent,
+            body,
+            ..found.clone()
+        }
     }
 
     /// Keeps those in which `excess <= 0`. Fails, with no change, unless `excess` is linear in `var`.
@@ -121,7 +139,9 @@ impl Iterations {
         let (moving, rest) = excess.partition(|atom| atom.uses(var));
         let rest = rest.to_expr(DType::I64);
         match moving.terms[..] {
-            [(ref atom, step @ 1..)] if atom.as_var().is_some() => self.end = self.end.clone().min(-rest / step + 1),
+            [(ref atom, step @ 1..)] if atom.as_var().is_some() => {
+                self.end = self.end.clone().min(-rest / step + 1)
+            }
             [(ref atom, step)] if atom.as_var().is_some() && step > i64::MIN => {
                 self.start = self.start.clone().max(rest.ceil_div(-step));
             }

@@ -28,7 +28,11 @@ pub(super) use self::vectorize::MAX_LANES;
 use super::Pass;
 
 pub(crate) const PASSES: &[Pass] = &[
-    Pass::on_kernels("LowerInitBlock", "Turns each block's init into a condition", lower_init::lower_init_blocks),
+    Pass::on_kernels(
+        "LowerInitBlock",
+        "Turns each block's init into a condition",
+        lower_init::lower_init_blocks,
+    ),
     // Earlier than in TVM, so that the passes below see every access to a buffer under the buffer's own name.
     Pass::on_kernels(
         "LowerMatchBuffer",
@@ -55,15 +59,35 @@ pub(crate) const PASSES: &[Pass] = &[
         "Replaces blocks with plain conditions and allocations",
         lower_opaque_blocks::lower_opaque_blocks,
     ),
-    Pass::on_kernels("StmtSimplify", "Simplifies arithmetic and decides conditions from bounds", simplify::simplify),
+    Pass::on_kernels(
+        "StmtSimplify",
+        "Simplifies arithmetic and decides conditions from bounds",
+        simplify::simplify,
+    ),
     // Before partitioning removes the guards that prove indices in bounds.
-    Pass::on_kernels("FlattenBuffer", "Gives every buffer one dimension", flatten_buffers::flatten_buffers),
+    Pass::on_kernels(
+        "FlattenBuffer",
+        "Gives every buffer one dimension",
+        flatten_buffers::flatten_buffers,
+    ),
     Pass::on_kernels(
         "LoopPartition",
         "Separates the iterations that need no guard from the edges",
         partition_loops::partition_loops,
     ),
-    Pass::on_kernels("VectorizeLoop", "Turns vectorized loops into vector operations", vectorize::vectorize_loops),
-    Pass::on_kernels("UnrollLoop", "Writes out the iterations of unrolled loops", unroll::unroll_loops),
-    Pass::on_kernels("RemoveNoOp", "Drops statements that have no effect", remove_no_op::remove_no_ops),
+    Pass::on_kernels(
+        "VectorizeLoop",
+        "Turns vectorized loops into vector operations",
+        vectorize::vectorize_loops,
+    ),
+    Pass::on_kernels(
+        "UnrollLoop",
+        "Writes out the iterations of unrolled loops",
+        unroll::unroll_loops,
+    ),
+    Pass::on_kernels(
+        "RemoveNoOp",
+        "Drops statements that have no effect",
+        remove_no_op::remove_no_ops,
+    ),
 ];

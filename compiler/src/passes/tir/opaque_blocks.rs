@@ -1,5 +1,7 @@
 use super::scoped::is_inlinable;
-use crate::ir::tir::{Block, Buffer, Expr, Mutator, PrimFunc, Stmt, StmtKind, Substitution, mutate_stmt_children};
+use crate::ir::tir::{
+    Block, Buffer, Expr, Mutator, PrimFunc, Stmt, StmtKind, Substitution, mutate_stmt_children,
+};
 use crate::passes::Context;
 use crate::source::Result;
 
@@ -21,7 +23,10 @@ impl Mutator for Converter {
     }
 
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let Some(block) = stmt.as_block().filter(|block| block.init.is_none() && !block.iters.is_empty()) else {
+        let Some(block) = stmt
+            .as_block()
+            .filter(|block| block.init.is_none() && !block.iters.is_empty())
+        else {
             return mutate_stmt_children(self, stmt);
         };
         let mut bindings = Vec::new();
@@ -30,16 +35,31 @@ impl Mutator for Converter {
             if is_inlinable(&value) {
                 self.values.set_var(&iter.var, value);
             } else {
-                bindings.push(Stmt::bind(iter.var.clone(), value.cast(iter.var.dtype()), stmt.span()));
+                bindings.push(Stmt::bind(
+                    iter.var.clone(),
+                    value.cast(iter.var.dtype()),
+                    stmt.span(),
+                ));
             }
         }
-        let mut opaque = Block { iters: Vec::new(), reads: None, writes: None, ..block.clone() };
+        let mut opaque = Block {
+            iters: Vec::new(),
+            reads: None,
+            writes: None,
+            ..block.clone()
+        };
         if bindings.is_empty() {
             return mutate_stmt_children(self, &stmt.with_kind(StmtKind::Block(opaque)));
         }
         // The bindings go under the predicate, and before the block's buffers, whose layouts may use them.
-        let predicate = opaque.predicate.take().map(|predicate| self.expr(&predicate));
-        bindings.push(mutate_stmt_children(self, &stmt.with_kind(StmtKind::Block(opaque))));
+        let predicate = opaque
+            .predicate
+            .take()
+            .map(|predicate| self.expr(&predicate));
+        bindings.push(mutate_stmt_children(
+            self,
+            &stmt.with_kind(StmtKind::Block(opaque)),
+        ));
         let outer = Block::new(format!("{}_o", block.name), Vec::new(), Stmt::seq(bindings));
         stmt.with_kind(StmtKind::Block(Block { predicate, ..outer }))
     }

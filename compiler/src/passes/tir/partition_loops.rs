@@ -18,8 +18,12 @@ const GROWTH: i64 = 2_000;
 /// - A parallel or fused loop tests once whether a whole tile fits, and has a copy of the tile for when it does.
 /// - What runs only in a loop's first iteration, such as an init, moves in front of it.
 pub(super) fn partition_loops(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
-    Ok(Partitioner { budget: GROWTH, may_copy: true, pieces: Set::default() }
-        .stmt(&kernel.body, &mut entry_facts(kernel)))
+    Ok(Partitioner {
+        budget: GROWTH,
+        may_copy: true,
+        pieces: Set::default(),
+    }
+    .stmt(&kernel.body, &mut entry_facts(kernel)))
 }
 
 struct Partitioner {
@@ -71,17 +75,33 @@ impl Partitioner {
             return None;
         }
         let (all, mut interior) = (Iterations::of(found), Iterations::of(found));
-        if found.kind == LoopKind::Serial && guards.iter().all(|guard| interior.restrict(&found.var, &guard.excess)) {
+        if found.kind == LoopKind::Serial
+            && guards
+                .iter()
+                .all(|guard| interior.restrict(&found.var, &guard.excess))
+        {
             let start = analyzer.simplify(&interior.start.min(all.end.clone().max(&all.start)));
             let end = analyzer.simplify(&interior.end.max(&start));
             if analyzer.can_prove(&end.clone().le(&start)) {
                 return None;
             }
-            let edges = [(all.start, start.clone()), (end.clone(), all.end)]
-                .map(|(start, end)| self.piece(stmt, found, Iterations { start, end }, found.body.clone(), analyzer));
+            let edges = [(all.start, start.clone()), (end.clone(), all.end)].map(|(start, end)| {
+                self.piece(
+                    stmt,
+                    found,
+                    Iterations { start, end },
+                    found.body.clone(),
+                    analyzer,
+                )
+            });
             self.budget -= cost * edges.iter().filter(|edge| !edge.is_nop()).count().max(1) as i64;
-            let middle =
-                self.piece(stmt, found, Iterations { start, end }, settled(&found.body, guards.iter()), analyzer);
+            let middle = self.piece(
+                stmt,
+                found,
+                Iterations { start, end },
+                settled(&found.body, guards.iter()),
+                analyzer,
+            );
             let middle = self.stmt(&middle, analyzer);
             let [before, after] = edges.map(|edge| self.edge(&edge, analyzer, Self::stmt));
             return Some(Stmt::seq([before, middle, after]));
@@ -97,31 +117,63 @@ impl Partitioner {
             return None;
         }
         let body = self.versions(&found.body, &guards, &tests, cost, analyzer);
-        Some(stmt.with_kind(StmtKind::For(Loop { body, ..found.clone() })))
+        Some(stmt.with_kind(StmtKind::For(Loop {
+            body,
+            ..found.clone()
+        })))
     }
 
     /// A copy of `body` for each way that `tests` can turn out. A failed test usually fixes the size of a tail.
-    fn versions(&mut self, body: &Stmt, guards: &[Guard], tests: &[Expr], cost: i64, analyzer: &mut Analyzer) -> Stmt {
+    fn versions(
+        &mut self,
+        body: &Stmt,
+        guards: &[Guard],
+        tests: &[Expr],
+        cost: i64,
+        analyzer: &mut Analyzer,
+    ) -> Stmt {
         if tests.is_empty() || cost > self.budget || !self.may_copy {
-            return self.stmt(&simplify_in(&Substitution::renewing().stmt(body), analyzer), analyzer);
+            return self.stmt(
+                &simplify_in(&Substitution::renewing().stmt(body), analyzer),
+                analyzer,
+            );
         }
         // Scalar code gains little from a copy for each edge.
         let (now, later) = tests.split_at(if has_vectors(body) { 1 } else { tests.len() });
         self.budget -= cost;
         let condition = Expr::all(now.iter().cloned());
-        let full = settled(body, guards.iter().filter(|guard| now.contains(&guard.test)));
-        let then = analyzer.with_assumption(&condition, |analyzer| self.versions(&full, guards, later, cost, analyzer));
-        let otherwise = analyzer.with_assumption(&!condition.clone(), |analyzer| {
-            self.edge(body, analyzer, |this, body, analyzer| this.versions(body, guards, later, cost, analyzer))
+        let full = settled(
+            body,
+            guards.iter().filter(|guard| now.contains(&guard.test)),
+        );
+        let then = analyzer.with_assumption(&condition, |analyzer| {
+            self.versions(&full, guards, later, cost, analyzer)
         });
-        body.with_kind(StmtKind::If { condition, then, otherwise: Some(otherwise) })
+        let otherwise = analyzer.with_assumption(&!condition.clone(), |analyzer| {
+            self.edge(body, analyzer, |this, body, analyzer| {
+                this.versions(body, guards, later, cost, analyzer)
+            })
+        });
+        body.with_kind(StmtKind::If {
+            condition,
+            then,
+            otherwise: Some(otherwise),
+        })
     }
 
     /// A simplified copy of the loop, over part of its range.
-    fn piece(&mut self, stmt: &Stmt, found: &Loop, part: Iterations, body: Stmt, analyzer: &mut Analyzer) -> Stmt {
-        let copy =
-            Substitution::renewing().stmt(&stmt.with_kind(StmtKind::For(part.applied_to(found, body, analyzer))));
-        self.pieces.extend(copy.as_loop().map(|copy| copy.var.clone()));
+    fn piece(
+        &mut self,
+        stmt: &Stmt,
+        found: &Loop,
+        part: Iterations,
+        body: Stmt,
+        analyzer: &mut Analyzer,
+    ) -> Stmt {
+        let copy = Substitution::renewing()
+            .stmt(&stmt.with_kind(StmtKind::For(part.applied_to(found, body, analyzer))));
+        self.pieces
+            .extend(copy.as_loop().map(|copy| copy.var.clone()));
         simplify_in(&copy, analyzer)
     }
 
@@ -141,19 +193,29 @@ impl Partitioner {
 
 fn has_plain_range(found: &Loop) -> bool {
     found.var.dtype().is_signed()
-        && [&found.min, &found.extent].iter().all(|end| end.is_pure() && !end.may_trap())
+        && [&found.min, &found.extent]
+            .iter()
+            .all(|end| end.is_pure() && !end.may_trap())
         && !matches!(found.kind, LoopKind::Thread(_))
         && !jumps_out(&found.body)
 }
 
 fn has_vectors(body: &Stmt) -> bool {
-    body.any(&mut |stmt| stmt.as_loop().is_some_and(|found| found.kind == LoopKind::Vectorized))
+    body.any(&mut |stmt| {
+        stmt.as_loop()
+            .is_some_and(|found| found.kind == LoopKind::Vectorized)
+    })
 }
 
 fn unrolled_weight(stmt: &Stmt) -> i64 {
     let (mut total, mut is_leaf) = (0i64, true);
-    stmt.for_each_child(|child| (total, is_leaf) = (total.saturating_add(unrolled_weight(child)), false));
-    match stmt.as_loop().filter(|found| found.kind == LoopKind::Unrolled) {
+    stmt.for_each_child(|child| {
+        (total, is_leaf) = (total.saturating_add(unrolled_weight(child)), false)
+    });
+    match stmt
+        .as_loop()
+        .filter(|found| found.kind == LoopKind::Unrolled)
+    {
         Some(found) => total.saturating_mul(found.extent.as_int().unwrap_or(1).max(1)),
         None if is_leaf => weight(stmt),
         None => total.saturating_add(1),
@@ -175,10 +237,16 @@ fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt>
                 inner.push(&nested.var);
                 &nested.body
             }
-            StmtKind::If { condition, then, otherwise: None } => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise: None,
+            } => {
                 for part in conjuncts(condition) {
                     let is_own = part.uses(&found.var) && !inner.iter().any(|var| part.uses(var));
-                    if is_own && excess_of(&part).is_some_and(|excess| kept.restrict(&found.var, &excess)) {
+                    if is_own
+                        && excess_of(&part).is_some_and(|excess| kept.restrict(&found.var, &excess))
+                    {
                         removed.push(part);
                     }
                 }
@@ -190,19 +258,30 @@ fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt>
     if removed.is_empty() {
         return None;
     }
-    let body = found.body.rewrite_exprs(|expr| removed.contains(expr).then(|| Expr::bool(true)));
+    let body = found
+        .body
+        .rewrite_exprs(|expr| removed.contains(expr).then(|| Expr::bool(true)));
     let shorter = kept.applied_to(found, body, analyzer);
-    let needs_literal =
-        matches!(found.kind, LoopKind::Unrolled | LoopKind::Vectorized) && found.extent.as_int().is_some();
+    let needs_literal = matches!(found.kind, LoopKind::Unrolled | LoopKind::Vectorized)
+        && found.extent.as_int().is_some();
     (!needs_literal || shorter.extent.as_int().is_some())
         .then(|| simplify_in(&stmt.with_kind(StmtKind::For(shorter)), analyzer))
 }
 
 /// `for k: (if k == 0: first); rest` as `first; for k: rest`.
 fn first_iteration_hoisted(stmt: &Stmt, analyzer: &mut Analyzer) -> Option<Stmt> {
-    let found = stmt.as_loop().filter(|found| matches!(found.kind, LoopKind::Serial | LoopKind::Unrolled))?;
+    let found = stmt
+        .as_loop()
+        .filter(|found| matches!(found.kind, LoopKind::Serial | LoopKind::Unrolled))?;
     let (head, rest) = found.body.as_slice().split_first()?;
-    let StmtKind::If { condition, then, otherwise: None } = head.kind() else { return None };
+    let StmtKind::If {
+        condition,
+        then,
+        otherwise: None,
+    } = head.kind()
+    else {
+        return None;
+    };
     if !condition.is_pure() || condition.may_trap() || !condition.uses(&found.var) {
         return None;
     }
@@ -213,6 +292,9 @@ fn first_iteration_hoisted(stmt: &Stmt, analyzer: &mut Analyzer) -> Option<Stmt>
     }
     let runs = found.extent.clone().gt(0).and(condition);
     let first = Stmt::guarded(runs, then.clone(), head.span()).substitute(&found.var, &found.min);
-    let remainder = stmt.with_kind(StmtKind::For(Loop { body: Stmt::seq(rest.iter().cloned()), ..found.clone() }));
+    let remainder = stmt.with_kind(StmtKind::For(Loop {
+        body: Stmt::seq(rest.iter().cloned()),
+        ..found.clone()
+    }));
     Some(Stmt::seq([simplify_in(&first, analyzer), remainder]))
 }

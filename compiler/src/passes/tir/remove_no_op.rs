@@ -9,26 +9,41 @@ use crate::source::Result;
 /// Anything that reads memory stays, since it may trap.
 pub(super) fn remove_no_ops(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
     let uses = Uses::of(&kernel.body);
-    let unused = |buffer: &Buffer| !uses.buffers.contains(buffer) && buffer.layout_exprs().all(is_inert);
+    let unused =
+        |buffer: &Buffer| !uses.buffers.contains(buffer) && buffer.layout_exprs().all(is_inert);
     Ok(kernel.body.rewrite(|stmt| {
         let does_nothing = match stmt.kind() {
-            StmtKind::For(Loop { min, extent, body, .. }) => {
-                is_inert(min) && is_inert(extent) && (body.is_nop() || extent.as_int().is_some_and(|count| count <= 0))
+            StmtKind::For(Loop {
+                min, extent, body, ..
+            }) => {
+                is_inert(min)
+                    && is_inert(extent)
+                    && (body.is_nop() || extent.as_int().is_some_and(|count| count <= 0))
             }
-            StmtKind::If { condition, then, otherwise: Some(otherwise) } if otherwise.is_nop() => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise: Some(otherwise),
+            } if otherwise.is_nop() => {
                 if !(then.is_nop() && is_inert(condition)) {
                     return Some(Stmt::guarded(condition.clone(), then.clone(), stmt.span()));
                 }
                 true
             }
-            StmtKind::If { condition, then, otherwise: None } => then.is_nop() && is_inert(condition),
+            StmtKind::If {
+                condition,
+                then,
+                otherwise: None,
+            } => then.is_nop() && is_inert(condition),
             StmtKind::Attr { body, .. } => body.is_nop(),
             StmtKind::Evaluate(value) => {
                 is_inert(value) || matches!(value.as_intrinsic(), Some((Intrinsic::Assume, _)))
             }
             StmtKind::Assert { condition, .. } => condition.is_int(1),
             StmtKind::Bind { var, value } => !uses.vars.contains(var) && is_inert(value),
-            StmtKind::Allocate { buffer, .. } => unused(buffer) && !uses.vars.contains(&buffer.data),
+            StmtKind::Allocate { buffer, .. } => {
+                unused(buffer) && !uses.vars.contains(&buffer.data)
+            }
             StmtKind::Declare(buffer) => unused(buffer),
             _ => false,
         };
@@ -52,10 +67,17 @@ impl Uses {
         body.walk(&mut |stmt| {
             stmt.for_each_expr(|expr| uses.add(expr));
             match stmt.kind() {
-                StmtKind::Store { buffer, .. } | StmtKind::Attr { node: Attr::Buffer(buffer), .. } => {
+                StmtKind::Store { buffer, .. }
+                | StmtKind::Attr {
+                    node: Attr::Buffer(buffer),
+                    ..
+                } => {
                     uses.buffers.insert(buffer.clone());
                 }
-                StmtKind::Attr { node: Attr::Expr(node), .. } => uses.add(node),
+                StmtKind::Attr {
+                    node: Attr::Expr(node),
+                    ..
+                } => uses.add(node),
                 StmtKind::Declare(view) => drop(uses.vars.insert(view.data.clone())),
                 StmtKind::Block(block) => {
                     let declared = block.reads.iter().chain(&block.writes).flatten();

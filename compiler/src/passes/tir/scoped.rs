@@ -3,8 +3,8 @@
 use crate::arith::Analyzer;
 use crate::ir::DType;
 use crate::ir::tir::{
-    BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Mutator, Param, PrimFunc, Stmt, StmtKind,
-    mutate_expr_children, mutate_stmt_children,
+    BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Mutator, Param, PrimFunc, Stmt,
+    StmtKind, mutate_expr_children, mutate_stmt_children,
 };
 use crate::source::Span;
 
@@ -50,7 +50,11 @@ impl<M: ScopedMutator> Mutator for Adapter<'_, M> {
 /// What is known on entry to `kernel`: no dimension of an argument is negative.
 pub(super) fn entry_facts(kernel: &PrimFunc) -> Analyzer {
     let mut analyzer = Analyzer::new();
-    for size in kernel.buffers().flat_map(|buffer| &buffer.shape).filter_map(Expr::as_var) {
+    for size in kernel
+        .buffers()
+        .flat_map(|buffer| &buffer.shape)
+        .filter_map(Expr::as_var)
+    {
         analyzer.assume_nonnegative(size);
     }
     // Sizes are int64. A narrower scalar is data, and may overflow.
@@ -66,59 +70,123 @@ pub(super) fn entry_facts(kernel: &PrimFunc) -> Analyzer {
     analyzer
 }
 
-pub(super) fn expr_children(mutator: &mut impl ScopedMutator, expr: &Expr, analyzer: &mut Analyzer) -> Expr {
+pub(super) fn expr_children(
+    mutator: &mut impl ScopedMutator,
+    expr: &Expr,
+    analyzer: &mut Analyzer,
+) -> Expr {
     match expr.kind() {
-        ExprKind::Call { callee: Callee::Intrinsic(Intrinsic::IfThenElse), args } if args.len() == 3 => {
+        ExprKind::Call {
+            callee: Callee::Intrinsic(Intrinsic::IfThenElse),
+            args,
+        } if args.len() == 3 => {
             let condition = mutator.expr(&args[0], analyzer);
             if let Some(value) = condition.as_int() {
                 return mutator.expr(&args[if value == 0 { 2 } else { 1 }], analyzer);
             }
-            let a = analyzer.with_assumption(&condition, |analyzer| mutator.expr(&args[1], analyzer));
-            let b = analyzer.with_assumption(&!condition.clone(), |analyzer| mutator.expr(&args[2], analyzer));
+            let a =
+                analyzer.with_assumption(&condition, |analyzer| mutator.expr(&args[1], analyzer));
+            let b = analyzer.with_assumption(&!condition.clone(), |analyzer| {
+                mutator.expr(&args[2], analyzer)
+            });
             let same = condition.same(&args[0]) && a.same(&args[1]) && b.same(&args[2]);
-            if same { expr.clone() } else { Expr::if_then_else(condition, a, b) }
+            if same {
+                expr.clone()
+            } else {
+                Expr::if_then_else(condition, a, b)
+            }
         }
         ExprKind::Binary(op @ (BinaryOp::And | BinaryOp::Or), a, b) if !b.is_pure() => {
             let left = mutator.expr(a, analyzer);
-            let undecided = if *op == BinaryOp::And { left.clone() } else { !left.clone() };
+            let undecided = if *op == BinaryOp::And {
+                left.clone()
+            } else {
+                !left.clone()
+            };
             let right = analyzer.with_assumption(&undecided, |analyzer| mutator.expr(b, analyzer));
-            if left.same(a) && right.same(b) { expr.clone() } else { Expr::binary(*op, left, right) }
+            if left.same(a) && right.same(b) {
+                expr.clone()
+            } else {
+                Expr::binary(*op, left, right)
+            }
         }
         ExprKind::Let { var, value, body } => {
             let new_value = mutator.expr(value, analyzer);
             analyzer.bind_value(var, &new_value);
             let new_body = mutator.expr(body, analyzer);
             let same = new_value.same(value) && new_body.same(body);
-            if same { expr.clone() } else { Expr::let_in(var.clone(), new_value, new_body) }
+            if same {
+                expr.clone()
+            } else {
+                Expr::let_in(var.clone(), new_value, new_body)
+            }
         }
         _ => mutate_expr_children(&mut Adapter(mutator, analyzer), expr),
     }
 }
 
-pub(super) fn stmt_children(mutator: &mut impl ScopedMutator, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
+pub(super) fn stmt_children(
+    mutator: &mut impl ScopedMutator,
+    stmt: &Stmt,
+    analyzer: &mut Analyzer,
+) -> Stmt {
     match stmt.kind() {
         StmtKind::For(old) => {
-            let (min, extent) = (mutator.expr(&old.min, analyzer), mutator.expr(&old.extent, analyzer));
-            let mut new = Loop { min, extent, ..old.clone() };
+            let (min, extent) = (
+                mutator.expr(&old.min, analyzer),
+                mutator.expr(&old.extent, analyzer),
+            );
+            let mut new = Loop {
+                min,
+                extent,
+                ..old.clone()
+            };
             analyzer.bind_range(&new.var, &new.range());
             new.body = mutator.stmt(&old.body, analyzer);
-            let same = new.min.same(&old.min) && new.extent.same(&old.extent) && new.body.same(&old.body);
-            if same { stmt.clone() } else { stmt.with_kind(StmtKind::For(new)) }
+            let same =
+                new.min.same(&old.min) && new.extent.same(&old.extent) && new.body.same(&old.body);
+            if same {
+                stmt.clone()
+            } else {
+                stmt.with_kind(StmtKind::For(new))
+            }
         }
-        StmtKind::If { condition: old, then: old_then, otherwise: old_otherwise } => {
+        StmtKind::If {
+            condition: old,
+            then: old_then,
+            otherwise: old_otherwise,
+        } => {
             let condition = mutator.expr(old, analyzer);
             if let Some(value) = condition.as_int() {
-                let taken = if value == 0 { old_otherwise.as_ref() } else { Some(old_then) };
+                let taken = if value == 0 {
+                    old_otherwise.as_ref()
+                } else {
+                    Some(old_then)
+                };
                 return taken.map_or_else(Stmt::nop, |taken| mutator.stmt(taken, analyzer));
             }
-            let then = analyzer.with_assumption(&condition, |analyzer| mutator.stmt(old_then, analyzer));
-            let otherwise = old_otherwise
-                .as_ref()
-                .map(|branch| analyzer.with_assumption(&!condition.clone(), |analyzer| mutator.stmt(branch, analyzer)));
+            let then =
+                analyzer.with_assumption(&condition, |analyzer| mutator.stmt(old_then, analyzer));
+            let otherwise = old_otherwise.as_ref().map(|branch| {
+                analyzer.with_assumption(&!condition.clone(), |analyzer| {
+                    mutator.stmt(branch, analyzer)
+                })
+            });
             let same = condition.same(old)
                 && then.same(old_then)
-                && otherwise.iter().zip(old_otherwise).all(|(new, old)| new.same(old));
-            if same { stmt.clone() } else { stmt.with_kind(StmtKind::If { condition, then, otherwise }) }
+                && otherwise
+                    .iter()
+                    .zip(old_otherwise)
+                    .all(|(new, old)| new.same(old));
+            if same {
+                stmt.clone()
+            } else {
+                stmt.with_kind(StmtKind::If {
+                    condition,
+                    then,
+                    otherwise,
+                })
+            }
         }
         StmtKind::Block(block) => {
             for iter in &block.iters {
@@ -133,9 +201,14 @@ pub(super) fn stmt_children(mutator: &mut impl ScopedMutator, stmt: &Stmt, analy
             let mut bare = block.clone();
             bare.predicate = None;
             let bare = stmt.with_kind(StmtKind::Block(bare));
-            let new = analyzer
-                .with_assumption(&predicate, |analyzer| mutate_stmt_children(&mut Adapter(mutator, analyzer), &bare));
-            let same = new.same(&bare) && block.predicate.as_ref().is_some_and(|old| old.same(&predicate));
+            let new = analyzer.with_assumption(&predicate, |analyzer| {
+                mutate_stmt_children(&mut Adapter(mutator, analyzer), &bare)
+            });
+            let same = new.same(&bare)
+                && block
+                    .predicate
+                    .as_ref()
+                    .is_some_and(|old| old.same(&predicate));
             match new.as_block().filter(|_| !same).cloned() {
                 Some(mut block) => {
                     block.predicate = Some(predicate);
@@ -172,8 +245,15 @@ pub(super) fn checked_index(analyzer: &Analyzer, index: Expr, extent: &Expr, spa
     if proves_within(analyzer, &index, extent) {
         return index;
     }
-    let dtype = index.dtype().promote(extent.dtype()).unwrap_or(index.dtype());
-    Expr::intrinsic(Intrinsic::CheckedIndex, vec![index.cast(dtype), extent.clone().cast(dtype)]).at(span)
+    let dtype = index
+        .dtype()
+        .promote(extent.dtype())
+        .unwrap_or(index.dtype());
+    Expr::intrinsic(
+        Intrinsic::CheckedIndex,
+        vec![index.cast(dtype), extent.clone().cast(dtype)],
+    )
+    .at(span)
 }
 
 /// Whether a `break` or `continue` in `body` belongs to the loop around `body`.

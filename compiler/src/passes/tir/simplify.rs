@@ -26,17 +26,24 @@ impl ScopedMutator for Simplifier {
 
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         match stmt.kind() {
-            StmtKind::For(found) if found.annotations.is_empty() && !matches!(found.kind, LoopKind::Thread(_)) => {
+            StmtKind::For(found)
+                if found.annotations.is_empty() && !matches!(found.kind, LoopKind::Thread(_)) =>
+            {
                 match self.expr(&found.extent, analyzer).as_int() {
                     Some(..=0) if found.min.is_pure() => return Stmt::nop(),
                     Some(1) if !jumps_out(&found.body) => {
                         let only = Stmt::bind(found.var.clone(), found.min.clone(), stmt.span());
-                        return Stmt::seq([self.stmt(&only, analyzer), self.stmt(&found.body, analyzer)]);
+                        return Stmt::seq([
+                            self.stmt(&only, analyzer),
+                            self.stmt(&found.body, analyzer),
+                        ]);
                     }
                     _ => {}
                 }
             }
-            StmtKind::Bind { var, value } if var.dtype().is_integer() && !var.dtype().is_vector() => {
+            StmtKind::Bind { var, value }
+                if var.dtype().is_integer() && !var.dtype().is_vector() =>
+            {
                 let value = self.expr(value, analyzer);
                 if is_inlinable(&value) && !value.may_trap() {
                     self.inlined.set_var(var, value);

@@ -21,18 +21,37 @@ pub(super) fn sink_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt>
     let mut homes: Map<Var, Vec<Buffer>> = Map::default();
     let mut moved: Set<Buffer> = Set::default();
     let mut contended = racing_loops(kernel);
-    for (all, (buffer, usage)) in all.iter().flat_map(|all| std::iter::repeat(all).zip(&all.buffers)) {
-        let Some(first) = usage.accesses.first() else { continue };
-        let shared = usage.accesses.iter().map(|access| shared_depth(&first.path, &access.path)).min().unwrap_or(0);
+    for (all, (buffer, usage)) in all
+        .iter()
+        .flat_map(|all| std::iter::repeat(all).zip(&all.buffers))
+    {
+        let Some(first) = usage.accesses.first() else {
+            continue;
+        };
+        let shared = usage
+            .accesses
+            .iter()
+            .map(|access| shared_depth(&first.path, &access.path))
+            .min()
+            .unwrap_or(0);
         let around = &first.path[..shared];
-        let is_movable = !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure);
-        let depth = if is_movable { private_depth(all, usage, around, analyzer) } else { 0 };
+        let is_movable =
+            !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure);
+        let depth = if is_movable {
+            private_depth(all, usage, around, analyzer)
+        } else {
+            0
+        };
         if let Some((var, _)) = loops(all, &around[..depth]).last() {
             homes.entry(var.clone()).or_default().push(buffer.clone());
             moved.insert(buffer.clone());
         }
         for (position, &frame) in around.iter().enumerate().skip(depth) {
-            if let Frame::Loop { var, kind: LoopKind::Parallel, .. } = &all.frames[frame]
+            if let Frame::Loop {
+                var,
+                kind: LoopKind::Parallel,
+                ..
+            } = &all.frames[frame]
                 && (usage.escapes || !is_divided(all, usage, var, &around[..position], analyzer))
             {
                 contended.insert(var.clone(), buffer.clone());
@@ -44,13 +63,33 @@ pub(super) fn sink_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt>
     }
     Ok(kernel.body.rewrite(|stmt| match stmt.kind() {
         StmtKind::Block(block) => {
-            let declared = block.reads.iter().chain(&block.writes).flatten().map(|region| &region.buffer);
-            declared.chain(&block.allocs).any(|buffer| moved.contains(buffer)).then(|| {
-                let allocs = block.allocs.iter().filter(|buffer| !moved.contains(buffer)).cloned().collect();
-                stmt.with_kind(StmtKind::Block(Block { allocs, reads: None, writes: None, ..block.clone() }))
-            })
+            let declared = block
+                .reads
+                .iter()
+                .chain(&block.writes)
+                .flatten()
+                .map(|region| &region.buffer);
+            declared
+                .chain(&block.allocs)
+                .any(|buffer| moved.contains(buffer))
+                .then(|| {
+                    let allocs = block
+                        .allocs
+                        .iter()
+                        .filter(|buffer| !moved.contains(buffer))
+                        .cloned()
+                        .collect();
+                    stmt.with_kind(StmtKind::Block(Block {
+                        allocs,
+                        reads: None,
+                        writes: None,
+                        ..block.clone()
+                    }))
+                })
         }
-        StmtKind::For(found) if homes.contains_key(&found.var) || contended.contains_key(&found.var) => {
+        StmtKind::For(found)
+            if homes.contains_key(&found.var) || contended.contains_key(&found.var) =>
+        {
             let mut new: Loop = found.clone();
             if let Some(allocs) = homes.remove(&found.var) {
                 let home = Block::new(format!("{}_scope", allocs[0].name), Vec::new(), new.body);
@@ -71,7 +110,10 @@ pub(super) fn sink_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt>
     }))
 }
 
-fn loops<'a>(all: &'a Accesses, path: &'a [FrameId]) -> impl Iterator<Item = (&'a Var, &'a LoopKind)> {
+fn loops<'a>(
+    all: &'a Accesses,
+    path: &'a [FrameId],
+) -> impl Iterator<Item = (&'a Var, &'a LoopKind)> {
     path.iter().filter_map(|&frame| match &all.frames[frame] {
         Frame::Loop { var, kind, .. } => Some((var, kind)),
         _ => None,
@@ -79,11 +121,27 @@ fn loops<'a>(all: &'a Accesses, path: &'a [FrameId]) -> impl Iterator<Item = (&'
 }
 
 /// How many of the frames `around` all accesses carry no value from one pass through them to the next.
-fn private_depth(all: &Accesses, usage: &Usage, around: &[FrameId], analyzer: &mut Analyzer) -> usize {
+fn private_depth(
+    all: &Accesses,
+    usage: &Usage,
+    around: &[FrameId],
+    analyzer: &mut Analyzer,
+) -> usize {
     /// Bounds the search in code that was unrolled by hand.
     const STORES_TRIED: usize = 32;
-    let is_vectorized = |&frame: &FrameId| matches!(all.frames[frame], Frame::Loop { kind: LoopKind::Vectorized, .. });
-    let mut depth = around.iter().position(is_vectorized).unwrap_or(around.len());
+    let is_vectorized = |&frame: &FrameId| {
+        matches!(
+            all.frames[frame],
+            Frame::Loop {
+                kind: LoopKind::Vectorized,
+                ..
+            }
+        )
+    };
+    let mut depth = around
+        .iter()
+        .position(is_vectorized)
+        .unwrap_or(around.len());
     let mut writes = Vec::new();
     for access in &usage.accesses {
         if loops(all, &around[..depth]).next().is_none() {
@@ -109,19 +167,35 @@ fn private_depth(all: &Accesses, usage: &Usage, around: &[FrameId], analyzer: &m
 }
 
 /// Whether some dimension gives each iteration of the loop over `var` a slice of its own.
-fn is_divided(all: &Accesses, usage: &Usage, var: &Var, outer: &[FrameId], analyzer: &mut Analyzer) -> bool {
-    let is_outer = |used: &Var| loops(all, &usage.outside).chain(loops(all, outer)).any(|(outer, _)| outer == used);
+fn is_divided(
+    all: &Accesses,
+    usage: &Usage,
+    var: &Var,
+    outer: &[FrameId],
+    analyzer: &mut Analyzer,
+) -> bool {
+    let is_outer = |used: &Var| {
+        loops(all, &usage.outside)
+            .chain(loops(all, outer))
+            .any(|(outer, _)| outer == used)
+    };
     let rank = usage.accesses[0].indices.len();
     (0..rank).any(|axis| {
         let mut slice: Option<Linear> = None;
         usage.accesses.iter().all(|access| {
             let index = Linear::of(&access.indices[axis]);
-            let (start, within) =
-                index.partition(|atom| atom.as_var().is_some_and(|used| used == var || is_outer(used)));
+            let (start, within) = index.partition(|atom| {
+                atom.as_var()
+                    .is_some_and(|used| used == var || is_outer(used))
+            });
             let width = start.factor_of(var);
             let frames = [&usage.outside[..], &access.path].concat();
-            let bounds = all.within(&frames, analyzer, |analyzer| analyzer.bounds(&within.to_expr(DType::I64)));
-            bounds.min >= 0 && bounds.max < width && *slice.get_or_insert_with(|| start.clone()) == start
+            let bounds = all.within(&frames, analyzer, |analyzer| {
+                analyzer.bounds(&within.to_expr(DType::I64))
+            });
+            bounds.min >= 0
+                && bounds.max < width
+                && *slice.get_or_insert_with(|| start.clone()) == start
         })
     })
 }

@@ -12,7 +12,11 @@ const AUTO_UNROLL: &str = "pragma_auto_unroll_max_step";
 ///
 /// A loop that is too long, or whose extent is not a literal, becomes serial, with a warning.
 pub(super) fn unroll_loops(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
-    Ok(Unroller { context, auto_steps: 0 }.stmt(&kernel.body, &mut entry_facts(kernel)))
+    Ok(Unroller {
+        context,
+        auto_steps: 0,
+    }
+    .stmt(&kernel.body, &mut entry_facts(kernel)))
 }
 
 struct Unroller<'a> {
@@ -28,13 +32,18 @@ impl ScopedMutator for Unroller<'_> {
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         let outer_steps = self.auto_steps;
         let requested = match stmt.kind() {
-            StmtKind::For(found) => found.annotations.get(AUTO_UNROLL).and_then(|steps| steps.as_int()),
+            StmtKind::For(found) => found
+                .annotations
+                .get(AUTO_UNROLL)
+                .and_then(|steps| steps.as_int()),
             StmtKind::Attr { key, value, .. } if &**key == AUTO_UNROLL => value.as_int(),
             _ => None,
         };
         self.auto_steps = requested.unwrap_or(outer_steps);
         let stmt = stmt_children(self, stmt, analyzer);
-        let unrolled = stmt.as_loop().and_then(|found| self.unroll(&stmt, found, analyzer));
+        let unrolled = stmt
+            .as_loop()
+            .and_then(|found| self.unroll(&stmt, found, analyzer));
         self.auto_steps = outer_steps;
         unrolled.unwrap_or(stmt)
     }
@@ -51,9 +60,10 @@ impl Unroller<'_> {
         let steps = count.map(|count| count.saturating_mul(weight(&found.body)));
         let obstacle = match steps {
             None => Some(format!("its extent `{}` is not a constant", found.extent)),
-            Some(steps) if steps > limits::UNROLLED_STATEMENTS as i64 => {
-                Some(format!("it would make {steps} statements, and the limit is {}", limits::UNROLLED_STATEMENTS))
-            }
+            Some(steps) if steps > limits::UNROLLED_STATEMENTS as i64 => Some(format!(
+                "it would make {steps} statements, and the limit is {}",
+                limits::UNROLLED_STATEMENTS
+            )),
             _ if jumps_out(&found.body) => Some("it has a `break` or a `continue`".to_string()),
             _ if !found.min.is_pure() => Some("its start is read from memory".to_string()),
             _ => None,
@@ -64,9 +74,16 @@ impl Unroller<'_> {
                 return None;
             }
         } else if let Some(obstacle) = obstacle {
-            let message = format!("the loop over `{}` stays rolled: {obstacle}", found.var.name());
-            self.context.diagnose(Diagnostic::warning(stmt.span(), message));
-            return Some(stmt.with_kind(StmtKind::For(Loop { kind: LoopKind::Serial, ..found.clone() })));
+            let message = format!(
+                "the loop over `{}` stays rolled: {obstacle}",
+                found.var.name()
+            );
+            self.context
+                .diagnose(Diagnostic::warning(stmt.span(), message));
+            return Some(stmt.with_kind(StmtKind::For(Loop {
+                kind: LoopKind::Serial,
+                ..found.clone()
+            })));
         }
         Some(Stmt::seq((0..count?).map(|step| {
             let mut copy = Substitution::renewing();

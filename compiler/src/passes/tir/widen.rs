@@ -3,7 +3,9 @@
 use super::linear::Linear;
 use super::scoped::{ScopedMutator, proves_within};
 use crate::arith::{Analyzer, conjuncts};
-use crate::ir::tir::{BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Stmt, StmtKind, Var};
+use crate::ir::tir::{
+    BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Stmt, StmtKind, Var,
+};
 use crate::ir::{Map, Set};
 
 pub(super) struct Widener<'a> {
@@ -24,7 +26,11 @@ pub(super) struct Widener<'a> {
 impl<'a> Widener<'a> {
     pub(super) fn new(lane_loop: &'a Loop, lanes: u16) -> Widener<'a> {
         let var = &lane_loop.var;
-        let ramp = Expr::ramp(lane_loop.min.clone().cast(var.dtype()), Expr::int(1, var.dtype()), lanes);
+        let ramp = Expr::ramp(
+            lane_loop.min.clone().cast(var.dtype()),
+            Expr::int(1, var.dtype()),
+            lanes,
+        );
         let vectors = Map::from_iter([(var.clone(), ramp)]);
         Widener {
             lane_loop,
@@ -40,17 +46,27 @@ impl<'a> Widener<'a> {
 
     /// Makes each `Select` a choice by lane, even where an arm might load out of bounds.
     pub(super) fn keeping_selects(self) -> Widener<'a> {
-        Widener { keeps_selects: true, ..self }
+        Widener {
+            keeps_selects: true,
+            ..self
+        }
     }
 
     /// The vector code and the condition under which it may run, or why there is none.
-    pub(super) fn widen(mut self, body: &Stmt, analyzer: &mut Analyzer) -> Result<(Stmt, Expr), &'static str> {
+    pub(super) fn widen(
+        mut self,
+        body: &Stmt,
+        analyzer: &mut Analyzer,
+    ) -> Result<(Stmt, Expr), &'static str> {
         let body = self.stmt(body, analyzer);
-        self.obstacle.map_or_else(|| Ok((body, Expr::all(self.assumed))), Err)
+        self.obstacle
+            .map_or_else(|| Ok((body, Expr::all(self.assumed))), Err)
     }
 
     fn predicate(&mut self, predicate: &Option<Expr>, analyzer: &mut Analyzer) -> Option<Expr> {
-        predicate.as_ref().map(|predicate| self.expr(predicate, analyzer).broadcast(self.lanes))
+        predicate
+            .as_ref()
+            .map(|predicate| self.expr(predicate, analyzer).broadcast(self.lanes))
     }
 
     fn refuse<T: Clone>(&mut self, reason: &'static str, unchanged: &T) -> T {
@@ -73,12 +89,17 @@ impl<'a> Widener<'a> {
             && expr.is_pure()
             && !expr.may_trap()
             && !expr.any(&mut |part| part.as_var().is_some_and(|var| self.inner.contains(var)))
-            && Linear::of(expr).terms.iter().all(|(atom, _)| atom.as_var() == Some(lane) || !atom.uses(lane))
+            && Linear::of(expr)
+                .terms
+                .iter()
+                .all(|(atom, _)| atom.as_var() == Some(lane) || !atom.uses(lane))
     }
 
     /// Assumes `condition` in every lane, if it is an inequality that holds wherever it holds in the outer two.
     fn assume(&mut self, condition: &Expr) -> bool {
-        let ExprKind::Binary(BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge, a, b) = condition.kind() else {
+        let ExprKind::Binary(BinaryOp::Lt | BinaryOp::Le | BinaryOp::Gt | BinaryOp::Ge, a, b) =
+            condition.kind()
+        else {
             return false;
         };
         if !self.is_linear(a) || !self.is_linear(b) {
@@ -101,20 +122,38 @@ impl<'a> Widener<'a> {
             if !self.varies(part) {
                 uniform = uniform.and(self.expr(part, analyzer));
             } else if !self.assume(part) {
-                self.refuse("a condition that guards an access differs between lanes", &());
+                self.refuse(
+                    "a condition that guards an access differs between lanes",
+                    &(),
+                );
             }
         }
         uniform
     }
 
-    fn indices(&mut self, buffer: &Buffer, indices: &[Expr], analyzer: &mut Analyzer) -> (Buffer, Vec<Expr>) {
-        let mut indices: Vec<Expr> = indices.iter().map(|index| self.expr(index, analyzer)).collect();
+    fn indices(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        analyzer: &mut Analyzer,
+    ) -> (Buffer, Vec<Expr>) {
+        let mut indices: Vec<Expr> = indices
+            .iter()
+            .map(|index| self.expr(index, analyzer))
+            .collect();
         let is_vector = |index: &Expr| index.dtype().is_vector();
         if let (Some(wide), [index]) = (self.private.get(buffer), &indices[..]) {
             if is_vector(index) {
-                return self.refuse("a local buffer is indexed by the lane", &(buffer.clone(), indices.clone()));
+                return self.refuse(
+                    "a local buffer is indexed by the lane",
+                    &(buffer.clone(), indices.clone()),
+                );
             }
-            let ramp = Expr::ramp(index * i64::from(self.lanes), Expr::int(1, index.dtype()), self.lanes);
+            let ramp = Expr::ramp(
+                index * i64::from(self.lanes),
+                Expr::int(1, index.dtype()),
+                self.lanes,
+            );
             return (wide.clone(), vec![ramp]);
         }
         if indices.iter().rev().skip(1).any(is_vector) {
@@ -130,19 +169,39 @@ impl<'a> Widener<'a> {
             _ => (!expr.dtype().is_vector() && expr.dtype().is_integer())
                 .then(|| (expr.clone(), Expr::int(0, expr.dtype()))),
         };
-        let Some(((a0, a1), (b0, b1))) = progression(&a).zip(progression(&b)) else { return Expr::binary(op, a, b) };
+        let Some(((a0, a1), (b0, b1))) = progression(&a).zip(progression(&b)) else {
+            return Expr::binary(op, a, b);
+        };
         match op {
-            BinaryOp::Add | BinaryOp::Sub => Expr::ramp(Expr::binary(op, a0, b0), Expr::binary(op, a1, b1), self.lanes),
+            BinaryOp::Add | BinaryOp::Sub => Expr::ramp(
+                Expr::binary(op, a0, b0),
+                Expr::binary(op, a1, b1),
+                self.lanes,
+            ),
             BinaryOp::Mul if !b.dtype().is_vector() => Expr::ramp(a0 * &b0, a1 * &b0, self.lanes),
             BinaryOp::Mul if !a.dtype().is_vector() => Expr::ramp(b0 * &a0, b1 * &a0, self.lanes),
             _ => Expr::binary(op, a, b),
         }
     }
 
-    fn choice(&mut self, expr: &Expr, [condition, a, b]: [&Expr; 3], analyzer: &mut Analyzer) -> Expr {
+    fn choice(
+        &mut self,
+        expr: &Expr,
+        [condition, a, b]: [&Expr; 3],
+        analyzer: &mut Analyzer,
+    ) -> Expr {
         let is_kept = self.keeps_selects && expr.as_intrinsic().is_none();
-        if self.varies(condition) && (is_kept || [a, b].iter().all(|arm| is_harmless(arm, condition, analyzer))) {
-            return Expr::select(self.expr(condition, analyzer), self.expr(a, analyzer), self.expr(b, analyzer));
+        if self.varies(condition)
+            && (is_kept
+                || [a, b]
+                    .iter()
+                    .all(|arm| is_harmless(arm, condition, analyzer)))
+        {
+            return Expr::select(
+                self.expr(condition, analyzer),
+                self.expr(a, analyzer),
+                self.expr(b, analyzer),
+            );
         }
         let condition = self.uniform_part(condition, analyzer);
         let a = self.expr(a, analyzer).broadcast(self.lanes);
@@ -150,7 +209,11 @@ impl<'a> Widener<'a> {
             return a;
         }
         let b = self.expr(b, analyzer);
-        if expr.as_intrinsic().is_some() { Expr::if_then_else(condition, a, b) } else { Expr::select(condition, a, b) }
+        if expr.as_intrinsic().is_some() {
+            Expr::if_then_else(condition, a, b)
+        } else {
+            Expr::select(condition, a, b)
+        }
     }
 
     fn bind(&mut self, var: &Var, value: &Expr) -> Var {
@@ -168,15 +231,21 @@ impl<'a> Widener<'a> {
 fn is_harmless(expr: &Expr, computed: &Expr, analyzer: &mut Analyzer) -> bool {
     let always = conjuncts(computed).swap_remove(0);
     let is_lazy = |part: &Expr| {
-        matches!(part.kind(), ExprKind::Select(..) | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..))
-            || matches!(part.as_intrinsic(), Some((Intrinsic::IfThenElse, _)))
+        matches!(
+            part.kind(),
+            ExprKind::Select(..) | ExprKind::Binary(BinaryOp::And | BinaryOp::Or, ..)
+        ) || matches!(part.as_intrinsic(), Some((Intrinsic::IfThenElse, _)))
     };
     !expr.may_trap()
         && !expr.any(&mut |part| {
             part.as_load().is_some_and(|(buffer, indices)| {
-                let is_loaded = always.any(&mut |other| other == part) && !always.any(&mut |other| is_lazy(other));
+                let is_loaded = always.any(&mut |other| other == part)
+                    && !always.any(&mut |other| is_lazy(other));
                 !is_loaded
-                    && !indices.iter().zip(&buffer.shape).all(|(index, extent)| proves_within(analyzer, index, extent))
+                    && !indices
+                        .iter()
+                        .zip(&buffer.shape)
+                        .all(|(index, extent)| proves_within(analyzer, index, extent))
             })
         })
 }
@@ -189,15 +258,31 @@ impl ScopedMutator for Widener<'_> {
         if self.obstacle.is_some() {
             return expr.clone();
         }
-        if matches!(expr.kind(), ExprKind::Call { callee: Callee::Global(_) | Callee::Opaque { .. }, .. }) {
+        if matches!(
+            expr.kind(),
+            ExprKind::Call {
+                callee: Callee::Global(_) | Callee::Opaque { .. },
+                ..
+            }
+        ) {
             return self.refuse("its body calls a function", expr);
         }
         let binds = matches!(expr.kind(), ExprKind::Let { .. });
         if !binds && !self.varies(expr) {
             let calls = expr.any(&mut |part| {
-                matches!(part.kind(), ExprKind::Call { callee: Callee::Global(_) | Callee::Opaque { .. }, .. })
+                matches!(
+                    part.kind(),
+                    ExprKind::Call {
+                        callee: Callee::Global(_) | Callee::Opaque { .. },
+                        ..
+                    }
+                )
             });
-            return if calls { self.refuse("its body calls a function", expr) } else { expr.clone() };
+            return if calls {
+                self.refuse("its body calls a function", expr)
+            } else {
+                expr.clone()
+            };
         }
         let wide = expr.dtype().with_lanes(self.lanes);
         match (expr.kind(), expr.as_intrinsic()) {
@@ -207,36 +292,70 @@ impl ScopedMutator for Widener<'_> {
                 match value.kind() {
                     // An index of 32 bits or more is taken not to overflow.
                     ExprKind::Ramp { base, stride }
-                        if [base.dtype(), wide].iter().all(|dtype| dtype.is_signed() && dtype.bits >= 32) =>
+                        if [base.dtype(), wide]
+                            .iter()
+                            .all(|dtype| dtype.is_signed() && dtype.bits >= 32) =>
                     {
-                        Expr::ramp(base.clone().cast(expr.dtype()), stride.clone().cast(expr.dtype()), self.lanes)
+                        Expr::ramp(
+                            base.clone().cast(expr.dtype()),
+                            stride.clone().cast(expr.dtype()),
+                            self.lanes,
+                        )
                     }
                     _ => value.cast(expr.dtype()),
                 }
             }
-            (ExprKind::Binary(BinaryOp::And | BinaryOp::Or, a, b), _) if !is_harmless(b, a, analyzer) => {
-                self.refuse("a condition that guards an access differs between lanes", expr)
+            (ExprKind::Binary(BinaryOp::And | BinaryOp::Or, a, b), _)
+                if !is_harmless(b, a, analyzer) =>
+            {
+                self.refuse(
+                    "a condition that guards an access differs between lanes",
+                    expr,
+                )
             }
             (ExprKind::Binary(op, a, b), _) => {
                 let (a, b) = (self.expr(a, analyzer), self.expr(b, analyzer));
                 let is_vector = a.dtype().is_vector() || b.dtype().is_vector();
-                let result = if is_vector { self.binary(*op, a, b) } else { Expr::binary(*op, a, b) };
-                if op.is_division() { result.at(expr.span()) } else { result }
+                let result = if is_vector {
+                    self.binary(*op, a, b)
+                } else {
+                    Expr::binary(*op, a, b)
+                };
+                if op.is_division() {
+                    result.at(expr.span())
+                } else {
+                    result
+                }
             }
             (ExprKind::Not(value), _) => !self.expr(value, analyzer),
-            (ExprKind::Select(condition, a, b), _) | (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
+            (ExprKind::Select(condition, a, b), _)
+            | (_, Some((Intrinsic::IfThenElse, [condition, a, b]))) => {
                 self.choice(expr, [condition, a, b], analyzer)
             }
-            (ExprKind::Load { buffer, indices, predicate }, _) => {
+            (
+                ExprKind::Load {
+                    buffer,
+                    indices,
+                    predicate,
+                },
+                _,
+            ) => {
                 let (buffer, indices) = self.indices(buffer, indices, analyzer);
                 if predicate.is_none() {
                     return Expr::load(&buffer, indices).at(expr.span());
                 }
                 if buffer.access_dtype(&indices) != wide {
-                    return self.refuse("a load's predicate differs between lanes, but not its index", expr);
+                    return self.refuse(
+                        "a load's predicate differs between lanes, but not its index",
+                        expr,
+                    );
                 }
                 Expr::spanned(
-                    ExprKind::Load { buffer, indices, predicate: self.predicate(predicate, analyzer) },
+                    ExprKind::Load {
+                        buffer,
+                        indices,
+                        predicate: self.predicate(predicate, analyzer),
+                    },
                     wide,
                     expr.span(),
                 )
@@ -254,9 +373,21 @@ impl ScopedMutator for Widener<'_> {
                 self.assume(&index.clone().lt(extent));
                 self.expr(index, analyzer)
             }
-            (_, Some((intrinsic, args))) if !matches!(intrinsic, Intrinsic::AddressOf | Intrinsic::Assume) => {
-                let args = args.iter().map(|arg| self.expr(arg, analyzer).broadcast(self.lanes)).collect();
-                Expr::spanned(ExprKind::Call { callee: Callee::Intrinsic(intrinsic), args }, wide, expr.span())
+            (_, Some((intrinsic, args)))
+                if !matches!(intrinsic, Intrinsic::AddressOf | Intrinsic::Assume) =>
+            {
+                let args = args
+                    .iter()
+                    .map(|arg| self.expr(arg, analyzer).broadcast(self.lanes))
+                    .collect();
+                Expr::spanned(
+                    ExprKind::Call {
+                        callee: Callee::Intrinsic(intrinsic),
+                        args,
+                    },
+                    wide,
+                    expr.span(),
+                )
             }
             _ => self.refuse("its body has an expression with no vector form", expr),
         }
@@ -265,44 +396,81 @@ impl ScopedMutator for Widener<'_> {
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         match stmt.kind() {
             StmtKind::Seq(items) => Stmt::seq(items.iter().map(|item| self.stmt(item, analyzer))),
-            StmtKind::Store { buffer, indices, value, predicate } => {
+            StmtKind::Store {
+                buffer,
+                indices,
+                value,
+                predicate,
+            } => {
                 let value = self.expr(value, analyzer);
                 let (buffer, indices) = self.indices(buffer, indices, analyzer);
-                if !indices.last().is_some_and(|index| matches!(index.kind(), ExprKind::Ramp { .. })) {
-                    return self.refuse("a store's index does not advance evenly with the lane", stmt);
+                if !indices
+                    .last()
+                    .is_some_and(|index| matches!(index.kind(), ExprKind::Ramp { .. }))
+                {
+                    return self.refuse(
+                        "a store's index does not advance evenly with the lane",
+                        stmt,
+                    );
                 }
-                let (value, predicate) = (value.broadcast(self.lanes), self.predicate(predicate, analyzer));
-                stmt.with_kind(StmtKind::Store { buffer, indices, value, predicate })
+                let (value, predicate) = (
+                    value.broadcast(self.lanes),
+                    self.predicate(predicate, analyzer),
+                );
+                stmt.with_kind(StmtKind::Store {
+                    buffer,
+                    indices,
+                    value,
+                    predicate,
+                })
             }
-            StmtKind::If { condition, then, otherwise } => {
+            StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            } => {
                 let condition = self.uniform_part(condition, analyzer);
                 let then = self.stmt(then, analyzer);
                 if condition.is_int(1) {
                     return then;
                 }
-                let otherwise = otherwise.as_ref().map(|otherwise| self.stmt(otherwise, analyzer));
-                stmt.with_kind(StmtKind::If { condition, then, otherwise })
+                let otherwise = otherwise
+                    .as_ref()
+                    .map(|otherwise| self.stmt(otherwise, analyzer));
+                stmt.with_kind(StmtKind::If {
+                    condition,
+                    then,
+                    otherwise,
+                })
             }
             StmtKind::For(inner) if !self.varies(&inner.min) && !self.varies(&inner.extent) => {
                 self.inner.insert(inner.var.clone());
                 analyzer.bind_range(&inner.var, &inner.range());
-                stmt.with_kind(StmtKind::For(Loop { body: self.stmt(&inner.body, analyzer), ..inner.clone() }))
+                stmt.with_kind(StmtKind::For(Loop {
+                    body: self.stmt(&inner.body, analyzer),
+                    ..inner.clone()
+                }))
             }
             StmtKind::Bind { var, value } => {
                 let value = self.expr(value, analyzer);
                 Stmt::bind(self.bind(var, &value), value, stmt.span())
             }
-            StmtKind::Allocate { buffer, annotations }
-                if buffer.rank() == 1
-                    && !buffer.dtype.is_vector()
-                    && buffer.elem_offset.is_none()
-                    && buffer.shape[0].as_int().is_some_and(|size| size < 1 << 16) =>
+            StmtKind::Allocate {
+                buffer,
+                annotations,
+            } if buffer.rank() == 1
+                && !buffer.dtype.is_vector()
+                && buffer.elem_offset.is_none()
+                && buffer.shape[0].as_int().is_some_and(|size| size < 1 << 16) =>
             {
                 let mut decl = buffer.decl();
                 decl.shape[0] = &decl.shape[0] * i64::from(self.lanes);
                 let wide = decl.build();
                 self.private.insert(buffer.clone(), wide.clone());
-                stmt.with_kind(StmtKind::Allocate { buffer: wide, annotations: annotations.clone() })
+                stmt.with_kind(StmtKind::Allocate {
+                    buffer: wide,
+                    annotations: annotations.clone(),
+                })
             }
             StmtKind::Block(_) => self.refuse("LowerOpaqueBlock must run first", stmt),
             _ => self.refuse("its body has a statement with no vector form", stmt),

@@ -21,24 +21,33 @@ pub(super) fn covering_depth(
     let mut witness = Witness::default();
 
     // An init runs in the first iteration of the reduction's loops, which is no later than the read.
-    let starts: Vec<&Expr> = guards(all, own).filter(|guard| guard.as_binary(BinaryOp::Eq).is_some()).collect();
+    let starts: Vec<&Expr> = guards(all, own)
+        .filter(|guard| guard.as_binary(BinaryOp::Eq).is_some())
+        .collect();
     let mut depth = shared;
     for (position, &frame) in common.iter().enumerate() {
         match &all.frames[frame] {
             Frame::Loop { var, range, .. } if starts.iter().any(|guard| guard.uses(var)) => {
                 depth = depth.min(position);
-                let (min, extent) = (witness.values.expr(&range.min), witness.values.expr(&range.extent));
+                let (min, extent) = (
+                    witness.values.expr(&range.min),
+                    witness.values.expr(&range.extent),
+                );
                 if extent != range.extent {
                     witness.obligations.push(extent.gt(0));
                 }
                 witness.values.set_var(var, min);
             }
             Frame::Loop { range, .. }
-                if [&range.min, &range.extent].iter().any(|end| witness.values.expr(end) != **end) =>
+                if [&range.min, &range.extent]
+                    .iter()
+                    .any(|end| witness.values.expr(end) != **end) =>
             {
                 return None;
             }
-            Frame::Guard(condition) if position > depth => witness.obligations.push(condition.clone()),
+            Frame::Guard(condition) if position > depth => {
+                witness.obligations.push(condition.clone())
+            }
             Frame::Unknown if position > depth => return None,
             _ => {}
         }
@@ -48,11 +57,21 @@ pub(super) fn covering_depth(
             Frame::Loop { var, range, .. } => {
                 // A copy counted from zero, since the read may be inside other iterations of the same ranges.
                 let step = var.fresh(var.name().clone());
-                let (min, extent) = (witness.values.expr(&range.min), witness.values.expr(&range.extent));
+                let (min, extent) = (
+                    witness.values.expr(&range.min),
+                    witness.values.expr(&range.extent),
+                );
                 witness.values.set_var(var, min + step.expr());
                 let is_vital = is_invariant(all, &write.path, &range.extent)
-                    && usage.accesses.iter().all(|other| !other.is_write || other.path.contains(&frame));
-                witness.free.push(FreeLoop { step, extent, is_vital });
+                    && usage
+                        .accesses
+                        .iter()
+                        .all(|other| !other.is_write || other.path.contains(&frame));
+                witness.free.push(FreeLoop {
+                    step,
+                    extent,
+                    is_vital,
+                });
             }
             Frame::Guard(condition) => witness.obligations.push(condition.clone()),
             Frame::Unknown => return None,
@@ -60,7 +79,14 @@ pub(super) fn covering_depth(
     }
     let is_opaque = |expr: &Expr| expr.vars().iter().any(|var| all.opaque.contains(var));
     let extents = witness.free.iter().map(|free| &free.extent);
-    if depth < shared && write.indices.iter().chain(&witness.obligations).chain(extents).any(is_opaque) {
+    if depth < shared
+        && write
+            .indices
+            .iter()
+            .chain(&witness.obligations)
+            .chain(extents)
+            .any(is_opaque)
+    {
         return None;
     }
     let mut equations = Vec::new();
@@ -70,7 +96,11 @@ pub(super) fn covering_depth(
         }
         equations.push((witness.values.expr(stored), loaded.clone()));
     }
-    witness.obligations = witness.obligations.iter().map(|condition| witness.values.expr(condition)).collect();
+    witness.obligations = witness
+        .obligations
+        .iter()
+        .map(|condition| witness.values.expr(condition))
+        .collect();
     witness.solve(equations, analyzer)?;
     witness.holds(analyzer).then_some(depth)
 }
@@ -83,7 +113,9 @@ fn guards<'a>(all: &'a Accesses, path: &'a [FrameId]) -> impl Iterator<Item = &'
 }
 
 fn is_invariant(all: &Accesses, path: &[FrameId], expr: &Expr) -> bool {
-    !path.iter().any(|&frame| matches!(&all.frames[frame], Frame::Loop { var, .. } if expr.uses(var)))
+    !path
+        .iter()
+        .any(|&frame| matches!(&all.frames[frame], Frame::Loop { var, .. } if expr.uses(var)))
 }
 
 /// A loop around the store alone, whose iteration is to be chosen.
@@ -122,12 +154,18 @@ impl Witness {
             let mut digits: Vec<(Digit, Expr)> = Vec::new();
             for (stored, loaded) in equations.drain(..) {
                 let (mut moving, fixed) = Linear::of(&stored).partition(|atom| self.is_free(atom));
-                let dtype = if loaded.dtype() == DType::I32 { DType::I32 } else { DType::I64 };
+                let dtype = if loaded.dtype() == DType::I32 {
+                    DType::I32
+                } else {
+                    DType::I64
+                };
                 let offset = analyzer.simplify(&(loaded.cast(dtype) - fixed.to_expr(dtype)));
                 moving.terms.sort_by_key(|term| term.1);
                 match &moving.terms[..] {
                     [] => self.obligations.push(offset.equals(0)),
-                    [(atom, 1)] if atom.as_var().is_none() => digits.push((Digit::of(atom)?, offset)),
+                    [(atom, 1)] if atom.as_var().is_none() => {
+                        digits.push((Digit::of(atom)?, offset))
+                    }
                     terms => self.solve_tiling(terms, offset)?,
                 }
             }
@@ -138,9 +176,12 @@ impl Witness {
                     if digit.divisor % next_place? != 0 {
                         return None;
                     }
-                    next_place = digit.modulus.and_then(|modulus| digit.divisor.checked_mul(modulus));
+                    next_place = digit
+                        .modulus
+                        .and_then(|modulus| digit.divisor.checked_mul(modulus));
                     if let Some(modulus) = digit.modulus {
-                        self.obligations.extend([offset.clone().ge(0), offset.clone().lt(modulus)]);
+                        self.obligations
+                            .extend([offset.clone().ge(0), offset.clone().lt(modulus)]);
                     }
                     value = value + offset * digit.divisor;
                 }
@@ -178,7 +219,8 @@ impl Witness {
         if let Some((step, value)) = lowest {
             self.solved.set_var(&step, value);
         }
-        self.obligations.extend([offset.clone().ge(0), offset.lt(covered)]);
+        self.obligations
+            .extend([offset.clone().ge(0), offset.lt(covered)]);
         Some(())
     }
 
@@ -193,22 +235,43 @@ impl Witness {
                 analyzer.bind_range(&free.step, &Range::up_to(free.extent.clone()));
             }
         }
-        self.obligations.iter().all(|condition| analyzer.can_prove(&self.solved.expr(condition)))
+        self.obligations
+            .iter()
+            .all(|condition| analyzer.can_prove(&self.solved.expr(condition)))
     }
 }
 
 impl Digit {
     fn of(expr: &Expr) -> Option<Digit> {
-        let positive = |op| expr.as_binary(op).and_then(|(a, b)| Some((a, b.as_int().filter(|&b| b > 0)?)));
-        let inner = |a: &Expr| Digit::of(a).unwrap_or(Digit { whole: a.clone(), divisor: 1, modulus: None });
+        let positive = |op| {
+            expr.as_binary(op)
+                .and_then(|(a, b)| Some((a, b.as_int().filter(|&b| b > 0)?)))
+        };
+        let inner = |a: &Expr| {
+            Digit::of(a).unwrap_or(Digit {
+                whole: a.clone(),
+                divisor: 1,
+                modulus: None,
+            })
+        };
         if let Some((a, by)) = positive(BinaryOp::FloorDiv) {
             let digit = inner(a);
             let fits = digit.modulus.is_none_or(|modulus| modulus % by == 0);
             let divisor = digit.divisor.checked_mul(by)?;
-            return fits.then(|| Digit { divisor, modulus: digit.modulus.map(|modulus| modulus / by), ..digit });
+            return fits.then(|| Digit {
+                divisor,
+                modulus: digit.modulus.map(|modulus| modulus / by),
+                ..digit
+            });
         }
         let (a, by) = positive(BinaryOp::FloorMod)?;
         let digit = inner(a);
-        digit.modulus.is_none_or(|modulus| modulus % by == 0).then_some(Digit { modulus: Some(by), ..digit })
+        digit
+            .modulus
+            .is_none_or(|modulus| modulus % by == 0)
+            .then_some(Digit {
+                modulus: Some(by),
+                ..digit
+            })
     }
 }

@@ -26,8 +26,18 @@ pub(crate) enum Generator<'a> {
 }
 
 /// The bytes of the library. The compiler is `$CC`, or else `cc`.
-pub(crate) fn build(library: &Library, generator: Generator, linkage: Linkage, host: &dyn Host) -> Result<Vec<u8>> {
-    let failed = |error: io::Error| Diagnostic::invalid(Span::NONE, format!("cannot use a temporary folder: {error}"));
+pub(crate) fn build(
+    library: &Library,
+    generator: Generator,
+    linkage: Linkage,
+    host: &dyn Host,
+) -> Result<Vec<u8>> {
+    let failed = |error: io::Error| {
+        Diagnostic::invalid(
+            Span::NONE,
+            format!("cannot use a temporary folder: {error}"),
+        )
+    };
     let folder = tempfile::tempdir().map_err(failed)?;
     let code = match generator {
         Generator::C { preamble } => library.c_functions(preamble)?,
@@ -39,7 +49,11 @@ pub(crate) fn build(library: &Library, generator: Generator, linkage: Linkage, h
     };
     let offsets = write_weights(library, &folder.path().join("weights.bin")).map_err(failed)?;
     let addresses = offsets.iter().map(|offset| format!("tlWeights + {offset}"));
-    let source = library.around(&included("tlWeights", ".rodata", "weights.bin"), addresses, &code);
+    let source = library.around(
+        &included("tlWeights", ".rodata", "weights.bin"),
+        addresses,
+        &code,
+    );
     std::fs::write(folder.path().join("library.c"), source).map_err(failed)?;
     run_compiler(folder.path(), linkage)?;
     std::fs::read(folder.path().join("library")).map_err(failed)
@@ -49,7 +63,12 @@ pub(crate) fn build(library: &Library, generator: Generator, linkage: Linkage, h
 fn write_weights(library: &Library, path: &Path) -> io::Result<Vec<usize>> {
     let mut file = BufWriter::new(File::create(path)?);
     let (mut offsets, mut end) = (Vec::new(), 0);
-    for bytes in library.program.constants.iter().map(|constant| constant.bytes()) {
+    for bytes in library
+        .program
+        .constants
+        .iter()
+        .map(|constant| constant.bytes())
+    {
         let padded = bytes.len().next_multiple_of(ALIGNMENT);
         file.write_all(bytes)?;
         file.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
@@ -75,7 +94,10 @@ fn machine_code_glue(entry: usize, extensions: Extensions) -> String {
         Extensions::Avx2 => &["avx2", "fma", "bmi2"],
         Extensions::Avx512 => &["avx512f", "avx512vl", "avx512dq", "bmi2"],
     };
-    let tests: Vec<String> = features.iter().map(|feature| format!("__builtin_cpu_supports(\"{feature}\")")).collect();
+    let tests: Vec<String> = features
+        .iter()
+        .map(|feature| format!("__builtin_cpu_supports(\"{feature}\")"))
+        .collect();
     format!(
         "{}#define tlEntry ((int (*)(tlContext *, uintptr_t))(uintptr_t)(tlCode + {entry}))\n\
          static int tlSupported(void) {{ return __builtin_cpu_init(), {}; }}\n",
@@ -90,18 +112,39 @@ fn run_compiler(folder: &Path, linkage: Linkage) -> Result<()> {
     let compiler = words.next().unwrap_or("cc");
     let output = Command::new(compiler)
         .args(words)
-        .args(["-O2", "-fPIC", "-pthread", if linkage == Linkage::Shared { "-shared" } else { "-c" }])
+        .args([
+            "-O2",
+            "-fPIC",
+            "-pthread",
+            if linkage == Linkage::Shared {
+                "-shared"
+            } else {
+                "-c"
+            },
+        ])
         .args(["library.c", "-o", "library"])
         .current_dir(folder)
         .stdin(Stdio::null())
         .output()
         .map_err(|error| {
-            Diagnostic::invalid(Span::NONE, format!("cannot run the C compiler `{compiler}`: {error}"))
-                .with_help("install GCC or Clang, or name one in CC; `.c` and `.wasm` outputs need neither")
+            Diagnostic::invalid(
+                Span::NONE,
+                format!("cannot run the C compiler `{compiler}`: {error}"),
+            )
+            .with_help(
+                "install GCC or Clang, or name one in CC; `.c` and `.wasm` outputs need neither",
+            )
         })?;
     if output.status.success() {
         return Ok(());
     }
-    let complaints = String::from_utf8_lossy(&output.stderr).lines().take(20).collect::<Vec<_>>().join("\n");
-    Err(Diagnostic::invalid(Span::NONE, format!("the C compiler `{compiler}` failed:\n{complaints}")))
+    let complaints = String::from_utf8_lossy(&output.stderr)
+        .lines()
+        .take(20)
+        .collect::<Vec<_>>()
+        .join("\n");
+    Err(Diagnostic::invalid(
+        Span::NONE,
+        format!("the C compiler `{compiler}` failed:\n{complaints}"),
+    ))
 }

@@ -25,7 +25,11 @@ fn map(bytes: usize) -> Option<MmapMut> {
 
 /// The room that `bytes` take, if that is within `allowance`.
 fn padded(bytes: u64, allowance: u64) -> Option<usize> {
-    usize::try_from(bytes).ok().filter(|_| bytes <= allowance)?.max(1).checked_next_multiple_of(ALIGNMENT)
+    usize::try_from(bytes)
+        .ok()
+        .filter(|_| bytes <= allowance)?
+        .max(1)
+        .checked_next_multiple_of(ALIGNMENT)
 }
 
 /// One thread's stack of allocations.
@@ -47,7 +51,12 @@ impl Arena {
         let bytes = padded(bytes, limit.checked_sub(self.held)?)?;
         let has_room = |(chunk, used): &(MmapMut, usize)| chunk.len() - used >= bytes;
         if !self.chunks.get(self.current).is_some_and(has_room) {
-            let next = self.current + usize::from(self.chunks.get(self.current).is_some_and(|chunk| chunk.1 > 0));
+            let next = self.current
+                + usize::from(
+                    self.chunks
+                        .get(self.current)
+                        .is_some_and(|chunk| chunk.1 > 0),
+                );
             if !self.chunks.get(next).is_some_and(has_room) {
                 self.chunks.truncate(next);
                 self.current = self.current.min(next.saturating_sub(1));
@@ -96,11 +105,28 @@ impl Spares {
         Arc::new(Spares((0..outputs).map(|_| Mutex::new(None)).collect()))
     }
 
-    pub(super) fn take(self: &Arc<Spares>, index: usize, bytes: u64, allowance: u64) -> Option<Output> {
+    pub(super) fn take(
+        self: &Arc<Spares>,
+        index: usize,
+        bytes: u64,
+        allowance: u64,
+    ) -> Option<Output> {
         let room = padded(bytes, allowance)?;
-        let spare = self.0.get(index)?.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let block = spare.filter(|spare| spare.len() >= room).or_else(|| map(room))?;
-        Some(Output { block: Some(block), length: bytes as usize, index, home: Arc::downgrade(self) })
+        let spare = self
+            .0
+            .get(index)?
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        let block = spare
+            .filter(|spare| spare.len() >= room)
+            .or_else(|| map(room))?;
+        Some(Output {
+            block: Some(block),
+            length: bytes as usize,
+            index,
+            home: Arc::downgrade(self),
+        })
     }
 }
 
@@ -116,14 +142,18 @@ impl Output {
 
 impl AsRef<[u8]> for Output {
     fn as_ref(&self) -> &[u8] {
-        self.block.as_ref().map_or(&[], |block| &block[..self.length])
+        self.block
+            .as_ref()
+            .map_or(&[], |block| &block[..self.length])
     }
 }
 
 impl Drop for Output {
     fn drop(&mut self) {
         if let Some(spares) = self.home.upgrade() {
-            *spares.0[self.index].lock().unwrap_or_else(PoisonError::into_inner) = self.block.take();
+            *spares.0[self.index]
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = self.block.take();
         }
     }
 }

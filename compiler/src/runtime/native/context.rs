@@ -57,19 +57,35 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Call<'_> {
     pub(super) fn context(&self, thread: usize, held_elsewhere: u64) -> Context<'_> {
         let (constants, arena) = (self.constants.as_ptr(), &self.arenas[thread]);
-        Context { constants, allocate, release, output, copy, parallel, trap, clock, call: self, arena, held_elsewhere }
+        Context {
+            constants,
+            allocate,
+            release,
+            output,
+            copy,
+            parallel,
+            trap,
+            clock,
+            call: self,
+            arena,
+            held_elsewhere,
+        }
     }
 }
 
 impl Context<'_> {
     /// The most that this thread's arena may hold.
     fn limit(&self) -> u64 {
-        self.call.max_memory.saturating_sub(self.call.output_bytes.load(Ordering::Relaxed) + self.held_elsewhere)
+        self.call
+            .max_memory
+            .saturating_sub(self.call.output_bytes.load(Ordering::Relaxed) + self.held_elsewhere)
     }
 }
 
 extern "C" fn allocate(context: &Context, bytes: u64) -> *mut u8 {
-    lock(context.arena).allocate(bytes, context.limit()).unwrap_or_default()
+    lock(context.arena)
+        .allocate(bytes, context.limit())
+        .unwrap_or_default()
 }
 
 extern "C" fn release(context: &Context, address: *const u8) {
@@ -78,8 +94,13 @@ extern "C" fn release(context: &Context, address: *const u8) {
 
 extern "C" fn output(context: &Context, index: usize, bytes: u64) -> *mut u8 {
     let allowance = context.limit().saturating_sub(lock(context.arena).held());
-    let Some(output) = context.call.spares.take(index, bytes, allowance) else { return std::ptr::null_mut() };
-    context.call.output_bytes.fetch_add(bytes, Ordering::Relaxed);
+    let Some(output) = context.call.spares.take(index, bytes, allowance) else {
+        return std::ptr::null_mut();
+    };
+    context
+        .call
+        .output_bytes
+        .fetch_add(bytes, Ordering::Relaxed);
     let outputs = &mut lock(&context.call.record).outputs;
     outputs.resize_with(outputs.len().max(index + 1), || None);
     outputs[index].insert(output).address().unwrap_or_default()
@@ -91,15 +112,34 @@ unsafe extern "C" fn copy(to: *mut u8, from: *const u8, bytes: usize) {
 }
 
 unsafe extern "C" fn parallel(context: &Context, task: Task, captures: usize, count: i64) -> i32 {
-    let (call, held, has_failed) = (context.call, lock(context.arena).held(), AtomicBool::new(false));
+    let (call, held, has_failed) = (
+        context.call,
+        lock(context.arena).held(),
+        AtomicBool::new(false),
+    );
     // A task may call a kernel with a parallel loop, which then runs on the task's thread alone.
-    let caller = call.arenas.element_offset(context.arena).unwrap_or_default();
+    let caller = call
+        .arenas
+        .element_offset(context.arena)
+        .unwrap_or_default();
     let held_elsewhere = context.held_elsewhere;
     let run = |thread: usize, range: std::ops::Range<usize>| {
         if !has_failed.load(Ordering::Relaxed) {
-            let context = if thread == 0 { call.context(caller, held_elsewhere) } else { call.context(thread, held) };
+            let context = if thread == 0 {
+                call.context(caller, held_elsewhere)
+            } else {
+                call.context(thread, held)
+            };
             // SAFETY: generated code passed one of its own tasks, with the record that it made for it.
-            if unsafe { task(&context, captures as *const u8, range.start as i64, range.end as i64) } != 0 {
+            if unsafe {
+                task(
+                    &context,
+                    captures as *const u8,
+                    range.start as i64,
+                    range.end as i64,
+                )
+            } != 0
+            {
                 has_failed.store(true, Ordering::Relaxed);
             }
         }
@@ -114,7 +154,9 @@ unsafe extern "C" fn parallel(context: &Context, task: Task, captures: usize, co
 }
 
 extern "C" fn trap(context: &Context, site: usize, first: i64, second: i64) {
-    lock(&context.call.record).trap.get_or_insert((site, [first, second]));
+    lock(&context.call.record)
+        .trap
+        .get_or_insert((site, [first, second]));
 }
 
 /// Called with -1 before a kernel, and with its number after it.

@@ -52,7 +52,10 @@ impl Executable {
         max_memory: u64,
     ) -> Result<Executable> {
         if detected_extensions() < Some(options.extensions) {
-            unsupported!(Span::NONE, "running native code anywhere but on x86-64 Unix with SSE4.2");
+            unsupported!(
+                Span::NONE,
+                "running native code anywhere but on x86-64 Unix with SSE4.2"
+            );
         }
         let compiled = x86::compile(&program, &options, &*pool)?;
         let load = || {
@@ -60,10 +63,14 @@ impl Executable {
             code.copy_from_slice(&compiled.bytes);
             code.make_exec()
         };
-        let code =
-            load().map_err(|error| Diagnostic::limit(Span::NONE, format!("cannot map executable memory: {error}")))?;
-        let constants =
-            program.constants.iter().map(|constant| constant.bytes().as_ptr().expose_provenance()).collect();
+        let code = load().map_err(|error| {
+            Diagnostic::limit(Span::NONE, format!("cannot map executable memory: {error}"))
+        })?;
+        let constants = program
+            .constants
+            .iter()
+            .map(|constant| constant.bytes().as_ptr().expose_provenance())
+            .collect();
         let spares = Spares::new(program.signature.outputs.len());
         Ok(Executable {
             program,
@@ -82,20 +89,43 @@ impl Executable {
         let (slots, mut record) = self.call(inputs)?;
         let mut results = Vec::new();
         for (index, port) in self.program.signature.outputs.iter().enumerate() {
-            let shape = slots[port.slot + 1..][..port.rank].iter().map(|extent| *extent as usize).collect();
-            results.push(match (record.outputs.get_mut(index).and_then(Option::take), port.input) {
-                (Some(output), _) => Tensor::from_shared(port.dtype, shape, output.into_bytes())?,
-                (None, Some(input)) => inputs[input].clone(),
-                (None, None) => return Err(Diagnostic::bug(Span::NONE, format!("output {index} was not computed"))),
-            });
+            let shape = slots[port.slot + 1..][..port.rank]
+                .iter()
+                .map(|extent| *extent as usize)
+                .collect();
+            results.push(
+                match (
+                    record.outputs.get_mut(index).and_then(Option::take),
+                    port.input,
+                ) {
+                    (Some(output), _) => {
+                        Tensor::from_shared(port.dtype, shape, output.into_bytes())?
+                    }
+                    (None, Some(input)) => inputs[input].clone(),
+                    (None, None) => {
+                        return Err(Diagnostic::bug(
+                            Span::NONE,
+                            format!("output {index} was not computed"),
+                        ));
+                    }
+                },
+            );
         }
         Ok(results)
     }
 
     /// Each kernel's share of one call, from the fastest of `runs`.
     pub(crate) fn profile(&self, inputs: &[Tensor], runs: usize) -> Result<Vec<KernelProfile>> {
-        let options = X86Options { profile: true, ..self.options };
-        let timed = Executable::new(self.program.clone(), options, self.pool.clone(), self.max_memory)?;
+        let options = X86Options {
+            profile: true,
+            ..self.options
+        };
+        let timed = Executable::new(
+            self.program.clone(),
+            options,
+            self.pool.clone(),
+            self.max_memory,
+        )?;
         *lock(&timed.idle_arenas) = std::mem::take(&mut lock(&self.idle_arenas));
         let mut best = timed.call(inputs)?.1.timings;
         for _ in 0..runs {
@@ -109,7 +139,13 @@ impl Executable {
     fn call(&self, inputs: &[Tensor]) -> Result<(Vec<u64>, Record)> {
         let signature = &self.program.signature;
         if inputs.len() != signature.inputs.len() {
-            bail!(Span::NONE, "`{}` takes {} inputs, got {}", signature.name, signature.inputs.len(), inputs.len());
+            bail!(
+                Span::NONE,
+                "`{}` takes {} inputs, got {}",
+                signature.name,
+                signature.inputs.len(),
+                inputs.len()
+            );
         }
         let mut slots = vec![0; signature.slots];
         for (port, input) in signature.inputs.iter().zip(inputs) {
@@ -123,8 +159,13 @@ impl Executable {
                     port.rank
                 );
             }
-            let values = [input.bytes().as_ptr().expose_provenance()].into_iter().chain(input.shape().iter().copied());
-            slots[port.slot..].iter_mut().zip(values).for_each(|(slot, value)| *slot = value as u64);
+            let values = [input.bytes().as_ptr().expose_provenance()]
+                .into_iter()
+                .chain(input.shape().iter().copied());
+            slots[port.slot..]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(slot, value)| *slot = value as u64);
         }
         let arenas = lock(&self.idle_arenas)
             .pop()
@@ -147,9 +188,15 @@ impl Executable {
         let record = std::mem::take(&mut *lock(&call.record));
         arenas.iter().for_each(|arena| lock(arena).clear());
         lock(&self.idle_arenas).push(arenas);
-        match record.trap.and_then(|(site, values)| Some(self.program.traps.get(site)?.diagnostic(values))) {
+        match record
+            .trap
+            .and_then(|(site, values)| Some(self.program.traps.get(site)?.diagnostic(values)))
+        {
             Some(trap) => Err(trap),
-            None if status != 0 => Err(Diagnostic::bug(Span::NONE, "the program stopped without a trap")),
+            None if status != 0 => Err(Diagnostic::bug(
+                Span::NONE,
+                "the program stopped without a trap",
+            )),
             None => Ok((slots, record)),
         }
     }

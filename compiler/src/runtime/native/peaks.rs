@@ -28,17 +28,24 @@ pub(crate) struct Peaks {
 pub(crate) fn measure_peaks(pool: &ThreadPool) -> Peaks {
     let threads = pool.threads();
     let flops = std::sync::atomic::AtomicU64::new(0);
-    let seconds =
-        best_seconds(|| pool.for_each(threads, &|_| flops.store(multiply_add(), std::sync::atomic::Ordering::Relaxed)));
+    let seconds = best_seconds(|| {
+        pool.for_each(threads, &|_| {
+            flops.store(multiply_add(), std::sync::atomic::Ordering::Relaxed)
+        })
+    });
     let share = COPIED_BYTES / threads;
-    let buffers: Vec<_> = (0..threads).map(|_| Mutex::new((vec![1u8; share], vec![2u8; share]))).collect();
+    let buffers: Vec<_> = (0..threads)
+        .map(|_| Mutex::new((vec![1u8; share], vec![2u8; share])))
+        .collect();
     let copy = |thread: usize| {
         let (from, to) = &mut *lock(&buffers[thread]);
         black_box(to).copy_from_slice(from);
     };
     Peaks {
         gflops: (flops.into_inner() * threads as u64) as f64 / seconds / 1e9,
-        gigabytes_per_second: (2 * share * threads) as f64 / best_seconds(|| pool.for_each(threads, &copy)) / 1e9,
+        gigabytes_per_second: (2 * share * threads) as f64
+            / best_seconds(|| pool.for_each(threads, &copy))
+            / 1e9,
     }
 }
 

@@ -61,7 +61,11 @@ impl Shared {
         while !self.is_closed.load(SeqCst) {
             let idle_since = Instant::now();
             while self.epoch.load(SeqCst) == seen {
-                if idle_since.elapsed() > SPIN { thread::park() } else { std::hint::spin_loop() }
+                if idle_since.elapsed() > SPIN {
+                    thread::park()
+                } else {
+                    std::hint::spin_loop()
+                }
             }
             seen = self.epoch.load(SeqCst);
             self.active.fetch_add(1, SeqCst);
@@ -89,7 +93,13 @@ impl ThreadPool {
         };
         let workers: Vec<_> = (1..threads).map_while(spawn).collect();
         let cursors = (0..=workers.len()).map(|_| Cursor::default()).collect();
-        Arc::new(ThreadPool { shared, workers, cursors, is_busy: AtomicBool::new(false), started: Instant::now() })
+        Arc::new(ThreadPool {
+            shared,
+            workers,
+            cursors,
+            is_busy: AtomicBool::new(false),
+            started: Instant::now(),
+        })
     }
 
     pub(crate) fn threads(&self) -> usize {
@@ -100,22 +110,38 @@ impl ThreadPool {
     ///
     /// Each thread starts on a contiguous share, which keeps its data in its cache from one kernel to the next.
     /// If the pool is in use, as it is for a loop inside a task, the caller does all the work.
-    pub(super) fn split(&self, count: usize, largest_piece: usize, task: &(dyn Fn(usize, Range<usize>) + Sync)) {
+    pub(super) fn split(
+        &self,
+        count: usize,
+        largest_piece: usize,
+        task: &(dyn Fn(usize, Range<usize>) + Sync),
+    ) {
         let threads = self.threads();
         if threads == 1 || count <= 1 || self.is_busy.swap(true, SeqCst) {
             return task(0, 0..count);
         }
         let share = count.div_ceil(threads);
         let piece = share.div_ceil(PIECES_PER_THREAD).min(largest_piece);
-        self.cursors.iter().enumerate().for_each(|(owner, cursor)| cursor.0.store(owner * share, Relaxed));
+        self.cursors
+            .iter()
+            .enumerate()
+            .for_each(|(owner, cursor)| cursor.0.store(owner * share, Relaxed));
         self.share(&|thread| {
             for owner in (thread..threads).chain(0..thread) {
                 let end = count.min((owner + 1) * share);
-                let starts = std::iter::repeat_with(|| self.cursors[owner].0.fetch_add(piece, Relaxed));
-                starts.take_while(|start| *start < end).for_each(|start| task(thread, start..end.min(start + piece)));
+                let starts =
+                    std::iter::repeat_with(|| self.cursors[owner].0.fetch_add(piece, Relaxed));
+                starts
+                    .take_while(|start| *start < end)
+                    .for_each(|start| task(thread, start..end.min(start + piece)));
             }
         });
-        let panic = self.shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let panic = self
+            .shared
+            .panic
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
         self.is_busy.store(false, SeqCst);
         if let Some(panic) = panic {
             resume_unwind(panic);
@@ -124,7 +150,9 @@ impl ThreadPool {
 
     /// Runs `job` here, and on each worker that wakes before it has ended here.
     fn share(&self, job: Job<'_>) {
-        self.shared.job.store((&raw const job).cast_mut().cast(), SeqCst);
+        self.shared
+            .job
+            .store((&raw const job).cast_mut().cast(), SeqCst);
         self.wake();
         self.shared.attempt(job, 0);
         self.shared.job.store(std::ptr::null_mut(), SeqCst);
@@ -139,7 +167,9 @@ impl ThreadPool {
 
     fn wake(&self) {
         self.shared.epoch.fetch_add(1, SeqCst);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        self.workers
+            .iter()
+            .for_each(|worker| worker.thread().unpark());
     }
 }
 
@@ -147,7 +177,9 @@ impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shared.is_closed.store(true, SeqCst);
         self.wake();
-        self.workers.drain(..).for_each(|worker| drop(worker.join()));
+        self.workers
+            .drain(..)
+            .for_each(|worker| drop(worker.join()));
     }
 }
 

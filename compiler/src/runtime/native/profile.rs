@@ -30,14 +30,30 @@ pub(super) fn by_kernel(program: &Program, timings: &[(usize, Duration)]) -> Vec
     let profile = |(kernel, (calls, time)): (usize, (usize, Duration))| {
         let function = &program.functions[kernel];
         let all = |each: Option<u64>| each?.checked_mul(calls as u64);
-        let flops = all(count_flops(program, function, &function.body, &mut Map::default()));
-        KernelProfile { name: function.name.clone(), calls, time, flops, bytes: all(function.buffer_bytes) }
+        let flops = all(count_flops(
+            program,
+            function,
+            &function.body,
+            &mut Map::default(),
+        ));
+        KernelProfile {
+            name: function.name.clone(),
+            calls,
+            time,
+            flops,
+            bytes: all(function.buffer_bytes),
+        }
     };
     totals.into_iter().map(profile).collect()
 }
 
 /// `constants` holds the registers that are known so far.
-fn count_flops(program: &Program, function: &Function, body: &[Inst], constants: &mut Map<Reg, u64>) -> Option<u64> {
+fn count_flops(
+    program: &Program,
+    function: &Function,
+    body: &[Inst],
+    constants: &mut Map<Reg, u64>,
+) -> Option<u64> {
     let mut sum = 0u64;
     for inst in body {
         let flops = match &inst.kind {
@@ -48,18 +64,29 @@ fn count_flops(program: &Program, function: &Function, body: &[Inst], constants:
                 let each = match op {
                     Op::MulAdd(..) => 2,
                     Op::Binary(
-                        BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div | BinaryOp::Min | BinaryOp::Max,
+                        BinaryOp::Add
+                        | BinaryOp::Sub
+                        | BinaryOp::Mul
+                        | BinaryOp::Div
+                        | BinaryOp::Min
+                        | BinaryOp::Max,
                         ..,
                     ) => 1,
                     _ => 0,
                 };
                 each * u64::from(function.ty(*reg).lanes) * u64::from(function.ty(*reg).is_float())
             }
-            InstKind::If { then, otherwise, .. } => count_flops(program, function, then, constants)?
+            InstKind::If {
+                then, otherwise, ..
+            } => count_flops(program, function, then, constants)?
                 .max(count_flops(program, function, otherwise, constants)?),
-            InstKind::For { start, end, body, .. } => match count_flops(program, function, body, constants)? {
+            InstKind::For {
+                start, end, body, ..
+            } => match count_flops(program, function, body, constants)? {
                 0 => 0,
-                each => each.checked_mul(constants.get(end)?.checked_sub(*constants.get(start)?)?)?,
+                each => {
+                    each.checked_mul(constants.get(end)?.checked_sub(*constants.get(start)?)?)?
+                }
             },
             InstKind::Parallel { task, count, .. } => {
                 let task = &program.functions[task.index()];
@@ -67,7 +94,9 @@ fn count_flops(program: &Program, function: &Function, body: &[Inst], constants:
                     program,
                     task,
                     &task.body,
-                    &mut [(Reg(1), 0), (Reg(2), *constants.get(count)?)].into_iter().collect(),
+                    &mut [(Reg(1), 0), (Reg(2), *constants.get(count)?)]
+                        .into_iter()
+                        .collect(),
                 )?
             }
             InstKind::Loop(_) | InstKind::Call(..) => return None,

@@ -4,13 +4,15 @@ use std::mem::offset_of;
 
 use cranelift_codegen_for_wasm::cursor::FuncCursor;
 use cranelift_codegen_for_wasm::entity::PrimaryMap;
-use cranelift_codegen_for_wasm::ir::{self, AbiParam, ArgumentPurpose, InstBuilder, MemFlags, Value, types};
+use cranelift_codegen_for_wasm::ir::{
+    self, AbiParam, ArgumentPurpose, InstBuilder, MemFlags, Value, types,
+};
 use cranelift_codegen_for_wasm::isa::{CallConv, TargetFrontendConfig, TargetIsa};
 use cranelift_wasm::wasmparser::UnpackedIndex;
 use cranelift_wasm::{
-    EngineOrModuleTypeIndex, FuncEnvironment, FuncIndex, FunctionBuilder, GlobalIndex, GlobalVariable, Heap, HeapData,
-    HeapStyle, MemoryIndex, ModuleInternedTypeIndex, TableIndex, TargetEnvironment, TypeConvert, TypeIndex, WasmError,
-    WasmHeapType, WasmResult,
+    EngineOrModuleTypeIndex, FuncEnvironment, FuncIndex, FunctionBuilder, GlobalIndex,
+    GlobalVariable, Heap, HeapData, HeapStyle, MemoryIndex, ModuleInternedTypeIndex, TableIndex,
+    TargetEnvironment, TypeConvert, TypeIndex, WasmError, WasmHeapType, WasmResult,
 };
 
 use super::instance::{self, PAGE_BITS, VmContext};
@@ -24,7 +26,11 @@ pub(super) struct Environment<'a> {
 
 impl<'a> Environment<'a> {
     pub(super) fn new(module: &'a Declarations, isa: &'a dyn TargetIsa) -> Environment<'a> {
-        Environment { module, isa, heaps: PrimaryMap::new() }
+        Environment {
+            module,
+            isa,
+            heaps: PrimaryMap::new(),
+        }
     }
 }
 
@@ -35,10 +41,22 @@ fn context_of(function: &ir::Function) -> WasmResult<Value> {
 }
 
 /// Calls one of the functions in [`instance`], which take the context and i32s.
-fn call_host(cursor: &mut FuncCursor, function: *const (), args: &[Value], result: ir::Type) -> WasmResult<ir::Inst> {
+fn call_host(
+    cursor: &mut FuncCursor,
+    function: *const (),
+    args: &[Value],
+    result: ir::Type,
+) -> WasmResult<ir::Inst> {
     let args = [&[context_of(cursor.func)?], args].concat();
-    let params = args.iter().map(|&arg| AbiParam::new(cursor.func.dfg.value_type(arg))).collect();
-    let signature = ir::Signature { params, returns: vec![AbiParam::new(result)], call_conv: CallConv::SystemV };
+    let params = args
+        .iter()
+        .map(|&arg| AbiParam::new(cursor.func.dfg.value_type(arg)))
+        .collect();
+    let signature = ir::Signature {
+        params,
+        returns: vec![AbiParam::new(result)],
+        call_conv: CallConv::SystemV,
+    };
     let signature = cursor.func.import_signature(signature);
     let address = cursor.ins().iconst(types::I64, function as i64);
     Ok(cursor.ins().call_indirect(signature, address, &args))
@@ -100,8 +118,13 @@ impl FuncEnvironment for Environment<'_> {
             })
         };
         Ok(self.heaps.push(HeapData {
-            base: field(offset_of!(VmContext, base), MemFlags::trusted().with_readonly()),
-            style: HeapStyle::Dynamic { bound_gv: field(offset_of!(VmContext, length), MemFlags::trusted()) },
+            base: field(
+                offset_of!(VmContext, base),
+                MemFlags::trusted().with_readonly(),
+            ),
+            style: HeapStyle::Dynamic {
+                bound_gv: field(offset_of!(VmContext, length), MemFlags::trusted()),
+            },
             min_size: self.module.first_pages << PAGE_BITS,
             max_size: None,
             offset_guard_size: 0,
@@ -111,10 +134,20 @@ impl FuncEnvironment for Environment<'_> {
         }))
     }
 
-    fn make_direct_func(&mut self, function: &mut ir::Function, index: FuncIndex) -> WasmResult<ir::FuncRef> {
-        let signature = function.import_signature(self.module.signatures[index.as_u32() as usize].clone());
-        let name = function.declare_imported_user_function(ir::UserExternalName::new(0, index.as_u32()));
-        Ok(function.import_function(ir::ExtFuncData { name: ir::ExternalName::user(name), signature, colocated: true }))
+    fn make_direct_func(
+        &mut self,
+        function: &mut ir::Function,
+        index: FuncIndex,
+    ) -> WasmResult<ir::FuncRef> {
+        let signature =
+            function.import_signature(self.module.signatures[index.as_u32() as usize].clone());
+        let name =
+            function.declare_imported_user_function(ir::UserExternalName::new(0, index.as_u32()));
+        Ok(function.import_function(ir::ExtFuncData {
+            name: ir::ExternalName::user(name),
+            signature,
+            colocated: true,
+        }))
     }
 
     fn translate_call(
@@ -125,7 +158,12 @@ impl FuncEnvironment for Environment<'_> {
         args: &[Value],
     ) -> WasmResult<ir::Inst> {
         if (index.as_u32() as usize) < self.module.imports {
-            return call_host(&mut builder.cursor(), instance::clock as *const (), &[], types::F64);
+            return call_host(
+                &mut builder.cursor(),
+                instance::clock as *const (),
+                &[],
+                types::F64,
+            );
         }
         let args = [&[context_of(builder.func)?], args].concat();
         Ok(builder.ins().call(callee, &args))
@@ -138,13 +176,28 @@ impl FuncEnvironment for Environment<'_> {
         _: Heap,
         pages: Value,
     ) -> WasmResult<Value> {
-        let call = call_host(&mut cursor, instance::grow as *const (), &[pages], types::I32)?;
+        let call = call_host(
+            &mut cursor,
+            instance::grow as *const (),
+            &[pages],
+            types::I32,
+        )?;
         Ok(cursor.func.dfg.first_result(call))
     }
 
-    fn translate_memory_size(&mut self, mut cursor: FuncCursor, _: MemoryIndex, _: Heap) -> WasmResult<Value> {
+    fn translate_memory_size(
+        &mut self,
+        mut cursor: FuncCursor,
+        _: MemoryIndex,
+        _: Heap,
+    ) -> WasmResult<Value> {
         let context = context_of(cursor.func)?;
-        let length = cursor.ins().load(types::I64, MemFlags::trusted(), context, offset_of!(VmContext, length) as i32);
+        let length = cursor.ins().load(
+            types::I64,
+            MemFlags::trusted(),
+            context,
+            offset_of!(VmContext, length) as i32,
+        );
         let pages = cursor.ins().ushr_imm(length, i64::from(PAGE_BITS));
         Ok(cursor.ins().ireduce(types::I32, pages))
     }
@@ -160,7 +213,12 @@ impl FuncEnvironment for Environment<'_> {
         from: Value,
         bytes: Value,
     ) -> WasmResult<()> {
-        let call = call_host(&mut cursor, instance::copy as *const (), &[to, from, bytes], types::I32)?;
+        let call = call_host(
+            &mut cursor,
+            instance::copy as *const (),
+            &[to, from, bytes],
+            types::I32,
+        )?;
         let failed = cursor.func.dfg.first_result(call);
         cursor.ins().trapnz(failed, ir::TrapCode::HeapOutOfBounds);
         Ok(())

@@ -25,7 +25,10 @@ pub(super) struct VmContext {
 }
 
 pub(super) extern "sysv64" fn grow(context: &mut VmContext, pages: u32) -> i32 {
-    let (before, after) = (context.length, context.length + (u64::from(pages) << PAGE_BITS));
+    let (before, after) = (
+        context.length,
+        context.length + (u64::from(pages) << PAGE_BITS),
+    );
     if after > context.reserved {
         return -1;
     }
@@ -39,7 +42,13 @@ pub(super) extern "sysv64" fn copy(context: &mut VmContext, to: u32, from: u32, 
         return 1;
     }
     // SAFETY: both ranges lie within the mapping, which nothing else uses during a call.
-    unsafe { std::ptr::copy(context.base.add(from as usize), context.base.add(to as usize), bytes as usize) };
+    unsafe {
+        std::ptr::copy(
+            context.base.add(from as usize),
+            context.base.add(to as usize),
+            bytes as usize,
+        )
+    };
     0
 }
 
@@ -57,8 +66,12 @@ pub(super) struct NativeInstance {
 
 impl NativeInstance {
     pub(super) fn new(translation: Translation) -> Result<NativeInstance> {
-        let refused =
-            |error: std::io::Error| Diagnostic::limit(Span::NONE, format!("no memory for the Wasm module: {error}"));
+        let refused = |error: std::io::Error| {
+            Diagnostic::limit(
+                Span::NONE,
+                format!("no memory for the Wasm module: {error}"),
+            )
+        };
         let mut code = MmapMut::map_anon(translation.code.len()).map_err(refused)?;
         code.copy_from_slice(&translation.code);
         // The largest size is reserved at once, so that growing never moves the memory.
@@ -66,7 +79,11 @@ impl NativeInstance {
         Ok(NativeInstance {
             code: code.make_exec().map_err(refused)?,
             exports: translation.exports,
-            memory: MmapOptions::new().len(reserved).no_reserve_swap().map_anon().map_err(refused)?,
+            memory: MmapOptions::new()
+                .len(reserved)
+                .no_reserve_swap()
+                .map_anon()
+                .map_err(refused)?,
             length: translation.first_pages << PAGE_BITS,
         })
     }
@@ -84,12 +101,24 @@ fn out_of_bounds() -> Diagnostic {
 
 impl Instance for NativeInstance {
     fn call(&mut self, export: &str, args: &[i32]) -> Result<i32> {
-        let Some(&(start, _)) = self.exports.get(export).filter(|(_, arity)| *arity == args.len() && *arity <= 1)
+        let Some(&(start, _)) = self
+            .exports
+            .get(export)
+            .filter(|(_, arity)| *arity == args.len() && *arity <= 1)
         else {
-            return Err(Diagnostic::bug(Span::NONE, format!("the Wasm module has no such function as `{export}`")));
+            return Err(Diagnostic::bug(
+                Span::NONE,
+                format!("the Wasm module has no such function as `{export}`"),
+            ));
         };
         let (base, reserved) = (self.memory.as_mut_ptr(), self.memory.len() as u64);
-        let mut context = VmContext { base, length: self.length, faulted: 0, reserved, started: Instant::now() };
+        let mut context = VmContext {
+            base,
+            length: self.length,
+            faulted: 0,
+            reserved,
+            started: Instant::now(),
+        };
         // SAFETY: `start` is a validated function that takes the context and at most one i32, and the System V
         // convention lets a callee ignore a register. Its accesses are checked against `length`.
         let result = unsafe {
@@ -98,7 +127,11 @@ impl Instance for NativeInstance {
             function(&raw mut context, args.first().copied().unwrap_or(0))
         };
         self.length = context.length;
-        if context.faulted == 0 { Ok(result) } else { Err(out_of_bounds()) }
+        if context.faulted == 0 {
+            Ok(result)
+        } else {
+            Err(out_of_bounds())
+        }
     }
 
     fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {

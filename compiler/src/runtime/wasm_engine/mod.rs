@@ -20,15 +20,32 @@ pub(crate) struct WasmExecutable {
 
 impl WasmExecutable {
     /// `program` was lowered for 128-bit vectors.
-    pub(crate) fn new(program: Arc<Program>, max_memory: u64, host: &dyn Host) -> Result<WasmExecutable> {
-        let module =
-            wasm::compile(program, &WasmOptions { relaxed_fma: true, profile: false, standalone: false, max_memory })?;
+    pub(crate) fn new(
+        program: Arc<Program>,
+        max_memory: u64,
+        host: &dyn Host,
+    ) -> Result<WasmExecutable> {
+        let module = wasm::compile(
+            program,
+            &WasmOptions {
+                relaxed_fma: true,
+                profile: false,
+                standalone: false,
+                max_memory,
+            },
+        )?;
         let mut instance = NativeInstance::new(translate::translate(&module.bytes, host)?)?;
         module.load(&mut instance)?;
-        Ok(WasmExecutable { module, instance: Mutex::new(instance) })
+        Ok(WasmExecutable {
+            module,
+            instance: Mutex::new(instance),
+        })
     }
 
     pub(crate) fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.module.run(&mut *self.instance.lock().unwrap_or_else(PoisonError::into_inner), inputs)
+        self.module.run(
+            &mut *self.instance.lock().unwrap_or_else(PoisonError::into_inner),
+            inputs,
+        )
     }
 }

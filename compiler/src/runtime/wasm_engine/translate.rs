@@ -12,8 +12,8 @@ use codegen::settings::{self, Configurable};
 use cranelift_codegen_for_wasm as codegen;
 use cranelift_wasm::FuncTranslator;
 use cranelift_wasm::wasmparser::{
-    ExternalKind, FuncToValidate, FuncType, FunctionBody, Parser, Payload, TypeRef, ValType, ValidPayload, Validator,
-    ValidatorResources,
+    ExternalKind, FuncToValidate, FuncType, FunctionBody, Parser, Payload, TypeRef, ValType,
+    ValidPayload, Validator, ValidatorResources,
 };
 
 use super::environment::Environment;
@@ -57,15 +57,26 @@ struct Compiled {
 
 pub(super) fn translate(bytes: &[u8], host: &dyn Host) -> Result<Translation> {
     if !std::arch::is_x86_feature_detected!("sse4.2") {
-        return Err(Diagnostic::unsupported(Span::NONE, "running Wasm on a processor without SSE4.2"));
+        return Err(Diagnostic::unsupported(
+            Span::NONE,
+            "running Wasm on a processor without SSE4.2",
+        ));
     }
-    link(bytes, host)
-        .map_err(|Failure(error)| Diagnostic::bug(Span::NONE, format!("the Wasm module does not translate: {error}")))
+    link(bytes, host).map_err(|Failure(error)| {
+        Diagnostic::bug(
+            Span::NONE,
+            format!("the Wasm module does not translate: {error}"),
+        )
+    })
 }
 
 fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
     let mut translation = Translation::default();
-    let mut module = Declarations { signatures: Vec::new(), imports: 0, first_pages: 0 };
+    let mut module = Declarations {
+        signatures: Vec::new(),
+        imports: 0,
+        first_pages: 0,
+    };
     let (mut types, mut exports, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
     let mut validator = Validator::new();
     for payload in Parser::new(0).parse_all(bytes) {
@@ -81,7 +92,9 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
             }
             Payload::ImportSection(section) => {
                 for import in section {
-                    let TypeRef::Func(ty) = import?.ty else { return Err("it imports more than functions".into()) };
+                    let TypeRef::Func(ty) = import?.ty else {
+                        return Err("it imports more than functions".into());
+                    };
                     module.signatures.push(types[ty as usize].clone());
                     module.imports += 1;
                 }
@@ -96,14 +109,20 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
                 (module.first_pages, translation.first_pages) = (memory.initial, memory.initial);
                 translation.most_pages = memory.maximum.unwrap_or(memory.initial);
             }
-            Payload::ExportSection(section) => exports = section.into_iter().collect::<Result<_, _>>()?,
+            Payload::ExportSection(section) => {
+                exports = section.into_iter().collect::<Result<_, _>>()?
+            }
             _ => {}
         }
     }
 
     let isa = this_processor()?;
     let compiled = parallel_map(host, &bodies, |(function, body)| {
-        let function = function.lock().ok().and_then(|mut function| function.take()).ok_or("a function came twice")?;
+        let function = function
+            .lock()
+            .ok()
+            .and_then(|mut function| function.take())
+            .ok_or("a function came twice")?;
         compile(function, body.clone(), &module, &*isa)
     });
     let (mut starts, mut calls) = (vec![0; module.imports], Vec::new());
@@ -112,16 +131,27 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
         let function = function?;
         code.resize(code.len().next_multiple_of(64), 0);
         starts.push(code.len());
-        calls.extend(function.calls.into_iter().map(|(place, callee, addend)| (code.len() + place, callee, addend)));
+        calls.extend(
+            function
+                .calls
+                .into_iter()
+                .map(|(place, callee, addend)| (code.len() + place, callee, addend)),
+        );
         code.extend(function.code);
     }
     for (place, callee, addend) in calls {
         let displacement = i32::try_from(starts[callee] as i64 + addend - place as i64)?;
         code[place..place + 4].copy_from_slice(&displacement.to_le_bytes());
     }
-    for export in exports.iter().filter(|export| export.kind == ExternalKind::Func) {
+    for export in exports
+        .iter()
+        .filter(|export| export.kind == ExternalKind::Func)
+    {
         let index = export.index as usize;
-        translation.exports.insert(export.name.into(), (starts[index], module.signatures[index].params.len() - 1));
+        translation.exports.insert(
+            export.name.into(),
+            (starts[index], module.signatures[index].params.len() - 1),
+        );
     }
     Ok(translation)
 }
@@ -169,7 +199,9 @@ fn signature(ty: &FuncType) -> ir::Signature {
     };
     let context = AbiParam::special(types::I64, ArgumentPurpose::VMContext);
     ir::Signature {
-        params: std::iter::once(context).chain(ty.params().iter().map(convert)).collect(),
+        params: std::iter::once(context)
+            .chain(ty.params().iter().map(convert))
+            .collect(),
         returns: ty.results().iter().map(convert).collect(),
         call_conv: CallConv::SystemV,
     }
@@ -191,27 +223,46 @@ fn compile(
         &mut Environment::new(module, isa),
     )?;
     return_instead_of_trapping(&mut context.func);
-    context.compile(isa, &mut Default::default()).map_err(|error| error.inner)?;
+    context
+        .compile(isa, &mut Default::default())
+        .map_err(|error| error.inner)?;
 
     let compiled = context.compiled_code().ok_or("no code was made")?;
     let mut calls = Vec::new();
     for relocation in compiled.buffer.relocs() {
-        let (Reloc::X86CallPCRel4, FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name))) =
-            (relocation.kind, &relocation.target)
+        let (
+            Reloc::X86CallPCRel4,
+            FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)),
+        ) = (relocation.kind, &relocation.target)
         else {
             return Err(format!("it needs {:?}", relocation.target).into());
         };
         let callee = context.func.params.user_named_funcs()[*name].index;
-        calls.push((relocation.offset as usize, callee as usize, relocation.addend));
+        calls.push((
+            relocation.offset as usize,
+            callee as usize,
+            relocation.addend,
+        ));
     }
-    Ok(Compiled { code: compiled.code_buffer().to_vec(), calls })
+    Ok(Compiled {
+        code: compiled.code_buffer().to_vec(),
+        calls,
+    })
 }
 
 /// Makes a failed check set a flag and return, so that no signal handler is needed.
 fn return_instead_of_trapping(function: &mut ir::Function) {
-    let instructions = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    let traps: Vec<_> = instructions.filter(|&inst| function.dfg.insts[inst].trap_code().is_some()).collect();
-    let Some(context) = function.special_param(ArgumentPurpose::VMContext).filter(|_| !traps.is_empty()) else {
+    let instructions = function
+        .layout
+        .blocks()
+        .flat_map(|block| function.layout.block_insts(block));
+    let traps: Vec<_> = instructions
+        .filter(|&inst| function.dfg.insts[inst].trap_code().is_some())
+        .collect();
+    let Some(context) = function
+        .special_param(ArgumentPurpose::VMContext)
+        .filter(|_| !traps.is_empty())
+    else {
         return;
     };
     let fault = function.dfg.make_block();
@@ -219,20 +270,33 @@ fn return_instead_of_trapping(function: &mut ir::Function) {
     function.layout.set_cold(fault);
     let mut cursor = FuncCursor::new(function).at_bottom(fault);
     let one = cursor.ins().iconst(types::I32, 1);
-    cursor.ins().store(MemFlags::trusted(), one, context, offset_of!(VmContext, faulted) as i32);
+    cursor.ins().store(
+        MemFlags::trusted(),
+        one,
+        context,
+        offset_of!(VmContext, faulted) as i32,
+    );
     cursor.ins().return_(&[one]);
 
     // From the end, so that each split moves only the instructions up to the next one.
     for trap in traps.into_iter().rev() {
-        let (Some(&condition), Some(next)) = (function.dfg.inst_args(trap).first(), function.layout.next_inst(trap))
-        else {
+        let (Some(&condition), Some(next)) = (
+            function.dfg.inst_args(trap).first(),
+            function.layout.next_inst(trap),
+        ) else {
             function.dfg.replace(trap).jump(fault, &[]);
             continue;
         };
         let rest = function.dfg.make_block();
         function.layout.split_block(rest, next);
-        let (nonzero, zero) =
-            if function.dfg.insts[trap].opcode() == Opcode::Trapz { (rest, fault) } else { (fault, rest) };
-        function.dfg.replace(trap).brif(condition, nonzero, &[], zero, &[]);
+        let (nonzero, zero) = if function.dfg.insts[trap].opcode() == Opcode::Trapz {
+            (rest, fault)
+        } else {
+            (fault, rest)
+        };
+        function
+            .dfg
+            .replace(trap)
+            .brif(condition, nonzero, &[], zero, &[]);
     }
 }

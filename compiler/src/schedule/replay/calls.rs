@@ -6,7 +6,9 @@ use crate::ir::{Attr, Name, join};
 use crate::schedule::layout::numbered_buffers;
 use crate::schedule::motion::LAST;
 use crate::schedule::state::{refusal, refuse};
-use crate::schedule::{BlockRef, BufferIndex, LoopRef, NodeRef, Schedule, Step, TensorIntrin, Term};
+use crate::schedule::{
+    BlockRef, BufferIndex, LoopRef, NodeRef, Schedule, Step, TensorIntrin, Term,
+};
 use crate::source::{Diagnostic, Result, Span};
 
 /// Parameters in order. `?` marks one that may be left out, `*` one that takes all positional arguments,
@@ -16,8 +18,14 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("annotate", "block_or_loop ann_key ann_val"),
     ("bind", "loop thread_axis"),
     ("blockize", "target|loop ?preserve_unit_iters"),
-    ("cache_read", "block read_buffer_index storage_scope ?consumer_blocks"),
-    ("cache_write", "block write_buffer_index storage_scope ?consumer_blocks"),
+    (
+        "cache_read",
+        "block read_buffer_index storage_scope ?consumer_blocks",
+    ),
+    (
+        "cache_write",
+        "block write_buffer_index storage_scope ?consumer_blocks",
+    ),
     ("compute_at", "block loop ?preserve_unit_loops ?index"),
     ("compute_inline", "block"),
     ("decompose_reduction", "block loop"),
@@ -35,20 +43,38 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("parallel", "loop"),
     ("reorder", "*loops"),
     ("reorder_block_iter_var", "block new_order"),
-    ("reverse_compute_at", "block loop ?preserve_unit_loops ?index"),
+    (
+        "reverse_compute_at",
+        "block loop ?preserve_unit_loops ?index",
+    ),
     ("reverse_compute_inline", "block"),
     ("rfactor", "loop factor_axis"),
     ("sample_categorical", "candidates probs ?decision"),
     ("sample_compute_location", "block ?decision"),
-    ("sample_partitioned_tile", "loop n ?partition_pos ?innerpart_factor ?decision"),
-    ("sample_perfect_tile", "loop n ?max_innermost_factor ?decision"),
+    (
+        "sample_partitioned_tile",
+        "loop n ?partition_pos ?innerpart_factor ?decision",
+    ),
+    (
+        "sample_perfect_tile",
+        "loop n ?max_innermost_factor ?decision",
+    ),
     ("seed", "seed"),
     ("set_scope", "block buffer_index storage_scope"),
-    ("split", "loop factors ?preserve_unit_iters ?disable_predication"),
+    (
+        "split",
+        "loop factors ?preserve_unit_iters ?disable_predication",
+    ),
     ("storage_align", "block buffer_index axis factor offset"),
-    ("tensorize", "block_or_loop tensor_intrin ?preserve_unit_iters"),
+    (
+        "tensorize",
+        "block_or_loop tensor_intrin ?preserve_unit_iters",
+    ),
     ("transform_block_layout", "block index_map"),
-    ("transform_layout", "block buffer index_map ?pad_value ?assume_injective_transform"),
+    (
+        "transform_layout",
+        "block buffer index_map ?pad_value ?assume_injective_transform",
+    ),
     ("unannotate", "block_or_loop ann_key"),
     ("unroll", "loop"),
     ("vectorize", "loop"),
@@ -61,10 +87,17 @@ const UNSUPPORTED: &str = "annotate_buffer_access cache_index cache_inplace can_
     set_axis_separator unsafe_hide_buffer_access unsafe_set_dtype write_at";
 
 /// One value for each parameter, with `None` for those left out.
-fn bind(name: &str, mut positional: Vec<Value>, mut keywords: Vec<(&Name, Value)>) -> Result<Vec<Value>> {
+fn bind(
+    name: &str,
+    mut positional: Vec<Value>,
+    mut keywords: Vec<(&Name, Value)>,
+) -> Result<Vec<Value>> {
     let Some((_, signature)) = SIGNATURES.iter().find(|(found, _)| *found == name) else {
         if UNSUPPORTED.split_whitespace().any(|found| found == name) {
-            return Err(Diagnostic::unsupported(Span::NONE, format!("the schedule method `{name}`")));
+            return Err(Diagnostic::unsupported(
+                Span::NONE,
+                format!("the schedule method `{name}`"),
+            ));
         }
         return Err(refusal(format!("`{name}` is not a schedule primitive"))
             .with_suggestion(name, SIGNATURES.iter().map(|(name, _)| name)));
@@ -75,19 +108,36 @@ fn bind(name: &str, mut positional: Vec<Value>, mut keywords: Vec<(&Name, Value)
     let params: Vec<&str> = signature.split_whitespace().collect();
     let spellings = |param: &'static str| param.trim_start_matches(['?', '*']).split('|');
     if let Some((keyword, _)) = keywords.iter().find(|(keyword, _)| {
-        !params.iter().skip(positional.len()).any(|param| spellings(param).any(|found| found == &***keyword))
+        !params
+            .iter()
+            .skip(positional.len())
+            .any(|param| spellings(param).any(|found| found == &***keyword))
     }) {
-        let error = refusal(format!("`{name}` has no parameter `{keyword}` left to give"));
-        return Err(error.with_suggestion(keyword, params.iter().flat_map(|param| spellings(param))));
+        let error = refusal(format!(
+            "`{name}` has no parameter `{keyword}` left to give"
+        ));
+        return Err(
+            error.with_suggestion(keyword, params.iter().flat_map(|param| spellings(param)))
+        );
     }
     if positional.len() > params.len() {
-        refuse!("`{name}` takes at most {} arguments, but got {}", params.len(), positional.len());
+        refuse!(
+            "`{name}` takes at most {} arguments, but got {}",
+            params.len(),
+            positional.len()
+        );
     }
     for param in &params[positional.len()..] {
-        match keywords.iter().position(|(keyword, _)| spellings(param).any(|found| found == &***keyword)) {
+        match keywords
+            .iter()
+            .position(|(keyword, _)| spellings(param).any(|found| found == &***keyword))
+        {
             Some(at) => positional.push(keywords.swap_remove(at).1),
             None if param.starts_with('?') => positional.push(Value::NONE),
-            None => refuse!("`{name}` needs the argument `{}`", spellings(param).next().unwrap_or_default()),
+            None => refuse!(
+                "`{name}` needs the argument `{}`",
+                spellings(param).next().unwrap_or_default()
+            ),
         }
     }
     Ok(positional)
@@ -103,22 +153,33 @@ impl Replay<'_> {
         span: Span,
     ) -> Result<Value> {
         let positional = self.evaluate_all(args)?;
-        let keywords =
-            keywords.iter().map(|(keyword, term)| Ok((keyword, self.evaluate(term)?))).collect::<Result<_>>()?;
+        let keywords = keywords
+            .iter()
+            .map(|(keyword, term)| Ok((keyword, self.evaluate(term)?)))
+            .collect::<Result<_>>()?;
         let args = bind(name, positional, keywords)?;
         if let Some(answer) = self.query(name, &args)? {
             return Ok(answer);
         }
         let kernel = self.kernel_of(&args[0])?;
         let result = self.rewrite(kernel, name, &args).map_err(|error| {
-            let refused = Diagnostic::new(error.kind(), error.span(), format!("cannot {name}: {error}"));
+            let refused = Diagnostic::new(
+                error.kind(),
+                error.span(),
+                format!("cannot {name}: {error}"),
+            );
             error.help().iter().fold(refused, Diagnostic::with_help)
         })?;
         let schedule = &self.schedules[kernel];
         let mut func = schedule.func().clone();
         func.attrs.set(PrimFunc::IS_SCHEDULED, true);
         self.module.set(schedule.name.clone(), func);
-        (self.report)(Step { name: name.clone(), text: text.clone(), span, module: self.module.clone() });
+        (self.report)(Step {
+            name: name.clone(),
+            text: text.clone(),
+            span,
+            module: self.module.clone(),
+        });
         Ok(result)
     }
 
@@ -126,17 +187,25 @@ impl Replay<'_> {
     fn kernel_named(&mut self, name: Option<&str>, block: Option<&str>) -> Result<usize> {
         let kernels = || self.module.prim_funcs();
         let has_block = |func: &PrimFunc| {
-            func.body.any(&mut |stmt| stmt.as_block().is_some_and(|found| Some(&*found.name) == block))
+            func.body.any(&mut |stmt| {
+                stmt.as_block()
+                    .is_some_and(|found| Some(&*found.name) == block)
+            })
         };
         let found = match name.or(self.working_on.as_deref()) {
             // TVM calls a schedule's one bare function `main`.
-            Some(name) => kernels()
-                .find(|(found, _)| ***found == *name)
-                .or_else(|| kernels().next().filter(|_| name == "main" && self.module.functions().len() == 1)),
-            None => kernels().find(|(found, _)| &***found == "main").or_else(|| {
-                let mut candidates = kernels().filter(|(_, func)| kernels().nth(1).is_none() || has_block(func));
-                candidates.next().filter(|_| candidates.next().is_none())
+            Some(name) => kernels().find(|(found, _)| ***found == *name).or_else(|| {
+                kernels()
+                    .next()
+                    .filter(|_| name == "main" && self.module.functions().len() == 1)
             }),
+            None => kernels()
+                .find(|(found, _)| &***found == "main")
+                .or_else(|| {
+                    let mut candidates =
+                        kernels().filter(|(_, func)| kernels().nth(1).is_none() || has_block(func));
+                    candidates.next().filter(|_| candidates.next().is_none())
+                }),
         };
         let Some((name, func)) = found else {
             let error = match name.or(self.working_on.as_deref()) {
@@ -152,10 +221,15 @@ impl Replay<'_> {
                 format!("it has {names}")
             }));
         };
-        Ok(self.schedules.iter().position(|schedule| schedule.name == *name).unwrap_or_else(|| {
-            self.schedules.push(Schedule::new(name.clone(), PrimFunc::clone(func)));
-            self.schedules.len() - 1
-        }))
+        Ok(self
+            .schedules
+            .iter()
+            .position(|schedule| schedule.name == *name)
+            .unwrap_or_else(|| {
+                self.schedules
+                    .push(Schedule::new(name.clone(), PrimFunc::clone(func)));
+                self.schedules.len() - 1
+            }))
     }
 
     fn kernel_of(&mut self, value: &Value) -> Result<usize> {
@@ -171,14 +245,20 @@ impl Replay<'_> {
         match value {
             Value::Block(found, block) if *found == kernel => Ok(*block),
             Value::Literal(Attr::Str(name)) => self.schedules[kernel].get_block(name),
-            _ => refuse!("expected a block of kernel `{}`, but got {value}", self.schedules[kernel].name),
+            _ => refuse!(
+                "expected a block of kernel `{}`, but got {value}",
+                self.schedules[kernel].name
+            ),
         }
     }
 
     fn loop_(&self, kernel: usize, value: &Value) -> Result<LoopRef> {
         match value {
             Value::Loop(found, target) if *found == kernel => Ok(*target),
-            _ => refuse!("expected a loop of kernel `{}`, but got {value}", self.schedules[kernel].name),
+            _ => refuse!(
+                "expected a loop of kernel `{}`, but got {value}",
+                self.schedules[kernel].name
+            ),
         }
     }
 
@@ -202,13 +282,20 @@ impl Replay<'_> {
                 Value::NONE
             }
             "get_block" | "get_sblock" => {
-                let func = if args[1].is_none() { None } else { Some(args[1].text()?) };
+                let func = if args[1].is_none() {
+                    None
+                } else {
+                    Some(args[1].text()?)
+                };
                 let kernel = self.kernel_named(func, Some(args[0].text()?))?;
                 Value::Block(kernel, self.block(kernel, &args[0])?)
             }
             "sample_perfect_tile" | "sample_partitioned_tile" => {
                 let kernel = self.kernel_of(&args[0])?;
-                let innermost = args[2].optional_int()?.filter(|_| args.len() == 4).unwrap_or(16);
+                let innermost = args[2]
+                    .optional_int()?
+                    .filter(|_| args.len() == 4)
+                    .unwrap_or(16);
                 let factors = sampling::perfect_tile(
                     &self.schedules[kernel],
                     self.loop_(kernel, &args[0])?,
@@ -217,17 +304,27 @@ impl Replay<'_> {
                     &args[args.len() - 1],
                 )?;
                 Value::List(
-                    factors.into_iter().map(|factor| Value::Literal(factor.map_or(Attr::None, Attr::Int))).collect(),
+                    factors
+                        .into_iter()
+                        .map(|factor| Value::Literal(factor.map_or(Attr::None, Attr::Int)))
+                        .collect(),
                 )
             }
             _ if name.starts_with("get_") || name == "sample_compute_location" => {
                 let kernel = self.kernel_of(&args[0])?;
                 let blocks = |blocks: Vec<BlockRef>| {
-                    Value::List(blocks.into_iter().map(|block| Value::Block(kernel, block)).collect())
+                    Value::List(
+                        blocks
+                            .into_iter()
+                            .map(|block| Value::Block(kernel, block))
+                            .collect(),
+                    )
                 };
                 if name == "get_child_blocks" {
                     let parent = self.node(kernel, &args[0])?;
-                    return Ok(Some(blocks(self.schedules[kernel].get_child_blocks(parent)?)));
+                    return Ok(Some(blocks(
+                        self.schedules[kernel].get_child_blocks(parent)?,
+                    )));
                 }
                 let block = self.block(kernel, &args[0])?;
                 let schedule = &mut self.schedules[kernel];
@@ -236,7 +333,12 @@ impl Replay<'_> {
                     "get_producers" => blocks(schedule.get_producers(block)?),
                     "get_consumers" => blocks(schedule.get_consumers(block)?),
                     "get_output_blocks" => blocks(schedule.get_output_blocks(block)?),
-                    _ => sampling::compute_location(schedule, kernel, block, args[1].optional_int()?.unwrap_or(-1))?,
+                    _ => sampling::compute_location(
+                        schedule,
+                        kernel,
+                        block,
+                        args[1].optional_int()?.unwrap_or(-1),
+                    )?,
                 }
             }
             _ => return Ok(None),
@@ -252,18 +354,29 @@ impl Replay<'_> {
                 }
                 self.schedules[kernel].reorder(&targets)?;
             }
-            "split" | "loop_partition" | "parallel" | "vectorize" | "unroll" | "bind" | "rfactor" | "blockize" => {
+            "split" | "loop_partition" | "parallel" | "vectorize" | "unroll" | "bind"
+            | "rfactor" | "blockize" => {
                 let target = self.loop_(kernel, &args[0])?;
                 let schedule = &mut self.schedules[kernel];
                 match name {
-                    "split" => return Ok(loops(kernel, schedule.split(target, &args[1].each(Value::optional_int)?)?)),
+                    "split" => {
+                        return Ok(loops(
+                            kernel,
+                            schedule.split(target, &args[1].each(Value::optional_int)?)?,
+                        ));
+                    }
                     "loop_partition" => {
                         return Ok(loops(
                             kernel,
                             schedule.loop_partition(target, &args[1].each(Value::optional_int)?)?,
                         ));
                     }
-                    "rfactor" => return Ok(Value::Block(kernel, schedule.rfactor(target, args[1].int()?)?)),
+                    "rfactor" => {
+                        return Ok(Value::Block(
+                            kernel,
+                            schedule.rfactor(target, args[1].int()?)?,
+                        ));
+                    }
                     "blockize" => return Ok(Value::Block(kernel, schedule.blockize(target)?)),
                     "parallel" => schedule.parallel(target)?,
                     "vectorize" => schedule.vectorize(target)?,
@@ -274,9 +387,16 @@ impl Replay<'_> {
             "annotate" | "unannotate" | "add_unit_loop" | "tensorize" => {
                 let target = self.node(kernel, &args[0])?;
                 match name {
-                    "annotate" => self.schedules[kernel].annotate(target, args[1].text()?, args[2].attr()?)?,
+                    "annotate" => {
+                        self.schedules[kernel].annotate(target, args[1].text()?, args[2].attr()?)?
+                    }
                     "unannotate" => self.schedules[kernel].unannotate(target, args[1].text()?)?,
-                    "add_unit_loop" => return Ok(Value::Loop(kernel, self.schedules[kernel].add_unit_loop(target)?)),
+                    "add_unit_loop" => {
+                        return Ok(Value::Loop(
+                            kernel,
+                            self.schedules[kernel].add_unit_loop(target)?,
+                        ));
+                    }
                     _ => {
                         let intrinsic = self.intrinsic(args[1].text()?)?;
                         self.schedules[kernel].tensorize(target, &intrinsic)?;
@@ -291,7 +411,13 @@ impl Replay<'_> {
         Ok(Value::NONE)
     }
 
-    fn rewrite_block(&mut self, kernel: usize, block: BlockRef, name: &str, args: &[Value]) -> Result<Value> {
+    fn rewrite_block(
+        &mut self,
+        kernel: usize,
+        block: BlockRef,
+        name: &str,
+        args: &[Value],
+    ) -> Result<Value> {
         match (name, args.get(1)) {
             ("compute_inline", _) | ("compute_at", Some(Value::Inline)) => {
                 self.schedules[kernel].compute_inline(block)?
@@ -302,8 +428,11 @@ impl Replay<'_> {
             ("compute_at" | "reverse_compute_at", Some(Value::Root)) => {}
             ("compute_at" | "reverse_compute_at", _) => {
                 let target = self.loop_(kernel, &args[1])?;
-                let primitive =
-                    if name == "compute_at" { Schedule::compute_at_index } else { Schedule::reverse_compute_at_index };
+                let primitive = if name == "compute_at" {
+                    Schedule::compute_at_index
+                } else {
+                    Schedule::reverse_compute_at_index
+                };
                 primitive(
                     &mut self.schedules[kernel],
                     block,
@@ -314,7 +443,10 @@ impl Replay<'_> {
             }
             ("decompose_reduction", _) => {
                 let target = self.loop_(kernel, &args[1])?;
-                return Ok(Value::Block(kernel, self.schedules[kernel].decompose_reduction(block, target)?));
+                return Ok(Value::Block(
+                    kernel,
+                    self.schedules[kernel].decompose_reduction(block, target)?,
+                ));
             }
             ("cache_read" | "cache_write", _) => {
                 let consumers = if args[3].is_none() {
@@ -323,10 +455,20 @@ impl Replay<'_> {
                     args[3].each(|consumer| self.block(kernel, consumer))?
                 };
                 let index = self.buffer_position(kernel, block, &args[1], name == "cache_write")?;
-                let primitive = if name == "cache_read" { Schedule::cache_read_for } else { Schedule::cache_write_for };
+                let primitive = if name == "cache_read" {
+                    Schedule::cache_read_for
+                } else {
+                    Schedule::cache_write_for
+                };
                 return Ok(Value::Block(
                     kernel,
-                    primitive(&mut self.schedules[kernel], block, index, args[2].text()?, &consumers)?,
+                    primitive(
+                        &mut self.schedules[kernel],
+                        block,
+                        index,
+                        args[2].text()?,
+                        &consumers,
+                    )?,
                 ));
             }
             ("set_scope", _) => {
@@ -340,12 +482,14 @@ impl Replay<'_> {
                 args[3].int()?,
                 args[4].int()?,
             )?,
-            ("pad_einsum", _) => self.schedules[kernel].pad_einsum(block, &args[1].each(Value::int)?)?,
-            ("reorder_block_iter_var", _) => {
-                self.schedules[kernel].reorder_block_iter_var(block, &args[1].each(Value::count)?)?
+            ("pad_einsum", _) => {
+                self.schedules[kernel].pad_einsum(block, &args[1].each(Value::int)?)?
             }
+            ("reorder_block_iter_var", _) => self.schedules[kernel]
+                .reorder_block_iter_var(block, &args[1].each(Value::count)?)?,
             ("transform_block_layout", _) => {
-                let map = self.index_map(&args[1], self.schedules[kernel].block(block)?.iters.len())?;
+                let map =
+                    self.index_map(&args[1], self.schedules[kernel].block(block)?.iters.len())?;
                 self.schedules[kernel].transform_block_layout(block, &map)?;
             }
             _ => self.transform_layout(kernel, block, args)?,
@@ -354,34 +498,57 @@ impl Replay<'_> {
     }
 
     /// A buffer of a block, given by its position or its name.
-    fn buffer_position(&self, kernel: usize, block: BlockRef, value: &Value, is_write: bool) -> Result<usize> {
-        let Value::Literal(Attr::Str(name)) = value else { return value.count() };
+    fn buffer_position(
+        &self,
+        kernel: usize,
+        block: BlockRef,
+        value: &Value,
+        is_write: bool,
+    ) -> Result<usize> {
+        let Value::Literal(Attr::Str(name)) = value else {
+            return value.count();
+        };
         let block = self.schedules[kernel].block(block)?;
-        match numbered_buffers(&block, is_write).iter().position(|buffer| buffer.name == *name) {
+        match numbered_buffers(&block, is_write)
+            .iter()
+            .position(|buffer| buffer.name == *name)
+        {
             Some(position) => Ok(position),
             None => {
-                refuse!("block `{}` does not {} a buffer `{name}`", block.name, if is_write { "write" } else { "read" })
+                refuse!(
+                    "block `{}` does not {} a buffer `{name}`",
+                    block.name,
+                    if is_write { "write" } else { "read" }
+                )
             }
         }
     }
 
     fn transform_layout(&mut self, kernel: usize, block: BlockRef, args: &[Value]) -> Result<()> {
         let index = match &args[1] {
-            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "read" => BufferIndex::Read(pair[1].count()?),
-            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "write" => BufferIndex::Write(pair[1].count()?),
-            name @ Value::Literal(Attr::Str(_)) => match self.buffer_position(kernel, block, name, true) {
-                Ok(position) => BufferIndex::Write(position),
-                Err(_) => BufferIndex::Read(self.buffer_position(kernel, block, name, false)?),
-            },
-            other => refuse!("expected a buffer's name, (\"read\", i) or (\"write\", i), but got {other}"),
+            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "read" => {
+                BufferIndex::Read(pair[1].count()?)
+            }
+            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "write" => {
+                BufferIndex::Write(pair[1].count()?)
+            }
+            name @ Value::Literal(Attr::Str(_)) => {
+                match self.buffer_position(kernel, block, name, true) {
+                    Ok(position) => BufferIndex::Write(position),
+                    Err(_) => BufferIndex::Read(self.buffer_position(kernel, block, name, false)?),
+                }
+            }
+            other => refuse!(
+                "expected a buffer's name, (\"read\", i) or (\"write\", i), but got {other}"
+            ),
         };
         let schedule = &self.schedules[kernel];
         let buffer = schedule.buffer(block, index)?;
         let calls_it = |func: &PrimFunc| {
             func.body.any_expr(&mut |expr| matches!(expr.kind(), ExprKind::Call { callee: Callee::Global(name), .. } if *name == schedule.name))
         };
-        let has_callers =
-            self.module.graph_functions().next().is_some() || self.module.prim_funcs().any(|(_, func)| calls_it(func));
+        let has_callers = self.module.graph_functions().next().is_some()
+            || self.module.prim_funcs().any(|(_, func)| calls_it(func));
         if has_callers && schedule.func().buffers().any(|param| *param == buffer) {
             refuse!(
                 "buffer `{}` is a parameter of `{}`, whose callers pass the old layout",
@@ -394,29 +561,56 @@ impl Replay<'_> {
             Value::Lambda(Term::Lambda { body, .. }) => self.evaluate(body)?,
             other => other.clone(),
         };
-        let pad_value = if pad_value.is_none() { None } else { Some(pad_value.float()?) };
+        let pad_value = if pad_value.is_none() {
+            None
+        } else {
+            Some(pad_value.float()?)
+        };
         self.schedules[kernel].transform_layout_padded(block, index, &map, pad_value)
     }
 
     fn intrinsic(&mut self, name: &str) -> Result<TensorIntrin> {
         let intrinsics = &self.trace.intrinsics;
-        let known: Vec<String> =
-            intrinsics.iter().map(|found| Ok(self.evaluate(&found.name)?.text()?.to_owned())).collect::<Result<_>>()?;
-        let Some(names) = known.iter().rposition(|found| found == name).map(|at| &intrinsics[at]) else {
-            let error = refusal(format!("no tensor intrinsic is registered as `{name}`")).with_suggestion(name, &known);
+        let known: Vec<String> = intrinsics
+            .iter()
+            .map(|found| Ok(self.evaluate(&found.name)?.text()?.to_owned()))
+            .collect::<Result<_>>()?;
+        let Some(names) = known
+            .iter()
+            .rposition(|found| found == name)
+            .map(|at| &intrinsics[at])
+        else {
+            let error = refusal(format!("no tensor intrinsic is registered as `{name}`"))
+                .with_suggestion(name, &known);
             return Err(error.with_help(
                 "register it in the same text, with TensorIntrin.register(name, description, implementation)",
             ));
         };
         let function = |name: &Name| {
-            let apart = self.trace.functions.iter().find(|(found, _)| found == name).map(|(_, func)| func);
+            let apart = self
+                .trace
+                .functions
+                .iter()
+                .find(|(found, _)| found == name)
+                .map(|(_, func)| func);
             let found = apart.or_else(|| Some(&**self.module.get(name)?.as_prim()?));
-            found.cloned().ok_or_else(|| refusal(format!("the text has no TIR function `{name}`")))
+            found
+                .cloned()
+                .ok_or_else(|| refusal(format!("the text has no TIR function `{name}`")))
         };
-        TensorIntrin::new(name, function(&names.functions[0])?, function(&names.functions[1])?)
+        TensorIntrin::new(
+            name,
+            function(&names.functions[0])?,
+            function(&names.functions[1])?,
+        )
     }
 }
 
 fn loops(kernel: usize, loops: Vec<LoopRef>) -> Value {
-    Value::List(loops.into_iter().map(|found| Value::Loop(kernel, found)).collect())
+    Value::List(
+        loops
+            .into_iter()
+            .map(|found| Value::Loop(kernel, found))
+            .collect(),
+    )
 }

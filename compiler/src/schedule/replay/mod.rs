@@ -28,10 +28,22 @@ struct Replay<'a> {
     report: &'a mut dyn FnMut(Step),
 }
 
-pub(super) fn replay(trace: &Trace, module: &Module, report: &mut dyn FnMut(Step)) -> Result<Module> {
+pub(super) fn replay(
+    trace: &Trace,
+    module: &Module,
+    report: &mut dyn FnMut(Step),
+) -> Result<Module> {
     let (schedules, names) = (Vec::new(), Map::default());
-    let mut replay =
-        Replay { trace, module: module.clone(), schedules, working_on: None, names, steps: 0, primitives: 0, report };
+    let mut replay = Replay {
+        trace,
+        module: module.clone(),
+        schedules,
+        working_on: None,
+        names,
+        steps: 0,
+        primitives: 0,
+        report,
+    };
     replay.run(&trace.instructions)?;
     Ok(replay.module)
 }
@@ -40,29 +52,56 @@ impl Replay<'_> {
     fn run(&mut self, instructions: &[Instruction]) -> Result<()> {
         for instruction in instructions {
             match instruction {
-                Instruction::Assign { target, value, span } => {
+                Instruction::Assign {
+                    target,
+                    value,
+                    span,
+                } => {
                     let before = self.primitives;
-                    match self.evaluate(value).and_then(|value| self.assign(target, value)) {
+                    match self
+                        .evaluate(value)
+                        .and_then(|value| self.assign(target, value))
+                    {
                         Ok(()) => {}
-                        Err(error) if self.primitives > before || self.steps > limits::EVALUATION_STEPS => {
+                        Err(error)
+                            if self.primitives > before
+                                || self.steps > limits::EVALUATION_STEPS =>
+                        {
                             return Err(error.or_at(*span));
                         }
                         // A statement that calls no primitive may be any Python at all.
                         Err(error) => self.spoil(target, &error.or_at(*span)),
                     }
                 }
-                Instruction::Call { params, args, body, result } => {
+                Instruction::Call {
+                    params,
+                    args,
+                    body,
+                    result,
+                } => {
                     let args: Vec<_> = args.iter().map(|arg| self.evaluate(arg)).collect();
                     let returned = self.apart(|replay| {
                         replay.names.extend(params.iter().cloned().zip(args));
                         replay.run(body)?;
                         Ok(replay.names.remove(result))
                     })?;
-                    self.names.insert(result.clone(), returned.unwrap_or(Ok(Value::NONE)));
+                    self.names
+                        .insert(result.clone(), returned.unwrap_or(Ok(Value::NONE)));
                 }
-                Instruction::For { target, items, body, span } => {
-                    for item in self.evaluate(items).and_then(Value::into_list).map_err(|error| error.or_at(*span))? {
-                        self.spend(1).and_then(|()| self.assign(target, item)).map_err(|error| error.or_at(*span))?;
+                Instruction::For {
+                    target,
+                    items,
+                    body,
+                    span,
+                } => {
+                    for item in self
+                        .evaluate(items)
+                        .and_then(Value::into_list)
+                        .map_err(|error| error.or_at(*span))?
+                    {
+                        self.spend(1)
+                            .and_then(|()| self.assign(target, item))
+                            .map_err(|error| error.or_at(*span))?;
                         self.run(body)?;
                     }
                 }
@@ -73,7 +112,13 @@ impl Replay<'_> {
 
     /// Runs `inside`, and then forgets the names that it gave values.
     fn apart<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.spend(self.names.values().flatten().filter_map(|value| value.weight(limits::NESTING)).sum())?;
+        self.spend(
+            self.names
+                .values()
+                .flatten()
+                .filter_map(|value| value.weight(limits::NESTING))
+                .sum(),
+        )?;
         let outer = self.names.clone();
         let result = inside(self);
         self.names = outer;
@@ -112,15 +157,27 @@ impl Replay<'_> {
             Pattern::Tuple(targets) => targets,
         };
         let mut items = value.into_list()?;
-        match targets.iter().position(|target| matches!(target, Pattern::Rest(_))) {
+        match targets
+            .iter()
+            .position(|target| matches!(target, Pattern::Rest(_)))
+        {
             Some(at) if items.len() + 1 >= targets.len() => {
-                let rest = items.drain(at..at + items.len() + 1 - targets.len()).collect();
+                let rest = items
+                    .drain(at..at + items.len() + 1 - targets.len())
+                    .collect();
                 items.insert(at, Value::List(rest));
             }
             None if items.len() == targets.len() => {}
-            _ => refuse!("there are {} values to unpack into {} names", items.len(), targets.len()),
+            _ => refuse!(
+                "there are {} values to unpack into {} names",
+                items.len(),
+                targets.len()
+            ),
         }
-        targets.iter().zip(items).try_for_each(|(target, item)| self.assign(target, item))
+        targets
+            .iter()
+            .zip(items)
+            .try_for_each(|(target, item)| self.assign(target, item))
     }
 
     fn evaluate_all(&mut self, terms: &[Term]) -> Result<Vec<Value>> {
@@ -138,13 +195,18 @@ impl Replay<'_> {
         let value = match term {
             Term::Literal(value) => Value::Literal(value.clone()),
             Term::Name(name, span) => self.names.get(name).cloned().unwrap_or_else(|| {
-                Err(Diagnostic::invalid(*span, format!("`{name}` is not defined"))
-                    .with_suggestion(name, self.names.keys()))
+                Err(
+                    Diagnostic::invalid(*span, format!("`{name}` is not defined"))
+                        .with_suggestion(name, self.names.keys()),
+                )
             })?,
             Term::List(items) => Value::List(self.evaluate_all(items)?),
             Term::Spread(_) => refuse!("`*` may only spread a list into a list or a call"),
             Term::Index(items, index) => {
-                let (mut items, index) = (self.evaluate(items)?.into_list()?, self.evaluate(index)?.int()?);
+                let (mut items, index) = (
+                    self.evaluate(items)?.into_list()?,
+                    self.evaluate(index)?.int()?,
+                );
                 let count = items.len() as i64;
                 if !(-count..count).contains(&index) {
                     refuse!("index {index} is out of range for a list of {count}");
@@ -160,12 +222,20 @@ impl Replay<'_> {
                 let (a, b) = (self.evaluate(a)?, self.evaluate(b)?);
                 self.binary(*op, a, b)?
             }
-            Term::Each { target, items, value } => {
+            Term::Each {
+                target,
+                items,
+                value,
+            } => {
                 let items = self.evaluate(items)?.into_list()?;
                 Value::List(self.apart(|replay| {
                     items
                         .into_iter()
-                        .map(|item| replay.assign(target, item).and_then(|()| replay.evaluate(value)))
+                        .map(|item| {
+                            replay
+                                .assign(target, item)
+                                .and_then(|()| replay.evaluate(value))
+                        })
                         .collect()
                 })?)
             }
@@ -174,24 +244,40 @@ impl Replay<'_> {
                 let args = self.evaluate_all(args)?;
                 self.builtin(name, args)?
             }
-            Term::Primitive { name, args, keywords, text, span } => {
+            Term::Primitive {
+                name,
+                args,
+                keywords,
+                text,
+                span,
+            } => {
                 self.primitives += 1;
-                self.primitive(name, args, keywords, text, *span).map_err(|error| error.or_at(*span))?
+                self.primitive(name, args, keywords, text, *span)
+                    .map_err(|error| error.or_at(*span))?
             }
             Term::Unknown(reason) => return Err(reason.clone()),
         };
-        self.spend(value.weight(limits::NESTING).ok_or_else(|| refusal("the lists of the schedule nest too deeply"))?)?;
+        self.spend(
+            value
+                .weight(limits::NESTING)
+                .ok_or_else(|| refusal("the lists of the schedule nest too deeply"))?,
+        )?;
         Ok(value)
     }
 
     fn binary(&mut self, op: BinaryOp, a: Value, b: Value) -> Result<Value> {
         Ok(match (op, a, b) {
             (BinaryOp::Add, Value::List(a), Value::List(b)) => Value::List([a, b].concat()),
-            (BinaryOp::Mul, Value::List(items), count) | (BinaryOp::Mul, count, Value::List(items)) => {
+            (BinaryOp::Mul, Value::List(items), count)
+            | (BinaryOp::Mul, count, Value::List(items)) => {
                 let count = usize::try_from(count.int()?.max(0)).unwrap_or(usize::MAX);
                 self.spend(
                     count.saturating_mul(
-                        items.iter().filter_map(|item| item.weight(limits::NESTING)).sum::<usize>() + 1,
+                        items
+                            .iter()
+                            .filter_map(|item| item.weight(limits::NESTING))
+                            .sum::<usize>()
+                            + 1,
                     ),
                 )?;
                 Value::List(std::iter::repeat_n(items, count).flatten().collect())
@@ -199,7 +285,9 @@ impl Replay<'_> {
             (BinaryOp::Add, Value::Literal(Attr::Str(a)), Value::Literal(Attr::Str(b))) => {
                 Value::Literal(format!("{a}{b}").into())
             }
-            (BinaryOp::Mul, Value::Literal(Attr::Float(a)), b) => Value::Literal(Attr::Float(a * b.float()?)),
+            (BinaryOp::Mul, Value::Literal(Attr::Float(a)), b) => {
+                Value::Literal(Attr::Float(a * b.float()?))
+            }
             (_, a, b) => {
                 let result = Expr::binary(op, a.index()?, b.index()?);
                 if result.may_trap() && result.vars().is_empty() {
@@ -212,11 +300,20 @@ impl Replay<'_> {
 
     fn builtin(&mut self, name: &str, mut args: Vec<Value>) -> Result<Value> {
         if name == "range" && (1..=2).contains(&args.len()) {
-            let (start, end) = (if args.len() == 2 { args[0].int()? } else { 0 }, args[args.len() - 1].int()?);
+            let (start, end) = (
+                if args.len() == 2 { args[0].int()? } else { 0 },
+                args[args.len() - 1].int()?,
+            );
             self.spend(usize::try_from(end.saturating_sub(start).max(0)).unwrap_or(usize::MAX))?;
-            return Ok(Value::List((start..end).map(|item| Value::Literal(Attr::Int(item))).collect()));
+            return Ok(Value::List(
+                (start..end)
+                    .map(|item| Value::Literal(Attr::Int(item)))
+                    .collect(),
+            ));
         }
-        let (Some(only), true) = (args.pop(), args.is_empty()) else { refuse!("`{name}` takes one argument here") };
+        let (Some(only), true) = (args.pop(), args.is_empty()) else {
+            refuse!("`{name}` takes one argument here")
+        };
         let mut items = only.into_list()?;
         match name {
             "len" => return Ok(Value::Literal(Attr::Int(items.len() as i64))),
@@ -228,37 +325,71 @@ impl Replay<'_> {
 
     /// The index map that a lambda gives for `rank` indices.
     fn index_map(&mut self, lambda: &Value, rank: usize) -> Result<super::IndexMap> {
-        let Value::Lambda(Term::Lambda { params, variadic, body }) = lambda else {
+        let Value::Lambda(Term::Lambda {
+            params,
+            variadic,
+            body,
+        }) = lambda
+        else {
             refuse!("expected a lambda for the index map, but got {lambda}")
         };
         let named = params.len() - usize::from(*variadic);
         let mut outcome = Ok(());
-        let map = super::IndexMap::new(if *variadic { rank.max(named) } else { named }, |indices| {
-            let mut values: Vec<Value> =
-                indices.iter().map(|index| Value::Literal(Attr::Expr(index.clone()))).collect();
-            let rest = Value::List(values.split_off(named));
-            let results = self.apart(|replay| {
-                replay.names.extend(params.iter().cloned().zip(values.into_iter().chain([rest]).map(Ok)));
-                match replay.evaluate(body)? {
-                    Value::List(results) => results.iter().map(Value::index).collect(),
-                    only => Ok(vec![only.index()?]),
-                }
+        let map =
+            super::IndexMap::new(if *variadic { rank.max(named) } else { named }, |indices| {
+                let mut values: Vec<Value> = indices
+                    .iter()
+                    .map(|index| Value::Literal(Attr::Expr(index.clone())))
+                    .collect();
+                let rest = Value::List(values.split_off(named));
+                let results = self.apart(|replay| {
+                    replay.names.extend(
+                        params
+                            .iter()
+                            .cloned()
+                            .zip(values.into_iter().chain([rest]).map(Ok)),
+                    );
+                    match replay.evaluate(body)? {
+                        Value::List(results) => results.iter().map(Value::index).collect(),
+                        only => Ok(vec![only.index()?]),
+                    }
+                });
+                results
+                    .map_err(|error| outcome = Err(error))
+                    .unwrap_or_default()
             });
-            results.map_err(|error| outcome = Err(error)).unwrap_or_default()
-        });
         outcome.map(|()| map)
     }
 }
 
-fn slice(mut items: Vec<Value>, start: Option<i64>, stop: Option<i64>, step: Option<i64>) -> Result<Vec<Value>> {
+fn slice(
+    mut items: Vec<Value>,
+    start: Option<i64>,
+    stop: Option<i64>,
+    step: Option<i64>,
+) -> Result<Vec<Value>> {
     let count = items.len() as i64;
-    let position = |bound: i64| if bound < 0 { bound.saturating_add(count) } else { bound }.clamp(0, count) as usize;
+    let position = |bound: i64| {
+        if bound < 0 {
+            bound.saturating_add(count)
+        } else {
+            bound
+        }
+        .clamp(0, count) as usize
+    };
     match (step.unwrap_or(1), start, stop) {
         (step @ 1.., ..) => {
             items.truncate(stop.map_or(items.len(), position));
-            Ok(items.into_iter().skip(start.map_or(0, position)).step_by(step.min(count.max(1)) as usize).collect())
+            Ok(items
+                .into_iter()
+                .skip(start.map_or(0, position))
+                .step_by(step.min(count.max(1)) as usize)
+                .collect())
         }
         (-1, None, None) => Ok(items.into_iter().rev().collect()),
-        _ => Err(Diagnostic::unsupported(Span::NONE, "a backward slice other than `[::-1]`")),
+        _ => Err(Diagnostic::unsupported(
+            Span::NONE,
+            "a backward slice other than `[::-1]`",
+        )),
     }
 }

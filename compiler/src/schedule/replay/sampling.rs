@@ -9,10 +9,20 @@ use crate::schedule::{BlockRef, LoopRef, Schedule};
 use crate::source::Result;
 
 pub(super) fn categorical(candidates: &Value, decision: &Value) -> Result<Value> {
-    let (candidates, at) = (candidates.clone().into_list()?, if decision.is_none() { 0 } else { decision.count()? });
+    let (candidates, at) = (
+        candidates.clone().into_list()?,
+        if decision.is_none() {
+            0
+        } else {
+            decision.count()?
+        },
+    );
     match candidates.get(at) {
         Some(chosen) => Ok(chosen.clone()),
-        None => refuse!("the decision is {at}, but there are {} candidates", candidates.len()),
+        None => refuse!(
+            "the decision is {at}, but there are {} candidates",
+            candidates.len()
+        ),
     }
 }
 
@@ -27,16 +37,32 @@ pub(super) fn perfect_tile(
     if !(1..=crate::source::limits::NESTING).contains(&count) {
         refuse!("a loop cannot be cut into {count} tiles");
     }
-    let extent = schedule.loop_(target)?.extent.as_int().filter(|extent| *extent > 0);
-    let mut factors = if decision.is_none() { vec![1; count] } else { decision.each(Value::int)? };
+    let extent = schedule
+        .loop_(target)?
+        .extent
+        .as_int()
+        .filter(|extent| *extent > 0);
+    let mut factors = if decision.is_none() {
+        vec![1; count]
+    } else {
+        decision.each(Value::int)?
+    };
     if factors.len() != count {
-        refuse!("the decision has {} factors, but n is {count}", factors.len());
+        refuse!(
+            "the decision has {} factors, but n is {count}",
+            factors.len()
+        );
     }
     let Some(mut left) = extent else {
-        return Ok([None].into_iter().chain(factors[1..].iter().copied().map(Some)).collect());
+        return Ok([None]
+            .into_iter()
+            .chain(factors[1..].iter().copied().map(Some))
+            .collect());
     };
     if decision.is_none() {
-        factors[count - 1] = (1..=innermost.clamp(1, 1024)).rfind(|factor| left % factor == 0).unwrap_or(1);
+        factors[count - 1] = (1..=innermost.clamp(1, 1024))
+            .rfind(|factor| left % factor == 0)
+            .unwrap_or(1);
     }
     for factor in factors[1..].iter_mut().rev() {
         if *factor <= 0 || left % *factor != 0 {
@@ -62,7 +88,11 @@ pub(super) fn compute_location(
     }
     let scope = Scope::around(&site, &block)?;
     let consumers = scope.consumers();
-    let Some(shared) = consumers.iter().map(|consumer| consumer.site.clone()).reduce(|a, b| a.shared_with(&b)) else {
+    let Some(shared) = consumers
+        .iter()
+        .map(|consumer| consumer.site.clone())
+        .reduce(|a, b| a.shared_with(&b))
+    else {
         return Ok(Value::Root);
     };
     let loops = shared.loops();
@@ -70,14 +100,24 @@ pub(super) fn compute_location(
         let inside = crate::schedule::tree::Site::of_loop(&schedule.func.body, &loops[at].var)
             .map(|(site, _)| leaves(&site))
             .unwrap_or_default();
-        !inside.iter().filter_map(Leaf::block).any(|block| binds(block, loops[at], IterKind::Reduce))
+        !inside
+            .iter()
+            .filter_map(Leaf::block)
+            .any(|block| binds(block, loops[at], IterKind::Reduce))
     };
     let kinds: Vec<bool> = (0..loops.len()).map(is_spatial).collect();
     let (mut chosen, mut has_reduced) = (Value::Root, false);
-    for (at, found) in loops.iter().enumerate().filter(|(at, found)| *at as i64 <= decision && !found.extent.is_int(1))
+    for (at, found) in loops
+        .iter()
+        .enumerate()
+        .filter(|(at, found)| *at as i64 <= decision && !found.extent.is_int(1))
     {
         // Only the outer spatial loops and the first run of reduction loops are candidates.
-        if if kinds[at] { has_reduced } else { !kinds[at..].contains(&true) } {
+        if if kinds[at] {
+            has_reduced
+        } else {
+            !kinds[at..].contains(&true)
+        } {
             break;
         }
         has_reduced |= !kinds[at];

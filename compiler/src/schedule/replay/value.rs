@@ -42,9 +42,9 @@ impl Value {
     /// The work of making or copying it. `None` if it nests more than `levels` deep.
     pub(super) fn weight(&self, levels: usize) -> Option<usize> {
         match self {
-            Value::List(items) => {
-                items.iter().try_fold(1, |sum, item| Some(sum + item.weight(levels.checked_sub(1)?)?))
-            }
+            Value::List(items) => items.iter().try_fold(1, |sum, item| {
+                Some(sum + item.weight(levels.checked_sub(1)?)?)
+            }),
             Value::Literal(Attr::Str(text)) => Some(1 + text.len() / 16),
             Value::Literal(Attr::Expr(expr)) => (expr.depth() <= levels).then(|| expr.size()),
             _ => Some(1),
@@ -62,8 +62,16 @@ impl Value {
         self.clone().into_list()?.iter().map(convert).collect()
     }
 
-    fn literal<'a, T>(&'a self, what: &str, convert: impl FnOnce(&'a Attr) -> Option<T>) -> Result<T> {
-        match if let Value::Literal(value) = self { convert(value) } else { None } {
+    fn literal<'a, T>(
+        &'a self,
+        what: &str,
+        convert: impl FnOnce(&'a Attr) -> Option<T>,
+    ) -> Result<T> {
+        match if let Value::Literal(value) = self {
+            convert(value)
+        } else {
+            None
+        } {
             Some(value) => Ok(value),
             None => refuse!("expected {what}, but got {self}"),
         }
@@ -78,11 +86,17 @@ impl Value {
     }
 
     pub(super) fn count(&self) -> Result<usize> {
-        self.literal("an integer that is not negative", |value| value.as_int()?.try_into().ok())
+        self.literal("an integer that is not negative", |value| {
+            value.as_int()?.try_into().ok()
+        })
     }
 
     pub(super) fn optional_int(&self) -> Result<Option<i64>> {
-        if self.is_none() { Ok(None) } else { self.int().map(Some) }
+        if self.is_none() {
+            Ok(None)
+        } else {
+            self.int().map(Some)
+        }
     }
 
     /// A flag that was left out is false.
@@ -98,9 +112,14 @@ impl Value {
     pub(super) fn index(&self) -> Result<Expr> {
         self.literal("an integer or an index", |value| match value {
             Attr::Expr(index) => Some(index.clone()),
-            Attr::Int(value) => {
-                Some(Expr::int(*value, if i32::try_from(*value).is_ok() { DType::I32 } else { DType::I64 }))
-            }
+            Attr::Int(value) => Some(Expr::int(
+                *value,
+                if i32::try_from(*value).is_ok() {
+                    DType::I32
+                } else {
+                    DType::I64
+                },
+            )),
             _ => None,
         })
     }

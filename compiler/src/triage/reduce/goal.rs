@@ -13,20 +13,40 @@ pub(crate) enum Goal {
 
 impl Goal {
     /// The error that `candidate` shows, if it has one.
-    pub(crate) fn error_of(candidate: &Candidate, compiler: &Compiler, engine: Engine) -> Option<Goal> {
+    pub(crate) fn error_of(
+        candidate: &Candidate,
+        compiler: &Compiler,
+        engine: Engine,
+    ) -> Option<Goal> {
         let mut compilation = candidate.check(compiler);
         compilation.finish();
-        let error = compilation.load(engine).and_then(|code| code.run(&compilation.seeded_inputs()?)).err()?;
-        let words = error.message().split(|c: char| c.is_ascii_digit()).filter(|words| !words.is_empty());
+        let error = compilation
+            .load(engine)
+            .and_then(|code| code.run(&compilation.seeded_inputs()?))
+            .err()?;
+        let words = error
+            .message()
+            .split(|c: char| c.is_ascii_digit())
+            .filter(|words| !words.is_empty());
         Some(Goal::SameError(words.collect::<Vec<_>>().join("N")))
     }
 
     /// The first pass that goes wrong on `candidate`, if one does.
-    pub(crate) fn bad_pass_of(candidate: &Candidate, compiler: &Compiler, engine: Engine) -> Option<Goal> {
+    pub(crate) fn bad_pass_of(
+        candidate: &Candidate,
+        compiler: &Compiler,
+        engine: Engine,
+    ) -> Option<Goal> {
         let mut compilation = candidate.check(compiler);
         let inputs = compilation.seeded_inputs().ok()?;
         compilation.finish();
-        Some(Goal::SameBadPass(check_passes(&compilation, &inputs, engine).ok()?.first_bad()?.0.to_owned()))
+        Some(Goal::SameBadPass(
+            check_passes(&compilation, &inputs, engine)
+                .ok()?
+                .first_bad()?
+                .0
+                .to_owned(),
+        ))
     }
 
     pub(crate) fn holds(&self, candidate: &Candidate, compiler: &Compiler, engine: Engine) -> bool {

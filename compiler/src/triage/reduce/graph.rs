@@ -8,12 +8,22 @@ use crate::passes::graph::{remove_dead_bindings, remove_uncalled};
 
 /// Removes runs of functions, or keeps one kernel alone as the entry.
 pub(super) fn drop_functions<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
-    let others: Vec<&Name> = module.functions().map(|(name, _)| name).filter(|name| ***name != *entry).collect();
+    let others: Vec<&Name> = module
+        .functions()
+        .map(|(name, _)| name)
+        .filter(|name| ***name != *entry)
+        .collect();
     let mut edits: Edits = Vec::new();
     for (_, kernel) in module.prim_funcs().filter(|(name, _)| ***name != *entry) {
         edits.push(Box::new(move || {
             let mut alone = Module::default();
-            alone.set(entry, PrimFunc { private: false, ..(**kernel).clone() });
+            alone.set(
+                entry,
+                PrimFunc {
+                    private: false,
+                    ..(**kernel).clone()
+                },
+            );
             Some(alone)
         }));
     }
@@ -33,7 +43,9 @@ type Cut = fn(&mut Function, usize) -> Option<()>;
 
 /// Returns an earlier value, takes a value or a constant as a parameter, or skips a binding.
 pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
-    let Some(function) = module.get(entry).and_then(Func::as_graph) else { return Vec::new() };
+    let Some(function) = module.get(entry).and_then(Func::as_graph) else {
+        return Vec::new();
+    };
     let count = function.body.bindings.len();
     let cuts: [(Cut, Vec<usize>); 5] = [
         (return_early, (0..count).collect()),
@@ -51,7 +63,8 @@ pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> 
                 remove_dead_bindings(&mut edited.body, module);
                 let uses = edited.body.use_counts();
                 let is_needed = |param: &Param| {
-                    uses.contains_key(&param.var) || !param.declared.iter().all(|ty| ty.symbols().is_empty())
+                    uses.contains_key(&param.var)
+                        || !param.declared.iter().all(|ty| ty.symbols().is_empty())
                 };
                 edited.params.retain(is_needed);
                 edited.attrs.remove("num_input");
@@ -75,15 +88,26 @@ fn return_early(function: &mut Function, position: usize) -> Option<()> {
 
 fn start_late(function: &mut Function, position: usize) -> Option<()> {
     let binding = function.body.bindings.remove(position);
-    let ty = function.types.get(&binding.var).filter(|ty| ty.as_tensor().is_some())?.clone();
-    function.params.push(Param { var: binding.var, declared: Some(ty), span: binding.span });
+    let ty = function
+        .types
+        .get(&binding.var)
+        .filter(|ty| ty.as_tensor().is_some())?
+        .clone();
+    function.params.push(Param {
+        var: binding.var,
+        declared: Some(ty),
+        span: binding.span,
+    });
     Some(())
 }
 
 fn skip(function: &mut Function, position: usize) -> Option<()> {
     let binding = function.body.bindings.remove(position);
     let ty = function.types.get(&binding.var);
-    let operand = binding.value.operands().find(|operand| function.types.of(operand).as_ref() == ty)?;
+    let operand = binding
+        .value
+        .operands()
+        .find(|operand| function.types.of(operand).as_ref() == ty)?;
     function.body.for_each_atom_mut(&mut |atom| {
         if atom.as_var() == Some(&binding.var) {
             *atom = operand.clone();
@@ -94,10 +118,22 @@ fn skip(function: &mut Function, position: usize) -> Option<()> {
 
 fn take_branch(function: &mut Function, choice: usize) -> Option<()> {
     let position = choice / 2;
-    let Value::If { then, otherwise, .. } = function.body.bindings[position].value.clone() else { return None };
-    let branch = if choice.is_multiple_of(2) { then } else { otherwise };
+    let Value::If {
+        then, otherwise, ..
+    } = function.body.bindings[position].value.clone()
+    else {
+        return None;
+    };
+    let branch = if choice.is_multiple_of(2) {
+        then
+    } else {
+        otherwise
+    };
     function.body.bindings[position].value = Value::Atom(branch.result);
-    function.body.bindings.splice(position..position, branch.bindings);
+    function
+        .body
+        .bindings
+        .splice(position..position, branch.bindings);
     Some(())
 }
 
@@ -107,7 +143,11 @@ fn constants_as_params(function: &mut Function, _: usize) -> Option<()> {
         Atom::Constant(constant) if constant.ty().dims.rank() != Some(0) => {
             let (var, ty) = (Var::new("weight"), Type::Tensor(constant.ty().clone()));
             function.types.set(var.clone(), ty.clone());
-            function.params.push(Param { var: var.clone(), declared: Some(ty), span: function.span });
+            function.params.push(Param {
+                var: var.clone(),
+                declared: Some(ty),
+                span: function.span,
+            });
             *atom = var.into();
         }
         _ => {}

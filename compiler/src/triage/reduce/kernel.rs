@@ -2,8 +2,8 @@
 
 use super::{Edits, runs};
 use crate::ir::tir::{
-    Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind, Substitution,
-    mutate_expr_children, mutate_stmt_children,
+    Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind,
+    Substitution, mutate_expr_children, mutate_stmt_children,
 };
 use crate::ir::{Attrs, Module, Name};
 
@@ -42,13 +42,20 @@ impl Mutator for Replace<'_> {
 }
 
 /// One edit for each of the replacements that `replacements` proposes for each statement.
-pub(super) fn statement_edits<'m>(module: &'m Module, replacements: fn(&Stmt) -> Vec<Stmt>) -> Edits<'m> {
+pub(super) fn statement_edits<'m>(
+    module: &'m Module,
+    replacements: fn(&Stmt) -> Vec<Stmt>,
+) -> Edits<'m> {
     let mut edits: Edits = Vec::new();
     for (name, kernel) in module.prim_funcs() {
         kernel.body.walk(&mut |old| {
             for new in replacements(old) {
                 edits.push(Box::new(move || {
-                    with_kernel(module, name, kernel.with_body(Replace::Stmt(old, new.clone()).stmt(&kernel.body)))
+                    with_kernel(
+                        module,
+                        name,
+                        kernel.with_body(Replace::Stmt(old, new.clone()).stmt(&kernel.body)),
+                    )
                 }));
             }
         });
@@ -70,32 +77,76 @@ pub(super) fn drop_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
 pub(super) fn unwrap_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     statement_edits(module, |stmt| match stmt.kind() {
         StmtKind::For(found) => {
-            let serial = Loop { kind: LoopKind::Serial, annotations: Attrs::new(), ..found.clone() };
-            vec![found.body.substitute(&found.var, &found.min), stmt.with_kind(StmtKind::For(serial))]
+            let serial = Loop {
+                kind: LoopKind::Serial,
+                annotations: Attrs::new(),
+                ..found.clone()
+            };
+            vec![
+                found.body.substitute(&found.var, &found.min),
+                stmt.with_kind(StmtKind::For(serial)),
+            ]
         }
-        StmtKind::If { condition, then, otherwise } => {
-            let one_armed = StmtKind::If { condition: condition.clone(), then: then.clone(), otherwise: None };
+        StmtKind::If {
+            condition,
+            then,
+            otherwise,
+        } => {
+            let one_armed = StmtKind::If {
+                condition: condition.clone(),
+                then: then.clone(),
+                otherwise: None,
+            };
             std::iter::once(then.clone())
-                .chain(otherwise.iter().flat_map(|other| [other.clone(), stmt.with_kind(one_armed.clone())]))
+                .chain(
+                    otherwise
+                        .iter()
+                        .flat_map(|other| [other.clone(), stmt.with_kind(one_armed.clone())]),
+                )
                 .collect()
         }
         StmtKind::While { body, .. } | StmtKind::Attr { body, .. } => vec![body.clone()],
         StmtKind::Block(block) => {
-            let allocations = block.allocs.iter().map(|buffer| Stmt::allocate(buffer.clone(), stmt.span()));
-            let inside = Stmt::seq(allocations.chain(block.init.clone()).chain([block.body.clone()]));
-            let inside =
-                Substitution::from_iter(block.iters.iter().map(|iter| (&iter.var, iter.value.clone()))).stmt(&inside);
-            let bare = Block { reads: None, writes: None, annotations: Attrs::new(), ..block.clone() };
-            let unwrapped = block
-                .predicate
-                .clone()
-                .map_or(inside.clone(), |predicate| Stmt::guarded(predicate, inside, stmt.span()));
-            let without_init = Block { init: None, ..bare.clone() };
-            vec![unwrapped, stmt.with_kind(StmtKind::Block(bare)), stmt.with_kind(StmtKind::Block(without_init))]
+            let allocations = block
+                .allocs
+                .iter()
+                .map(|buffer| Stmt::allocate(buffer.clone(), stmt.span()));
+            let inside = Stmt::seq(
+                allocations
+                    .chain(block.init.clone())
+                    .chain([block.body.clone()]),
+            );
+            let inside = Substitution::from_iter(
+                block
+                    .iters
+                    .iter()
+                    .map(|iter| (&iter.var, iter.value.clone())),
+            )
+            .stmt(&inside);
+            let bare = Block {
+                reads: None,
+                writes: None,
+                annotations: Attrs::new(),
+                ..block.clone()
+            };
+            let unwrapped = block.predicate.clone().map_or(inside.clone(), |predicate| {
+                Stmt::guarded(predicate, inside, stmt.span())
+            });
+            let without_init = Block {
+                init: None,
+                ..bare.clone()
+            };
+            vec![
+                unwrapped,
+                stmt.with_kind(StmtKind::Block(bare)),
+                stmt.with_kind(StmtKind::Block(without_init)),
+            ]
         }
         StmtKind::Seq(items) => {
             let inlined = |position: usize| {
-                let StmtKind::Bind { var, value } = items[position].kind() else { return None };
+                let StmtKind::Bind { var, value } = items[position].kind() else {
+                    return None;
+                };
                 let rest = Stmt::seq(items[position + 1..].iter().cloned()).substitute(var, value);
                 Some(Stmt::seq(items[..position].iter().cloned().chain([rest])))
             };
@@ -110,14 +161,21 @@ pub(super) fn simplify_expressions<'m>(module: &'m Module, _: &'m str) -> Edits<
     let mut edits: Edits = Vec::new();
     for (name, kernel) in module.prim_funcs() {
         kernel.body.walk_exprs(&mut |old| {
-            if !old.dtype().is_number() || matches!(old.kind(), ExprKind::Int(_) | ExprKind::Var(_)) {
+            if !old.dtype().is_number() || matches!(old.kind(), ExprKind::Int(_) | ExprKind::Var(_))
+            {
                 return;
             }
             let mut simpler = vec![Expr::int(0, old.dtype()), Expr::int(1, old.dtype())];
-            old.kind().for_each_child(|child| simpler.extend((child.dtype() == old.dtype()).then(|| child.clone())));
+            old.kind().for_each_child(|child| {
+                simpler.extend((child.dtype() == old.dtype()).then(|| child.clone()))
+            });
             for new in simpler {
                 edits.push(Box::new(move || {
-                    with_kernel(module, name, kernel.with_body(Replace::Expr(old, new.clone()).stmt(&kernel.body)))
+                    with_kernel(
+                        module,
+                        name,
+                        kernel.with_body(Replace::Expr(old, new.clone()).stmt(&kernel.body)),
+                    )
                 }));
             }
         });
@@ -128,21 +186,35 @@ pub(super) fn simplify_expressions<'m>(module: &'m Module, _: &'m str) -> Edits<
 fn mentions(body: &Stmt, buffer: &Buffer) -> bool {
     let is_stored = body.any(&mut |stmt| match stmt.kind() {
         StmtKind::Store { buffer: used, .. } | StmtKind::Declare(used) => used.data == buffer.data,
-        StmtKind::Block(block) => block.matches.iter().any(|matched| matched.source.buffer == *buffer),
+        StmtKind::Block(block) => block
+            .matches
+            .iter()
+            .any(|matched| matched.source.buffer == *buffer),
         _ => false,
     });
     is_stored
         || body.any_expr(&mut |expr| {
-            expr.as_var() == Some(&buffer.data) || expr.as_load().is_some_and(|load| load.0 == buffer)
+            expr.as_var() == Some(&buffer.data)
+                || expr.as_load().is_some_and(|load| load.0 == buffer)
         })
 }
 
 /// Removes the block buffers that nothing mentions, and such parameters of the entry: all at once, then one by one.
 pub(super) fn drop_unused<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
     let mut edits = statement_edits(module, |stmt| {
-        let Some(block) = stmt.as_block() else { return Vec::new() };
-        let allocs = block.allocs.iter().filter(|buffer| mentions(stmt, buffer)).cloned().collect();
-        vec![stmt.with_kind(StmtKind::Block(Block { allocs, ..block.clone() }))]
+        let Some(block) = stmt.as_block() else {
+            return Vec::new();
+        };
+        let allocs = block
+            .allocs
+            .iter()
+            .filter(|buffer| mentions(stmt, buffer))
+            .cloned()
+            .collect();
+        vec![stmt.with_kind(StmtKind::Block(Block {
+            allocs,
+            ..block.clone()
+        }))]
     });
     for (name, kernel) in module.prim_funcs().filter(|(name, _)| ***name == *entry) {
         let is_unused = move |param: &Param| match param {
@@ -151,15 +223,16 @@ pub(super) fn drop_unused<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
         };
         for only in std::iter::once(None).chain((0..kernel.params.len()).map(Some)) {
             edits.push(Box::new(move || {
-                let kept = kernel
-                    .params
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, param)| only.is_some_and(|only| only != *at) || !is_unused(param));
+                let kept = kernel.params.iter().enumerate().filter(|(at, param)| {
+                    only.is_some_and(|only| only != *at) || !is_unused(param)
+                });
                 with_kernel(
                     module,
                     name,
-                    PrimFunc { params: kept.map(|(_, param)| param.clone()).collect(), ..(**kernel).clone() },
+                    PrimFunc {
+                        params: kept.map(|(_, param)| param.clone()).collect(),
+                        ..(**kernel).clone()
+                    },
                 )
             }));
         }

@@ -21,7 +21,10 @@ pub(super) fn cuts(text: &str) -> Vec<Range<usize>> {
         match lines.last_mut() {
             // A blank line goes with the one above it.
             Some(last) if line.trim().is_empty() => last.bytes.end = end,
-            _ => lines.push(Line { bytes: start..end, indent: line.len() - line.trim_start().len() }),
+            _ => lines.push(Line {
+                bytes: start..end,
+                indent: line.len() - line.trim_start().len(),
+            }),
         }
         start = end;
     }
@@ -35,11 +38,13 @@ pub(super) fn cuts(text: &str) -> Vec<Range<usize>> {
                 statements[run.start][0].bytes.start..last[last.len() - 1].bytes.end
             };
             cuts.extend(runs(statements.len()).into_iter().map(bytes));
-            deeper.extend(
-                statements
-                    .iter()
-                    .filter_map(|lines| Some(&lines[lines.iter().position(|line| line.indent > lines[0].indent)?..])),
-            );
+            deeper.extend(statements.iter().filter_map(|lines| {
+                Some(
+                    &lines[lines
+                        .iter()
+                        .position(|line| line.indent > lines[0].indent)?..],
+                )
+            }));
         }
         level = deeper;
     }
@@ -48,7 +53,8 @@ pub(super) fn cuts(text: &str) -> Vec<Range<usize>> {
 
 /// Groups each line with its decorators, the lines indented under it and the bracket that closes it.
 fn statements<'a>(suite: &'a [Line], text: &str) -> Vec<&'a [Line]> {
-    let starts_with = |line: &Line, marks: &[char]| text[line.bytes.clone()].trim_start().starts_with(marks);
+    let starts_with =
+        |line: &Line, marks: &[char]| text[line.bytes.clone()].trim_start().starts_with(marks);
     let margin = suite.first().map_or(0, |line| line.indent);
     suite
         .chunk_by(|above, line| {

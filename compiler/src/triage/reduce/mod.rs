@@ -28,12 +28,19 @@ pub(crate) struct Candidate {
 
 impl Candidate {
     pub(crate) fn check(&self, compiler: &Compiler) -> Compilation {
-        compiler.check(Input::new("candidate.py", self.text.as_str()), &self.options)
+        compiler.check(
+            Input::new("candidate.py", self.text.as_str()),
+            &self.options,
+        )
     }
 
     /// Every accepted candidate is strictly smaller by this measure, so the search ends.
     fn size(&self) -> (usize, usize, &str) {
-        (self.options.passes.as_ref().map_or(usize::MAX, Vec::len), self.text.len(), &self.text)
+        (
+            self.options.passes.as_ref().map_or(usize::MAX, Vec::len),
+            self.text.len(),
+            &self.text,
+        )
     }
 }
 
@@ -76,11 +83,22 @@ pub(crate) fn reduce(
     progress: &mut dyn FnMut(Progress) -> bool,
 ) -> Result<Candidate> {
     if !test(&start) {
-        bail!(Span::NONE, "the test does not hold for the program as it is, so there is nothing to keep");
+        bail!(
+            Span::NONE,
+            "the test does not hold for the program as it is, so there is nothing to keep"
+        );
     }
     let required = soundness(&start.check(compiler));
-    let mut search =
-        Search { compiler, best: start, required, test, progress, tried: Set::default(), tests: 1, stopped: false };
+    let mut search = Search {
+        compiler,
+        best: start,
+        required,
+        test,
+        progress,
+        tried: Set::default(),
+        tests: 1,
+        stopped: false,
+    };
     loop {
         let before = search.best.clone();
         search.edit_module();
@@ -96,8 +114,14 @@ fn soundness(compilation: &Compilation) -> Soundness {
     let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else {
         return Soundness::HasErrors;
     };
-    let limits = Limits { memory_bytes: compilation.compiler().max_memory(), steps: TRIAL_STEPS };
-    match compilation.seeded_inputs().and_then(|inputs| interp::run(module, entry, &inputs, &limits)) {
+    let limits = Limits {
+        memory_bytes: compilation.compiler().max_memory(),
+        steps: TRIAL_STEPS,
+    };
+    match compilation
+        .seeded_inputs()
+        .and_then(|inputs| interp::run(module, entry, &inputs, &limits))
+    {
         Err(error) if error.kind() == DiagnosticKind::Trap => Soundness::Traps,
         _ => Soundness::Sound,
     }
@@ -117,8 +141,10 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn holds(&mut self, candidate: &Candidate) -> bool {
-        let digest =
-            std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (&candidate.text, &candidate.options.passes));
+        let digest = std::hash::BuildHasher::hash_one(
+            &rustc_hash::FxBuildHasher,
+            (&candidate.text, &candidate.options.passes),
+        );
         if self.stopped || self.tried.contains(&digest) {
             return false;
         }
@@ -132,7 +158,11 @@ impl Search<'_> {
     }
 
     fn report(&mut self, improved: bool) {
-        self.stopped |= !(self.progress)(Progress { best: &self.best, improved, tests: self.tests });
+        self.stopped |= !(self.progress)(Progress {
+            best: &self.best,
+            improved,
+            tests: self.tests,
+        });
     }
 
     /// Tests `candidate` if it is smaller than `rival`, and keeps it if it is the smallest so far.
@@ -151,19 +181,33 @@ impl Search<'_> {
     }
 
     fn printed(&self, module: &Module) -> Candidate {
-        let text = print::script(module, &PrintOptions { constants: true, ..PrintOptions::default() }).text;
+        let text = print::script(
+            module,
+            &PrintOptions {
+                constants: true,
+                ..PrintOptions::default()
+            },
+        )
+        .text;
         // The comments that stand for imports say nothing in a small report.
-        let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("# "));
+        let lines = text
+            .lines()
+            .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("# "));
         Candidate {
             text: lines.flat_map(|line| [line, "\n"]).collect(),
-            options: Options { program: 0, ..self.best.options.clone() },
+            options: Options {
+                program: 0,
+                ..self.best.options.clone()
+            },
         }
     }
 
     /// The print may be longer than the text, so it is reduced beside the best until it wins.
     fn edit_module(&mut self) {
         let compilation = self.best.check(self.compiler);
-        let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else { return };
+        let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else {
+            return;
+        };
         let (mut module, entry) = (module.clone(), entry.clone());
         let mut current = self.printed(&module);
         if current != self.best && !self.holds(&current) {
@@ -176,7 +220,11 @@ impl Search<'_> {
         for edits_of in EDIT_KINDS {
             let mut next = 0;
             loop {
-                let Some(accepted) = self.first_good_edit(&edits_of(&module, &entry), next, &current) else { break };
+                let Some(accepted) =
+                    self.first_good_edit(&edits_of(&module, &entry), next, &current)
+                else {
+                    break;
+                };
                 (next, module, current) = accepted;
             }
         }
@@ -192,10 +240,16 @@ impl Search<'_> {
             if self.stopped {
                 break;
             }
-            let Some(candidate) = edit().map(|edited| self.printed(&edited)) else { continue };
+            let Some(candidate) = edit().map(|edited| self.printed(&edited)) else {
+                continue;
+            };
             // Reading it back gives the edited module its types.
             if self.improves_on(&candidate, current) {
-                return Some((position, candidate.check(self.compiler).checked().ok()?.clone(), candidate));
+                return Some((
+                    position,
+                    candidate.check(self.compiler).checked().ok()?.clone(),
+                    candidate,
+                ));
             }
         }
         None
@@ -224,7 +278,11 @@ impl Search<'_> {
     fn drop_passes(&mut self) {
         for position in (0..self.best.options.passes.as_ref().map_or(0, Vec::len)).rev() {
             let mut candidate = self.best.clone();
-            candidate.options.passes.iter_mut().for_each(|passes| drop(passes.remove(position)));
+            candidate
+                .options
+                .passes
+                .iter_mut()
+                .for_each(|passes| drop(passes.remove(position)));
             self.offer(&candidate);
         }
     }
@@ -232,6 +290,14 @@ impl Search<'_> {
 
 /// The runs of a list to try removing: halves first, then quarters, and so on down to single items.
 fn runs(length: usize) -> Vec<std::ops::Range<usize>> {
-    let sizes = std::iter::successors(Some(length.div_ceil(2).max(1)), |size| (*size > 1).then(|| size.div_ceil(2)));
-    sizes.flat_map(|size| (0..length).step_by(size).map(move |start| start..length.min(start + size))).collect()
+    let sizes = std::iter::successors(Some(length.div_ceil(2).max(1)), |size| {
+        (*size > 1).then(|| size.div_ceil(2))
+    });
+    sizes
+        .flat_map(|size| {
+            (0..length)
+                .step_by(size)
+                .map(move |start| start..length.min(start + size))
+        })
+        .collect()
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::Edits;
 use super::kernel::statement_edits;
 use crate::ir::graph::{Atom, Function, Value};
-use crate::ir::tir::{Buffer, Expr, Loop, Mutator, Param, PrimFunc, StmtKind, Substitution, mutate_expr_children};
+use crate::ir::tir::{
+    Buffer, Expr, Loop, Mutator, Param, PrimFunc, StmtKind, Substitution, mutate_expr_children,
+};
 use crate::ir::{Func, Module};
 
 fn smaller(size: i64) -> impl Iterator<Item = i64> {
@@ -19,9 +21,12 @@ pub(super) fn shrink_sizes<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     let mut sizes = BTreeSet::new();
     for (_, function) in module.functions() {
         match function {
-            Func::Prim(kernel) => {
-                sizes.extend(kernel.buffers().flat_map(|buffer| &buffer.shape).filter_map(Expr::as_int))
-            }
+            Func::Prim(kernel) => sizes.extend(
+                kernel
+                    .buffers()
+                    .flat_map(|buffer| &buffer.shape)
+                    .filter_map(Expr::as_int),
+            ),
             Func::Graph(graph) => {
                 sizes.extend(
                     graph
@@ -37,17 +42,29 @@ pub(super) fn shrink_sizes<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     let mut edits: Edits = Vec::new();
     for from in sizes.into_iter().rev() {
         for to in smaller(from) {
-            edits.push(Box::new(move || Some(Resize { from, to, buffers: Substitution::default() }.module(module))));
+            edits.push(Box::new(move || {
+                Some(
+                    Resize {
+                        from,
+                        to,
+                        buffers: Substitution::default(),
+                    }
+                    .module(module),
+                )
+            }));
         }
     }
     edits.extend(statement_edits(module, |stmt| {
-        let shorter =
-            |found: &Loop, extent: i64| Loop { extent: Expr::int(extent, found.extent.dtype()), ..found.clone() };
-        let loops = stmt
-            .as_loop()
-            .into_iter()
-            .flat_map(|found| smaller(found.extent.as_int().unwrap_or(0)).map(move |to| shorter(found, to)));
-        loops.map(|found| stmt.with_kind(StmtKind::For(found))).collect()
+        let shorter = |found: &Loop, extent: i64| Loop {
+            extent: Expr::int(extent, found.extent.dtype()),
+            ..found.clone()
+        };
+        let loops = stmt.as_loop().into_iter().flat_map(|found| {
+            smaller(found.extent.as_int().unwrap_or(0)).map(move |to| shorter(found, to))
+        });
+        loops
+            .map(|found| stmt.with_kind(StmtKind::For(found)))
+            .collect()
     }));
     edits
 }
@@ -60,12 +77,20 @@ struct Resize {
 
 impl Mutator for Resize {
     fn expr(&mut self, expr: &Expr) -> Expr {
-        if expr.is_int(self.from) { Expr::int(self.to, expr.dtype()) } else { mutate_expr_children(self, expr) }
+        if expr.is_int(self.from) {
+            Expr::int(self.to, expr.dtype())
+        } else {
+            mutate_expr_children(self, expr)
+        }
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, _: bool) -> Buffer {
         let mut decl = buffer.decl();
-        decl.shape = buffer.shape.iter().map(|extent| self.expr(extent)).collect();
+        decl.shape = buffer
+            .shape
+            .iter()
+            .map(|extent| self.expr(extent))
+            .collect();
         let resized = decl.build();
         self.buffers.set_buffer(buffer, resized.clone());
         resized
@@ -90,19 +115,28 @@ impl Resize {
 
     fn kernel(&mut self, kernel: &PrimFunc) -> PrimFunc {
         let param = |param: &Param| {
-            param.as_buffer().map_or(param.clone(), |buffer| Param::Buffer(self.define_buffer(buffer, true)))
+            param.as_buffer().map_or(param.clone(), |buffer| {
+                Param::Buffer(self.define_buffer(buffer, true))
+            })
         };
         let params = kernel.params.iter().map(param).collect();
-        PrimFunc { params, body: self.stmt(&kernel.body), ..kernel.clone() }
+        PrimFunc {
+            params,
+            body: self.stmt(&kernel.body),
+            ..kernel.clone()
+        }
     }
 
     /// The types of bindings are dropped, to be inferred again when the print is read.
     fn graph(&mut self, graph: &Function) -> Function {
         let mut resize = |extent: &Expr| self.expr(extent);
         let (mut params, mut body) = (graph.params.clone(), graph.body.clone());
-        params
-            .iter_mut()
-            .for_each(|param| param.declared = graph.types.get(&param.var).map(|ty| ty.map_exprs(&mut resize)));
+        params.iter_mut().for_each(|param| {
+            param.declared = graph
+                .types
+                .get(&param.var)
+                .map(|ty| ty.map_exprs(&mut resize))
+        });
         body.walk_mut(&mut |binding| {
             binding.declared = None;
             match &mut binding.value {

@@ -13,18 +13,36 @@ const DEEPEST_BOX: usize = 12;
 /// Constants up to this many elements are shown by value.
 const SHORT_CONSTANT: usize = 4;
 
-pub(super) fn scene(module: &Module, function: &Function, remarks: &[&Remark], toggled: &[String]) -> Scene {
+pub(super) fn scene(
+    module: &Module,
+    function: &Function,
+    remarks: &[&Remark],
+    toggled: &[String],
+) -> Scene {
     let mut by_span: Map<Span, Vec<&str>> = Map::default();
     for remark in remarks.iter().filter(|remark| !remark.span.is_none()) {
         by_span.entry(remark.span).or_default().push(&remark.text);
     }
-    let mut builder = Builder { module, remarks: by_span, toggled, frames: vec![Frame::new(function)], cells: 0 };
+    let mut builder = Builder {
+        module,
+        remarks: by_span,
+        toggled,
+        frames: vec![Frame::new(function)],
+        cells: 0,
+    };
     builder.parameters(function);
     builder.bindings(&function.body);
     let mut results = Vec::new();
-    function.body.result.for_each_leaf(&mut |leaf| results.push(leaf));
+    function
+        .body
+        .result
+        .for_each_leaf(&mut |leaf| results.push(leaf));
     for (index, result) in results.iter().enumerate() {
-        let title = if results.len() == 1 { "result".to_owned() } else { format!("result {index}") };
+        let title = if results.len() == 1 {
+            "result".to_owned()
+        } else {
+            format!("result {index}")
+        };
         let mut cell = Cell::new(Kind::Output, &title, "", Span::NONE);
         builder.operand(result, &mut cell);
         builder.add(cell);
@@ -62,11 +80,22 @@ impl<'a> Frame<'a> {
 
     fn typed_by(dialect: &'a str, types: &'a Annotations) -> Frame<'a> {
         let (key, scene, defined, arguments, unwritten, ports) = Default::default();
-        Frame { dialect, types, key, scene, defined, arguments, unwritten, ports }
+        Frame {
+            dialect,
+            types,
+            key,
+            scene,
+            defined,
+            arguments,
+            unwritten,
+            ports,
+        }
     }
 
     fn type_of(&self, var: &Var) -> String {
-        self.types.get(var).map_or_else(|| "?".to_owned(), ToString::to_string)
+        self.types
+            .get(var)
+            .map_or_else(|| "?".to_owned(), ToString::to_string)
     }
 }
 
@@ -83,7 +112,10 @@ impl<'a> Builder<'a> {
 
     fn parameters(&mut self, function: &'a Function) {
         for param in &function.params {
-            let ty = param.declared.as_ref().map_or_else(|| self.frame().type_of(&param.var), ToString::to_string);
+            let ty = param
+                .declared
+                .as_ref()
+                .map_or_else(|| self.frame().type_of(&param.var), ToString::to_string);
             let cell = self.add(Cell::new(Kind::Input, param.var.name(), "", param.span).typed(ty));
             self.frame().defined.insert(&param.var, cell);
         }
@@ -91,7 +123,11 @@ impl<'a> Builder<'a> {
 
     fn bindings(&mut self, body: &'a Body) {
         for binding in &body.bindings {
-            let op = if let Value::Call(call) = &binding.value { call.op.as_relax().unwrap_or("") } else { "" };
+            let op = if let Value::Call(call) = &binding.value {
+                call.op.as_relax().unwrap_or("")
+            } else {
+                ""
+            };
             if op.ends_with(".alloc_tensor") {
                 self.frame().unwritten.insert(&binding.var, binding);
             } else if !op.starts_with("memory.") {
@@ -101,49 +137,81 @@ impl<'a> Builder<'a> {
     }
 
     fn binding(&mut self, binding: &'a Binding) {
-        let mut cell = Cell::new(Kind::Operator, &title(&binding.value), binding.var.name(), binding.span);
+        let mut cell = Cell::new(
+            Kind::Operator,
+            &title(&binding.value),
+            binding.var.name(),
+            binding.span,
+        );
         let mut results = vec![&binding.var];
         let mut rule = self.frame().dialect;
         match &binding.value {
-            Value::Apply { callee: Atom::Global(name), args } => match self.module.get(name) {
+            Value::Apply {
+                callee: Atom::Global(name),
+                args,
+            } => match self.module.get(name) {
                 Some(Func::Graph(callee)) => self.call(callee, args, &mut cell),
                 _ => {
                     cell.kind = Kind::Kernel;
                     for arg in args {
-                        match arg.as_var().filter(|var| self.frame().unwritten.remove(var).is_some()) {
+                        match arg
+                            .as_var()
+                            .filter(|var| self.frame().unwritten.remove(var).is_some())
+                        {
                             Some(written) => results.push(written),
                             None => self.operand(arg, &mut cell),
                         }
                     }
                 }
             },
-            Value::If { condition, then, otherwise } => {
-                self.branches(condition, vec![("then".to_owned(), then), ("else".to_owned(), otherwise)], &mut cell);
+            Value::If {
+                condition,
+                then,
+                otherwise,
+            } => {
+                self.branches(
+                    condition,
+                    vec![("then".to_owned(), then), ("else".to_owned(), otherwise)],
+                    &mut cell,
+                );
             }
             Value::Match { subject, arms, .. } => {
-                let arms = arms.iter().enumerate().map(|(index, arm)| (format!("arm {index}"), &arm.body));
+                let arms = arms
+                    .iter()
+                    .enumerate()
+                    .map(|(index, arm)| (format!("arm {index}"), &arm.body));
                 self.branches(subject, arms.collect(), &mut cell);
             }
             Value::Closure(function) => self.boxed(&mut cell, true, None, |builder| {
                 builder.parameters(function);
                 builder.body(&function.body);
             }),
-            value => value.operands().for_each(|operand| self.operand(operand, &mut cell)),
+            value => value
+                .operands()
+                .for_each(|operand| self.operand(operand, &mut cell)),
         }
         let typed = &results[usize::from(results.len() > 1)..];
         cell = cell.typed(join(typed.iter().map(|var| self.frame().type_of(var))));
         match &binding.value {
             Value::Call(call) => {
                 rule = &call.op.dialect;
-                call.attrs.iter().for_each(|(key, value)| cell.tell(key, &value.to_string()));
+                call.attrs
+                    .iter()
+                    .for_each(|(key, value)| cell.tell(key, &value.to_string()));
             }
             Value::CallTir(_) => cell.kind = Kind::Kernel,
             _ => {}
         }
         cell.tell("typed by", &format!("the {rule} rule"));
-        self.remarks.get(&binding.span).into_iter().flatten().for_each(|remark| cell.tell("note", remark));
+        self.remarks
+            .get(&binding.span)
+            .into_iter()
+            .flatten()
+            .for_each(|remark| cell.tell("note", remark));
         let cell = self.add(cell);
-        self.frame().defined.extend(results.into_iter().map(|var| (var, cell)));
+        self.frame()
+            .defined
+            .extend(results.into_iter().map(|var| (var, cell)));
     }
 
     fn call(&mut self, callee: &'a Function, args: &'a [Atom], cell: &mut Cell) {
@@ -153,10 +221,19 @@ impl<'a> Builder<'a> {
             let name = std::mem::replace(&mut cell.node.title, label.to_owned());
             cell.tell("function", &name);
         }
-        let open = backend.is_some() || text(Function::COMPOSITE).is_some() || callee.attrs.flag(Function::PRIMITIVE);
+        let open = backend.is_some()
+            || text(Function::COMPOSITE).is_some()
+            || callee.attrs.flag(Function::PRIMITIVE);
         let mut frame = Frame::new(callee);
-        frame.arguments = callee.params.iter().map(|param| &param.var).zip(args).collect();
-        self.boxed(cell, open, Some(frame), |builder| builder.body(&callee.body));
+        frame.arguments = callee
+            .params
+            .iter()
+            .map(|param| &param.var)
+            .zip(args)
+            .collect();
+        self.boxed(cell, open, Some(frame), |builder| {
+            builder.body(&callee.body)
+        });
         if cell.inside.is_none() {
             args.iter().for_each(|arg| self.operand(arg, cell));
         }
@@ -174,7 +251,12 @@ impl<'a> Builder<'a> {
                 let mut arm = Cell::new(Kind::Group, title, title, span);
                 builder.boxed(&mut arm, true, None, |builder| builder.body(body));
                 builder.free_variables(body, &mut arm);
-                arm.ty = builder.frame().types.of(&body.result).map(|ty| ty.to_string()).unwrap_or_default();
+                arm.ty = builder
+                    .frame()
+                    .types
+                    .of(&body.result)
+                    .map(|ty| ty.to_string())
+                    .unwrap_or_default();
                 choice.inputs.push(builder.add(arm));
             }
             let mut exit = Cell::new(Kind::Exit, "", "", Span::NONE);
@@ -183,14 +265,19 @@ impl<'a> Builder<'a> {
         });
         if cell.inside.is_none() {
             self.operand(subject, cell);
-            arms.iter().for_each(|(_, body)| self.free_variables(body, cell));
+            arms.iter()
+                .for_each(|(_, body)| self.free_variables(body, cell));
         }
     }
 
     /// Gives a folded box the edges of what its body uses.
     fn free_variables(&mut self, body: &'a Body, cell: &mut Cell) {
         if cell.inside.is_none() {
-            body.for_each_atom(&mut |atom| atom.as_var().into_iter().for_each(|_| self.operand(atom, cell)));
+            body.for_each_atom(&mut |atom| {
+                atom.as_var()
+                    .into_iter()
+                    .for_each(|_| self.operand(atom, cell))
+            });
             cell.inputs.sort_unstable();
             cell.inputs.dedup();
         }
@@ -204,7 +291,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Makes `cell` a box and, unless it is folded, fills it.
-    fn boxed(&mut self, cell: &mut Cell, open: bool, frame: Option<Frame<'a>>, fill: impl FnOnce(&mut Self)) {
+    fn boxed(
+        &mut self,
+        cell: &mut Cell,
+        open: bool,
+        frame: Option<Frame<'a>>,
+        fill: impl FnOnce(&mut Self),
+    ) {
         let outer = self.frame();
         let key = format!("{}/{}", outer.key, cell.node.name);
         let frame = frame.unwrap_or_else(|| Frame::typed_by(outer.dialect, outer.types));
@@ -232,7 +325,12 @@ impl<'a> Builder<'a> {
     fn sources(&mut self, level: usize, atom: &'a Atom, rows: &mut Vec<String>) -> Vec<usize> {
         let var = match atom {
             Atom::Var(var) => var,
-            Atom::Tuple(fields) => return fields.iter().flat_map(|field| self.sources(level, field, rows)).collect(),
+            Atom::Tuple(fields) => {
+                return fields
+                    .iter()
+                    .flat_map(|field| self.sources(level, field, rows))
+                    .collect();
+            }
             literal => {
                 rows.extend(describe(literal));
                 return Vec::new();
@@ -240,7 +338,12 @@ impl<'a> Builder<'a> {
         };
         let frame = &mut self.frames[level];
         if let Some(binding) = frame.unwritten.remove(var) {
-            let cell = Cell::new(Kind::Operator, &title(&binding.value), var.name(), binding.span);
+            let cell = Cell::new(
+                Kind::Operator,
+                &title(&binding.value),
+                var.name(),
+                binding.span,
+            );
             let cell = cell.typed(frame.type_of(var));
             frame.defined.insert(var, add(&mut frame.scene, cell));
         }
@@ -248,11 +351,17 @@ impl<'a> Builder<'a> {
             return vec![*cell];
         }
         let outer = frame.arguments.get(var).copied().unwrap_or(atom);
-        let outside = if level == 0 { Vec::new() } else { self.sources(level - 1, outer, rows) };
+        let outside = if level == 0 {
+            Vec::new()
+        } else {
+            self.sources(level - 1, outer, rows)
+        };
         let Frame { ports, scene, .. } = &mut self.frames[level];
         let port = |source| {
             let kind = Kind::Port(ports.len());
-            *ports.entry(source).or_insert_with(|| add(scene, Cell::new(kind, "", var.name(), Span::NONE)))
+            *ports
+                .entry(source)
+                .or_insert_with(|| add(scene, Cell::new(kind, "", var.name(), Span::NONE)))
         };
         outside.into_iter().map(port).collect()
     }
@@ -265,7 +374,10 @@ fn title(value: &Value) -> String {
         Value::Atom(_) => "constant".to_owned(),
         Value::Call(call) => call.op.name.to_string(),
         Value::CallTir(call) => call.kernel.to_string(),
-        Value::Apply { callee: Atom::Global(name) | Atom::Extern(name), .. } => name.to_string(),
+        Value::Apply {
+            callee: Atom::Global(name) | Atom::Extern(name),
+            ..
+        } => name.to_string(),
         Value::Apply { .. } => "call".to_owned(),
         Value::GetItem(_, index) => format!("item {index}"),
         Value::MatchCast(..) => "match_cast".to_owned(),
@@ -278,9 +390,16 @@ fn title(value: &Value) -> String {
 
 fn describe(atom: &Atom) -> Option<String> {
     Some(match atom {
-        Atom::Constant(constant) => match constant.value().filter(|tensor| tensor.len() <= SHORT_CONSTANT) {
+        Atom::Constant(constant) => match constant
+            .value()
+            .filter(|tensor| tensor.len() <= SHORT_CONSTANT)
+        {
             Some(tensor) => {
-                format!("{} = {}", constant.ty(), join(tensor.scalars().map(|value| value.display(tensor.dtype()))))
+                format!(
+                    "{} = {}",
+                    constant.ty(),
+                    join(tensor.scalars().map(|value| value.display(tensor.dtype())))
+                )
             }
             None => format!("const {}", constant.ty()),
         },

@@ -9,8 +9,15 @@ pub(super) fn scene(kernel: &PrimFunc) -> Scene {
     let mut flow = Flow::default();
     flow.visit(&kernel.body, None);
     for buffer in kernel.buffers() {
-        if let Some(writer) = flow.latest.get(&buffer.data).filter(|cell| flow.scene[**cell].kind != Kind::Input) {
-            let cell = Cell { inputs: vec![*writer], ..Cell::new(Kind::Output, &buffer.name, "", buffer.span) };
+        if let Some(writer) = flow
+            .latest
+            .get(&buffer.data)
+            .filter(|cell| flow.scene[**cell].kind != Kind::Input)
+        {
+            let cell = Cell {
+                inputs: vec![*writer],
+                ..Cell::new(Kind::Output, &buffer.name, "", buffer.span)
+            };
             flow.scene.push(cell);
         }
     }
@@ -39,19 +46,27 @@ impl<'a> Flow<'a> {
         });
         match stmt.kind() {
             StmtKind::Block(found) => {
-                block = (!found.iters.is_empty()).then_some((&*found.name, stmt.span())).or(block);
+                block = (!found.iters.is_empty())
+                    .then_some((&*found.name, stmt.span()))
+                    .or(block);
                 for view in &found.matches {
-                    self.views.insert(&view.buffer.data, self.storage(&view.source.buffer));
+                    self.views
+                        .insert(&view.buffer.data, self.storage(&view.source.buffer));
                 }
             }
-            StmtKind::Store { buffer, .. } => self.store(buffer, block.unwrap_or((&buffer.name, stmt.span()))),
+            StmtKind::Store { buffer, .. } => {
+                self.store(buffer, block.unwrap_or((&buffer.name, stmt.span())))
+            }
             _ => {}
         }
         stmt.for_each_child(|child| self.visit(child, block));
     }
 
     fn storage(&self, buffer: &'a Buffer) -> &'a Var {
-        self.views.get(&buffer.data).copied().unwrap_or(&buffer.data)
+        self.views
+            .get(&buffer.data)
+            .copied()
+            .unwrap_or(&buffer.data)
     }
 
     fn store(&mut self, buffer: &'a Buffer, (title, span): (&str, Span)) {
@@ -69,7 +84,12 @@ impl<'a> Flow<'a> {
             if merged.is_some() && from == storage {
                 continue;
             }
-            let input = || add(&mut self.scene, Cell::new(Kind::Input, &read.name, "", read.span).typed(type_of(read)));
+            let input = || {
+                add(
+                    &mut self.scene,
+                    Cell::new(Kind::Input, &read.name, "", read.span).typed(type_of(read)),
+                )
+            };
             let source = *self.latest.entry(from).or_insert_with(input);
             if !cell.inputs.contains(&source) {
                 cell.inputs.push(source);

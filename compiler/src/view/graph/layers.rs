@@ -44,9 +44,19 @@ pub(super) fn rank(scene: &mut Scene) -> Ranks {
     let mut earliest: Vec<usize> = Vec::with_capacity(scene.len());
     for cell in scene.iter() {
         let first = usize::from(has_ports && !matches!(cell.kind, Kind::Port(_)));
-        earliest.push(cell.inputs.iter().map(|input| earliest[*input] + 1).max().unwrap_or(first));
+        earliest.push(
+            cell.inputs
+                .iter()
+                .map(|input| earliest[*input] + 1)
+                .max()
+                .unwrap_or(first),
+        );
     }
-    let last_inside = scene.iter().zip(&earliest).filter(|(cell, _)| cell.kind != Kind::Exit).map(|(_, rank)| rank + 1);
+    let last_inside = scene
+        .iter()
+        .zip(&earliest)
+        .filter(|(cell, _)| cell.kind != Kind::Exit)
+        .map(|(_, rank)| rank + 1);
     let exit = last_inside.max().unwrap_or(0);
     let mut latest = vec![usize::MAX; scene.len()];
     for (index, cell) in scene.iter().enumerate().rev() {
@@ -60,14 +70,23 @@ pub(super) fn rank(scene: &mut Scene) -> Ranks {
             latest[*input] = latest[*input].min(latest[index].saturating_sub(1));
         }
     }
-    let mut ranks: Ranks = latest.iter().zip(&earliest).map(|(late, early)| (*late, late == early)).collect();
+    let mut ranks: Ranks = latest
+        .iter()
+        .zip(&earliest)
+        .map(|(late, early)| (*late, late == early))
+        .collect();
     for index in 0..scene.len() {
         for place in 0..scene[index].inputs.len() {
             let source = scene[index].inputs[place];
             if latest[index] - latest[source] > LONGEST_EDGE {
                 let Cell { node, ty, .. } = &scene[source];
-                let name = if node.name.is_empty() { &node.title } else { &node.name };
-                let reference = Cell::new(Kind::Reference, &format!("↑ {name}"), "", node.span).typed(ty.clone());
+                let name = if node.name.is_empty() {
+                    &node.title
+                } else {
+                    &node.name
+                };
+                let reference = Cell::new(Kind::Reference, &format!("↑ {name}"), "", node.span)
+                    .typed(ty.clone());
                 scene[index].inputs[place] = add(scene, reference);
                 ranks.push((latest[index] - 1, false));
             }
@@ -80,27 +99,62 @@ pub(super) fn rank(scene: &mut Scene) -> Ranks {
 pub(super) fn place(scene: &Scene, ranks: &Ranks, sizes: &[(f32, f32)]) -> Layers {
     let mut slots = connect(scene, ranks, sizes);
     let mut rows = vec![Vec::new(); ranks.iter().map(|(rank, _)| rank + 1).max().unwrap_or(0)];
-    slots.iter().enumerate().for_each(|(index, slot)| rows[slot.rank].push(index));
+    slots
+        .iter()
+        .enumerate()
+        .for_each(|(index, slot)| rows[slot.rank].push(index));
     order(&mut slots, &mut rows);
     for _ in 0..3 {
-        rows.iter().rev().for_each(|row| align(&mut slots, row, false));
+        rows.iter()
+            .rev()
+            .for_each(|row| align(&mut slots, row, false));
         rows.iter().for_each(|row| align(&mut slots, row, true));
     }
 
-    let left = slots.iter().map(|slot| slot.x - slot.width / 2.0).fold(f32::INFINITY, f32::min);
-    slots.iter_mut().for_each(|slot| slot.x = (slot.x - left).round());
-    let width = slots.iter().map(|slot| slot.x + slot.width / 2.0).fold(0.0, f32::max);
+    let left = slots
+        .iter()
+        .map(|slot| slot.x - slot.width / 2.0)
+        .fold(f32::INFINITY, f32::min);
+    slots
+        .iter_mut()
+        .for_each(|slot| slot.x = (slot.x - left).round());
+    let width = slots
+        .iter()
+        .map(|slot| slot.x + slot.width / 2.0)
+        .fold(0.0, f32::max);
     let mut bands = Vec::with_capacity(rows.len());
     let mut height = 0.0;
     for row in &rows {
         // An edge that goes far to the side needs more room to turn.
-        let reach = |slot: &Slot| slot.above.iter().map(|from| (slots[*from].x - slot.x).abs()).fold(0.0, f32::max);
-        let sideways = row.iter().map(|index| reach(&slots[*index])).fold(0.0, f32::max);
-        let top = if bands.is_empty() { 0.0 } else { height + RANK_GAP + (sideways / 10.0).min(60.0).round() };
-        height = top + row.iter().filter_map(|index| sizes.get(*index)).map(|size| size.1).fold(0.0, f32::max);
+        let reach = |slot: &Slot| {
+            slot.above
+                .iter()
+                .map(|from| (slots[*from].x - slot.x).abs())
+                .fold(0.0, f32::max)
+        };
+        let sideways = row
+            .iter()
+            .map(|index| reach(&slots[*index]))
+            .fold(0.0, f32::max);
+        let top = if bands.is_empty() {
+            0.0
+        } else {
+            height + RANK_GAP + (sideways / 10.0).min(60.0).round()
+        };
+        height = top
+            + row
+                .iter()
+                .filter_map(|index| sizes.get(*index))
+                .map(|size| size.1)
+                .fold(0.0, f32::max);
         bands.push((top, height));
     }
-    Layers { slots, bands, width, height }
+    Layers {
+        slots,
+        bands,
+        width,
+        height,
+    }
 }
 
 fn connect(scene: &Scene, ranks: &Ranks, sizes: &[(f32, f32)]) -> Vec<Slot> {
@@ -128,7 +182,9 @@ fn connect(scene: &Scene, ranks: &Ranks, sizes: &[(f32, f32)]) -> Vec<Slot> {
                     next
                 });
             }
-            slots[from].below.push((target, (place as f32 + 0.5) / cell.inputs.len() as f32));
+            slots[from]
+                .below
+                .push((target, (place as f32 + 0.5) / cell.inputs.len() as f32));
             slots[target].above.push(from);
         }
     }
@@ -142,12 +198,28 @@ fn order(slots: &mut [Slot], rows: &mut [Vec<usize>]) {
             let row = &mut rows[if down { step } else { rows.len() - 1 - step }];
             let key = |slot: &Slot| {
                 let (sum, count) = match down {
-                    true => (slot.above.iter().map(|from| slots[*from].x).sum::<f32>(), slot.above.len()),
-                    false => (slot.below.iter().map(|(to, place)| slots[*to].x + place - 0.5).sum(), slot.below.len()),
+                    true => (
+                        slot.above.iter().map(|from| slots[*from].x).sum::<f32>(),
+                        slot.above.len(),
+                    ),
+                    false => (
+                        slot.below
+                            .iter()
+                            .map(|(to, place)| slots[*to].x + place - 0.5)
+                            .sum(),
+                        slot.below.len(),
+                    ),
                 };
-                if count == 0 { slot.x } else { sum / count as f32 }
+                if count == 0 {
+                    slot.x
+                } else {
+                    sum / count as f32
+                }
             };
-            let mut keyed: Vec<_> = row.iter().map(|index| (key(&slots[*index]), *index)).collect();
+            let mut keyed: Vec<_> = row
+                .iter()
+                .map(|index| (key(&slots[*index]), *index))
+                .collect();
             keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
             for (place, (_, index)) in keyed.into_iter().enumerate() {
                 row[place] = index;
@@ -171,16 +243,35 @@ fn align(slots: &mut [Slot], row: &[usize], down: bool) {
     let mut edge = 0.0;
     for (start, index) in row.iter().enumerate() {
         let slot = &slots[*index];
-        let below = slot.below.iter().map(|(to, _)| to).filter(|_| !down || slot.above.is_empty());
-        let neighbours = slot.above.iter().filter(|_| down).chain(below).map(|index| &slots[*index]);
-        let (sum, total) = neighbours.fold((0.0, 0.0), |(sum, total), n| (sum + n.x * n.weight, total + n.weight));
+        let below = slot
+            .below
+            .iter()
+            .map(|(to, _)| to)
+            .filter(|_| !down || slot.above.is_empty());
+        let neighbours = slot
+            .above
+            .iter()
+            .filter(|_| down)
+            .chain(below)
+            .map(|index| &slots[*index]);
+        let (sum, total) = neighbours.fold((0.0, 0.0), |(sum, total), n| {
+            (sum + n.x * n.weight, total + n.weight)
+        });
         let offset = edge + slot.width / 2.0;
         edge += slot.width + CELL_GAP;
         offsets.push(offset);
-        let mut pool = Pool { start, weight: slot.weight, x: if total > 0.0 { sum / total } else { slot.x } - offset };
+        let mut pool = Pool {
+            start,
+            weight: slot.weight,
+            x: if total > 0.0 { sum / total } else { slot.x } - offset,
+        };
         while let Some(left) = pools.pop_if(|left| left.x > pool.x) {
             let weight = left.weight + pool.weight;
-            pool = Pool { start: left.start, weight, x: (left.x * left.weight + pool.x * pool.weight) / weight };
+            pool = Pool {
+                start: left.start,
+                weight,
+                x: (left.x * left.weight + pool.x * pool.weight) / weight,
+            };
         }
         pools.push(pool);
     }

@@ -63,7 +63,11 @@ pub(super) fn draw(
     places: &Places,
 ) -> Result<Drawing> {
     let mut drawing = svg::draw(scene(module, entry, remarks, toggled)?);
-    for node in drawing.shapes.iter_mut().filter_map(|shape| shape.node.as_mut()) {
+    for node in drawing
+        .shapes
+        .iter_mut()
+        .filter_map(|shape| shape.node.as_mut())
+    {
         node.span = places.in_page(node.span);
     }
     Ok(drawing)
@@ -72,7 +76,10 @@ pub(super) fn draw(
 /// The entry function as a standalone SVG file.
 pub fn graph_svg(module: &Module, entry: Option<&str>) -> Result<String> {
     let Drawing { head, shapes, .. } = svg::draw(scene(module, entry, &[], &[])?);
-    Ok(shapes.iter().fold(head, |text, shape| text + &shape.svg + "\n") + "</svg>\n")
+    Ok(shapes
+        .iter()
+        .fold(head, |text, shape| text + &shape.svg + "\n")
+        + "</svg>\n")
 }
 
 /// The entry function in Graphviz's language.
@@ -80,10 +87,19 @@ pub fn graph_dot(module: &Module, entry: Option<&str>) -> Result<String> {
     Ok(dot::write(&scene(module, entry, &[], &[])?))
 }
 
-fn scene(module: &Module, entry: Option<&str>, remarks: &[&Remark], toggled: &[String]) -> Result<Scene> {
+fn scene(
+    module: &Module,
+    entry: Option<&str>,
+    remarks: &[&Remark],
+    toggled: &[String],
+) -> Result<Scene> {
     // A module with no one entry cannot run, but it can be drawn.
-    let first = module.functions().min_by_key(|(_, function)| (function.as_graph().is_none(), function.is_private()));
-    let (_, function) = module.entry(entry).or_else(|error| first.filter(|_| entry.is_none()).ok_or(error))?;
+    let first = module
+        .functions()
+        .min_by_key(|(_, function)| (function.as_graph().is_none(), function.is_private()));
+    let (_, function) = module
+        .entry(entry)
+        .or_else(|error| first.filter(|_| entry.is_none()).ok_or(error))?;
     Ok(match function {
         Func::Graph(function) => function::scene(module, function, remarks, toggled),
         Func::Prim(kernel) => kernel::scene(kernel),

@@ -39,8 +39,20 @@ pub(super) struct Cell {
 
 impl Cell {
     pub(super) fn new(kind: Kind, title: &str, name: &str, span: Span) -> Cell {
-        let node = Node { name: name.to_owned(), title: title.to_owned(), span, ..Node::default() };
-        Cell { kind, node, rows: Vec::new(), ty: String::new(), inputs: Vec::new(), inside: None }
+        let node = Node {
+            name: name.to_owned(),
+            title: title.to_owned(),
+            span,
+            ..Node::default()
+        };
+        Cell {
+            kind,
+            node,
+            rows: Vec::new(),
+            ty: String::new(),
+            inputs: Vec::new(),
+            inside: None,
+        }
     }
 
     pub(super) fn typed(mut self, ty: String) -> Cell {
@@ -49,7 +61,9 @@ impl Cell {
     }
 
     pub(super) fn tell(&mut self, label: &str, text: &str) {
-        self.node.facts.extend([label, ": ", &text.replace('\n', " "), "\n"]);
+        self.node
+            .facts
+            .extend([label, ": ", &text.replace('\n', " "), "\n"]);
     }
 }
 

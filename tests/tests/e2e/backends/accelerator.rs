@@ -35,28 +35,67 @@ int main(void) {
 fn the_accelerators_c_matches_the_interpreter() {
     let compilation = compile_for(quartz::Quartz, "quartz", NETWORK);
     let inputs = expect(&compilation, compilation.seeded_inputs());
-    let expected = expect(&compilation, compilation.load(Engine::Interp).and_then(|code| code.run(&inputs)));
-    let mut sandbox = Sandbox::new()
-        .with("caller.c", CALLER)
-        .with("in", inputs.iter().flat_map(Tensor::bytes).copied().collect::<Vec<_>>());
+    let expected = expect(
+        &compilation,
+        compilation
+            .load(Engine::Interp)
+            .and_then(|code| code.run(&inputs)),
+    );
+    let mut sandbox = Sandbox::new().with("caller.c", CALLER).with(
+        "in",
+        inputs
+            .iter()
+            .flat_map(Tensor::bytes)
+            .copied()
+            .collect::<Vec<_>>(),
+    );
     for file in expect(&compilation, compilation.build("network", Format::C)) {
         sandbox = sandbox.with(&format!("network.{}", file.extension), file.contents);
     }
-    sandbox.run("cc", &["-O1", "caller.c", "network.c", "-o", "caller", "-lm"]).exits_with(0);
-    assert_eq!(sandbox.run(sandbox.path("caller").to_str().unwrap(), &[]).exits_with(0).stdout, "2");
-    let result = Tensor::new(expected[0].dtype(), expected[0].shape().to_vec(), sandbox.read("out")).unwrap();
+    sandbox
+        .run(
+            "cc",
+            &["-O1", "caller.c", "network.c", "-o", "caller", "-lm"],
+        )
+        .exits_with(0);
+    assert_eq!(
+        sandbox
+            .run(sandbox.path("caller").to_str().unwrap(), &[])
+            .exits_with(0)
+            .stdout,
+        "2"
+    );
+    let result = Tensor::new(
+        expected[0].dtype(),
+        expected[0].shape().to_vec(),
+        sandbox.read("out"),
+    )
+    .unwrap();
     assert_close(&[result], &expected, "the accelerator");
 }
 
 #[test]
 fn attributes_reach_the_predicate_and_refusals_are_explained() {
-    let remarks = remarks(&compile_for(quartz::Quartz, "quartz -max_window=1", NETWORK));
-    assert!(remarks.contains("a 3×3 window is larger than max_window=1"), "{remarks}");
+    let remarks = remarks(&compile_for(
+        quartz::Quartz,
+        "quartz -max_window=1",
+        NETWORK,
+    ));
+    assert!(
+        remarks.contains("a 3×3 window is larger than max_window=1"),
+        "{remarks}"
+    );
     assert!(remarks.contains("strides=1, got [2, 2]"), "{remarks}");
 }
 
 #[test]
 fn only_a_built_library_calls_external_functions() {
-    let error = compile_for(quartz::Quartz, "quartz", NETWORK).load(Engine::Native).err().unwrap();
-    assert!(error.message().contains("quartz_conv2d_relu") && error.message().contains("not supported"), "{error}");
+    let error = compile_for(quartz::Quartz, "quartz", NETWORK)
+        .load(Engine::Native)
+        .err()
+        .unwrap();
+    assert!(
+        error.message().contains("quartz_conv2d_relu") && error.message().contains("not supported"),
+        "{error}"
+    );
 }

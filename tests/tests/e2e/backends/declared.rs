@@ -29,7 +29,18 @@ fn assert_offloaded_whole(program: &str) {
     assert_passes_agree(program);
     let compilation = compile(program);
     let module = &compilation.stage("FuseOpsByPattern").unwrap().module;
-    assert_eq!(module.get("main").unwrap().as_graph().unwrap().body.bindings.len(), 1, "{module}");
+    assert_eq!(
+        module
+            .get("main")
+            .unwrap()
+            .as_graph()
+            .unwrap()
+            .body
+            .bindings
+            .len(),
+        1,
+        "{module}"
+    );
 }
 
 #[test]
@@ -41,7 +52,8 @@ fn relay_and_relax_names_match_programs_of_both_languages() {
     for program in [RELAX, RELAY] {
         for pattern in patterns {
             assert_offloaded_whole(
-                &(program.to_owned() + &backend(&format!("self._register_pattern(\"layer\", {pattern})"))),
+                &(program.to_owned()
+                    + &backend(&format!("self._register_pattern(\"layer\", {pattern})"))),
             );
         }
     }
@@ -75,23 +87,47 @@ class Chip(UMABackend):
 #[test]
 fn mistakes_are_located() {
     let mistakes = [
-        (r#"self._register_target_attr("device", default="x")"#, "reserved"),
-        (r#"self._register_target_attr("scale", default=0.5)"#, "float"),
-        (r#"self._register_target_attr("scale", default=None)"#, "no default"),
-        (r#"self._register_pattern("p", is_op("relax.nn.rellu")(wildcard()))"#, "did you mean `relax.nn.relu`"),
-        (r#"self._register_pattern("p", is_op("nn.relu")(wildcard()), lambda call: True)"#, "not supported"),
+        (
+            r#"self._register_target_attr("device", default="x")"#,
+            "reserved",
+        ),
+        (
+            r#"self._register_target_attr("scale", default=0.5)"#,
+            "float",
+        ),
+        (
+            r#"self._register_target_attr("scale", default=None)"#,
+            "no default",
+        ),
+        (
+            r#"self._register_pattern("p", is_op("relax.nn.rellu")(wildcard()))"#,
+            "did you mean `relax.nn.relu`",
+        ),
+        (
+            r#"self._register_pattern("p", is_op("nn.relu")(wildcard()), lambda call: True)"#,
+            "not supported",
+        ),
     ];
     for (statement, mention) in mistakes {
         assert_rejected(RELAX.to_owned() + &backend(statement), 9, &[mention]);
     }
-    assert_rejected(RELAX.to_owned() + &backend("pass").replace("\"chip\"", "\"wasm\""), 6, &["already registered"]);
+    assert_rejected(
+        RELAX.to_owned() + &backend("pass").replace("\"chip\"", "\"wasm\""),
+        6,
+        &["already registered"],
+    );
 }
 
 #[test]
 fn a_pattern_that_doubles_or_recurses_is_refused() {
-    let doubling = format!("p = wildcard()\n        {}", "p = p + p\n        ".repeat(40));
+    let doubling = format!(
+        "p = wildcard()\n        {}",
+        "p = p + p\n        ".repeat(40)
+    );
     assert!(diagnostics(&check(RELAX.to_owned() + &backend(&doubling))).contains("limit"));
-    let recursive =
-        format!("{RELAX}def again():\n    return again()\n{}", backend("self._register_pattern(\"p\", again())"));
+    let recursive = format!(
+        "{RELAX}def again():\n    return again()\n{}",
+        backend("self._register_pattern(\"p\", again())")
+    );
     assert!(diagnostics(&check(recursive)).contains("refers to itself"));
 }

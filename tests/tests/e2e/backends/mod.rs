@@ -14,10 +14,16 @@ fn compile_for(backend: impl Backend + 'static, target: &str, program: &str) -> 
     registry.register(backend).unwrap();
     let mut options = Options::default();
     options.target = Some(target.to_owned());
-    Compiler::new().with_registry(registry).compile(Input::new("test.py", program), &options)
+    Compiler::new()
+        .with_registry(registry)
+        .compile(Input::new("test.py", program), &options)
 }
 
 fn remarks(compilation: &Compilation) -> String {
     let remarks = &compilation.stage("FuseOpsByPattern").unwrap().remarks;
-    remarks.iter().map(|remark| remark.text.as_str()).collect::<Vec<_>>().join("\n")
+    remarks
+        .iter()
+        .map(|remark| remark.text.as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -31,14 +31,22 @@ impl Backend for Arithmetic {
 
 #[track_caller]
 fn partition(body: &str) -> Compilation {
-    let params = ["a", "b", "c"].map(|name| format!("{name}: R.Tensor((\"n\",), \"float32\")")).join(", ");
+    let params = ["a", "b", "c"]
+        .map(|name| format!("{name}: R.Tensor((\"n\",), \"float32\")"))
+        .join(", ");
     let compilation = compile_for(
         Arithmetic,
         "alu",
-        &format!("@R.function\ndef main({params}):\n    {}\n", body.replace("; ", "\n    ")),
+        &format!(
+            "@R.function\ndef main({params}):\n    {}\n",
+            body.replace("; ", "\n    ")
+        ),
     );
     let inputs = expect(&compilation, compilation.seeded_inputs());
-    let verdicts = expect(&compilation, check_passes(&compilation, &inputs, Engine::Native));
+    let verdicts = expect(
+        &compilation,
+        check_passes(&compilation, &inputs, Engine::Native),
+    );
     assert!(
         matches!(verdicts.stages.last().unwrap().outcome, Outcome::Passed),
         "{:?} on {body}",
@@ -53,36 +61,63 @@ fn regions(compilation: &Compilation) -> &Module {
 
 /// How many matches each region holds.
 fn region_sizes(compilation: &Compilation) -> Vec<usize> {
-    let regions =
-        regions(compilation).graph_functions().filter(|(_, function)| function.attrs.get("Codegen").is_some());
-    regions.map(|(_, region)| region.body.bindings.len()).collect()
+    let regions = regions(compilation)
+        .graph_functions()
+        .filter(|(_, function)| function.attrs.get("Codegen").is_some());
+    regions
+        .map(|(_, region)| region.body.bindings.len())
+        .collect()
 }
 
 #[test]
 fn neighbours_merge_even_with_several_results() {
-    assert_eq!(region_sizes(&partition("x = a + b; y = x * x; z = y + c; return (R.exp(x), z)")), [3]);
+    assert_eq!(
+        region_sizes(&partition(
+            "x = a + b; y = x * x; z = y + c; return (R.exp(x), z)"
+        )),
+        [3]
+    );
 }
 
 #[test]
 fn a_path_through_the_cpu_splits_a_region() {
-    assert_eq!(region_sizes(&partition("x = a + b; y = R.exp(x); return x + y")), [1, 1]);
+    assert_eq!(
+        region_sizes(&partition("x = a + b; y = R.exp(x); return x + y")),
+        [1, 1]
+    );
 }
 
 #[test]
 fn arguments_keep_the_patterns_order_not_the_order_of_use() {
     let compilation = partition("d = R.subtract(c, a); return R.divide(b, d)");
-    let main = regions(&compilation).get("main").unwrap().as_graph().unwrap();
-    let Value::Apply { args, .. } = &main.body.bindings[0].value else { panic!("{}", regions(&compilation)) };
-    assert_eq!(args.iter().map(|arg| arg.as_var().unwrap().name().to_string()).collect::<Vec<_>>(), ["b", "c", "a"]);
+    let main = regions(&compilation)
+        .get("main")
+        .unwrap()
+        .as_graph()
+        .unwrap();
+    let Value::Apply { args, .. } = &main.body.bindings[0].value else {
+        panic!("{}", regions(&compilation))
+    };
+    assert_eq!(
+        args.iter()
+            .map(|arg| arg.as_var().unwrap().name().to_string())
+            .collect::<Vec<_>>(),
+        ["b", "c", "a"]
+    );
 }
 
 #[test]
 fn near_matches_say_why() {
     assert!(
-        remarks(&partition("d = R.subtract(c, a); return (R.divide(b, d), d)"))
-            .contains("`d` is also used outside the match")
+        remarks(&partition(
+            "d = R.subtract(c, a); return (R.divide(b, d), d)"
+        ))
+        .contains("`d` is also used outside the match")
     );
-    assert!(remarks(&partition("return R.divide(b, R.exp(a))")).contains("it needs `subtract` where there is `exp`"));
+    assert!(
+        remarks(&partition("return R.divide(b, R.exp(a))"))
+            .contains("it needs `subtract` where there is `exp`")
+    );
     assert!(remarks(&partition("return a * b")).contains("the same value again"));
 }
 
@@ -92,7 +127,10 @@ fn random_graphs_keep_their_answers() {
     for _ in 0..12 {
         let (mut names, mut body) = (["a", "b", "c"].map(str::to_owned).to_vec(), String::new());
         for step in 0..9 {
-            let (x, y) = (random.choice(&names).unwrap(), random.choice(&names).unwrap());
+            let (x, y) = (
+                random.choice(&names).unwrap(),
+                random.choice(&names).unwrap(),
+            );
             let values = [
                 format!("{x} + {y}"),
                 format!("{x} + {y}"),

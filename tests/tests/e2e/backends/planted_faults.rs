@@ -25,19 +25,33 @@ impl Backend for Faulty {
     }
 
     fn patterns(&self, _: &Attrs) -> Result<Vec<NamedPattern>> {
-        Ok(vec![NamedPattern::new("layer", is_op("nn.relu", [is_op("relax.matmul", [wildcard(), wildcard()])?])?)])
+        Ok(vec![NamedPattern::new(
+            "layer",
+            is_op(
+                "nn.relu",
+                [is_op("relax.matmul", [wildcard(), wildcard()])?],
+            )?,
+        )])
     }
 
     fn passes(&self, phase: Phase, _: &Attrs) -> Vec<Pass> {
         let rewrite = self.1;
-        (phase == self.0).then(|| Pass::new("Planted", "", move |module, _| Ok(rewrite(module)))).into_iter().collect()
+        (phase == self.0)
+            .then(|| Pass::new("Planted", "", move |module, _| Ok(rewrite(module))))
+            .into_iter()
+            .collect()
     }
 }
 
 #[track_caller]
 fn fault_of(backend: Faulty) -> Fault {
     let compilation = compile_for(backend, "faulty", PROGRAM);
-    let verdicts = check_passes(&compilation, &compilation.seeded_inputs().unwrap(), Engine::Native).unwrap();
+    let verdicts = check_passes(
+        &compilation,
+        &compilation.seeded_inputs().unwrap(),
+        Engine::Native,
+    )
+    .unwrap();
     let (name, fault) = verdicts.first_bad().expect("no pass was named");
     assert_eq!(name, "Planted");
     fault.clone()
@@ -45,7 +59,9 @@ fn fault_of(backend: Faulty) -> Fault {
 
 fn each_kernel(module: &Module, rewrite: impl Fn(&Stmt) -> Stmt) -> Module {
     let mut result = module.clone();
-    module.prim_funcs().for_each(|(name, kernel)| result.set(name.clone(), kernel.with_body(rewrite(&kernel.body))));
+    module.prim_funcs().for_each(|(name, kernel)| {
+        result.set(name.clone(), kernel.with_body(rewrite(&kernel.body)))
+    });
     result
 }
 
@@ -60,7 +76,10 @@ fn a_graph_pass_that_swaps_an_operator() {
         result.set("main", main);
         result
     }));
-    assert!(fault.message.starts_with("element [0, 0] of result 0 is"), "{fault:?}");
+    assert!(
+        fault.message.starts_with("element [0, 0] of result 0 is"),
+        "{fault:?}"
+    );
     assert!(fault.statement.unwrap().contains("T.sigmoid"));
 }
 
@@ -69,13 +88,19 @@ fn a_schedule_that_runs_a_reduction_backwards() {
     let fault = fault_of(Faulty(Phase::Blocks, |module| {
         let reverse = |stmt: &Stmt| {
             let mut block = stmt.as_block()?.clone();
-            let iter = block.iters.iter_mut().find(|iter| iter.kind == IterKind::Reduce)?;
+            let iter = block
+                .iters
+                .iter_mut()
+                .find(|iter| iter.kind == IterKind::Reduce)?;
             iter.value = &iter.domain.extent - 1 - &iter.value;
             Some(stmt.with_kind(StmtKind::Block(block)))
         };
         each_kernel(module, |body| body.rewrite(reverse))
     }));
-    assert!(fault.message.contains("read before it is written"), "{fault:?}");
+    assert!(
+        fault.message.contains("read before it is written"),
+        "{fault:?}"
+    );
 }
 
 #[test]
@@ -91,7 +116,9 @@ fn a_tir_pass_that_turns_max_into_min() {
 #[test]
 fn a_tir_pass_that_loses_a_definition() {
     let fault = fault_of(Faulty(Phase::Final, |module| {
-        each_kernel(module, |body| body.rewrite_exprs(|expr: &Expr| Some(expr.as_var()?.fresh("lost").expr())))
+        each_kernel(module, |body| {
+            body.rewrite_exprs(|expr: &Expr| Some(expr.as_var()?.fresh("lost").expr()))
+        })
     }));
     assert!(fault.message.contains("ill-formed"), "{fault:?}");
 }

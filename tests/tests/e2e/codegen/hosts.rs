@@ -25,7 +25,9 @@ fn recursion_runs_up_to_its_limit() {
     assert_runs(COUNTDOWN, &inputs(0), &[floats(&[1.0, -2.0, 0.5])]);
     assert_runs(COUNTDOWN, &inputs(5), &[floats(&[32.0, -64.0, 16.0])]);
     let compilation = compile(COUNTDOWN);
-    let error = expect(&compilation, compilation.load(Engine::Native)).run(&inputs(100_000)).unwrap_err();
+    let error = expect(&compilation, compilation.load(Engine::Native))
+        .run(&inputs(100_000))
+        .unwrap_err();
     assert_eq!(error.kind(), DiagnosticKind::Limit, "{error}");
 }
 
@@ -39,7 +41,11 @@ def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(ndim=1, dtype="float32")):
     return (R.shape_of(z), x, x)
 "#;
     let x = floats(&[1.0, 2.0]);
-    assert_runs(program, &[x.clone(), floats(&[0.0; 4])], &[Tensor::from_i64(&[4]), x.clone(), x.clone()]);
+    assert_runs(
+        program,
+        &[x.clone(), floats(&[0.0; 4])],
+        &[Tensor::from_i64(&[4]), x.clone(), x.clone()],
+    );
     assert_traps(program, &[x, floats(&[0.0; 5])], 5, &["4", "5"]);
 }
 
@@ -82,7 +88,10 @@ class Module:
     let input = [ints(&[1, 2, 3])];
     let once = expect(&compilation, code.run(&input));
     let twice = expect(&compilation, code.run(&once));
-    assert_eq!([&input[0], &once[0], &twice[0]].map(Tensor::to_i64s), [[1, 2, 3], [2, 4, 6], [4, 8, 12]]);
+    assert_eq!(
+        [&input[0], &once[0], &twice[0]].map(Tensor::to_i64s),
+        [[1, 2, 3], [2, 4, 6], [4, 8, 12]]
+    );
 }
 
 /// Each iteration allocates 4n bytes, so only releasing them keeps it within the limit.
@@ -104,7 +113,10 @@ def main(A: T.Buffer((64,), "int32"), n: T.int64):
         assert_eq!(run(too_large).unwrap_err().kind(), DiagnosticKind::Limit);
     }
     assert!(run(-1.0).unwrap_err().message().contains("negative"));
-    assert_eq!(expect(&compilation, run(1e5))[0].to_i64s(), (0..64).collect::<Vec<_>>());
+    assert_eq!(
+        expect(&compilation, run(1e5))[0].to_i64s(),
+        (0..64).collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -115,8 +127,15 @@ fn several_threads_may_run_one_program() {
     std::thread::scope(|scope| {
         for start in 0..3 {
             scope.spawn(move || {
-                let state = (0..100).fold(vec![ints(&[start; 999])], |state, _| code.run(&state).unwrap());
-                assert_eq!(state[0].to_i64s(), (0..999).map(|i| i64::from(start) + 100 * i).collect::<Vec<_>>());
+                let state = (0..100).fold(vec![ints(&[start; 999])], |state, _| {
+                    code.run(&state).unwrap()
+                });
+                assert_eq!(
+                    state[0].to_i64s(),
+                    (0..999)
+                        .map(|i| i64::from(start) + 100 * i)
+                        .collect::<Vec<_>>()
+                );
             });
         }
     });
@@ -128,8 +147,13 @@ fn gpu_threads_and_external_calls_are_refused() {
         "for i in T.thread_binding(4, thread=\"threadIdx.x\"):\n        A[i] = 0",
         "A[0] = T.call_extern(\"int32\", \"rand\")",
     ] {
-        let compilation = compile(format!("@T.prim_func\ndef main(A: T.Buffer((4,), \"int32\")):\n    {body}\n"));
-        let error = compilation.load(Engine::Native).err().expect("it was compiled");
+        let compilation = compile(format!(
+            "@T.prim_func\ndef main(A: T.Buffer((4,), \"int32\")):\n    {body}\n"
+        ));
+        let error = compilation
+            .load(Engine::Native)
+            .err()
+            .expect("it was compiled");
         assert_eq!(error.kind(), DiagnosticKind::Unsupported, "{error}");
     }
 }

@@ -16,9 +16,14 @@ fn arguments(dtype: DType, which: usize) -> Tensor {
     let mut random = fastrand::Rng::with_seed(which as u64);
     let largest_power = if dtype == DType::F32 { 127.0 } else { 1023.0 };
     let value = |index: usize| {
-        let (signed, sign) = (random.f64() * 2.0 - 1.0, if random.bool() { 1.0 } else { -1.0 });
+        let (signed, sign) = (
+            random.f64() * 2.0 - 1.0,
+            if random.bool() { 1.0 } else { -1.0 },
+        );
         Scalar::Float(match index % 4 {
-            _ if index < SPECIAL.len().pow(2) => SPECIAL[index / SPECIAL.len().pow(which as u32) % SPECIAL.len()],
+            _ if index < SPECIAL.len().pow(2) => {
+                SPECIAL[index / SPECIAL.len().pow(which as u32) % SPECIAL.len()]
+            }
             0 => signed,
             1 => signed * 10.0,
             2 => signed * largest_power * 0.8,
@@ -29,8 +34,15 @@ fn arguments(dtype: DType, which: usize) -> Tensor {
 }
 
 fn program(name: &str, arity: usize, dtype: DType) -> String {
-    let (buffer, at) = (format!("T.Buffer(({COUNT},), \"{dtype}\")"), "[T.Ramp(i * 8, 1, 8)]");
-    let second = if arity == 2 { format!(", Y{at}") } else { String::new() };
+    let (buffer, at) = (
+        format!("T.Buffer(({COUNT},), \"{dtype}\")"),
+        "[T.Ramp(i * 8, 1, 8)]",
+    );
+    let second = if arity == 2 {
+        format!(", Y{at}")
+    } else {
+        String::new()
+    };
     let trips = COUNT / 8;
     let call = match name {
         "capped_exp" => format!("T.exp(T.min(T.Broadcast(T.{dtype}(0), 8), X{at}))"),
@@ -43,12 +55,17 @@ fn program(name: &str, arity: usize, dtype: DType) -> String {
 
 /// In units of the last place of `wanted` as a `dtype`.
 fn error(got: f64, wanted: f64, dtype: DType) -> f64 {
-    let (rounded, digits, least) =
-        if dtype == DType::F32 { (f64::from(wanted as f32), 23.0, -126.0) } else { (wanted, 52.0, -1022.0) };
+    let (rounded, digits, least) = if dtype == DType::F32 {
+        (f64::from(wanted as f32), 23.0, -126.0)
+    } else {
+        (wanted, 52.0, -1022.0)
+    };
     if got.to_bits() == rounded.to_bits() || got.is_nan() && wanted.is_nan() {
         return 0.0;
     }
-    let is_comparable = got.is_finite() && rounded.is_finite() && got.is_sign_negative() == wanted.is_sign_negative();
+    let is_comparable = got.is_finite()
+        && rounded.is_finite()
+        && got.is_sign_negative() == wanted.is_sign_negative();
     if is_comparable {
         (got - wanted).abs() / (wanted.abs().log2().floor().max(least) - digits).exp2()
     } else {
@@ -57,17 +74,33 @@ fn error(got: f64, wanted: f64, dtype: DType) -> f64 {
 }
 
 /// `bounds` are for float32 and float64.
-fn assert_within(name: &str, arity: usize, bounds: [f64; 2], reference: impl Fn(&[f64], &[f64]) -> Vec<f64>) {
+fn assert_within(
+    name: &str,
+    arity: usize,
+    bounds: [f64; 2],
+    reference: impl Fn(&[f64], &[f64]) -> Vec<f64>,
+) {
     let mut faults = Vec::new();
     for (dtype, bound) in [DType::F32, DType::F64].into_iter().zip(bounds) {
-        let inputs = [arguments(dtype, 0), arguments(dtype, 1), Tensor::zeros(dtype, vec![COUNT]).unwrap()];
+        let inputs = [
+            arguments(dtype, 0),
+            arguments(dtype, 1),
+            Tensor::zeros(dtype, vec![COUNT]).unwrap(),
+        ];
         let (x, y) = (inputs[0].to_f64s(), inputs[1].to_f64s());
         let wanted = reference(&x, &y);
         for generator in GENERATORS {
-            let got = run_as_written(&program(name, arity, dtype), generator, &inputs).unwrap()[2].to_f64s();
-            let least_normal = if dtype == DType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+            let got = run_as_written(&program(name, arity, dtype), generator, &inputs).unwrap()[2]
+                .to_f64s();
+            let least_normal = if dtype == DType::F32 {
+                f32::MIN_POSITIVE.into()
+            } else {
+                f64::MIN_POSITIVE
+            };
             let may_flush = |at: usize| name == "sigmoid" && got[at].max(wanted[at]) < least_normal;
-            let errors = (0..COUNT).filter(|at| !may_flush(*at)).map(|at| (error(got[at], wanted[at], dtype), at));
+            let errors = (0..COUNT)
+                .filter(|at| !may_flush(*at))
+                .map(|at| (error(got[at], wanted[at], dtype), at));
             let (worst, at) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
             if worst > bound {
                 faults.push(format!(
@@ -118,12 +151,32 @@ bounds! {
 /// Rust has no `erf`, and its inverse hyperbolic functions lose digits. The interpreter has libm's.
 #[test]
 fn functions_that_rust_lacks() {
-    for (name, bounds) in [("erf", [8.0, 64.0]), ("asinh", [1.0, 8.0]), ("acosh", [1.0, 8.0]), ("atanh", [1.0, 8.0])] {
+    for (name, bounds) in [
+        ("erf", [8.0, 64.0]),
+        ("asinh", [1.0, 8.0]),
+        ("acosh", [1.0, 8.0]),
+        ("atanh", [1.0, 8.0]),
+    ] {
         assert_within(name, 1, bounds, |x, _| {
             // libm's acosh gives numbers for some arguments outside its domain.
-            let in_domain = |x: f64| if name == "acosh" && x < 1.0 { f64::NAN } else { x };
-            let x = Tensor::from_fn(DType::F64, vec![COUNT], |at| Scalar::Float(in_domain(x[at]))).unwrap();
-            run_as_written(&program(name, 1, DType::F64), INTERPRETER, &[x.clone(), x.clone(), x]).unwrap()[2].to_f64s()
+            let in_domain = |x: f64| {
+                if name == "acosh" && x < 1.0 {
+                    f64::NAN
+                } else {
+                    x
+                }
+            };
+            let x = Tensor::from_fn(DType::F64, vec![COUNT], |at| {
+                Scalar::Float(in_domain(x[at]))
+            })
+            .unwrap();
+            run_as_written(
+                &program(name, 1, DType::F64),
+                INTERPRETER,
+                &[x.clone(), x.clone(), x],
+            )
+            .unwrap()[2]
+                .to_f64s()
         });
     }
 }

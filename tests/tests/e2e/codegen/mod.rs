@@ -12,8 +12,12 @@ use tirlab::source::Diagnostic;
 use tirlab_tests::{WIDEST, compile_with, diagnostics};
 
 /// Every way to run generated code: the default target, AVX-512, Cranelift alone, and Wasm.
-const GENERATORS: [(Option<&str>, Engine); 4] =
-    [(None, Engine::Native), (Some(WIDEST), Engine::Native), (Some("x86-64"), Engine::Native), (None, Engine::Wasm)];
+const GENERATORS: [(Option<&str>, Engine); 4] = [
+    (None, Engine::Native),
+    (Some(WIDEST), Engine::Native),
+    (Some("x86-64"), Engine::Native),
+    (None, Engine::Wasm),
+];
 
 const INTERPRETER: (Option<&str>, Engine) = (None, Engine::Interp);
 
@@ -28,6 +32,10 @@ fn run_as_written(
     options.target = target.map(str::to_owned);
     options.passes = Some(Vec::new());
     let compilation = compile_with(program, &options);
-    assert!(!compilation.diagnostics().has_errors(), "{}", diagnostics(&compilation));
+    assert!(
+        !compilation.diagnostics().has_errors(),
+        "{}",
+        diagnostics(&compilation)
+    );
     compilation.load(engine).and_then(|code| code.run(inputs))
 }

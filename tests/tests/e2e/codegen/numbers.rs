@@ -4,8 +4,16 @@ use tirlab::ir::{DType, Scalar, Tensor};
 
 use super::{GENERATORS, INTERPRETER, run_as_written};
 
-const INTEGERS: [DType; 8] =
-    [DType::I8, DType::I16, DType::I32, DType::I64, DType::U8, DType::U16, DType::U32, DType::U64];
+const INTEGERS: [DType; 8] = [
+    DType::I8,
+    DType::I16,
+    DType::I32,
+    DType::I64,
+    DType::U8,
+    DType::U16,
+    DType::U32,
+    DType::U64,
+];
 const FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F32, DType::F64];
 
 const EDGE_INTEGERS: [i64; 21] = [
@@ -52,12 +60,30 @@ fn edges(dtype: DType, pick: impl Fn(usize) -> usize) -> Tensor {
 /// Computes each `(result type, formula of a and b)` on scalars and on vectors.
 fn assert_formulas(dtype: DType, formulas: &[(DType, String)], has_zero: bool) {
     let divisors = edges(dtype, |index| index / LANES);
-    let nonzero =
-        |index| divisors.get(index).filter(|value| has_zero || *value != Scalar::Int(0)).unwrap_or(Scalar::Int(5));
-    let mut inputs = vec![edges(dtype, |index| index % LANES), Tensor::from_fn(dtype, vec![PAIRS], nonzero).unwrap()];
-    inputs.extend(formulas.iter().map(|(result, _)| Tensor::zeros(*result, vec![PAIRS]).unwrap()));
-    for (trips, index) in [(PAIRS, "i".to_owned()), (LANES, format!("T.Ramp(i * {LANES}, 1, {LANES})"))] {
-        let lanes = if trips == PAIRS { String::new() } else { format!("x{LANES}") };
+    let nonzero = |index| {
+        divisors
+            .get(index)
+            .filter(|value| has_zero || *value != Scalar::Int(0))
+            .unwrap_or(Scalar::Int(5))
+    };
+    let mut inputs = vec![
+        edges(dtype, |index| index % LANES),
+        Tensor::from_fn(dtype, vec![PAIRS], nonzero).unwrap(),
+    ];
+    inputs.extend(
+        formulas
+            .iter()
+            .map(|(result, _)| Tensor::zeros(*result, vec![PAIRS]).unwrap()),
+    );
+    for (trips, index) in [
+        (PAIRS, "i".to_owned()),
+        (LANES, format!("T.Ramp(i * {LANES}, 1, {LANES})")),
+    ] {
+        let lanes = if trips == PAIRS {
+            String::new()
+        } else {
+            format!("x{LANES}")
+        };
         let mut program = format!(
             "@T.prim_func\ndef main(A: T.Buffer(({PAIRS},), \"{dtype}\"), B: T.Buffer(({PAIRS},), \"{dtype}\")"
         );
@@ -68,13 +94,16 @@ fn assert_formulas(dtype: DType, formulas: &[(DType, String)], has_zero: bool) {
                 .replace("$a", &format!("A[{index}]"))
                 .replace("$b", &format!("B[{index}]"))
                 .replace("$x", &lanes);
-            body += &format!("    for i in range({trips}):\n        R{number}[{index}] = {formula}\n");
+            body +=
+                &format!("    for i in range({trips}):\n        R{number}[{index}] = {formula}\n");
         }
         let program = format!("{program}):\n{body}");
         let expected = run_as_written(&program, INTERPRETER, &inputs).unwrap();
         for generator in GENERATORS {
             let results = run_as_written(&program, generator, &inputs).unwrap();
-            for (((result, formula), got), wanted) in formulas.iter().zip(&results[2..]).zip(&expected[2..]) {
+            for (((result, formula), got), wanted) in
+                formulas.iter().zip(&results[2..]).zip(&expected[2..])
+            {
                 let differs = |at: &usize| {
                     got.get(*at).map(|got| got.display(*result))
                         != wanted.get(*at).map(|wanted| wanted.display(*result))
@@ -82,7 +111,9 @@ fn assert_formulas(dtype: DType, formulas: &[(DType, String)], has_zero: bool) {
                 if let Some(at) = (0..PAIRS).find(differs) {
                     let [a, b, got, wanted] =
                         [&inputs[0], &inputs[1], got, wanted].map(|tensor| tensor.get(at).unwrap());
-                    panic!("{formula} of {dtype}{lanes} {a:?} and {b:?} is {got:?}, not {wanted:?}, on {generator:?}");
+                    panic!(
+                        "{formula} of {dtype}{lanes} {a:?} and {b:?} is {got:?}, not {wanted:?}, on {generator:?}"
+                    );
                 }
             }
         }
@@ -90,22 +121,50 @@ fn assert_formulas(dtype: DType, formulas: &[(DType, String)], has_zero: bool) {
 }
 
 fn typed(result: DType, formulas: &[&str]) -> Vec<(DType, String)> {
-    formulas.iter().map(|formula| (result, (*formula).to_owned())).collect()
+    formulas
+        .iter()
+        .map(|formula| (result, (*formula).to_owned()))
+        .collect()
 }
 
-const COMMON: [&str; 7] =
-    ["$a + $b", "$a - $b", "$a * $b", "T.min($a, $b)", "T.max($a, $b)", "T.abs($a)", "T.Select($a < $b, $b, $a)"];
-const COMPARISONS: [&str; 7] =
-    ["$a == $b", "$a != $b", "$a < $b", "$a <= $b", "$a > $b", "$a >= $b", "T.Not(T.Or($a < $b, $b < $a))"];
+const COMMON: [&str; 7] = [
+    "$a + $b",
+    "$a - $b",
+    "$a * $b",
+    "T.min($a, $b)",
+    "T.max($a, $b)",
+    "T.abs($a)",
+    "T.Select($a < $b, $b, $a)",
+];
+const COMPARISONS: [&str; 7] = [
+    "$a == $b",
+    "$a != $b",
+    "$a < $b",
+    "$a <= $b",
+    "$a > $b",
+    "$a >= $b",
+    "T.Not(T.Or($a < $b, $b < $a))",
+];
 
 #[test]
 fn integer_operations_wrap_and_shift_out() {
-    let own =
-        ["$a & $b", "$a | $b", "$a ^ $b", "~$a", "T.shift_left($a, $b)", "T.shift_right($a, $b)", "T.popcount($a)"];
+    let own = [
+        "$a & $b",
+        "$a | $b",
+        "$a ^ $b",
+        "~$a",
+        "T.shift_left($a, $b)",
+        "T.shift_right($a, $b)",
+        "T.popcount($a)",
+    ];
     for dtype in INTEGERS {
         let by_three = format!("T.shift_right($a, T.{dtype}(3))");
-        let formulas =
-            [typed(dtype, &COMMON), typed(dtype, &own), typed(dtype, &[&by_three]), typed(DType::BOOL, &COMPARISONS)];
+        let formulas = [
+            typed(dtype, &COMMON),
+            typed(dtype, &own),
+            typed(dtype, &[&by_three]),
+            typed(DType::BOOL, &COMPARISONS),
+        ];
         assert_formulas(dtype, &formulas.concat(), true);
     }
 }
@@ -114,7 +173,11 @@ fn integer_operations_wrap_and_shift_out() {
 fn integer_divisions_round_as_their_names_say() {
     for dtype in INTEGERS {
         let mut formulas = Vec::new();
-        for divisor in ["$b".to_owned(), format!("T.{dtype}(7)"), format!("T.{dtype}(8)")] {
+        for divisor in [
+            "$b".to_owned(),
+            format!("T.{dtype}(7)"),
+            format!("T.{dtype}(8)"),
+        ] {
             formulas.extend(
                 ["floordiv", "floormod", "truncdiv", "truncmod"]
                     .map(|name| (dtype, format!("T.{name}($a, {divisor})"))),
@@ -137,8 +200,15 @@ fn float_operations_round_to_their_type() {
         "T.copysign($b, T.abs($a))",
     ];
     for dtype in FLOATS {
-        let tests = [typed(DType::BOOL, &COMPARISONS), typed(DType::BOOL, &["T.isnan($a)"])];
-        assert_formulas(dtype, &[typed(dtype, &COMMON), typed(dtype, &own), tests.concat()].concat(), true);
+        let tests = [
+            typed(DType::BOOL, &COMPARISONS),
+            typed(DType::BOOL, &["T.isnan($a)"]),
+        ];
+        assert_formulas(
+            dtype,
+            &[typed(dtype, &COMMON), typed(dtype, &own), tests.concat()].concat(),
+            true,
+        );
     }
     for dtype in [DType::F32, DType::F64] {
         assert_formulas(dtype, &typed(dtype, &["T.nextafter($a, $b)"]), true);
@@ -149,7 +219,10 @@ fn float_operations_round_to_their_type() {
 fn casts_saturate_wrap_and_round() {
     let all = [&INTEGERS[..], &FLOATS, &[DType::BOOL]].concat();
     for from in &all {
-        let casts: Vec<_> = all.iter().map(|to| (*to, format!("T.Cast(\"{to}$x\", $a)"))).collect();
+        let casts: Vec<_> = all
+            .iter()
+            .map(|to| (*to, format!("T.Cast(\"{to}$x\", $a)")))
+            .collect();
         assert_formulas(*from, &casts, true);
     }
 }

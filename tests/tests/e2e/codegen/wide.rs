@@ -32,12 +32,25 @@ impl Nest {
     }
 
     fn ramp(&mut self, loops: usize) -> String {
-        format!("T.Ramp({}, {}, {})", self.index(loops), [1, 1, 1, 2, 3][self.random.usize(..5)], self.lanes)
+        format!(
+            "T.Ramp({}, {}, {})",
+            self.index(loops),
+            [1, 1, 1, 2, 3][self.random.usize(..5)],
+            self.lanes
+        )
     }
 
     fn accumulator(&mut self) -> String {
-        let shift = if self.random.u32(..8) == 0 { self.random.usize(..self.lanes) } else { 0 };
-        format!("acc[T.Ramp({}, 1, {})]", self.random.usize(..self.accumulators) * self.lanes + shift, self.lanes)
+        let shift = if self.random.u32(..8) == 0 {
+            self.random.usize(..self.lanes)
+        } else {
+            0
+        };
+        format!(
+            "acc[T.Ramp({}, 1, {})]",
+            self.random.usize(..self.accumulators) * self.lanes + shift,
+            self.lanes
+        )
     }
 
     fn value(&mut self, loops: usize, depth: u32) -> String {
@@ -51,7 +64,12 @@ impl Nest {
                     self.random.usize(..self.lanes),
                     self.lanes
                 ),
-                _ => format!("T.Broadcast(T.Cast(\"{1}\", ({0}) % 5), {2})", self.index(loops), self.dtype, self.lanes),
+                _ => format!(
+                    "T.Broadcast(T.Cast(\"{1}\", ({0}) % 5), {2})",
+                    self.index(loops),
+                    self.dtype,
+                    self.lanes
+                ),
             };
         }
         let [a, b, c] = [depth - 1, depth - 1, 0].map(|depth| self.value(loops, depth));
@@ -69,8 +87,10 @@ impl Nest {
             self.text += &"    ".repeat(indent);
             match self.random.u32(if indent < 5 { 0..8 } else { 3..8 }) {
                 0 | 1 => {
-                    self.text +=
-                        &format!("for i{loops} in range({}):\n", ["2", "3", "n1", "n2"][self.random.usize(..4)]);
+                    self.text += &format!(
+                        "for i{loops} in range({}):\n",
+                        ["2", "3", "n1", "n2"][self.random.usize(..4)]
+                    );
                     self.statements(indent + 1, loops + 1);
                 }
                 2 => {
@@ -83,11 +103,16 @@ impl Nest {
                     }
                 }
                 choice => {
-                    let target = if choice == 3 { format!("B[{}]", self.ramp(loops)) } else { self.accumulator() };
+                    let target = if choice == 3 {
+                        format!("B[{}]", self.ramp(loops))
+                    } else {
+                        self.accumulator()
+                    };
                     let depth = self.random.u32(..3);
                     // Small whole numbers keep every sum and product exact, fused or not.
                     let (value, dtype) = (self.value(loops, depth), self.dtype);
-                    self.text += &format!("{target} = T.max(T.min({value}, T.{dtype}(9)), T.{dtype}(-9))\n");
+                    self.text +=
+                        &format!("{target} = T.max(T.min({value}, T.{dtype}(9)), T.{dtype}(-9))\n");
                 }
             }
         }
@@ -99,27 +124,55 @@ fn random_nests_agree_with_the_interpreter() {
     for_each_seed(16, |seed| {
         let mut random = Rng::with_seed(seed);
         let dtype = [DType::F32, DType::F32, DType::I32, DType::I16][random.usize(..4)];
-        let (lanes, accumulators) = ([4, 5, 8, 8, 11, 16, 16, 29][random.usize(..8)], random.usize(1..32));
+        let (lanes, accumulators) = (
+            [4, 5, 8, 8, 11, 16, 16, 29][random.usize(..8)],
+            random.usize(1..32),
+        );
         let mut numbers = |dtype, count, range: std::ops::Range<i64>| {
-            Tensor::from_fn(dtype, vec![count], |_| Scalar::Int(random.i64(range.clone()))).unwrap()
+            Tensor::from_fn(dtype, vec![count], |_| {
+                Scalar::Int(random.i64(range.clone()))
+            })
+            .unwrap()
         };
-        let inputs = [numbers(dtype, ELEMENTS, -9..10), numbers(dtype, ELEMENTS, -9..10), numbers(DType::I32, 3, 0..4)];
+        let inputs = [
+            numbers(dtype, ELEMENTS, -9..10),
+            numbers(dtype, ELEMENTS, -9..10),
+            numbers(DType::I32, 3, 0..4),
+        ];
         let buffer = format!("T.Buffer(({ELEMENTS},), \"{dtype}\")");
-        let mut text = format!("@T.prim_func\ndef main(A: {buffer}, B: {buffer}, N: T.Buffer((3,), \"int32\")):\n");
-        text += &format!("    acc = T.decl_buffer(({},), \"{dtype}\", scope=\"local\")\n", (accumulators + 1) * lanes);
+        let mut text = format!(
+            "@T.prim_func\ndef main(A: {buffer}, B: {buffer}, N: T.Buffer((3,), \"int32\")):\n"
+        );
+        text += &format!(
+            "    acc = T.decl_buffer(({},), \"{dtype}\", scope=\"local\")\n",
+            (accumulators + 1) * lanes
+        );
         (0..3).for_each(|n| text += &format!("    n{n}: T.let[T.int32] = N[{n}]\n"));
         let ramps = |start: usize| {
-            (0..=accumulators).map(move |number| format!("[T.Ramp({}, 1, {lanes})]", start + number * lanes))
+            (0..=accumulators)
+                .map(move |number| format!("[T.Ramp({}, 1, {lanes})]", start + number * lanes))
         };
         ramps(0).for_each(|ramp| text += &format!("    acc{ramp} = A{ramp}\n"));
         text += "    for i0 in range(3):\n";
-        let mut nest = Nest { random, dtype, lanes, accumulators, text };
+        let mut nest = Nest {
+            random,
+            dtype,
+            lanes,
+            accumulators,
+            text,
+        };
         nest.statements(2, 1);
-        ramps(600).zip(ramps(0)).for_each(|(to, from)| nest.text += &format!("    B{to} = acc{from}\n"));
+        ramps(600)
+            .zip(ramps(0))
+            .for_each(|(to, from)| nest.text += &format!("    B{to} = acc{from}\n"));
         let expected = run_as_written(&nest.text, INTERPRETER, &inputs).unwrap();
         for generator in GENERATORS {
             let results = run_as_written(&nest.text, generator, &inputs).unwrap();
-            assert_close(&results, &expected, &format!("{generator:?} on\n{}", nest.text));
+            assert_close(
+                &results,
+                &expected,
+                &format!("{generator:?} on\n{}", nest.text),
+            );
         }
     });
 }

@@ -9,14 +9,35 @@ const OUTPUTS: [&str; 3] = ["net.so", "net.o", "net.c"];
 
 /// Builds `net.py` as `output`, links it with `main.c` and nothing else, and gives what that prints.
 fn build_and_run(sandbox: &Sandbox, output: &str) -> String {
-    sandbox.tirlab(&["build", "net.py", "-o", output]).exits_with(0);
+    sandbox
+        .tirlab(&["build", "net.py", "-o", output])
+        .exits_with(0);
     link_and_run(sandbox, output)
 }
 
 fn link_and_run(sandbox: &Sandbox, output: &str) -> String {
-    let strict = ["-O1", "-std=c11", "-Wall", "-Werror", "-Wno-unused-but-set-variable", "-pthread"];
-    sandbox.run("cc", &[&strict[..], &["main.c", &format!("./{output}"), "-o", "main"]].concat()).exits_with(0);
-    sandbox.run(sandbox.path("main").to_str().unwrap(), &[]).exits_with(0).stdout
+    let strict = [
+        "-O1",
+        "-std=c11",
+        "-Wall",
+        "-Werror",
+        "-Wno-unused-but-set-variable",
+        "-pthread",
+    ];
+    sandbox
+        .run(
+            "cc",
+            &[
+                &strict[..],
+                &["main.c", &format!("./{output}"), "-o", "main"],
+            ]
+            .concat(),
+        )
+        .exits_with(0);
+    sandbox
+        .run(sandbox.path("main").to_str().unwrap(), &[])
+        .exits_with(0)
+        .stdout
 }
 
 /// Calls each kind of library on seeded inputs, with `n` as its only size if it has one.
@@ -25,13 +46,22 @@ fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
     options.dims.extend(n.map(|n| ("n".to_string(), n)));
     let compilation = compile_with(program, &options);
     let inputs = expect(&compilation, compilation.seeded_inputs());
-    let expected = expect(&compilation, compilation.load(Engine::Interp).and_then(|code| code.run(&inputs)));
+    let expected = expect(
+        &compilation,
+        compilation
+            .load(Engine::Interp)
+            .and_then(|code| code.run(&inputs)),
+    );
 
     let (mut declarations, mut args, mut dumps) = (String::new(), String::new(), String::new());
     for (index, tensor) in inputs.iter().chain(&expected).enumerate() {
         let size = tensor.bytes().len();
-        let values: String =
-            tensor.bytes().iter().filter(|_| index < inputs.len()).map(|byte| format!("{byte},")).collect();
+        let values: String = tensor
+            .bytes()
+            .iter()
+            .filter(|_| index < inputs.len())
+            .map(|byte| format!("{byte},"))
+            .collect();
         declarations += &format!("static unsigned char a{index}[{size} + 1] = {{{values} 0}};\n");
         args += &format!("a{index}, ");
         if index >= inputs.len() {
@@ -51,12 +81,22 @@ fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
     );
     let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
     let widest = ("net.o", &["--target", WIDEST][..]);
-    for (output, target) in OUTPUTS.map(|output| (output, &[][..])).into_iter().chain([widest]) {
-        sandbox.tirlab(&[&["build", "net.py", "-o", output], target].concat()).exits_with(0);
+    for (output, target) in OUTPUTS
+        .map(|output| (output, &[][..]))
+        .into_iter()
+        .chain([widest])
+    {
+        sandbox
+            .tirlab(&[&["build", "net.py", "-o", output], target].concat())
+            .exits_with(0);
         link_and_run(&sandbox, output);
         let mut bytes = sandbox.read("results");
         let mut next = |like: &Tensor| {
-            Tensor::new(like.dtype(), like.shape().to_vec(), bytes.drain(..like.bytes().len()).collect())
+            Tensor::new(
+                like.dtype(),
+                like.shape().to_vec(),
+                bytes.drain(..like.bytes().len()).collect(),
+            )
         };
         let results: Vec<Tensor> = expected.iter().map(|like| next(like).unwrap()).collect();
         assert_close(&results, &expected, output);
@@ -72,7 +112,9 @@ fn a_network_with_a_symbolic_batch_matches_the_interpreter() {
 fn a_library_needs_avx512_only_if_asked() {
     let sandbox = Sandbox::new().with("net.py", network());
     let built = |target: &[&str]| {
-        sandbox.tirlab(&[&["build", "net.py", "-o", "net.o"], target].concat()).exits_with(0);
+        sandbox
+            .tirlab(&[&["build", "net.py", "-o", "net.o"], target].concat())
+            .exits_with(0);
         sandbox.read("net.o")
     };
     assert!(built(&[]) == built(&["--target", "wide"]));
@@ -96,13 +138,16 @@ def main(x: R.Tensor((23,), "float32"), d: R.Tensor((7,), "float64"), k: R.Tenso
 
 #[test]
 fn the_documented_example_runs() {
-    let sandbox = Sandbox::new().with("net.py", documented("python", 0)).with("main.c", documented("c", 0));
+    let sandbox = Sandbox::new()
+        .with("net.py", documented("python", 0))
+        .with("main.c", documented("c", 0));
     for output in OUTPUTS {
         assert_eq!(build_and_run(&sandbox, output), "0.865 0.250\n");
     }
     let header = String::from_utf8(sandbox.read("net.h")).unwrap();
     assert!(
-        header.contains("args[0]  input   x: float32 (n, 4)") && header.contains("args[2]  size    n: int64"),
+        header.contains("args[0]  input   x: float32 (n, 4)")
+            && header.contains("args[2]  size    n: int64"),
         "{header}"
     );
 }
@@ -124,7 +169,10 @@ fn a_kernel_updates_in_place_and_explains_its_trap() {
     let sandbox = Sandbox::new().with("net.py", GATHER).with("main.c", main);
     for output in OUTPUTS {
         let printed = build_and_run(&sandbox, output);
-        assert!(printed.starts_with("0 8 1 net.py:4:") && printed.contains("41"), "{printed}");
+        assert!(
+            printed.starts_with("0 8 1 net.py:4:") && printed.contains("41"),
+            "{printed}"
+        );
     }
 }
 

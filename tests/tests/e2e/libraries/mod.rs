@@ -8,8 +8,15 @@ use crate::sandbox::Sandbox;
 /// A small network with weights, a symbolic batch and two results.
 fn network() -> String {
     let weights = |rows: usize, columns: usize| {
-        let row = |row| (0..columns).map(|column| ((row * 7 + column * 3) % 11) as f32 / 8.0 - 0.6).collect::<Vec<_>>();
-        format!("R.const({:?}, \"float32\")", (0..rows).map(row).collect::<Vec<_>>())
+        let row = |row| {
+            (0..columns)
+                .map(|column| ((row * 7 + column * 3) % 11) as f32 / 8.0 - 0.6)
+                .collect::<Vec<_>>()
+        };
+        format!(
+            "R.const({:?}, \"float32\")",
+            (0..rows).map(row).collect::<Vec<_>>()
+        )
     };
     format!(
         r#"
@@ -32,21 +39,47 @@ def main(A: T.Buffer((4,), "int32"), I: T.Buffer((64,), "int32"), B: T.Buffer((6
 
 /// The example in `docs/libraries.md` that is fenced as `language`, counted from 0.
 fn documented(language: &str, index: usize) -> String {
-    let page = std::fs::read_to_string(tirlab_tests::repository().join("docs/libraries.md")).unwrap();
-    page.split(&format!("```{language}\n")).nth(index + 1).unwrap().split("```").next().unwrap().to_string()
+    let page =
+        std::fs::read_to_string(tirlab_tests::repository().join("docs/libraries.md")).unwrap();
+    page.split(&format!("```{language}\n"))
+        .nth(index + 1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap()
+        .to_string()
 }
 
 #[test]
 fn an_unknown_extension_is_wrong_usage() {
     let sandbox = Sandbox::new().with("net.py", GATHER);
-    assert!(sandbox.tirlab(&["build", "net.py", "-o", "net.dll"]).exits_with(2).stderr.contains(".wasm"));
+    assert!(
+        sandbox
+            .tirlab(&["build", "net.py", "-o", "net.dll"])
+            .exits_with(2)
+            .stderr
+            .contains(".wasm")
+    );
 }
 
 #[test]
 fn a_failed_build_leaves_the_old_library() {
     let sandbox = Sandbox::new().with("net.py", GATHER).with("net.so", "old");
-    let args = ["CC=./no-such-compiler", crate::sandbox::TIRLAB, "build", "net.py", "-o", "net.so"];
-    assert!(sandbox.run("env", &args).exits_with(1).stderr.contains("cannot run the C compiler"));
+    let args = [
+        "CC=./no-such-compiler",
+        crate::sandbox::TIRLAB,
+        "build",
+        "net.py",
+        "-o",
+        "net.so",
+    ];
+    assert!(
+        sandbox
+            .run("env", &args)
+            .exits_with(1)
+            .stderr
+            .contains("cannot run the C compiler")
+    );
     assert_eq!(sandbox.read("net.so"), b"old");
     assert!(!sandbox.path("net.h").exists());
 }

@@ -64,10 +64,18 @@ fn lowered(text: &str) -> Compilation {
     };
     for stage in compilation.stages().iter().filter(|stage| stage.changed) {
         let code = stage.module.to_string();
-        check(&stage.name, &code, run(&compiled(&code, &[]), Engine::Interp, &inputs));
+        check(
+            &stage.name,
+            &code,
+            run(&compiled(&code, &[]), Engine::Interp, &inputs),
+        );
     }
     for engine in [Engine::Native, Engine::Wasm] {
-        check(&format!("{engine:?}"), &printed(&compilation), run(&compilation, engine, &inputs));
+        check(
+            &format!("{engine:?}"),
+            &printed(&compilation),
+            run(&compilation, engine, &inputs),
+        );
     }
     compilation
 }

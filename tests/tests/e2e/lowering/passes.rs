@@ -6,16 +6,29 @@ const MATRICES: &str = "A: T.Buffer((8, 24)), B: T.Buffer((8, 24))";
 const VECTORS: &str = r#"A: T.Buffer((16,), "int32"), B: T.Buffer((16,), "int32")"#;
 
 fn remarks(compilation: &Compilation) -> String {
-    compilation.stages().iter().flat_map(|stage| &stage.remarks).map(|remark| remark.text.clone() + "\n").collect()
+    compilation
+        .stages()
+        .iter()
+        .flat_map(|stage| &stage.remarks)
+        .map(|remark| remark.text.clone() + "\n")
+        .collect()
 }
 
 /// The line that holds the first `needle`.
 fn line<'a>(text: &'a str, needle: &str) -> (usize, &'a str) {
-    text.lines().enumerate().find(|(_, line)| line.contains(needle)).unwrap_or_else(|| panic!("no {needle} in\n{text}"))
+    text.lines()
+        .enumerate()
+        .find(|(_, line)| line.contains(needle))
+        .unwrap_or_else(|| panic!("no {needle} in\n{text}"))
 }
 
 fn trap(compilation: &Compilation) -> String {
-    let error = run(compilation, Engine::Native, &compilation.seeded_inputs().unwrap()).unwrap_err();
+    let error = run(
+        compilation,
+        Engine::Native,
+        &compilation.seeded_inputs().unwrap(),
+    )
+    .unwrap_err();
     compilation.source().text()[error.span().range()].to_string()
 }
 
@@ -38,7 +51,10 @@ fn a_reduction_under_a_parallel_loop_gets_its_own_accumulator() {
                 B[vi, vj] = A[vi, vj] * total[vi]"#;
     let text = printed(&lowered(&kernel(MATRICES, body)));
     let (position, allocation) = line(&text, "alloc_buffer");
-    assert!(allocation.contains("(1,)") && position > line(&text, "T.parallel").0, "{text}");
+    assert!(
+        allocation.contains("(1,)") && position > line(&text, "T.parallel").0,
+        "{text}"
+    );
 }
 
 #[test]
@@ -58,7 +74,10 @@ fn a_tile_written_by_a_fused_loop_sinks_and_shrinks() {
                 B[vi, vj] = tile[vi, vj]"#;
     let text = printed(&lowered(&kernel(MATRICES, body)));
     let (position, allocation) = line(&text, "alloc_buffer");
-    assert!(allocation.contains("(32,)") && position > line(&text, "T.parallel").0, "{text}");
+    assert!(
+        allocation.contains("(32,)") && position > line(&text, "T.parallel").0,
+        "{text}"
+    );
 }
 
 #[test]
@@ -71,7 +90,11 @@ fn a_value_carried_between_iterations_stays_outside_the_loop() {
             seen[v] = A[v] + T.if_then_else(v > 0, seen[v - 1], 0)
             B[v] = seen[v]"#;
     let compilation = lowered(&kernel(VECTORS, body));
-    assert!(remarks(&compilation).contains("`i` made serial"), "{}", printed(&compilation));
+    assert!(
+        remarks(&compilation).contains("`i` made serial"),
+        "{}",
+        printed(&compilation)
+    );
 }
 
 #[test]
@@ -108,7 +131,10 @@ fn nested_views_reach_their_source() {
                     for k in T.vectorized(8):
                         part[k] = A[v, k + w]"#;
     let text = printed(&lowered(&kernel(MATRICES, body)));
-    assert!(!text.contains("match_buffer") && !text.contains("T.vectorized") && !text.contains("for k"), "{text}");
+    assert!(
+        !text.contains("match_buffer") && !text.contains("T.vectorized") && !text.contains("for k"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -135,7 +161,11 @@ fn padding_costs_nothing_in_the_interior() {
     for i, k in T.grid(16, 3):
         B[i] = B[i] + T.if_then_else(1 <= i + k and i + k < 17, A[i + k - 1], 0)";
     let text = printed(&lowered(&kernel(VECTORS, body)));
-    let interior = text.lines().skip(line(&text, "1, 15").0).find(|line| line.contains("B[")).unwrap();
+    let interior = text
+        .lines()
+        .skip(line(&text, "1, 15").0)
+        .find(|line| line.contains("B["))
+        .unwrap();
     assert!(!interior.contains("if_then_else"), "{text}");
 }
 
@@ -172,7 +202,10 @@ fn the_last_tile_of_a_symbolic_loop_is_masked() {
             if o * 8 + j < n:
                 B[o * 8 + j] = tile[j]";
     let text = printed(&lowered(&kernel("a: T.handle, b: T.handle", body)));
-    assert!(!text.contains("for j") && text.contains("masked_store"), "{text}");
+    assert!(
+        !text.contains("for j") && text.contains("masked_store"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -186,7 +219,10 @@ fn a_packed_panel_sinks_although_its_indices_divide() {
             B[f // 3, f % 3 * 8 + j] = panel[f // 3, (f % 3 * 8 + j) // 8, (f % 3 * 8 + j) % 8]"#;
     let text = printed(&lowered(&kernel(MATRICES, body)));
     let (position, allocation) = line(&text, "alloc_buffer");
-    assert!(allocation.contains("(8,)") && position > line(&text, "T.parallel").0, "{text}");
+    assert!(
+        allocation.contains("(8,)") && position > line(&text, "T.parallel").0,
+        "{text}"
+    );
 }
 
 #[test]
@@ -226,8 +262,14 @@ fn lanes_that_depend_on_each_other_run_in_order() {
         "B[i] = B[7 - i]",
         "B[i] = T.if_then_else(A[i] > 2, 100 // (A[i] - 2), 0)",
     ] {
-        let compilation = lowered(&kernel(VECTORS, &format!("    for i in T.vectorized(8):\n        {statement}")));
-        assert!(remarks(&compilation).contains("not vectorized"), "{statement}");
+        let compilation = lowered(&kernel(
+            VECTORS,
+            &format!("    for i in T.vectorized(8):\n        {statement}"),
+        ));
+        assert!(
+            remarks(&compilation).contains("not vectorized"),
+            "{statement}"
+        );
     }
 }
 
@@ -241,7 +283,14 @@ fn a_guarded_load_is_not_made_in_the_lanes_that_skip_it() {
         else:
             B[i + 8] = held";
     let compilation = lowered(&kernel(VECTORS, body));
-    assert!(run(&compilation, Engine::Native, &compilation.seeded_inputs().unwrap()).is_ok());
+    assert!(
+        run(
+            &compilation,
+            Engine::Native,
+            &compilation.seeded_inputs().unwrap()
+        )
+        .is_ok()
+    );
 }
 
 #[test]
@@ -251,8 +300,15 @@ fn a_long_loop_stays_rolled_with_a_warning() {
         for j in T.unroll(100):
             B[0] = B[0] ^ (i * j)";
     let compilation = lowered(&kernel(VECTORS, body));
-    let warnings: Vec<_> = compilation.diagnostics().iter().map(|warning| warning.message()).collect();
-    assert!(matches!(warnings[..], [only] if only.contains("`i` stays rolled")), "{warnings:?}");
+    let warnings: Vec<_> = compilation
+        .diagnostics()
+        .iter()
+        .map(|warning| warning.message())
+        .collect();
+    assert!(
+        matches!(warnings[..], [only] if only.contains("`i` stays rolled")),
+        "{warnings:?}"
+    );
 }
 
 #[test]
@@ -279,7 +335,11 @@ fn any_pass_may_be_left_out() {
     for omitted in PASSES {
         let passes: Vec<&str> = PASSES.into_iter().filter(|name| *name != omitted).collect();
         let code = printed(&compiled(&text, &passes));
-        assert_eq!(run(&compiled(&code, &[]), Engine::Interp, &inputs).unwrap(), expected, "{omitted}");
+        assert_eq!(
+            run(&compiled(&code, &[]), Engine::Interp, &inputs).unwrap(),
+            expected,
+            "{omitted}"
+        );
     }
 }
 
@@ -312,6 +372,13 @@ def main(A: T.Buffer((16, 64), '{dtype}')):
             A[i, j] = A[i, j] + A[i, j]
 "
         );
-        assert_eq!(tirlab_tests::compile(text).result().unwrap().to_string().contains("for i in"), is_rolled);
+        assert_eq!(
+            tirlab_tests::compile(text)
+                .result()
+                .unwrap()
+                .to_string()
+                .contains("for i in"),
+            is_rolled
+        );
     }
 }

@@ -6,10 +6,16 @@ use model::{Graph, branch, int, ints, text};
 use tirlab::frontend::{ReadOptions, read};
 use tirlab::ir::{DType, Tensor};
 use tirlab::source::DiagnosticKind;
-use tirlab_tests::{assert_rejected, assert_runs, assert_traps, check, diagnostics, floats, repository, tensor};
+use tirlab_tests::{
+    assert_rejected, assert_runs, assert_traps, check, diagnostics, floats, repository, tensor,
+};
 
 fn counting(shape: &[usize]) -> Tensor {
-    tensor(DType::F32, shape, &(0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>())
+    tensor(
+        DType::F32,
+        shape,
+        &(0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>(),
+    )
 }
 
 fn sizes(values: &[i64]) -> Tensor {
@@ -23,7 +29,11 @@ fn a_convolution_with_a_bias_and_automatic_padding() {
         .weight("w", tensor(DType::F32, &[1, 1, 2], &[1, 10]))
         .weight("b", floats(&[0.5]))
         .node("y = Conv(x, w, b)", &[text("auto_pad", "SAME_UPPER")]);
-    assert_runs(graph.model(18), &[counting(&[1, 1, 4])], &[tensor(DType::F32, &[1, 1, 4], &[10.5, 21.5, 32.5, 3.5])]);
+    assert_runs(
+        graph.model(18),
+        &[counting(&[1, 1, 4])],
+        &[tensor(DType::F32, &[1, 1, 4], &[10.5, 21.5, 32.5, 3.5])],
+    );
 }
 
 #[test]
@@ -40,18 +50,35 @@ fn arithmetic_on_symbolic_shapes_folds_at_import() {
         .node("y = Reshape(x, target)", &[])
         .model(11);
     let compilation = check(&model);
-    let main = compilation.stages()[0].module.get("main").unwrap().as_graph().unwrap();
+    let main = compilation.stages()[0]
+        .module
+        .get("main")
+        .unwrap()
+        .as_graph()
+        .unwrap();
     assert_eq!(main.body.bindings.len(), 1);
-    assert_eq!(main.returns.as_ref().unwrap().to_string(), "float32[batch * 2, 2]");
+    assert_eq!(
+        main.returns.as_ref().unwrap().to_string(),
+        "float32[batch * 2, 2]"
+    );
     assert_runs(&model, &[counting(&[3, 4])], &[counting(&[6, 2])]);
 }
 
 #[test]
 fn shapes_and_bounds_may_be_inputs() {
     let data = || Graph::default().input("x", DType::F32, &["2", "6"]);
-    let reshape = data().input("shape", DType::I64, &["3"]).node("y = Reshape(x, shape)", &[]);
-    assert_runs(reshape.model(18), &[counting(&[2, 6]), sizes(&[0, -1, 2])], &[counting(&[2, 3, 2])]);
-    let slice = data().input("start", DType::I64, &["1"]).weight("end", sizes(&[-1])).weight("axes", sizes(&[1]));
+    let reshape = data()
+        .input("shape", DType::I64, &["3"])
+        .node("y = Reshape(x, shape)", &[]);
+    assert_runs(
+        reshape.model(18),
+        &[counting(&[2, 6]), sizes(&[0, -1, 2])],
+        &[counting(&[2, 3, 2])],
+    );
+    let slice = data()
+        .input("start", DType::I64, &["1"])
+        .weight("end", sizes(&[-1]))
+        .weight("axes", sizes(&[1]));
     let expected = tensor(DType::F32, &[2, 2], &[3, 4, 9, 10]);
     assert_runs(
         slice.node("y = Slice(x, start, end, axes)", &[]).model(18),
@@ -62,7 +89,9 @@ fn shapes_and_bounds_may_be_inputs() {
 
 #[test]
 fn softmax_changed_its_meaning_in_operator_set_13() {
-    let graph = Graph::default().input("x", DType::F32, &["1", "2", "2"]).node("y = Softmax(x)", &[int("axis", 1)]);
+    let graph = Graph::default()
+        .input("x", DType::F32, &["1", "2", "2"])
+        .node("y = Softmax(x)", &[int("axis", 1)]);
     for (opset, share) in [(11, 0.25), (13, 0.5)] {
         let filled = |value: f32| [tensor(DType::F32, &[1, 2, 2], &[value; 4])];
         assert_runs(graph.clone().model(opset), &filled(3.0), &filled(share));
@@ -76,7 +105,11 @@ fn cast_and_layer_normalization() {
         .weight("scale", floats(&[2.0, 3.0]))
         .node("real = Cast(x)", &[int("to", 1)])
         .node("y = LayerNormalization(real, scale)", &[]);
-    assert_runs(graph.model(17), &[tirlab_tests::ints(&[10, 30])], &[floats(&[-2.0, 3.0])]);
+    assert_runs(
+        graph.model(17),
+        &[tirlab_tests::ints(&[10, 30])],
+        &[floats(&[-2.0, 3.0])],
+    );
 }
 
 #[test]
@@ -98,11 +131,21 @@ fn if_runs_one_branch() {
     let model = Graph::default()
         .input("c", DType::BOOL, &[])
         .input("x", DType::F32, &["2"])
-        .node("z = If(c)", &[branch("then_branch", arm("z = Neg(x)")), branch("else_branch", arm("z = Mul(x, x)"))])
+        .node(
+            "z = If(c)",
+            &[
+                branch("then_branch", arm("z = Neg(x)")),
+                branch("else_branch", arm("z = Mul(x, x)")),
+            ],
+        )
         .node("y = Add(z, x)", &[])
         .model(18);
     for (condition, expected) in [(1, [0.0, 0.0]), (0, [6.0, 12.0])] {
-        assert_runs(&model, &[tensor(DType::BOOL, &[], &[condition]), floats(&[2.0, 3.0])], &[floats(&expected)]);
+        assert_runs(
+            &model,
+            &[tensor(DType::BOOL, &[], &[condition]), floats(&[2.0, 3.0])],
+            &[floats(&expected)],
+        );
     }
 }
 
@@ -115,22 +158,70 @@ fn external_data_is_read_only_from_within_the_folder() {
     let import = |location: &str, offset: &str| {
         let mut options = ReadOptions::default();
         options.external = Some(&load);
-        read("m.onnx", Graph::default().external("y", location, offset).model(18).as_ref().to_vec().into(), &options)
+        read(
+            "m.onnx",
+            Graph::default()
+                .external("y", location, offset)
+                .model(18)
+                .as_ref()
+                .to_vec()
+                .into(),
+            &options,
+        )
     };
     let module = import("data/weights.bin", "4").program.unwrap().module;
-    assert_eq!(module.get("main").unwrap().as_graph().unwrap().body.result.as_tensor(), Some(&floats(&[2.0, 3.0])));
-    assert!(import("data/weights.bin", "8").diagnostics.to_string().contains("do not fit the 12 bytes"));
-    for outside in ["../weights.bin", "/weights.bin", "data/../../weights.bin", "C:\\weights.bin", ""] {
-        assert!(import(outside, "0").diagnostics.to_string().contains("within the model's folder"), "{outside}");
+    assert_eq!(
+        module
+            .get("main")
+            .unwrap()
+            .as_graph()
+            .unwrap()
+            .body
+            .result
+            .as_tensor(),
+        Some(&floats(&[2.0, 3.0]))
+    );
+    assert!(
+        import("data/weights.bin", "8")
+            .diagnostics
+            .to_string()
+            .contains("do not fit the 12 bytes")
+    );
+    for outside in [
+        "../weights.bin",
+        "/weights.bin",
+        "data/../../weights.bin",
+        "C:\\weights.bin",
+        "",
+    ] {
+        assert!(
+            import(outside, "0")
+                .diagnostics
+                .to_string()
+                .contains("within the model's folder"),
+            "{outside}"
+        );
     }
 }
 
 #[test]
 fn errors_point_into_the_listing() {
     let graph = || Graph::default().input("x", DType::F32, &["2", "3"]);
-    assert_rejected(graph().node("y = MatMul(x, x)", &[]).model(18), 3, &["3 and 2"]);
-    assert_rejected(graph().node("y = Relux(x)", &[]).model(18), 3, &["not supported", "did you mean `Relu`"]);
-    assert_rejected(graph().node("y = Relu(z)", &[]).model(18), 3, &["`z` is not an input"]);
+    assert_rejected(
+        graph().node("y = MatMul(x, x)", &[]).model(18),
+        3,
+        &["3 and 2"],
+    );
+    assert_rejected(
+        graph().node("y = Relux(x)", &[]).model(18),
+        3,
+        &["not supported", "did you mean `Relu`"],
+    );
+    assert_rejected(
+        graph().node("y = Relu(z)", &[]).model(18),
+        3,
+        &["`z` is not an input"],
+    );
 }
 
 #[test]
@@ -149,20 +240,37 @@ fn a_damaged_model_is_refused_or_read_but_never_panics() {
         let mut bytes = model.as_ref().to_vec();
         let place = rng.usize(2..bytes.len());
         bytes[place] = if rng.bool() { rng.u8(..8) } else { rng.u8(..) };
-        assert!(check(bytes).diagnostics().iter().all(|found| found.kind() != DiagnosticKind::Bug));
+        assert!(
+            check(bytes)
+                .diagnostics()
+                .iter()
+                .all(|found| found.kind() != DiagnosticKind::Bug)
+        );
     }
 }
 
 #[test]
 fn every_operator_that_the_manual_lists_is_known() {
     let page = std::fs::read_to_string(repository().join("docs/onnx.md")).unwrap();
-    let section = page.split("## ").find(|section| section.starts_with("Operators")).unwrap();
-    let names: Vec<_> =
-        section.lines().skip(4).filter_map(|row| row.split('|').nth(2)).flat_map(|cell| cell.split(',')).collect();
+    let section = page
+        .split("## ")
+        .find(|section| section.starts_with("Operators"))
+        .unwrap();
+    let names: Vec<_> = section
+        .lines()
+        .skip(4)
+        .filter_map(|row| row.split('|').nth(2))
+        .flat_map(|cell| cell.split(','))
+        .collect();
     assert!(names.len() > 100);
     for name in names {
-        let model = Graph::default().input("x", DType::F32, &["2"]).node(&format!("y = {}(x)", name.trim()), &[]);
-        assert!(!diagnostics(&check(model.model(18))).contains("the ONNX operator"), "{name}");
+        let model = Graph::default()
+            .input("x", DType::F32, &["2"])
+            .node(&format!("y = {}(x)", name.trim()), &[]);
+        assert!(
+            !diagnostics(&check(model.model(18))).contains("the ONNX operator"),
+            "{name}"
+        );
     }
 }
 
@@ -170,21 +278,50 @@ fn every_operator_that_the_manual_lists_is_known() {
 #[test]
 fn negative_indices_are_wrapped_before_the_operator() {
     let cases: [(&str, &[i32], &[usize], Tensor); 3] = [
-        ("Gather", &[-1], &[1], tensor(DType::F32, &[1, 3], &[3, 4, 5])),
-        ("GatherElements", &[-1, 0, -2], &[1, 3], tensor(DType::F32, &[1, 3], &[3, 1, 2])),
+        (
+            "Gather",
+            &[-1],
+            &[1],
+            tensor(DType::F32, &[1, 3], &[3, 4, 5]),
+        ),
+        (
+            "GatherElements",
+            &[-1, 0, -2],
+            &[1, 3],
+            tensor(DType::F32, &[1, 3], &[3, 1, 2]),
+        ),
         ("GatherND", &[-2, -1], &[1, 2], floats(&[2.0])),
     ];
     for (name, indices, shape, expected) in cases {
         let extents: Vec<String> = shape.iter().map(usize::to_string).collect();
         let model = Graph::default()
             .input("x", DType::F32, &["n", "3"])
-            .input("at", DType::I64, &extents.iter().map(String::as_str).collect::<Vec<_>>())
+            .input(
+                "at",
+                DType::I64,
+                &extents.iter().map(String::as_str).collect::<Vec<_>>(),
+            )
             .node(&format!("y = {name}(x, at)"), &[])
             .model(18);
-        assert!(check(&model).stages()[0].module.to_string().contains("R.where("), "{name}");
-        assert_runs(&model, &[counting(&[2, 3]), tensor(DType::I64, shape, indices)], &[expected]);
+        assert!(
+            check(&model).stages()[0]
+                .module
+                .to_string()
+                .contains("R.where("),
+            "{name}"
+        );
+        assert_runs(
+            &model,
+            &[counting(&[2, 3]), tensor(DType::I64, shape, indices)],
+            &[expected],
+        );
         let too_low = vec![-3; indices.len()];
-        assert_traps(&model, &[counting(&[2, 3]), tensor(DType::I64, shape, &too_low)], 4, &["out of range"]);
+        assert_traps(
+            &model,
+            &[counting(&[2, 3]), tensor(DType::I64, shape, &too_low)],
+            4,
+            &["out of range"],
+        );
     }
 }
 

@@ -21,7 +21,9 @@ impl Message {
     }
 
     pub fn bytes(self, field: u64, bytes: impl AsRef<[u8]>) -> Message {
-        let mut message = self.varint(field << 3 | 2).varint(bytes.as_ref().len() as u64);
+        let mut message = self
+            .varint(field << 3 | 2)
+            .varint(bytes.as_ref().len() as u64);
         message.0.extend(bytes.as_ref());
         message
     }
@@ -34,11 +36,16 @@ impl AsRef<[u8]> for Message {
 }
 
 fn code(dtype: DType) -> i64 {
-    [(DType::F32, 1), (DType::I32, 6), (DType::I64, 7), (DType::BOOL, 9)]
-        .iter()
-        .find(|(known, _)| *known == dtype)
-        .unwrap()
-        .1
+    [
+        (DType::F32, 1),
+        (DType::I32, 6),
+        (DType::I64, 7),
+        (DType::BOOL, 9),
+    ]
+    .iter()
+    .find(|(known, _)| *known == dtype)
+    .unwrap()
+    .1
 }
 
 pub fn int(name: &str, value: i64) -> Message {
@@ -46,7 +53,11 @@ pub fn int(name: &str, value: i64) -> Message {
 }
 
 pub fn ints(name: &str, values: &[i64]) -> Message {
-    values.iter().fold(Message::default().bytes(1, name), |attribute, value| attribute.int(8, *value))
+    values
+        .iter()
+        .fold(Message::default().bytes(1, name), |attribute, value| {
+            attribute.int(8, *value)
+        })
 }
 
 pub fn text(name: &str, value: &str) -> Message {
@@ -63,26 +74,45 @@ pub struct Graph(Message);
 impl Graph {
     /// A size that is not a number is a symbol.
     pub fn input(self, name: &str, dtype: DType, sizes: &[&str]) -> Graph {
-        let size =
-            |size: &str| size.parse().map_or(Message::default().bytes(2, size), |size| Message::default().int(1, size));
-        let shape = sizes.iter().fold(Message::default(), |shape, text| shape.bytes(1, size(text)));
-        let ty = Message::default().bytes(1, Message::default().int(1, code(dtype)).bytes(2, shape));
-        Graph(self.0.bytes(11, Message::default().bytes(1, name).bytes(2, ty)))
+        let size = |size: &str| {
+            size.parse()
+                .map_or(Message::default().bytes(2, size), |size| {
+                    Message::default().int(1, size)
+                })
+        };
+        let shape = sizes
+            .iter()
+            .fold(Message::default(), |shape, text| shape.bytes(1, size(text)));
+        let ty =
+            Message::default().bytes(1, Message::default().int(1, code(dtype)).bytes(2, shape));
+        Graph(
+            self.0
+                .bytes(11, Message::default().bytes(1, name).bytes(2, ty)),
+        )
     }
 
     fn stored(self, name: &str, dtype: DType, shape: &[usize], data: Message) -> Graph {
-        let tensor = shape.iter().fold(data, |tensor, size| tensor.int(1, *size as i64));
+        let tensor = shape
+            .iter()
+            .fold(data, |tensor, size| tensor.int(1, *size as i64));
         Graph(self.0.bytes(5, tensor.int(2, code(dtype)).bytes(8, name)))
     }
 
     pub fn weight(self, name: &str, value: Tensor) -> Graph {
-        self.stored(name, value.dtype(), value.shape(), Message::default().bytes(9, value.bytes()))
+        self.stored(
+            name,
+            value.dtype(),
+            value.shape(),
+            Message::default().bytes(9, value.bytes()),
+        )
     }
 
     /// Two floats in another file.
     pub fn external(self, name: &str, location: &str, offset: &str) -> Graph {
         let entry = |key: &str, value: &str| Message::default().bytes(1, key).bytes(2, value);
-        let data = Message::default().bytes(13, entry("location", location)).bytes(13, entry("offset", offset));
+        let data = Message::default()
+            .bytes(13, entry("location", location))
+            .bytes(13, entry("offset", offset));
         self.stored(name, DType::F32, &[2], data.int(14, 1))
     }
 
@@ -90,9 +120,22 @@ impl Graph {
     pub fn node(self, line: &str, attributes: &[Message]) -> Graph {
         let (outputs, call) = line.split_once(" = ").unwrap();
         let (kind, inputs) = call.trim_end_matches(')').split_once('(').unwrap();
-        let node = inputs.split(", ").fold(Message::default().bytes(4, kind), |node, name| node.bytes(1, name));
-        let node = outputs.split(", ").fold(node, |node, name| node.bytes(2, name));
-        Graph(self.0.bytes(1, attributes.iter().fold(node, |node, attribute| node.bytes(5, attribute))))
+        let node = inputs
+            .split(", ")
+            .fold(Message::default().bytes(4, kind), |node, name| {
+                node.bytes(1, name)
+            });
+        let node = outputs
+            .split(", ")
+            .fold(node, |node, name| node.bytes(2, name));
+        Graph(
+            self.0.bytes(
+                1,
+                attributes
+                    .iter()
+                    .fold(node, |node, attribute| node.bytes(5, attribute)),
+            ),
+        )
     }
 
     pub fn output(self, name: &str) -> Graph {
@@ -101,6 +144,9 @@ impl Graph {
 
     /// A model whose result is `y`.
     pub fn model(self, opset: i64) -> Message {
-        Message::default().int(1, 9).bytes(7, self.output("y").0).bytes(8, Message::default().int(2, opset))
+        Message::default()
+            .int(1, 9)
+            .bytes(7, self.output("y").0)
+            .bytes(8, Message::default().int(2, opset))
     }
 }

@@ -37,7 +37,10 @@ fn errors_show_both_values_and_the_rule() {
 fn independent_errors_are_all_reported_and_dependent_ones_are_not() {
     let body = "R.add(a, b)\n    z = R.exp(y)\n    v = R.sum(a, axis=3)";
     let compilation = check(program(PARAMS, body));
-    let lines = compilation.diagnostics().iter().map(|error| compilation.source().position(error.span().start).line);
+    let lines = compilation
+        .diagnostics()
+        .iter()
+        .map(|error| compilation.source().position(error.span().start).line);
     assert_eq!(lines.collect::<Vec<_>>(), [BODY_LINE, BODY_LINE + 2]);
 }
 
@@ -48,13 +51,19 @@ fn no_arguments_make_an_operator_fail_internally() {
         "{PARAMS}, e: R.Tensor((0, 7), 'float32'), s: R.Tensor((), 'float32'), \
          n: R.Tensor(('k', 7), 'float32'), u: R.Tensor()"
     );
-    let operands = ["a", "a", "x", "x", "b", "i", "w", "e", "s", "n", "u", "(a, n)", "(i,)", "(2, 7)", "()", "1", "-1"];
-    let values = ["0", "1", "-1", "2", "[1, 2]", "[0]", "[]", "None", "True", "2**62", "'int8'", "0.5"];
+    let operands = [
+        "a", "a", "x", "x", "b", "i", "w", "e", "s", "n", "u", "(a, n)", "(i,)", "(2, 7)", "()",
+        "1", "-1",
+    ];
+    let values = [
+        "0", "1", "-1", "2", "[1, 2]", "[0]", "[]", "None", "True", "2**62", "'int8'", "0.5",
+    ];
     let mut rng = fastrand::Rng::with_seed(1);
     let rounds = std::env::var("TIRLAB_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
     let reference = tirlab::ops::reference();
-    for (name, signature) in
-        reference.lines().filter_map(|row| row.strip_prefix("| `")?.split_once(")`")?.0.split_once('('))
+    for (name, signature) in reference
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split_once(")`")?.0.split_once('('))
     {
         for _ in 0..rounds {
             let mut arguments = Vec::new();
@@ -65,15 +74,23 @@ fn no_arguments_make_an_operator_fail_internally() {
                     }
                     Some(_) => {}
                     None => arguments.push(
-                        if rng.u8(..5) == 0 { rng.choice(values) } else { rng.choice(operands) }.unwrap().to_owned(),
+                        if rng.u8(..5) == 0 {
+                            rng.choice(values)
+                        } else {
+                            rng.choice(operands)
+                        }
+                        .unwrap()
+                        .to_owned(),
                     ),
                 }
             }
             let call = format!("{name}({})", arguments.join(", "));
             println!("{call}");
             let compilation = compile(program(&params, &call));
-            let bug =
-                compilation.diagnostics().iter().find(|found| found.kind() == tirlab::source::DiagnosticKind::Bug);
+            let bug = compilation
+                .diagnostics()
+                .iter()
+                .find(|found| found.kind() == tirlab::source::DiagnosticKind::Bug);
             assert_eq!(bug, None, "in {call}");
         }
     }

@@ -10,7 +10,15 @@ fn result_type(text: &str) -> String {
     let compilation = check(text);
     assert_eq!(diagnostics(&compilation), "");
     let module = &compilation.stages().last().unwrap().module;
-    module.get("main").unwrap().as_graph().unwrap().returns.as_ref().unwrap().to_string()
+    module
+        .get("main")
+        .unwrap()
+        .as_graph()
+        .unwrap()
+        .returns
+        .as_ref()
+        .unwrap()
+        .to_string()
 }
 
 #[test]
@@ -29,7 +37,10 @@ fn what_is_unknown_flows_through_operators() {
         ("R.nn.conv2d(u, u)", "float32[?, ?, ?, ?]"),
         ("R.permute_dims(v)", "tensor[4, 3]"),
         ("R.nonzero(k)", "int64[?, ?]"),
-        ("R.call_pure_packed('f', k, sinfo_args=R.Shape(ndim=1), hint=1)", "shape[?]"),
+        (
+            "R.call_pure_packed('f', k, sinfo_args=R.Shape(ndim=1), hint=1)",
+            "shape[?]",
+        ),
     ] {
         assert_eq!(result_type(&program(params, call)), expected, "{call}");
     }
@@ -53,7 +64,11 @@ class Module:
         )
     };
     assert_eq!(result_type(&module("c")), "int32[15]");
-    assert_rejected(module("b"), 5, &["`scale` needs int32[5] for argument 2", "int32[4]"]);
+    assert_rejected(
+        module("b"),
+        5,
+        &["`scale` needs int32[5] for argument 2", "int32[4]"],
+    );
 }
 
 #[test]
@@ -82,9 +97,14 @@ def main(a: R.Tensor(ndim=1, dtype='int32')):
 
 #[test]
 fn a_declared_result_is_checked_and_completed() {
-    let declared = |ty: &str| program("a: R.Tensor((2,), 'int32')", "a").replace("):", &format!(") -> {ty}:"));
+    let declared =
+        |ty: &str| program("a: R.Tensor((2,), 'int32')", "a").replace("):", &format!(") -> {ty}:"));
     assert_eq!(result_type(&declared("R.Tensor(ndim=1)")), "int32[2]");
-    assert_rejected(declared("R.Tensor(ndim=2)"), 1, &["declared to return tensor[?, ?]", "int32[2]"]);
+    assert_rejected(
+        declared("R.Tensor(ndim=2)"),
+        1,
+        &["declared to return tensor[?, ?]", "int32[2]"],
+    );
 }
 
 #[test]
@@ -92,7 +112,11 @@ fn annotations_are_checked() {
     let params = "a: R.Tensor((2,), 'int32')";
     let annotated = program(params, "a").replace("y =", "y: R.Tensor((3,), 'int32') =");
     assert_rejected(annotated, BODY_LINE, &["int32[3]", "int32[2]"]);
-    assert_rejected(program(params, "R.match_cast(a, R.Tensor((2,), 'int8'))"), BODY_LINE, &["never succeed"]);
+    assert_rejected(
+        program(params, "R.match_cast(a, R.Tensor((2,), 'int8'))"),
+        BODY_LINE,
+        &["never succeed"],
+    );
 }
 
 #[test]
@@ -116,13 +140,27 @@ class Module:
 "
         )
     };
-    assert_eq!(result_type(&module("(x,), R.Tensor((6,), 'int32')")), "int32[6]");
-    assert_rejected(module("(x,), R.Tensor((7,), 'int32')"), 5, &["`twice` needs int32[6]", "int32[7]"]);
-    assert_rejected(module("(x, x), R.Tensor((6,), 'int32')"), 5, &["2 parameters", "2 arguments"]);
+    assert_eq!(
+        result_type(&module("(x,), R.Tensor((6,), 'int32')")),
+        "int32[6]"
+    );
+    assert_rejected(
+        module("(x,), R.Tensor((7,), 'int32')"),
+        5,
+        &["`twice` needs int32[6]", "int32[7]"],
+    );
+    assert_rejected(
+        module("(x, x), R.Tensor((6,), 'int32')"),
+        5,
+        &["2 parameters", "2 arguments"],
+    );
 }
 
 #[test]
 fn a_type_that_doubles_with_each_binding_is_refused() {
-    let compilation = check(program("y: R.Tensor((), 'int32')", &vec!["(y, y)"; 60].join("\n    y = ")));
+    let compilation = check(program(
+        "y: R.Tensor((), 'int32')",
+        &vec!["(y, y)"; 60].join("\n    y = "),
+    ));
     assert!(diagnostics(&compilation).contains("past the limit"));
 }

@@ -8,10 +8,23 @@ use tirlab_tests::{assert_close, compile, expect, tensor};
 use super::{params, program};
 
 fn tensors(list: &Value) -> Vec<Tensor> {
-    let numbers = |list: &Value| list.as_array().unwrap().iter().map(|item| item.as_f64().unwrap()).collect::<Vec<_>>();
+    let numbers = |list: &Value| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item.as_f64().unwrap())
+            .collect::<Vec<_>>()
+    };
     let read = |entry: &Value| {
-        let shape: Vec<_> = numbers(&entry["shape"]).into_iter().map(|size| size as usize).collect();
-        tensor(DType::parse(entry["dtype"].as_str().unwrap()).unwrap(), &shape, &numbers(&entry["values"]))
+        let shape: Vec<_> = numbers(&entry["shape"])
+            .into_iter()
+            .map(|size| size as usize)
+            .collect();
+        tensor(
+            DType::parse(entry["dtype"].as_str().unwrap()).unwrap(),
+            &shape,
+            &numbers(&entry["values"]),
+        )
     };
     list.as_array().unwrap().iter().map(read).collect()
 }
@@ -22,7 +35,10 @@ fn check(engine: Engine, params: fn(&[Tensor]) -> String, step: usize) {
         let case: Value = serde_json::from_str(line).unwrap();
         let (call, inputs) = (case["call"].as_str().unwrap(), tensors(&case["inputs"]));
         let compilation = compile(program(&params(&inputs), call));
-        let results = expect(&compilation, compilation.load(engine).and_then(|code| code.run(&inputs)));
+        let results = expect(
+            &compilation,
+            compilation.load(engine).and_then(|code| code.run(&inputs)),
+        );
         assert_close(&results, &tensors(&case["expected"]), call);
     }
 }
@@ -45,11 +61,25 @@ fn wasm_agrees_with_tvm() {
 /// Every size but 1 becomes a symbol of its own, so each condition on sizes is left to run time.
 fn symbolic_params(inputs: &[Tensor]) -> String {
     let param = |(name, input): (char, &Tensor)| {
-        let size = |(axis, size): (usize, &usize)| if *size == 1 { "1".to_owned() } else { format!("'{name}{axis}'") };
+        let size = |(axis, size): (usize, &usize)| {
+            if *size == 1 {
+                "1".to_owned()
+            } else {
+                format!("'{name}{axis}'")
+            }
+        };
         let sizes: Vec<_> = input.shape().iter().enumerate().map(size).collect();
-        format!("{name}: R.Tensor([{}], '{}')", sizes.join(", "), input.dtype())
+        format!(
+            "{name}: R.Tensor([{}], '{}')",
+            sizes.join(", "),
+            input.dtype()
+        )
     };
-    ('a'..).zip(inputs).map(param).collect::<Vec<_>>().join(", ")
+    ('a'..)
+        .zip(inputs)
+        .map(param)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 #[test]

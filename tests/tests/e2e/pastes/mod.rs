@@ -2,7 +2,9 @@
 
 use tirlab::frontend::{ReadOptions, read};
 use tirlab::pipeline::{Engine, Options};
-use tirlab_tests::{assert_close, assert_rejected, check, compile_with, diagnostics, expect, floats, run};
+use tirlab_tests::{
+    assert_close, assert_rejected, check, compile_with, diagnostics, expect, floats, run,
+};
 
 const SCRIPT: &str = r#"@I.ir_module
 class Negate:
@@ -21,7 +23,9 @@ def @main(%x: Tensor[(2), float32]) {
 "#;
 
 fn prefixed(prefix: &str, text: &str) -> String {
-    text.lines().map(|line| format!("{prefix}{line}\n")).collect()
+    text.lines()
+        .map(|line| format!("{prefix}{line}\n"))
+        .collect()
 }
 
 /// The program, wrapped in each of the ways that people post one.
@@ -33,17 +37,34 @@ fn wrappings(program: &str) -> Vec<String> {
         format!("### Actual\n{traceback}\nIt's this:\n\n```c++\n{program}```\n\ncc @someone\n"),
         format!("<details>\n<summary>module</summary>\n```\n{program}```\n</details>\n"),
         format!("Wrong answer:\n~~~python3\n{program}"),
-        format!("1. Run this:\n\n   ```\n{}   ```\n2. Wait.\n", prefixed("   ", program)),
-        format!("You wrote:\n\n{}\nWhy?\n", prefixed("> > ", &format!("```\n{program}```"))),
-        format!("On Monday, you wrote:\n{}\nThat doesn't work (for me.\n", prefixed("> ", program)),
-        format!("Hi all, I can't build this:\n\n{}\nAny ideas? Thanks!\n", prefixed("    ", program)),
+        format!(
+            "1. Run this:\n\n   ```\n{}   ```\n2. Wait.\n",
+            prefixed("   ", program)
+        ),
+        format!(
+            "You wrote:\n\n{}\nWhy?\n",
+            prefixed("> > ", &format!("```\n{program}```"))
+        ),
+        format!(
+            "On Monday, you wrote:\n{}\nThat doesn't work (for me.\n",
+            prefixed("> ", program)
+        ),
+        format!(
+            "Hi all, I can't build this:\n\n{}\nAny ideas? Thanks!\n",
+            prefixed("    ", program)
+        ),
         format!("It fails on this one\n{program}\nand I don't know why.\n"),
         prefixed("    ", program).trim_start().to_owned(),
         program.replace("    ", "\t"),
         format!("\u{feff}{}", program.replace('\n', "\r\n")),
-        program.replace(' ', "\u{a0}").replace("\"float32\"", "“float32”"),
+        program
+            .replace(' ', "\u{a0}")
+            .replace("\"float32\"", "“float32”"),
         format!("import tvm\nSOURCE = r'''\n{program}'''\nmod = tvm.script.from_source(SOURCE)\n"),
-        format!("def test():\n    mod = parse(\"\"\"\n{}    \"\"\")\n", prefixed("        ", &escaped)),
+        format!(
+            "def test():\n    mod = parse(\"\"\"\n{}    \"\"\")\n",
+            prefixed("        ", &escaped)
+        ),
         format!("mod = parse(\"{}\")\n", escaped.replace('\n', "\\n")),
     ]
 }
@@ -51,35 +72,71 @@ fn wrappings(program: &str) -> Vec<String> {
 #[test]
 fn every_wrapping_runs() {
     for paste in [SCRIPT, RELAY].into_iter().flat_map(wrappings) {
-        assert_close(&run(&paste, Engine::Interp, &[floats(&[1.0, -2.0])]), &[floats(&[-1.0, 2.0])], &paste);
+        assert_close(
+            &run(&paste, Engine::Interp, &[floats(&[1.0, -2.0])]),
+            &[floats(&[-1.0, 2.0])],
+            &paste,
+        );
     }
 }
 
 #[test]
 fn errors_point_into_the_text_as_given() {
-    let misspelt = [SCRIPT.replace("negative(x)", "negative(oops)"), RELAY.replace("negative(%x)", "negative(%oops)")];
+    let misspelt = [
+        SCRIPT.replace("negative(x)", "negative(oops)"),
+        RELAY.replace("negative(%x)", "negative(%oops)"),
+    ];
     for paste in misspelt.iter().flat_map(|program| wrappings(program)) {
         let compilation = check(&paste);
-        let error = compilation.diagnostics().first_error().expect("the name is not defined");
-        assert_eq!(compilation.source().text()[error.span().range()].trim_start_matches('%'), "oops", "{paste}");
+        let error = compilation
+            .diagnostics()
+            .first_error()
+            .expect("the name is not defined");
+        assert_eq!(
+            compilation.source().text()[error.span().range()].trim_start_matches('%'),
+            "oops",
+            "{paste}"
+        );
     }
 }
 
 #[test]
 fn a_syntax_error_in_the_program_is_not_taken_for_prose() {
-    assert_rejected(format!("Some prose.\n\n{}", SCRIPT.replace("y = \\", "y = = \\")), 7, &[]);
-    assert_rejected(format!("Some prose.\n\n{}", RELAY.replace("%0 =", "%0 = =")), 5, &["expected"]);
+    assert_rejected(
+        format!("Some prose.\n\n{}", SCRIPT.replace("y = \\", "y = = \\")),
+        7,
+        &[],
+    );
+    assert_rejected(
+        format!("Some prose.\n\n{}", RELAY.replace("%0 =", "%0 = =")),
+        5,
+        &["expected"],
+    );
 }
 
 #[test]
 fn utf16_is_decoded() {
-    let bytes: Vec<u8> = format!("\u{feff}{RELAY}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_close(&run(bytes, Engine::Interp, &[floats(&[1.0, 2.0])]), &[floats(&[-1.0, -2.0])], "UTF-16");
+    let bytes: Vec<u8> = format!("\u{feff}{RELAY}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    assert_close(
+        &run(bytes, Engine::Interp, &[floats(&[1.0, 2.0])]),
+        &[floats(&[-1.0, -2.0])],
+        "UTF-16",
+    );
 }
 
 fn passes_of(text: String) -> Vec<String> {
-    let program = read("test.py", text.into(), &ReadOptions::default()).program.expect("there is a program");
-    program.passes.unwrap_or_default().iter().map(|name| name.to_string()).collect()
+    let program = read("test.py", text.into(), &ReadOptions::default())
+        .program
+        .expect("there is a program");
+    program
+        .passes
+        .unwrap_or_default()
+        .iter()
+        .map(|name| name.to_string())
+        .collect()
 }
 
 #[test]
@@ -91,9 +148,14 @@ with tvm.transform.PassContext(opt_level=3):
 ";
     let expected = ["LegalizeOps", "FoldConstant", "FuseOps", "FuseTIR"];
     assert_eq!(passes_of(format!("{SCRIPT}{harness}")), expected);
-    assert_eq!(passes_of(format!("```\n{SCRIPT}```\nand then\n```\n{harness}```\n")), expected);
     assert_eq!(
-        passes_of(format!("mod = fromtext('''{RELAY}''')\nmod = relay.transform.FuseOps()(mod)\n")),
+        passes_of(format!("```\n{SCRIPT}```\nand then\n```\n{harness}```\n")),
+        expected
+    );
+    assert_eq!(
+        passes_of(format!(
+            "mod = fromtext('''{RELAY}''')\nmod = relay.transform.FuseOps()(mod)\n"
+        )),
         ["FuseOps"]
     );
 }
@@ -104,23 +166,49 @@ fn the_rest_of_a_harness_is_skipped_and_named() {
         "import os\n{SCRIPT}os.remove('x')\nmod = relax.transform.FuseOps()(Negate)\nraise SystemExit(1)\n"
     ));
     expect(&compilation, compilation.checked());
-    assert!(diagnostics(&compilation).contains("lines 9, 11"), "{}", diagnostics(&compilation));
+    assert!(
+        diagnostics(&compilation).contains("lines 9, 11"),
+        "{}",
+        diagnostics(&compilation)
+    );
 }
 
 #[test]
 fn each_of_several_programs_is_offered() {
-    let (absolute, broken) =
-        (SCRIPT.replace("Negate", "Expected").replace("negative", "abs"), RELAY.replace("%x)", "%y)"));
+    let (absolute, broken) = (
+        SCRIPT
+            .replace("Negate", "Expected")
+            .replace("negative", "abs"),
+        RELAY.replace("%x)", "%y)"),
+    );
     let paste = format!("```\n{SCRIPT}{absolute}```\n```\n{broken}{RELAY}```\n");
     let compilation = check(&paste);
-    let titles: Vec<_> = compilation.candidates().iter().map(|candidate| candidate.title.as_str()).collect();
-    assert_eq!(titles, ["Negate (line 2)", "Expected (line 9)", "Relay (line 18)", "Relay (line 23)"]);
+    let titles: Vec<_> = compilation
+        .candidates()
+        .iter()
+        .map(|candidate| candidate.title.as_str())
+        .collect();
+    assert_eq!(
+        titles,
+        [
+            "Negate (line 2)",
+            "Expected (line 9)",
+            "Relay (line 18)",
+            "Relay (line 23)"
+        ]
+    );
     for (program, expected) in [(0, -3.0), (1, 3.0), (3, -3.0)] {
         let mut options = Options::default();
         options.program = program;
         let compilation = compile_with(&paste, &options);
-        let results = compilation.load(Engine::Interp).and_then(|code| code.run(&[floats(&[3.0, 3.0])]));
-        assert_close(&expect(&compilation, results), &[floats(&[expected; 2])], "a candidate");
+        let results = compilation
+            .load(Engine::Interp)
+            .and_then(|code| code.run(&[floats(&[3.0, 3.0])]));
+        assert_close(
+            &expect(&compilation, results),
+            &[floats(&[expected; 2])],
+            "a candidate",
+        );
     }
 }
 

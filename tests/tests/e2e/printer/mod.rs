@@ -28,7 +28,11 @@ fn assert_reads_back(program: &str) {
     for era in [Era::Current, Era::Classic] {
         let printed = reprint(program, era);
         assert_eq!(reprint(&printed, era), printed);
-        assert_eq!(run(&printed, Engine::Interp, &inputs), expected, "{printed}");
+        assert_eq!(
+            run(&printed, Engine::Interp, &inputs),
+            expected,
+            "{printed}"
+        );
     }
 }
 
@@ -91,17 +95,33 @@ fn every_stage_reads_back() {
     let expected = run(NETWORK, Engine::Interp, &inputs);
     for stage in compilation.stages().iter().filter(|stage| stage.changed) {
         let printed = print(&stage.module, Era::Current);
-        assert_close(&run(&printed, Engine::Interp, &inputs), &expected, &format!("{}:\n{printed}", stage.name));
+        assert_close(
+            &run(&printed, Engine::Interp, &inputs),
+            &expected,
+            &format!("{}:\n{printed}", stage.name),
+        );
     }
 }
 
 #[test]
 fn floats_keep_every_bit() {
-    let values = [0.1, -0.0, f32::MIN_POSITIVE, 1e-45, f32::MAX, 7.038531e-26, f32::NEG_INFINITY];
+    let values = [
+        0.1,
+        -0.0,
+        f32::MIN_POSITIVE,
+        1e-45,
+        f32::MAX,
+        7.038531e-26,
+        f32::NEG_INFINITY,
+    ];
     for value in values {
         let literal = format!("float(\"{:e}\")", f64::from(value));
-        let program = format!("@R.function\ndef main():\n    return R.const([{literal}], \"float32\")\n");
-        assert_eq!(run(reprint(&program, Era::Current), Engine::Interp, &[]), [floats(&[value])]);
+        let program =
+            format!("@R.function\ndef main():\n    return R.const([{literal}], \"float32\")\n");
+        assert_eq!(
+            run(reprint(&program, Era::Current), Engine::Interp, &[]),
+            [floats(&[value])]
+        );
     }
 }
 
@@ -111,13 +131,26 @@ fn names_become_distinct_identifiers() {
         "def @main(%in.1: int32, %in_1: int32, %lambda: int32, %R: int32) { @class(%in.1 - %in_1) * %lambda - %R }
         def @class(%cls: int32) { negative(%cls) }";
     let [a, b, c, d, result] = [7, 2, 3, 1, -16].map(|value| tensor(DType::I32, &[], &[value]));
-    assert_eq!(run(reprint(program, Era::Current), Engine::Interp, &[a, b, c, d]), [result]);
+    assert_eq!(
+        run(
+            reprint(program, Era::Current),
+            Engine::Interp,
+            &[a, b, c, d]
+        ),
+        [result]
+    );
 }
 
 #[test]
 fn the_classic_era_has_no_newer_spelling() {
-    let printed =
-        print(&expect(&compile(NETWORK), compile(NETWORK).stage("LegalizeOps").cloned()).module, Era::Classic);
+    let printed = print(
+        &expect(
+            &compile(NETWORK),
+            compile(NETWORK).stage("LegalizeOps").cloned(),
+        )
+        .module,
+        Era::Classic,
+    );
     for newer in ["sblock", "s_tir", "tirx", "out_ty", "GenericConst"] {
         assert!(!printed.contains(newer), "{newer} is in\n{printed}");
     }
@@ -126,19 +159,30 @@ fn the_classic_era_has_no_newer_spelling() {
 #[test]
 fn lines_know_where_they_came_from() {
     let compilation = compile(NETWORK);
-    let printed = script(&expect(&compilation, compilation.stage("LegalizeOps")).module, &PrintOptions::default());
+    let printed = script(
+        &expect(&compilation, compilation.stage("LegalizeOps")).module,
+        &PrintOptions::default(),
+    );
     let source_of = |needle: &str| {
-        let (_, span) =
-            printed.origins.iter().find(|(range, _)| printed.text[range.clone()].contains(needle)).expect(needle);
+        let (_, span) = printed
+            .origins
+            .iter()
+            .find(|(range, _)| printed.text[range.clone()].contains(needle))
+            .expect(needle);
         &NETWORK[span.range()]
     };
     assert!(source_of("cls.matmul").contains("R.matmul(x, w)"));
     assert!(source_of("T.max(").contains("R.nn.softmax"));
     assert!(
-        printed.nodes.iter().any(|(range, var)| &**var.name() == "y" && printed.text[range.clone()].starts_with("y"))
+        printed.nodes.iter().any(
+            |(range, var)| &**var.name() == "y" && printed.text[range.clone()].starts_with("y")
+        )
     );
     assert!(
-        printed.functions.iter().all(|(range, name)| printed.text[range.clone()].contains(&format!("def {name}(")))
+        printed
+            .functions
+            .iter()
+            .all(|(range, name)| printed.text[range.clone()].contains(&format!("def {name}(")))
     );
 }
 
@@ -146,5 +190,8 @@ fn lines_know_where_they_came_from() {
 fn a_graph_function_has_no_symbol_but_its_name() {
     let program = "@R.function\ndef f(x: R.Tensor((2,), \"int32\")):\n    R.func_attr({\"global_symbol\": \"g\"})\n    return x\n";
     let printed = reprint(program, Era::Current);
-    assert!(printed.contains("def f(") && !printed.contains("global_symbol"), "{printed}");
+    assert!(
+        printed.contains("def f(") && !printed.contains("global_symbol"),
+        "{printed}"
+    );
 }

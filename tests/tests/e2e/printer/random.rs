@@ -11,8 +11,23 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
 /// Fills `#` with an integer, `~` with a float and `?` with a condition.
 fn generate(rng: &mut Rng, hole: char, depth: u32) -> String {
     let forms: &[&str] = match (hole, depth) {
-        ('#', 0) => &["i", "N[i]", "L[i]", "0", "1", "-3", "T.int64(5)", "T.int64(-3000000000)", "T.int8(2)"],
-        ('~', 0) => &["F[i]", "T.float32(0.1)", "T.float64(-1e-300)", "T.float16(3)"],
+        ('#', 0) => &[
+            "i",
+            "N[i]",
+            "L[i]",
+            "0",
+            "1",
+            "-3",
+            "T.int64(5)",
+            "T.int64(-3000000000)",
+            "T.int8(2)",
+        ],
+        ('~', 0) => &[
+            "F[i]",
+            "T.float32(0.1)",
+            "T.float64(-1e-300)",
+            "T.float16(3)",
+        ],
         ('?', 0) => &["(i < 2)", "T.bool(True)", "(N[i] != 0)"],
         ('#', _) => &[
             "(N[i] - #)",
@@ -29,11 +44,33 @@ fn generate(rng: &mut Rng, hole: char, depth: u32) -> String {
             "T.Add(N[i], 0)",
             "T.Cast(\"int32\", i + #)",
         ],
-        ('~', _) => &["(~ - (~ - ~))", "(~ / (~ * ~))", "T.max(~, ~)", "T.fabs(~)", "(~ + #)", "(-~)"],
-        _ => &["(? and ?)", "(? or ?)", "(not ?)", "((i + #) <= #)", "(~ > ~)", "((i < 1) == (N[i] > #))"],
+        ('~', _) => &[
+            "(~ - (~ - ~))",
+            "(~ / (~ * ~))",
+            "T.max(~, ~)",
+            "T.fabs(~)",
+            "(~ + #)",
+            "(-~)",
+        ],
+        _ => &[
+            "(? and ?)",
+            "(? or ?)",
+            "(not ?)",
+            "((i + #) <= #)",
+            "(~ > ~)",
+            "((i < 1) == (N[i] > #))",
+        ],
     };
     let form = pick(rng, forms);
-    form.chars().map(|c| if "#~?".contains(c) { generate(rng, c, depth - 1) } else { c.to_string() }).collect()
+    form.chars()
+        .map(|c| {
+            if "#~?".contains(c) {
+                generate(rng, c, depth - 1)
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 #[test]

@@ -1,13 +1,18 @@
 //! Meta references, which are the same in Relay and TVMScript.
 
 use tirlab::pipeline::Options;
-use tirlab_tests::{assert_rejected, assert_runs, assert_traps, check, compile_with, diagnostics, expect, floats};
+use tirlab_tests::{
+    assert_rejected, assert_runs, assert_traps, check, compile_with, diagnostics, expect, floats,
+};
 
 /// float32 `[1, 2]`.
-const PAYLOAD: &str = "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAQAAAAIgAQACAAAAAAAAAAgAAAAAAAAAAACAPwAAAEA=";
+const PAYLOAD: &str =
+    "P6G0lvBAXt0AAAAAAAAAAAEAAAAAAAAAAQAAAAIgAQACAAAAAAAAAAgAAAAAAAAAAACAPwAAAEA=";
 
 fn with_table(reference: &str, json: &str) -> String {
-    format!("def @main(%x: Tensor[(2), float32]) {{\n  add(%x, {reference})\n}}\n#[metadata]\n{json}")
+    format!(
+        "def @main(%x: Tensor[(2), float32]) {{\n  add(%x, {reference})\n}}\n#[metadata]\n{json}"
+    )
 }
 
 fn old_layout() -> String {
@@ -24,15 +29,20 @@ fn both_layouts_are_read() {
         {{"type": "ffi.Array", "data": [2]}}, {{"type": "ffi.Map", "data": [0, 3]}}]}}"#
     );
     for json in [old_layout(), new_layout] {
-        assert_runs(with_table("meta[relay.Constant][0]", &json), &[floats(&[10.0, 20.0])], &[floats(&[11.0, 22.0])]);
+        assert_runs(
+            with_table("meta[relay.Constant][0]", &json),
+            &[floats(&[10.0, 20.0])],
+            &[floats(&[11.0, 22.0])],
+        );
     }
 }
 
 #[test]
 fn a_wrong_key_or_index_is_one_error_at_the_reference() {
-    for (reference, mention) in
-        [("meta[relay.Constnat][0]", "`relay.Constant`"), ("meta[relay.Constant][1]", "1 entry")]
-    {
+    for (reference, mention) in [
+        ("meta[relay.Constnat][0]", "`relay.Constant`"),
+        ("meta[relay.Constant][1]", "1 entry"),
+    ] {
         let program = with_table(reference, &old_layout());
         assert_rejected(&program, 2, &[mention]);
         assert_eq!(check(&program).diagnostics().iter().count(), 1);
@@ -43,17 +53,24 @@ fn a_wrong_key_or_index_is_one_error_at_the_reference() {
 fn inference_refuses_a_placeholder() {
     let mut options = Options::default();
     options.passes = Some(vec!["InferType".to_owned()]);
-    let shown = diagnostics(&compile_with(with_table("meta[relay.Constant][0]", &old_layout()), &options));
-    assert!(shown.contains("placeholder") && shown.contains("ExpandMeta"), "{shown}");
+    let shown = diagnostics(&compile_with(
+        with_table("meta[relay.Constant][0]", &old_layout()),
+        &options,
+    ));
+    assert!(
+        shown.contains("placeholder") && shown.contains("ExpandMeta"),
+        "{shown}"
+    );
 }
 
 #[test]
 fn an_omitted_table_checks_with_a_warning_and_does_not_run() {
-    let program =
-        "def @main(%x: Tensor[(2), float32]) {\n  add(%x, meta[relay.Constant][3] /* ty=Tensor[(4, 1), float32] */)\n}";
+    let program = "def @main(%x: Tensor[(2), float32]) {\n  add(%x, meta[relay.Constant][3] /* ty=Tensor[(4, 1), float32] */)\n}";
     let compilation = check(program);
     assert!(
-        expect(&compilation, compilation.checked()).to_string().contains(r#"-> R.Tensor((4, 2), dtype="float32")"#)
+        expect(&compilation, compilation.checked())
+            .to_string()
+            .contains(r#"-> R.Tensor((4, 2), dtype="float32")"#)
     );
     assert!(diagnostics(&compilation).contains("warning: the metadata is omitted"));
     assert_traps(program, &[floats(&[1.0, 2.0])], 2, &["relay.Constant"]);
@@ -71,12 +88,23 @@ def main(x: R.Tensor((1, 6, 8, 8), "float32")) -> R.Tensor((1, 4, 6, 3), "float3
     return c
 "#,
     );
-    let main = expect(&compilation, compilation.checked()).get("main").and_then(|main| main.as_graph()).expect("main");
+    let main = expect(&compilation, compilation.checked())
+        .get("main")
+        .and_then(|main| main.as_graph())
+        .expect("main");
     let mut types = Vec::new();
     main.body.for_each_atom(&mut |atom| {
         if let tirlab::ir::graph::Atom::Constant(constant) = atom {
             types.push(constant.ty().to_string());
         }
     });
-    assert_eq!(types, ["float32[4, 3, 3, 2]", "float32[7]", "float32[7]", "float32[7, 3]"]);
+    assert_eq!(
+        types,
+        [
+            "float32[4, 3, 3, 2]",
+            "float32[7]",
+            "float32[7]",
+            "float32[7, 3]"
+        ]
+    );
 }

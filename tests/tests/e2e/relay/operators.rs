@@ -8,14 +8,25 @@ use super::assert_returns;
 
 fn program(shape: &[usize], body: &str) -> String {
     let extents: Vec<_> = shape.iter().map(usize::to_string).collect();
-    format!("def @main(%x: Tensor[({}), float32]) {{ {body} }}", extents.join(", "))
+    format!(
+        "def @main(%x: Tensor[({}), float32]) {{ {body} }}",
+        extents.join(", ")
+    )
 }
 
 /// Runs `body` with `%x` holding 0, 1, 2, … in `shape`.
 #[track_caller]
 fn assert_gives(shape: &[usize], body: &str, expected: Tensor) {
     let values: Vec<_> = (0..shape.iter().product::<usize>() as u32).collect();
-    assert_close(&run(program(shape, body), Engine::Interp, &[tensor(DType::F32, shape, &values)]), &[expected], body);
+    assert_close(
+        &run(
+            program(shape, body),
+            Engine::Interp,
+            &[tensor(DType::F32, shape, &values)],
+        ),
+        &[expected],
+        body,
+    );
 }
 
 fn array(shape: &[usize], values: &[i32]) -> Tensor {
@@ -24,23 +35,41 @@ fn array(shape: &[usize], values: &[i32]) -> Tensor {
 
 #[test]
 fn reshape_has_five_special_values() {
-    let cases =
-        [("4, 0, 2", "4, 3, 2"), ("6, 1, -1", "6, 1, 4"), ("2, -2", "2, 3, 4"), ("-3, 4", "6, 4"), ("0, -3", "2, 12")];
-    for (newshape, shape) in
-        cases.into_iter().chain([("-4, 1, 2, -2", "1, 2, 3, 4"), ("2, -4, -1, 3, -2", "2, 1, 3, 4")])
-    {
+    let cases = [
+        ("4, 0, 2", "4, 3, 2"),
+        ("6, 1, -1", "6, 1, 4"),
+        ("2, -2", "2, 3, 4"),
+        ("-3, 4", "6, 4"),
+        ("0, -3", "2, 12"),
+    ];
+    for (newshape, shape) in cases.into_iter().chain([
+        ("-4, 1, 2, -2", "1, 2, 3, 4"),
+        ("2, -4, -1, 3, -2", "2, 1, 3, 4"),
+    ]) {
         assert_returns(
             &program(&[2, 3, 4], &format!("reshape(%x, newshape=[{newshape}])")),
             &format!("Tensor[({shape}), float32]"),
         );
     }
-    assert_rejected(program(&[2], "reshape(%x, newshape=[-3])"), 1, &["[-3]", "(2,)"]);
+    assert_rejected(
+        program(&[2], "reshape(%x, newshape=[-3])"),
+        1,
+        &["[-3]", "(2,)"],
+    );
 }
 
 #[test]
 fn slices_pad_short_lists_and_take_sizes() {
-    assert_gives(&[3, 2], "strided_slice(%x, begin=[1], end=[9], strides=[1])", array(&[2, 2], &[2, 3, 4, 5]));
-    assert_gives(&[5], "strided_slice(%x, begin=[-1], end=[0], strides=[-2])", floats(&[4.0, 2.0]));
+    assert_gives(
+        &[3, 2],
+        "strided_slice(%x, begin=[1], end=[9], strides=[1])",
+        array(&[2, 2], &[2, 3, 4, 5]),
+    );
+    assert_gives(
+        &[5],
+        "strided_slice(%x, begin=[-1], end=[0], strides=[-2])",
+        floats(&[4.0, 2.0]),
+    );
     let by_size = r#"strided_slice(%x, begin=[1, 1], end=[1, -1], strides=[7], slice_mode="size")"#;
     assert_gives(&[3, 3], by_size, array(&[1, 2], &[4, 5]));
 }
@@ -48,39 +77,84 @@ fn slices_pad_short_lists_and_take_sizes() {
 #[test]
 fn reductions_read_their_axes_as_relay_does() {
     assert_gives(&[2, 3], "sum(%x, axis=[])", array(&[], &[15]));
-    assert_gives(&[2, 3], "sum(%x, axis=[0], exclude=True, keepdims=True)", array(&[2, 1], &[3, 12]));
-    assert_gives(&[2, 2], "variance(%x, mean(%x), unbiased=True) * 3f", array(&[], &[5]));
+    assert_gives(
+        &[2, 3],
+        "sum(%x, axis=[0], exclude=True, keepdims=True)",
+        array(&[2, 1], &[3, 12]),
+    );
+    assert_gives(
+        &[2, 2],
+        "variance(%x, mean(%x), unbiased=True) * 3f",
+        array(&[], &[5]),
+    );
     assert_gives(&[2, 2, 2], "argmax(%x, axis=[0, 2])", ints(&[3, 3]));
-    assert_gives(&[2, 3], "argmin(zeros_like(%x), axis=[1], select_last_index=True)", ints(&[2, 2]));
-    assert_gives(&[2, 2], "all(%x > 0f, axis=[1])", tensor(DType::BOOL, &[2], &[0, 1]));
+    assert_gives(
+        &[2, 3],
+        "argmin(zeros_like(%x), axis=[1], select_last_index=True)",
+        ints(&[2, 2]),
+    );
+    assert_gives(
+        &[2, 2],
+        "all(%x > 0f, axis=[1])",
+        tensor(DType::BOOL, &[2], &[0, 1]),
+    );
 }
 
 #[test]
 fn ties_round_away_from_zero() {
-    assert_gives(&[6], "round(%x - 2.5f)", array(&[6], &[-3, -2, -1, 1, 2, 3]));
+    assert_gives(
+        &[6],
+        "round(%x - 2.5f)",
+        array(&[6], &[-3, -2, -1, 1, 2, 3]),
+    );
 }
 
 #[test]
 fn products_transpose_as_their_attributes_say() {
     assert_gives(&[2, 2], "nn.dense(%x, %x)", array(&[2, 2], &[1, 3, 3, 13]));
-    assert_gives(&[1, 2, 2], "nn.batch_matmul(%x, %x)", array(&[1, 2, 2], &[2, 3, 6, 11]));
-    assert_gives(&[1, 2, 2], "nn.batch_matmul(%x, %x, transpose_a=True)", array(&[1, 2, 2], &[4, 6, 6, 10]));
-    assert_rejected(program(&[2, 2], "nn.dense(%x, %x, units=3)"), 1, &["units=3", "2"]);
+    assert_gives(
+        &[1, 2, 2],
+        "nn.batch_matmul(%x, %x)",
+        array(&[1, 2, 2], &[2, 3, 6, 11]),
+    );
+    assert_gives(
+        &[1, 2, 2],
+        "nn.batch_matmul(%x, %x, transpose_a=True)",
+        array(&[1, 2, 2], &[4, 6, 6, 10]),
+    );
+    assert_rejected(
+        program(&[2, 2], "nn.dense(%x, %x, units=3)"),
+        1,
+        &["units=3", "2"],
+    );
 }
 
 #[test]
 fn indices_have_their_coordinates_first() {
     let indices = "reshape(stack((0, 1, 1, 2, 0, 0)), newshape=[2, 3])";
-    assert_gives(&[2, 3], &format!("gather_nd(%x, {indices})"), floats(&[2.0, 3.0, 3.0]));
-    let scatter = format!(r#"scatter_nd(%x, {indices}, full(10f, shape=[3], dtype="float32"), mode="add")"#);
+    assert_gives(
+        &[2, 3],
+        &format!("gather_nd(%x, {indices})"),
+        floats(&[2.0, 3.0, 3.0]),
+    );
+    let scatter =
+        format!(r#"scatter_nd(%x, {indices}, full(10f, shape=[3], dtype="float32"), mode="add")"#);
     assert_gives(&[2, 3], &scatter, array(&[2, 3], &[0, 1, 12, 23, 4, 5]));
-    assert_gives(&[2, 2], "take(%x, stack((-5, 2, 9)))", floats(&[0.0, 2.0, 3.0]));
+    assert_gives(
+        &[2, 2],
+        "take(%x, stack((-5, 2, 9)))",
+        floats(&[0.0, 2.0, 3.0]),
+    );
 }
 
 #[test]
 fn layouts_are_blocked_and_unblocked() {
     let blocked = r#"layout_transform(%x, src_layout="CW", dst_layout="CW2c")"#;
-    assert_gives(&[4, 2], blocked, array(&[2, 2, 2], &[0, 2, 1, 3, 4, 6, 5, 7]));
+    assert_gives(
+        &[4, 2],
+        blocked,
+        array(&[2, 2, 2], &[0, 2, 1, 3, 4, 6, 5, 7]),
+    );
     let back = format!(r#"layout_transform({blocked}, src_layout="CW2c", dst_layout="WC")"#);
     assert_gives(&[4, 2], &back, array(&[2, 4], &[0, 2, 4, 6, 1, 3, 5, 7]));
 }
@@ -88,14 +162,38 @@ fn layouts_are_blocked_and_unblocked() {
 #[test]
 fn layers_have_relays_defaults() {
     assert_gives(&[2], "nn.leaky_relu(%x - 4f)", floats(&[-1.0, -0.75]));
-    assert_gives(&[1, 2, 2], "nn.bias_add(%x, stack((10f, 20f)))", array(&[1, 2, 2], &[10, 11, 22, 23]));
-    assert_gives(&[2], "nn.pad(%x, 7f, pad_width=[[1, 2]])", array(&[5], &[7, 0, 1, 7, 7]));
-    assert_gives(&[2], "nn.pad(%x, sum(%x) + 4f, pad_width=[[1, 0]])", array(&[3], &[5, 0, 1]));
-    assert_gives(&[1, 1, 1, 2], "nn.upsampling(%x, scale_h=1f, scale_w=2f)", array(&[1, 1, 1, 4], &[0, 0, 1, 1]));
-    assert_gives(&[1, 2, 1, 3], "nn.global_avg_pool2d(%x)", array(&[1, 2, 1, 1], &[1, 4]));
+    assert_gives(
+        &[1, 2, 2],
+        "nn.bias_add(%x, stack((10f, 20f)))",
+        array(&[1, 2, 2], &[10, 11, 22, 23]),
+    );
+    assert_gives(
+        &[2],
+        "nn.pad(%x, 7f, pad_width=[[1, 2]])",
+        array(&[5], &[7, 0, 1, 7, 7]),
+    );
+    assert_gives(
+        &[2],
+        "nn.pad(%x, sum(%x) + 4f, pad_width=[[1, 0]])",
+        array(&[3], &[5, 0, 1]),
+    );
+    assert_gives(
+        &[1, 1, 1, 2],
+        "nn.upsampling(%x, scale_h=1f, scale_w=2f)",
+        array(&[1, 1, 1, 4], &[0, 0, 1, 1]),
+    );
+    assert_gives(
+        &[1, 2, 1, 3],
+        "nn.global_avg_pool2d(%x)",
+        array(&[1, 2, 1, 1], &[1, 4]),
+    );
     let normalized = "%0 = stack((1f,)); nn.batch_norm(%x, %0 * 2f, %0, %0, %0 * 4f, epsilon=0f).0";
     assert_gives(&[3, 1], normalized, array(&[3, 1], &[0, 1, 2]));
-    assert_rejected(program(&[5], "split(%x, indices_or_sections=2)"), 1, &["2", "5"]);
+    assert_rejected(
+        program(&[5], "split(%x, indices_or_sections=2)"),
+        1,
+        &["2", "5"],
+    );
 }
 
 #[test]
@@ -110,10 +208,21 @@ fn local_responses_use_a_padded_window() {
 #[test]
 fn quantized_operators_round_and_saturate() {
     let bytes = |values: &[i32]| tensor(DType::I8, &[values.len()], values);
-    assert_gives(&[4], r#"qnn.quantize(%x * 5f - 5f, 2f, 123, out_dtype="int8")"#, bytes(&[120, 123, 126, 127]));
-    assert_gives(&[2], r#"qnn.dequantize(cast(%x, dtype="int8"), 0.5f, 3)"#, floats(&[-1.5, -1.0]));
+    assert_gives(
+        &[4],
+        r#"qnn.quantize(%x * 5f - 5f, 2f, 123, out_dtype="int8")"#,
+        bytes(&[120, 123, 126, 127]),
+    );
+    assert_gives(
+        &[2],
+        r#"qnn.dequantize(cast(%x, dtype="int8"), 0.5f, 3)"#,
+        floats(&[-1.5, -1.0]),
+    );
     // The steps are -3 to 2, and halving them gives a tie at each odd one.
-    for (attrs, expected) in [("", [9, 9, 10, 10, 11, 11]), (r#", rounding="TONEAREST""#, [8, 9, 9, 10, 11, 11])] {
+    for (attrs, expected) in [
+        ("", [9, 9, 10, 10, 11, 11]),
+        (r#", rounding="TONEAREST""#, [8, 9, 9, 10, 11, 11]),
+    ] {
         for compute in ["int64", "float64"] {
             let operands = r#"cast(%x, dtype="int32"), 1f, 3, 2f, 10, out_dtype="int8""#;
             assert_gives(
@@ -124,7 +233,12 @@ fn quantized_operators_round_and_saturate() {
         }
     }
     let quantized = r#"%0 = cast(%x, dtype="int8");"#;
-    assert_gives(&[3], &format!("{quantized} qnn.add(%0, %0, 2f, 0, 4f, 1, 1f, 5)"), bytes(&[1, 7, 13]));
-    let dense = format!(r#"{quantized} qnn.dense(%0, %0, 1, 2, 1f, 1f, units=2, out_dtype="int32")"#);
+    assert_gives(
+        &[3],
+        &format!("{quantized} qnn.add(%0, %0, 2f, 0, 4f, 1, 1f, 5)"),
+        bytes(&[1, 7, 13]),
+    );
+    let dense =
+        format!(r#"{quantized} qnn.dense(%0, %0, 1, 2, 1f, 1f, units=2, out_dtype="int32")"#);
     assert_gives(&[2, 2], &dense, tensor(DType::I32, &[2, 2], &[2, 0, -4, 2]));
 }

@@ -34,8 +34,15 @@ fn outline(stmt: &Stmt) -> String {
     let inside = inside.join(" ");
     match stmt.kind() {
         StmtKind::For(found) => {
-            let kinds = [(LoopKind::Parallel, "p"), (LoopKind::Vectorized, "v"), (LoopKind::Unrolled, "u")];
-            let kind = kinds.iter().find(|(kind, _)| *kind == found.kind).map_or("", |(_, letter)| letter);
+            let kinds = [
+                (LoopKind::Parallel, "p"),
+                (LoopKind::Vectorized, "v"),
+                (LoopKind::Unrolled, "u"),
+            ];
+            let kind = kinds
+                .iter()
+                .find(|(kind, _)| *kind == found.kind)
+                .map_or("", |(_, letter)| letter);
             format!("{kind}{}({inside})", found.extent)
         }
         StmtKind::Block(block) if inside.is_empty() => block.name.to_string(),
@@ -49,13 +56,27 @@ fn outline(stmt: &Stmt) -> String {
 fn assert_scheduled(kernel: &str, schedule: &str, loops: &str) {
     let (plain, scheduled) = (compile(kernel), compile(format!("{kernel}\n{schedule}")));
     let module = expect(&scheduled, scheduled.checked());
-    let main = module.get("main").and_then(|main| main.as_prim()).expect("main is a kernel");
+    let main = module
+        .get("main")
+        .and_then(|main| main.as_prim())
+        .expect("main is a kernel");
     assert_eq!(outline(&main.body), loops, "in\n{module}");
-    assert!(!check(module.to_string()).diagnostics().has_errors(), "this does not read back:\n{module}");
+    assert!(
+        !check(module.to_string()).diagnostics().has_errors(),
+        "this does not read back:\n{module}"
+    );
     let inputs = expect(&plain, plain.seeded_inputs());
-    let expected = expect(&plain, plain.load(Engine::Interp).and_then(|code| code.run(&inputs)));
+    let expected = expect(
+        &plain,
+        plain
+            .load(Engine::Interp)
+            .and_then(|code| code.run(&inputs)),
+    );
     for engine in ENGINES {
-        let results = expect(&scheduled, scheduled.load(engine).and_then(|code| code.run(&inputs)));
+        let results = expect(
+            &scheduled,
+            scheduled.load(engine).and_then(|code| code.run(&inputs)),
+        );
         assert_close(&results, &expected, &format!("{engine:?} on\n{module}"));
     }
 }

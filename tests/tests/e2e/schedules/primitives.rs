@@ -2,8 +2,7 @@
 
 use super::{DENSE, assert_refused, assert_scheduled};
 
-const START: &str =
-    "sch = tir.Schedule(main); C = sch.get_block('C'); D = sch.get_block('D'); i, j, k = sch.get_loops(C)\n";
+const START: &str = "sch = tir.Schedule(main); C = sch.get_block('C'); D = sch.get_block('D'); i, j, k = sch.get_loops(C)\n";
 
 #[track_caller]
 fn gives(calls: &str, loops: &str) {
@@ -20,12 +19,18 @@ fn loops_split_fuse_and_reorder() {
     gives("sch.split(k, [None, 4])", "12(16(3(4(C)))) 12(16(D))");
     gives("sch.split(j, [3, None, 2])", "12(3(3(2(10(C))))) 12(16(D))");
     gives("sch.parallel(sch.fuse(i, j))", "p192(10(C)) 12(16(D))");
-    gives("sch.reorder(k, i); sch.vectorize(j); sch.unroll(i)", "10(v16(u12(C))) 12(16(D))");
+    gives(
+        "sch.reorder(k, i); sch.vectorize(j); sch.unroll(i)",
+        "10(v16(u12(C))) 12(16(D))",
+    );
     refuses("sch.split(k, [3, 3])", &["9", "10"]);
     refuses("sch.split(k, [None, None])", &["at most one"]);
     refuses("sch.split(k, [None, 0])", &["positive"]);
     refuses("sch.fuse(i, k)", &["`k`", "`i`"]);
-    refuses("sch.reorder(i, sch.get_loops(D)[1])", &["not inside one another"]);
+    refuses(
+        "sch.reorder(i, sch.get_loops(D)[1])",
+        &["not inside one another"],
+    );
     refuses("sch.split(k, [None, 2])\nsch.unroll(k)", &["`k` is gone"]);
 }
 
@@ -54,22 +59,49 @@ i, j = sch.get_loops("wave")"#;
 
 #[test]
 fn blocks_move_under_loops() {
-    gives("sch.compute_at(C, sch.get_loops(D)[0])", "12(16(10(C)) 16(D))");
-    gives("sch.compute_at(C, sch.split(sch.get_loops(D)[1], [None, 5])[0], True)", "12(4(1(5(10(C))) 5(D)))");
-    gives("sch.reverse_compute_at(D, sch.split(i, [None, 5])[0])", "3(5(16(10(C))) 5(16(D)))");
+    gives(
+        "sch.compute_at(C, sch.get_loops(D)[0])",
+        "12(16(10(C)) 16(D))",
+    );
+    gives(
+        "sch.compute_at(C, sch.split(sch.get_loops(D)[1], [None, 5])[0], True)",
+        "12(4(1(5(10(C))) 5(D)))",
+    );
+    gives(
+        "sch.reverse_compute_at(D, sch.split(i, [None, 5])[0])",
+        "3(5(16(10(C))) 5(16(D)))",
+    );
     gives("sch.reverse_compute_at(D, sch.fuse(i, j))", "192(10(C) D)");
     refuses("sch.compute_at(D, i)", &["`D`", "output"]);
     refuses("sch.compute_at(C, j)", &["already"]);
-    gives("sch.reverse_compute_at(D, sch.split(sch.fuse(i, j), [None, 48])[0])", "4(48(10(C)) 3(16(D)))");
-    gives("sch.reverse_compute_at(D, sch.split(j, [None, 4])[1])", "12(4(4(10(C) D)))");
+    gives(
+        "sch.reverse_compute_at(D, sch.split(sch.fuse(i, j), [None, 48])[0])",
+        "4(48(10(C)) 3(16(D)))",
+    );
+    gives(
+        "sch.reverse_compute_at(D, sch.split(j, [None, 4])[1])",
+        "12(4(4(10(C) D)))",
+    );
 }
 
 #[test]
 fn buffers_are_staged_and_inlined() {
-    gives("sch.compute_at(sch.cache_read(C, 1, 'local'), j)", "12(16(10(B_local) 10(C))) 12(16(D))");
-    gives("sch.reverse_compute_at(sch.cache_write(C, 0, 'local'), i)", "12(16(10(C)) 16(C_local)) 12(16(D))");
-    gives("sch.compute_inline(sch.cache_read(C, 'A', 'global'))", "12(16(10(C))) 12(16(D))");
-    gives("sch.cache_write(C, 0, 'local'); sch.reverse_compute_inline(D)", "12(16(10(C))) 12(16(C_local))");
+    gives(
+        "sch.compute_at(sch.cache_read(C, 1, 'local'), j)",
+        "12(16(10(B_local) 10(C))) 12(16(D))",
+    );
+    gives(
+        "sch.reverse_compute_at(sch.cache_write(C, 0, 'local'), i)",
+        "12(16(10(C)) 16(C_local)) 12(16(D))",
+    );
+    gives(
+        "sch.compute_inline(sch.cache_read(C, 'A', 'global'))",
+        "12(16(10(C))) 12(16(D))",
+    );
+    gives(
+        "sch.cache_write(C, 0, 'local'); sch.reverse_compute_inline(D)",
+        "12(16(10(C))) 12(16(C_local))",
+    );
     refuses("sch.compute_inline(C)", &["`C`", "spatial"]);
     refuses("sch.compute_inline(D)", &["`D`", "output"]);
     refuses("sch.cache_read(C, 2, 'local')", &["A, B", "2"]);
@@ -78,10 +110,22 @@ fn buffers_are_staged_and_inlined() {
 
 #[test]
 fn reductions_come_apart() {
-    gives("sch.decompose_reduction(C, j)", "12(16(C_init) 16(10(C_update))) 12(16(D))");
-    gives("sch.rfactor(sch.split(k, [None, 4])[1], 0)", "12(16(3(4(C_rf)))) 12(16(4(C))) 12(16(D))");
-    refuses("sch.reorder(k, j)\nsch.decompose_reduction(C, j)", &["`k`", "`C`"]);
-    refuses("sch.decompose_reduction(D, sch.get_loops(D)[0])", &["no init"]);
+    gives(
+        "sch.decompose_reduction(C, j)",
+        "12(16(C_init) 16(10(C_update))) 12(16(D))",
+    );
+    gives(
+        "sch.rfactor(sch.split(k, [None, 4])[1], 0)",
+        "12(16(3(4(C_rf)))) 12(16(4(C))) 12(16(D))",
+    );
+    refuses(
+        "sch.reorder(k, j)\nsch.decompose_reduction(C, j)",
+        &["`k`", "`C`"],
+    );
+    refuses(
+        "sch.decompose_reduction(D, sch.get_loops(D)[0])",
+        &["no init"],
+    );
     refuses("sch.rfactor(j, 0)", &["`j`", "reduction"]);
 }
 
@@ -91,9 +135,18 @@ fn layouts_change() {
         "sch.transform_layout(C, 'C', lambda i, j: (j // 4, i, j % 4)); sch.set_scope(C, 0, 'local')",
         "12(16(10(C))) 12(16(D))",
     );
-    gives("sch.transform_block_layout(D, lambda i, j: (j // 4, i, j % 4))", "12(16(10(C))) 4(12(4(D)))");
-    gives("sch.pad_einsum(C, [8, 8, 4])", "16(12(A_pad)) 12(16(B_pad)) 16(16(12(C))) 12(16(C_pad)) 12(16(D))");
-    refuses("sch.transform_layout(C, ('write', 0), lambda i, j: (i + j,))", &["`C`", "different places"]);
+    gives(
+        "sch.transform_block_layout(D, lambda i, j: (j // 4, i, j % 4))",
+        "12(16(10(C))) 4(12(4(D)))",
+    );
+    gives(
+        "sch.pad_einsum(C, [8, 8, 4])",
+        "16(12(A_pad)) 12(16(B_pad)) 16(16(12(C))) 12(16(C_pad)) 12(16(D))",
+    );
+    refuses(
+        "sch.transform_layout(C, ('write', 0), lambda i, j: (i + j,))",
+        &["`C`", "different places"],
+    );
     refuses("sch.set_scope(D, 0, 'local')", &["`D`"]);
 }
 
@@ -125,11 +178,24 @@ tir.TensorIntrin.register("dot", dot, fast_dot)
 
 #[test]
 fn tiles_become_blocks_and_intrinsics() {
-    let tiled = "jo, ji = sch.split(j, [None, 4]); ko, ki = sch.split(k, [None, 5]); sch.reorder(ko, ji)\n";
-    gives(&format!("{tiled}sch.blockize(ji)"), "12(4(2(C_o[4(C_init) 4(5(C))]))) 12(16(D))");
-    gives(&format!("{TILE}{tiled}sch.tensorize(ji, 'dot')"), "12(4(2(C_o[4(C_init) u5(v4())]))) 12(16(D))");
-    refuses(&format!("{TILE}sch.tensorize(j, 'dot')"), &["`dot`", "16", "4"]);
-    refuses(&format!("{TILE}sch.tensorize(j, 'dots')"), &["did you mean `dot`"]);
+    let tiled =
+        "jo, ji = sch.split(j, [None, 4]); ko, ki = sch.split(k, [None, 5]); sch.reorder(ko, ji)\n";
+    gives(
+        &format!("{tiled}sch.blockize(ji)"),
+        "12(4(2(C_o[4(C_init) 4(5(C))]))) 12(16(D))",
+    );
+    gives(
+        &format!("{TILE}{tiled}sch.tensorize(ji, 'dot')"),
+        "12(4(2(C_o[4(C_init) u5(v4())]))) 12(16(D))",
+    );
+    refuses(
+        &format!("{TILE}sch.tensorize(j, 'dot')"),
+        &["`dot`", "16", "4"],
+    );
+    refuses(
+        &format!("{TILE}sch.tensorize(j, 'dots')"),
+        &["did you mean `dot`"],
+    );
     refuses("sch.blockize(sch.split(j, [None, 5])[1])", &["ragged"]);
 }
 

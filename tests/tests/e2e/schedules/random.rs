@@ -52,7 +52,10 @@ fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> Option<T> {
 
 fn some_block(random: &mut Rng, schedule: &mut Schedule) -> Option<(BlockRef, Vec<LoopRef>)> {
     let mut names = Vec::new();
-    schedule.func().body.walk(&mut |stmt| names.extend(stmt.as_block().map(|block| block.name.clone())));
+    schedule
+        .func()
+        .body
+        .walk(&mut |stmt| names.extend(stmt.as_block().map(|block| block.name.clone())));
     let block = schedule.get_block(random.choice(&names[1..])?).ok()?;
     Some((block, schedule.get_loops(block).ok()?))
 }
@@ -65,7 +68,10 @@ fn index_map(random: &mut Rng, rank: usize) -> Option<IndexMap> {
         match kind {
             0 => results.push(index),
             1 => results = [vec![&index / factor], results, vec![&index % factor]].concat(),
-            _ => results.iter_mut().take(1).for_each(|first| *first = &*first * factor + &index),
+            _ => results
+                .iter_mut()
+                .take(1)
+                .for_each(|first| *first = &*first * factor + &index),
         }
         results
     }))
@@ -73,15 +79,26 @@ fn index_map(random: &mut Rng, rank: usize) -> Option<IndexMap> {
 
 /// `None` if the kernel has nothing to try the primitive on.
 fn attempt(random: &mut Rng, schedule: &mut Schedule, primitive: &str) -> Option<Result<()>> {
-    let ((block, mut loops), (_, others)) = (some_block(random, schedule)?, some_block(random, schedule)?);
+    let ((block, mut loops), (_, others)) =
+        (some_block(random, schedule)?, some_block(random, schedule)?);
     let (own, other) = (pick(random, &loops), pick(random, &others));
     let (small, flag) = (Some(random.i64(1..5)), random.bool());
     Some(match primitive {
         "split" => {
-            let factors = [&[None, small][..], &[small, None], &[Some(2), None, small], &[small, Some(4)]];
+            let factors = [
+                &[None, small][..],
+                &[small, None],
+                &[Some(2), None, small],
+                &[small, Some(4)],
+            ];
             schedule.split(own?, pick(random, &factors)?).map(drop)
         }
-        "fuse" => schedule.fuse(pick(random, &loops.windows(2 + usize::from(flag)).collect::<Vec<_>>())?).map(drop),
+        "fuse" => schedule
+            .fuse(pick(
+                random,
+                &loops.windows(2 + usize::from(flag)).collect::<Vec<_>>(),
+            )?)
+            .map(drop),
         "reorder" => {
             random.shuffle(&mut loops);
             schedule.reorder(&loops[..loops.len().min(random.usize(2..6))])
@@ -93,13 +110,18 @@ fn attempt(random: &mut Rng, schedule: &mut Schedule, primitive: &str) -> Option
         "reverse_compute_at" => schedule.reverse_compute_at(block, other?, flag),
         "compute_inline" => schedule.compute_inline(block),
         "reverse_compute_inline" => schedule.reverse_compute_inline(block),
-        "cache_read" => schedule.cache_read(block, usize::from(flag), "local").map(drop),
+        "cache_read" => schedule
+            .cache_read(block, usize::from(flag), "local")
+            .map(drop),
         "cache_write" => schedule.cache_write(block, 0, "local").map(drop),
         "decompose_reduction" => schedule.decompose_reduction(block, own?).map(drop),
         "rfactor" => schedule.rfactor(own?, random.i64(-1..3)).map(drop),
         "transform_layout" => {
             // A parameter in a new layout holds the same answer in other places.
-            let buffer = schedule.buffer(block, BufferIndex::Write(0)).ok().filter(|buffer| &*buffer.name != "Y")?;
+            let buffer = schedule
+                .buffer(block, BufferIndex::Write(0))
+                .ok()
+                .filter(|buffer| &*buffer.name != "Y")?;
             schedule.transform_layout_padded(
                 block,
                 BufferIndex::Write(0),
@@ -107,10 +129,14 @@ fn attempt(random: &mut Rng, schedule: &mut Schedule, primitive: &str) -> Option
                 flag.then_some(9.0),
             )
         }
-        "transform_block_layout" => {
-            schedule.transform_block_layout(block, &index_map(random, schedule.block(block).ok()?.iters.len())?)
-        }
-        "pad_einsum" => schedule.pad_einsum(block, &loops.iter().map(|_| random.i64(1..4)).collect::<Vec<_>>()),
+        "transform_block_layout" => schedule.transform_block_layout(
+            block,
+            &index_map(random, schedule.block(block).ok()?.iters.len())?,
+        ),
+        "pad_einsum" => schedule.pad_einsum(
+            block,
+            &loops.iter().map(|_| random.i64(1..4)).collect::<Vec<_>>(),
+        ),
         "set_scope" => schedule.set_scope(block, 0, "shared"),
         "blockize" => schedule.blockize(own?).map(drop),
         "loop_partition" => schedule.loop_partition(own?, &[small, None]).map(drop),
@@ -119,7 +145,10 @@ fn attempt(random: &mut Rng, schedule: &mut Schedule, primitive: &str) -> Option
 }
 
 fn kernel_of(compilation: &Compilation) -> PrimFunc {
-    let (_, kernel) = expect(compilation, compilation.checked()).prim_funcs().next().expect("there is a kernel");
+    let (_, kernel) = expect(compilation, compilation.checked())
+        .prim_funcs()
+        .next()
+        .expect("there is a kernel");
     PrimFunc::clone(kernel)
 }
 
@@ -132,9 +161,12 @@ fn text_of(kernel: &PrimFunc) -> String {
 /// Interprets the text as it stands, which also traps any read of an element that was never written.
 fn interpret(text: &str, inputs: Option<&[Tensor]>) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let mut options = Options::default();
-    options.dims.extend(text.contains("n = T.int32()").then(|| ("n".to_owned(), 7)));
+    options
+        .dims
+        .extend(text.contains("n = T.int32()").then(|| ("n".to_owned(), 7)));
     let compilation = Compiler::new().check(Input::new("test.py", text.as_bytes()), &options);
-    let inputs = inputs.map_or_else(|| compilation.seeded_inputs(), |inputs| Ok(inputs.to_vec()))?;
+    let inputs =
+        inputs.map_or_else(|| compilation.seeded_inputs(), |inputs| Ok(inputs.to_vec()))?;
     let results = compilation.load(Engine::Interp)?.run(&inputs)?;
     Ok((inputs, results))
 }
@@ -142,14 +174,22 @@ fn interpret(text: &str, inputs: Option<&[Tensor]>) -> Result<(Vec<Tensor>, Vec<
 fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     let mut random = Rng::with_seed(seed);
     let text = random_kernel(&mut random);
-    let (inputs, expected) = interpret(&text, None).unwrap_or_else(|error| panic!("{error} in\n{text}"));
+    let (inputs, expected) =
+        interpret(&text, None).unwrap_or_else(|error| panic!("{error} in\n{text}"));
     let mut schedule = Schedule::new("main", kernel_of(&check(&text)));
     let mut trace = String::new();
     for _ in 0..30 {
-        let (primitive, mut trial) = (PRIMITIVES[random.usize(..PRIMITIVES.len())], schedule.clone());
+        let (primitive, mut trial) = (
+            PRIMITIVES[random.usize(..PRIMITIVES.len())],
+            schedule.clone(),
+        );
         match attempt(&mut random, &mut trial, primitive) {
             Some(Ok(())) => {
-                trace = trial.trace_text().lines().map(|line| format!("    {line}\n")).collect();
+                trace = trial
+                    .trace_text()
+                    .lines()
+                    .map(|line| format!("    {line}\n"))
+                    .collect();
                 let after = text_of(trial.func());
                 let context = || {
                     format!(
@@ -157,8 +197,8 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
                         text_of(schedule.func())
                     )
                 };
-                let (_, results) =
-                    interpret(&after, Some(&inputs)).unwrap_or_else(|error| panic!("{error}, for {}", context()));
+                let (_, results) = interpret(&after, Some(&inputs))
+                    .unwrap_or_else(|error| panic!("{error}, for {}", context()));
                 assert!(results == expected, "the answer changed, for {}", context());
                 *accepted.entry(primitive).or_default() += 1;
                 schedule = trial;
@@ -179,7 +219,11 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     for engine in ENGINES {
         let results = compilation.load(engine).and_then(|code| code.run(&inputs));
         let context = format!("seed {seed} on {engine:?}\n{traced}");
-        assert_close(&results.unwrap_or_else(|error| panic!("{error}, for {context}")), &expected, &context);
+        assert_close(
+            &results.unwrap_or_else(|error| panic!("{error}, for {context}")),
+            &expected,
+            &context,
+        );
     }
 }
 
@@ -196,6 +240,12 @@ fn schedules_that_a_long_hunt_found_keep_the_answer() {
 fn random_primitives_are_refused_or_keep_the_answer() {
     let mut accepted = BTreeMap::new();
     for_each_seed(70, |seed| try_seed(seed, &mut accepted));
-    let untried: Vec<_> = PRIMITIVES.iter().filter(|primitive| !accepted.contains_key(**primitive)).collect();
-    assert!(untried.is_empty(), "{untried:?} were never accepted, of {accepted:?}");
+    let untried: Vec<_> = PRIMITIVES
+        .iter()
+        .filter(|primitive| !accepted.contains_key(**primitive))
+        .collect();
+    assert!(
+        untried.is_empty(),
+        "{untried:?} were never accepted, of {accepted:?}"
+    );
 }

@@ -55,27 +55,52 @@ if __name__ == "__main__":
 
 #[test]
 fn each_rewrite_is_a_stage_and_queries_are_not() {
-    let text = format!("{DENSE}sch = tir.Schedule(main)\ni, j, k = sch.get_loops('C')\nsch.parallel(sch.fuse(i, j))\n");
+    let text = format!(
+        "{DENSE}sch = tir.Schedule(main)\ni, j, k = sch.get_loops('C')\nsch.parallel(sch.fuse(i, j))\n"
+    );
     let compilation = check(&text);
-    let steps = compilation.stages().iter().filter(|stage| stage.kind == StageKind::ScheduleStep);
+    let steps = compilation
+        .stages()
+        .iter()
+        .filter(|stage| stage.kind == StageKind::ScheduleStep);
     let calls: Vec<&str> = steps.map(|stage| &text[stage.span.range()]).collect();
     assert_eq!(calls, ["sch.fuse(i, j)", "sch.parallel(sch.fuse(i, j))"]);
 }
 
 #[test]
 fn mistakes_are_named_at_their_call() {
-    let refuses =
-        |calls: &str, mentions: &[&str]| assert_refused(DENSE, &format!("sch = tir.Schedule(main)\n{calls}"), mentions);
+    let refuses = |calls: &str, mentions: &[&str]| {
+        assert_refused(
+            DENSE,
+            &format!("sch = tir.Schedule(main)\n{calls}"),
+            mentions,
+        )
+    };
     refuses("sch.get_block('c')", &["did you mean `C`"]);
-    refuses("sch.get_block('C', func_name='mian')", &["did you mean `main`"]);
-    refuses("sch.vectorise(sch.get_loops('C')[0])", &["did you mean `vectorize`"]);
-    refuses("sch.split(sch.get_loops('C')[0], factor=[2, 6])", &["did you mean `factors`"]);
+    refuses(
+        "sch.get_block('C', func_name='mian')",
+        &["did you mean `main`"],
+    );
+    refuses(
+        "sch.vectorise(sch.get_loops('C')[0])",
+        &["did you mean `vectorize`"],
+    );
+    refuses(
+        "sch.split(sch.get_loops('C')[0], factor=[2, 6])",
+        &["did you mean `factors`"],
+    );
     refuses("i, j = sch.get_loops('C')", &["3 values", "2 names"]);
     refuses("sch.unroll(sch.get_block('C'))", &["expected a loop"]);
     refuses("sch.unroll(sch.get_loops('C')[3])", &["out of range"]);
     refuses("sch.rolling_buffer('C', 0)", &["not supported"]);
-    refuses("if fast: sch.unroll(sch.get_loops('C')[0])", &["not supported"]);
-    refuses("sch.split(sch.get_loops('C')[0], [1] * 10000000000)", &["steps"]);
+    refuses(
+        "if fast: sch.unroll(sch.get_loops('C')[0])",
+        &["not supported"],
+    );
+    refuses(
+        "sch.split(sch.get_loops('C')[0], [1] * 10000000000)",
+        &["steps"],
+    );
     refuses("for _ in range(200): sch.add_unit_loop('C')", &["nest"]);
 }
 
@@ -83,5 +108,8 @@ fn mistakes_are_named_at_their_call() {
 fn the_bare_lines_of_a_printed_trace_are_a_schedule() {
     let trace = "b0 = sch.get_sblock('D')\nl1, l2 = sch.get_loops(b0)\nsch.vectorize(l2)\n";
     super::assert_scheduled(super::DENSE, trace, "12(16(10(C))) 12(v16(D))");
-    assert_eq!(tirlab_tests::diagnostics(&tirlab_tests::check(format!("{}\n{trace}", super::DENSE))), "");
+    assert_eq!(
+        tirlab_tests::diagnostics(&tirlab_tests::check(format!("{}\n{trace}", super::DENSE))),
+        ""
+    );
 }

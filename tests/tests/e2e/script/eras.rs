@@ -15,7 +15,10 @@ fn round_took_ties_away_through_0_23() {
     Y[4] = T.round(T.float32(0.4999999701976776))
     Y[5] = T.nearbyint(T.float32(2.5))";
     assert_eq!(computed(OLD, 6, body), [-2.0, -1.0, 1.0, 2.0, 0.0, 2.0]);
-    assert_eq!(computed(&format!("# {OLD}"), 6, body), computed(OLD, 6, body));
+    assert_eq!(
+        computed(&format!("# {OLD}"), 6, body),
+        computed(OLD, 6, body)
+    );
     assert_eq!(computed(NEW, 6, body), [-2.0, 0.0, 0.0, 2.0, 0.0, 2.0]);
 }
 
@@ -70,7 +73,10 @@ class Module:
                 P[i] = v + W[i]
             B[i] = T.cast(T.if_then_else(i < 2, P[i], T.float32(-1), dtype="float32"), "float32")
 "#;
-    assert_eq!(last_result(program, &[floats(&[4.0, 9.0, 1.0]), floats(&[0.0; 3])]), [12.0, 23.0, -1.0]);
+    assert_eq!(
+        last_result(program, &[floats(&[4.0, 9.0, 1.0]), floats(&[0.0; 3])]),
+        [12.0, 23.0, -1.0]
+    );
     assert!(reprinted(program).contains("\"tirx.noalias\": True"));
 }
 
@@ -117,6 +123,9 @@ fn each_way_to_name_a_size_in_a_signature_works() {
     ];
     for signature in signatures {
         let program = format!("{signature}\n    for i in range(n * 2):\n        B[i] = A[i % n]\n");
-        assert_eq!(last_result(&program, &[ints(&[5, 6]), ints(&[0; 4])]), [5.0, 6.0, 5.0, 6.0]);
+        assert_eq!(
+            last_result(&program, &[ints(&[5, 6]), ints(&[0; 4])]),
+            [5.0, 6.0, 5.0, 6.0]
+        );
     }
 }

@@ -2,9 +2,9 @@
 
 use tirlab_tests::{assert_rejected, check};
 
-const KERNEL: &str =
-    "@T.prim_func\ndef main(A: T.Buffer((8,), 'int32'), F: T.Buffer((8,), 'float32')):\n    index = A[0]\n    ";
-const GRAPH: &str = "@R.function\ndef main(x: R.Tensor((2,), 'float32'), c: R.Tensor((), 'bool')):\n    pass\n    ";
+const KERNEL: &str = "@T.prim_func\ndef main(A: T.Buffer((8,), 'int32'), F: T.Buffer((8,), 'float32')):\n    index = A[0]\n    ";
+const GRAPH: &str =
+    "@R.function\ndef main(x: R.Tensor((2,), 'float32'), c: R.Tensor((), 'bool')):\n    pass\n    ";
 
 #[test]
 fn faults_in_a_kernel() {
@@ -19,10 +19,19 @@ fn faults_in_a_kernel() {
         ("A[0] = index == 1.5", &["1.5", "int32"]),
         ("A[0] = T.int8(300)", &["300", "127"]),
         ("A[0] = max(index, 1)", &["T.max"]),
-        ("A[0] = T.Select(index > 0, index, F[0])", &["int32", "float32"]),
+        (
+            "A[0] = T.Select(index > 0, index, F[0])",
+            &["int32", "float32"],
+        ),
         ("A[0:4] = T.Broadcast(1, 2)", &["int32x2", "int32x4"]),
-        ("B = T.alloc_buffer((4,), 'flaot32')", &["did you mean `float32`"]),
-        ("B = T.alloc_buffer((4,), scoep='local')", &["did you mean `scope`"]),
+        (
+            "B = T.alloc_buffer((4,), 'flaot32')",
+            &["did you mean `float32`"],
+        ),
+        (
+            "B = T.alloc_buffer((4,), scoep='local')",
+            &["did you mean `scope`"],
+        ),
         ("v = T.axis.spatial(4, index)", &["T.sblock"]),
         ("for i in [1, 2]: pass", &["T.serial", "tuple"]),
     ];
@@ -36,12 +45,24 @@ fn faults_in_a_graph() {
     let cases: [(&str, usize, &[&str]); 5] = [
         ("y = x + 1", 4, &["R.const"]),
         ("y = R.nn.rleu(x)", 4, &["nn.relu"]),
-        ("if c:\n        y = x\n    else:\n        z = x", 4, &["`y`", "`z`"]),
+        (
+            "if c:\n        y = x\n    else:\n        z = x",
+            4,
+            &["`y`", "`z`"],
+        ),
         ("if c:\n        y = x", 4, &["else"]),
-        ("with R.dataflow():\n        y = R.exp(x)\n    z = R.exp(y)", 6, &["R.output(y)"]),
+        (
+            "with R.dataflow():\n        y = R.exp(x)\n    z = R.exp(y)",
+            6,
+            &["R.output(y)"],
+        ),
     ];
     for (statement, line, mentions) in cases {
-        assert_rejected(format!("{GRAPH}{statement}\n    return x\n"), line, mentions);
+        assert_rejected(
+            format!("{GRAPH}{statement}\n    return x\n"),
+            line,
+            mentions,
+        );
     }
 }
 
@@ -64,7 +85,8 @@ class Module:
         return Module.kernle(x)
 ",
     );
-    let line = |error: &tirlab::source::Diagnostic| compilation.source().position(error.span().start).line;
+    let line =
+        |error: &tirlab::source::Diagnostic| compilation.source().position(error.span().start).line;
     let mut lines: Vec<_> = compilation.diagnostics().iter().map(line).collect();
     lines.sort();
     assert_eq!(lines, [5, 8, 9, 14]);
@@ -84,7 +106,12 @@ def main(A: T.Buffer(4)):
     A[0] = 4
 ",
     );
-    let line = |error: &tirlab::source::Diagnostic| compilation.source().position(error.span().start).line;
+    let line =
+        |error: &tirlab::source::Diagnostic| compilation.source().position(error.span().start).line;
     let lines: Vec<_> = compilation.diagnostics().iter().map(line).collect();
-    assert!(matches!(lines[..], [3, 6, 8 | 9]), "{}", tirlab_tests::diagnostics(&compilation));
+    assert!(
+        matches!(lines[..], [3, 6, 8 | 9]),
+        "{}",
+        tirlab_tests::diagnostics(&compilation)
+    );
 }

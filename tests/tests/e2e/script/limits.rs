@@ -14,7 +14,9 @@ fn stored(expression: String) -> String {
 #[test]
 fn each_way_to_nest_or_multiply_is_refused() {
     let many = 50_000;
-    let indented: String = (1..200).map(|depth| format!("if A[0] > 0:\n    {}", " ".repeat(depth))).collect();
+    let indented: String = (1..200)
+        .map(|depth| format!("if A[0] > 0:\n    {}", " ".repeat(depth)))
+        .collect();
     let programs = [
         stored(format!("{}1{}", "(".repeat(many), ")".repeat(many))),
         stored(format!("{}A[0]", "-".repeat(many))),
@@ -28,23 +30,58 @@ fn each_way_to_nest_or_multiply_is_refused() {
         stored("len([0] * 10 ** 12)".to_owned()),
         stored("len(range(10 ** 12))".to_owned()),
         kernel("", &format!("{indented}pass")),
-        kernel("", &format!("if A[0] == 0: pass{}", "\n    elif A[0] == 1: pass".repeat(500))),
-        kernel("", "for i in T.grid(*[1] * 500): pass"),
-        kernel("@T.macro\ndef again():\n    again()", "again()"),
-        kernel("", &format!("x = T.meta_var(A[0]){}", "\n    x = T.meta_var(x * x)".repeat(60))),
-        kernel(&format!("t = 1{}", "\nt = (t, t)".repeat(200)), "T.func_attr({'a': t})"),
-        kernel(&format!("s = 'ab'{}", "\ns = s + s".repeat(200)), "A[0] = len(s)"),
         kernel(
             "",
-            &format!("x = T.meta_var(A[0]){}\n    T.reads([A[x]] * 100000)", "\n    x = T.meta_var(x * x)".repeat(17)),
+            &format!(
+                "if A[0] == 0: pass{}",
+                "\n    elif A[0] == 1: pass".repeat(500)
+            ),
         ),
-        kernel("a = np.zeros(10 ** 6)\ncopies = [np.array(a) for _ in range(10 ** 4)]", "A[0] = len(copies)"),
-        kernel("def spread(n):\n    return n and spread(n - 1) + spread(n - 1)", "A[0] = spread(30)"),
+        kernel("", "for i in T.grid(*[1] * 500): pass"),
+        kernel("@T.macro\ndef again():\n    again()", "again()"),
+        kernel(
+            "",
+            &format!(
+                "x = T.meta_var(A[0]){}",
+                "\n    x = T.meta_var(x * x)".repeat(60)
+            ),
+        ),
+        kernel(
+            &format!("t = 1{}", "\nt = (t, t)".repeat(200)),
+            "T.func_attr({'a': t})",
+        ),
+        kernel(
+            &format!("s = 'ab'{}", "\ns = s + s".repeat(200)),
+            "A[0] = len(s)",
+        ),
+        kernel(
+            "",
+            &format!(
+                "x = T.meta_var(A[0]){}\n    T.reads([A[x]] * 100000)",
+                "\n    x = T.meta_var(x * x)".repeat(17)
+            ),
+        ),
+        kernel(
+            "a = np.zeros(10 ** 6)\ncopies = [np.array(a) for _ in range(10 ** 4)]",
+            "A[0] = len(copies)",
+        ),
+        kernel(
+            "def spread(n):\n    return n and spread(n - 1) + spread(n - 1)",
+            "A[0] = spread(30)",
+        ),
     ];
     for program in programs {
         let compilation = check(&program);
-        let kind = compilation.diagnostics().first_error().map(|error| error.kind());
-        assert_eq!(kind, Some(DiagnosticKind::Limit), "{}", &program[..program.len().min(160)]);
+        let kind = compilation
+            .diagnostics()
+            .first_error()
+            .map(|error| error.kind());
+        assert_eq!(
+            kind,
+            Some(DiagnosticKind::Limit),
+            "{}",
+            &program[..program.len().min(160)]
+        );
     }
 }
 
@@ -54,7 +91,12 @@ fn long_flat_programs_are_ordinary() {
         stored(format!("{}1", "A[0] * 3 + ".repeat(200))),
         kernel(
             "",
-            &format!("x0 = 1{}", (0..3_000).map(|at| format!("\n    x{} = x{at} + A[0]", at + 1)).collect::<String>()),
+            &format!(
+                "x0 = 1{}",
+                (0..3_000)
+                    .map(|at| format!("\n    x{} = x{at} + A[0]", at + 1))
+                    .collect::<String>()
+            ),
         ),
         format!(
             "@R.function\ndef main(x: R.Tensor((2,), 'float32')):{}\n    return x\n",
@@ -63,6 +105,11 @@ fn long_flat_programs_are_ordinary() {
         kernel("waste = list(range(10 ** 9))", "A[0] = 1"),
     ];
     for program in programs {
-        assert_eq!(diagnostics(&check(&program)), "", "{}", &program[..program.len().min(160)]);
+        assert_eq!(
+            diagnostics(&check(&program)),
+            "",
+            "{}",
+            &program[..program.len().min(160)]
+        );
     }
 }

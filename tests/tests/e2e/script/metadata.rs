@@ -26,7 +26,10 @@ fn program(json: &str) -> String {
 #[test]
 fn both_layouts_give_their_constants() {
     for json in [THROUGH_0_21, FROM_0_22] {
-        assert_eq!(last_result(&program(json), &[floats(&[10.0, 20.0])]), [11.0, 22.0]);
+        assert_eq!(
+            last_result(&program(json), &[floats(&[10.0, 20.0])]),
+            [11.0, 22.0]
+        );
     }
 }
 
@@ -41,6 +44,10 @@ fn a_damaged_table_is_an_error_at_the_table() {
         ("]}]}", "", "EOF"),
     ];
     for (sound, damaged, mention) in damages {
-        assert_rejected(program(&FROM_0_22.replace(sound, damaged)), 1, &["metadata", mention]);
+        assert_rejected(
+            program(&FROM_0_22.replace(sound, damaged)),
+            1,
+            &["metadata", mention],
+        );
     }
 }

@@ -35,13 +35,21 @@ fn reprinted(program: &str) -> String {
 #[track_caller]
 fn last_result(program: &str, inputs: &[Tensor]) -> Vec<f64> {
     let results = run(program, Engine::Interp, inputs);
-    assert_eq!(run(reprinted(program), Engine::Interp, inputs), results, "for\n{program}");
+    assert_eq!(
+        run(reprinted(program), Engine::Interp, inputs),
+        results,
+        "for\n{program}"
+    );
     results.last().expect("there is a result").to_f64s()
 }
 
 /// Runs `body` in a function whose one parameter is `Y`, of `count` float64 zeros. `before` stands above it.
 #[track_caller]
 fn computed(before: &str, count: usize, body: &str) -> Vec<f64> {
-    let program = format!("{before}\n@T.prim_func\ndef main(Y: T.Buffer(({count},), \"float64\")):{body}");
-    last_result(&program, &[Tensor::zeros(tirlab::ir::DType::F64, vec![count]).unwrap()])
+    let program =
+        format!("{before}\n@T.prim_func\ndef main(Y: T.Buffer(({count},), \"float64\")):{body}");
+    last_result(
+        &program,
+        &[Tensor::zeros(tirlab::ir::DType::F64, vec![count]).unwrap()],
+    )
 }

@@ -16,16 +16,26 @@ fn host_expressions_follow_python() {
         ("0 < 1 < 1", 0.0),
         ("0 or 5", 5.0),
         ("[1, 2, 3][-1] + (4, 5, 6)[::-2][1]", 7.0),
-        ("sum([i * j for i in range(4) for j in range(i) if j % 2])", 5.0),
+        (
+            "sum([i * j for i in range(4) for j in range(i) if j % 2])",
+            5.0,
+        ),
         ("{k: v for k, v in zip('ab', (1, 2))}['b']", 2.0),
-        ("(lambda a, *rest, b=2, **more: a + len(rest) * b + more['c'])(1, 0, 0, c=10)", 15.0),
+        (
+            "(lambda a, *rest, b=2, **more: a + len(rest) * b + more['c'])(1, 0, 0, c=10)",
+            15.0,
+        ),
         ("len(f'int{8 * 4}' + '%dx%s' % (1, 'ab'))", 9.0),
         ("max(*[1, 9], 3) - min([4, 2])", 7.0),
         ("3 if 2 not in [1] and None is None else 1 // 0", 3.0),
         ("len(range(10, 0, -3)) + round(2.5) + int('12')", 18.0),
     ];
     for (expression, value) in cases {
-        assert_eq!(computed("", 1, &format!("\n    Y[0] = {expression}")), [value], "{expression}");
+        assert_eq!(
+            computed("", 1, &format!("\n    Y[0] = {expression}")),
+            [value],
+            "{expression}"
+        );
     }
 }
 
@@ -42,15 +52,34 @@ def scale(x, times=N):
         x = x * 2
     return x
 ";
-    assert_eq!(computed(before, 3, "\n    for i in range(N):\n        Y[i] = scale(i)"), [0.0, 8.0, 16.0]);
+    assert_eq!(
+        computed(
+            before,
+            3,
+            "\n    for i in range(N):\n        Y[i] = scale(i)"
+        ),
+        [0.0, 8.0, 16.0]
+    );
 }
 
 #[test]
 fn a_constant_that_could_not_be_followed_is_an_error_where_it_matters() {
     let function = "@T.prim_func\ndef main(A: T.Buffer(shape)):\n    A[0] = 0\n";
-    assert_rejected(format!("import os\nshape = os.cpu_count()\n{function}"), 2, &["os.cpu_count"]);
-    assert_rejected(format!("shape = [4]\nshape.append(2)\n{function}"), 2, &["append"]);
-    assert_rejected(format!("shape = 4\nwhile shape < 9:\n    shape *= 2\n{function}"), 2, &["while"]);
+    assert_rejected(
+        format!("import os\nshape = os.cpu_count()\n{function}"),
+        2,
+        &["os.cpu_count"],
+    );
+    assert_rejected(
+        format!("shape = [4]\nshape.append(2)\n{function}"),
+        2,
+        &["append"],
+    );
+    assert_rejected(
+        format!("shape = 4\nwhile shape < 9:\n    shape *= 2\n{function}"),
+        2,
+        &["while"],
+    );
 }
 
 #[test]
@@ -63,14 +92,29 @@ def make(step=1):
     return main
 ";
     assert_eq!(last_result(factory, &[ints(&[5, 0])]), [5.0, 6.0]);
-    assert_eq!(last_result(&format!("{factory}\nkernel = make(7)"), &[ints(&[5, 0])]), [5.0, 12.0]);
-    assert_rejected(factory.replace("step=1", "step"), 5, &["`step` is a parameter of `make`"]);
+    assert_eq!(
+        last_result(&format!("{factory}\nkernel = make(7)"), &[ints(&[5, 0])]),
+        [5.0, 12.0]
+    );
+    assert_rejected(
+        factory.replace("step=1", "step"),
+        5,
+        &["`step` is a parameter of `make`"],
+    );
 }
 
 #[test]
 fn a_second_function_of_one_name_is_another_program() {
     let function = "@T.prim_func\ndef f(A: T.Buffer(1)):\n    A[0] = 0\n";
-    assert_eq!(check(format!("{function}{}{function}", function.replace(" f(", " g("))).candidates().len(), 2);
+    assert_eq!(
+        check(format!(
+            "{function}{}{function}",
+            function.replace(" f(", " g(")
+        ))
+        .candidates()
+        .len(),
+        2
+    );
 }
 
 #[test]

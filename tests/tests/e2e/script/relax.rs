@@ -47,7 +47,11 @@ def main(first: R.Tensor((), "bool"), second: R.Tensor((), "bool"), x: R.Tensor(
     return r
 "#;
     for (first, second, expected) in [(1, 0, 4.0), (0, 1, 6.0), (0, 0, 2.0)] {
-        let inputs = [tensor(DType::BOOL, &[], &[first]), tensor(DType::BOOL, &[], &[second]), floats(&[2.0])];
+        let inputs = [
+            tensor(DType::BOOL, &[], &[first]),
+            tensor(DType::BOOL, &[], &[second]),
+            floats(&[2.0]),
+        ];
         assert_eq!(last_result(program, &inputs), [expected]);
     }
 }
@@ -62,15 +66,25 @@ def main(x: R.Tensor(ndim=2, dtype="float32")):
     area = rows * columns
     return R.shape([columns, area + 1])
 "#;
-    assert_eq!(last_result(program, &[tensor(DType::F32, &[2, 3], &[0; 6])]), [3.0, 7.0]);
+    assert_eq!(
+        last_result(program, &[tensor(DType::F32, &[2, 3], &[0; 6])]),
+        [3.0, 7.0]
+    );
 }
 
 #[test]
 fn a_scalar_parameter_may_be_a_size() {
-    for (parameter, declaration) in [("n: T.int64", "pass"), ("count: R.Prim(value=\"n\")", "n = T.int64()")] {
-        let program =
-            format!("@R.function\ndef main({parameter}):\n    {declaration}\n    return R.ones((n + 1,), \"int32\")\n");
-        assert_eq!(last_result(&program, &[tensor(DType::I64, &[], &[2])]), [1.0; 3]);
+    for (parameter, declaration) in [
+        ("n: T.int64", "pass"),
+        ("count: R.Prim(value=\"n\")", "n = T.int64()"),
+    ] {
+        let program = format!(
+            "@R.function\ndef main({parameter}):\n    {declaration}\n    return R.ones((n + 1,), \"int32\")\n"
+        );
+        assert_eq!(
+            last_result(&program, &[tensor(DType::I64, &[], &[2])]),
+            [1.0; 3]
+        );
     }
 }
 
@@ -103,5 +117,10 @@ def main():
 "#;
     let compilation = tirlab_tests::check(text);
     let module = tirlab_tests::expect(&compilation, compilation.checked());
-    assert!(module.to_string().contains(r#"-> R.Tensor((8,), dtype="int32")"#), "{module}");
+    assert!(
+        module
+            .to_string()
+            .contains(r#"-> R.Tensor((8,), dtype="int32")"#),
+        "{module}"
+    );
 }

@@ -28,7 +28,17 @@ const STATEMENTS: &[&str] = &[
     "A[# % 4, # % 4] = #",
     "F[# % 4] = T.round(F[0] * 2.5) + T.float32(#) * 1e-3",
 ];
-const INTEGERS: &[&str] = &["i", "j", "total", "A[1, 2]", "-2", "(j - #)", "(# * 3)", "T.max(i, #)", "(# if ? else j)"];
+const INTEGERS: &[&str] = &[
+    "i",
+    "j",
+    "total",
+    "A[1, 2]",
+    "-2",
+    "(j - #)",
+    "(# * 3)",
+    "T.max(i, #)",
+    "(# if ? else j)",
+];
 const CONDITIONS: &[&str] = &["i < #", "(j != 1 or A[0, 1] > #)", "(not i == j)"];
 
 const BINDINGS: &[&str] = &[
@@ -45,11 +55,17 @@ const BINDINGS: &[&str] = &[
 
 fn fill(rng: &mut Rng, forms: &[&str], statements: &[&str], depth: u32) -> String {
     let is_leaf = |form: &&&str| depth > 0 || !form.contains(":@");
-    let form = rng.choice(forms.iter().filter(is_leaf).collect::<Vec<_>>()).unwrap();
+    let form = rng
+        .choice(forms.iter().filter(is_leaf).collect::<Vec<_>>())
+        .unwrap();
     let mut text = String::new();
     for letter in form.chars() {
         match letter {
-            '$' => text.push(if rng.bool() && !form.contains("$, i") { 'i' } else { 'j' }),
+            '$' => text.push(if rng.bool() && !form.contains("$, i") {
+                'i'
+            } else {
+                'j'
+            }),
             '#' => text += &fill(rng, INTEGERS, statements, depth),
             '?' => text += &fill(rng, CONDITIONS, statements, depth),
             '@' if text.ends_with(':') => text += &body(rng, statements, depth - 1),
@@ -60,8 +76,9 @@ fn fill(rng: &mut Rng, forms: &[&str], statements: &[&str], depth: u32) -> Strin
 }
 
 fn body(rng: &mut Rng, statements: &[&str], depth: u32) -> String {
-    let lines: String =
-        (0..rng.usize(1..4)).map(|_| format!("\n{}", fill(rng, statements, statements, depth))).collect();
+    let lines: String = (0..rng.usize(1..4))
+        .map(|_| format!("\n{}", fill(rng, statements, statements, depth)))
+        .collect();
     lines.replace('\n', "\n    ")
 }
 
@@ -71,24 +88,34 @@ fn assert_survives(program: &str) {
     let inputs = expect(&compilation, compilation.seeded_inputs());
     let results = run(program, Engine::Interp, &inputs);
     for text in [reprinted(program), printed(program, Era::Classic)] {
-        assert_eq!(run(&text, Engine::Interp, &inputs), results, "for\n{program}\nprinted as\n{text}");
+        assert_eq!(
+            run(&text, Engine::Interp, &inputs),
+            results,
+            "for\n{program}\nprinted as\n{text}"
+        );
     }
 }
 
 #[test]
 fn random_kernels_survive_printing() {
     for_each_seed(25, |seed| {
-        let header = "@T.prim_func(s_tir=True)\ndef main(A: T.Buffer((4, 4), 'int32'), F: T.Buffer(4)):";
+        let header =
+            "@T.prim_func(s_tir=True)\ndef main(A: T.Buffer((4, 4), 'int32'), F: T.Buffer(4)):";
         let body = body(&mut Rng::with_seed(seed), STATEMENTS, 2);
-        assert_survives(&format!("{header}\n    i, j, total = 1, A[0, 0], 0{body}\n    A[0, 0] = total\n"));
+        assert_survives(&format!(
+            "{header}\n    i, j, total = 1, A[0, 0], 0{body}\n    A[0, 0] = total\n"
+        ));
     });
 }
 
 #[test]
 fn random_graphs_survive_printing() {
     for_each_seed(15, |seed| {
-        let header = "@R.function\ndef main(i: R.Tensor(('n', 2), 'float32'), c: R.Tensor((), 'bool')):";
+        let header =
+            "@R.function\ndef main(i: R.Tensor(('n', 2), 'float32'), c: R.Tensor((), 'bool')):";
         let body = body(&mut Rng::with_seed(seed), BINDINGS, 2);
-        assert_survives(&format!("{header}\n    n = T.int64()\n    j = R.exp(i){body}\n    return i, j\n"));
+        assert_survives(&format!(
+            "{header}\n    n = T.int64()\n    j = R.exp(i){body}\n    return i, j\n"
+        ));
     });
 }

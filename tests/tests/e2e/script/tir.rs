@@ -24,9 +24,15 @@ fn operators_promote_as_tvm_does() {
         ("T.ceildiv(z + 7, 2)", 4.0),
         ("~z", -1.0),
         ("0 <= z < 1 and not z > 0", 1.0),
-        ("T.isinf(T.infinity('float32') + z) and T.isfinite(T.max_value('float16'))", 1.0),
+        (
+            "T.isinf(T.infinity('float32') + z) and T.isfinite(T.max_value('float16'))",
+            1.0,
+        ),
         ("T.q_multiply_shift(z + 101, 1 << 30, 31, -1)", 25.0),
-        ("T.Shuffle([T.Ramp(z, 3, 4), T.Broadcast(z + 9, 2)], [2])", 6.0),
+        (
+            "T.Shuffle([T.Ramp(z, 3, 4), T.Broadcast(z + 9, 2)], [2])",
+            6.0,
+        ),
     ];
     for (expression, value) in cases {
         let body = format!("\n    z: T.let = T.int32(Y[0])\n    Y[0] = {expression}");
@@ -36,10 +42,23 @@ fn operators_promote_as_tvm_does() {
 
 #[test]
 fn float_literals_keep_every_bit() {
-    let values = [0.1 + 0.2, 5e-324, f64::MAX, -1.5e-30, f64::NEG_INFINITY, -0.0];
-    let stores = values.iter().enumerate().map(|(index, value)| format!("\n    Y[{index}] = T.float64(\"{value:?}\")"));
+    let values = [
+        0.1 + 0.2,
+        5e-324,
+        f64::MAX,
+        -1.5e-30,
+        f64::NEG_INFINITY,
+        -0.0,
+    ];
+    let stores = values
+        .iter()
+        .enumerate()
+        .map(|(index, value)| format!("\n    Y[{index}] = T.float64(\"{value:?}\")"));
     let results = computed("", values.len(), &stores.collect::<String>());
-    assert_eq!(results.into_iter().map(f64::to_bits).collect::<Vec<_>>(), values.map(f64::to_bits));
+    assert_eq!(
+        results.into_iter().map(f64::to_bits).collect::<Vec<_>>(),
+        values.map(f64::to_bits)
+    );
 }
 
 #[test]
@@ -77,7 +96,10 @@ fn a_scalar_that_never_changes_needs_no_storage() {
     let text = reprinted(
         "@T.prim_func\ndef main(A: T.Buffer(4)):\n    for i in range(2):\n        j = i * 2\n        A[j] = 0\n",
     );
-    assert!(text.contains("j: T.let") && !text.contains("alloc"), "{text}");
+    assert!(
+        text.contains("j: T.let") && !text.contains("alloc"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -90,8 +112,14 @@ def main(A: T.Buffer((2, 4), "int32"), B: T.Buffer((8,), "int32")):
     tail = T.decl_buffer((4,), "int32", data=B.data, elem_offset=4)
     tail.vstore([0], A[1, 0:4], predicate=T.Ramp(0, 1, 4) < 3)
 "#;
-    let inputs = [tensor(DType::I32, &[2, 4], &[0, 1, 2, 3, 4, 5, 6, 7]), ints(&[-1; 8])];
-    assert_eq!(last_result(program, &inputs), [100.0, 102.0, 104.0, 106.0, 4.0, 5.0, 6.0, -1.0]);
+    let inputs = [
+        tensor(DType::I32, &[2, 4], &[0, 1, 2, 3, 4, 5, 6, 7]),
+        ints(&[-1; 8]),
+    ];
+    assert_eq!(
+        last_result(program, &inputs),
+        [100.0, 102.0, 104.0, 106.0, 4.0, 5.0, 6.0, -1.0]
+    );
 }
 
 #[test]
@@ -110,7 +138,10 @@ def main(A: T.Buffer((2, 4), "int32"), B: T.Buffer((2,), "int32")):
                 B[vi] = 0
             B[vi] += row[vk]
 "#;
-    let inputs = [tensor(DType::I32, &[2, 4], &[0, 1, 2, 3, 4, 5, 6, 7]), ints(&[9, 9])];
+    let inputs = [
+        tensor(DType::I32, &[2, 4], &[0, 1, 2, 3, 4, 5, 6, 7]),
+        ints(&[9, 9]),
+    ];
     assert_eq!(last_result(program, &inputs), [6.0, 18.0]);
 }
 
@@ -144,13 +175,19 @@ def main(A: T.Buffer((32,), "float32")):
     T.call_packed("note", T.address_of(tx))
 "#;
     let text = reprinted(program);
-    for kept in
-        ["threadIdx.x", "pragma_note", "T.call_extern(\"float32\", \"lookup\"", "T.tvm_storage_sync(\"shared\")"]
-    {
+    for kept in [
+        "threadIdx.x",
+        "pragma_note",
+        "T.call_extern(\"float32\", \"lookup\"",
+        "T.tvm_storage_sync(\"shared\")",
+    ] {
         assert!(text.contains(kept), "`{kept}` is not in\n{text}");
     }
     let compilation = compile(program);
     let inputs = [tensor(DType::F32, &[32], &[0; 32])];
-    let error = compilation.load(Engine::Interp).and_then(|code| code.run(&inputs)).unwrap_err();
+    let error = compilation
+        .load(Engine::Interp)
+        .and_then(|code| code.run(&inputs))
+        .unwrap_err();
     assert!(error.message().contains("not supported"), "{error}");
 }

@@ -11,7 +11,10 @@ fn subject(text: &str) -> Subject {
 }
 
 fn at(stage: &str) -> Focus {
-    Focus { stage: Some(stage.to_owned()), ..Focus::default() }
+    Focus {
+        stage: Some(stage.to_owned()),
+        ..Focus::default()
+    }
 }
 
 fn panes(text: &str, focus: &Focus) -> Panes {
@@ -19,5 +22,10 @@ fn panes(text: &str, focus: &Focus) -> Panes {
 }
 
 fn example(name: &str) -> String {
-    std::fs::read_to_string(tirlab_tests::repository().join("static/examples").join(name)).unwrap()
+    std::fs::read_to_string(
+        tirlab_tests::repository()
+            .join("static/examples")
+            .join(name),
+    )
+    .unwrap()
 }

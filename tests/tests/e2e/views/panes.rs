@@ -5,7 +5,8 @@ use super::{at, example, panes, subject};
 
 /// The part of `text` between two UTF-16 offsets.
 fn cut(text: &str, start: u32, end: u32) -> String {
-    String::from_utf16(&text.encode_utf16().collect::<Vec<_>>()[start as usize..end as usize]).unwrap()
+    String::from_utf16(&text.encode_utf16().collect::<Vec<_>>()[start as usize..end as usize])
+        .unwrap()
 }
 
 #[test]
@@ -13,11 +14,29 @@ fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
     let text = format!("# 🙂 größer\n{}", example("attention.py"));
     let mut subject = subject(&text);
     for tab in [Tab::Tir, Tab::Module, Tab::Clif, Tab::X86, Tab::Wasm] {
-        let listing = subject.panes(&Focus { tab, ..Focus::default() }, true).listing.unwrap();
+        let listing = subject
+            .panes(
+                &Focus {
+                    tab,
+                    ..Focus::default()
+                },
+                true,
+            )
+            .listing
+            .unwrap();
         assert_eq!(listing.origins.len(), 2 * listing.text.split('\n').count());
-        let sources: Vec<_> = listing.origins.chunks(2).map(|ends| cut(&text, ends[0], ends[1])).collect();
+        let sources: Vec<_> = listing
+            .origins
+            .chunks(2)
+            .map(|ends| cut(&text, ends[0], ends[1]))
+            .collect();
         for call in ["R.nn.softmax(scaled, axis=-1)", "R.matmul(weights, v)"] {
-            assert!(sources.iter().any(|source| source.ends_with(call) && !source.contains('\n')), "{tab:?}: {call}");
+            assert!(
+                sources
+                    .iter()
+                    .any(|source| source.ends_with(call) && !source.contains('\n')),
+                "{tab:?}: {call}"
+            );
         }
     }
 }
@@ -25,14 +44,34 @@ fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
 #[test]
 fn hovering_gives_the_type_of_a_name_or_of_a_call() {
     let type_at = |file, part| {
-        let text = format!("{}{}", if file == "meta_table.relay" { "// 🙂\n" } else { "# 🙂\n" }, example(file));
+        let text = format!(
+            "{}{}",
+            if file == "meta_table.relay" {
+                "// 🙂\n"
+            } else {
+                "# 🙂\n"
+            },
+            example(file)
+        );
         let offset = text[..text.rfind(part).unwrap()].encode_utf16().count();
         subject(&text).explorer(None).type_at(offset as u32)
     };
-    assert_eq!(type_at("dense_layer.py", "w)").unwrap(), "w: float32[64, 32]");
-    assert_eq!(type_at("dense_layer.py", "matmul").unwrap(), "float32[8, 32]");
-    assert_eq!(type_at("schedule.py", "vk, vj").unwrap(), "vk: int32 in 0..32");
-    assert_eq!(type_at("meta_table.relay", "dense").unwrap(), "float32[2, 4]");
+    assert_eq!(
+        type_at("dense_layer.py", "w)").unwrap(),
+        "w: float32[64, 32]"
+    );
+    assert_eq!(
+        type_at("dense_layer.py", "matmul").unwrap(),
+        "float32[8, 32]"
+    );
+    assert_eq!(
+        type_at("schedule.py", "vk, vj").unwrap(),
+        "vk: int32 in 0..32"
+    );
+    assert_eq!(
+        type_at("meta_table.relay", "dense").unwrap(),
+        "float32[2, 4]"
+    );
     assert_eq!(type_at("dense_layer.py", "Then step"), None);
 }
 
@@ -40,44 +79,107 @@ fn hovering_gives_the_type_of_a_name_or_of_a_call() {
 fn a_diff_holds_the_changed_lines_and_little_else() {
     let mut subject = subject(&example("schedule.py"));
     let steps = subject.panes(&Focus::default(), false).outline.steps;
-    let step = steps.iter().find(|step| step.call.is_some() && step.name.contains("vectorize")).unwrap();
-    let diff = subject.panes(&Focus { diff: true, ..at(&step.key) }, false).listing.unwrap();
-    let lines =
-        |mark| diff.text.lines().zip(diff.changes.chars()).filter(move |line| line.1 == mark).map(|line| line.0);
-    assert!(lines('+').any(|line| line.contains("T.vectorized(16)")), "{}", diff.text);
-    assert!(lines('-').count() == 1 && lines('@').count() == 2, "{}", diff.text);
+    let step = steps
+        .iter()
+        .find(|step| step.call.is_some() && step.name.contains("vectorize"))
+        .unwrap();
+    let diff = subject
+        .panes(
+            &Focus {
+                diff: true,
+                ..at(&step.key)
+            },
+            false,
+        )
+        .listing
+        .unwrap();
+    let lines = |mark| {
+        diff.text
+            .lines()
+            .zip(diff.changes.chars())
+            .filter(move |line| line.1 == mark)
+            .map(|line| line.0)
+    };
+    assert!(
+        lines('+').any(|line| line.contains("T.vectorized(16)")),
+        "{}",
+        diff.text
+    );
+    assert!(
+        lines('-').count() == 1 && lines('@').count() == 2,
+        "{}",
+        diff.text
+    );
 }
 
 #[test]
 fn an_edit_runs_only_the_passes_that_the_panes_need() {
     let shown = subject(&example("dense_layer.py")).panes(&Focus::default(), true);
-    let state = |key| shown.outline.steps.iter().find(|step| step.key == key).unwrap().state;
-    assert_eq!([state("LegalizeOps"), state("FuseOps")], [StepState::Changed, StepState::NotReached]);
+    let state = |key| {
+        shown
+            .outline
+            .steps
+            .iter()
+            .find(|step| step.key == key)
+            .unwrap()
+            .state
+    };
+    assert_eq!(
+        [state("LegalizeOps"), state("FuseOps")],
+        [StepState::Changed, StepState::NotReached]
+    );
     assert!(shown.listing.unwrap().text.contains("def matmul"));
 }
 
 #[test]
 fn a_pass_that_is_off_keeps_its_place_and_shows_the_stage_before_it() {
-    let slots = [("InferType", true), ("LegalizeOps", false), ("DeadCodeElimination", true)];
+    let slots = [
+        ("InferType", true),
+        ("LegalizeOps", false),
+        ("DeadCodeElimination", true),
+    ];
     let mut options = Options::default();
-    options.passes = Some(slots.iter().filter(|slot| slot.1).map(|slot| slot.0.to_owned()).collect());
-    let arranged = slots.map(|(name, on)| Slot { name: name.to_owned(), on }).to_vec();
-    let mut subject = Subject::of_text(&example("dense_layer.py"), &Compiler::new(), &options, Some(arranged));
+    options.passes = Some(
+        slots
+            .iter()
+            .filter(|slot| slot.1)
+            .map(|slot| slot.0.to_owned())
+            .collect(),
+    );
+    let arranged = slots
+        .map(|(name, on)| Slot {
+            name: name.to_owned(),
+            on,
+        })
+        .to_vec();
+    let mut subject = Subject::of_text(
+        &example("dense_layer.py"),
+        &Compiler::new(),
+        &options,
+        Some(arranged),
+    );
     let shown = subject.panes(&at("LegalizeOps"), false);
     let keys: Vec<_> = shown.outline.steps.iter().map(|step| &*step.key).collect();
-    assert_eq!(keys, ["Parse", "InferType", "LegalizeOps", "DeadCodeElimination"]);
+    assert_eq!(
+        keys,
+        ["Parse", "InferType", "LegalizeOps", "DeadCodeElimination"]
+    );
     assert!(shown.listing.unwrap().text.contains("R.matmul"));
 }
 
 #[test]
 fn tensors_that_share_memory_are_never_alive_together() {
-    let plan = panes(&example("convolution.py"), &Focus::default()).outline.storage;
+    let plan = panes(&example("convolution.py"), &Focus::default())
+        .outline
+        .storage;
     let mut shared = 0;
     for storage in &plan.storages {
         let end = |tensor: &Lifetime| tensor.offset + tensor.bytes.unwrap();
         for (index, later) in storage.tensors.iter().enumerate() {
             assert!(Some(end(later)) <= storage.bytes && later.last < plan.steps.len());
-            for earlier in storage.tensors[..index].iter().filter(|it| it.offset < end(later) && later.offset < end(it))
+            for earlier in storage.tensors[..index]
+                .iter()
+                .filter(|it| it.offset < end(later) && later.offset < end(it))
             {
                 assert!(earlier.last < later.first, "{storage:?}");
                 shared += 1;

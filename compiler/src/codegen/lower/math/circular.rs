@@ -7,7 +7,11 @@ use crate::codegen::lir::{Comparison, Lane, UnaryOp};
 use crate::codegen::lower::value::Value;
 
 /// π/2 as a sum. The first two parts have 33 bits, so their multiples by up to 2^20 are exact.
-const QUARTER_TURN: [f64; 3] = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21];
+const QUARTER_TURN: [f64; 3] = [
+    1.5707963267341256,
+    6.077100506303966e-11,
+    2.0222662487959506e-21,
+];
 
 /// The binary digits of 2/π, from 64 places before the point.
 #[rustfmt::skip]
@@ -22,12 +26,17 @@ const TURN_DIGITS: [u64; 20] = [
 fn reduce(size: Value<'_>) -> (Value<'_>, Value<'_>) {
     let builder = size.builder;
     let whole = (size * FRAC_2_PI).unary(UnaryOp::Nearest);
-    let angle = builder.variable(QUARTER_TURN.iter().fold(size, |rest, part| whole.mul_add(-part, rest)));
+    let angle = builder.variable(
+        QUARTER_TURN
+            .iter()
+            .fold(size, |rest, part| whole.mul_add(-part, rest)),
+    );
     let quarters = builder.variable(whole.convert(Lane::I64, true));
     builder.when(size.above(1e6) & size.below(f64::INFINITY), || {
         let (high, low) = large_turns(size);
         quarters.set((high + (1 << 61)).shr_unsigned(62));
-        let [high, low] = [high << 2, low.shr_unsigned(1)].map(|part| part.convert(Lane::F64, true));
+        let [high, low] =
+            [high << 2, low.shr_unsigned(1)].map(|part| part.convert(Lane::F64, true));
         angle.set(low.mul_add(2f64.powi(-61), high) * (FRAC_PI_2 / 2f64.powi(64)));
     });
     (quarters.get(), angle.get())
@@ -42,12 +51,21 @@ fn large_turns(size: Value<'_>) -> (Value<'_>, Value<'_>) {
     let (index, shift) = (skipped.shr_unsigned(6), skipped & 63);
     let word = |ahead: usize| {
         let words = TURN_DIGITS[ahead..].iter().zip(0i64..17);
-        words.fold(bits.like(0), |found, (word, at)| found.unless(index.equals(at), *word as i64))
+        words.fold(bits.like(0), |found, (word, at)| {
+            found.unless(index.equals(at), *word as i64)
+        })
     };
-    let window = |ahead: usize| (word(ahead) << shift) | word(ahead + 1).shr_unsigned(1).shr_unsigned(shift ^ 63);
+    let window = |ahead: usize| {
+        (word(ahead) << shift) | word(ahead + 1).shr_unsigned(1).shr_unsigned(shift ^ 63)
+    };
     let low = mantissa * window(1) + high_product(mantissa, window(2));
-    let carry = low.compare(Comparison::LtU, mantissa * window(1)).convert(Lane::I64, false);
-    (mantissa * window(0) + high_product(mantissa, window(1)) + carry, low)
+    let carry = low
+        .compare(Comparison::LtU, mantissa * window(1))
+        .convert(Lane::I64, false);
+    (
+        mantissa * window(0) + high_product(mantissa, window(1)) + carry,
+        low,
+    )
 }
 
 /// The upper 64 bits of an unsigned product.
@@ -90,12 +108,18 @@ pub(super) fn other_leg(x: Value<'_>) -> Value<'_> {
 pub(super) fn atan2<'a>(y: Value<'a>, x: Value<'a>) -> Value<'a> {
     let (rise, run) = (y.abs(), x.abs());
     let is_steep = rise.above(run);
-    let slope =
-        is_steep.select(run / rise, rise / run).unless(rise.equals(run), rise.equals(0.0).select(x.like(0.0), 1.0));
+    let slope = is_steep
+        .select(run / rise, rise / run)
+        .unless(rise.equals(run), rise.equals(0.0).select(x.like(0.0), 1.0));
     // Halving the angle twice brings the slope below 0.2, where 12 terms of the series are enough.
-    let quarter = (0..2).fold(slope, |slope, _| slope / (slope.mul_add(slope, 1.0).sqrt() + 1.0));
-    let coefficients: Vec<f64> = (0..12).map(|n| f64::from(4 - n % 2 * 8) / f64::from(2 * n + 1)).collect();
-    let angle = (polynomial(quarter * quarter, &coefficients) * quarter).unless(slope.below(1e-9), slope);
+    let quarter = (0..2).fold(slope, |slope, _| {
+        slope / (slope.mul_add(slope, 1.0).sqrt() + 1.0)
+    });
+    let coefficients: Vec<f64> = (0..12)
+        .map(|n| f64::from(4 - n % 2 * 8) / f64::from(2 * n + 1))
+        .collect();
+    let angle =
+        (polynomial(quarter * quarter, &coefficients) * quarter).unless(slope.below(1e-9), slope);
     let angle = angle.unless(is_steep, x.like(FRAC_PI_2) - angle);
     with_sign_of(angle.unless(sign_bit(x).differs(0), x.like(PI) - angle), y)
 }

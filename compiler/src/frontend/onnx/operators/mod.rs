@@ -21,18 +21,33 @@ struct Table(Map<&'static str, Import>);
 
 impl Table {
     /// Adds an operator with one output.
-    fn one(&mut self, name: &'static str, import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static) {
+    fn one(
+        &mut self,
+        name: &'static str,
+        import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static,
+    ) {
         self.many(name, move |node| Ok(vec![import(node)?]));
     }
 
-    fn many(&mut self, name: &'static str, import: impl Fn(&Node) -> Result<Vec<Atom>> + Send + Sync + 'static) {
+    fn many(
+        &mut self,
+        name: &'static str,
+        import: impl Fn(&Node) -> Result<Vec<Atom>> + Send + Sync + 'static,
+    ) {
         self.0.insert(name, Box::new(import));
     }
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
-    for define in [math::define, shape::define, indexing::define, reduce::define, network::define, image::define] {
+    for define in [
+        math::define,
+        shape::define,
+        indexing::define,
+        reduce::define,
+        network::define,
+        image::define,
+    ] {
         define(&mut table);
     }
     table
@@ -40,8 +55,10 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 pub(super) fn import(node: &Node) -> Result<Vec<Atom>> {
     let Some(import) = TABLE.0.get(node.kind()) else {
-        let error =
-            Diagnostic::unsupported(node.span, format!("the ONNX operator `{}`", super::listing::name(node.kind())));
+        let error = Diagnostic::unsupported(
+            node.span,
+            format!("the ONNX operator `{}`", super::listing::name(node.kind())),
+        );
         return Err(error.with_suggestion(node.kind(), TABLE.0.keys()));
     };
     import(node)

@@ -31,8 +31,15 @@ pub(in crate::frontend::script) fn unwrap_meta(operand: Operand) -> Operand {
     fn unwrap(value: &Value) -> Value {
         match value {
             Value::Tuple(items) => Value::tuple(items.iter().map(unwrap)),
-            _ => value.as_object::<MetaVar>().map_or(value, |meta| &meta.0).clone(),
+            _ => value
+                .as_object::<MetaVar>()
+                .map_or(value, |meta| &meta.0)
+                .clone(),
         }
     }
-    if is_meta(&operand.value) { Operand::new(unwrap(&operand.value), operand.span) } else { operand }
+    if is_meta(&operand.value) {
+        Operand::new(unwrap(&operand.value), operand.span)
+    } else {
+        operand
+    }
 }

@@ -18,8 +18,18 @@ pub(in crate::frontend::script) fn apply(
         _ => None,
     };
     result.ok_or_else(|| {
-        let described: Vec<_> = operands.iter().map(|operand| operand.value.describe()).collect();
-        Diagnostic::invalid(span, format!("`{}` does not apply to {}", operator.symbol(), described.join(" and ")))
+        let described: Vec<_> = operands
+            .iter()
+            .map(|operand| operand.value.describe())
+            .collect();
+        Diagnostic::invalid(
+            span,
+            format!(
+                "`{}` does not apply to {}",
+                operator.symbol(),
+                described.join(" and ")
+            ),
+        )
     })
 }
 
@@ -61,7 +71,9 @@ fn binary(
         parser.spend(a.extent().size.saturating_add(b.extent().size), span)?;
     }
     Ok(match (operator, a, b) {
-        (And | Or, ..) => a.truth().map(|holds| if holds == (operator == And) { b } else { a }.clone()),
+        (And | Or, ..) => a
+            .truth()
+            .map(|holds| if holds == (operator == And) { b } else { a }.clone()),
         (Is, ..) => Some(Value::Bool(a.type_name() == b.type_name() && equal(a, b))),
         (Eq | Ne, ..) => Some(Value::Bool(equal(a, b) == (operator == Eq))),
         (Lt | Le | Gt | Ge, ..) => order(a, b).map(|order| {
@@ -73,14 +85,27 @@ fn binary(
             })
         }),
         (In, Value::Str(part), Value::Str(whole)) => Some(Value::Bool(whole.contains(&**part))),
-        (In, ..) => Some(Value::Bool(right.items()?.iter().any(|item| equal(a, &item.value)))),
-        (Attribute, _, Value::Str(name)) => bail!(span, "{} has no attribute `{name}`", a.describe()),
+        (In, ..) => Some(Value::Bool(
+            right.items()?.iter().any(|item| equal(a, &item.value)),
+        )),
+        (Attribute, _, Value::Str(name)) => {
+            bail!(span, "{} has no attribute `{name}`", a.describe())
+        }
         (Index, ..) => index(left, right)?,
         (Add, Value::Str(a), Value::Str(b)) => Some(format!("{a}{b}").into()),
-        (Add, Value::Tuple(a), Value::Tuple(b)) => Some(Value::tuple(a.iter().chain(b.iter()).cloned())),
+        (Add, Value::Tuple(a), Value::Tuple(b)) => {
+            Some(Value::tuple(a.iter().chain(b.iter()).cloned()))
+        }
         (Mod, Value::Str(format), _) => Some(strings::percent_format(parser, format, right)?),
-        (Mul, Value::Int(count), repeated) | (Mul, repeated, Value::Int(count)) if float(repeated).is_none() => {
-            repeat(parser, repeated, usize::try_from((*count).max(0)).unwrap_or(usize::MAX), span)?
+        (Mul, Value::Int(count), repeated) | (Mul, repeated, Value::Int(count))
+            if float(repeated).is_none() =>
+        {
+            repeat(
+                parser,
+                repeated,
+                usize::try_from((*count).max(0)).unwrap_or(usize::MAX),
+                span,
+            )?
         }
         (_, Value::Bool(a), Value::Bool(b)) if matches!(operator, BitAnd | BitOr | BitXor) => {
             on_integers(operator, (*a).into(), (*b).into()).map(|bits| Value::Bool(bits != 0))
@@ -89,7 +114,12 @@ fn binary(
     })
 }
 
-fn repeat(parser: &mut Parser<'_>, value: &Value, count: usize, span: Span) -> Result<Option<Value>> {
+fn repeat(
+    parser: &mut Parser<'_>,
+    value: &Value,
+    count: usize,
+    span: Span,
+) -> Result<Option<Value>> {
     parser.spend(value.extent().size.saturating_mul(count), span)?;
     Ok(match value {
         Value::Str(text) => Some(text.repeat(count).into()),
@@ -100,7 +130,9 @@ fn repeat(parser: &mut Parser<'_>, value: &Value, count: usize, span: Span) -> R
 
 fn arithmetic(operator: Operator, a: &Value, b: &Value, span: Span) -> Result<Option<Value>> {
     use Operator::*;
-    let (Some(x), Some(y)) = (float(a), float(b)) else { return Ok(None) };
+    let (Some(x), Some(y)) = (float(a), float(b)) else {
+        return Ok(None);
+    };
     if matches!(operator, Div | FloorDiv | Mod) && y == 0.0 {
         bail!(span, "division by zero");
     }
@@ -109,11 +141,21 @@ fn arithmetic(operator: Operator, a: &Value, b: &Value, span: Span) -> Result<Op
         && !(operator == Pow && b < 0)
     {
         let Some(result) = on_integers(operator, a, b) else {
-            unsupported!(span, "computing {a} {} {b}, which is not a 128-bit integer,", operator.symbol());
+            unsupported!(
+                span,
+                "computing {a} {} {b}, which is not a 128-bit integer,",
+                operator.symbol()
+            );
         };
         return Ok(Some(Value::Int(result)));
     }
-    let remainder = || if x % y != 0.0 && (x % y < 0.0) != (y < 0.0) { x % y + y } else { x % y };
+    let remainder = || {
+        if x % y != 0.0 && (x % y < 0.0) != (y < 0.0) {
+            x % y + y
+        } else {
+            x % y
+        }
+    };
     Ok(Some(Value::Float(match operator {
         Add => x + y,
         Sub => x - y,
@@ -172,9 +214,16 @@ pub(super) fn equal(a: &Value, b: &Value) -> bool {
 
 fn index(owner: &Operand, key: &Operand) -> Result<Option<Value>> {
     Ok(Some(match (&owner.value, &key.value) {
-        (Value::Dict(entries), _) => match entries.pairs().rfind(|(candidate, _)| equal(candidate, &key.value)) {
+        (Value::Dict(entries), _) => match entries
+            .pairs()
+            .rfind(|(candidate, _)| equal(candidate, &key.value))
+        {
             Some((_, value)) => value.clone(),
-            None => bail!(key.span, "the dictionary has no entry for {}", key.value.describe()),
+            None => bail!(
+                key.span,
+                "the dictionary has no entry for {}",
+                key.value.describe()
+            ),
         },
         (Value::Tuple(items), Value::Slice(parts)) => {
             Value::tuple(positions(parts, items.len(), key.span)?.map(|at| items[at].clone()))
@@ -183,9 +232,10 @@ fn index(owner: &Operand, key: &Operand) -> Result<Option<Value>> {
         (Value::Str(text), _) => {
             let letters: Vec<char> = text.chars().collect();
             match &key.value {
-                Value::Slice(parts) => {
-                    positions(parts, letters.len(), key.span)?.map(|at| letters[at]).collect::<String>().into()
-                }
+                Value::Slice(parts) => positions(parts, letters.len(), key.span)?
+                    .map(|at| letters[at])
+                    .collect::<String>()
+                    .into(),
                 _ => letters[position(key, letters.len())?].to_string().into(),
             }
         }
@@ -195,22 +245,43 @@ fn index(owner: &Operand, key: &Operand) -> Result<Option<Value>> {
 
 fn position(key: &Operand, length: usize) -> Result<usize> {
     let index = key.int()?;
-    match usize::try_from(if index < 0 { index + length as i64 } else { index }) {
+    match usize::try_from(if index < 0 {
+        index + length as i64
+    } else {
+        index
+    }) {
         Ok(position) if position < length => Ok(position),
-        _ => bail!(key.span, "the index {index} is out of range for {length} items"),
+        _ => bail!(
+            key.span,
+            "the index {index} is out of range for {length} items"
+        ),
     }
 }
 
 /// The positions that a slice picks from `length` items.
 fn positions(parts: &[Value], length: usize, span: Span) -> Result<impl Iterator<Item = usize>> {
-    let part = |at: usize| Operand::new(parts[at].clone(), span).given().map(Operand::int).transpose();
+    let part = |at: usize| {
+        Operand::new(parts[at].clone(), span)
+            .given()
+            .map(Operand::int)
+            .transpose()
+    };
     let (step, length) = (part(2)?.unwrap_or(1), length as i64);
     if step == 0 {
         bail!(span, "the step of a slice cannot be zero");
     }
-    let (first, last) = if step > 0 { (0, length) } else { (length - 1, -1) };
-    let clamp = |at: i64| if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last));
+    let (first, last) = if step > 0 {
+        (0, length)
+    } else {
+        (length - 1, -1)
+    };
+    let clamp =
+        |at: i64| if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last));
     let (start, stop) = (part(0)?.map_or(first, clamp), part(1)?.map_or(last, clamp));
     let inside = move |at: &i64| if step > 0 { *at < stop } else { *at > stop };
-    Ok(std::iter::successors(Some(start), move |at| at.checked_add(step)).take_while(inside).map(|at| at as usize))
+    Ok(
+        std::iter::successors(Some(start), move |at| at.checked_add(step))
+            .take_while(inside)
+            .map(|at| at as usize),
+    )
 }

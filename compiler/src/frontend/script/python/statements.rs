@@ -26,18 +26,26 @@ pub(super) fn register(dialects: &mut Dialects) {
     );
     dialects.register_statement(TOKEN, NodeKind::FunctionDef, visit_definition);
     dialects.register_statement(TOKEN, NodeKind::ClassDef, visit_definition);
-    dialects.register_statement(TOKEN, NodeKind::Expr, |parser, node| parser.evaluate(node).map(drop));
+    dialects.register_statement(TOKEN, NodeKind::Expr, |parser, node| {
+        parser.evaluate(node).map(drop)
+    });
     dialects.register_statement(TOKEN, NodeKind::Pass, |_, _| Ok(()));
     dialects.register_statement(TOKEN, NodeKind::Declaration, |_, _| Ok(()));
 }
 
 /// A decorator picks the token under which the definition is read.
-pub(in crate::frontend::script) fn visit_definition(parser: &mut Parser<'_>, node: Node<'_>) -> Result<()> {
+pub(in crate::frontend::script) fn visit_definition(
+    parser: &mut Parser<'_>,
+    node: Node<'_>,
+) -> Result<()> {
     match (parser.decorated(node), node.0) {
         (Some((token, _)), _) if token != parser.token() => {
             parser.with_token(token, |parser| parser.dispatch(node.kind(), node))
         }
-        (Some((_, decorator)), _) => bail!(span_of(decorator), "this decorator does not apply to such a definition"),
+        (Some((_, decorator)), _) => bail!(
+            span_of(decorator),
+            "this decorator does not apply to such a definition"
+        ),
         (None, ast::Stmt::FunctionDef(function)) => {
             let closure = closure::function(parser, function, Body::Python)?;
             parser.define(&function.name, closure);
@@ -48,13 +56,19 @@ pub(in crate::frontend::script) fn visit_definition(parser: &mut Parser<'_>, nod
 }
 
 fn visit_assign(parser: &mut Parser<'_>, node: &ast::StmtAssign) -> Result<()> {
-    let Some(first) = node.targets.first() else { return Ok(()) };
+    let Some(first) = node.targets.first() else {
+        return Ok(());
+    };
     let value = unwrap_meta(parser.eval_for(first, &node.value)?);
-    node.targets.iter().try_for_each(|target| parser.assign(target, value.clone(), &bind_plainly))
+    node.targets
+        .iter()
+        .try_for_each(|target| parser.assign(target, value.clone(), &bind_plainly))
 }
 
 fn visit_annotated_assign(parser: &mut Parser<'_>, node: &ast::StmtAnnAssign) -> Result<()> {
-    let Some(value) = &node.value else { return Ok(()) };
+    let Some(value) = &node.value else {
+        return Ok(());
+    };
     let value = unwrap_meta(parser.eval_for(&node.target, value)?);
     parser.assign(&node.target, value, &bind_plainly)
 }
@@ -64,7 +78,10 @@ pub(in crate::frontend::script) fn visit_aug_assign(
     node: &ast::StmtAugAssign,
     bind: Binder<'_>,
 ) -> Result<()> {
-    let (operands, span) = ([parser.eval(&node.target)?, parser.eval(&node.value)?], span_of(node));
+    let (operands, span) = (
+        [parser.eval(&node.target)?, parser.eval(&node.value)?],
+        span_of(node),
+    );
     let value = parser.apply(node.op.into(), &operands, span)?;
     parser.assign(&node.target, Operand::new(value, span), bind)
 }
@@ -94,18 +111,29 @@ fn visit_assert(parser: &mut Parser<'_>, node: &ast::StmtAssert) -> Result<()> {
 }
 
 /// Returns from a macro or a Python function.
-pub(in crate::frontend::script) fn visit_return(parser: &mut Parser<'_>, node: &ast::StmtReturn) -> Result<()> {
+pub(in crate::frontend::script) fn visit_return(
+    parser: &mut Parser<'_>,
+    node: &ast::StmtReturn,
+) -> Result<()> {
     if parser.calls == 0 {
         bail!(span_of(node), "`return` stands outside a function");
     }
-    parser.returned = Some(parser.eval_optional(node.value.as_deref(), span_of(node))?.value);
+    parser.returned = Some(
+        parser
+            .eval_optional(node.value.as_deref(), span_of(node))?
+            .value,
+    );
     Ok(())
 }
 
 /// Follows a dotted name step by step, since any prefix may be an alias.
 fn resolve<'n>(parser: &Parser<'_>, mut parts: impl Iterator<Item = &'n str>) -> Value {
     let root = parser.dialects.resolve(parts.next().unwrap_or_default());
-    parts.fold(root, |owner, part| parser.dialects.resolve(&format!("{}.{part}", owner.as_path().unwrap_or_default())))
+    parts.fold(root, |owner, part| {
+        parser
+            .dialects
+            .resolve(&format!("{}.{part}", owner.as_path().unwrap_or_default()))
+    })
 }
 
 fn visit_import(parser: &mut Parser<'_>, node: &ast::StmtImport) -> Result<()> {
@@ -113,7 +141,10 @@ fn visit_import(parser: &mut Parser<'_>, node: &ast::StmtImport) -> Result<()> {
         let parts = alias.name.split('.');
         let (name, value) = match &alias.asname {
             Some(name) => (name.as_str(), resolve(parser, parts)),
-            None => (parts.clone().next().unwrap_or_default(), resolve(parser, parts.take(1))),
+            None => (
+                parts.clone().next().unwrap_or_default(),
+                resolve(parser, parts.take(1)),
+            ),
         };
         parser.define(name, value);
     }

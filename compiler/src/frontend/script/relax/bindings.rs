@@ -40,7 +40,10 @@ pub(super) fn open_body<'p>(parser: &'p mut Parser<'_>, span: Span) -> Result<&'
 }
 
 /// Runs `work` with a new body open, and returns that.
-pub(super) fn collect(parser: &mut Parser<'_>, work: impl FnOnce(&mut Parser<'_>) -> Result<()>) -> Result<OpenBody> {
+pub(super) fn collect(
+    parser: &mut Parser<'_>,
+    work: impl FnOnce(&mut Parser<'_>) -> Result<()>,
+) -> Result<OpenBody> {
     builder(parser).bodies.push(OpenBody::default());
     let result = work(parser);
     let body = builder(parser).bodies.pop().unwrap_or_default();
@@ -49,14 +52,23 @@ pub(super) fn collect(parser: &mut Parser<'_>, work: impl FnOnce(&mut Parser<'_>
 
 impl OpenBody {
     pub(super) fn yielding(self, result: Atom) -> Body {
-        Body { bindings: self.bindings, result }
+        Body {
+            bindings: self.bindings,
+            result,
+        }
     }
 }
 
-pub(super) fn bind(parser: &mut Parser<'_>, var: Var, value: graph::Value, span: Span) -> Result<Atom> {
+pub(super) fn bind(
+    parser: &mut Parser<'_>,
+    var: Var,
+    value: graph::Value,
+    span: Span,
+) -> Result<Atom> {
     match &value {
         graph::Value::Atom(atom) => drop(builder(parser).aliases.insert(var.clone(), atom.clone())),
-        graph::Value::MatchCast(_, ty) | graph::Value::CallTir(graph::CallTir { result: ty, .. }) => {
+        graph::Value::MatchCast(_, ty)
+        | graph::Value::CallTir(graph::CallTir { result: ty, .. }) => {
             builder(parser).declared.insert(var.clone(), ty.clone());
         }
         _ => {}
@@ -69,7 +81,11 @@ pub(super) fn bind(parser: &mut Parser<'_>, var: Var, value: graph::Value, span:
 }
 
 /// Binds the value of the expression at `span`, under the name that it is being assigned to if it has one.
-pub(super) fn emit(parser: &mut Parser<'_>, value: impl Into<graph::Value>, span: Span) -> Result<Value> {
+pub(super) fn emit(
+    parser: &mut Parser<'_>,
+    value: impl Into<graph::Value>,
+    span: Span,
+) -> Result<Value> {
     let name: Name = match parser.targets.get(&span).map(Vec::as_slice) {
         Some([name]) => name.clone(),
         _ => "lv".into(),
@@ -85,25 +101,39 @@ pub(super) fn atom(parser: &mut Parser<'_>, operand: &Operand) -> Result<Atom> {
         value if let Some(parameter) = scalar_parameter(parser, value) => parameter.into(),
         Value::None => Atom::UNIT,
         Value::Str(text) => Atom::Str(text.clone()),
-        Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Expr(_) => Atom::Prim(super::values::prim(operand)?),
-        Value::Attr(attr) if let Attr::Meta(reference) = &**attr => Atom::Meta(reference.clone(), None),
-        other => Atom::Global(ir::function_name(parser, other).ok_or_else(|| operand.expected("a Relax value"))?),
+        Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Expr(_) => {
+            Atom::Prim(super::values::prim(operand)?)
+        }
+        Value::Attr(attr) if let Attr::Meta(reference) = &**attr => {
+            Atom::Meta(reference.clone(), None)
+        }
+        other => Atom::Global(
+            ir::function_name(parser, other).ok_or_else(|| operand.expected("a Relax value"))?,
+        ),
     })
 }
 
 /// The parameter that `value` is, if it is one that also serves as a symbolic size.
 pub(super) fn scalar_parameter(parser: &mut Parser<'_>, value: &Value) -> Option<Var> {
-    let Value::Expr(expr) = value else { return None };
+    let Value::Expr(expr) = value else {
+        return None;
+    };
     builder(parser).scalars.get(expr.as_var()?).cloned()
 }
 
 pub(super) fn atoms(parser: &mut Parser<'_>, operands: &[Operand]) -> Result<Vec<Atom>> {
-    operands.iter().map(|operand| atom(parser, operand)).collect()
+    operands
+        .iter()
+        .map(|operand| atom(parser, operand))
+        .collect()
 }
 
 /// What a variable was bound to, if that is an atom.
 pub(super) fn resolved(parser: &mut Parser<'_>, atom: Atom) -> Atom {
-    atom.as_var().and_then(|var| builder(parser).aliases.get(var)).cloned().unwrap_or(atom)
+    atom.as_var()
+        .and_then(|var| builder(parser).aliases.get(var))
+        .cloned()
+        .unwrap_or(atom)
 }
 
 /// The expression that a variable was bound to, as in `m = n + 1`. Any other operand stays as it is.
@@ -118,7 +148,10 @@ pub(super) fn scalar_behind(parser: &mut Parser<'_>, operand: &Operand) -> Opera
 
 /// The type of an atom, as far as the text has stated it.
 pub(super) fn stated_type(parser: &mut Parser<'_>, atom: &Atom) -> Option<Type> {
-    match atom.as_var().and_then(|var| builder(parser).declared.get(var)) {
+    match atom
+        .as_var()
+        .and_then(|var| builder(parser).declared.get(var))
+    {
         Some(ty) => Some(ty.clone()),
         None => match resolved(parser, atom.clone()) {
             Atom::Var(var) => builder(parser).declared.get(&var).cloned(),

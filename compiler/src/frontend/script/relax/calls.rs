@@ -13,19 +13,28 @@ use crate::source::{Result, bail, unsupported};
 
 pub(super) fn register(dialects: &mut Dialects) {
     let help = "Calls a TIR function, which writes the results: (kernel, (arguments), type).";
-    dialects.register_family("R", ["call_tir", "call_tir_inplace", "call_tir_with_grad"], help, call_kernel);
+    dialects.register_family(
+        "R",
+        ["call_tir", "call_tir_inplace", "call_tir_with_grad"],
+        help,
+        call_kernel,
+    );
     dialects.register_function(
         "R.match_cast",
         "Checks a value's type, and binds the new sizes in it.",
         |parser, call| {
-            let [value, ty] = call.bind(2, ["value", "ty"]).or_else(|_| call.bind(2, ["value", "struct_info"]))?;
+            let [value, ty] = call
+                .bind(2, ["value", "ty"])
+                .or_else(|_| call.bind(2, ["value", "struct_info"]))?;
             let cast = graph::Value::MatchCast(atom(parser, &value)?, types::type_of(parser, &ty)?);
             emit(parser, cast, call.span)
         },
     );
-    dialects.register_function("R.emit_te", "Builds a kernel from a tensor expression.", |_, call| {
-        unsupported!(call.span, "`R.emit_te`, which runs TVM's own Python,")
-    });
+    dialects.register_function(
+        "R.emit_te",
+        "Builds a kernel from a tensor expression.",
+        |_, call| unsupported!(call.span, "`R.emit_te`, which runs TVM's own Python,"),
+    );
     dialects.register_method(ir::GLOBAL, TOKEN, call_function);
     dialects.register_method("relax.Expr", "__call__", call_function);
 }
@@ -47,8 +56,12 @@ fn holds_atom(value: &Value) -> bool {
 fn argument(parser: &mut Parser<'_>, operand: &Operand, is_type: bool) -> Result<Argument> {
     Ok(match &operand.value {
         Value::None => Argument::Attr(operand.attr()?),
-        value if is_type || types::is_type(value) => Argument::Types(types::types(parser, &operand.one_or_items())?),
-        value if value.as_object::<Closure>().is_some() => Argument::Attr(tir::index_map(parser, operand)?),
+        value if is_type || types::is_type(value) => {
+            Argument::Types(types::types(parser, &operand.one_or_items())?)
+        }
+        value if value.as_object::<Closure>().is_some() => {
+            Argument::Attr(tir::index_map(parser, operand)?)
+        }
         value if holds_atom(value) || scalar_parameter(parser, value).is_some() => {
             Argument::Atom(atom(parser, operand)?)
         }
@@ -58,13 +71,27 @@ fn argument(parser: &mut Parser<'_>, operand: &Operand, is_type: bool) -> Result
 
 /// `R.name(…)`, for every name that is an operator's.
 pub(super) fn call_operator(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
-    let positional = call.positional.iter().map(|operand| argument(parser, operand, false)).collect::<Result<_>>()?;
+    let positional = call
+        .positional
+        .iter()
+        .map(|operand| argument(parser, operand, false))
+        .collect::<Result<_>>()?;
     let keywords = call.keywords.iter().map(|(name, operand)| {
         let is_type = matches!(&**name, "sinfo_args" | "ty_args" | "out_sinfo" | "out_ty");
         Ok((name.clone(), argument(parser, operand, is_type)?))
     });
-    let mut bound = ops::bind_arguments(call.member(), positional, keywords.collect::<Result<_>>()?, call.span)?;
-    bound.arg_spans = call.positional.iter().take(bound.args.len()).map(|operand| operand.span).collect();
+    let mut bound = ops::bind_arguments(
+        call.member(),
+        positional,
+        keywords.collect::<Result<_>>()?,
+        call.span,
+    )?;
+    bound.arg_spans = call
+        .positional
+        .iter()
+        .take(bound.args.len())
+        .map(|operand| operand.span)
+        .collect();
     emit(parser, bound, call.span)
 }
 
@@ -85,8 +112,11 @@ fn call_kernel(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let [kernel, args, result, sizes] = if call.member() == "call_tir_inplace" {
         let [kernel, args, indices, result, sizes] =
             call.bind(4, ["gvar", "args", "inplace_indices", "out_ty", "tir_vars"])?;
-        inplace =
-            indices.one_or_items().iter().map(|index| Ok(usize::try_from(index.int()?).ok())).collect::<Result<_>>()?;
+        inplace = indices
+            .one_or_items()
+            .iter()
+            .map(|index| Ok(usize::try_from(index.int()?).ok()))
+            .collect::<Result<_>>()?;
         [kernel, args, result, sizes]
     } else {
         call.bind(3, ["gvar", "args", "out_ty", "tir_vars"])?
@@ -104,7 +134,14 @@ fn call_kernel(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
         move_scalars(parser, &name, inputs, sizes.len());
         args.extend(sizes);
     }
-    emit(parser, CallTir { inplace, ..CallTir::new(name, args, result) }, span)
+    emit(
+        parser,
+        CallTir {
+            inplace,
+            ..CallTir::new(name, args, result)
+        },
+        span,
+    )
 }
 
 /// The arguments are a tuple, a variable that holds one, or a single tensor.
@@ -113,7 +150,14 @@ fn kernel_arguments(parser: &mut Parser<'_>, args: &Operand) -> Result<Vec<Atom>
     match (resolved(parser, given.clone()), stated_type(parser, &given)) {
         (Atom::Tuple(fields), _) => Ok(fields),
         (_, Some(Type::Tuple(fields))) => {
-            let field = |index| bind(parser, Var::new("lv"), graph::Value::GetItem(given.clone(), index), args.span);
+            let field = |index| {
+                bind(
+                    parser,
+                    Var::new("lv"),
+                    graph::Value::GetItem(given.clone(), index),
+                    args.span,
+                )
+            };
             (0..fields.len()).map(field).collect()
         }
         _ => Ok(vec![given]),
@@ -136,11 +180,16 @@ fn size_arguments(parser: &mut Parser<'_>, sizes: &Operand) -> Result<Vec<Atom>>
 fn move_scalars(parser: &mut Parser<'_>, kernel: &Name, inputs: usize, count: usize) {
     let name = kernel.clone();
     ir::amend_once(parser, kernel, move |module: &mut Module| {
-        let Some(Func::Prim(function)) = module.get(&name) else { return Ok(()) };
+        let Some(Func::Prim(function)) = module.get(&name) else {
+            return Ok(());
+        };
         let mut function = Arc::unwrap_or_clone(function.clone());
         match function.params.get_mut(inputs..) {
             Some(rest) if rest.len() >= count => rest.rotate_right(count),
-            _ => bail!(function.span, "`{name}` has too few parameters for {inputs} inputs and {count} `tir_vars`"),
+            _ => bail!(
+                function.span,
+                "`{name}` has too few parameters for {inputs} inputs and {count} `tir_vars`"
+            ),
         }
         module.set(name, function);
         Ok(())

@@ -24,7 +24,9 @@ pub(super) fn register(dialects: &mut Dialects) {
         "R.expr",
         "relax",
     ];
-    modules.into_iter().for_each(|alias| dialects.register_alias(alias, "R"));
+    modules
+        .into_iter()
+        .for_each(|alias| dialects.register_alias(alias, "R"));
     dialects.register_namespace("R", Some(calls::call_operator));
     dialects.register_decorator("R.function", TOKEN);
     dialects.register_decorator("R.macro", closure::MACRO_TOKEN);
@@ -38,5 +40,10 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 pub(super) fn operator_names() -> impl Iterator<Item = (String, &'static str)> {
-    ops::all().map(|op| (format!("R.{}", op.name), op.doc.lines().next().unwrap_or_default()))
+    ops::all().map(|op| {
+        (
+            format!("R.{}", op.name),
+            op.doc.lines().next().unwrap_or_default(),
+        )
+    })
 }

@@ -24,27 +24,50 @@ pub(super) fn register(dialects: &mut Dialects) {
         ("R.AnyType", "R.Any"),
         ("R.PrimStructInfo", "R.Prim"),
     ];
-    class_names.into_iter().for_each(|(alias, name)| dialects.register_alias(alias, name));
+    class_names
+        .into_iter()
+        .for_each(|(alias, name)| dialects.register_alias(alias, name));
     dialects.register_function("R.Tensor", "The type of a tensor: (shape, dtype).", tensor);
-    dialects.register_function("R.DTensor", "The type of a tensor that spans devices.", |_, call| {
-        unsupported!(call.span, "a distributed tensor")
-    });
-    dialects.register_function("R.Shape", "The type of a shape value: (extents).", |parser, call| {
-        let [extents, rank] = call.bind(0, ["values", "ndim"])?;
-        Ok(Type::Shape(dims(parser, &extents, &rank)?).into())
-    });
+    dialects.register_function(
+        "R.DTensor",
+        "The type of a tensor that spans devices.",
+        |_, call| unsupported!(call.span, "a distributed tensor"),
+    );
+    dialects.register_function(
+        "R.Shape",
+        "The type of a shape value: (extents).",
+        |parser, call| {
+            let [extents, rank] = call.bind(0, ["values", "ndim"])?;
+            Ok(Type::Shape(dims(parser, &extents, &rank)?).into())
+        },
+    );
     dialects.register_function("R.Tuple", "The type of a tuple.", |parser, call| {
         Ok(Type::Tuple(types(parser, &call.spread()?)?).into())
     });
-    dialects.register_family("R", ["Any", "Object"], "The type of any value.", |_, _| Ok(Type::Any.into()));
-    dialects.register_function("R.Prim", "The type of a number that is not a tensor.", |parser, call| {
-        let [dtype, value] = call.bind(0, ["dtype", "value"])?;
-        let value = value.given().map(|value| values::prim(&parser.unquote(value, DType::I64)?)).transpose()?;
-        let dtype = value.as_ref().map_or_else(|| dtype.dtype(), |value| dtype.dtype_or(value.dtype()))?;
-        builder(parser).stated_value = value;
-        Ok(Type::Prim(dtype).into())
+    dialects.register_family("R", ["Any", "Object"], "The type of any value.", |_, _| {
+        Ok(Type::Any.into())
     });
-    dialects.register_function("R.Callable", "The type of a function: (parameters, result).", callable);
+    dialects.register_function(
+        "R.Prim",
+        "The type of a number that is not a tensor.",
+        |parser, call| {
+            let [dtype, value] = call.bind(0, ["dtype", "value"])?;
+            let value = value
+                .given()
+                .map(|value| values::prim(&parser.unquote(value, DType::I64)?))
+                .transpose()?;
+            let dtype = value
+                .as_ref()
+                .map_or_else(|| dtype.dtype(), |value| dtype.dtype_or(value.dtype()))?;
+            builder(parser).stated_value = value;
+            Ok(Type::Prim(dtype).into())
+        },
+    );
+    dialects.register_function(
+        "R.Callable",
+        "The type of a function: (parameters, result).",
+        callable,
+    );
     dialects.register_operator("Type", Operator::Attribute, 0, property);
 }
 
@@ -60,7 +83,14 @@ pub(super) fn is_type(value: &Value) -> bool {
         Value::Type(_) => true,
         Value::Tuple(items) => items.iter().any(is_type),
         _ => {
-            let names = ["R.Tensor", "R.Shape", "R.Tuple", "R.Any", "R.Object", "R.Callable"];
+            let names = [
+                "R.Tensor",
+                "R.Shape",
+                "R.Tuple",
+                "R.Any",
+                "R.Object",
+                "R.Callable",
+            ];
             value.as_path().is_some_and(|name| names.contains(&name))
         }
     }
@@ -82,12 +112,18 @@ pub(super) fn type_of(parser: &mut Parser<'_>, annotation: &Operand) -> Result<T
 }
 
 pub(super) fn types(parser: &mut Parser<'_>, annotations: &[Operand]) -> Result<Vec<Type>> {
-    annotations.iter().map(|annotation| type_of(parser, annotation)).collect()
+    annotations
+        .iter()
+        .map(|annotation| type_of(parser, annotation))
+        .collect()
 }
 
 fn check_rank(rank: usize, span: Span) -> Result<usize> {
     if rank > limits::RANK {
-        return Err(Diagnostic::limit(span, format!("a tensor may have {} dimensions, got {rank}", limits::RANK)));
+        return Err(Diagnostic::limit(
+            span,
+            format!("a tensor may have {} dimensions, got {rank}", limits::RANK),
+        ));
     }
     Ok(rank)
 }
@@ -98,7 +134,10 @@ pub(super) fn extents(parser: &mut Parser<'_>, shape: &Operand) -> Result<Vec<Ex
     check_rank(items.len(), shape.span)?;
     let extents = items.iter().map(|extent| {
         let extent = scalar_behind(parser, extent);
-        Ok(parser.unquote(&extent, DType::I64)?.index()?.cast(DType::I64))
+        Ok(parser
+            .unquote(&extent, DType::I64)?
+            .index()?
+            .cast(DType::I64))
     });
     extents.collect()
 }
@@ -113,11 +152,18 @@ fn dims(parser: &mut Parser<'_>, shape: &Operand, rank: &Operand) -> Result<Dims
         },
         _ => Dims::Known(extents(parser, shape)?),
     };
-    let stated = rank.given().map(Operand::int).transpose()?.and_then(|rank| usize::try_from(rank).ok());
+    let stated = rank
+        .given()
+        .map(Operand::int)
+        .transpose()?
+        .and_then(|rank| usize::try_from(rank).ok());
     match (found.rank(), stated) {
         (None, Some(stated)) => Ok(Dims::Rank(check_rank(stated, rank.span)?)),
         (Some(own), Some(stated)) if own != stated => {
-            bail!(rank.span, "the shape has {own} dimensions, but `ndim` is {stated}")
+            bail!(
+                rank.span,
+                "the shape has {own} dimensions, but `ndim` is {stated}"
+            )
         }
         _ => Ok(found),
     }
@@ -128,15 +174,30 @@ fn tensor(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     if matches!((&shape.value, &dtype.value), (Value::Str(_), Value::None)) {
         std::mem::swap(&mut shape, &mut dtype);
     }
-    Ok(Type::from(TensorType::new(dims(parser, &shape, &rank)?, dtype.dtype_or(DType::VOID)?)).into())
+    Ok(Type::from(TensorType::new(
+        dims(parser, &shape, &rank)?,
+        dtype.dtype_or(DType::VOID)?,
+    ))
+    .into())
 }
 
 fn callable(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [params, result, purity, _] = call.bind(0, ["params", "ret", "purity", "derive_func"])?;
-    let params = params.given().map(|params| types(parser, &params.one_or_items())).transpose()?;
-    let result = result.given().map_or(Ok(Type::Any), |result| type_of(parser, result))?;
+    let params = params
+        .given()
+        .map(|params| types(parser, &params.one_or_items()))
+        .transpose()?;
+    let result = result
+        .given()
+        .map_or(Ok(Type::Any), |result| type_of(parser, result))?;
     let pure = purity.given().map_or(Ok(params.is_some()), Operand::flag)?;
-    Ok(Type::Func(Arc::new(FuncType { type_params: Vec::new(), params, result, pure })).into())
+    Ok(Type::Func(Arc::new(FuncType {
+        type_params: Vec::new(),
+        params,
+        result,
+        pure,
+    }))
+    .into())
 }
 
 /// `x.struct_info.shape` and the like.
@@ -153,7 +214,9 @@ fn property(_: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span) -
             Ok(Value::tuple(extents.iter().cloned().map(Value::from)))
         }
         ("ndim", _) => Ok(dims.rank().map_or(-1, |rank| rank as i64).into()),
-        ("dtype", Type::Tensor(TensorType { dtype, .. }) | Type::Prim(dtype)) => Ok(dtype.to_string().into()),
+        ("dtype", Type::Tensor(TensorType { dtype, .. }) | Type::Prim(dtype)) => {
+            Ok(dtype.to_string().into())
+        }
         _ => bail!(span, "the type {ty} has no `{name}`"),
     }
 }

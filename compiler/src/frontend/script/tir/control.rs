@@ -7,7 +7,9 @@ use super::{TOKEN, loops, opaque, scalars};
 use crate::frontend::script::dispatch::statements;
 use crate::frontend::script::node::branches;
 use crate::frontend::script::parser::{bind_plainly, too_deep};
-use crate::frontend::script::{Arguments, Dialects, NodeKind, Operand, Parser, Value, ir, python, span_of};
+use crate::frontend::script::{
+    Arguments, Dialects, NodeKind, Operand, Parser, Value, ir, python, span_of,
+};
 use crate::ir::tir::{Expr, ExprKind, Stmt, StmtKind};
 use crate::ir::{Attr, Name};
 use crate::source::{Result, Span, bail, limits};
@@ -24,37 +26,68 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_statement(TOKEN, NodeKind::Expr, |parser, node| {
         let result = parser.evaluate(node)?;
         match &result.value {
-            Value::Expr(expr) if expr.as_var().is_none() => evaluate(parser, expr.clone(), node.span()),
+            Value::Expr(expr) if expr.as_var().is_none() => {
+                evaluate(parser, expr.clone(), node.span())
+            }
             Value::Path(name) => bail!(result.span, "`{name}` does nothing unless it is called"),
             _ => Ok(()),
         }
     });
-    dialects.register_statement(TOKEN, NodeKind::Break, |parser, node| leave(parser, StmtKind::Break, node.span()));
-    dialects
-        .register_statement(TOKEN, NodeKind::Continue, |parser, node| leave(parser, StmtKind::Continue, node.span()));
+    dialects.register_statement(TOKEN, NodeKind::Break, |parser, node| {
+        leave(parser, StmtKind::Break, node.span())
+    });
+    dialects.register_statement(TOKEN, NodeKind::Continue, |parser, node| {
+        leave(parser, StmtKind::Continue, node.span())
+    });
 
-    dialects.register_function("T.evaluate", "Computes an expression for its effect.", |parser, call| {
-        let [value] = call.bind(1, ["value"])?;
-        value
-            .given()
-            .map_or(Ok(()), |value| evaluate(parser, opaque::argument(value)?, call.span))
-            .map(|()| Value::None)
-    });
-    dialects.register_family("T", ["ret", "Return"], "Returns from the function.", |parser, call| {
-        let [value, _] = call.bind(1, ["val", "dtype"])?;
-        emit_return(parser, &value, call.span).map(|()| Value::None)
-    });
-    dialects.register_family("T", ["break_loop", "Break"], "Leaves the innermost loop.", |parser, call| {
-        leave(parser, StmtKind::Break, call.span).map(|()| Value::None)
-    });
-    dialects.register_family("T", ["continue_loop", "Continue"], "Starts the next iteration.", |parser, call| {
-        leave(parser, StmtKind::Continue, call.span).map(|()| Value::None)
-    });
-    dialects.register_function("T.Assert", "Traps unless a condition holds.", |parser, call| {
-        let [condition, message, kind] = call.bind(2, ["condition", "message", "error_kind"])?;
-        emit_assert(parser, &condition, kind.given(), &message, call.span).map(|()| Value::None)
-    });
-    dialects.register_function("T.attr", "Attaches a key and a value to the statements that follow.", attribute);
+    dialects.register_function(
+        "T.evaluate",
+        "Computes an expression for its effect.",
+        |parser, call| {
+            let [value] = call.bind(1, ["value"])?;
+            value
+                .given()
+                .map_or(Ok(()), |value| {
+                    evaluate(parser, opaque::argument(value)?, call.span)
+                })
+                .map(|()| Value::None)
+        },
+    );
+    dialects.register_family(
+        "T",
+        ["ret", "Return"],
+        "Returns from the function.",
+        |parser, call| {
+            let [value, _] = call.bind(1, ["val", "dtype"])?;
+            emit_return(parser, &value, call.span).map(|()| Value::None)
+        },
+    );
+    dialects.register_family(
+        "T",
+        ["break_loop", "Break"],
+        "Leaves the innermost loop.",
+        |parser, call| leave(parser, StmtKind::Break, call.span).map(|()| Value::None),
+    );
+    dialects.register_family(
+        "T",
+        ["continue_loop", "Continue"],
+        "Starts the next iteration.",
+        |parser, call| leave(parser, StmtKind::Continue, call.span).map(|()| Value::None),
+    );
+    dialects.register_function(
+        "T.Assert",
+        "Traps unless a condition holds.",
+        |parser, call| {
+            let [condition, message, kind] =
+                call.bind(2, ["condition", "message", "error_kind"])?;
+            emit_assert(parser, &condition, kind.given(), &message, call.span).map(|()| Value::None)
+        },
+    );
+    dialects.register_function(
+        "T.attr",
+        "Attaches a key and a value to the statements that follow.",
+        attribute,
+    );
     dialects.register_family(
         "T",
         ["If", "While", "Then", "Else"],
@@ -65,7 +98,11 @@ pub(super) fn register(dialects: &mut Dialects) {
 
 fn evaluate(parser: &mut Parser<'_>, expr: Expr, span: Span) -> Result<()> {
     // `T.evaluate(0)` is how TIR says nothing.
-    if expr.is_int(0) { Ok(()) } else { emit(parser, StmtKind::Evaluate(expr), span) }
+    if expr.is_int(0) {
+        Ok(())
+    } else {
+        emit(parser, StmtKind::Evaluate(expr), span)
+    }
 }
 
 fn visit_if(parser: &mut Parser<'_>, node: &ast::StmtIf) -> Result<()> {
@@ -86,11 +123,21 @@ fn visit_if(parser: &mut Parser<'_>, node: &ast::StmtIf) -> Result<()> {
         }
     }
     while let Some((condition, place, then)) = arms.pop() {
-        let kind = StmtKind::If { condition, then, otherwise: otherwise.take() };
+        let kind = StmtKind::If {
+            condition,
+            then,
+            otherwise: otherwise.take(),
+        };
         if arms.is_empty() {
             return emit(parser, kind, span);
         }
-        otherwise = Some(Stmt::new(kind, Span { start: place.start, ..span }));
+        otherwise = Some(Stmt::new(
+            kind,
+            Span {
+                start: place.start,
+                ..span
+            },
+        ));
     }
     Ok(())
 }
@@ -98,14 +145,19 @@ fn visit_if(parser: &mut Parser<'_>, node: &ast::StmtIf) -> Result<()> {
 fn visit_while(parser: &mut Parser<'_>, node: &ast::StmtWhile) -> Result<()> {
     loops::refuse_else(&node.orelse)?;
     let condition = parser.eval(&node.test)?.condition()?;
-    nested(parser, &node.body, |parser| open(parser, FrameKind::While(condition), span_of(node)))
+    nested(parser, &node.body, |parser| {
+        open(parser, FrameKind::While(condition), span_of(node))
+    })
 }
 
 fn visit_with(parser: &mut Parser<'_>, node: &ast::StmtWith) -> Result<()> {
     nested(parser, &node.body, |parser| {
         node.items.iter().try_for_each(|item| {
             if !item.context_expr.is_call_expr() {
-                bail!(span_of(item), "`with` needs a call such as `T.sblock(\"name\")`");
+                bail!(
+                    span_of(item),
+                    "`with` needs a call such as `T.sblock(\"name\")`"
+                );
             }
             let Some(target) = &item.optional_vars else {
                 let entered = parser.eval(&item.context_expr)?;
@@ -152,7 +204,15 @@ fn emit_assert(
     }
     parser.spend(text.len(), span)?;
     let error: Name = kind.map_or(Ok("RuntimeError".into()), Operand::string)?;
-    emit(parser, StmtKind::Assert { condition: condition.condition()?, error, message: text.into() }, span)
+    emit(
+        parser,
+        StmtKind::Assert {
+            condition: condition.condition()?,
+            error,
+            message: text.into(),
+        },
+        span,
+    )
 }
 
 fn visit_return(parser: &mut Parser<'_>, node: &ast::StmtReturn) -> Result<()> {
@@ -173,7 +233,11 @@ fn emit_return(parser: &mut Parser<'_>, value: &Operand, span: Span) -> Result<(
 }
 
 fn leave(parser: &mut Parser<'_>, kind: StmtKind, span: Span) -> Result<()> {
-    if !builder(parser).frames.iter().any(|frame| matches!(frame.kind, FrameKind::Loop(_) | FrameKind::While(_))) {
+    if !builder(parser)
+        .frames
+        .iter()
+        .any(|frame| matches!(frame.kind, FrameKind::Loop(_) | FrameKind::While(_)))
+    {
         bail!(span, "`break` and `continue` must stand in a loop");
     }
     emit(parser, kind, span)
@@ -187,11 +251,19 @@ fn attribute(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     };
     for (key, value) in entries {
         let key = key.string()?;
-        match loops::thread_of(parser, &node).filter(|_| matches!(&*key, "thread_extent" | "virtual_thread")) {
+        match loops::thread_of(parser, &node)
+            .filter(|_| matches!(&*key, "thread_extent" | "virtual_thread"))
+        {
             Some((var, tag)) => drop(loops::launch(parser, &var, tag, &value, call.span)?),
-            None => {
-                open(parser, FrameKind::Attr { node: node.clone(), key, value: opaque::argument(&value)? }, call.span)?
-            }
+            None => open(
+                parser,
+                FrameKind::Attr {
+                    node: node.clone(),
+                    key,
+                    value: opaque::argument(&value)?,
+                },
+                call.span,
+            )?,
         }
     }
     Ok(Value::None)
@@ -199,9 +271,16 @@ fn attribute(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 
 fn open_explicit(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let condition = || call.bind(1, ["condition"])?[0].condition();
-    let in_if = matches!(builder(parser).frames.last().map(|frame| &frame.kind), Some(FrameKind::If { .. }));
+    let in_if = matches!(
+        builder(parser).frames.last().map(|frame| &frame.kind),
+        Some(FrameKind::If { .. })
+    );
     let kind = match call.member() {
-        "If" => FrameKind::If { condition: condition()?, then: Stmt::nop(), otherwise: None },
+        "If" => FrameKind::If {
+            condition: condition()?,
+            then: Stmt::nop(),
+            otherwise: None,
+        },
         "While" => FrameKind::While(condition()?),
         _ if !in_if => bail!(call.span, "`{}` must stand directly in `T.If`", call.name),
         "Then" => FrameKind::Then,

@@ -59,29 +59,57 @@ pub(super) struct Builder {
 impl Builder {
     pub(super) fn open_root(&mut self, span: Span) {
         let kind = FrameKind::Block(Box::new(Block::new("root", Vec::new(), Stmt::nop())));
-        self.frames.push(Frame { kind, span, statements: Vec::new() });
+        self.frames.push(Frame {
+            kind,
+            span,
+            statements: Vec::new(),
+        });
     }
 
     pub(super) fn innermost_block(&mut self, span: Span) -> Result<&mut Block> {
-        let found = self.frames.iter_mut().rev().find_map(|frame| match &mut frame.kind {
-            FrameKind::Block(block) => Some(&mut **block),
-            _ => None,
-        });
+        let found = self
+            .frames
+            .iter_mut()
+            .rev()
+            .find_map(|frame| match &mut frame.kind {
+                FrameKind::Block(block) => Some(&mut **block),
+                _ => None,
+            });
         found.ok_or_else(|| outside(span))
     }
 
     /// Closes the innermost frame, and returns the statement that it made unless that went into its parent's header.
     pub(super) fn close(&mut self) -> Option<Stmt> {
-        let Frame { kind, span, statements } = self.frames.pop()?;
+        let Frame {
+            kind,
+            span,
+            statements,
+        } = self.frames.pop()?;
         let body = Stmt::seq(statements);
         let span = span.join(body.span());
         let parent = self.frames.last_mut().map(|frame| &mut frame.kind);
         let made = match (kind, parent) {
             (FrameKind::Loop(header), _) => StmtKind::For(Loop { body, ..header }),
             (FrameKind::Block(header), _) => StmtKind::Block(Block { body, ..*header }),
-            (FrameKind::Attr { node, key, value }, _) => StmtKind::Attr { node, key, value, body },
+            (FrameKind::Attr { node, key, value }, _) => StmtKind::Attr {
+                node,
+                key,
+                value,
+                body,
+            },
             (FrameKind::While(condition), _) => StmtKind::While { condition, body },
-            (FrameKind::If { condition, then, otherwise }, _) => StmtKind::If { condition, then, otherwise },
+            (
+                FrameKind::If {
+                    condition,
+                    then,
+                    otherwise,
+                },
+                _,
+            ) => StmtKind::If {
+                condition,
+                then,
+                otherwise,
+            },
             (FrameKind::Then, Some(FrameKind::If { then, .. })) => {
                 *then = body;
                 return None;
@@ -129,9 +157,15 @@ pub(super) fn emit(parser: &mut Parser<'_>, kind: StmtKind, span: Span) -> Resul
     let mut size = 0usize;
     statement.for_each_expr(|expr| size = size.saturating_add(expr.size()));
     parser.spend(size, span)?;
-    let frame = builder(parser).frames.last_mut().ok_or_else(|| outside(span))?;
+    let frame = builder(parser)
+        .frames
+        .last_mut()
+        .ok_or_else(|| outside(span))?;
     if let FrameKind::If { .. } = frame.kind {
-        bail!(span, "a statement in `T.If` must stand in `T.Then` or `T.Else`");
+        bail!(
+            span,
+            "a statement in `T.If` must stand in `T.Then` or `T.Else`"
+        );
     }
     frame.statements.push(statement);
     Ok(())
@@ -143,7 +177,11 @@ pub(super) fn open(parser: &mut Parser<'_>, kind: FrameKind, span: Span) -> Resu
         0 => Err(outside(span)),
         depth if depth > limits::NESTING => Err(too_deep(span)),
         _ => {
-            frames.push(Frame { kind, span, statements: Vec::new() });
+            frames.push(Frame {
+                kind,
+                span,
+                statements: Vec::new(),
+            });
             Ok(())
         }
     }
@@ -159,7 +197,10 @@ pub(super) fn nested(
     let result = parser.scoped(|parser| enter(parser).and_then(|()| parser.visit_all(body)));
     builder(parser).close_to(depth);
     if parser.returned.take().is_some() {
-        unsupported!(Span::NONE, "returning from a macro inside a loop, a branch or a `with`");
+        unsupported!(
+            Span::NONE,
+            "returning from a macro inside a loop, a branch or a `with`"
+        );
     }
     result
 }

@@ -36,12 +36,18 @@ pub(super) fn register(dialects: &mut Dialects) {
         "tir",
         "tirx",
     ];
-    modules.into_iter().for_each(|alias| dialects.register_alias(alias, "T"));
+    modules
+        .into_iter()
+        .for_each(|alias| dialects.register_alias(alias, "T"));
     dialects.register_namespace("T", Some(scalars::call_unlisted));
     dialects.register_decorator("T.prim_func", TOKEN);
     dialects.register_decorator("T.macro", closure::MACRO_TOKEN);
     dialects.register_decorator("T.inline", closure::INLINE_TOKEN);
-    dialects.register_function("T.meta_var", "Names a value while parsing, with no variable in the IR.", ir::meta_var);
+    dialects.register_function(
+        "T.meta_var",
+        "Names a value while parsing, with no variable in the IR.",
+        ir::meta_var,
+    );
 
     function::register(dialects);
     assignment::register(dialects);

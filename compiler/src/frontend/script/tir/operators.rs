@@ -9,8 +9,13 @@ use crate::source::{Diagnostic, Result, Span, bail};
 pub(super) fn register(dialects: &mut Dialects) {
     use Operator::*;
     for operand_type in ["PrimExpr", "BufferRegion"] {
-        let arithmetic = [Add, Sub, Mul, Div, FloorDiv, Mod, Pow, Shl, Shr, BitAnd, BitOr, BitXor];
-        for operator in arithmetic.into_iter().chain([Eq, Ne, Lt, Le, Gt, Ge, And, Or]) {
+        let arithmetic = [
+            Add, Sub, Mul, Div, FloorDiv, Mod, Pow, Shl, Shr, BitAnd, BitOr, BitXor,
+        ];
+        for operator in arithmetic
+            .into_iter()
+            .chain([Eq, Ne, Lt, Le, Gt, Ge, And, Or])
+        {
             dialects.register_operator(operand_type, operator, 0, apply_binary);
             dialects.register_operator(operand_type, operator, 1, apply_binary);
         }
@@ -27,7 +32,12 @@ pub(super) fn register(dialects: &mut Dialects) {
     });
 }
 
-fn apply_binary(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+fn apply_binary(
+    parser: &mut Parser<'_>,
+    operator: Operator,
+    operands: &[Operand],
+    span: Span,
+) -> Result<Value> {
     let (a, b) = (&operands[0], &operands[1]);
     let op = match operator {
         Operator::Add => BinaryOp::Add,
@@ -35,7 +45,9 @@ fn apply_binary(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand
         Operator::Mul => BinaryOp::Mul,
         Operator::Div if !a.expr()?.dtype().is_float() && !b.expr()?.dtype().is_float() => {
             let error = Diagnostic::invalid(span, "`/` on two integers does not say how to round");
-            return Err(error.with_help("use `//` to round down, or `T.truncdiv` to round towards zero"));
+            return Err(
+                error.with_help("use `//` to round down, or `T.truncdiv` to round towards zero")
+            );
         }
         Operator::Div => BinaryOp::Div,
         Operator::FloorDiv => BinaryOp::FloorDiv,
@@ -53,7 +65,12 @@ fn apply_binary(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand
         Operator::Ge => BinaryOp::Ge,
         Operator::And => BinaryOp::And,
         Operator::Or => BinaryOp::Or,
-        _ => return Err(Diagnostic::invalid(span, "`**` does not apply to expressions").with_help("use `T.pow`")),
+        _ => {
+            return Err(
+                Diagnostic::invalid(span, "`**` does not apply to expressions")
+                    .with_help("use `T.pow`"),
+            );
+        }
     };
     binary(parser, op, a, b, span).map(Value::from)
 }
@@ -75,7 +92,13 @@ pub(super) fn alike(a: &Operand, b: &Operand) -> Result<(Expr, Expr)> {
     })
 }
 
-pub(super) fn binary(parser: &Parser<'_>, op: BinaryOp, a: &Operand, b: &Operand, span: Span) -> Result<Expr> {
+pub(super) fn binary(
+    parser: &Parser<'_>,
+    op: BinaryOp,
+    a: &Operand,
+    b: &Operand,
+    span: Span,
+) -> Result<Expr> {
     use BinaryOp::*;
     let (x, y) = match op {
         Eq | Ne => alike(a, b)?,
@@ -88,7 +111,12 @@ pub(super) fn binary(parser: &Parser<'_>, op: BinaryOp, a: &Operand, b: &Operand
     if let (Shl | Shr, Some(count)) = (op, y.as_int())
         && !(0..bits).contains(&count)
     {
-        bail!(b.span, "a shift of {} counts from 0 to {}, got {count}", x.dtype(), bits - 1);
+        bail!(
+            b.span,
+            "a shift of {} counts from 0 to {}, got {count}",
+            x.dtype(),
+            bits - 1
+        );
     }
     if op.is_division() && y.is_int(0) {
         bail!(span, "division by zero");
@@ -105,12 +133,19 @@ fn check(op: BinaryOp, a: &Expr, b: &Expr, span: Span) -> Result<()> {
     let dtype = a.dtype();
     let (allowed, needs) = match op {
         And | Or => (dtype.is_bool(), "`and` and `or` need bool operands"),
-        BitAnd | BitOr | BitXor | Shl | Shr => (dtype.is_integer() || dtype.is_bool(), "bit operations need integers"),
+        BitAnd | BitOr | BitXor | Shl | Shr => (
+            dtype.is_integer() || dtype.is_bool(),
+            "bit operations need integers",
+        ),
         Eq | Ne => (!dtype.is_void(), "a comparison needs values"),
         _ => (dtype.is_number(), "arithmetic needs numbers"),
     };
     if dtype != b.dtype() {
-        bail!(span, "the operands must have one type here, got {dtype} and {}", b.dtype());
+        bail!(
+            span,
+            "the operands must have one type here, got {dtype} and {}",
+            b.dtype()
+        );
     }
     if !allowed {
         bail!(span, "{needs}, got {dtype}");
@@ -122,7 +157,11 @@ fn check(op: BinaryOp, a: &Expr, b: &Expr, span: Span) -> Result<()> {
 pub(super) fn exact(op: BinaryOp, a: &Operand, b: &Operand, span: Span) -> Result<Expr> {
     let (a, b) = alike(a, b)?;
     check(op, &a, &b, span)?;
-    let dtype = if op.is_comparison() { DType::BOOL.with_lanes(a.dtype().lanes) } else { a.dtype() };
+    let dtype = if op.is_comparison() {
+        DType::BOOL.with_lanes(a.dtype().lanes)
+    } else {
+        a.dtype()
+    };
     Ok(Expr::spanned(ExprKind::Binary(op, a, b), dtype, span))
 }
 
@@ -138,7 +177,12 @@ pub(super) fn unary(operator: Operator, operand: &Operand) -> Result<Expr> {
     }
 }
 
-pub(super) fn if_then_else(condition: &Operand, a: &Operand, b: &Operand, span: Span) -> Result<Expr> {
+pub(super) fn if_then_else(
+    condition: &Operand,
+    a: &Operand,
+    b: &Operand,
+    span: Span,
+) -> Result<Expr> {
     let (a, b) = promoted(a.expr()?, b.expr()?, span)?;
     Ok(Expr::if_then_else(condition.condition()?, a, b))
 }
