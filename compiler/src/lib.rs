@@ -10,25 +10,97 @@
     allow(dead_code, unused_imports)
 )]
 
-mod arith;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod codegen;
 pub mod exchange;
-pub mod frontend;
-pub mod infer;
-mod interp;
-pub mod ir;
-pub mod ops;
-pub mod passes;
-pub mod pattern;
 pub mod pipeline;
 #[cfg(feature = "native")]
 mod runtime;
-pub mod schedule;
-pub mod source;
 pub mod target;
 pub mod triage;
 #[doc(hidden)]
 pub mod view;
+
+/// Spans, diagnostics and limits.
+pub mod source {
+    pub use tirlab_source::{
+        Diagnostic, DiagnosticKind, Diagnostics, Host, Position, Result, SerialHost, SourceFile,
+        Span, limits,
+    };
+}
+
+/// The typed graph and TIR.
+pub mod ir {
+    pub use tirlab_ir::{
+        Attr, Attrs, Constructor, DType, DataType, Func, MetaRef, MetaTable, Module, Name, Scalar,
+        Tensor, TypeCode, verify,
+    };
+
+    /// Graph functions: Relax, Relay and a backend's own dialect.
+    pub mod graph {
+        pub use tirlab_ir::graph::{
+            Annotations, Arm, Atom, Binding, Body, Call, CallTir, Constant, Dims, FuncType,
+            Function, Op, Param, Pattern, TensorType, Type, Value, Var,
+        };
+    }
+
+    /// Printing a module as TVMScript or Relay text.
+    pub mod print {
+        pub use tirlab_ir::print::{Era, Filter, PrintOptions, Printed, script};
+    }
+
+    /// Kernels: loops, blocks, buffers and scalar expressions.
+    pub mod tir {
+        pub use tirlab_ir::tir::{
+            BinaryOp, Block, BlockIter, Buffer, BufferDecl, BufferRegion, Callee, Expr, ExprKind,
+            Intrinsic, IterKind, Loop, LoopKind, MatchBuffer, Mutator, Operand, Param, PrimFunc,
+            Range, Stmt, StmtKind, Var, mutate_expr_children, mutate_stmt_children,
+        };
+    }
+}
+
+/// The type inference driver, and binding a rule to a dialect.
+pub mod infer {
+    pub use tirlab_infer::{Answer, Application, MultiDialectRule, Node, Rule, apply, dialect_of};
+}
+
+/// The operators.
+pub mod ops {
+    pub use tirlab_ops::{RelaxRule, reference};
+}
+
+/// Dataflow patterns, by which a backend claims its share of a graph.
+pub mod pattern {
+    pub use tirlab_pattern::{
+        Match, NamedPattern, Pattern, is_constant, is_op, is_tuple, is_tuple_get_item, wildcard,
+    };
+}
+
+/// Schedule primitives and traces.
+pub mod schedule {
+    pub use tirlab_schedule::{
+        BlockRef, BufferIndex, IndexMap, LoopRef, NodeRef, Schedule, Step, TensorIntrin, Trace,
+    };
+}
+
+/// From the bytes of a file to a module.
+pub mod frontend {
+    pub use tirlab_frontend::{
+        Candidate, ExternalData, Language, Program, ReadOptions, Reading, SyntaxNode, read,
+    };
+
+    /// The TVMScript parser's dispatch tables, for adding a dialect.
+    pub mod script {
+        pub use tirlab_frontend::script::{
+            Arguments, Dialects, FunctionHandler, Items, Node, NodeKind, Object, Operand, Operator,
+            OperatorHandler, Parser, StatementHandler, Value,
+        };
+    }
+}
+
+/// What a pass is, and what it is told.
+pub mod passes {
+    pub use tirlab_ir::Machine;
+    pub use tirlab_passes::{Context, Pass, Remark};
+}

@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
-use crate::ir::Tensor;
 use crate::pipeline::Runnable;
 use crate::runtime::native::{self, KernelProfile};
-use crate::source::Result;
+use tirlab_ir::Tensor;
+use tirlab_source::Result;
 
 const MEASURING_TIME: Duration = Duration::from_millis(500);
 

@@ -9,8 +9,8 @@ use super::files;
 use super::program::{self, Inputs, Opened, ProgramArguments};
 use super::share::DEFAULT_BASE;
 use crate::pipeline::{Compiler, Options, Signature};
-use crate::source::{Diagnostic, SourceFile, Span};
 use crate::triage::{self, Dump, Verdicts};
+use tirlab_source::{Diagnostic, SourceFile, Span};
 
 #[derive(Args)]
 pub(super) struct Arguments {

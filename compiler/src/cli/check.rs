@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::failure::{Failure, Outcome};
 use super::files;
 use super::program::ProgramArguments;
-use crate::source::{Diagnostic, DiagnosticKind, SourceFile};
+use tirlab_source::{Diagnostic, DiagnosticKind, SourceFile};
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use crate::source::{Diagnostic, DiagnosticKind, SourceFile, Span};
+use tirlab_source::{Diagnostic, DiagnosticKind, SourceFile, Span};
 
 /// `EX_SOFTWARE` of sysexits.h.
 pub(super) const EXIT_BUG: u8 = 70;

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use super::failure::{Failure, Outcome};
-use crate::source::{Diagnostic, Span};
+use tirlab_source::{Diagnostic, Span};
 
 /// Protocol Buffers, and so ONNX, end here. It also stops an endless stream.
 const FILE_BYTES: u64 = 2 << 30;

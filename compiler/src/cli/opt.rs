@@ -7,9 +7,9 @@ use similar::TextDiff;
 use super::failure::{Locate, Outcome};
 use super::program::{self, Common, ProgramArguments};
 use super::{files, fmt};
-use crate::ir::print::Era;
 use crate::pipeline::{Compilation, Stage};
-use crate::source::SourceFile;
+use tirlab_ir::print::Era;
+use tirlab_source::SourceFile;
 
 #[derive(Args)]
 pub(super) struct Arguments {

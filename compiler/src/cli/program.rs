@@ -9,15 +9,15 @@ use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
 use super::files;
-use crate::codegen::x86::Extensions;
 use crate::exchange::link::Link;
 use crate::exchange::npz;
-use crate::frontend::onnx;
-use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
 use crate::runtime::native::detected_extensions;
-use crate::source::{Diagnostic, SourceFile, Span, limits};
 use crate::target;
+use tirlab_codegen::x86::Extensions;
+use tirlab_frontend::onnx;
+use tirlab_ir::Tensor;
+use tirlab_source::{Diagnostic, SourceFile, Span, limits};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum EngineName {

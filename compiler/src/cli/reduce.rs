@@ -8,10 +8,10 @@ use indicatif::ProgressBar;
 use super::failure::{Failure, Locate, Outcome};
 use super::program::{self, ProgramArguments};
 use super::{files, fmt, interrupt};
-use crate::frontend::Language;
-use crate::ir::print::Era;
-use crate::source::{Diagnostic, Span};
 use crate::triage::{self, Candidate, Goal, Progress};
+use tirlab_frontend::Language;
+use tirlab_ir::print::Era;
+use tirlab_source::{Diagnostic, Span};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]

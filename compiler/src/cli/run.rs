@@ -6,8 +6,8 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
 use crate::exchange::npz;
-use crate::ir::graph::TensorType;
-use crate::ir::{Func, Scalar, Tensor, join};
+use tirlab_ir::graph::TensorType;
+use tirlab_ir::{Func, Scalar, Tensor, join};
 
 /// The values that a summary shows of each result.
 const SHOWN: usize = 8;

@@ -4,8 +4,8 @@ use super::failure::{Locate, Outcome};
 use super::program::{self, ProgramArguments};
 use super::{files, fmt};
 use crate::exchange::link::Link;
-use crate::frontend::Language;
-use crate::ir::print::Era;
+use tirlab_frontend::Language;
+use tirlab_ir::print::Era;
 
 /// Where `./dev serve` puts the playground.
 pub(super) const DEFAULT_BASE: &str = "http://localhost:8080/";

@@ -3,10 +3,10 @@ use clap::{Args, ValueEnum};
 use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
-use crate::codegen::x86;
-use crate::ir::print::{self, Filter, PrintOptions};
 use crate::pipeline::Compilation;
-use crate::source::Result;
+use tirlab_codegen::x86;
+use tirlab_ir::print::{self, Filter, PrintOptions};
+use tirlab_source::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum View {

@@ -13,12 +13,12 @@ use super::failure::{Locate, Outcome};
 use super::fmt::self_contained;
 use super::program::{self, Inputs, ProgramArguments};
 use super::{files, interrupt};
-use crate::ir::print::Era;
-use crate::ir::{Func, Module, Name, Tensor};
-use crate::passes::{Machine, autoschedule};
 use crate::pipeline::{Compiler, Engine, Input, Options, Runnable};
-use crate::source::Result;
 use crate::triage::first_difference;
+use tirlab_ir::print::Era;
+use tirlab_ir::{Func, Module, Name, Tensor};
+use tirlab_passes::{Machine, autoschedule};
+use tirlab_source::Result;
 
 /// How long each side runs in one round of a duel.
 const KERNEL_ROUND: Duration = Duration::from_millis(10);

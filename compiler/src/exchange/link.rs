@@ -12,7 +12,7 @@ use flate2::write::ZlibEncoder;
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::Options;
-use crate::source::{Diagnostic, Result, Span, limits};
+use tirlab_source::{Diagnostic, Result, Span, limits};
 
 const VERSION: u32 = 1;
 

@@ -6,8 +6,8 @@ use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::ir::{DType, Tensor, TypeCode, tuple};
-use crate::source::{Diagnostic, Result, Span, bail, limits, unsupported};
+use tirlab_ir::{DType, Tensor, TypeCode, tuple};
+use tirlab_source::{Diagnostic, Result, Span, bail, limits, unsupported};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 

@@ -1,11 +1,11 @@
 //! Ahead-of-time output.
 
 use super::Compilation;
-use crate::codegen::c::Library;
-use crate::codegen::lir::Program;
-use crate::codegen::wasm::{self, WasmOptions};
-use crate::passes::Machine;
-use crate::source::Result;
+use tirlab_codegen::c::Library;
+use tirlab_codegen::lir::Program;
+use tirlab_codegen::wasm::{self, WasmOptions};
+use tirlab_passes::Machine;
+use tirlab_source::Result;
 
 /// A kind of built library. `docs/libraries.md` says how each is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +72,8 @@ impl Compilation {
             }
             #[cfg(feature = "native")]
             Format::Shared | Format::Object => {
-                use crate::codegen::x86::{Extensions, X86Options};
                 use crate::runtime::aot::{self, Generator, Linkage};
+                use tirlab_codegen::x86::{Extensions, X86Options};
                 let (generator, machine) = match preamble {
                     Some(preamble) => (Generator::C { preamble }, Machine::SIMD128),
                     None if self.x86_options().wide => {

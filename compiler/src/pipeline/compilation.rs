@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::steps::{self, Step};
 use super::{Compiler, Options};
-use crate::frontend::{Candidate, Language, Program, Reading, SyntaxNode};
-use crate::ir::{self, Func, Module, Name, Tensor};
-use crate::passes::{Context, Machine, Pass, Remark, front, graph};
-use crate::schedule::Trace;
-use crate::source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
 use crate::target::Target;
+use tirlab_frontend::{Candidate, Language, Program, Reading, SyntaxNode};
+use tirlab_ir::{self as ir, Func, Module, Name, Tensor};
+use tirlab_passes::{Context, Machine, Pass, Remark, front, graph};
+use tirlab_schedule::Trace;
+use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

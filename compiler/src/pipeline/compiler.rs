@@ -1,15 +1,17 @@
 use std::sync::Arc;
+use std::time::Duration;
+use tirlab_ir::Module;
 
 use bytes::Bytes;
 
 use super::{Compilation, Options, steps};
-use crate::frontend::script::Dialects;
-use crate::frontend::{self, ReadOptions};
-use crate::passes::Pass;
 #[cfg(feature = "native")]
 use crate::runtime::native::ThreadPool;
-use crate::source::{Host, Result, SerialHost, limits};
 use crate::target::{self, Registry};
+use tirlab_frontend::script::Dialects;
+use tirlab_frontend::{self as frontend, ReadOptions, Reading};
+use tirlab_passes::Pass;
+use tirlab_source::{Host, Result, SerialHost, limits};
 
 type LoadFile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
@@ -66,7 +68,7 @@ pub struct Compiler {
 fn best_target() -> &'static str {
     #[cfg(feature = "native")]
     return if crate::runtime::native::detected_extensions()
-        >= Some(crate::codegen::x86::Extensions::Avx2)
+        >= Some(tirlab_codegen::x86::Extensions::Avx2)
     {
         target::WIDE
     } else {
@@ -191,6 +193,18 @@ impl Compiler {
         };
         let reading = frontend::read(input.name, input.bytes, &read_options);
         Compilation::start(self, reading, options, self.host.now() - started)
+    }
+
+    /// As [`check`](Self::check), for a module that is already in memory, at any stage.
+    pub fn check_module(&self, module: Module, options: &Options) -> Compilation {
+        Compilation::start(self, Reading::of_module(module), options, Duration::ZERO)
+    }
+
+    /// As [`compile`](Self::compile), for a module that is already in memory, at any stage.
+    pub fn compile_module(&self, module: Module, options: &Options) -> Compilation {
+        let mut compilation = self.check_module(module, options);
+        compilation.finish();
+        compilation
     }
 
     /// Runs the whole pipeline. What went wrong is in [`Compilation::diagnostics`].

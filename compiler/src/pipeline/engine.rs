@@ -1,14 +1,14 @@
 //! From the last stage to something that runs.
 
 use super::{Compilation, Signature};
-use crate::codegen::x86::{self, Extensions, X86Options};
-use crate::codegen::{lir, lower, wasm};
-use crate::interp;
-use crate::ir::{Module, Name, Tensor};
-use crate::passes::{Machine, front, graph};
 #[cfg(feature = "native")]
 use crate::runtime::native;
-use crate::source::{Diagnostic, Result};
+use tirlab_codegen::x86::{self, Extensions, X86Options};
+use tirlab_codegen::{lir, lower, wasm};
+use tirlab_interp as interp;
+use tirlab_ir::{Module, Name, Tensor};
+use tirlab_passes::{Machine, front, graph};
+use tirlab_source::{Diagnostic, Result};
 
 /// What runs a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -236,7 +236,7 @@ impl Compilation {
                     ..interp::Limits::default()
                 };
                 Code::Interpreted {
-                    module: crate::ops::legalize(module)?,
+                    module: tirlab_ops::legalize(module)?,
                     entry: self.entry()?.0.clone(),
                     limits,
                 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::signature::Role;
 use super::{Signature, Slot};
-use crate::ir::graph::Dims;
-use crate::ir::tir::{Expr, Var};
-use crate::ir::{DType, Map, Scalar, Tensor, join};
-use crate::source::{Diagnostic, Result, bail};
+use tirlab_ir::graph::Dims;
+use tirlab_ir::tir::{Expr, Var};
+use tirlab_ir::{DType, Map, Scalar, Tensor, join};
+use tirlab_source::{Diagnostic, Result, bail};
 
 /// A symbolic size that neither an input nor `--dim` settles.
 const DEFAULT_SIZE: i64 = 8;

@@ -1,9 +1,9 @@
 //! What an entry function takes.
 
-use crate::ir::graph::{Dims, TensorType, Type};
-use crate::ir::tir::{Expr, Param};
-use crate::ir::{DType, Func, Tensor};
-use crate::source::{Diagnostic, Result, Span, bail, unsupported};
+use tirlab_ir::graph::{Dims, TensorType, Type};
+use tirlab_ir::tir::{Expr, Param};
+use tirlab_ir::{DType, Func, Tensor};
+use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 #[derive(Clone, Debug)]
 pub(super) enum Role {

@@ -1,11 +1,11 @@
 //! The order of the passes.
 
 use super::Options;
-use crate::frontend::Program;
-use crate::passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
-use crate::schedule::Trace;
-use crate::source::{Diagnostic, Diagnostics, Result, Span};
 use crate::target::{Phase, Target};
+use tirlab_frontend::Program;
+use tirlab_passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
+use tirlab_schedule::Trace;
+use tirlab_source::{Diagnostic, Diagnostics, Result, Span};
 
 /// What the runner does to get from one stage to the next.
 #[derive(Clone)]

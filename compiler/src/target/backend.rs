@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use crate::infer::Rule;
-use crate::ir::{Attr, Attrs};
-use crate::passes::Pass;
-use crate::pattern::NamedPattern;
-use crate::source::Result;
+use tirlab_infer::Rule;
+use tirlab_ir::{Attr, Attrs};
+use tirlab_passes::Pass;
+use tirlab_pattern::NamedPattern;
+use tirlab_source::Result;
 
 /// When a backend's pass runs. A pass of a TIR phase is handed a module with only that backend's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

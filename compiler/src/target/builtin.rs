@@ -2,7 +2,7 @@
 
 use super::backend::Generator;
 use super::{Backend, CodeGenerator};
-use crate::ir::{Attr, Attrs};
+use tirlab_ir::{Attr, Attrs};
 
 pub(crate) const WIDE: &str = "wide";
 #[cfg(feature = "cli")]

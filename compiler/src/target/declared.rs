@@ -1,10 +1,10 @@
 //! A backend that stands in a program's text.
 
 use super::Backend;
-use crate::frontend::backend::Declaration;
-use crate::ir::{Attr, Attrs};
-use crate::pattern::NamedPattern;
-use crate::source::Result;
+use tirlab_frontend::backend::Declaration;
+use tirlab_ir::{Attr, Attrs};
+use tirlab_pattern::NamedPattern;
+use tirlab_source::Result;
 
 impl Backend for Declaration {
     fn name(&self) -> &str {

@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use super::{Backend, builtin};
-use crate::frontend::backend::Declaration;
-use crate::infer::MultiDialectRule;
-use crate::ir::graph::Op;
-use crate::ir::{Attr, Attrs, join};
-use crate::ops::RelaxRule;
-use crate::ops::relay::RelayRule;
-use crate::source::{Diagnostic, Result, Span, bail};
+use tirlab_frontend::backend::Declaration;
+use tirlab_infer::MultiDialectRule;
+use tirlab_ir::graph::Op;
+use tirlab_ir::{Attr, Attrs, join};
+use tirlab_ops::RelaxRule;
+use tirlab_ops::relay::RelayRule;
+use tirlab_source::{Diagnostic, Result, Span, bail};
 
 /// Every TVM target has these, so no backend may add them.
 const RESERVED_ATTRIBUTES: [&str; 7] = [

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::backend::Generator;
 use super::{Backend, CodeGenerator, Phase, Registry};
-use crate::ir::{Attr, Attrs, Name, join};
-use crate::passes::{Machine, Pass, partition};
-use crate::source::{Diagnostic, Result, Span, bail};
+use tirlab_ir::{Attr, Attrs, Name, join};
+use tirlab_passes::{Machine, Pass, partition};
+use tirlab_source::{Diagnostic, Result, Span, bail};
 
 #[derive(Clone)]
 pub(crate) struct Target {

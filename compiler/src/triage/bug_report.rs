@@ -9,10 +9,10 @@ use super::compare::{scale, tolerance};
 use super::{Outcome, Verdicts};
 use crate::exchange::link::Link;
 use crate::exchange::npz;
-use crate::ir::print::{self, PrintOptions};
-use crate::ir::{Func, Module, Scalar, Tensor, join, tuple};
 use crate::pipeline::{Options, Signature};
-use crate::source::{Result, Span, bail};
+use tirlab_ir::print::{self, PrintOptions};
+use tirlab_ir::{Func, Module, Scalar, Tensor, join, tuple};
+use tirlab_source::{Result, Span, bail};
 
 /// A longer array goes into the script as base64, not as numbers to read.
 const WRITTEN_OUT: usize = 256;
@@ -196,9 +196,9 @@ def leaves(value):
 
 "#;
 
-fn nested(ty: &crate::ir::graph::Type, leaves: &mut impl Iterator<Item = String>) -> String {
+fn nested(ty: &tirlab_ir::graph::Type, leaves: &mut impl Iterator<Item = String>) -> String {
     match ty {
-        crate::ir::graph::Type::Tuple(fields) => tuple(
+        tirlab_ir::graph::Type::Tuple(fields) => tuple(
             &fields
                 .iter()
                 .map(|field| nested(field, leaves))

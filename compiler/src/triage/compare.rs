@@ -1,6 +1,6 @@
 //! When two results count as the same.
 
-use crate::ir::{DType, Tensor, TypeCode};
+use tirlab_ir::{DType, Tensor, TypeCode};
 
 /// The first place where two lists of results disagree.
 #[derive(Clone, Debug)]

@@ -3,11 +3,11 @@
 use std::hash::BuildHasher;
 
 use super::{Fault, Outcome, Verdicts};
-use crate::ir::graph::Atom;
-use crate::ir::{self, Func, Module, Name, Tensor};
-use crate::passes::graph;
 use crate::pipeline::{Compilation, Compiler, Input, Options, Signature};
-use crate::source::{Diagnostic, DiagnosticKind, Result, Span, bail};
+use tirlab_ir::graph::Atom;
+use tirlab_ir::{self as ir, Func, Module, Name, Tensor};
+use tirlab_passes::graph;
+use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span, bail};
 
 const AFTER: &str = "After Running Pass:";
 const BEFORE: &str = "Before Running Pass:";
@@ -319,7 +319,7 @@ fn omitted_types(module: &Module) -> Vec<String> {
     for (_, function) in module.graph_functions() {
         function.body.for_each_atom(&mut |atom| match atom {
             Atom::Constant(constant) if constant.value().is_none() => {
-                drop(types.insert(constant.ty().to_string()))
+                types.insert(constant.ty().to_string());
             }
             _ => {}
         });

@@ -1,7 +1,7 @@
 use super::{Fault, Outcome, Verdicts};
-use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Engine};
-use crate::source::{DiagnosticKind, Result};
+use tirlab_ir::Tensor;
+use tirlab_source::{DiagnosticKind, Result};
 
 /// The name under which the generated code is checked, after the last pass.
 pub(crate) const GENERATED_CODE: &str = "CodeGen";

@@ -1,9 +1,9 @@
 //! What checking a list of stages finds, and the check of one stage against the reference.
 
 use super::compare::first_difference;
-use crate::interp::{self, Limits};
-use crate::ir::{self, Module, Tensor};
-use crate::source::{Diagnostic, DiagnosticKind, Span};
+use tirlab_interp::{self as interp, Limits};
+use tirlab_ir::{self as ir, Module, Tensor};
+use tirlab_source::{Diagnostic, DiagnosticKind, Span};
 
 /// About a minute of interpreting.
 const STEPS_PER_STAGE: u64 = 300_000_000;

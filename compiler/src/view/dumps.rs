@@ -2,8 +2,8 @@
 
 use super::{Explorer, Focus, Listing, Panes, Places, Step, StepState, Syntax, Tab};
 use crate::pipeline::{Compiler, Input, Options};
-use crate::source::Span;
 use crate::triage::Dump;
+use tirlab_source::Span;
 
 pub struct Dumps {
     pub(super) dump: Dump,

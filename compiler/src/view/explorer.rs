@@ -4,13 +4,13 @@ use super::{
     Drawing, Listing, Outline, Places, Problem, Slot, Step, StepState, StoragePlan, Syntax, Tree,
 };
 use super::{graph, steps, types};
-use crate::codegen::x86::Line;
-use crate::frontend::Language;
-use crate::ir::Module;
-use crate::ir::graph::Function;
-use crate::ir::print::Filter;
 use crate::pipeline::Compilation;
-use crate::source::{Diagnostic, Result};
+use tirlab_codegen::x86::Line;
+use tirlab_frontend::Language;
+use tirlab_ir::Module;
+use tirlab_ir::graph::Function;
+use tirlab_ir::print::Filter;
+use tirlab_source::{Diagnostic, Result};
 
 /// The first pass after which every operator has its TIR. The overview shows the kernels as it leaves them.
 const LEGALIZE: &str = "LegalizeOps";
@@ -276,7 +276,7 @@ impl Explorer {
                 .collect(),
             omits_constants: compilation
                 .checked()
-                .is_ok_and(|module| crate::passes::graph::first_omitted_constant(module).is_some()),
+                .is_ok_and(|module| tirlab_passes::graph::first_omitted_constant(module).is_some()),
             storage: planned
                 .map(|function| StoragePlan::new(function, &self.places))
                 .unwrap_or_default(),

@@ -2,10 +2,10 @@ use serde::{Deserialize, Serialize};
 use similar::{Algorithm, ChangeTag};
 
 use super::Places;
-use crate::ir::Module;
-use crate::ir::graph::{Op, Value};
-use crate::ir::print::{self, Filter, PrintOptions};
-use crate::source::Span;
+use tirlab_ir::Module;
+use tirlab_ir::graph::{Op, Value};
+use tirlab_ir::print::{self, Filter, PrintOptions};
+use tirlab_source::Span;
 
 /// Unchanged lines that a diff keeps around each change.
 const CONTEXT_LINES: usize = 3;

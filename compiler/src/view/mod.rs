@@ -17,7 +17,6 @@ mod types;
 mod values;
 mod verdicts;
 
-pub use crate::codegen::wasm::Instance;
 pub use explorer::{Explorer, Focus, Panes, Tab};
 pub use graph::{Drawing, Node, Rect, Shape, graph_dot, graph_svg};
 pub use listing::{Listing, Syntax};
@@ -27,6 +26,7 @@ pub use run::{KernelTime, Outcome, WasmHost};
 pub use steps::{Slot, Step, StepState};
 pub use storage::{Lifetime, Storage, StoragePlan};
 pub use subject::Subject;
+pub use tirlab_codegen::wasm::Instance;
 pub use tree::{Tree, TreeRow, tree_text};
 pub use values::Values;
 pub use verdicts::{Reduction, Verdict, Verdicts};

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Places, Step, StoragePlan, Syntax};
-use crate::source::{Diagnostic, SourceFile, Span};
+use tirlab_source::{Diagnostic, SourceFile, Span};
 
 /// Everything around the panes: problems, the pass list, and what the menus offer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,7 +82,7 @@ pub struct Completion {
 
 /// The `T.`, `R.` and `I.` names that the parser knows.
 pub fn completions() -> Vec<Completion> {
-    crate::frontend::script::names()
+    tirlab_frontend::script::names()
         .into_iter()
         .map(|(name, help)| Completion {
             name,

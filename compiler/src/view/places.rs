@@ -1,4 +1,4 @@
-use crate::source::Span;
+use tirlab_source::Span;
 
 /// Turns the compiler's byte offsets into the UTF-16 offsets of a browser, and back.
 #[derive(Debug, Default)]

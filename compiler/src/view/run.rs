@@ -5,13 +5,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Explorer, Instance, Values};
-use crate::codegen::lir::Program;
-use crate::codegen::wasm::{self, WasmOptions};
 use crate::exchange::npz;
-use crate::ir::{Func, Tensor};
-use crate::passes::Machine;
 use crate::pipeline::{Compilation, Input, Options, StageKind};
-use crate::source::{Result, Span};
+use tirlab_codegen::lir::Program;
+use tirlab_codegen::wasm::{self, WasmOptions};
+use tirlab_ir::{Func, Tensor};
+use tirlab_passes::Machine;
+use tirlab_source::{Result, Span};
 
 /// A browser's clock ticks every 0.1 ms or more slowly, so calls are timed in batches of at least this long.
 const BATCH: f64 = 10.0;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ir::Map;
 use crate::pipeline::{Compilation, Stage, StageKind};
-use crate::source::Span;
+use tirlab_ir::Map;
+use tirlab_source::Span;
 
 /// A pass in the order that the user has arranged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::Places;
-use crate::ir::Map;
-use crate::ir::graph::{Atom, Function, Type, Value, Var};
-use crate::source::Span;
+use tirlab_ir::Map;
+use tirlab_ir::graph::{Atom, Function, Type, Value, Var};
+use tirlab_source::Span;
 
 /// Which tensors share which storage, and when each is alive.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

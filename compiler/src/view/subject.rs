@@ -1,8 +1,8 @@
 use super::dumps::Dumps;
 use super::{Explorer, Focus, Panes, Slot};
 use crate::pipeline::{Compiler, Input, Options};
-use crate::source::{Diagnostic, Result, Span};
 use crate::triage::Dump;
+use tirlab_source::{Diagnostic, Result, Span};
 
 /// What is open in the page.
 pub enum Subject {

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Places;
-use crate::frontend::SyntaxNode;
-use crate::source::Span;
+use tirlab_frontend::SyntaxNode;
+use tirlab_source::Span;
 
 /// A parse tree, parents first. It is two flat columns, because thousands of small objects leave a worker slowly.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! Types on hover.
 
 use super::graph::buffer_type;
-use crate::ir::tir::StmtKind;
-use crate::ir::{Func, Module};
-use crate::source::Span;
+use tirlab_ir::tir::StmtKind;
+use tirlab_ir::{Func, Module};
+use tirlab_source::Span;
 
 /// The type of the name at byte `offset` of `text` or, failing that, of the smallest binding around it.
 pub(super) fn type_at(module: &Module, text: &str, offset: u32) -> Option<String> {

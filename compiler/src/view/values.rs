@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::ir::{Tensor, join};
+use tirlab_ir::{Tensor, join};
 
 /// The corner of a tensor that is shown as a table.
 const TABLE: (usize, usize) = (32, 16);

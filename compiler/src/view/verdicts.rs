@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::run::Loaded;
 use super::{Problem, Subject, WasmHost};
 use crate::exchange::npz;
-use crate::frontend::Language;
-use crate::ir::print::{self, PrintOptions};
 use crate::pipeline::{Engine, Options, Signature};
-use crate::source::{Diagnostic, Result, Span};
 use crate::triage::{self, Candidate, Goal, Outcome};
+use tirlab_frontend::Language;
+use tirlab_ir::print::{self, PrintOptions};
+use tirlab_source::{Diagnostic, Result, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {

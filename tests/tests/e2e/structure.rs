@@ -4,24 +4,26 @@ use std::path::{Path, PathBuf};
 
 use tirlab_tests::repository;
 
-fn rust_files(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let files = entries.flat_map(|path| {
-        if path.is_dir() {
-            rust_files(&path)
-        } else {
-            vec![path]
-        }
-    });
-    files
-        .filter(|path| path.extension().is_some_and(|extension| extension == "rs"))
-        .collect()
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
 }
 
-/// The folders of the page's second table, in order.
-fn folders() -> Vec<String> {
+fn rust_files(path: &Path) -> Vec<PathBuf> {
+    if path.is_dir() {
+        entries(path)
+            .iter()
+            .flat_map(|entry| rust_files(entry))
+            .collect()
+    } else if path.extension().is_some_and(|extension| extension == "rs") {
+        vec![path.to_owned()]
+    } else {
+        Vec::new()
+    }
+}
+
+/// The crates and folders of the page's second table, in order.
+fn layers() -> Vec<String> {
     let page = std::fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
     let names = page
         .lines()
@@ -30,6 +32,14 @@ fn folders() -> Vec<String> {
         .filter(|name| !name.contains('/'))
         .map(str::to_owned)
         .collect()
+}
+
+/// Each internal crate, and each folder of `tirlab` itself.
+fn layer_folders() -> Vec<PathBuf> {
+    let mut folders = entries(&repository().join("compiler/crates"));
+    folders.extend(entries(&repository().join("compiler/src")));
+    folders.retain(|folder| folder.is_dir());
+    folders
 }
 
 /// The code of a file, without comments and without its tests.
@@ -45,42 +55,54 @@ fn code(path: &Path) -> String {
         .join("\n")
 }
 
+fn assert_never_says(folder: &Path, forbidden: &[String]) {
+    for path in rust_files(folder) {
+        let code = code(&path);
+        let said = forbidden.iter().find(|word| code.contains(*word));
+        assert_eq!(said, None, "in {}", path.display());
+    }
+}
+
 #[test]
-fn folders_import_one_way_and_only_two_touch_the_outside() {
-    let (source, folders) = (repository().join("compiler/src"), folders());
-    let on_disk = std::fs::read_dir(&source)
-        .unwrap()
-        .filter(|entry| entry.as_ref().unwrap().path().is_dir())
-        .count();
-    assert_eq!(folders.len(), on_disk, "the page must list every folder");
-    for (position, folder) in folders.iter().enumerate() {
-        let later = folders[position + 1..]
+fn layers_import_one_way() {
+    let layers = layers();
+    assert_eq!(
+        layers.len(),
+        layer_folders().len(),
+        "the page must list every layer"
+    );
+    for folder in layer_folders() {
+        let position = layers
             .iter()
-            .map(|later| format!("crate::{later}:"));
-        let outside = [
-            "std::fs",
-            "std::thread",
-            "std::process",
-            "std::env",
-            "Instant",
-            "unsafe {",
-        ]
-        .map(str::to_owned);
-        let forbidden: Vec<String> = later
-            .chain(
-                outside
-                    .into_iter()
-                    .filter(|_| folder != "runtime" && folder != "cli"),
-            )
+            .position(|layer| folder.ends_with(layer))
+            .unwrap();
+        let later = &layers[position + 1..];
+        let mut forbidden: Vec<String> = later
+            .iter()
+            .map(|layer| format!("tirlab_{layer}:"))
             .collect();
-        for path in rust_files(&source.join(folder)) {
-            let code = code(&path);
-            assert_eq!(
-                forbidden.iter().find(|word| code.contains(*word)),
-                None,
-                "in {}",
-                path.display()
-            );
+        if !folder.join("Cargo.toml").exists() {
+            forbidden.extend(later.iter().map(|layer| format!("crate::{layer}:")));
+            // A grouped import would hide the folders that it names.
+            forbidden.push("use crate::{".to_owned());
+        }
+        assert_never_says(&folder, &forbidden);
+    }
+}
+
+#[test]
+fn only_the_runtime_and_the_command_touch_the_outside() {
+    let outside = [
+        "std::fs",
+        "std::thread",
+        "std::process",
+        "std::env",
+        "Instant",
+        "unsafe {",
+    ];
+    for folder in layer_folders() {
+        if !folder.ends_with("runtime") && !folder.ends_with("cli") {
+            assert_never_says(&folder, &outside.map(str::to_owned));
         }
     }
 }

@@ -5,10 +5,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::codegen::c::Library;
-use crate::codegen::lir::ALIGNMENT;
-use crate::codegen::x86::{self, Extensions, X86Options};
-use crate::source::{Diagnostic, Host, Result, Span};
+use tirlab_codegen::c::Library;
+use tirlab_codegen::lir::ALIGNMENT;
+use tirlab_codegen::x86::{self, Extensions, X86Options};
+use tirlab_source::{Diagnostic, Host, Result, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Linkage {

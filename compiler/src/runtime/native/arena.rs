@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use bytes::Bytes;
 use memmap2::MmapMut;
 
-use crate::codegen::lir::ALIGNMENT;
+use tirlab_codegen::lir::ALIGNMENT;
 
 const SMALLEST_CHUNK: usize = 1 << 20;
 

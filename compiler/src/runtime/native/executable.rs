@@ -7,10 +7,10 @@ use memmap2::{Mmap, MmapMut};
 use super::arena::{Arena, Spares};
 use super::context::{Call, Context, Record, lock};
 use super::{KernelProfile, ThreadPool, profile};
-use crate::codegen::lir::Program;
-use crate::codegen::x86::{self, Extensions, X86Options};
-use crate::ir::Tensor;
-use crate::source::{Diagnostic, Result, Span, bail, unsupported};
+use tirlab_codegen::lir::Program;
+use tirlab_codegen::x86::{self, Extensions, X86Options};
+use tirlab_ir::Tensor;
+use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 type Entry = unsafe extern "C" fn(*const Context, *mut u64) -> i32;
 

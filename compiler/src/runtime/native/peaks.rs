@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::context::lock;
 use super::{ThreadPool, detected_extensions};
-use crate::source::Host;
+use tirlab_source::Host;
 
 /// Each rate is the best of the trials that fit in this time.
 const TRIALS: Duration = Duration::from_millis(60);
@@ -75,7 +75,7 @@ fn multiply_add() -> u64 {
             }
         };
     }
-    use crate::codegen::x86::Extensions;
+    use tirlab_codegen::x86::Extensions;
     match detected_extensions() {
         Some(Extensions::Avx512) => {
             chains!("vfmadd231ps zmm\\n, zmm12, zmm12"; "vzeroupper");

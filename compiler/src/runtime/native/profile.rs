@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use crate::codegen::lir::{BinaryOp, Function, Inst, InstKind, Op, Program, Reg};
-use crate::ir::{Map, Name};
+use tirlab_codegen::lir::{BinaryOp, Function, Inst, InstKind, Op, Program, Reg};
+use tirlab_ir::{Map, Name};
 
 /// What all calls of one kernel take in one run of the program.
 #[derive(Clone, Debug)]

@@ -5,9 +5,9 @@ use std::time::Instant;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
 use super::translate::Translation;
-use crate::codegen::wasm::Instance;
-use crate::ir::Map;
-use crate::source::{Diagnostic, Result, Span};
+use tirlab_codegen::wasm::Instance;
+use tirlab_ir::Map;
+use tirlab_source::{Diagnostic, Result, Span};
 
 pub(super) const PAGE_BITS: u8 = 16;
 

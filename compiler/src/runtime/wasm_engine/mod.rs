@@ -7,11 +7,11 @@ mod translate;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::codegen::lir::Program;
-use crate::codegen::wasm::{self, WasmOptions};
-use crate::ir::Tensor;
-use crate::source::{Host, Result};
 use instance::NativeInstance;
+use tirlab_codegen::lir::Program;
+use tirlab_codegen::wasm::{self, WasmOptions};
+use tirlab_ir::Tensor;
+use tirlab_source::{Host, Result};
 
 pub(crate) struct WasmExecutable {
     module: wasm::Module,

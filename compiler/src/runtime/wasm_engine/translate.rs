@@ -18,8 +18,8 @@ use cranelift_wasm::wasmparser::{
 
 use super::environment::Environment;
 use super::instance::VmContext;
-use crate::ir::Map;
-use crate::source::{Diagnostic, Host, Result, Span, parallel_map};
+use tirlab_ir::Map;
+use tirlab_source::{Diagnostic, Host, Result, Span, parallel_map};
 
 /// The text of any library's error. Built without `std`, some of them do not implement `Error`.
 struct Failure(String);

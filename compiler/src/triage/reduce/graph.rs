@@ -1,10 +1,10 @@
 //! Edits of a module's functions and of its graphs.
 
 use super::{Edits, runs};
-use crate::ir::graph::{Atom, Function, Param, Type, Value, Var};
-use crate::ir::tir::PrimFunc;
-use crate::ir::{Func, Module, Name};
-use crate::passes::graph::{remove_dead_bindings, remove_uncalled};
+use tirlab_ir::graph::{Atom, Function, Param, Type, Value, Var};
+use tirlab_ir::tir::PrimFunc;
+use tirlab_ir::{Func, Module, Name};
+use tirlab_passes::graph::{remove_dead_bindings, remove_uncalled};
 
 /// Removes runs of functions, or keeps one kernel alone as the entry.
 pub(super) fn drop_functions<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {

@@ -1,11 +1,11 @@
 //! Edits of TIR.
 
 use super::{Edits, runs};
-use crate::ir::tir::{
+use tirlab_ir::tir::{
     Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind,
     Substitution, mutate_expr_children, mutate_stmt_children,
 };
-use crate::ir::{Attrs, Module, Name};
+use tirlab_ir::{Attrs, Module, Name};
 
 fn with_kernel(module: &Module, name: &Name, kernel: PrimFunc) -> Option<Module> {
     let mut edited = module.clone();

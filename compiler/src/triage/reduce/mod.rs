@@ -11,11 +11,11 @@ mod shapes;
 
 pub(crate) use goal::Goal;
 
-use crate::interp::{self, Limits};
-use crate::ir::print::{self, PrintOptions};
-use crate::ir::{Module, Set};
 use crate::pipeline::{Compilation, Compiler, Input, Options};
-use crate::source::{DiagnosticKind, Result, Span, bail};
+use tirlab_interp::{self as interp, Limits};
+use tirlab_ir::print::{self, PrintOptions};
+use tirlab_ir::{Module, Set};
+use tirlab_source::{DiagnosticKind, Result, Span, bail};
 
 /// Enough to see whether a small candidate leaves its buffers, without holding up the search.
 const TRIAL_STEPS: u64 = 2_000_000;

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Edits;
 use super::kernel::statement_edits;
-use crate::ir::graph::{Atom, Function, Value};
-use crate::ir::tir::{
+use tirlab_ir::graph::{Atom, Function, Value};
+use tirlab_ir::tir::{
     Buffer, Expr, Loop, Mutator, Param, PrimFunc, StmtKind, Substitution, mutate_expr_children,
 };
-use crate::ir::{Func, Module};
+use tirlab_ir::{Func, Module};
 
 fn smaller(size: i64) -> impl Iterator<Item = i64> {
     BTreeSet::from([1, 2, size / 2, size.saturating_sub(1)])

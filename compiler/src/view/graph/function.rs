@@ -1,10 +1,10 @@
 //! The scene of a graph function. Called functions and branches are boxes with scenes of their own.
 
 use super::scene::{Cell, Kind, Scene, add};
-use crate::ir::graph::{Annotations, Atom, Binding, Body, Function, Value, Var};
-use crate::ir::{Attr, Func, Map, Module, join};
-use crate::passes::Remark;
-use crate::source::Span;
+use tirlab_ir::graph::{Annotations, Atom, Binding, Body, Function, Value, Var};
+use tirlab_ir::{Attr, Func, Map, Module, join};
+use tirlab_passes::Remark;
+use tirlab_source::Span;
 
 /// Past this many cells boxes stay folded, since calls can multiply a function's size.
 const MOST_CELLS: usize = 100_000;

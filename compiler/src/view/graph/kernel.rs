@@ -1,9 +1,9 @@
 //! The scene of a TIR function: the flow of data from buffer to buffer.
 
 use super::scene::{Cell, Kind, Scene, add};
-use crate::ir::tir::{Buffer, ExprKind, PrimFunc, Stmt, StmtKind, Var};
-use crate::ir::{Map, join};
-use crate::source::Span;
+use tirlab_ir::tir::{Buffer, ExprKind, PrimFunc, Stmt, StmtKind, Var};
+use tirlab_ir::{Map, join};
+use tirlab_source::Span;
 
 pub(super) fn scene(kernel: &PrimFunc) -> Scene {
     let mut flow = Flow::default();

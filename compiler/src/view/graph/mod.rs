@@ -10,11 +10,11 @@ mod svg;
 use serde::{Deserialize, Serialize};
 
 use super::Places;
-use crate::ir::{Func, Module};
-use crate::passes::Remark;
-use crate::source::{Result, Span};
 pub(super) use kernel::type_of as buffer_type;
 use scene::Scene;
+use tirlab_ir::{Func, Module};
+use tirlab_passes::Remark;
+use tirlab_source::{Result, Span};
 
 /// A laid-out graph, in pieces, so that a viewer can render only those in sight.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -1,7 +1,7 @@
 //! What is drawn, before it has a place.
 
 use super::Node;
-use crate::source::Span;
+use tirlab_source::Span;
 
 /// Each cell comes after its inputs.
 pub(super) type Scene = Vec<Cell>;

@@ -1,0 +1,135 @@
+//! What AVX-512 does its own way: comparisons, choices and inserts go through a mask register.
+
+use iced_x86::Code::{self, *};
+use iced_x86::Register;
+
+use super::assembler::Arg::{self, Immediate};
+use super::assembler::MASK;
+use super::registers::{Emitter, Place, at};
+use crate::lir::{Comparison, Op, Reg, Type};
+
+/// Picks among the forms for 4, 8 and 16 lanes.
+pub(super) fn sized(codes: [Code; 3], ty: Type) -> Code {
+    codes[usize::from(ty.lanes / 8)]
+}
+
+pub(super) const COMPARE_FLOATS: [Code; 3] = [
+    EVEX_Vcmpps_kr_k1_xmm_xmmm128b32_imm8,
+    EVEX_Vcmpps_kr_k1_ymm_ymmm256b32_imm8,
+    EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae,
+];
+
+impl Emitter<'_> {
+    fn compare_to_mask(&mut self, comparison: Comparison, a: Reg, b: Reg) {
+        let ty = self.ty(a);
+        let integers = [
+            EVEX_Vpcmpd_kr_k1_xmm_xmmm128b32_imm8,
+            EVEX_Vpcmpd_kr_k1_ymm_ymmm256b32_imm8,
+            EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8,
+        ];
+        // Floats and integers number these predicates alike.
+        let predicate = match comparison {
+            Comparison::Eq => 0,
+            Comparison::Lt | Comparison::LtU => 1,
+            Comparison::Le | Comparison::LeU => 2,
+            Comparison::Ne => 4,
+        };
+        self.operand(b);
+        let args = [
+            Arg::Reg(MASK),
+            at(self.in_register(a), ty),
+            self.operand(b),
+            Immediate(predicate),
+        ];
+        self.asm.emit(
+            sized(
+                if ty.is_float() {
+                    COMPARE_FLOATS
+                } else {
+                    integers
+                },
+                ty,
+            ),
+            &args,
+        );
+    }
+
+    /// Sets the lanes of `target` to -1 where the mask is set, and to 0 elsewhere.
+    pub(super) fn spread_mask(&mut self, target: Arg, ty: Type) {
+        let code = sized(
+            [
+                EVEX_Vpmovm2d_xmm_kr,
+                EVEX_Vpmovm2d_ymm_kr,
+                EVEX_Vpmovm2d_zmm_kr,
+            ],
+            ty,
+        );
+        self.asm.emit(code, &[target, Arg::Reg(MASK)]);
+    }
+
+    pub(super) fn masked_compare(
+        &mut self,
+        result: Reg,
+        comparison: Comparison,
+        a: Reg,
+        b: Reg,
+    ) -> Place {
+        self.compare_to_mask(comparison, a, b);
+        let (place, ty) = (self.result(result, &[a, b]), self.ty(result));
+        self.spread_mask(at(place, ty), ty);
+        place
+    }
+
+    pub(super) fn masked_select(&mut self, result: Reg, condition: Reg, a: Reg, b: Reg) -> Place {
+        let ty = self.ty(result);
+        if let Some(Op::Compare(comparison, left, right)) = self.liveness.folded.get(&condition) {
+            self.compare_to_mask(*comparison, *left, *right);
+        } else {
+            let args = [Arg::Reg(MASK), at(self.in_register(condition), ty)];
+            self.asm.emit(
+                sized(
+                    [
+                        EVEX_Vpmovd2m_kr_xmm,
+                        EVEX_Vpmovd2m_kr_ymm,
+                        EVEX_Vpmovd2m_kr_zmm,
+                    ],
+                    ty,
+                ),
+                &args,
+            );
+        }
+        let codes = [
+            EVEX_Vblendmps_xmm_k1z_xmm_xmmm128b32,
+            EVEX_Vblendmps_ymm_k1z_ymm_ymmm256b32,
+            EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32,
+        ];
+        self.operand(a);
+        let (otherwise, chosen) = (at(self.in_register(b), ty), self.operand(a));
+        let place = self.result(result, &[a, b]);
+        self.asm
+            .emit_masked(sized(codes, ty), &[at(place, ty), otherwise, chosen]);
+        place
+    }
+
+    /// `source` is memory or a vector register.
+    pub(super) fn masked_insert(
+        &mut self,
+        result: Reg,
+        vector: Reg,
+        lane: u8,
+        source: Arg,
+    ) -> Place {
+        let (ty, place) = (self.ty(result), self.result_from(result, vector));
+        self.asm.load_immediate(Register::EAX, 1 << lane);
+        self.asm
+            .emit(VEX_Kmovw_kr_r32, &[Arg::Reg(MASK), Arg::Reg(Register::EAX)]);
+        let codes = [
+            EVEX_Vbroadcastss_xmm_k1z_xmmm32,
+            EVEX_Vbroadcastss_ymm_k1z_xmmm32,
+            EVEX_Vbroadcastss_zmm_k1z_xmmm32,
+        ];
+        self.asm
+            .emit_masked(sized(codes, ty), &[at(place, ty), source]);
+        place
+    }
+}

@@ -1,0 +1,158 @@
+//! AVX2 or AVX-512 code for the loop nests that hold vectors. Cranelift's code calls it.
+//!
+//! Cranelift stops at 128 bits, and spills the accumulators of a matrix tile. This back end takes a whole nest
+//! of counted loops and branches, and emits it in one pass. It declines a nest with calls, allocations, early
+//! exits or a few rare conversions. Cranelift then compiles the outer loop, and offers the inner ones again.
+//!
+//! A nest is `int nest(struct context *, void *record)`, and returns a status. The record, aligned to
+//! [`SLOT_BYTES`], starts with a slot for each [`Shared`] register. The nest spills to the rest of it.
+
+mod assembler;
+mod control;
+mod evex;
+mod induction;
+mod liveness;
+mod masks;
+mod registers;
+mod scalar;
+mod shuffle;
+mod vector;
+
+use self::liveness::Liveness;
+use self::registers::Emitter;
+use super::lir::{Function, Inst, InstKind, Lane, Op, Reg, Type, walk};
+use tirlab_source::Span;
+
+/// Room for the widest register.
+pub(crate) const SLOT_BYTES: usize = 64;
+
+/// How each register of a function is used.
+pub(crate) struct Summary {
+    sets: Vec<u32>,
+    reads: Vec<u32>,
+    constants: Vec<Option<u64>>,
+}
+
+impl Summary {
+    pub fn of(function: &Function) -> Summary {
+        let count = function.regs.len();
+        let mut summary = Summary {
+            sets: vec![0; count],
+            reads: vec![0; count],
+            constants: vec![None; count],
+        };
+        walk(&function.body, &mut |inst| {
+            inst.for_each_operand(|reg| summary.reads[reg.index()] += 1);
+            let Some(reg) = inst.result() else { return };
+            summary.sets[reg.index()] += 1;
+            summary.constants[reg.index()] = match inst.kind {
+                InstKind::Set(_, Op::Const(bits)) if summary.sets[reg.index()] == 1 => Some(bits),
+                _ => None,
+            };
+        });
+        summary
+    }
+
+    pub(crate) fn is_variable(&self, reg: Reg) -> bool {
+        self.sets.get(reg.index()).is_some_and(|sets| *sets > 1)
+    }
+
+    fn constant(&self, reg: Reg) -> Option<u64> {
+        self.constants.get(reg.index()).copied().flatten()
+    }
+}
+
+/// A register that the nest reads from its caller, and gives back if it `is_set`.
+pub struct Shared {
+    pub reg: Reg,
+    pub is_set: bool,
+}
+
+pub(crate) struct WideLoop {
+    /// Constants and then code, to be placed at a multiple of 64 bytes.
+    pub bytes: Vec<u8>,
+    pub entry: usize,
+    /// The source of the code from each offset on, counted from `entry`.
+    pub(crate) spans: Vec<(usize, Span)>,
+    pub shared: Vec<Shared>,
+    pub(crate) record_bytes: usize,
+}
+
+/// The types of a function's registers, and of those that were added for one nest.
+struct Types<'a> {
+    function: &'a Function,
+    added: Vec<Type>,
+}
+
+impl Types<'_> {
+    fn of(&self, reg: Reg) -> Type {
+        let own = &self.function.regs;
+        own.get(reg.index())
+            .copied()
+            .unwrap_or_else(|| self.added[reg.index() - own.len()])
+    }
+
+    fn add(&mut self, ty: Type) -> Reg {
+        self.added.push(ty);
+        Reg((self.function.regs.len() + self.added.len() - 1) as u32)
+    }
+}
+
+/// Compiles the loop `nest` of `function`, unless it has no vectors or is declined.
+pub(crate) fn compile(
+    function: &Function,
+    summary: &Summary,
+    nest: &Inst,
+    avx512: bool,
+) -> Option<WideLoop> {
+    let (mut has_vectors, mut is_supported) = (false, true);
+    walk(std::slice::from_ref(nest), &mut |inst| {
+        inst.for_each_operand(|reg| has_vectors |= function.ty(reg).is_vector());
+        is_supported &= supports(function, inst);
+    });
+    if !has_vectors || !is_supported {
+        return None;
+    }
+    let shared = liveness::shared_registers(nest, summary);
+    let (mut body, mut types) = (
+        vec![nest.clone()],
+        Types {
+            function,
+            added: Vec::new(),
+        },
+    );
+    induction::step_pointers(&mut body, summary, &mut types);
+    let liveness = Liveness::of(&body, function, summary, &shared, avx512);
+    let mut emitter = Emitter::new(&types, summary, &liveness, &shared, avx512);
+    emitter.function(&body, nest.span);
+    let record_bytes = emitter.record_bytes();
+    let (bytes, entry, spans) = emitter.asm.finish()?;
+    Some(WideLoop {
+        bytes,
+        entry,
+        spans,
+        shared,
+        record_bytes,
+    })
+}
+
+fn supports(function: &Function, inst: &Inst) -> bool {
+    match inst.kind {
+        InstKind::Set(_, Op::Constant(_) | Op::Allocate(_) | Op::Output(..)) => false,
+        InstKind::Set(result, Op::Convert { value, signed }) => {
+            let (from, to) = (function.ty(value), function.ty(result));
+            match (from.is_float(), to.is_float()) {
+                (true, false) => from.is_vector(),
+                (false, true) => signed || from.lane == Lane::I32,
+                _ => true,
+            }
+        }
+        InstKind::Set(..)
+        | InstKind::Store(..)
+        | InstKind::Prefetch(_)
+        | InstKind::If { .. }
+        | InstKind::For { .. }
+        | InstKind::Trap { .. } => true,
+        _ => false,
+    }
+}

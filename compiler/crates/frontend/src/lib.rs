@@ -1,0 +1,16 @@
+//! Front ends: from the bytes that a user gave to a module, and whatever stood beside it.
+
+pub mod backend;
+pub mod metadata;
+pub mod onnx;
+mod paste;
+mod read;
+mod reading;
+pub mod relay;
+pub mod script;
+pub mod trace;
+mod tree;
+
+pub use read::read;
+pub use reading::{Candidate, ExternalData, Language, Program, ReadOptions, Reading};
+pub use tree::SyntaxNode;

@@ -1,0 +1,243 @@
+//! The tables through which dialects give statements, operators and calls their meaning.
+
+use std::borrow::Cow;
+
+use super::{Arguments, Node, NodeKind, Operand, Parser, Value};
+use tirlab_ir::Map;
+use tirlab_source::{Result, Span};
+
+pub type StatementHandler = fn(&mut Parser<'_>, Node<'_>) -> Result<()>;
+
+/// Is given the operator, its operands from left to right, and the place of the whole operation.
+pub type OperatorHandler = fn(&mut Parser<'_>, Operator, &[Operand], Span) -> Result<Value>;
+
+pub type FunctionHandler = fn(&mut Parser<'_>, Arguments) -> Result<Value>;
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $variant:ident $symbol:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Operator {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Operator {
+            pub fn symbol(self) -> &'static str {
+                match self {
+                    $(Operator::$variant => $symbol,)*
+                }
+            }
+        }
+    };
+}
+
+operators! {
+    Add "+", Sub "-", Mul "*", Div "/", FloorDiv "//", Mod "%", Pow "**", MatMul "@",
+    Shl "<<", Shr ">>", BitAnd "&", BitOr "|", BitXor "^",
+    Eq "==", Ne "!=", Lt "<", Le "<=", Gt ">", Ge ">=", In "in", Is "is",
+    And "and", Or "or", Not "not", Neg "-", Invert "~",
+    /// `a if condition else b`, with the operands `(condition, a, b)`.
+    Conditional "if",
+    /// `a[b]`.
+    Index "[]",
+    /// `a.b`, with the name as a string. It is tried for names that are not methods.
+    Attribute ".",
+}
+
+/// Every dialect that a program may use. The default holds TVM's.
+///
+/// Registering under a key that is taken replaces what was there.
+#[derive(Clone)]
+pub struct Dialects {
+    statements: Map<(&'static str, NodeKind), StatementHandler>,
+    operators: Map<(&'static str, Operator, usize), OperatorHandler>,
+    functions: Map<Cow<'static, str>, (FunctionHandler, &'static str)>,
+    /// For each root name such as `T`, what handles calls to members that are not registered one by one.
+    namespaces: Map<&'static str, Option<FunctionHandler>>,
+    decorators: Map<&'static str, &'static str>,
+    aliases: Map<&'static str, &'static str>,
+    constants: Map<&'static str, fn() -> Value>,
+}
+
+impl Dialects {
+    /// The token whose handlers serve when the current token has none.
+    pub const DEFAULT_TOKEN: &str = "default";
+
+    pub(super) fn empty() -> Dialects {
+        Dialects {
+            statements: Map::default(),
+            operators: Map::default(),
+            functions: Map::default(),
+            namespaces: Map::default(),
+            decorators: Map::default(),
+            aliases: Map::default(),
+            constants: Map::default(),
+        }
+    }
+
+    /// Makes the decorator with this dotted name, such as `T.prim_func`, push `token` for what it decorates.
+    pub fn register_decorator(&mut self, name: &'static str, token: &'static str) {
+        self.register_root_of(name);
+        self.decorators.insert(name, token);
+    }
+
+    pub fn register_statement(
+        &mut self,
+        token: &'static str,
+        kind: NodeKind,
+        handler: StatementHandler,
+    ) {
+        self.statements.insert((token, kind), handler);
+    }
+
+    /// Handles `operator` when the operand at `position` has this [type name](Value::type_name).
+    /// Operands are tried from left to right, and Python's own meaning is the fallback.
+    pub fn register_operator(
+        &mut self,
+        operand_type: &'static str,
+        operator: Operator,
+        position: usize,
+        handler: OperatorHandler,
+    ) {
+        self.operators
+            .insert((operand_type, operator, position), handler);
+    }
+
+    /// Defines a function by its dotted name, such as `T.exp`. `help` is one line, for completion.
+    pub fn register_function(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        handler: FunctionHandler,
+    ) {
+        self.register_root_of(name);
+        self.functions.insert(name.into(), (handler, help));
+    }
+
+    /// Defines a method, whose first argument is the receiver. `__call__` makes the type callable.
+    pub fn register_method(&mut self, receiver_type: &str, name: &str, handler: FunctionHandler) {
+        self.functions
+            .insert(method_key(receiver_type, name).into(), (handler, ""));
+    }
+
+    /// Defines `namespace.name` for each of `names`.
+    pub(super) fn register_family<'a>(
+        &mut self,
+        namespace: &str,
+        names: impl IntoIterator<Item = &'a str>,
+        help: &'static str,
+        handler: FunctionHandler,
+    ) {
+        self.functions.extend(
+            names
+                .into_iter()
+                .map(|name| (format!("{namespace}.{name}").into(), (handler, help))),
+        );
+    }
+
+    pub(super) fn register_namespace(
+        &mut self,
+        root: &'static str,
+        fallback: Option<FunctionHandler>,
+    ) {
+        self.namespaces.insert(root, fallback);
+    }
+
+    /// Makes the dotted name `alias` stand for `name`.
+    pub(super) fn register_alias(&mut self, alias: &'static str, name: &'static str) {
+        self.aliases.insert(alias, name);
+    }
+
+    pub(super) fn register_constant(&mut self, name: &'static str, value: fn() -> Value) {
+        self.register_root_of(name);
+        self.constants.insert(name, value);
+    }
+
+    fn register_root_of(&mut self, name: &'static str) {
+        if let Some((root, _)) = name.split_once('.') {
+            self.namespaces.entry(root).or_default();
+        }
+    }
+
+    pub(super) fn statement(
+        &self,
+        token: &'static str,
+        kind: NodeKind,
+    ) -> Option<StatementHandler> {
+        self.statements
+            .get(&(token, kind))
+            .or_else(|| self.statements.get(&(Dialects::DEFAULT_TOKEN, kind)))
+            .copied()
+    }
+
+    pub(super) fn operator(
+        &self,
+        operator: Operator,
+        operands: &[Operand],
+    ) -> Option<OperatorHandler> {
+        let mut keys = operands
+            .iter()
+            .enumerate()
+            .map(|(at, operand)| (operand.value.type_name(), operator, at));
+        keys.find_map(|key| self.operators.get(&key)).copied()
+    }
+
+    pub(super) fn function(&self, name: &str) -> Option<FunctionHandler> {
+        let listed = self.functions.get(name).map(|(handler, _)| *handler);
+        listed.or_else(|| *self.namespaces.get(name.split_once('.')?.0)?)
+    }
+
+    pub(super) fn method(&self, receiver: &Value, name: &str) -> Option<FunctionHandler> {
+        self.functions
+            .get(&*method_key(receiver.type_name(), name))
+            .map(|(handler, _)| *handler)
+    }
+
+    pub(super) fn token_of(&self, decorator: &str) -> Option<&'static str> {
+        self.decorators.get(decorator).copied()
+    }
+
+    /// What a dotted name stands for.
+    pub(super) fn resolve(&self, name: &str) -> Value {
+        let name = self.aliases.get(name).copied().unwrap_or(name);
+        self.constants
+            .get(name)
+            .map_or_else(|| Value::Path(name.into()), |value| value())
+    }
+
+    /// What a name means where the program has not defined it. Printed modules have their imports as comments.
+    pub(super) fn builtin(&self, name: &str) -> Option<Value> {
+        let known = self.namespaces.contains_key(name)
+            || self.functions.contains_key(name)
+            || self.aliases.contains_key(name)
+            || self.constants.contains_key(name);
+        known.then(|| self.resolve(name))
+    }
+
+    pub(super) fn documented(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.functions
+            .iter()
+            .filter(|(_, (_, help))| !help.is_empty())
+            .map(|(name, (_, help))| (&**name, *help))
+    }
+
+    pub(super) fn decorator_names(&self) -> impl Iterator<Item = &'static str> {
+        self.decorators.keys().copied()
+    }
+}
+
+fn method_key(receiver_type: &str, name: &str) -> String {
+    format!("{receiver_type}::{name}")
+}
+
+/// Registers handlers that take the statement as its own syntax type: `statements!(dialects, TOKEN, For => visit_for)`.
+macro_rules! statements {
+    ($dialects:expr, $token:expr, $($kind:ident => $handler:expr),* $(,)?) => {$(
+        $dialects.register_statement($token, $crate::script::NodeKind::$kind, |parser, node| match node.0 {
+            ruff_python_ast::Stmt::$kind(statement) => $handler(parser, statement),
+            _ => Err(tirlab_source::Diagnostic::bug(node.span(), "a statement reached another kind's handler")),
+        });
+    )*};
+}
+
+pub(super) use statements;

@@ -1,0 +1,49 @@
+//! The `relax` dialect: `@R.function` and the names under `R.`.
+
+mod bindings;
+mod calls;
+mod function;
+mod operators;
+mod sizes;
+mod statements;
+mod types;
+mod values;
+
+use super::{Dialects, closure};
+use tirlab_ops as ops;
+
+const TOKEN: &str = "relax";
+
+pub(super) fn register(dialects: &mut Dialects) {
+    let modules = [
+        "tvm.script.relax",
+        "tvm.script.parser.relax",
+        "tvm.script.ir_builder.relax",
+        "tvm.relax",
+        "R.op",
+        "R.expr",
+        "relax",
+    ];
+    modules
+        .into_iter()
+        .for_each(|alias| dialects.register_alias(alias, "R"));
+    dialects.register_namespace("R", Some(calls::call_operator));
+    dialects.register_decorator("R.function", TOKEN);
+    dialects.register_decorator("R.macro", closure::MACRO_TOKEN);
+
+    function::register(dialects);
+    statements::register(dialects);
+    types::register(dialects);
+    values::register(dialects);
+    calls::register(dialects);
+    operators::register(dialects);
+}
+
+pub(super) fn operator_names() -> impl Iterator<Item = (String, &'static str)> {
+    ops::all().map(|op| {
+        (
+            format!("R.{}", op.name),
+            op.doc.lines().next().unwrap_or_default(),
+        )
+    })
+}

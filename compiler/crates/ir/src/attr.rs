@@ -1,0 +1,187 @@
+use std::collections::BTreeMap;
+
+use super::tir::{Buffer, Expr, ExprKind, Var};
+use super::{DType, Name, Tensor};
+use tirlab_source::{Diagnostic, Span};
+
+/// `meta[Key][i]` or `metadata[key][i]`: a placeholder for an entry of the module's table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MetaRef {
+    pub key: Name,
+    pub index: usize,
+    pub span: Span,
+}
+
+impl MetaRef {
+    /// The error for typing it at `span` before it was expanded.
+    pub fn unexpanded(&self, span: Span) -> Diagnostic {
+        Diagnostic::invalid(
+            self.span.or(span),
+            format!(
+                "`meta[{}][{}]` is still a placeholder",
+                self.key, self.index
+            ),
+        )
+        .with_help("run ExpandMeta before InferType")
+    }
+}
+
+/// A compile-time value: an operator's attribute, an annotation, or an entry of the meta table.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attr {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Str(Name),
+    DType(DType),
+    Expr(Expr),
+    Buffer(Buffer),
+    Tensor(Tensor),
+    List(Vec<Attr>),
+    Map(Attrs),
+    /// `lambda i, j: (i, j // 4, j % 4)`.
+    IndexMap {
+        params: Vec<Var>,
+        results: Vec<Expr>,
+    },
+    Meta(MetaRef),
+    /// A value that tirlab only carries, such as `T.target({…})`: the dotted name and its arguments.
+    Call {
+        name: Name,
+        args: Vec<Attr>,
+        keywords: Attrs,
+    },
+    /// Python text that prints as it is, for what no other variant can hold.
+    Verbatim(Name),
+}
+
+impl Attr {
+    pub fn ints(values: impl IntoIterator<Item = i64>) -> Attr {
+        Attr::List(values.into_iter().map(Attr::Int).collect())
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        match self {
+            Attr::Int(value) => Some(*value),
+            Attr::Bool(value) => Some(i64::from(*value)),
+            Attr::Expr(value) => value.as_int(),
+            _ => None,
+        }
+    }
+
+    /// TVM writes flags as `True`, `1` and `T.bool(True)` alike.
+    pub fn as_bool(&self) -> Option<bool> {
+        self.as_int().map(|value| value != 0)
+    }
+
+    pub fn as_float(&self) -> Option<f64> {
+        match self {
+            Attr::Float(value) => Some(*value),
+            Attr::Expr(value) if value.dtype().is_float() => value.as_float(),
+            other => other.as_int().map(|value| value as f64),
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        match self {
+            Attr::Str(text) => Some(text),
+            Attr::Expr(value) => match value.kind() {
+                ExprKind::Str(text) => Some(text),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn as_dtype(&self) -> Option<DType> {
+        match self {
+            Attr::DType(dtype) => Some(*dtype),
+            other => DType::parse(other.as_str()?),
+        }
+    }
+
+    pub fn as_list(&self) -> Option<&[Attr]> {
+        match self {
+            Attr::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    pub fn as_ints(&self) -> Option<Vec<i64>> {
+        self.as_list()?.iter().map(Attr::as_int).collect()
+    }
+}
+
+macro_rules! attr_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Attr {
+            fn from(value: $source) -> Attr {
+                Attr::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+attr_from!(bool => Bool, i64 => Int, f64 => Float, &str => Str, String => Str, Name => Str, DType => DType, Expr => Expr);
+
+impl<T: Into<Attr>> From<Vec<T>> for Attr {
+    fn from(items: Vec<T>) -> Attr {
+        Attr::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Named compile-time values, in the order of their names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Attrs(BTreeMap<Name, Attr>);
+
+impl Attrs {
+    pub fn new() -> Attrs {
+        Attrs::default()
+    }
+
+    pub fn with(mut self, key: &str, value: impl Into<Attr>) -> Attrs {
+        self.set(key, value);
+        self
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<Attr>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Attr> {
+        self.0.get(key)
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Attr> {
+        self.0.remove(key)
+    }
+
+    /// Whether `key` is present and true.
+    pub fn flag(&self, key: &str) -> bool {
+        self.get(key).and_then(Attr::as_bool).unwrap_or(false)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, &Attr)> {
+        self.0.iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<K: Into<Name>> FromIterator<(K, Attr)> for Attrs {
+    fn from_iter<I: IntoIterator<Item = (K, Attr)>>(entries: I) -> Attrs {
+        Attrs(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key.into(), value))
+                .collect(),
+        )
+    }
+}

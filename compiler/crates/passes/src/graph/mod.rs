@@ -1,0 +1,58 @@
+//! Passes on the typed graph that every target shares.
+
+mod canonicalize;
+mod dead_code;
+mod explicit_outputs;
+mod fold_constant;
+mod inline;
+mod plan_storage;
+mod random_constants;
+mod specialize;
+
+use super::Pass;
+pub(crate) use dead_code::has_effect;
+pub use dead_code::{remove_dead_bindings, remove_uncalled};
+pub use random_constants::{first_omitted_constant, randomize_constants};
+pub use specialize::bind_input_types;
+
+pub const INLINE_FUNCTIONS: Pass = Pass::on_functions(
+    "InlinePrivateFunctions",
+    "Replaces calls of closures and small functions with their bodies, so that fusion sees through them",
+    inline::inline_functions,
+);
+
+pub const CANONICALIZE_BINDINGS: Pass = Pass::on_functions(
+    "CanonicalizeBindings",
+    "Removes bindings that only rename a value or unpack a known tuple",
+    canonicalize::canonicalize_bindings,
+);
+
+pub const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
+    "DeadCodeElimination",
+    "Removes unused bindings and functions",
+    dead_code::eliminate_dead_code,
+);
+
+pub const LEGALIZE_OPS: Pass = Pass::on_module(
+    "LegalizeOps",
+    "Turns each operator into a call of a TIR kernel",
+    |module, _| tirlab_ops::legalize(module),
+);
+
+pub const FOLD_CONSTANT: Pass = Pass::on_module(
+    "FoldConstant",
+    "Runs small kernels whose arguments are all constants",
+    fold_constant::fold_constants,
+);
+
+pub const CALL_TIR_REWRITE: Pass = Pass::on_functions(
+    "CallTIRRewrite",
+    "Allocates each kernel's results, and passes them as arguments",
+    explicit_outputs::make_outputs_explicit,
+);
+
+pub const STATIC_PLAN_BLOCK_MEMORY: Pass = Pass::on_functions(
+    "StaticPlanBlockMemory",
+    "Lets tensors that are never alive together share storage",
+    plan_storage::plan_storage,
+);

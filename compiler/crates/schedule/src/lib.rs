@@ -1,0 +1,36 @@
+//! Schedule primitives, with TVM's names and meaning: rewrites of a kernel's loops that keep its answer.
+//!
+//! Each primitive checks its preconditions from accesses derived from the body. One that is refused
+//! names the rule and leaves the kernel as it was. The order of a floating-point reduction may change.
+//!
+//! A [`Schedule`] works on one kernel from Rust. A [`Trace`] is a schedule as text gave it, and applies to a module.
+
+mod blockize;
+mod cache;
+mod dependence;
+mod index_map;
+mod inline;
+mod instances;
+mod layout;
+mod loops;
+mod marks;
+mod motion;
+mod pad;
+mod queries;
+mod reduction;
+mod replay;
+mod reverse_motion;
+mod rfactor;
+mod scope;
+mod state;
+mod tensorize;
+mod tile;
+mod trace;
+mod tree;
+
+pub use index_map::IndexMap;
+pub use layout::BufferIndex;
+pub use state::{BlockRef, LoopRef, NodeRef, Schedule};
+pub use tensorize::TensorIntrin;
+pub use trace::{Instruction, IntrinsicNames, Pattern, Term};
+pub use trace::{Step, Trace};
