@@ -101,6 +101,6 @@ pub mod frontend {
 
 /// What a pass is, and what it is told.
 pub mod passes {
-    pub use tirlab_ir::Machine;
+    pub use tirlab_ir::{Caches, Costs, Machine, VectorLanes};
     pub use tirlab_passes::{Context, Pass, Remark};
 }

@@ -16,7 +16,7 @@ mod verify;
 
 pub use attr::{Attr, Attrs, MetaRef};
 pub use dtype::{DType, TypeCode};
-pub use machine::Machine;
+pub use machine::{Caches, Costs, Machine, VectorLanes};
 pub use module::{Constructor, DataType, Func, MetaTable, Module};
 pub use scalar::Scalar;
 pub use tensor::Tensor;

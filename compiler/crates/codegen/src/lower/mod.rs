@@ -69,7 +69,7 @@ pub fn lower_with_externs(
     let target = Target {
         module,
         register_lanes,
-        prefetches: machine.is_wide(),
+        prefetches: machine.prefetches,
         externs,
         writes,
         writes_arguments,
