@@ -25,8 +25,8 @@ pub mod view;
 /// Spans, diagnostics and limits.
 pub mod source {
     pub use tirlab_source::{
-        Diagnostic, DiagnosticKind, Diagnostics, Host, Position, Result, SerialHost, SourceFile,
-        Span, limits,
+        Cancellation, Diagnostic, DiagnosticKind, Diagnostics, Host, Position, Result, SerialHost,
+        Setting, SourceFile, Span, limits,
     };
 }
 
@@ -87,7 +87,7 @@ pub mod schedule {
 /// From the bytes of a file to a module.
 pub mod frontend {
     pub use tirlab_frontend::{
-        Candidate, ExternalData, Language, Program, ReadOptions, Reading, SyntaxNode, read,
+        Candidate, ExternalData, Language, Program, ReadOptions, Reading, SyntaxNode, decode, read,
     };
 
     /// The TVMScript parser's dispatch tables, for adding a dialect.

@@ -1,7 +1,7 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, Outcome, with_flag};
 use super::files;
 use super::program::ProgramArguments;
 use tirlab_source::{Diagnostic, DiagnosticKind, SourceFile};
@@ -57,12 +57,13 @@ pub(super) fn to_json(source: &SourceFile, diagnostic: &Diagnostic) -> Value {
         DiagnosticKind::Trap => "trap",
         DiagnosticKind::Bug => "bug",
         DiagnosticKind::Warning => "warning",
+        DiagnosticKind::Cancelled => "cancelled",
     };
     json!({
         "severity": if diagnostic.is_error() { "error" } else { "warning" },
         "kind": kind,
         "message": diagnostic.message(),
-        "help": diagnostic.help(),
+        "help": with_flag(diagnostic).help(),
         "file": source.name(),
         "line": start.map(|at| at.line),
         "column": start.map(|at| at.column),

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use tirlab_source::{Diagnostic, DiagnosticKind, SourceFile, Span};
+use tirlab_source::{Diagnostic, DiagnosticKind, Setting, SourceFile, Span};
 
 /// `EX_SOFTWARE` of sysexits.h.
 pub(super) const EXIT_BUG: u8 = 70;
@@ -57,10 +57,27 @@ impl<T> Locate<T> for Result<T, Diagnostic> {
     }
 }
 
+/// The diagnostic, with the flag of the setting that gets past it.
+pub(super) fn with_flag(diagnostic: &Diagnostic) -> Diagnostic {
+    let help = match diagnostic.setting() {
+        None => return diagnostic.clone(),
+        Some(Setting::Entry) => "--entry names the function to run",
+        Some(Setting::Inputs) => "--inputs gives the inputs, and --dim the sizes of generated ones",
+        Some(Setting::MaxMemory) => "--max-memory raises the limit",
+        Some(Setting::Passes) => "`tirlab opt --list` lists the passes",
+        Some(Setting::RandomConstants) => "--random-constants runs the program with seeded values",
+    };
+    diagnostic.clone().with_help(help)
+}
+
 /// Writes a diagnostic to standard error.
 pub(super) fn show(source: &SourceFile, diagnostic: &Diagnostic) {
     let colour = std::io::stderr().is_terminal()
         && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     // There is nowhere left to report a failure of standard error.
-    let _ = writeln!(std::io::stderr(), "{}\n", source.render(diagnostic, colour));
+    let _ = writeln!(
+        std::io::stderr(),
+        "{}\n",
+        source.render(&with_flag(diagnostic), colour)
+    );
 }

@@ -350,6 +350,8 @@ impl Compilation {
         if self.diagnostics.has_errors() {
             return Ok(());
         }
+        self.diagnostics
+            .extend(ir::literal_indices_out_of_bounds(&module));
         let is_untyped = |function: &ir::graph::Function| {
             function
                 .body

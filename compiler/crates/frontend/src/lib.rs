@@ -1,6 +1,7 @@
 //! Front ends: from the bytes that a user gave to a module, and whatever stood beside it.
 
 pub mod backend;
+mod decode;
 pub mod metadata;
 pub mod onnx;
 mod paste;
@@ -11,6 +12,7 @@ pub mod script;
 pub mod trace;
 mod tree;
 
+pub use decode::decode;
 pub use read::read;
 pub use reading::{Candidate, ExternalData, Language, Program, ReadOptions, Reading};
 pub use tree::SyntaxNode;

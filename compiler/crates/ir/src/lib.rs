@@ -20,8 +20,8 @@ pub use machine::{Caches, Costs, Machine, VectorLanes};
 pub use module::{Constructor, DataType, Func, MetaTable, Module};
 pub use scalar::Scalar;
 pub use tensor::Tensor;
-pub use verify::verify;
 pub use verify::verify_changed;
+pub use verify::{literal_indices_out_of_bounds, verify};
 
 /// A name that is cheap to copy. Names are for people: identity never rests on them.
 pub type Name = std::sync::Arc<str>;

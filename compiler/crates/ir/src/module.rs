@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use super::graph::{Function, Type};
 use super::tir::PrimFunc;
 use super::{Attr, Attrs, Map, Name, join};
-use tirlab_source::{Diagnostic, Result, Span};
+use tirlab_source::{Diagnostic, Result, Setting, Span};
 
 /// The entries that meta references point at, by key and then by index.
 pub type MetaTable = BTreeMap<Name, Vec<Attr>>;
@@ -183,9 +183,10 @@ impl Module {
                 "the module has several functions and none is `main`",
             )
             .with_help(format!(
-                "choose one with --entry: {}",
+                "choose one of {}",
                 join(candidates.iter().take(20).map(|f| f.0))
-            ))),
+            ))
+            .with_setting(Setting::Entry)),
         }
     }
 }

@@ -367,6 +367,8 @@ impl Context<'_> {
     }
 
     pub(super) fn store(&self, array: &Array, indices: &[Expr], value: Expr) -> Stmt {
+        // The formula keeps its own place when it is inlined into another operator's store.
+        let value = value.or_at(self.span);
         Stmt::store(&array.buffer, indices.to_vec(), value, self.span)
     }
 

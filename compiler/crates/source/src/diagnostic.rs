@@ -18,6 +18,23 @@ pub enum DiagnosticKind {
     Bug,
     /// Work goes on, but the user should know.
     Warning,
+    /// A [`Cancellation`](super::Cancellation) stopped the work.
+    Cancelled,
+}
+
+/// A choice of the user's that gets past an error. The command and the page each have their own name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Setting {
+    /// Which function runs.
+    Entry,
+    /// The arrays that the entry function is given, or the sizes of generated ones.
+    Inputs,
+    /// The memory that a program may hold.
+    MaxMemory,
+    /// Which passes run.
+    Passes,
+    /// Whether omitted constants get seeded values.
+    RandomConstants,
 }
 
 /// One problem: its place, the values that disagree and, where there is one, a way out.
@@ -32,6 +49,7 @@ struct Details {
     message: String,
     labels: Vec<(Span, String)>,
     help: Vec<String>,
+    setting: Option<Setting>,
 }
 
 impl Diagnostic {
@@ -42,6 +60,7 @@ impl Diagnostic {
             message: message.into(),
             labels: Vec::new(),
             help: Vec::new(),
+            setting: None,
         }))
     }
 
@@ -105,6 +124,13 @@ impl Diagnostic {
         self
     }
 
+    /// Says which setting gets past it.
+    pub fn with_setting(mut self, setting: Setting) -> Diagnostic {
+        self.0.setting = Some(setting);
+        self
+    }
+
+    /// The same diagnostic, of another kind.
     pub fn with_kind(mut self, kind: DiagnosticKind) -> Diagnostic {
         self.0.kind = kind;
         self
@@ -139,6 +165,12 @@ impl Diagnostic {
         &self.0.help
     }
 
+    /// The setting that gets past it, if one does.
+    pub fn setting(&self) -> Option<Setting> {
+        self.0.setting
+    }
+
+    /// Whether it is anything but a warning.
     pub fn is_error(&self) -> bool {
         self.0.kind != DiagnosticKind::Warning
     }

@@ -1,5 +1,6 @@
 //! The printer: what it prints reads back, means the same and prints the same again.
 
+mod compact;
 mod random;
 
 use tirlab::ir::print::{Era, PrintOptions, script};

@@ -4,6 +4,7 @@ mod dialect;
 mod eras;
 mod errors;
 mod limits;
+mod literal_indices;
 mod metadata;
 mod python;
 mod relax;

@@ -9,11 +9,12 @@ impl Printer {
     /// A function's body, with its root block left out if a reader would put the same one back.
     pub(super) fn function_body(&mut self, body: &Stmt) {
         match body.as_block() {
-            Some(root) if is_implied_root(root) => {
-                self.lines.push(
-                    format!("# with {}(\"root\"):", self.spelling("T.sblock", "T.block")),
-                    body.span(),
-                );
+            Some(root) if is_implied_root(root) || self.is_compact() && is_bare_root(root) => {
+                if !self.is_compact() {
+                    let call = self.spelling("T.sblock", "T.block");
+                    self.lines
+                        .push(format!("# with {call}(\"root\"):"), body.span());
+                }
                 self.block_buffers(root, body.span());
                 self.suite(&root.body);
             }
@@ -63,7 +64,9 @@ impl Printer {
             self.block_buffers(block, span);
         }
         for (name, regions) in [("T.reads", &block.reads), ("T.writes", &block.writes)] {
-            if let Some(regions) = regions {
+            if let Some(regions) = regions
+                && !self.is_compact()
+            {
                 let regions: Vec<_> = regions.iter().map(|region| self.region(region)).collect();
                 self.lines
                     .push(format!("{name}({})", regions.join(", ")), span);
@@ -160,19 +163,22 @@ impl Printer {
     }
 }
 
-fn is_implied_root(root: &Block) -> bool {
-    let is_bare = &*root.name == "root"
+fn is_bare_root(root: &Block) -> bool {
+    &*root.name == "root"
         && root.iters.is_empty()
         && root.predicate.is_none()
         && root.init.is_none()
         && root.matches.is_empty()
         && root.annotations.is_empty()
-        && root.reads.iter().chain(&root.writes).all(Vec::is_empty);
+        && root.reads.iter().chain(&root.writes).all(Vec::is_empty)
+}
+
+fn is_implied_root(root: &Block) -> bool {
     // A block that is the whole body would be taken for the root itself.
     let has_blocks = root
         .body
         .any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)));
-    is_bare && has_blocks && root.body.as_block().is_none()
+    is_bare_root(root) && has_blocks && root.body.as_block().is_none()
 }
 
 fn axis_name(kind: IterKind) -> &'static str {

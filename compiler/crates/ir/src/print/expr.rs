@@ -34,7 +34,7 @@ impl Printer {
     /// An expression in a graph function, where a bare number is an int64.
     pub(super) fn size(&mut self, expr: &Expr) -> String {
         match expr.as_int() {
-            Some(value) if expr.dtype() == DType::I64 => value.to_string(),
+            Some(value) if expr.dtype() == DType::I64 || self.is_compact() => value.to_string(),
             Some(value) if expr.dtype() == DType::I32 => format!("T.int32({value})"),
             _ => self.expr(expr),
         }
@@ -89,6 +89,7 @@ impl Printer {
 
     // The three that recurse keep small frames, since an expression may be a thousand levels deep.
     fn write_expr(&mut self, out: &mut String, expr: &Expr, context: Level) {
+        self.lines.mention(expr.span());
         match expr.kind() {
             ExprKind::Binary(op, a, b) => self.write_binary(out, *op, a, b, context),
             ExprKind::Not(a) if !a.dtype().is_vector() && a.as_int().is_none() => {
@@ -194,6 +195,9 @@ impl Printer {
                     // `T.uint64(…)` takes no more than an int64 holds.
                     None => format!("T.IntImm(\"{dtype}\", {digits})"),
                 }
+            }
+            ExprKind::Float(value) if self.is_compact() && dtype == DType::F32 => {
+                Scalar::Float(*value).display(dtype)
             }
             ExprKind::Float(value) => format!("T.{dtype}({})", float_argument(*value)),
             ExprKind::Str(text) => quoted(text),

@@ -13,6 +13,7 @@ mod relay;
 mod stmt;
 mod table;
 mod types;
+mod wrap;
 
 use std::fmt;
 use std::ops::Range;
@@ -23,7 +24,7 @@ use self::names::Names;
 use super::graph::{Op, Var};
 use super::tir::{self, Expr, Stmt};
 use super::{Attr, Map, Module, Name};
-use tirlab_source::Span;
+use tirlab_source::{Span, with_deep_stack};
 
 /// Which releases of TVM the text is spelled for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,19 +45,26 @@ pub enum Filter {
     Tir,
 }
 
+/// How to print a module.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PrintOptions {
+    /// Which releases of TVM to spell for.
     pub era: Era,
     /// Whether to write the metadata table. Without it, only the values of small constants are shown.
     pub constants: bool,
+    /// Which functions to print.
     pub filter: Filter,
+    /// A width in columns, for text that is only to be read: it has bare numbers, no regions and no routine
+    /// attributes, and its long lines are broken at their structure. Such text does not read back.
+    pub compact: Option<usize>,
 }
 
 /// A module's text, and what its parts stand for. Ranges are in bytes, and sorted.
 #[derive(Clone, Debug, Default)]
 pub struct Printed {
     pub text: String,
-    /// Each line that came from the source, without its indentation, and where it came from.
+    /// Each line that came from the source, without its indentation, and where it came from. A line stands once for
+    /// its statement, and then once for each other place that its operations came from.
     pub origins: Vec<(Range<usize>, Span)>,
     /// The line that defines each graph variable.
     pub nodes: Vec<(Range<usize>, Var)>,
@@ -66,6 +74,10 @@ pub struct Printed {
 
 /// Prints `module` as TVMScript, or as Relay text while it still has a function in Relay's dialect.
 pub fn script(module: &Module, options: &PrintOptions) -> Printed {
+    with_deep_stack(|| print_module(module, options))
+}
+
+fn print_module(module: &Module, options: &PrintOptions) -> Printed {
     let has_relay = module
         .graph_functions()
         .any(|(_, function)| &*function.dialect == Op::RELAY);
@@ -73,6 +85,11 @@ pub fn script(module: &Module, options: &PrintOptions) -> Printed {
         return relay::print(module, options);
     }
     let mut printer = Printer::new(options.era, Constants::new(module, options.constants));
+    if let Some(width) = options.compact {
+        printer.plain_integers = true;
+        printer.lines.narrow = true;
+        printer.lines.width = Some(width);
+    }
     printer.module(module, options.filter);
     printer.lines.finish()
 }
@@ -107,6 +124,10 @@ impl Printer {
             plain_integers: true,
             ..Printer::default()
         }
+    }
+
+    fn is_compact(&self) -> bool {
+        self.lines.width.is_some()
     }
 
     fn spelling(&self, current: &'static str, classic: &'static str) -> &'static str {

@@ -18,17 +18,11 @@ impl Filter {
 impl Printer {
     pub(super) fn module(&mut self, module: &Module, filter: Filter) {
         self.name_functions(module);
-        self.lines.plain("# from tvm.script import ir as I");
-        self.lines.plain(format!(
-            "# from tvm.script import {} as T",
-            self.spelling("tirx", "tir")
-        ));
-        if module.graph_functions().next().is_some() {
-            self.lines.plain("# from tvm.script import relax as R");
+        if !self.is_compact() {
+            self.imports(module);
         }
-        ["", "@I.ir_module", "class Module:"]
-            .into_iter()
-            .for_each(|line| self.lines.plain(line));
+        self.lines.plain("@I.ir_module");
+        self.lines.plain("class Module:");
         self.lines.indent();
         let top = self.lines.count();
         self.annotation_call("I.module_attrs", &module.attrs, Span::NONE);
@@ -54,6 +48,18 @@ impl Printer {
         }
         self.lines.dedent();
         self.metadata();
+    }
+
+    fn imports(&mut self, module: &Module) {
+        self.lines.plain("# from tvm.script import ir as I");
+        self.lines.plain(format!(
+            "# from tvm.script import {} as T",
+            self.spelling("tirx", "tir")
+        ));
+        if module.graph_functions().next().is_some() {
+            self.lines.plain("# from tvm.script import relax as R");
+        }
+        self.lines.plain("");
     }
 
     /// Functions whose names are already identifiers keep them; the others make way.

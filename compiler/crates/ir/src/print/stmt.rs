@@ -8,11 +8,19 @@ use crate::tir::{Buffer, Expr, Loop, LoopKind, Param, PrimFunc, Stmt, StmtKind};
 use crate::{Attrs, tuple};
 use tirlab_source::Span;
 
+/// What nearly every kernel says of itself, and compact text leaves out.
+const ROUTINE_ATTRIBUTES: [&str; 4] = [
+    PrimFunc::NO_ALIAS,
+    PrimFunc::IS_SCHEDULED,
+    "global_symbol",
+    "op_pattern",
+];
+
 impl Printer {
     pub(super) fn prim_func(&mut self, name: &str, function: &PrimFunc) {
         let flags = [
             ("private=True", function.private),
-            ("s_tir=True", self.era == Era::Current),
+            ("s_tir=True", self.era == Era::Current && !self.is_compact()),
         ];
         self.decorator("T.prim_func", &flags, function.span);
         // Parameters are named first, so that they keep the names by which inputs are given.
@@ -27,7 +35,8 @@ impl Printer {
             params.push(match param {
                 Param::Scalar(var) => format!("{name}: {}", scalar_type(var)),
                 Param::Buffer(buffer)
-                    if buffer.layout_exprs().all(|expr| expr.as_int().is_some()) =>
+                    if self.is_compact()
+                        || buffer.layout_exprs().all(|expr| expr.as_int().is_some()) =>
                 {
                     format!("{name}: T.Buffer({})", self.layout(buffer, None))
                 }
@@ -52,8 +61,14 @@ impl Printer {
             format!("def {name}({}){returns}:", params.join(", ")),
             function.span,
         );
+        let mut attrs = function.attrs.clone();
+        if self.is_compact() {
+            for key in ROUTINE_ATTRIBUTES {
+                attrs.remove(key);
+            }
+        }
         self.nested(|printer| {
-            printer.annotation_call("T.func_attr", &function.attrs, function.span);
+            printer.annotation_call("T.func_attr", &attrs, function.span);
             let top = printer.lines.count();
             matches
                 .into_iter()
@@ -88,7 +103,10 @@ impl Printer {
 
     /// Writes the declarations that have come up before line number `at`.
     pub(super) fn declare_at(&mut self, at: usize) {
-        self.lines.insert(at, std::mem::take(&mut self.undeclared));
+        let declarations = std::mem::take(&mut self.undeclared);
+        if !self.is_compact() {
+            self.lines.insert(at, declarations);
+        }
     }
 
     /// Names a buffer, and has its pointer print as `name.data` unless that already has a name.

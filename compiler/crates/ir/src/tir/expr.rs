@@ -6,7 +6,7 @@ use rustc_hash::FxHasher;
 use super::{Buffer, Intrinsic};
 use crate::identity::{fresh_id, identified_by_id};
 use crate::{DType, Name, Scalar};
-use tirlab_source::Span;
+use tirlab_source::{Span, with_room_for_a_level};
 
 /// An immutable scalar, vector or pointer. Symbolic sizes in graph types are these too.
 #[derive(Clone)]
@@ -197,6 +197,18 @@ struct ExprData {
     size: u32,
 }
 
+/// Dropping an expression of this many levels needs little stack, so it is not checked.
+const SHALLOW: u16 = 16;
+
+impl Drop for ExprData {
+    fn drop(&mut self) {
+        if self.depth > SHALLOW {
+            let kind = std::mem::replace(&mut self.kind, ExprKind::Int(0));
+            with_room_for_a_level(|| drop(kind));
+        }
+    }
+}
+
 impl Expr {
     /// Makes exactly this node. The constructors beside it also promote operands and fold constants.
     pub fn new(kind: ExprKind, dtype: DType) -> Expr {
@@ -254,6 +266,18 @@ impl Expr {
             span,
             ..*self.0
         }))
+    }
+
+    /// The same expression, placed at `span` unless it has a place. A literal or a variable is no operation, and gets none.
+    pub fn or_at(mut self, span: Span) -> Expr {
+        if span.is_none() || !self.span().is_none() || self.depth() == 1 {
+            return self;
+        }
+        match Arc::get_mut(&mut self.0) {
+            Some(data) => data.span = span,
+            None => return self.at(span),
+        }
+        self
     }
 
     /// The levels of the tree, to be held under [`limits::EXPRESSION_DEPTH`](tirlab_source::limits::EXPRESSION_DEPTH).

@@ -209,12 +209,7 @@ fn rebuild(old: &Expr, kind: ExprKind) -> Expr {
         }
         kind => return Expr::spanned(kind, dtype, span),
     };
-    // Only a division can trap, so only it is worth the cost of keeping its span.
-    if matches!(folded.kind(), ExprKind::Binary(op, ..) if op.is_division()) {
-        folded.at(span)
-    } else {
-        folded
-    }
+    folded.or_at(span)
 }
 
 /// Rewrites the expressions, buffers and statements directly inside `stmt`, in the order that they run.

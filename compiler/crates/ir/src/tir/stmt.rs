@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Buffer, BufferRegion, Expr, Range, Var};
 use crate::{Attr, Attrs, Name};
-use tirlab_source::Span;
+use tirlab_source::{Span, with_room_for_a_level};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LoopKind {
@@ -167,6 +167,13 @@ pub struct Stmt(Arc<StmtData>);
 struct StmtData {
     kind: StmtKind,
     span: Span,
+}
+
+impl Drop for StmtData {
+    fn drop(&mut self) {
+        let kind = std::mem::replace(&mut self.kind, StmtKind::Break);
+        with_room_for_a_level(|| drop(kind));
+    }
 }
 
 impl Stmt {

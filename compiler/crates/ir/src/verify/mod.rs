@@ -1,15 +1,18 @@
 //! The verifier. Whatever passes it can be printed and interpreted without further checks of its form.
 
 mod graph;
+mod indices;
 mod scope;
 mod tir;
 
+pub use indices::literal_indices_out_of_bounds;
+
 use super::{Func, Module};
-use tirlab_source::Diagnostics;
+use tirlab_source::{Diagnostics, with_deep_stack};
 
 /// Checks that every function of the module is well formed.
 pub fn verify(module: &Module) -> Diagnostics {
-    verify_changed(module, &Module::default())
+    with_deep_stack(|| verify_changed(module, &Module::default()))
 }
 
 /// Checks the functions that are not the very same nodes as in `before`.

@@ -163,6 +163,12 @@ fn merge(
                 block.name = unique(&block.name, &mut names);
                 (block.reads, block.writes) = (None, None);
             }
+            if let StmtKind::Store { value, .. } = &mut kind
+                && is_generated
+                && value.span() == kernel.span
+            {
+                *value = value.clone().at(binding.span);
+            }
             Some(Stmt::new(
                 kind,
                 if is_generated {

@@ -285,7 +285,7 @@ impl ScopedMutator for Widener<'_> {
             };
         }
         let wide = expr.dtype().with_lanes(self.lanes);
-        match (expr.kind(), expr.as_intrinsic()) {
+        let widened = match (expr.kind(), expr.as_intrinsic()) {
             (ExprKind::Var(var), _) => self.vectors[var].clone(),
             (ExprKind::Cast(value), _) => {
                 let value = self.expr(value, analyzer);
@@ -316,15 +316,10 @@ impl ScopedMutator for Widener<'_> {
             (ExprKind::Binary(op, a, b), _) => {
                 let (a, b) = (self.expr(a, analyzer), self.expr(b, analyzer));
                 let is_vector = a.dtype().is_vector() || b.dtype().is_vector();
-                let result = if is_vector {
+                if is_vector {
                     self.binary(*op, a, b)
                 } else {
                     Expr::binary(*op, a, b)
-                };
-                if op.is_division() {
-                    result.at(expr.span())
-                } else {
-                    result
                 }
             }
             (ExprKind::Not(value), _) => !self.expr(value, analyzer),
@@ -390,7 +385,8 @@ impl ScopedMutator for Widener<'_> {
                 )
             }
             _ => self.refuse("its body has an expression with no vector form", expr),
-        }
+        };
+        widened.or_at(expr.span())
     }
 
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
