@@ -33,8 +33,8 @@ pub mod source {
 /// The typed graph and TIR.
 pub mod ir {
     pub use tirlab_ir::{
-        Attr, Attrs, Constructor, DType, DataType, Func, MetaRef, MetaTable, Module, Name, Scalar,
-        Tensor, TypeCode, verify,
+        Attr, Attrs, Constructor, DType, DataType, Element, Func, MetaRef, MetaTable, Module, Name,
+        Scalar, Tensor, TypeCode, verify,
     };
 
     /// Graph functions: Relax, Relay and a backend's own dialect.

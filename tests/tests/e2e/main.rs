@@ -3,6 +3,7 @@
 mod backends;
 mod codegen;
 mod command;
+mod embedding;
 mod exchange;
 mod graph_passes;
 mod interpreter;

@@ -14,6 +14,7 @@ pub fn apply(rule: &dyn Rule) -> Application<'_> {
     Application { rule }
 }
 
+/// A rule that is about to be applied to a module. [`apply`] makes it.
 #[must_use]
 pub struct Application<'a> {
     rule: &'a dyn Rule,
@@ -70,10 +71,8 @@ fn callees_first(module: &Module) -> Vec<Name> {
     while let Some((name, finished)) = pending.pop() {
         if finished {
             order.push(name.clone());
-        } else if let Some(function) = module
-            .get(name)
-            .and_then(Func::as_graph)
-            .filter(|_| seen.insert(name))
+        } else if let Some(function) = module.get(name).and_then(Func::as_graph)
+            && seen.insert(name)
         {
             pending.push((name, true));
             function.body.for_each_atom(&mut |atom| {

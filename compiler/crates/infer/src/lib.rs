@@ -2,6 +2,8 @@
 //!
 //! `apply(&rule).to(&mut module)` leaves its results as [annotations](tirlab_ir::graph::Annotations).
 
+#![warn(missing_docs)]
+
 mod driver;
 pub mod relation;
 mod rule;

@@ -16,6 +16,7 @@ pub fn same_extent(a: &Expr, b: &Expr) -> Option<bool> {
     }
 }
 
+/// The extent in its simplest form.
 pub fn simplified(extent: Expr) -> Expr {
     if extent.size() == 1 {
         extent
@@ -84,10 +85,8 @@ pub fn refine(found: &Type, declared: &Type) -> Type {
 
 /// The most specific type that values of both have.
 pub fn join(a: &Type, b: &Type) -> Type {
-    let dims = |a: &Dims, b: &Dims| match (
-        a.rank().filter(|_| a.rank() == b.rank()),
-        a.known().zip(b.known()),
-    ) {
+    let dims = |a: &Dims, b: &Dims| match (a.rank(), a.known().zip(b.known())) {
+        _ if a.rank() != b.rank() => Dims::Unknown,
         (None, _) => Dims::Unknown,
         (_, Some((x, y)))
             if x.iter()
@@ -182,12 +181,14 @@ impl Sizes {
         }
     }
 
+    /// Gives `symbol` its value.
     pub fn set(&mut self, symbol: &tir::Var, value: &Expr) {
         self.0
             .entry(symbol.clone())
             .or_insert_with(|| value.clone());
     }
 
+    /// Whether `symbol` has a value.
     pub fn has(&self, symbol: &tir::Var) -> bool {
         self.0.contains_key(symbol)
     }

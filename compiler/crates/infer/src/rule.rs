@@ -8,6 +8,7 @@ use tirlab_source::{Diagnostic, Diagnostics, Result, Span};
 
 /// Types the nodes of one dialect, or of several.
 pub trait Rule: Send + Sync {
+    /// Whether this rule types the nodes of `dialect`.
     fn recognizes(&self, dialect: &str) -> bool;
 
     /// Types one node. Its operands, and the bodies inside it, already have types.
@@ -28,8 +29,10 @@ pub trait Rule: Send + Sync {
     }
 }
 
+/// What a rule says of one node.
 #[derive(Clone, Debug)]
 pub enum Answer {
+    /// The node's type.
     Type(Type),
     /// The node has the type of this body, which may use the node's operands and any dialect that is bound.
     /// The body is only typed: the node stays as it is.
@@ -55,18 +58,22 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
+    /// What the node computes.
     pub fn value(&self) -> &'a Value {
         self.value
     }
 
+    /// The dialect that the node belongs to.
     pub fn dialect(&self) -> &'a str {
         self.dialect
     }
 
+    /// Where the node came from.
     pub fn span(&self) -> Span {
         self.span
     }
 
+    /// The module that holds the node.
     pub fn module(&self) -> &'a Module {
         self.module
     }
@@ -120,6 +127,7 @@ fn signature(function: &Func) -> Type {
     }
 }
 
+/// The type of `function`, given that of its result.
 pub fn function_type(function: &Function, result: Type) -> Type {
     let params = function
         .params
@@ -141,6 +149,7 @@ pub struct MultiDialectRule {
 }
 
 impl MultiDialectRule {
+    /// A rule that knows no dialect yet.
     pub fn new() -> MultiDialectRule {
         MultiDialectRule::default()
     }

@@ -7,8 +7,11 @@ use tirlab_source::{Diagnostic, Span};
 /// `meta[Key][i]` or `metadata[key][i]`: a placeholder for an entry of the module's table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MetaRef {
+    /// The table's key, such as `relay.Constant`.
     pub key: Name,
+    /// The position among that key's entries.
     pub index: usize,
+    /// Where the reference stands.
     pub span: Span,
 }
 
@@ -28,23 +31,36 @@ impl MetaRef {
 
 /// A compile-time value: an operator's attribute, an annotation, or an entry of the meta table.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Attr {
+    /// Python's `None`.
     None,
+    /// `True` or `False`.
     Bool(bool),
+    /// A Python integer.
     Int(i64),
+    /// A Python float.
     Float(f64),
+    /// A string.
     Str(Name),
+    /// An element type.
     DType(DType),
+    /// A TIR expression, such as a symbolic size.
     Expr(Expr),
+    /// A buffer of the function.
     Buffer(Buffer),
+    /// An array of constants.
     Tensor(Tensor),
+    /// A list or a tuple.
     List(Vec<Attr>),
+    /// A dictionary with string keys.
     Map(Attrs),
     /// `lambda i, j: (i, j // 4, j % 4)`.
     IndexMap {
         params: Vec<Var>,
         results: Vec<Expr>,
     },
+    /// A reference that `ExpandMeta` has yet to replace.
     Meta(MetaRef),
     /// A value that tirlab only carries, such as `T.target({…})`: the dotted name and its arguments.
     Call {
@@ -57,10 +73,12 @@ pub enum Attr {
 }
 
 impl Attr {
+    /// A list of integers.
     pub fn ints(values: impl IntoIterator<Item = i64>) -> Attr {
         Attr::List(values.into_iter().map(Attr::Int).collect())
     }
 
+    /// Its value as an integer, if it has one.
     pub fn as_int(&self) -> Option<i64> {
         match self {
             Attr::Int(value) => Some(*value),
@@ -75,6 +93,7 @@ impl Attr {
         self.as_int().map(|value| value != 0)
     }
 
+    /// Its value as a float, if it is a number.
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Attr::Float(value) => Some(*value),
@@ -83,6 +102,7 @@ impl Attr {
         }
     }
 
+    /// Its text, if it has one.
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Attr::Str(text) => Some(text),
@@ -94,6 +114,7 @@ impl Attr {
         }
     }
 
+    /// The element type that it is or names.
     pub fn as_dtype(&self) -> Option<DType> {
         match self {
             Attr::DType(dtype) => Some(*dtype),
@@ -101,6 +122,7 @@ impl Attr {
         }
     }
 
+    /// Its items, if it is a list.
     pub fn as_list(&self) -> Option<&[Attr]> {
         match self {
             Attr::List(items) => Some(items),
@@ -108,6 +130,7 @@ impl Attr {
         }
     }
 
+    /// Its items, if it is a list of integers.
     pub fn as_ints(&self) -> Option<Vec<i64>> {
         self.as_list()?.iter().map(Attr::as_int).collect()
     }
@@ -136,23 +159,28 @@ impl<T: Into<Attr>> From<Vec<T>> for Attr {
 pub struct Attrs(BTreeMap<Name, Attr>);
 
 impl Attrs {
+    /// No attributes.
     pub fn new() -> Attrs {
         Attrs::default()
     }
 
+    /// These attributes, with `key` set.
     pub fn with(mut self, key: &str, value: impl Into<Attr>) -> Attrs {
         self.set(key, value);
         self
     }
 
+    /// Adds `key`, or replaces its value.
     pub fn set(&mut self, key: &str, value: impl Into<Attr>) {
         self.0.insert(key.into(), value.into());
     }
 
+    /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&Attr> {
         self.0.get(key)
     }
 
+    /// Takes `key` out, and gives its value.
     pub fn remove(&mut self, key: &str) -> Option<Attr> {
         self.0.remove(key)
     }
@@ -162,14 +190,17 @@ impl Attrs {
         self.get(key).and_then(Attr::as_bool).unwrap_or(false)
     }
 
+    /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&Name, &Attr)> {
         self.0.iter()
     }
 
+    /// The number of keys.
     pub fn len(&self) -> usize {
         self.0.len()
     }
 
+    /// Whether there are no keys.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,11 +1,17 @@
 use std::fmt;
 
+/// How the bits of an element are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum TypeCode {
+    /// True or false.
     Bool,
+    /// A two's complement integer.
     Int,
+    /// An unsigned integer.
     UInt,
+    /// An IEEE 754 float.
     Float,
+    /// The upper half of a float32.
     BFloat,
     /// One of the 8-bit and narrower float formats, which parse and print but do not run.
     NarrowFloat(u8),
@@ -32,29 +38,47 @@ const NARROW_FLOATS: [(&str, u8); 11] = [
 /// The type of a scalar, or of a vector of `lanes` scalars.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DType {
+    /// How the bits are read.
     pub code: TypeCode,
+    /// The width of one lane.
     pub bits: u8,
+    /// The elements in a vector, or 1 for a scalar.
     pub lanes: u16,
 }
 
 impl DType {
     /// A bool takes one byte in memory, holding 0 or 1.
     pub const BOOL: DType = DType::scalar(TypeCode::Bool, 8);
+    /// `int8`.
     pub const I8: DType = DType::scalar(TypeCode::Int, 8);
+    /// `int16`.
     pub const I16: DType = DType::scalar(TypeCode::Int, 16);
+    /// `int32`.
     pub const I32: DType = DType::scalar(TypeCode::Int, 32);
+    /// `int64`.
     pub const I64: DType = DType::scalar(TypeCode::Int, 64);
+    /// `uint8`.
     pub const U8: DType = DType::scalar(TypeCode::UInt, 8);
+    /// `uint16`.
     pub const U16: DType = DType::scalar(TypeCode::UInt, 16);
+    /// `uint32`.
     pub const U32: DType = DType::scalar(TypeCode::UInt, 32);
+    /// `uint64`.
     pub const U64: DType = DType::scalar(TypeCode::UInt, 64);
+    /// `float16`.
     pub const F16: DType = DType::scalar(TypeCode::Float, 16);
+    /// `float32`.
     pub const F32: DType = DType::scalar(TypeCode::Float, 32);
+    /// `float64`.
     pub const F64: DType = DType::scalar(TypeCode::Float, 64);
+    /// `bfloat16`.
     pub const BF16: DType = DType::scalar(TypeCode::BFloat, 16);
+    /// A pointer.
     pub const HANDLE: DType = DType::scalar(TypeCode::Handle, 64);
+    /// No value, or an element type that is not known.
     pub const VOID: DType = DType::scalar(TypeCode::Void, 0);
 
+    /// A type with one lane.
     pub const fn scalar(code: TypeCode, bits: u8) -> DType {
         DType {
             code,
@@ -100,10 +124,12 @@ impl DType {
         }
     }
 
+    /// The same element in a vector of `lanes`.
     pub const fn with_lanes(self, lanes: u16) -> DType {
         DType { lanes, ..self }
     }
 
+    /// The type of one lane.
     pub const fn element(self) -> DType {
         self.with_lanes(1)
     }
@@ -113,14 +139,17 @@ impl DType {
         (self.bits as usize).div_ceil(8) * self.lanes as usize
     }
 
+    /// Whether its lanes are bools.
     pub fn is_bool(self) -> bool {
         self.code == TypeCode::Bool
     }
 
+    /// Whether its lanes are signed integers.
     pub fn is_signed(self) -> bool {
         self.code == TypeCode::Int
     }
 
+    /// Whether its lanes have no sign.
     pub fn is_unsigned(self) -> bool {
         self.code == TypeCode::UInt
     }
@@ -138,18 +167,22 @@ impl DType {
         )
     }
 
+    /// Whether arithmetic applies to it.
     pub fn is_number(self) -> bool {
         self.is_bool() || self.is_integer() || self.is_float()
     }
 
+    /// Whether it is a pointer.
     pub fn is_handle(self) -> bool {
         self.code == TypeCode::Handle
     }
 
+    /// Whether it is [`DType::VOID`].
     pub fn is_void(self) -> bool {
         self.code == TypeCode::Void
     }
 
+    /// Whether it has several lanes.
     pub fn is_vector(self) -> bool {
         self.lanes > 1
     }

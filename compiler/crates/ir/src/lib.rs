@@ -2,8 +2,11 @@
 //!
 //! Nodes are immutable and shared, so a stage of the pipeline costs only what its pass changed.
 
+#![warn(missing_docs)]
+
 mod attr;
 mod dtype;
+mod element;
 pub mod graph;
 mod identity;
 mod machine;
@@ -16,6 +19,7 @@ mod verify;
 
 pub use attr::{Attr, Attrs, MetaRef};
 pub use dtype::{DType, TypeCode};
+pub use element::Element;
 pub use machine::{Caches, Costs, Machine, VectorLanes};
 pub use module::{Constructor, DataType, Func, MetaTable, Module};
 pub use scalar::Scalar;
@@ -26,7 +30,9 @@ pub use verify::{literal_indices_out_of_bounds, verify};
 /// A name that is cheap to copy. Names are for people: identity never rests on them.
 pub type Name = std::sync::Arc<str>;
 
+/// A hash map with a fast hasher.
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
+/// A hash set with a fast hasher.
 pub type Set<K> = rustc_hash::FxHashSet<K>;
 
 /// Writes `items` with commas between them.

@@ -11,13 +11,17 @@ use tirlab_source::{Diagnostic, Result, Setting, Span};
 /// The entries that meta references point at, by key and then by index.
 pub type MetaTable = BTreeMap<Name, Vec<Attr>>;
 
+/// A function of a module.
 #[derive(Clone, Debug)]
 pub enum Func {
+    /// A function on whole tensors.
     Graph(Arc<Function>),
+    /// A TIR kernel.
     Prim(Arc<PrimFunc>),
 }
 
 impl Func {
+    /// The graph function, if it is one.
     pub fn as_graph(&self) -> Option<&Arc<Function>> {
         match self {
             Func::Graph(function) => Some(function),
@@ -25,6 +29,7 @@ impl Func {
         }
     }
 
+    /// The kernel, if it is one.
     pub fn as_prim(&self) -> Option<&Arc<PrimFunc>> {
         match self {
             Func::Prim(function) => Some(function),
@@ -32,6 +37,7 @@ impl Func {
         }
     }
 
+    /// Whether only the module's own functions may call it.
     pub fn is_private(&self) -> bool {
         match self {
             Func::Graph(function) => function.private,
@@ -39,6 +45,7 @@ impl Func {
         }
     }
 
+    /// Its attributes.
     pub fn attrs(&self) -> &Attrs {
         match self {
             Func::Graph(function) => &function.attrs,
@@ -46,6 +53,7 @@ impl Func {
         }
     }
 
+    /// Where it was defined.
     pub fn span(&self) -> Span {
         match self {
             Func::Graph(function) => function.span,
@@ -78,16 +86,24 @@ impl From<PrimFunc> for Func {
 /// One of Relay's algebraic data types: `type List[A] { Cons(A, List[A]), Nil }`.
 #[derive(Clone, Debug)]
 pub struct DataType {
+    /// The type's name.
     pub name: Name,
+    /// The names of its type parameters.
     pub type_params: Vec<Name>,
+    /// The ways to make a value of it.
     pub constructors: Vec<Constructor>,
+    /// Where it was defined.
     pub span: Span,
 }
 
+/// One way to make a value of a [`DataType`].
 #[derive(Clone, Debug)]
 pub struct Constructor {
+    /// The constructor's name.
     pub name: Name,
+    /// The types of its arguments.
     pub fields: Vec<Type>,
+    /// Where it was defined.
     pub span: Span,
 }
 
@@ -97,29 +113,35 @@ pub struct Module {
     functions: IndexMap<Name, Func, rustc_hash::FxBuildHasher>,
     /// Where the search for a free name goes on, so that many namesakes take linear time.
     next_suffix: Map<Name, usize>,
+    /// What `I.module_attrs` sets.
     pub attrs: Attrs,
     /// TVMScript's `I.module_global_infos`, carried along for printing.
     pub global_infos: Attrs,
+    /// The algebraic data types of a Relay module.
     pub data_types: Vec<DataType>,
     /// `None` when the text had its metadata omitted, and once `ExpandMeta` has run.
     pub meta_table: Option<Arc<MetaTable>>,
 }
 
 impl Module {
+    /// Every function with its name, in order.
     pub fn functions(&self) -> impl DoubleEndedIterator<Item = (&Name, &Func)> + ExactSizeIterator {
         self.functions.iter()
     }
 
+    /// The functions on whole tensors.
     pub fn graph_functions(&self) -> impl Iterator<Item = (&Name, &Arc<Function>)> {
         self.functions()
             .filter_map(|(name, function)| Some((name, function.as_graph()?)))
     }
 
+    /// The TIR kernels.
     pub fn prim_funcs(&self) -> impl Iterator<Item = (&Name, &Arc<PrimFunc>)> {
         self.functions()
             .filter_map(|(name, function)| Some((name, function.as_prim()?)))
     }
 
+    /// The function called `name`.
     pub fn get(&self, name: &str) -> Option<&Func> {
         self.functions.get(name)
     }
@@ -141,6 +163,7 @@ impl Module {
         name
     }
 
+    /// Removes the functions for which `keep` is false.
     pub fn retain(&mut self, mut keep: impl FnMut(&Name, &Func) -> bool) {
         self.functions.retain(|name, function| keep(name, function));
     }

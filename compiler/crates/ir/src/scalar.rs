@@ -5,7 +5,9 @@ use super::{DType, TypeCode};
 /// One number, whose [`DType`] is known from where it stands. A uint64 is held as its bit pattern.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
+    /// An integer or a bool. A uint64 keeps its bits.
     Int(i64),
+    /// A float of any width.
     Float(f64),
 }
 
@@ -30,6 +32,7 @@ impl Scalar {
         bytes[..size].copy_from_slice(&self.to_bits(dtype).to_le_bytes()[..size]);
     }
 
+    /// The value that `bits` stand for in `dtype`.
     pub fn from_bits(dtype: DType, bits: u64) -> Scalar {
         match (dtype.code, dtype.bits) {
             (TypeCode::Float, 16) => Scalar::Float(f16::from_bits(bits as u16).to_f64()),

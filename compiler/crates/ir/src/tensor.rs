@@ -24,6 +24,8 @@ impl Tensor {
         Tensor::from_shared(dtype, shape, data.into())
     }
 
+    /// As [`Tensor::new`], for data that is shared. It is hidden so that `bytes` is no part of the public interface.
+    #[doc(hidden)]
     pub fn from_shared(dtype: DType, shape: Vec<usize>, data: Bytes) -> Result<Tensor> {
         let size = Tensor::size_in_bytes(dtype, &shape)?;
         if size != data.len() {
@@ -52,6 +54,7 @@ impl Tensor {
         Ok(Tensor { dtype, shape, data })
     }
 
+    /// A tensor of zeros. Fails if no memory could hold it.
     pub fn zeros(dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
         Tensor::filled(dtype, shape, |_| ())
     }
@@ -85,6 +88,7 @@ impl Tensor {
         })
     }
 
+    /// A float32 tensor with a copy of `values`. Fails unless they fill the shape.
     pub fn from_f32(shape: Vec<usize>, values: &[f32]) -> Result<Tensor> {
         Tensor::new(DType::F32, shape, bytemuck::cast_slice(values).to_vec())
     }
@@ -119,14 +123,17 @@ impl Tensor {
         Ok(size.ok_or_else(|| too_large(dtype, shape))? * usize::from(!shape.contains(&0)))
     }
 
+    /// The element type.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
+    /// The extent of each dimension.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
+    /// The elements in row-major order.
     pub fn bytes(&self) -> &[u8] {
         &self.data
     }
@@ -136,6 +143,7 @@ impl Tensor {
         self.shape.iter().product::<usize>() * usize::from(self.dtype.lanes)
     }
 
+    /// Whether some extent is 0.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -150,18 +158,21 @@ impl Tensor {
         })
     }
 
+    /// Every scalar in row-major order.
     pub fn scalars(&self) -> impl Iterator<Item = Scalar> + '_ {
         self.data
             .chunks_exact(self.dtype.element().bytes().max(1))
             .map(|bytes| Scalar::read(self.dtype, bytes))
     }
 
+    /// Every scalar, converted to a double.
     pub fn to_f64s(&self) -> Vec<f64> {
         self.scalars()
             .map(|value| value.to_f64(self.dtype))
             .collect()
     }
 
+    /// Every scalar, converted to an integer.
     pub fn to_i64s(&self) -> Vec<i64> {
         self.scalars().map(Scalar::to_i64).collect()
     }

@@ -47,7 +47,9 @@ pub fn bind_arguments(
             if is_types {
                 continue;
             }
-            if let Some(value) = attribute(argument).filter(|_| op.takes_any_attribute()) {
+            if op.takes_any_attribute()
+                && let Some(value) = attribute(argument)
+            {
                 call.attrs.set(&key, value);
                 continue;
             }
@@ -74,9 +76,10 @@ pub fn bind_arguments(
                         .with_help(usage(op)),
                 );
             };
-            call.args.extend(
-                operand(Argument::Attr(default.clone()), param.kind).filter(|_| param.is_operand()),
-            );
+            if param.is_operand() {
+                call.args
+                    .extend(operand(Argument::Attr(default.clone()), param.kind));
+            }
         }
         for argument in arguments {
             match (param.kind, argument) {

@@ -9,6 +9,8 @@
 //! # Ok::<(), tirlab::source::Diagnostic>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod matcher;
 mod operators;
 mod tree;

@@ -17,6 +17,7 @@ pub struct Graph<'a> {
 pub enum Miss {
     /// Not even its root does.
     Unrelated,
+    /// It nearly matches, and this says what is in the way.
     Near(String),
 }
 
@@ -31,6 +32,7 @@ pub struct Match<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// The graph of these bindings.
     pub fn new(bindings: &'a [Binding], types: &'a Annotations) -> Graph<'a> {
         Graph {
             bindings,
@@ -70,6 +72,7 @@ impl<'a> Match<'a> {
         &self.args
     }
 
+    /// The type of an operand of the match.
     pub fn type_of(&self, atom: &Atom) -> Option<Type> {
         self.graph.types.of(atom)
     }

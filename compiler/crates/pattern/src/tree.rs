@@ -47,10 +47,12 @@ pub fn wildcard() -> Pattern {
     Pattern::new(Kind::Wildcard)
 }
 
+/// Matches a constant tensor.
 pub fn is_constant() -> Pattern {
     Pattern::new(Kind::Constant)
 }
 
+/// Matches a tuple whose fields match `fields`.
 pub fn is_tuple(fields: impl IntoIterator<Item = Pattern>) -> Pattern {
     Pattern::new(Kind::Tuple(fields.into_iter().collect()))
 }
@@ -84,10 +86,12 @@ impl Pattern {
         Pattern::new(Kind::Attrs(self, attrs))
     }
 
+    /// Matches only a tensor with this element type.
     pub fn has_dtype(self, dtype: DType) -> Pattern {
         Pattern::new(Kind::DType(self, dtype))
     }
 
+    /// Matches only a tensor with this shape.
     pub fn has_shape(self, shape: impl Into<Vec<i64>>) -> Pattern {
         Pattern::new(Kind::Shape(self, shape.into()))
     }
@@ -147,6 +151,7 @@ pub struct NamedPattern {
 }
 
 impl NamedPattern {
+    /// A pattern under the name that its composite functions get.
     pub fn new(name: impl Into<Name>, pattern: Pattern) -> NamedPattern {
         NamedPattern {
             name: name.into(),
@@ -166,10 +171,12 @@ impl NamedPattern {
         }
     }
 
+    /// The name that its composite functions get.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// What it matches.
     pub fn pattern(&self) -> &Pattern {
         &self.pattern
     }

@@ -2,8 +2,10 @@ use std::fmt;
 
 use super::{Span, closest};
 
+/// A value, or the problem that stood in its way.
 pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
+/// Who is at fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DiagnosticKind {
     /// The program or its inputs break a rule.
@@ -53,6 +55,7 @@ struct Details {
 }
 
 impl Diagnostic {
+    /// A diagnostic of any kind.
     pub fn new(kind: DiagnosticKind, span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic(Box::new(Details {
             kind,
@@ -64,6 +67,7 @@ impl Diagnostic {
         }))
     }
 
+    /// The program or its inputs break a rule.
     pub fn invalid(span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(DiagnosticKind::Invalid, span, message)
     }
@@ -77,18 +81,22 @@ impl Diagnostic {
         )
     }
 
+    /// The program is past a limit.
     pub fn limit(span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(DiagnosticKind::Limit, span, message)
     }
 
+    /// The program stopped while running.
     pub fn trap(span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(DiagnosticKind::Trap, span, message)
     }
 
+    /// tirlab itself is at fault.
     pub fn bug(span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(DiagnosticKind::Bug, span, message)
     }
 
+    /// Work goes on, but the user should know.
     pub fn warning(span: Span, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(DiagnosticKind::Warning, span, message)
     }
@@ -101,6 +109,7 @@ impl Diagnostic {
         self
     }
 
+    /// Adds a line that says what to do.
     pub fn with_help(mut self, text: impl Into<String>) -> Diagnostic {
         self.0.help.push(text.into());
         self
@@ -145,22 +154,27 @@ impl Diagnostic {
         self
     }
 
+    /// Who is at fault.
     pub fn kind(&self) -> DiagnosticKind {
         self.0.kind
     }
 
+    /// Its place in the text, or [`Span::NONE`].
     pub fn span(&self) -> Span {
         self.0.span
     }
 
+    /// What went wrong, in one sentence.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
+    /// Remarks on its own place or on others.
     pub fn labels(&self) -> &[(Span, String)] {
         &self.0.labels
     }
 
+    /// What to do about it.
     pub fn help(&self) -> &[String] {
         &self.0.help
     }
@@ -208,18 +222,22 @@ impl Diagnostics {
         result.map_err(|error| self.push(error)).ok()
     }
 
+    /// Each diagnostic, in the order that it was found.
     pub fn iter(&self) -> std::slice::Iter<'_, Diagnostic> {
         self.found.iter()
     }
 
+    /// The first that is no warning.
     pub fn first_error(&self) -> Option<&Diagnostic> {
         self.iter().find(|found| found.is_error())
     }
 
+    /// Whether any is no warning.
     pub fn has_errors(&self) -> bool {
         self.first_error().is_some()
     }
 
+    /// Whether there are neither errors nor warnings.
     pub fn is_empty(&self) -> bool {
         self.found.is_empty()
     }

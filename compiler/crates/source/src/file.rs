@@ -8,7 +8,9 @@ use super::{Diagnostic, DiagnosticKind, Span};
 /// A place in a text. Both numbers start at 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
+    /// The line.
     pub line: usize,
+    /// The column.
     pub column: usize,
 }
 
@@ -23,6 +25,7 @@ pub struct SourceFile {
 }
 
 impl SourceFile {
+    /// A text, with the name that errors show.
     pub fn new(name: impl Into<String>, text: impl Into<Arc<str>>) -> SourceFile {
         SourceFile {
             name: name.into(),
@@ -40,10 +43,12 @@ impl SourceFile {
         }
     }
 
+    /// The name that errors show.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The whole text.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -56,6 +61,7 @@ impl SourceFile {
         })
     }
 
+    /// The line and column of a byte offset.
     pub fn position(&self, offset: u32) -> Position {
         let offset = self.text.floor_char_boundary(offset as usize);
         let line = self.line_starts().partition_point(|start| *start <= offset);

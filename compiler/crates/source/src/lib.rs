@@ -1,5 +1,7 @@
 //! Where things come from and what went wrong with them: spans, diagnostics and limits.
 
+#![warn(missing_docs)]
+
 mod cancellation;
 mod diagnostic;
 mod file;

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]
 pub struct Span {
+    /// The offset of its first byte.
     pub start: u32,
+    /// The offset after its last byte.
     pub end: u32,
 }
 
@@ -23,10 +25,12 @@ impl Span {
         }
     }
 
+    /// Whether it is [`Span::NONE`].
     pub fn is_none(self) -> bool {
         self == Span::NONE
     }
 
+    /// The bytes that it covers.
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -47,6 +51,7 @@ impl Span {
         }
     }
 
+    /// Whether `other` is a place inside it.
     pub fn contains(self, other: Span) -> bool {
         !other.is_none() && self.start <= other.start && other.end <= self.end
     }

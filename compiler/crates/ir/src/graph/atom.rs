@@ -18,6 +18,7 @@ struct VarData {
 identified_by_id!(Var);
 
 impl Var {
+    /// A new variable, distinct from every other of that name.
     pub fn new(name: impl Into<Name>) -> Var {
         Var(Arc::new(VarData {
             id: fresh_id(),
@@ -25,6 +26,7 @@ impl Var {
         }))
     }
 
+    /// The name that it prints under.
     pub fn name(&self) -> &Name {
         &self.0.name
     }
@@ -50,6 +52,7 @@ struct ConstantData {
 identified_by_id!(Constant);
 
 impl Constant {
+    /// A constant that holds `value`.
     pub fn new(value: Tensor) -> Constant {
         Constant(Arc::new(ConstantData {
             id: fresh_id(),
@@ -67,10 +70,12 @@ impl Constant {
         }))
     }
 
+    /// Its shape and element type.
     pub fn ty(&self) -> &TensorType {
         &self.0.ty
     }
 
+    /// Its elements, unless the metadata was omitted.
     pub fn value(&self) -> Option<&Tensor> {
         self.0.value.as_ref().ok()
     }
@@ -84,16 +89,21 @@ impl Constant {
 /// An operand: something that needs no computing.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Atom {
+    /// A parameter, or the result of a binding.
     Var(Var),
+    /// A tensor that is known while compiling.
     Constant(Constant),
     /// A placeholder that `ExpandMeta` replaces, with the type that the text gives it, if any.
     Meta(MetaRef, Option<Box<Type>>),
+    /// A tuple that is written out.
     Tuple(Vec<Atom>),
     /// `R.shape([…])`.
     Shape(Vec<Expr>),
     /// `R.prim_value(…)`.
     Prim(Expr),
+    /// A string.
     Str(Name),
+    /// An element type.
     DType(DType),
     /// A function of the module.
     Global(Name),
@@ -104,8 +114,10 @@ pub enum Atom {
 }
 
 impl Atom {
+    /// The empty tuple.
     pub const UNIT: Atom = Atom::Tuple(Vec::new());
 
+    /// The variable, if it is one.
     pub fn as_var(&self) -> Option<&Var> {
         match self {
             Atom::Var(var) => Some(var),
@@ -129,6 +141,7 @@ impl Atom {
         }
     }
 
+    /// As [`Atom::for_each_leaf`], for changing them.
     pub fn for_each_leaf_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
         match self {
             Atom::Tuple(fields) => fields

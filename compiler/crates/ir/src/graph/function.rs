@@ -2,15 +2,19 @@ use super::{Atom, Dims, Op, Type, Value, Var};
 use crate::{Attrs, Map, Name};
 use tirlab_source::Span;
 
+/// One step of a graph: `var = value`.
 #[derive(Clone, Debug)]
 pub struct Binding {
+    /// The variable that it defines.
     pub var: Var,
     /// The type that the text states, which inference checks.
     pub declared: Option<Type>,
+    /// What it computes.
     pub value: Value,
     /// Whether it stands in a `with R.dataflow():` block. Neighbours share one block, whose outputs
     /// are the variables used after it.
     pub dataflow: bool,
+    /// Where it came from.
     pub span: Span,
 }
 
@@ -38,7 +42,9 @@ impl Binding {
 /// Bindings that run in order, and the atom that they yield.
 #[derive(Clone, Debug)]
 pub struct Body {
+    /// The steps, in order.
     pub bindings: Vec<Binding>,
+    /// What the body gives.
     pub result: Atom,
 }
 
@@ -55,6 +61,7 @@ impl Body {
         }
     }
 
+    /// As [`Body::walk`], for changing the bindings.
     pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Binding)) {
         for binding in &mut self.bindings {
             visit(binding);
@@ -74,6 +81,7 @@ impl Body {
         self.result.for_each_leaf(visit);
     }
 
+    /// Visits the atoms of every binding and result, nested bodies included.
     pub fn for_each_atom_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
         self.bindings
             .iter_mut()
@@ -113,11 +121,14 @@ impl Body {
     }
 }
 
+/// A parameter of a graph function.
 #[derive(Clone, Debug)]
 pub struct Param {
+    /// The variable that it defines.
     pub var: Var,
     /// Only Relay may leave it out. A symbolic size that first stands alone in it is bound by the argument.
     pub declared: Option<Type>,
+    /// Where it was declared.
     pub span: Span,
 }
 
@@ -126,18 +137,22 @@ pub struct Param {
 pub struct Annotations(Map<Var, Type>);
 
 impl Annotations {
+    /// Whether `var` has a type.
     pub fn known(&self, var: &Var) -> bool {
         self.0.contains_key(var)
     }
 
+    /// The type of `var`.
     pub fn get(&self, var: &Var) -> Option<&Type> {
         self.0.get(var)
     }
 
+    /// Records the type of `var`.
     pub fn set(&mut self, var: Var, ty: Type) {
         self.0.insert(var, ty);
     }
 
+    /// Forgets the type of `var`, so that inference works it out again.
     pub fn erase(&mut self, var: &Var) {
         self.0.remove(var);
     }
@@ -171,14 +186,21 @@ pub struct Function {
     pub dialect: Name,
     /// Relay's generic parameters.
     pub type_params: Vec<Name>,
+    /// Its parameters, in order.
     pub params: Vec<Param>,
     /// The result type: as declared, and after inference as found if none was declared.
     pub returns: Option<Type>,
+    /// What it computes.
     pub body: Body,
+    /// What `R.func_attr` sets.
     pub attrs: Attrs,
+    /// Whether only the module's own functions may call it.
     pub private: bool,
+    /// Whether it is declared to have no side effects.
     pub pure: bool,
+    /// The types of its variables.
     pub types: Annotations,
+    /// Where it was defined.
     pub span: Span,
 }
 
@@ -216,6 +238,7 @@ impl Function {
         }
     }
 
+    /// The type that was inferred or declared for `param`.
     pub fn param_type<'a>(&'a self, param: &'a Param) -> Option<&'a Type> {
         self.types.get(&param.var).or(param.declared.as_ref())
     }

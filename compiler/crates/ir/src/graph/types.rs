@@ -7,12 +7,16 @@ use crate::{DType, Name, Tensor, join, tuple};
 /// What is known of a shape. Extents are int64 expressions over symbolic sizes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Dims {
+    /// Not even the rank is known.
     Unknown,
+    /// Only the number of dimensions is known.
     Rank(usize),
+    /// Each extent, as a literal or in terms of symbolic sizes.
     Known(Vec<Expr>),
 }
 
 impl Dims {
+    /// The number of dimensions, if it is known.
     pub fn rank(&self) -> Option<usize> {
         match self {
             Dims::Unknown => None,
@@ -21,6 +25,7 @@ impl Dims {
         }
     }
 
+    /// The extents, if they are known.
     pub fn known(&self) -> Option<&[Expr]> {
         match self {
             Dims::Known(extents) => Some(extents),
@@ -44,18 +49,22 @@ impl Dims {
     }
 }
 
+/// The shape and element type of a tensor.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
+    /// What is known of its shape.
     pub dims: Dims,
     /// [`DType::VOID`] if it is not known.
     pub dtype: DType,
 }
 
 impl TensorType {
+    /// A tensor type with these parts.
     pub fn new(dims: Dims, dtype: DType) -> TensorType {
         TensorType { dims, dtype }
     }
 
+    /// The exact type of `tensor`.
     pub fn of(tensor: &Tensor) -> TensorType {
         TensorType::new(
             Dims::Known(
@@ -75,23 +84,31 @@ impl TensorType {
     }
 }
 
+/// The type of a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FuncType {
     /// Relay's generic parameters.
     pub type_params: Vec<Name>,
     /// `None` for a function that takes anything, such as an external one.
     pub params: Option<Vec<Type>>,
+    /// What a call gives.
     pub result: Type,
+    /// Whether a call has no side effects.
     pub pure: bool,
 }
 
+/// The type of a value in a graph.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Type {
+    /// An array.
     Tensor(TensorType),
+    /// A shape, as a value.
     Shape(Dims),
     /// A number that is not a tensor.
     Prim(DType),
+    /// A tuple, with the type of each field.
     Tuple(Vec<Type>),
+    /// A function.
     Func(Arc<FuncType>),
     /// `R.Any`, formerly `R.Object`.
     Any,
@@ -106,12 +123,15 @@ pub enum Type {
 }
 
 impl Type {
+    /// The empty tuple.
     pub const UNIT: Type = Type::Tuple(Vec::new());
 
+    /// A tensor whose extents are known.
     pub fn tensor(extents: Vec<Expr>, dtype: DType) -> Type {
         Type::Tensor(TensorType::new(Dims::Known(extents), dtype))
     }
 
+    /// The tensor type, if it is one.
     pub fn as_tensor(&self) -> Option<&TensorType> {
         match self {
             Type::Tensor(tensor) => Some(tensor),

@@ -8,14 +8,19 @@ use tirlab_source::Span;
 /// An operator's name within its dialect, such as `nn.relu` in `relax`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Op {
+    /// The dialect whose rule types it.
     pub dialect: Name,
+    /// Its name in that dialect, such as `nn.relu`.
     pub name: Name,
 }
 
 impl Op {
+    /// The canonical dialect.
     pub const RELAX: &str = "relax";
+    /// The dialect of Relay text.
     pub const RELAY: &str = "relay";
 
+    /// An operator of any dialect.
     pub fn new(dialect: impl Into<Name>, name: impl Into<Name>) -> Op {
         Op {
             dialect: dialect.into(),
@@ -23,6 +28,7 @@ impl Op {
         }
     }
 
+    /// An operator of Relax.
     pub fn relax(name: impl Into<Name>) -> Op {
         Op::new(Op::RELAX, name)
     }
@@ -42,7 +48,9 @@ impl fmt::Display for Op {
 /// An operator applied to atoms. It prints as `R.name(args…, key=attr…)`, so `attrs` are its Python keywords.
 #[derive(Clone, Debug)]
 pub struct Call {
+    /// The operator.
     pub op: Op,
+    /// Its operands.
     pub args: Vec<Atom>,
     /// An attribute that is left out has its operator's default.
     pub attrs: Attrs,
@@ -53,6 +61,7 @@ pub struct Call {
 }
 
 impl Call {
+    /// A call of `op`.
     pub fn new(op: Op, args: Vec<Atom>, attrs: Attrs) -> Call {
         Call {
             op,
@@ -63,10 +72,12 @@ impl Call {
         }
     }
 
+    /// A call of the Relax operator `name`.
     pub fn relax(name: &str, args: Vec<Atom>, attrs: Attrs) -> Call {
         Call::new(Op::relax(name), args, attrs)
     }
 
+    /// Where an operand was written, if that is known.
     pub fn arg_span(&self, index: usize) -> Span {
         self.arg_spans.get(index).copied().unwrap_or(Span::NONE)
     }
@@ -75,6 +86,7 @@ impl Call {
 /// `R.call_tir`: allocates the results and calls `kernel(args…, results…)`.
 #[derive(Clone, Debug)]
 pub struct CallTir {
+    /// The TIR function of the module that is called.
     pub kernel: Name,
     /// Tensors, and `Prim` atoms for scalar parameters. Front ends move the older `tir_vars` here.
     pub args: Vec<Atom>,
@@ -86,6 +98,7 @@ pub struct CallTir {
 }
 
 impl CallTir {
+    /// A call that allocates its results.
     pub fn new(kernel: Name, args: Vec<Atom>, result: Type) -> CallTir {
         CallTir {
             kernel,
@@ -99,33 +112,44 @@ impl CallTir {
 /// A pattern of Relay's `match`.
 #[derive(Clone, Debug)]
 pub enum Pattern {
+    /// `_`, which matches anything.
     Wildcard,
+    /// Matches anything, and names it.
     Var(Var, Option<Type>),
+    /// Matches a value made by this constructor.
     Constructor(Name, Vec<Pattern>),
+    /// Matches a tuple, field by field.
     Tuple(Vec<Pattern>),
 }
 
+/// One case of a Relay `match`.
 #[derive(Clone, Debug)]
 pub struct Arm {
+    /// What the subject must look like.
     pub pattern: Pattern,
+    /// What the case gives.
     pub body: Body,
+    /// Where it was written.
     pub span: Span,
 }
 
 /// What a binding computes.
 #[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Value {
+    /// Another name for an atom.
     Atom(Atom),
+    /// A call of an operator.
     Call(Call),
+    /// A call of a kernel.
     CallTir(CallTir),
     /// Calls a function of the module or a closure. A TIR function is given its outputs as arguments.
-    Apply {
-        callee: Atom,
-        args: Vec<Atom>,
-    },
+    Apply { callee: Atom, args: Vec<Atom> },
+    /// One field of a tuple.
     GetItem(Atom, usize),
     /// Checks the type while running, and binds the symbolic sizes that first appear in it.
     MatchCast(Atom, Type),
+    /// Runs `then` if `condition` holds, else `otherwise`.
     If {
         condition: Atom,
         then: Body,
@@ -135,10 +159,7 @@ pub enum Value {
     /// Its variables are annotated on the outermost function.
     Closure(Arc<Function>),
     /// A constructor of one of Relay's data types.
-    Construct {
-        constructor: Name,
-        args: Vec<Atom>,
-    },
+    Construct { constructor: Name, args: Vec<Atom> },
     /// Relay's `match`, or `match?` if it need not be complete.
     Match {
         subject: Atom,
@@ -175,6 +196,7 @@ impl Value {
         first.into_iter().chain(rest)
     }
 
+    /// As [`Value::operands`], for changing them.
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Atom> {
         let (first, rest): (Option<&mut Atom>, &mut [Atom]) = match self {
             Value::Atom(atom)
@@ -205,6 +227,7 @@ impl Value {
         }
     }
 
+    /// As [`Value::bodies`], for changing them.
     pub fn bodies_mut(&mut self) -> Vec<&mut Body> {
         match self {
             Value::If {
@@ -225,6 +248,7 @@ impl Value {
             .for_each(|body| body.for_each_atom(visit));
     }
 
+    /// Visits its operands, and the atoms of its nested bodies.
     pub fn for_each_atom_mut(&mut self, visit: &mut impl FnMut(&mut Atom)) {
         self.operands_mut()
             .for_each(|operand| operand.for_each_leaf_mut(visit));

@@ -39,9 +39,12 @@ pub enum Era {
 /// Which functions of a module to print.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Filter {
+    /// Every function.
     #[default]
     All,
+    /// The functions on whole tensors.
     Graph,
+    /// The kernels.
     Tir,
 }
 
@@ -62,6 +65,7 @@ pub struct PrintOptions {
 /// A module's text, and what its parts stand for. Ranges are in bytes, and sorted.
 #[derive(Clone, Debug, Default)]
 pub struct Printed {
+    /// The text.
     pub text: String,
     /// Each line that came from the source, without its indentation, and where it came from. A line stands once for
     /// its statement, and then once for each other place that its operations came from.

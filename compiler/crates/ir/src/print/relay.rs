@@ -327,7 +327,10 @@ fn table_entry(number: usize) -> String {
 }
 
 fn scalar_literal(tensor: &Tensor) -> Option<String> {
-    let value = tensor.get(0).filter(|_| tensor.shape().is_empty())?;
+    if !tensor.shape().is_empty() {
+        return None;
+    }
+    let value = tensor.get(0)?;
     let suffix = match tensor.dtype() {
         DType::BOOL | DType::I32 => "",
         DType::I16 => "i16",

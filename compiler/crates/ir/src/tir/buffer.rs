@@ -19,16 +19,21 @@ identified_by_id!(Buffer);
 /// What a buffer is declared with. To change one, edit a copy from [`Buffer::decl`] and make a new buffer.
 #[derive(Clone, Debug)]
 pub struct BufferDecl {
+    /// The name that it prints under.
     pub name: Name,
+    /// The type of one element.
     pub dtype: DType,
+    /// The extent of each dimension.
     pub shape: Vec<Expr>,
     /// In elements. Empty means dense and row-major.
     pub strides: Vec<Expr>,
     /// Elements between `data` and the first element. `None` means 0.
     pub elem_offset: Option<Expr>,
+    /// The pointer to its memory. Buffers that share one are views of each other.
     pub data: Var,
     /// `global`, `local`, `shared` and so on. All are plain memory on a CPU.
     pub scope: Name,
+    /// Where it was declared.
     pub span: Span,
 }
 
@@ -54,6 +59,7 @@ impl BufferDecl {
         }
     }
 
+    /// A new buffer, distinct from every other.
     pub fn build(self) -> Buffer {
         Buffer(Arc::new(BufferData {
             id: fresh_id(),
@@ -85,10 +91,12 @@ impl Buffer {
         BufferDecl::new(name, dtype, shape, "global").build()
     }
 
+    /// A copy of its declaration, to change and [build](BufferDecl::build) again.
     pub fn decl(&self) -> BufferDecl {
         self.0.decl.clone()
     }
 
+    /// The number of dimensions.
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
@@ -144,11 +152,14 @@ impl std::fmt::Debug for Buffer {
 /// The `extent` integers from `min` up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Range {
+    /// The first value.
     pub min: Expr,
+    /// The number of values.
     pub extent: Expr,
 }
 
 impl Range {
+    /// From 0 up to `extent`.
     pub fn up_to(extent: Expr) -> Range {
         Range {
             min: Expr::int(0, extent.dtype()),
@@ -156,6 +167,7 @@ impl Range {
         }
     }
 
+    /// The one value `min`.
     pub fn point(min: Expr) -> Range {
         Range {
             extent: Expr::int(1, min.dtype().element()),
@@ -172,11 +184,14 @@ impl Range {
 /// A box within a buffer: `A[i, 0:8]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BufferRegion {
+    /// The buffer.
     pub buffer: Buffer,
+    /// The indices of each dimension.
     pub ranges: Vec<Range>,
 }
 
 impl BufferRegion {
+    /// All of `buffer`.
     pub fn whole(buffer: &Buffer) -> BufferRegion {
         BufferRegion {
             buffer: buffer.clone(),
@@ -184,6 +199,7 @@ impl BufferRegion {
         }
     }
 
+    /// One element of `buffer`.
     pub fn point(buffer: &Buffer, indices: &[Expr]) -> BufferRegion {
         BufferRegion {
             buffer: buffer.clone(),

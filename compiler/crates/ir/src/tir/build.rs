@@ -25,6 +25,7 @@ impl Expr {
         Expr::new(ExprKind::Float(value), dtype.element()).broadcast(dtype.lanes)
     }
 
+    /// A literal of `dtype`.
     pub fn scalar(value: Scalar, dtype: DType) -> Expr {
         match value {
             Scalar::Int(value) => Expr::int(value, dtype),
@@ -37,14 +38,17 @@ impl Expr {
         Expr::int(value, DType::I64)
     }
 
+    /// An int32 literal.
     pub fn i32(value: i32) -> Expr {
         Expr::int(value.into(), DType::I32)
     }
 
+    /// A bool literal.
     pub fn bool(value: bool) -> Expr {
         Expr::int(value.into(), DType::BOOL)
     }
 
+    /// A string, for the argument of a call.
     pub fn string(text: impl Into<Name>) -> Expr {
         Expr::new(ExprKind::Str(text.into()), DType::HANDLE)
     }
@@ -74,6 +78,7 @@ impl Expr {
         Expr::new(ExprKind::Broadcast(self), dtype)
     }
 
+    /// The vector `base, base + stride, …`.
     pub fn ramp(base: Expr, stride: Expr, lanes: u16) -> Expr {
         if lanes == 1 {
             return base;
@@ -100,6 +105,7 @@ impl Expr {
         converted.broadcast(dtype.lanes)
     }
 
+    /// `a op b`, with the operands promoted and literals folded.
     pub fn binary(op: BinaryOp, a: Expr, b: Expr) -> Expr {
         let (a, b) = promoted(a, b);
         if let Some(folded) = fold(op, &a, &b) {
@@ -164,6 +170,7 @@ impl Expr {
         Expr::intrinsic(intrinsic, vec![self])
     }
 
+    /// The same bits, read as `dtype`.
     pub fn reinterpret(self, dtype: DType) -> Expr {
         if self.dtype() == dtype {
             return self;
@@ -177,6 +184,7 @@ impl Expr {
         )
     }
 
+    /// `buffer[indices]`.
     pub fn load(buffer: &Buffer, indices: Vec<Expr>) -> Expr {
         let dtype = buffer.access_dtype(&indices);
         Expr::new(
@@ -189,6 +197,7 @@ impl Expr {
         )
     }
 
+    /// `body`, with `var` standing for `value`.
     pub fn let_in(var: Var, value: Expr, body: Expr) -> Expr {
         let dtype = body.dtype();
         Expr::new(ExprKind::Let { var, value, body }, dtype)
@@ -262,6 +271,7 @@ fn fold(op: BinaryOp, a: &Expr, b: &Expr) -> Option<Expr> {
 
 /// The right operand of an operation on an expression. A plain number takes the left operand's type.
 pub trait Operand {
+    /// This operand as an expression. A Rust number takes the type of `other`.
     fn beside(self, other: &Expr) -> Expr;
 }
 
@@ -292,6 +302,7 @@ impl Operand for f64 {
 macro_rules! binary_methods {
     ($($method:ident => $op:ident),*) => {
         impl Expr {$(
+            /// This operation on `self` and `other`, by [`Expr::binary`].
             pub fn $method(self, other: impl Operand) -> Expr {
                 let other = other.beside(&self);
                 Expr::binary(BinaryOp::$op, self, other)

@@ -22,6 +22,7 @@ struct VarData {
 identified_by_id!(Var);
 
 impl Var {
+    /// A new variable, distinct from every other of that name.
     pub fn new(name: impl Into<Name>, dtype: DType) -> Var {
         Var(Arc::new(VarData {
             id: fresh_id(),
@@ -52,10 +53,12 @@ impl Var {
         }))
     }
 
+    /// The name that it prints under.
     pub fn name(&self) -> &Name {
         &self.0.name
     }
 
+    /// The type of its value.
     pub fn dtype(&self) -> DType {
         self.0.dtype
     }
@@ -65,6 +68,7 @@ impl Var {
         self.0.pointee.as_ref()
     }
 
+    /// The variable as an expression.
     pub fn expr(&self) -> Expr {
         Expr::new(ExprKind::Var(self.clone()), self.dtype())
     }
@@ -79,31 +83,45 @@ impl std::fmt::Debug for Var {
 /// Both operands have one type. Comparisons give bool, and the rest give that type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum BinaryOp {
+    /// `a + b`.
     Add,
+    /// `a - b`.
     Sub,
+    /// `a * b`.
     Mul,
     /// Truncates on integers.
     Div,
     /// The remainder of `Div`, with the sign of the left operand. Also for floats.
     Mod,
+    /// `a // b`, which rounds down.
     FloorDiv,
+    /// `a % b`, which has the sign of `b`.
     FloorMod,
     /// `a < b ? a : b`, so a NaN on either side gives `b`.
     Min,
     /// `a > b ? a : b`, so a NaN on either side gives `b`.
     Max,
+    /// `a == b`.
     Eq,
     /// Ordered: false if either side is NaN.
     Ne,
+    /// `a < b`.
     Lt,
+    /// `a <= b`.
     Le,
+    /// `a > b`.
     Gt,
+    /// `a >= b`.
     Ge,
     /// The right operand may trap only when the left does not decide.
     And,
+    /// `a or b`.
     Or,
+    /// Bitwise and.
     BitAnd,
+    /// Bitwise or.
     BitOr,
+    /// Bitwise exclusive or.
     BitXor,
     /// A negative or over-wide count shifts every bit out.
     Shl,
@@ -112,6 +130,7 @@ pub enum BinaryOp {
 }
 
 impl BinaryOp {
+    /// Whether it compares its operands.
     pub fn is_comparison(self) -> bool {
         matches!(
             self,
@@ -119,6 +138,7 @@ impl BinaryOp {
         )
     }
 
+    /// Whether it divides or takes a remainder, and so traps on an integer 0.
     pub fn is_division(self) -> bool {
         matches!(
             self,
@@ -127,32 +147,38 @@ impl BinaryOp {
     }
 }
 
+/// What a call in TIR calls.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Callee {
+    /// A function that tirlab computes itself.
     Intrinsic(Intrinsic),
     /// Another TIR function of the module. A buffer is passed as its data pointer.
     Global(Name),
     /// `T.name(args…)` that parses and prints but does not run: GPU intrinsics, packed and external calls.
     /// The last arguments are passed by the `keywords`.
-    Opaque {
-        name: Name,
-        keywords: Vec<Name>,
-    },
+    Opaque { name: Name, keywords: Vec<Name> },
 }
 
+/// The forms of an expression.
 #[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum ExprKind {
     /// An integer or a bool. A uint64 is held as its bit pattern.
     Int(i64),
     /// Keeps its double value until it is used, whatever its type.
     Float(f64),
+    /// A string, as the argument of a call.
     Str(Name),
     /// Python text that prints as it is. Only an argument of an opaque call.
     Verbatim(Name),
+    /// The value of a variable.
     Var(Var),
     /// Converts to the expression's type, lane by lane.
     Cast(Expr),
+    /// An operation on two operands of one type.
     Binary(BinaryOp, Expr, Expr),
+    /// Logical negation.
     Not(Expr),
     /// `T.Select(condition, a, b)`. The arm that is not chosen may be computed, but never traps.
     Select(Expr, Expr, Expr),
@@ -163,25 +189,18 @@ pub enum ExprKind {
         predicate: Option<Expr>,
     },
     /// `base, base + stride, …` for as many lanes as the expression's type has.
-    Ramp {
-        base: Expr,
-        stride: Expr,
-    },
+    Ramp { base: Expr, stride: Expr },
+    /// A scalar in every lane.
     Broadcast(Expr),
     /// Picks lanes from the vectors laid end to end.
     Shuffle {
         vectors: Vec<Expr>,
         indices: Vec<u32>,
     },
-    Let {
-        var: Var,
-        value: Expr,
-        body: Expr,
-    },
-    Call {
-        callee: Callee,
-        args: Vec<Expr>,
-    },
+    /// `body`, with `var` standing for `value`.
+    Let { var: Var, value: Expr, body: Expr },
+    /// A call of `callee` on `args`.
+    Call { callee: Callee, args: Vec<Expr> },
 }
 
 /// A typed expression. Equality and hashing are structural and ignore spans.
@@ -215,6 +234,7 @@ impl Expr {
         Expr::spanned(kind, dtype, Span::NONE)
     }
 
+    /// As [`Expr::new`], placed at `span`.
     pub fn spanned(kind: ExprKind, dtype: DType, span: Span) -> Expr {
         let mut hasher = FxHasher::default();
         (std::mem::discriminant(&kind), dtype).hash(&mut hasher);
@@ -243,10 +263,12 @@ impl Expr {
         }))
     }
 
+    /// Its form and its operands.
     pub fn kind(&self) -> &ExprKind {
         &self.0.kind
     }
 
+    /// The type of its value.
     pub fn dtype(&self) -> DType {
         self.0.dtype
     }
@@ -303,6 +325,7 @@ impl Expr {
         }
     }
 
+    /// The value of a float literal.
     pub fn as_float(&self) -> Option<f64> {
         match self.kind() {
             ExprKind::Float(value) => Some(*value),
@@ -310,6 +333,7 @@ impl Expr {
         }
     }
 
+    /// The value of any literal number.
     pub fn as_scalar(&self) -> Option<Scalar> {
         match self.kind() {
             ExprKind::Int(value) => Some(Scalar::Int(*value)),
@@ -318,10 +342,12 @@ impl Expr {
         }
     }
 
+    /// Whether it is the integer literal `value`.
     pub fn is_int(&self, value: i64) -> bool {
         self.as_int() == Some(value)
     }
 
+    /// The variable, if it is one.
     pub fn as_var(&self) -> Option<&Var> {
         match self.kind() {
             ExprKind::Var(var) => Some(var),
@@ -337,6 +363,7 @@ impl Expr {
         }
     }
 
+    /// The buffer and the indices, if it is a load.
     pub fn as_load(&self) -> Option<(&Buffer, &[Expr])> {
         match self.kind() {
             ExprKind::Load {
@@ -346,6 +373,7 @@ impl Expr {
         }
     }
 
+    /// The intrinsic and its arguments, if it calls one.
     pub fn as_intrinsic(&self) -> Option<(Intrinsic, &[Expr])> {
         match self.kind() {
             ExprKind::Call {
@@ -358,6 +386,7 @@ impl Expr {
 }
 
 impl ExprKind {
+    /// Visits its direct operands.
     pub fn for_each_child<'a>(&'a self, mut visit: impl FnMut(&'a Expr)) {
         match self {
             ExprKind::Int(_)

@@ -10,6 +10,7 @@ use crate::{Attrs, Map};
 pub struct Fingerprint(Vec<u8>);
 
 impl Fingerprint {
+    /// The fingerprint of `function`.
     pub fn of(function: &PrimFunc) -> Fingerprint {
         let mut encoder = Encoder::default();
         (function.params.len(), function.returns).hash(&mut encoder);

@@ -2,6 +2,7 @@ use super::{Buffer, Callee, ExprKind, Stmt, StmtKind, Var};
 use crate::{Attrs, DType, Name};
 use tirlab_source::Span;
 
+/// A parameter of a kernel.
 #[derive(Clone, Debug)]
 pub enum Param {
     /// Written `A: T.Buffer(…)`, or as a handle with a `T.match_buffer`.
@@ -12,6 +13,7 @@ pub enum Param {
 }
 
 impl Param {
+    /// The name by which its argument is given.
     pub fn name(&self) -> &Name {
         match self {
             Param::Buffer(buffer) => &buffer.name,
@@ -19,6 +21,7 @@ impl Param {
         }
     }
 
+    /// The buffer, if it is one.
     pub fn as_buffer(&self) -> Option<&Buffer> {
         match self {
             Param::Buffer(buffer) => Some(buffer),
@@ -30,13 +33,17 @@ impl Param {
 /// A TIR function. If it has blocks, its body is a block named `root`, with no iterators.
 #[derive(Clone, Debug)]
 pub struct PrimFunc {
+    /// Its parameters, in order.
     pub params: Vec<Param>,
     /// [`DType::VOID`] unless it returns a number.
     pub returns: DType,
     /// Keys are in TVM 0.27's spelling, such as `tirx.noalias`.
     pub attrs: Attrs,
+    /// What it does.
     pub body: Stmt,
+    /// Whether only the module's own functions may call it.
     pub private: bool,
+    /// Where it was defined.
     pub span: Span,
 }
 
@@ -58,6 +65,7 @@ impl PrimFunc {
         }
     }
 
+    /// The same kernel with another body.
     pub fn with_body(&self, body: Stmt) -> PrimFunc {
         PrimFunc {
             body,
@@ -65,10 +73,12 @@ impl PrimFunc {
         }
     }
 
+    /// The parameters that are buffers.
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
         self.params.iter().filter_map(Param::as_buffer)
     }
 
+    /// Whether it still has blocks, which schedules need.
     pub fn has_blocks(&self) -> bool {
         self.body
             .any(&mut |stmt| matches!(stmt.kind(), StmtKind::Block(_)))

@@ -3,10 +3,11 @@ macro_rules! intrinsics {
         /// A built-in function that every engine runs. Unless noted, arguments and result share a float type.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Intrinsic {
-            $($(#[$doc])* $variant,)*
+            $(#[doc = concat!("`T.", $name, "`.")] $(#[$doc])* $variant,)*
         }
 
         impl Intrinsic {
+            /// Every intrinsic.
             pub const ALL: &[Intrinsic] = &[$(Intrinsic::$variant,)*];
 
             /// The name after `T.`.
@@ -16,12 +17,14 @@ macro_rules! intrinsics {
                 }
             }
 
+            /// The number of its arguments.
             pub fn arity(self) -> usize {
                 match self {
                     $(Intrinsic::$variant => $arity,)*
                 }
             }
 
+            /// The intrinsic that TVMScript calls `name`.
             pub fn named(name: &str) -> Option<Intrinsic> {
                 match name {
                     $($name => Some(Intrinsic::$variant),)*

@@ -9,10 +9,12 @@ use crate::Attr;
 /// A rewrite of TIR. Override the nodes that matter, and hand the rest to [`mutate_expr_children`]
 /// and [`mutate_stmt_children`].
 pub trait Mutator: Sized {
+    /// Rewrites one expression. By default, its operands.
     fn expr(&mut self, expr: &Expr) -> Expr {
         mutate_expr_children(self, expr)
     }
 
+    /// Rewrites one statement. By default, what it holds.
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
         mutate_stmt_children(self, stmt)
     }

@@ -4,11 +4,16 @@ use super::{Buffer, BufferRegion, Expr, Range, Var};
 use crate::{Attr, Attrs, Name};
 use tirlab_source::{Span, with_room_for_a_level};
 
+/// How a loop's iterations run.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum LoopKind {
+    /// In order.
     Serial,
+    /// On several threads.
     Parallel,
+    /// At once, one in each lane of a vector.
     Vectorized,
+    /// In order, each with code of its own.
     Unrolled,
     /// Bound to a GPU thread index, by `T.thread_binding` or `T.launch_thread`.
     Thread(Name),
@@ -17,11 +22,17 @@ pub enum LoopKind {
 /// A loop with a step of one. Front ends rewrite other steps to it.
 #[derive(Clone, Debug)]
 pub struct Loop {
+    /// The counter.
     pub var: Var,
+    /// The counter's first value.
     pub min: Expr,
+    /// The number of iterations.
     pub extent: Expr,
+    /// How the iterations run.
     pub kind: LoopKind,
+    /// Hints for passes.
     pub annotations: Attrs,
+    /// One iteration.
     pub body: Stmt,
 }
 
@@ -39,6 +50,7 @@ impl Loop {
         }
     }
 
+    /// The values that the counter takes.
     pub fn range(&self) -> Range {
         Range {
             min: self.min.clone(),
@@ -47,49 +59,68 @@ impl Loop {
     }
 }
 
+/// What a block promises of one of its iterators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum IterKind {
+    /// Different values write different elements.
     Spatial,
+    /// Its values are combined into one element.
     Reduce,
+    /// Each value depends on those before it.
     Scan,
+    /// Nothing.
     Opaque,
 }
 
 /// `var = T.axis.kind(domain, value)`, where `value` is written in the loops outside the block.
 #[derive(Clone, Debug)]
 pub struct BlockIter {
+    /// The iterator.
     pub var: Var,
+    /// What the block promises of it.
     pub kind: IterKind,
+    /// The values that it may take.
     pub domain: Range,
+    /// Its value, in terms of the loops around the block.
     pub value: Expr,
 }
 
 /// `buffer = T.match_buffer(source, …)`. Variables that stand alone in `buffer`'s layout are bound by it.
 #[derive(Clone, Debug)]
 pub struct MatchBuffer {
+    /// The view.
     pub buffer: Buffer,
+    /// The part of another buffer that it shows.
     pub source: BufferRegion,
 }
 
 /// The unit of scheduling: one instance of a computation, at the point that its iterators name.
 #[derive(Clone, Debug)]
 pub struct Block {
+    /// The name by which a schedule finds it.
     pub name: Name,
+    /// Its iterators.
     pub iters: Vec<BlockIter>,
     /// `T.where`: guards the whole block, and is written in the loops outside it.
     pub predicate: Option<Expr>,
     /// As declared, for printing; `None` if left to be inferred. Never trusted: analyses read the body.
     pub reads: Option<Vec<BufferRegion>>,
+    /// What `T.writes` declares.
     pub writes: Option<Vec<BufferRegion>>,
+    /// The buffers that live as long as it runs.
     pub allocs: Vec<Buffer>,
+    /// The views that it defines.
     pub matches: Vec<MatchBuffer>,
+    /// What `T.sblock_attr` sets.
     pub annotations: Attrs,
     /// Runs before the body whenever every reduce iterator is at the start of its domain.
     pub init: Option<Stmt>,
+    /// What it does.
     pub body: Stmt,
 }
 
 impl Block {
+    /// A block with nothing but iterators and a body.
     pub fn new(name: impl Into<Name>, iters: Vec<BlockIter>, body: Stmt) -> Block {
         Block {
             name: name.into(),
@@ -109,6 +140,7 @@ impl Block {
 /// `Bind`, `Allocate` and `Declare` have no body: what they define lasts to the end of the enclosing
 /// sequence. So a long chain of them is flat, not nested.
 #[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum StmtKind {
     /// `value` has the access's own type. Lanes that `predicate` turns off are not written.
     Store {
@@ -119,27 +151,23 @@ pub enum StmtKind {
     },
     /// Never directly inside another, and never of one statement. An empty one does nothing.
     Seq(Vec<Stmt>),
+    /// A counted loop.
     For(Loop),
-    While {
-        condition: Expr,
-        body: Stmt,
-    },
+    /// Runs `body` as long as `condition` holds.
+    While { condition: Expr, body: Stmt },
+    /// Runs `then` if `condition` holds, else `otherwise`.
     If {
         condition: Expr,
         then: Stmt,
         otherwise: Option<Stmt>,
     },
+    /// A unit that schedules move.
     Block(Block),
-    Bind {
-        var: Var,
-        value: Expr,
-    },
+    /// Gives `var` its `value` until the end of the sequence.
+    Bind { var: Var, value: Expr },
     /// Defines the buffer and its `data`, with contents that must be written before they are read.
     /// A mutable scalar is such a buffer of one element.
-    Allocate {
-        buffer: Buffer,
-        annotations: Attrs,
-    },
+    Allocate { buffer: Buffer, annotations: Attrs },
     /// Defines another view of a `data` pointer that is already in scope.
     Declare(Buffer),
     /// `with T.attr(node, key, value):`. It does not change what the body computes.
@@ -155,12 +183,17 @@ pub enum StmtKind {
         error: Name,
         message: Name,
     },
+    /// Computes an expression for its effects.
     Evaluate(Expr),
+    /// Leaves the kernel with a value.
     Return(Expr),
+    /// Leaves the innermost loop.
     Break,
+    /// Goes on to the innermost loop's next iteration.
     Continue,
 }
 
+/// A statement. It never changes, and clones share it.
 #[derive(Clone)]
 pub struct Stmt(Arc<StmtData>);
 
@@ -177,14 +210,17 @@ impl Drop for StmtData {
 }
 
 impl Stmt {
+    /// A statement placed at `span`.
     pub fn new(kind: StmtKind, span: Span) -> Stmt {
         Stmt(Arc::new(StmtData { kind, span }))
     }
 
+    /// Its form and its parts.
     pub fn kind(&self) -> &StmtKind {
         &self.0.kind
     }
 
+    /// Where it came from.
     pub fn span(&self) -> Span {
         self.0.span
     }
@@ -199,10 +235,12 @@ impl Stmt {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// A statement that does nothing.
     pub fn nop() -> Stmt {
         Stmt::new(StmtKind::Seq(Vec::new()), Span::NONE)
     }
 
+    /// Whether it is an empty sequence.
     pub fn is_nop(&self) -> bool {
         matches!(self.kind(), StmtKind::Seq(items) if items.is_empty())
     }
@@ -265,10 +303,12 @@ impl Stmt {
         }
     }
 
+    /// Gives `var` its value.
     pub fn bind(var: Var, value: Expr, span: Span) -> Stmt {
         Stmt::new(StmtKind::Bind { var, value }, span)
     }
 
+    /// Allocates `buffer`.
     pub fn allocate(buffer: Buffer, span: Span) -> Stmt {
         Stmt::new(
             StmtKind::Allocate {
@@ -279,6 +319,7 @@ impl Stmt {
         )
     }
 
+    /// Traps with `message` unless `condition` holds.
     pub fn assert(condition: Expr, message: impl Into<Name>, span: Span) -> Stmt {
         Stmt::new(
             StmtKind::Assert {
@@ -290,6 +331,7 @@ impl Stmt {
         )
     }
 
+    /// The loop, if it is one.
     pub fn as_loop(&self) -> Option<&Loop> {
         match self.kind() {
             StmtKind::For(found) => Some(found),
@@ -297,6 +339,7 @@ impl Stmt {
         }
     }
 
+    /// The block, if it is one.
     pub fn as_block(&self) -> Option<&Block> {
         match self.kind() {
             StmtKind::Block(block) => Some(block),

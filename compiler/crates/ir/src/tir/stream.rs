@@ -8,6 +8,7 @@ const MAX_DISTANCE: i32 = 1 << 24;
 /// A parameter that the loops around the annotated one, and that one, go through once and in order.
 #[derive(Clone, Copy)]
 pub struct Stream {
+    /// The position of the kernel's parameter that is read.
     pub param: usize,
     /// How many bytes ahead of their use its data are fetched.
     pub distance: i32,
@@ -20,6 +21,7 @@ impl Stream {
     pub const KEY: &str = "tirlab.prefetch";
     /// More hints in one iteration would wait for each other.
     pub const MAX_LINES: i32 = 8;
+    /// A cache line.
     pub const LINE_BYTES: i32 = 64;
 
     /// What the annotation of `found` asks for. It is only a hint, so numbers out of range are clamped.

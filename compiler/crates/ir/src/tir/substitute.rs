@@ -31,6 +31,7 @@ impl Substitution {
         self.buffers.insert(old.clone(), new);
     }
 
+    /// What `var` is replaced by.
     pub fn get(&self, var: &Var) -> Option<&Expr> {
         self.vars.get(var)
     }
@@ -64,10 +65,8 @@ impl Mutator for Substitution {
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, owns_data: bool) -> Buffer {
-        if let Some(replacement) = self
-            .buffers
-            .get(buffer)
-            .filter(|_| !self.renews_definitions)
+        if !self.renews_definitions
+            && let Some(replacement) = self.buffers.get(buffer)
         {
             return replacement.clone();
         }
@@ -102,12 +101,14 @@ impl Mutator for Substitution {
 }
 
 impl Expr {
+    /// The expression with `value` in place of `var`.
     pub fn substitute(&self, var: &Var, value: &Expr) -> Expr {
         self.rewrite(|expr| (expr.as_var() == Some(var)).then(|| value.clone().cast(var.dtype())))
     }
 }
 
 impl Stmt {
+    /// The statement with `value` in place of `var`.
     pub fn substitute(&self, var: &Var, value: &Expr) -> Stmt {
         Substitution::from_iter([(var, value.clone())]).stmt(self)
     }

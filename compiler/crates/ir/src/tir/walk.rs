@@ -17,6 +17,7 @@ impl Expr {
         found
     }
 
+    /// Whether `var` occurs in it.
     pub fn uses(&self, var: &Var) -> bool {
         self.any(&mut |expr| expr.as_var() == Some(var))
     }
@@ -28,6 +29,7 @@ impl Expr {
         vars
     }
 
+    /// Adds to `vars` those of its variables that are not yet there.
     pub fn collect_vars(&self, vars: &mut Vec<Var>) {
         self.walk(&mut |expr| match expr.as_var() {
             Some(var) if !vars.contains(var) => vars.push(var.clone()),
@@ -166,6 +168,7 @@ impl Stmt {
         })
     }
 
+    /// Whether `var` occurs in it.
     pub fn uses(&self, var: &Var) -> bool {
         self.any_expr(&mut |expr| expr.as_var() == Some(var))
     }
