@@ -44,7 +44,7 @@ impl Dumps {
         let open = known.unwrap_or_else(|| {
             let stage = &self.dump.stages[index];
             let input = Input::new(&stage.name, stage.text.as_str()).with_tree();
-            let mut explorer = Explorer::new(self.compiler.check(input, &self.options), None);
+            let mut explorer = Explorer::new(self.compiler.check(input, &self.options));
             let lines = self
                 .log
                 .iter()
@@ -115,10 +115,8 @@ impl Dumps {
             } else {
                 StepState::Changed
             },
-            milliseconds: None,
-            slot: None,
-            call: None,
             stage: index,
+            ..Step::default()
         };
         (0..stages.len()).map(step).collect()
     }

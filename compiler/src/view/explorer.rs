@@ -1,46 +1,19 @@
-use serde::{Deserialize, Serialize};
+//! Answers the page's questions about one compilation.
 
-use super::{
-    Drawing, Listing, Outline, Places, Problem, Slot, Step, StepState, StoragePlan, Syntax, Tree,
-};
-use super::{graph, steps, types};
-use crate::pipeline::Compilation;
-use tirlab_codegen::x86::Line;
 use tirlab_frontend::Language;
 use tirlab_ir::Module;
-use tirlab_ir::graph::Function;
+use tirlab_ir::graph::{Function, Op};
 use tirlab_ir::print::Filter;
-use tirlab_source::{Diagnostic, Result};
+use tirlab_passes::graph::{LEGALIZE_OPS, first_omitted_constant};
+use tirlab_source::Diagnostic;
 
-/// The first pass after which every operator has its TIR. The overview shows the kernels as it leaves them.
-const LEGALIZE: &str = "LegalizeOps";
-
-/// What the panes are asked to show. Links store it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Focus {
-    /// A step's key. `None` is the overview: the graph as it was typed, and its kernels as they were first written.
-    pub stage: Option<String>,
-    pub diff: bool,
-    /// The other side of the diff. `None` is the stage before.
-    pub base: Option<String>,
-    pub tab: Tab,
-    /// The boxes of the graph that were folded or unfolded.
-    pub toggled: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tab {
-    #[default]
-    Tir,
-    Module,
-    /// The schedules that were chosen automatically.
-    Trace,
-    Clif,
-    X86,
-    Wasm,
-}
+use super::settings::standard_passes;
+use super::{
+    Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
+    StoragePlan, Syntax, Tab, Tree,
+};
+use super::{graph, steps, types};
+use crate::pipeline::{Compilation, StageKind};
 
 /// A pane is `None` if the program has an error that leaves nothing to show there.
 pub struct Panes {
@@ -51,23 +24,33 @@ pub struct Panes {
     pub listing: Option<Listing>,
 }
 
-/// Answers the page's questions about one compilation, and runs its passes only as far as they need.
+/// One compilation, whose passes run only as far as the page's questions need.
 pub struct Explorer {
     pub(super) compilation: Compilation,
     pub(super) places: Places,
-    pub(super) arranged: Option<Vec<Slot>>,
-    /// Whether the editor must be given the text, because the file was not plain text.
-    pub(super) stands_in: bool,
+    /// What made the compilation's pass list.
+    pub(super) pass_changes: PassChanges,
+    /// Whether it was opened from files that are not text, so that the editor must be given its listing.
+    pub(super) is_from_files: bool,
+}
+
+/// The stages that the graph and the listing show, and what their captions call them.
+struct Shown {
+    graph: usize,
+    graph_caption: String,
+    kernels: usize,
+    /// The other side of a diff.
+    base: Option<usize>,
+    kernels_caption: String,
 }
 
 impl Explorer {
-    /// `arranged` is the pass list that the compilation's options were made from.
-    pub(super) fn new(compilation: Compilation, arranged: Option<Vec<Slot>>) -> Explorer {
+    pub(super) fn new(compilation: Compilation) -> Explorer {
         Explorer {
             places: Places::new(compilation.source().text()),
             compilation,
-            arranged,
-            stands_in: false,
+            pass_changes: PassChanges::default(),
+            is_from_files: false,
         }
     }
 
@@ -96,92 +79,44 @@ impl Explorer {
         })
     }
 
+    /// The listing is left out if its tab shows [generated code](Self::generated_code).
     pub(super) fn panes(&mut self, focus: &Focus) -> Panes {
         self.reach(focus);
         let steps = self.steps();
-        let find = |key: &Option<String>| steps.iter().find(|step| Some(&step.key) == key.as_ref());
-        let picked = find(&focus.stage);
-        let mut outline = self.outline();
-        let (mut drawing, mut listing) = (None, None);
-        // A stage from before a type error is worth showing only to someone who asks for it.
-        let at =
-            |step: &Step| (step.state != StepState::NotReached).then_some((step.stage, step.stage));
-        if let Some((graph, kernels)) = picked.map_or_else(|| self.overview(), at) {
-            let after = |stage: usize| {
-                steps
-                    .iter()
-                    .find(|step| step.stage == stage)
-                    .map_or("", |step| &step.key)
-            };
-            let remarks: Vec<_> = self
-                .compilation
-                .stages()
-                .iter()
-                .flat_map(|stage| &stage.remarks)
-                .collect();
-            let entry = self.compilation.entry_name();
-            drawing = graph::draw(
-                self.module(graph),
-                entry,
-                &remarks,
-                &focus.toggled,
-                &self.places,
-            )
-            .ok();
-            outline.graph_stage = if picked.is_some() {
-                format!("after {}", after(graph))
-            } else if Some(graph) == self.compilation.checked_index() {
-                "as written, with inferred types".to_owned()
+        let shown = match find(&steps, &focus.stage) {
+            Some(step) => Shown::at(step, &steps, focus),
+            None => self.overview(),
+        };
+        let mut panes = Panes {
+            outline: Outline {
+                steps,
+                ..self.outline()
+            },
+            text: None,
+            drawing: None,
+            listing: None,
+        };
+        if self.is_from_files {
+            panes.text = Some(self.compilation.source().text().to_owned());
+        }
+        if let Some(shown) = shown {
+            panes.drawing = self.drawing(shown.graph, &focus.toggled);
+            panes.listing = self.listing(&shown, focus);
+            panes.outline.graph_stage = shown.graph_caption;
+            panes.outline.listing_stage = if focus.tab.is_script() {
+                shown.kernels_caption
             } else {
-                "partitioned".to_owned()
+                "after every pass".to_owned()
             };
-            let before = |step: &Step| {
-                step.stage
-                    .saturating_sub(usize::from(step.milliseconds.is_some()))
-            };
-            let base = picked
-                .filter(|_| focus.diff)
-                .map(|step| find(&focus.base).map_or(before(step), |base| base.stage));
-            outline.listing_stage = match (focus.tab, base) {
-                (Tab::Tir | Tab::Module, Some(base)) => {
-                    format!("from {} to {}", after(base), after(kernels))
-                }
-                (Tab::Tir | Tab::Module, None)
-                    if picked.is_none() && Some(kernels) == self.compilation.checked_index() =>
-                {
-                    "as the text defines it".to_owned()
-                }
-                (Tab::Tir | Tab::Module, None) => format!("after {}", after(kernels)),
-                _ => "after every pass".to_owned(),
-            };
-            let legalized = self
-                .compilation
-                .stages()
-                .iter()
-                .find(|stage| stage.name == LEGALIZE);
-            let calls = legalized.map_or(self.module(kernels), |stage| &stage.module);
-            listing = Some(match self.listing(focus.tab, kernels, base) {
-                Ok(listing) => listing.with_calls(calls, &self.places),
-                Err(error) => Listing::note(&format!("There is no code to show:\n{error}")),
-            });
         }
-        let text = self
-            .stands_in
-            .then(|| self.compilation.source().text().to_owned());
-        Panes {
-            outline: Outline { steps, ..outline },
-            text,
-            drawing,
-            listing,
-        }
+        panes
     }
 
     pub(super) fn steps(&self) -> Vec<Step> {
-        let mut steps = steps::steps(&self.compilation, self.arranged.as_deref());
-        steps
-            .iter_mut()
-            .filter_map(|step| step.call.as_mut())
-            .for_each(|call| *call = self.places.in_page(*call));
+        let mut steps = steps::steps(&self.compilation, &self.pass_changes);
+        for call in steps.iter_mut().filter_map(|step| step.call.as_mut()) {
+            *call = self.places.in_page(*call);
+        }
         steps
     }
 
@@ -191,42 +126,88 @@ impl Explorer {
 
     /// Runs the passes that `focus` needs.
     fn reach(&mut self, focus: &Focus) {
-        if !matches!(focus.tab, Tab::Tir | Tab::Module) {
+        if !focus.tab.is_script() {
             return self.compilation.finish();
         }
-        for key in [focus.stage.as_deref().unwrap_or(LEGALIZE)]
-            .into_iter()
-            .chain(focus.base.as_deref())
-        {
-            while !self.compilation.is_finished() {
-                match self.steps().into_iter().find(|step| step.key == key) {
-                    Some(step) if step.state == StepState::NotReached => {
-                        self.compilation.run_through(&step.name)
-                    }
-                    Some(step) if step.state != StepState::Off => break,
-                    _ => self.compilation.finish(),
+        let legalize = LEGALIZE_OPS;
+        self.reach_step(focus.stage.as_deref().unwrap_or(legalize.name()));
+        if let Some(base) = &focus.base {
+            self.reach_step(base);
+        }
+    }
+
+    fn reach_step(&mut self, key: &str) {
+        while !self.compilation.is_finished() {
+            match self.steps().into_iter().find(|step| step.key == key) {
+                Some(step) if step.state == StepState::NotReached => {
+                    self.compilation.run_through(&step.name)
                 }
+                Some(step) if step.state != StepState::Off => break,
+                _ => self.compilation.finish(),
             }
         }
     }
 
-    /// The stages that the graph and the listing show when none is picked.
-    fn overview(&self) -> Option<(usize, usize)> {
+    /// What the panes show when no step is picked. `None` if the program has an error.
+    fn overview(&self) -> Option<Shown> {
         let (checked, stages) = (self.compilation.checked_index()?, self.compilation.stages());
-        if stages[checked].module.graph_functions().next().is_none() {
-            return Some((checked, checked));
-        }
-        let has_regions = |module: &Module| {
-            module
-                .functions()
-                .any(|(_, function)| function.attrs().get(Function::CODEGEN).is_some())
+        let mut shown = Shown {
+            graph: self.as_written(checked),
+            graph_caption: "as written, with inferred types".to_owned(),
+            kernels: checked,
+            base: None,
+            kernels_caption: "as written".to_owned(),
         };
-        let partitioned = (checked..stages.len()).find(|stage| has_regions(&stages[*stage].module));
-        let legalized = (checked..stages.len()).find(|stage| stages[*stage].name == LEGALIZE);
-        Some((partitioned.unwrap_or(checked), legalized.unwrap_or(checked)))
+        if stages[checked].kind == StageKind::ScheduleStep {
+            shown.kernels_caption = "with the text's schedule".to_owned();
+        }
+        if self.module(checked).graph_functions().next().is_none() {
+            return Some(shown);
+        }
+        let later = || checked..stages.len();
+        if let Some(stage) = later().find(|stage| has_regions(self.module(*stage))) {
+            (shown.graph, shown.graph_caption) = (stage, "partitioned".to_owned());
+        }
+        if let Some(stage) = later().find(|stage| stages[*stage].name == LEGALIZE_OPS.name()) {
+            shown.kernels = stage;
+            shown.kernels_caption = format!("after {}", stages[stage].name);
+        }
+        Some(shown)
     }
 
-    fn outline(&self) -> Outline {
+    /// The typed stage that is still in the user's own terms: Relay is not yet Relax, and no step of the script has run.
+    fn as_written(&self, checked: usize) -> usize {
+        let stages = &self.compilation.stages()[..=checked];
+        let is_relay = |function: &Function| &*function.dialect == Op::RELAY;
+        let last_in_relay = stages.iter().rposition(|stage| {
+            let mut functions = stage.module.graph_functions();
+            functions.any(|(_, function)| is_relay(function))
+        });
+        let before_script = stages
+            .iter()
+            .rposition(|stage| matches!(stage.kind, StageKind::Read | StageKind::Pass));
+        last_in_relay.or(before_script).unwrap_or(checked)
+    }
+
+    fn drawing(&self, stage: usize, toggled: &[String]) -> Option<Drawing> {
+        let stages = self.compilation.stages();
+        let remarks: Vec<_> = stages.iter().flat_map(|stage| &stage.remarks).collect();
+        let entry = self.compilation.entry_name();
+        graph::draw(self.module(stage), entry, &remarks, toggled, &self.places).ok()
+    }
+
+    /// The settings that are in effect.
+    fn settings(&self) -> Settings {
+        let mut options = self.compilation.options().clone();
+        options.passes = None;
+        Settings {
+            options,
+            pass_changes: self.pass_changes.clone(),
+        }
+    }
+
+    /// Everything around the panes, but for the pass list.
+    pub fn outline(&self) -> Outline {
         let compilation = &self.compilation;
         let (language, syntax) = match compilation.language() {
             Language::TvmScript => ("TVMScript", Syntax::Python),
@@ -276,41 +257,50 @@ impl Explorer {
                 .collect(),
             omits_constants: compilation
                 .checked()
-                .is_ok_and(|module| tirlab_passes::graph::first_omitted_constant(module).is_some()),
+                .is_ok_and(|module| first_omitted_constant(module).is_some()),
             storage: planned
                 .map(|function| StoragePlan::new(function, &self.places))
                 .unwrap_or_default(),
+            settings: self.settings(),
+            standard_passes: standard_passes(compilation),
             ..Outline::default()
         }
     }
 
-    fn listing(&self, tab: Tab, stage: usize, base: Option<usize>) -> Result<Listing> {
-        let compilation = &self.compilation;
-        let script = |stage, filter| Listing::of_module(self.module(stage), filter, &self.places);
-        let has_kernels = self.module(stage).prim_funcs().next().is_some();
-        let filter = if tab == Tab::Tir && has_kernels {
+    fn listing(&self, shown: &Shown, focus: &Focus) -> Option<Listing> {
+        let listing = match focus.tab {
+            Tab::Tir | Tab::Module => self.script(shown, focus),
+            Tab::Trace => self.traces(),
+            _ => return None,
+        };
+        Some(self.with_calls(listing, shown.kernels))
+    }
+
+    /// Tells `listing` which operators share a kernel.
+    pub(super) fn with_calls(&self, listing: Listing, stage: usize) -> Listing {
+        let mut stages = self.compilation.stages().iter();
+        let legalized = stages.find(|stage| stage.name == LEGALIZE_OPS.name());
+        let calls = legalized.map_or(self.module(stage), |stage| &stage.module);
+        listing.with_calls(calls, &self.places)
+    }
+
+    fn script(&self, shown: &Shown, focus: &Focus) -> Listing {
+        let print = |stage, filter| {
+            Listing::of_module(self.module(stage), filter, focus.compact(), &self.places)
+        };
+        let has_kernels = self.module(shown.kernels).prim_funcs().next().is_some();
+        let filter = if focus.tab == Tab::Tir && has_kernels {
             Filter::Tir
         } else {
             Filter::All
         };
-        let diff = |base, filter| Listing::diff(&script(base, filter), &script(stage, filter));
-        let machine = |lines: Vec<Line>| {
-            Listing::of_lines(
-                Syntax::Machine,
-                lines.iter().map(|line| (&*line.text, line.span)),
-                &self.places,
-            )
+        let Some(base) = shown.base else {
+            return print(shown.kernels, filter);
         };
-        Ok(match (tab, base) {
-            (Tab::Tir | Tab::Module, None) => script(stage, filter),
-            (Tab::Tir | Tab::Module, Some(base)) => diff(base, filter)
-                .or_else(|| diff(base, Filter::All))
-                .unwrap_or_else(Listing::same),
-            (Tab::Trace, _) => self.traces(),
-            (Tab::Clif, _) => machine(compilation.x86_listings()?.clif),
-            (Tab::X86, _) => machine(compilation.x86_listings()?.assembly),
-            (Tab::Wasm, _) => machine(compilation.wasm_listing()?),
-        })
+        let diff = |filter| Listing::diff(&print(base, filter), &print(shown.kernels, filter));
+        diff(filter)
+            .or_else(|| diff(Filter::All))
+            .unwrap_or_else(Listing::same)
     }
 
     fn traces(&self) -> Listing {
@@ -338,4 +328,43 @@ impl Explorer {
             &self.places,
         )
     }
+}
+
+impl Shown {
+    /// What the panes show of a picked step. `None` if the pipeline stopped before it.
+    fn at(step: &Step, steps: &[Step], focus: &Focus) -> Option<Shown> {
+        if step.state == StepState::NotReached {
+            return None;
+        }
+        let maker = |stage: usize| {
+            let step = steps.iter().find(|step| step.stage == stage);
+            step.map_or("", |step| &step.key)
+        };
+        let after = format!("after {}", maker(step.stage));
+        let mut shown = Shown {
+            graph: step.stage,
+            graph_caption: after.clone(),
+            kernels: step.stage,
+            base: None,
+            kernels_caption: after,
+        };
+        if focus.diff {
+            let has_run = step.milliseconds.is_some();
+            let before = step.stage.saturating_sub(usize::from(has_run));
+            let base = find(steps, &focus.base).map_or(before, |base| base.stage);
+            shown.base = Some(base);
+            shown.kernels_caption = format!("from {} to {}", maker(base), maker(step.stage));
+        }
+        Some(shown)
+    }
+}
+
+fn find<'a>(steps: &'a [Step], key: &Option<String>) -> Option<&'a Step> {
+    steps.iter().find(|step| Some(&step.key) == key.as_ref())
+}
+
+/// Whether a backend has claimed a part of `module`.
+fn has_regions(module: &Module) -> bool {
+    let mut functions = module.functions();
+    functions.any(|(_, function)| function.attrs().get(Function::CODEGEN).is_some())
 }

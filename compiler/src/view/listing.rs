@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, ChangeTag};
+use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::Places;
 use tirlab_ir::Module;
@@ -32,6 +32,9 @@ pub struct Listing {
     /// The two ends of each call's span, and of its kernel's. Calls that share a kernel find their lines by these.
     pub calls: Vec<u32>,
     pub kernels: Vec<u32>,
+    /// In a diff, the whole of the two texts.
+    #[serde(skip)]
+    sides: Option<[String; 2]>,
 }
 
 impl Listing {
@@ -65,11 +68,17 @@ impl Listing {
         )
     }
 
-    pub(super) fn of_module(module: &Module, filter: Filter, places: &Places) -> Listing {
+    pub(super) fn of_module(
+        module: &Module,
+        filter: Filter,
+        compact: Option<usize>,
+        places: &Places,
+    ) -> Listing {
         let printed = print::script(
             module,
             &PrintOptions {
                 filter,
+                compact,
                 ..PrintOptions::default()
             },
         );
@@ -117,6 +126,15 @@ impl Listing {
 
     /// The lines that differ, with a few around them. `None` if none do.
     pub(super) fn diff(before: &Listing, after: &Listing) -> Option<Listing> {
+        Listing::diff_with_context(before, after, CONTEXT_LINES)
+    }
+
+    /// As [`diff`](Self::diff), with `context` unchanged lines around each change.
+    pub(super) fn diff_with_context(
+        before: &Listing,
+        after: &Listing,
+        context: usize,
+    ) -> Option<Listing> {
         let [old, new] =
             [before, after].map(|listing| listing.text.split('\n').collect::<Vec<_>>());
         // Passes move loops in and out of blocks all the time. Lines that only change their depth would drown the rest.
@@ -134,10 +152,11 @@ impl Listing {
         let edits = similar::capture_diff_slices(Algorithm::Patience, old_keys, new_keys);
         let mut diff = Listing {
             syntax: after.syntax,
+            sides: Some([before, after].map(|side| format!("{}\n", side.text))),
             ..Listing::default()
         };
         let mut shown = 0;
-        for group in similar::group_diff_ops(edits, CONTEXT_LINES) {
+        for group in similar::group_diff_ops(edits, context) {
             diff.skip(
                 group
                     .first()
@@ -166,6 +185,17 @@ impl Listing {
         let changed = !diff.changes.is_empty();
         diff.skip(new.len().saturating_sub(shown));
         changed.then_some(diff)
+    }
+
+    /// What Copy gives: the text or, of a diff, a unified diff that `patch` reads.
+    pub fn into_copy(self) -> String {
+        let Some([before, after]) = &self.sides else {
+            return self.text;
+        };
+        let diff = TextDiff::configure()
+            .algorithm(Algorithm::Patience)
+            .diff_lines(before, after);
+        diff.unified_diff().header("before", "after").to_string()
     }
 
     fn skip(&mut self, lines: usize) {

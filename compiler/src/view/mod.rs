@@ -2,13 +2,18 @@
 //!
 //! Every span in this data counts UTF-16 units, as a browser does. Times are in milliseconds.
 
+mod comparison;
 mod dumps;
 mod explorer;
+mod focus;
 mod graph;
 mod listing;
+mod machine;
 mod outline;
+mod pass_changes;
 mod places;
 mod run;
+mod settings;
 mod steps;
 mod storage;
 mod subject;
@@ -17,13 +22,17 @@ mod types;
 mod values;
 mod verdicts;
 
-pub use explorer::{Explorer, Focus, Panes, Tab};
+pub use comparison::{Agreement, TextDifference};
+pub use explorer::{Explorer, Panes};
+pub use focus::{Focus, Tab};
 pub use graph::{Drawing, Node, Rect, Shape, graph_dot, graph_svg};
 pub use listing::{Listing, Syntax};
 pub use outline::{Completion, Outline, Problem, completions};
+pub use pass_changes::{PassChanges, Slot};
 use places::Places;
 pub use run::{KernelTime, Outcome, WasmHost};
-pub use steps::{Slot, Step, StepState};
+pub use settings::Settings;
+pub use steps::{Step, StepState};
 pub use storage::{Lifetime, Storage, StoragePlan};
 pub use subject::Subject;
 pub use tirlab_codegen::wasm::Instance;

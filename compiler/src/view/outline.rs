@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Places, Step, StoragePlan, Syntax};
-use tirlab_source::{Diagnostic, SourceFile, Span};
+use super::{Places, Settings, Step, StoragePlan, Syntax};
+use tirlab_source::{Diagnostic, Setting, SourceFile, Span};
 
 /// Everything around the panes: problems, the pass list, and what the menus offer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,10 @@ pub struct Outline {
     /// Whether the steps are the stages that TVM dumped, and not tirlab's own.
     pub is_dump: bool,
     pub steps: Vec<Step>,
+    /// The names of the passes that the user's changes apply to.
+    pub standard_passes: Vec<String>,
+    /// Those of the user's settings that mean something for this text.
+    pub settings: Settings,
     /// What the graph and the listing show, in words.
     pub graph_stage: String,
     pub listing_stage: String,
@@ -40,7 +44,9 @@ pub struct Problem {
 impl Problem {
     /// For a diagnostic that is not about a program's text.
     pub fn unplaced(diagnostic: &Diagnostic) -> Problem {
-        let (message, help) = (diagnostic.message().to_owned(), diagnostic.help().to_vec());
+        let message = diagnostic.message().to_owned();
+        let mut help = diagnostic.help().to_vec();
+        help.extend(diagnostic.setting().and_then(control).map(str::to_owned));
         Problem {
             error: diagnostic.is_error(),
             message,
@@ -74,6 +80,20 @@ impl Problem {
     }
 }
 
+/// Where the page has the control for `setting`, if it has one.
+fn control(setting: Setting) -> Option<&'static str> {
+    match setting {
+        Setting::Entry => Some("choose a Function in the toolbar"),
+        Setting::Inputs => Some("the inputs and their sizes are chosen under Results"),
+        Setting::Passes => Some("Reset passes brings back the standard list"),
+        Setting::RandomConstants => {
+            Some("or tick “Random values for omitted constants” under Results")
+        }
+        Setting::MaxMemory => None,
+    }
+}
+
+/// A name that the editor can complete.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     pub name: String,

@@ -1,162 +1,162 @@
 //! The pass list: the stages that ran, merged with the passes that are switched off or were not reached.
 
 use serde::{Deserialize, Serialize};
-
-use crate::pipeline::{Compilation, Stage, StageKind};
-use tirlab_ir::Map;
+use tirlab_passes::{Pass, autoschedule, front, fuse, graph, tir};
 use tirlab_source::Span;
 
-/// A pass in the order that the user has arranged.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slot {
-    pub name: String,
-    pub on: bool,
-}
+use super::pass_changes::numbered;
+use super::settings::standard_passes;
+use super::{PassChanges, Slot};
+use crate::pipeline::{Compilation, Stage, StageKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a step did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StepState {
     Changed,
     Unchanged,
     Off,
     Failed,
+    #[default]
     NotReached,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// An entry of the pass list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     /// The name, with a number after it if it is not the first of that name. Links store it.
     pub key: String,
     pub name: String,
     pub summary: String,
+    /// The heading of the run of steps that it belongs to.
+    pub group: String,
     pub state: StepState,
+    /// `None` if it did not run.
     pub milliseconds: Option<f64>,
-    /// Its place among the [`Slot`]s, if it can be moved and switched off.
-    pub slot: Option<usize>,
+    /// The key of its [`Slot`], if it can be moved and switched off.
+    pub slot: Option<String>,
     /// For a schedule primitive, its call.
     pub call: Option<Span>,
     /// The newest stage at this point.
     pub stage: usize,
 }
 
-pub(super) fn steps(compilation: &Compilation, arranged: Option<&[Slot]>) -> Vec<Step> {
-    let passes = compilation.passes();
-    let standard = || {
-        passes
-            .iter()
-            .map(|pass| Slot {
-                name: pass.name().to_owned(),
-                on: true,
-            })
-            .collect()
-    };
-    let slots: Vec<Slot> = arranged.map_or_else(standard, <[Slot]>::to_vec);
-    let idle = |slot: usize, stage: usize| {
-        let Slot { name, on } = &slots[slot];
-        let summary = passes
-            .iter()
-            .find(|pass| pass.name() == name)
-            .map_or("", |pass| pass.summary())
-            .to_owned();
-        let state = if *on {
-            StepState::NotReached
-        } else {
-            StepState::Off
-        };
-        Step {
-            key: String::new(),
-            name: name.clone(),
-            summary,
-            state,
-            milliseconds: None,
-            slot: Some(slot),
-            call: None,
-            stage,
-        }
-    };
+const READING: &str = "Reading";
+const SCRIPT: &str = "The script's steps";
+const GRAPH: &str = "Graph";
 
-    let (mut steps, mut next) = (Vec::new(), 0);
-    for (index, stage) in compilation.stages().iter().enumerate() {
-        let is_its_slot = |slot: &usize| {
-            stage.kind == StageKind::Pass && slots[*slot].on && slots[*slot].name == stage.name
-        };
-        let slot = (next..slots.len()).find(is_its_slot);
-        if let Some(slot) = slot {
-            steps.extend((next..slot).map(|skipped| idle(skipped, index.saturating_sub(1))));
-            next = slot + 1;
-        }
-        steps.push(Step {
-            slot,
-            ..Step::of(stage, index)
-        });
-    }
+/// The passes that begin a group. Any other stays in the group before it.
+const GROUPS: [(&str, &[Pass]); 6] = [
+    (READING, front::PASSES),
+    ("Kernels", &[graph::LEGALIZE_OPS]),
+    ("Kernels", fuse::PASSES),
+    ("Scheduling", autoschedule::PASSES),
+    ("Memory", &[graph::CALL_TIR_REWRITE]),
+    ("Lowering", tir::PASSES),
+];
+
+pub(super) fn steps(compilation: &Compilation, changes: &PassChanges) -> Vec<Step> {
     let Some(last) = compilation.stages().len().checked_sub(1) else {
-        return steps;
+        return Vec::new();
     };
-    steps.extend((next..slots.len()).map(|slot| idle(slot, last)));
-
+    let passes = compilation.passes();
+    let slots = changes.apply(&standard_passes(compilation));
+    let (mut steps, mut waiting) = (Vec::new(), &slots[..]);
+    for (index, stage) in compilation.stages().iter().enumerate() {
+        let mut step = Step::of_stage(stage, index);
+        if let Some(place) = waiting.iter().position(|slot| made(slot, stage)) {
+            let skipped = waiting[..place].iter();
+            steps.extend(skipped.map(|slot| Step::idle(slot, &passes, index.saturating_sub(1))));
+            step.slot = Some(waiting[place].key.clone());
+            waiting = &waiting[place + 1..];
+        }
+        steps.push(step);
+    }
+    let reached = steps.len();
+    steps.extend(waiting.iter().map(|slot| Step::idle(slot, &passes, last)));
     if let Some((name, error)) = compilation.failed_step() {
-        let (stage, passes) = (
-            &compilation.stages()[last],
-            steps.len() - (slots.len() - next),
-        );
         // A pass that left an ill-formed program has a stage, one that refused has its slot, and a primitive has neither.
-        match steps
-            .iter_mut()
-            .find(|step| step.stage == last && step.name == name && step.call.is_none())
-        {
-            Some(step) => step.state = StepState::Failed,
-            None => {
-                let (name, summary, state) = (
-                    name.to_owned(),
-                    error.message().to_owned(),
-                    StepState::Failed,
-                );
-                steps.insert(
-                    passes,
-                    Step {
-                        name,
-                        summary,
-                        state,
-                        milliseconds: None,
-                        call: None,
-                        ..Step::of(stage, last)
-                    },
-                );
-            }
+        let is_it = |step: &Step| step.stage == last && step.name == name && step.call.is_none();
+        match steps.iter().position(is_it) {
+            Some(index) => steps[index].state = StepState::Failed,
+            None => steps.insert(reached, Step::refused(name, error.message(), last)),
         }
     }
-    give_keys(&mut steps);
+    let keys = numbered(steps.iter().map(|step| &step.name));
+    for (step, key) in steps.iter_mut().zip(keys) {
+        step.key = key;
+    }
+    group(&mut steps);
     steps
 }
 
-impl Step {
-    fn of(stage: &Stage, index: usize) -> Step {
-        Step {
-            key: String::new(),
-            name: stage.name.clone(),
-            summary: stage.summary.clone(),
-            state: if stage.changed {
-                StepState::Changed
-            } else {
-                StepState::Unchanged
-            },
-            milliseconds: Some(stage.time.as_secs_f64() * 1e3),
-            slot: None,
-            call: (stage.kind == StageKind::ScheduleStep).then_some(stage.span),
-            stage: index,
+/// Whether the pass in `slot` could have made `stage`. A slot's name may have a namespace.
+fn made(slot: &Slot, stage: &Stage) -> bool {
+    let is_named = slot.name == stage.name || slot.name.rsplit('.').next() == Some(&stage.name);
+    slot.on && stage.kind == StageKind::Pass && is_named
+}
+
+fn group(steps: &mut [Step]) {
+    let mut group = READING;
+    for step in steps {
+        if step.group == SCRIPT {
+            continue;
         }
+        let holds_it = |passes: &[Pass]| passes.iter().any(|pass| pass.name() == step.name);
+        match GROUPS.iter().find(|(_, passes)| holds_it(passes)) {
+            Some((begun, _)) => group = begun,
+            None if group == READING && step.slot.is_some() => group = GRAPH,
+            None => {}
+        }
+        step.group = group.to_owned();
     }
 }
 
-fn give_keys(steps: &mut [Step]) {
-    let mut seen: Map<String, usize> = Map::default();
-    for step in steps {
-        let count = seen.entry(step.name.clone()).or_default();
-        *count += 1;
-        step.key = if *count == 1 {
-            step.name.clone()
-        } else {
-            format!("{} {count}", step.name)
+impl Step {
+    fn of_stage(stage: &Stage, index: usize) -> Step {
+        let mut step = Step {
+            name: stage.name.clone(),
+            summary: stage.summary.clone(),
+            state: StepState::Unchanged,
+            milliseconds: Some(stage.time.as_secs_f64() * 1e3),
+            stage: index,
+            ..Step::default()
         };
+        if stage.changed {
+            step.state = StepState::Changed;
+        }
+        if matches!(stage.kind, StageKind::PastedPass | StageKind::ScheduleStep) {
+            step.group = SCRIPT.to_owned();
+        }
+        if stage.kind == StageKind::ScheduleStep {
+            step.call = Some(stage.span);
+        }
+        step
+    }
+
+    /// A pass that did not run.
+    fn idle(slot: &Slot, passes: &[Pass], stage: usize) -> Step {
+        let pass = passes.iter().find(|pass| pass.name() == slot.name);
+        Step {
+            name: slot.name.clone(),
+            summary: pass.map_or("", Pass::summary).to_owned(),
+            state: if slot.on {
+                StepState::NotReached
+            } else {
+                StepState::Off
+            },
+            slot: Some(slot.key.clone()),
+            stage,
+            ..Step::default()
+        }
+    }
+
+    fn refused(name: &str, reason: &str, stage: usize) -> Step {
+        Step {
+            name: name.to_owned(),
+            summary: reason.to_owned(),
+            state: StepState::Failed,
+            stage,
+            ..Step::default()
+        }
     }
 }

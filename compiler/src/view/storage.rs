@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Places;
 use tirlab_ir::Map;
-use tirlab_ir::graph::{Atom, Function, Type, Value, Var};
+use tirlab_ir::graph::{Atom, Binding, Function, Type, Value, Var};
 use tirlab_source::Span;
 
 /// Which tensors share which storage, and when each is alive.
@@ -18,8 +18,10 @@ pub struct Storage {
     pub name: String,
     /// `None` if it depends on a symbolic size.
     pub bytes: Option<u64>,
-    /// Whether the plan placed it. Results are allocated on their own.
+    /// Whether the plan placed it. Any other tensor is allocated on its own.
     pub planned: bool,
+    /// Whether the function returns it.
+    pub is_result: bool,
     pub tensors: Vec<Lifetime>,
 }
 
@@ -38,93 +40,24 @@ pub struct Lifetime {
 impl StoragePlan {
     /// Reads the plan from a function whose allocations are explicit.
     pub(super) fn new(function: &Function, places: &Places) -> StoragePlan {
-        let mut plan = StoragePlan::default();
-        let mut storages: Map<&Var, usize> = Map::default();
-        // The tensors that each variable keeps alive: a view or a tuple holds those that it was made from.
-        let mut held: Map<&Var, Vec<(usize, usize)>> = Map::default();
-        function.body.walk(&mut |binding| {
-            let (var, value, step) = (&binding.var, &binding.value, plan.steps.len());
-            let mut storage = |bytes, planned| {
-                plan.storages.push(Storage {
-                    name: var.name().to_string(),
-                    bytes,
-                    planned,
-                    tensors: Vec::new(),
-                });
-                plan.storages.len() - 1
-            };
-            let ty = function.types.get(var);
-            let bytes = ty
-                .and_then(Type::as_tensor)
-                .and_then(|tensor| Some(tensor.bytes()? as u64));
-            let home = if let Some(call) = value.as_op("memory.alloc_storage") {
-                let size = if let Some(Atom::Shape(size)) = call.args.first() {
-                    size.first()
-                } else {
-                    None
-                };
-                storages.insert(
-                    var,
-                    storage(size.and_then(|size| size.as_int()?.try_into().ok()), true),
-                );
-                None
-            } else if let Some(call) = value.as_op("memory.alloc_tensor") {
-                call.args
-                    .first()
-                    .and_then(|first| storages.get(first.as_var()?).copied())
-            } else {
-                value
-                    .as_op("builtin.alloc_tensor")
-                    .map(|_| storage(bytes, false))
-            };
-            let mut used = Vec::new();
-            value
-                .operands()
-                .for_each(|operand| used.extend(tensors_in(operand, &held)));
-            if let Some(home) = home {
-                let (name, ty) = (
-                    var.name().to_string(),
-                    ty.map(Type::to_string).unwrap_or_default(),
-                );
-                let offset = match value
-                    .as_op("memory.alloc_tensor")
-                    .and_then(|call| call.args.get(1))
-                {
-                    Some(Atom::Prim(offset)) => offset.as_int().unwrap_or(0) as u64,
-                    _ => 0,
-                };
-                let tensors = &mut plan.storages[home].tensors;
-                held.insert(var, vec![(home, tensors.len())]);
-                tensors.push(Lifetime {
-                    name,
-                    ty,
-                    offset,
-                    bytes,
-                    span: places.in_page(binding.span),
-                    first: step,
-                    last: step,
-                });
-            } else if let Value::Apply {
-                callee: Atom::Global(kernel),
-                ..
-            } = value
-            {
-                plan.keep(&used, step);
-                plan.steps.push(kernel.to_string());
-            } else {
-                used.sort_unstable();
-                used.dedup();
-                held.insert(var, used);
-            }
-        });
-        plan.keep(
-            &tensors_in(&function.body.result, &held),
-            plan.steps.len().saturating_sub(1),
-        );
+        let mut reader = Reader {
+            function,
+            places,
+            plan: StoragePlan::default(),
+            storages: Map::default(),
+            held: Map::default(),
+        };
+        function.body.walk(&mut |binding| reader.read(binding));
+        let results = reader.tensors_in(&function.body.result);
+        let mut plan = reader.plan;
+        plan.keep(&results, plan.steps.len().saturating_sub(1));
+        for (storage, _) in results {
+            plan.storages[storage].is_result = true;
+        }
         plan
     }
 
-    fn keep(&mut self, tensors: &[(usize, usize)], until: usize) {
+    fn keep(&mut self, tensors: &[TensorId], until: usize) {
         for (storage, tensor) in tensors {
             let lifetime = &mut self.storages[*storage].tensors[*tensor];
             lifetime.last = lifetime.last.max(until);
@@ -132,15 +65,101 @@ impl StoragePlan {
     }
 }
 
-fn tensors_in(atom: &Atom, held: &Map<&Var, Vec<(usize, usize)>>) -> Vec<(usize, usize)> {
-    let mut tensors = Vec::new();
-    atom.for_each_leaf(&mut |leaf| {
-        tensors.extend(
-            leaf.as_var()
-                .and_then(|var| held.get(var))
-                .into_iter()
-                .flatten(),
-        )
-    });
-    tensors
+/// The number of a storage, and of a tensor in it.
+type TensorId = (usize, usize);
+
+struct Reader<'a> {
+    function: &'a Function,
+    places: &'a Places,
+    plan: StoragePlan,
+    storages: Map<&'a Var, usize>,
+    /// The tensors that each variable keeps alive: a view or a tuple holds those that it was made from.
+    held: Map<&'a Var, Vec<TensorId>>,
+}
+
+impl<'a> Reader<'a> {
+    fn read(&mut self, binding: &'a Binding) {
+        let Binding { var, value, .. } = binding;
+        if let Some(call) = value.as_op("memory.alloc_storage") {
+            let bytes = match call.args.first() {
+                Some(Atom::Shape(size)) => size.first().and_then(|size| size.as_int()),
+                _ => None,
+            };
+            let storage = self.add_storage(var, bytes.map(|bytes| bytes as u64), true);
+            self.storages.insert(var, storage);
+        } else if let Some(call) = value.as_op("memory.alloc_tensor") {
+            let offset = match call.args.get(1) {
+                Some(Atom::Prim(offset)) => offset.as_int().unwrap_or(0) as u64,
+                _ => 0,
+            };
+            let storage = call.args.first().and_then(Atom::as_var);
+            if let Some(storage) = storage.and_then(|storage| self.storages.get(storage)) {
+                self.add_tensor(binding, *storage, offset);
+            }
+        } else if value.as_op("builtin.alloc_tensor").is_some() {
+            let storage = self.add_storage(var, self.bytes(var), false);
+            self.add_tensor(binding, storage, 0);
+        } else {
+            self.note_uses(binding);
+        }
+    }
+
+    fn note_uses(&mut self, binding: &'a Binding) {
+        let operands = binding.value.operands();
+        let mut used: Vec<_> = operands.flat_map(|atom| self.tensors_in(atom)).collect();
+        if let Value::Apply {
+            callee: Atom::Global(kernel),
+            ..
+        } = &binding.value
+        {
+            self.plan.keep(&used, self.plan.steps.len());
+            self.plan.steps.push(kernel.to_string());
+        } else {
+            used.sort_unstable();
+            used.dedup();
+            self.held.insert(&binding.var, used);
+        }
+    }
+
+    fn add_storage(&mut self, var: &Var, bytes: Option<u64>, planned: bool) -> usize {
+        self.plan.storages.push(Storage {
+            name: var.name().to_string(),
+            bytes,
+            planned,
+            is_result: false,
+            tensors: Vec::new(),
+        });
+        self.plan.storages.len() - 1
+    }
+
+    fn add_tensor(&mut self, binding: &'a Binding, storage: usize, offset: u64) {
+        let (var, step) = (&binding.var, self.plan.steps.len());
+        let ty = self.function.types.get(var);
+        let lifetime = Lifetime {
+            name: var.name().to_string(),
+            ty: ty.map(Type::to_string).unwrap_or_default(),
+            offset,
+            bytes: self.bytes(var),
+            span: self.places.in_page(binding.span),
+            first: step,
+            last: step,
+        };
+        let tensors = &mut self.plan.storages[storage].tensors;
+        self.held.insert(var, vec![(storage, tensors.len())]);
+        tensors.push(lifetime);
+    }
+
+    fn bytes(&self, var: &Var) -> Option<u64> {
+        Some(self.function.types.get(var)?.as_tensor()?.bytes()? as u64)
+    }
+
+    fn tensors_in(&self, atom: &Atom) -> Vec<TensorId> {
+        let mut tensors = Vec::new();
+        atom.for_each_leaf(&mut |leaf| {
+            if let Some(held) = leaf.as_var().and_then(|var| self.held.get(var)) {
+                tensors.extend_from_slice(held);
+            }
+        });
+        tensors
+    }
 }

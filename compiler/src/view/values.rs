@@ -4,8 +4,8 @@ use tirlab_ir::{Tensor, join};
 
 /// The corner of a tensor that is shown as a table.
 const TABLE: (usize, usize) = (32, 16);
-/// The most cells of a heat map in each direction. A larger tensor is sampled.
-const HEAT_MAP: usize = 256;
+/// The most cells of a heat map in each direction: the page gives it 160 pixels, and a cell needs two to be seen.
+const HEAT_MAP: usize = 80;
 
 /// A tensor as a matrix: its last dimension runs across, and all the others run down.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Values {
     /// The first rows, each with its leading coordinates, and their first columns.
     pub table: Vec<(String, Vec<String>)>,
     pub heat_columns: usize,
-    /// Each value over the largest finite magnitude.
+    /// Each cell's most extreme value, over the largest finite magnitude. A value that is not finite wins its cell.
     pub heat: Vec<f32>,
 }
 
@@ -28,24 +28,6 @@ impl Values {
         let lanes = usize::from(dtype.lanes);
         let columns = shape.last().unwrap_or(&1) * lanes;
         let rows = tensor.len().checked_div(columns).unwrap_or(0);
-        let numbers = || tensor.scalars().map(|value| value.to_f64(dtype));
-        let (least, most, sum, finite) = numbers().filter(|number| number.is_finite()).fold(
-            (f64::MAX, f64::MIN, 0.0, 0),
-            |(least, most, sum, count), n| (n.min(least), n.max(most), sum + n, count + 1),
-        );
-        let mut summary = Vec::new();
-        if finite > 0 {
-            summary.push(format!(
-                "min {}, max {}, mean {}",
-                short(least),
-                short(most),
-                short(sum / finite as f64)
-            ));
-        }
-        if finite < tensor.len() {
-            summary.push(format!("{} not finite", tensor.len() - finite));
-        }
-
         let row = |row: usize| {
             let mut position = tensor.coordinates(row * columns / lanes);
             position.pop();
@@ -56,27 +38,61 @@ impl Values {
                 cells.map(|value| value.display(dtype)).collect(),
             )
         };
-        let largest = least.abs().max(most.abs()).max(f64::MIN_POSITIVE);
-        let samples = |extent: usize| {
-            let count = extent.min(HEAT_MAP);
-            (0..count).map(move |sample| (sample as u64 * extent as u64 / count as u64) as usize)
-        };
-        let heat = samples(rows).flat_map(|row| {
-            samples(columns).filter_map(move |column| tensor.get(row * columns + column))
-        });
         Values {
             name: name.to_owned(),
             ty: format!("{dtype}[{}]", join(shape)),
-            summary: join(summary),
+            summary: summary(tensor),
             rows,
             columns,
             table: (0..rows.min(TABLE.0)).map(row).collect(),
             heat_columns: columns.min(HEAT_MAP),
-            heat: heat
-                .map(|value| (value.to_f64(dtype) / largest) as f32)
-                .collect(),
+            heat: heat_map(tensor, rows, columns),
         }
     }
+}
+
+fn numbers(tensor: &Tensor) -> impl Iterator<Item = f64> {
+    tensor.scalars().map(|value| value.to_f64(tensor.dtype()))
+}
+
+fn summary(tensor: &Tensor) -> String {
+    let (mut least, mut most, mut sum, mut finite) = (f64::MAX, f64::MIN, 0.0, 0);
+    for number in numbers(tensor).filter(|number| number.is_finite()) {
+        (least, most) = (least.min(number), most.max(number));
+        sum += number;
+        finite += 1;
+    }
+    let mut parts = Vec::new();
+    if finite > 0 {
+        let [least, most, mean] = [least, most, sum / finite as f64].map(short);
+        parts.push(format!("min {least}, max {most}, mean {mean}"));
+    }
+    if finite < tensor.len() {
+        parts.push(format!("{} not finite", tensor.len() - finite));
+    }
+    join(parts)
+}
+
+/// Every value counts towards a cell. Sampling would miss a lone NaN, and could land on a regular pattern's zeros.
+fn heat_map(tensor: &Tensor, rows: usize, columns: usize) -> Vec<f32> {
+    // In 64 bits, since the product can pass a browser's 32.
+    let cell_of = |place: usize, extent: usize| {
+        (place as u64 * extent.min(HEAT_MAP) as u64 / extent as u64) as usize
+    };
+    let width = columns.min(HEAT_MAP);
+    let mut cells = vec![0.0_f64; rows.min(HEAT_MAP) * width];
+    let mut largest = f64::MIN_POSITIVE;
+    for (index, number) in numbers(tensor).enumerate() {
+        let row = cell_of(index / columns, rows);
+        let cell = &mut cells[row * width + cell_of(index % columns, columns)];
+        if number.is_nan() || number.abs() > cell.abs() {
+            *cell = number;
+        }
+        if number.is_finite() {
+            largest = largest.max(number.abs());
+        }
+    }
+    cells.iter().map(|cell| (cell / largest) as f32).collect()
 }
 
 /// About four significant digits.

@@ -10,6 +10,8 @@ use tirlab_source::Span;
 const MOST_CELLS: usize = 100_000;
 /// Past this depth boxes stay folded, since a function may call itself.
 const DEEPEST_BOX: usize = 12;
+/// What a folded box tells a search of: about 400 nodes. A thousand calls of a large function would each repeat it.
+const MOST_HIDDEN_BYTES: usize = 8_192;
 /// Constants up to this many elements are shown by value.
 const SHORT_CONSTANT: usize = 4;
 
@@ -63,6 +65,8 @@ struct Frame<'a> {
     dialect: &'a str,
     types: &'a Annotations,
     key: String,
+    /// How many boxes of each name it has. Names repeat, and the keys of boxes must not.
+    boxes: Map<String, usize>,
     scene: Scene,
     defined: Map<&'a Var, usize>,
     /// What the caller gave for each parameter.
@@ -79,11 +83,12 @@ impl<'a> Frame<'a> {
     }
 
     fn typed_by(dialect: &'a str, types: &'a Annotations) -> Frame<'a> {
-        let (key, scene, defined, arguments, unwritten, ports) = Default::default();
+        let (key, boxes, scene, defined, arguments, unwritten, ports) = Default::default();
         Frame {
             dialect,
             types,
             key,
+            boxes,
             scene,
             defined,
             arguments,
@@ -208,10 +213,40 @@ impl<'a> Builder<'a> {
             .into_iter()
             .flatten()
             .for_each(|remark| cell.tell("note", remark));
+        if cell.node.fold.is_some() && cell.inside.is_none() {
+            cell.node.hidden = self.names_inside(&binding.value);
+        }
         let cell = self.add(cell);
         self.frame()
             .defined
             .extend(results.into_iter().map(|var| (var, cell)));
+    }
+
+    /// The titles and names of the nodes that unfolding `value`'s box would show, at any depth.
+    fn names_inside(&self, value: &'a Value) -> String {
+        let (mut names, mut called) = (String::new(), Vec::new());
+        let mut unread = vec![value];
+        while let Some(value) = unread.pop() {
+            let mut bodies = value.bodies();
+            if let Value::Apply {
+                callee: Atom::Global(name),
+                ..
+            } = value
+                && !called.contains(&name)
+                && let Some(Func::Graph(callee)) = self.module.get(name)
+            {
+                called.push(name);
+                bodies.push(&callee.body);
+            }
+            for binding in bodies.into_iter().flat_map(|body| &body.bindings) {
+                names += &format!("{} {}\n", title(&binding.value), binding.var.name());
+                if names.len() > MOST_HIDDEN_BYTES {
+                    return names;
+                }
+                unread.push(&binding.value);
+            }
+        }
+        names
     }
 
     fn call(&mut self, callee: &'a Function, args: &'a [Atom], cell: &mut Cell) {
@@ -274,9 +309,9 @@ impl<'a> Builder<'a> {
     fn free_variables(&mut self, body: &'a Body, cell: &mut Cell) {
         if cell.inside.is_none() {
             body.for_each_atom(&mut |atom| {
-                atom.as_var()
-                    .into_iter()
-                    .for_each(|_| self.operand(atom, cell))
+                if atom.as_var().is_some() {
+                    self.operand(atom, cell);
+                }
             });
             cell.inputs.sort_unstable();
             cell.inputs.dedup();
@@ -299,7 +334,12 @@ impl<'a> Builder<'a> {
         fill: impl FnOnce(&mut Self),
     ) {
         let outer = self.frame();
-        let key = format!("{}/{}", outer.key, cell.node.name);
+        let count = outer.boxes.entry(cell.node.name.clone()).or_default();
+        *count += 1;
+        let key = match *count {
+            1 => format!("{}/{}", outer.key, cell.node.name),
+            count => format!("{}/{} {count}", outer.key, cell.node.name),
+        };
         let frame = frame.unwrap_or_else(|| Frame::typed_by(outer.dialect, outer.types));
         cell.kind = Kind::Group;
         if self.cells > MOST_CELLS || self.frames.len() > DEEPEST_BOX {

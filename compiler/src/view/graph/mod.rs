@@ -50,6 +50,8 @@ pub struct Node {
     pub span: Span,
     /// For a box, the key that folds and unfolds it.
     pub fold: Option<String>,
+    /// For a folded box, the titles and names of the nodes in it, one to a line, so that a search finds them.
+    pub hidden: String,
     /// One to a line, as `label: text`.
     pub facts: String,
 }

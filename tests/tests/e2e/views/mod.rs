@@ -2,12 +2,13 @@
 
 mod drawing;
 mod panes;
+mod settings;
 
-use tirlab::pipeline::{Compiler, Options};
-use tirlab::view::{Focus, Panes, Subject};
+use tirlab::pipeline::Compiler;
+use tirlab::view::{Focus, Panes, Settings, Subject};
 
 fn subject(text: &str) -> Subject {
-    Subject::of_text(text, &Compiler::new(), &Options::default(), None)
+    Subject::of_text(text, &Compiler::new(), &Settings::default())
 }
 
 fn at(stage: &str) -> Focus {

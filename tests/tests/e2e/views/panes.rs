@@ -1,5 +1,4 @@
-use tirlab::pipeline::{Compiler, Options};
-use tirlab::view::{Focus, Lifetime, Slot, StepState, Subject, Tab};
+use tirlab::view::{Focus, Lifetime, StepState, Tab};
 
 use super::{at, example, panes, subject};
 
@@ -14,15 +13,13 @@ fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
     let text = format!("# 🙂 größer\n{}", example("attention.py"));
     let mut subject = subject(&text);
     for tab in [Tab::Tir, Tab::Module, Tab::Clif, Tab::X86, Tab::Wasm] {
-        let listing = subject
-            .panes(
-                &Focus {
-                    tab,
-                    ..Focus::default()
-                },
-                true,
-            )
-            .listing
+        let focus = Focus {
+            tab,
+            ..Focus::default()
+        };
+        let listing = subject.panes(&focus, true).listing;
+        let listing = listing
+            .or_else(|| subject.explorer(None).generated_code(tab))
             .unwrap();
         assert_eq!(listing.origins.len(), 2 * listing.text.split('\n').count());
         let sources: Vec<_> = listing
@@ -132,39 +129,36 @@ fn an_edit_runs_only_the_passes_that_the_panes_need() {
 }
 
 #[test]
-fn a_pass_that_is_off_keeps_its_place_and_shows_the_stage_before_it() {
-    let slots = [
-        ("InferType", true),
-        ("LegalizeOps", false),
-        ("DeadCodeElimination", true),
-    ];
-    let mut options = Options::default();
-    options.passes = Some(
-        slots
-            .iter()
-            .filter(|slot| slot.1)
-            .map(|slot| slot.0.to_owned())
-            .collect(),
-    );
-    let arranged = slots
-        .map(|(name, on)| Slot {
-            name: name.to_owned(),
-            on,
-        })
-        .to_vec();
-    let mut subject = Subject::of_text(
-        &example("dense_layer.py"),
-        &Compiler::new(),
-        &options,
-        Some(arranged),
-    );
-    let shown = subject.panes(&at("LegalizeOps"), false);
-    let keys: Vec<_> = shown.outline.steps.iter().map(|step| &*step.key).collect();
-    assert_eq!(
-        keys,
-        ["Parse", "InferType", "LegalizeOps", "DeadCodeElimination"]
-    );
-    assert!(shown.listing.unwrap().text.contains("R.matmul"));
+fn the_overview_draws_relay_and_a_scheduled_kernel_as_they_were_written() {
+    let titles = |text: &str| {
+        let shapes = panes(text, &Focus::default()).drawing.unwrap().shapes;
+        let nodes = shapes.into_iter().filter_map(|shape| shape.node);
+        nodes.map(|node| node.title).collect::<Vec<_>>()
+    };
+    let relay = titles(&example("meta_table.relay"));
+    assert!(relay.iter().any(|title| title == "nn.dense"), "{relay:?}");
+
+    let scheduled = example("schedule.py");
+    let (plain, _) = scheduled.split_once("sch = ").unwrap();
+    assert_eq!(titles(&scheduled), titles(plain));
+}
+
+#[test]
+fn a_copied_diff_is_a_unified_diff() {
+    let focus = Focus {
+        diff: true,
+        exact: true,
+        ..at("LowerInitBlock")
+    };
+    let listing = panes(
+        &example("schedule.py").replace("sch.decompose", "#"),
+        &focus,
+    )
+    .listing;
+    let copy = listing.unwrap().into_copy();
+    assert!(copy.starts_with("--- before\n+++ after\n@@ -"), "{copy}");
+    let is_removed_init = |line: &str| line.starts_with('-') && line.contains("T.init()");
+    assert!(copy.lines().any(is_removed_init), "{copy}");
 }
 
 #[test]
@@ -187,4 +181,21 @@ fn tensors_that_share_memory_are_never_alive_together() {
         }
     }
     assert!(shared > 0, "{plan:?}");
+}
+
+#[test]
+fn two_programs_differ_only_where_they_mean_something_else() {
+    let text = example("dense_layer.py");
+    let difference = |other: &str| {
+        let (mut first, mut second) = (subject(&text), subject(other));
+        let first = first.explorer(None);
+        first
+            .difference(second.explorer(None), &Focus::default())
+            .unwrap()
+    };
+    assert!(difference(&text.replace("# Then", "\n\n# Next")).is_same);
+
+    let changed = difference(&text.replace("R.nn.relu", "R.tanh"));
+    assert_eq!(changed.listing.changes.replace(' ', ""), "-+");
+    assert!(!changed.is_same && changed.unified.contains("R.tanh"));
 }

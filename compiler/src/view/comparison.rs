@@ -1,0 +1,76 @@
+//! Two programs side by side: how their texts differ once both are printed alike, and whether their results agree.
+
+use serde::{Deserialize, Serialize};
+use tirlab_ir::print::Filter;
+use tirlab_source::Result;
+
+use super::run::Loaded;
+use super::{Explorer, Focus, Listing, WasmHost};
+use crate::triage::first_difference;
+
+/// How two programs' texts differ.
+pub struct TextDifference {
+    /// A diff that leaves no line out or, if there is none, the one text.
+    pub listing: Listing,
+    pub is_same: bool,
+    /// A unified diff of TVM's exact texts.
+    pub unified: String,
+}
+
+/// Whether two programs gave the same results on the same inputs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agreement {
+    pub agree: bool,
+    pub summary: String,
+}
+
+impl Explorer {
+    /// `None` if either program has an error.
+    pub fn difference(&self, second: &Explorer, focus: &Focus) -> Option<TextDifference> {
+        let print = |explorer: &Explorer, compact| {
+            let module = explorer.compilation.checked().ok()?;
+            Some(Listing::of_module(
+                module,
+                Filter::All,
+                compact,
+                &explorer.places,
+            ))
+        };
+        let exact = Listing::diff(&print(self, None)?, &print(second, None)?);
+        let before = print(self, focus.compact())?;
+        let after = print(second, focus.compact())?;
+        let every_line = before.text.len() + after.text.len();
+        Some(TextDifference {
+            listing: Listing::diff_with_context(&before, &after, every_line).unwrap_or(after),
+            is_same: exact.is_none(),
+            unified: exact.map(Listing::into_copy).unwrap_or_default(),
+        })
+    }
+
+    /// Runs both on this program's inputs: those in an `.npz` file, or seeded ones.
+    pub fn agreement(
+        &mut self,
+        second: &mut Explorer,
+        file: Option<&[u8]>,
+        host: &dyn WasmHost,
+    ) -> Result<Agreement> {
+        let inputs = self.inputs(file)?;
+        let expected = Loaded::new(&self.compilation, host)?.run(&inputs)?;
+        second.compilation.finish();
+        let run_second = || {
+            second.compilation.signature()?.check(&inputs)?;
+            Loaded::new(&second.compilation, host)?.run(&inputs)
+        };
+        let fault = match run_second() {
+            Ok(actual) => first_difference(&actual, &expected)
+                .map(|found| format!("The results differ: in the second, {}.", found.message)),
+            Err(error) => Some(format!(
+                "The second does not run on the first one's inputs: {error}."
+            )),
+        };
+        Ok(Agreement {
+            agree: fault.is_none(),
+            summary: fault.unwrap_or_else(|| "The results agree on these inputs.".to_owned()),
+        })
+    }
+}
