@@ -2,7 +2,7 @@
 
 use tirlab::ir::{DType, Tensor};
 use tirlab::pipeline::Engine;
-use tirlab_tests::{assert_close, assert_rejected, floats, ints, run, tensor};
+use tirlab_tests::{assert_close, assert_rejected, assert_runs, floats, ints, run, tensor};
 
 use super::assert_returns;
 
@@ -241,4 +241,233 @@ fn quantized_operators_round_and_saturate() {
     let dense =
         format!(r#"{quantized} qnn.dense(%0, %0, 1, 2, 1f, 1f, units=2, out_dtype="int32")"#);
     assert_gives(&[2, 2], &dense, tensor(DType::I32, &[2, 2], &[2, 0, -4, 2]));
+}
+
+#[test]
+fn the_nearest_pixel_is_found_as_relay_finds_it() {
+    let resize = |attributes: &str| {
+        format!(r#"image.resize2d(%x, size=[1, 5], method="nearest_neighbor", {attributes})"#)
+    };
+    // The coordinates are 0, 0.5, 1, 1.5 and 2.
+    for (attributes, expected) in [
+        (
+            r#"coordinate_transformation_mode="align_corners""#,
+            [0, 1, 1, 2, 2],
+        ),
+        (
+            r#"coordinate_transformation_mode="align_corners", rounding_method="""#,
+            [0, 1, 1, 2, 2],
+        ),
+        // Here they are 0, 0.6, 1.2, 1.8 and 2.4.
+        (
+            r#"coordinate_transformation_mode="asymmetric", rounding_method="""#,
+            [0, 0, 1, 1, 2],
+        ),
+        (
+            r#"coordinate_transformation_mode="asymmetric""#,
+            [0, 1, 1, 2, 2],
+        ),
+    ] {
+        assert_gives(
+            &[1, 1, 1, 3],
+            &resize(attributes),
+            array(&[1, 1, 1, 5], &expected),
+        );
+    }
+    // 3 × 1.5 is folded to 4.
+    let upsampling = "nn.upsampling(%x, scale_h=1f, scale_w=1.5f)";
+    assert_gives(
+        &[1, 1, 1, 3],
+        upsampling,
+        array(&[1, 1, 1, 4], &[0, 0, 1, 2]),
+    );
+    let line =
+        r#"image.resize1d(%x, size=[3], coordinate_transformation_mode="align_corners") * 2f"#;
+    assert_gives(&[1, 1, 2], line, array(&[1, 1, 3], &[0, 1, 2]));
+}
+
+#[test]
+fn logarithms_are_exact_at_powers_of_their_base() {
+    for (name, base, count) in [("log2", 2f64, 60), ("log10", 10.0, 11)] {
+        for dtype in [DType::F32, DType::F64] {
+            let powers: Vec<_> = (0..count).map(|power| base.powi(power)).collect();
+            let program =
+                format!("def @main(%x: Tensor[({count}), {dtype}]) {{ floor({name}(%x)) }}");
+            let (shape, expected) = ([count as usize], Vec::from_iter(0..count));
+            assert_runs(
+                program,
+                &[tensor(dtype, &shape, &powers)],
+                &[tensor(dtype, &shape, &expected)],
+            );
+        }
+    }
+}
+
+#[test]
+fn ceil_mode_keeps_a_window_that_starts_in_the_padding() {
+    let window = "pool_size=[2], strides=[2], padding=[1, 1], ceil_mode=True";
+    let shape = [1, 1, 3];
+    assert_gives(
+        &shape,
+        &format!("nn.max_pool1d(%x, {window})"),
+        tensor(DType::F32, &shape, &[0.0, 2.0, f32::MIN]),
+    );
+    assert_gives(
+        &shape,
+        &format!("nn.avg_pool1d(%x + 2f, {window}) * 2f"),
+        array(&shape, &[4, 7, 0]),
+    );
+    let counted = format!("nn.avg_pool1d(%x + 2f, {window}, count_include_pad=True) * 2f");
+    assert_gives(&shape, &counted, array(&shape, &[2, 7, 0]));
+}
+
+#[test]
+fn operators_that_relax_lacks_follow_their_definitions() {
+    let cases: [(&[usize], &str, &[usize], &[i32]); 14] = [
+        (
+            &[1, 1, 5],
+            "nn.adaptive_max_pool1d(%x, output_size=[3])",
+            &[1, 1, 3],
+            &[1, 3, 4],
+        ),
+        (
+            &[1, 1, 5],
+            "nn.adaptive_max_pool1d(0f - %x, output_size=[3])",
+            &[1, 1, 3],
+            &[0, -1, -3],
+        ),
+        (
+            &[3],
+            "nn.mirror_pad(%x, pad_width=[[2, 1]])",
+            &[6],
+            &[1, 0, 0, 1, 2, 2],
+        ),
+        (
+            &[3],
+            r#"nn.mirror_pad(%x, pad_width=[[2, 1]], mode="REFLECT")"#,
+            &[6],
+            &[2, 1, 0, 1, 2, 1],
+        ),
+        (
+            &[3],
+            "nn.dilate(%x, strides=[2], dilation_value=9f)",
+            &[5],
+            &[0, 9, 1, 9, 2],
+        ),
+        (
+            &[1, 2, 2, 2],
+            "nn.space_to_depth(%x, block_size=2)",
+            &[1, 8, 1, 1],
+            &[0, 4, 1, 5, 2, 6, 3, 7],
+        ),
+        (
+            &[1, 1, 2, 4],
+            r#"nn.depth_to_space(%x, block_size=2, layout="NHWC")"#,
+            &[1, 2, 4, 1],
+            &[0, 1, 4, 5, 2, 3, 6, 7],
+        ),
+        (
+            &[1, 3],
+            "nn.space_to_batch_nd(%x, block_shape=[2], paddings=[[0, 1]], pad_value=9f)",
+            &[2, 2],
+            &[0, 2, 1, 9],
+        ),
+        (
+            &[2, 2],
+            "nn.batch_to_space_nd(%x, block_shape=[2], crops=[[1, 0]])",
+            &[1, 3],
+            &[2, 1, 3],
+        ),
+        (&[4], "trunc_divide(%x - 3f, 2f)", &[4], &[-1, -1, 0, 0]),
+        (&[3], "where(%x, 5f, 7f)", &[3], &[7, 5, 5]),
+        (
+            &[3],
+            r#"topk(%x, k=0, ret_type="values")"#,
+            &[3],
+            &[2, 1, 0],
+        ),
+        (
+            &[2, 2],
+            r#"sequence_mask(%x, arange(1, 3, 1, dtype="int32"), mask_value=9f)"#,
+            &[2, 2],
+            &[0, 1, 9, 3],
+        ),
+        (
+            &[2, 2],
+            r#"take(%x, arange(5, -1, -5, dtype="int32"), axis=1, batch_dims=1)"#,
+            &[2],
+            &[1, 2],
+        ),
+    ];
+    for (shape, body, result, values) in cases {
+        assert_gives(shape, body, array(result, values));
+    }
+    // 0.75 × 2⁻¹, with ties rounded up.
+    let scaled = r#"fixed_point_multiply(cast(%x * 4f - 4f, dtype="int32"), multiplier=1610612736, shift=-1)"#;
+    assert_gives(&[4], scaled, ints(&[-1, 0, 2, 3]));
+}
+
+#[test]
+fn a_depthwise_weight_may_hold_its_multiplier_on_the_input_axis() {
+    let weight = "reshape(arange(1f, 5f, 1f), newshape=[1, 1, 2, 2])";
+    let body = format!(
+        r#"nn.conv2d(%x + 1f, {weight}, groups=2, channels=4, kernel_size=[1, 1], data_layout="NHWC", kernel_layout="HWOI")"#
+    );
+    assert_gives(&[1, 1, 1, 2], &body, array(&[1, 1, 1, 4], &[1, 2, 6, 8]));
+}
+
+#[test]
+fn dynamic_operators_read_their_parameters_while_running() {
+    let cases: [(&str, &[i32], &[usize], &[i32]); 7] = [
+        (
+            "dyn.reshape(%x, %p, newshape=[])",
+            &[-1, 0, 1],
+            &[2, 2, 1],
+            &[0, 1, 2, 3],
+        ),
+        (
+            "dyn.tile(%x, %p, reps=[])",
+            &[2],
+            &[2, 4],
+            &[0, 1, 0, 1, 2, 3, 2, 3],
+        ),
+        ("dyn.broadcast_to(sum(%x), %p)", &[1, 2], &[1, 2], &[6, 6]),
+        (
+            "dyn.strided_slice(%x, %p, %p + 1, %p)",
+            &[1],
+            &[1, 2],
+            &[2, 3],
+        ),
+        (
+            r#"dyn.topk(%x, %p, ret_type="values")"#,
+            &[1],
+            &[2, 1],
+            &[1, 3],
+        ),
+        ("dyn.one_hot(1, 5f, 0f, %p)", &[3], &[3], &[0, 5, 0]),
+        (
+            "dyn.nn.pad(%x, reshape(%p, newshape=[2, 2]), 9f)",
+            &[0, 1, 1, 0],
+            &[3, 3],
+            &[9, 0, 1, 9, 2, 3, 9, 9, 9],
+        ),
+    ];
+    for (body, parameters, shape, values) in cases {
+        let count = parameters.len();
+        let program = format!(
+            "def @main(%x: Tensor[(2, 2), float32], %p: Tensor[({count}), int32]) {{ {body} }}"
+        );
+        assert_runs(
+            program,
+            &[array(&[2, 2], &[0, 1, 2, 3]), ints(parameters)],
+            &[array(shape, values)],
+        );
+    }
+}
+
+#[test]
+fn errors_name_the_operator_that_was_written() {
+    let body = "nn.dense(%x, ones(shape=[4, 5], dtype=\"float32\"))";
+    assert_rejected(program(&[2, 3], body), 1, &["`nn.dense` needs"]);
+    assert_rejected(program(&[2, 3], "squeeze(%x, axis=[0])"), 1, &["axis 0"]);
 }

@@ -129,3 +129,27 @@ fn each_way_to_name_a_size_in_a_signature_works() {
         );
     }
 }
+
+#[test]
+fn classic_relax_rounds_ties_away_from_zero() {
+    let program = |import: &str, body: &str| {
+        format!(
+            "# from tvm.script import {import} as T\n@R.function\ndef main(x: R.Tensor((5,), \"float32\")):\n    return {body}\n"
+        )
+    };
+    let floats = tirlab_tests::floats;
+    let ties = [floats(&[0.5, -2.5, 0.499_999_97, 1.5, f32::INFINITY])];
+    let (away, even) = (
+        [1.0, -3.0, 0.0, 2.0, f32::INFINITY],
+        [0.0, -2.0, 0.0, 2.0, f32::INFINITY],
+    );
+    tirlab_tests::assert_runs(program("tir", "R.round(x)"), &ties, &[floats(&away)]);
+    tirlab_tests::assert_runs(program("tirx", "R.round(x)"), &ties, &[floats(&even)]);
+    let quantized =
+        "R.astype(R.quantize(x, R.const(1, \"float32\"), R.const(0, \"int8\")), \"float32\")";
+    tirlab_tests::assert_runs(
+        program("tir", quantized),
+        &ties,
+        &[floats(&[1.0, -3.0, 0.0, 2.0, 127.0])],
+    );
+}

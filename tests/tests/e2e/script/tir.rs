@@ -191,3 +191,17 @@ def main(A: T.Buffer((32,), "float32")):
         .unwrap_err();
     assert!(error.message().contains("not supported"), "{error}");
 }
+
+#[test]
+fn ldexp_overflows_only_if_its_result_does() {
+    use tirlab::ir::DType;
+    for (dtype, limit) in [(DType::F32, 120), (DType::F64, 1000)] {
+        let program = format!(
+            "@T.prim_func\ndef main(A: T.Buffer((3,), \"{dtype}\"), N: T.Buffer((3,), \"int32\")):\n    for i in range(3):\n        A[i] = T.log2(T.ldexp(A[i], N[i]) + T.{dtype}(i // 2))\n"
+        );
+        let values = tirlab_tests::tensor(dtype, &[3], &[2f64.powi(-limit), 2f64.powi(limit), 0.0]);
+        let powers = tirlab_tests::ints(&[2 * limit, -2 * limit, i32::MAX]);
+        let expected = tirlab_tests::tensor(dtype, &[3], &[limit, -limit, 0]);
+        tirlab_tests::assert_runs(program, &[values, powers.clone()], &[expected, powers]);
+    }
+}

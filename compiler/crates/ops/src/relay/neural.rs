@@ -1,17 +1,16 @@
 //! The layers of neural networks.
 
 use super::operator::Table;
+use super::pool::spatial_letters;
 use super::site::{Site, axis_list};
 use tirlab_infer::relation::same_extent;
 use tirlab_ir::graph::{Atom, TensorType, Type};
 use tirlab_ir::tir::Expr;
-use tirlab_ir::{Attr, Attrs, DType, tuple};
-use tirlab_source::{Result, unsupported};
+use tirlab_ir::{Attr, Attrs, tuple};
+use tirlab_source::Result;
 
-/// The attributes of convolutions and pools, whose layouts' defaults depend on the number of dimensions.
+/// The attributes of convolutions, whose layouts' defaults depend on the number of dimensions.
 pub(super) const CONVOLUTION: &str = "strides padding dilation groups=1 channels kernel_size data_layout kernel_layout out_layout out_dtype output_padding";
-const POOL: &str =
-    "pool_size strides dilation padding layout out_layout ceil_mode=False count_include_pad=False";
 
 pub(super) fn define(table: &mut Table) {
     table.same("nn.relu", 1, "");
@@ -21,11 +20,18 @@ pub(super) fn define(table: &mut Table) {
     table.renamed("nn.fast_softmax", "nn.softmax", 1, "axis=-1");
     table.renamed("nn.leaky_relu", "nn.leakyrelu", 1, "alpha=0.25");
     table.expansion("nn.bias_add", 2, "axis=1", bias_add);
+    table.expansion("nn.dense", 2, "units out_dtype", dense);
     table.expansion(
-        "nn.dense nn.matmul",
+        "nn.matmul",
         2,
         "units out_dtype transpose_a=False transpose_b=False",
         dense,
+    );
+    table.expansion(
+        "nn.contrib_dense_pack",
+        2,
+        "units out_dtype weight_layout=NC",
+        packed_dense,
     );
     table.expansion(
         "nn.batch_matmul",
@@ -36,54 +42,30 @@ pub(super) fn define(table: &mut Table) {
     let convolutions =
         "nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose";
     table.expansion(convolutions, 2, CONVOLUTION, convolution);
-    table.same(
-        "nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.avg_pool1d nn.avg_pool2d nn.avg_pool3d",
-        1,
-        POOL,
-    );
     table.expansion(
-        "nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d",
-        1,
-        "output_size layout out_layout",
-        |s| {
-            if s.ints("output_size").is_ok_and(|size| size.is_empty()) {
-                s.attrs.remove("output_size");
-            }
-            s.forward(s.name)
-        },
-    );
-    table.expansion(
-        "nn.global_avg_pool2d nn.global_max_pool2d",
-        1,
-        "layout=NCHW out_layout",
-        global_pool,
+        "nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc",
+        2,
+        CONVOLUTION,
+        |s| s.relay("nn.conv2d", s.args.to_vec(), s.attrs.clone()),
     );
     table.expansion("einsum", 1, "equation", |s| {
         s.rename("equation", "subscripts");
         s.forward("einsum")
     });
     table.same("nn.nll_loss", 3, "reduction=mean ignore_index=-100");
-    table.same(
-        "image.grid_sample",
+    table.expansion(
+        "nn.cross_entropy nn.cross_entropy_with_logits",
         2,
-        "method=bilinear layout=NCHW padding_mode=zeros align_corners=True",
+        "",
+        |s| {
+            let logits = match s.name {
+                "nn.cross_entropy" => s.op("log", [s.arg(0)], &[])?,
+                _ => s.arg(0),
+            };
+            s.op("nn.cross_entropy_with_logits", [logits, s.arg(1)], &[])
+        },
     );
     normalizations(table);
-    table.expansion("nn.pad", 2, "pad_width pad_mode=constant", pad);
-    let resize = "size roi layout=NCHW method=linear coordinate_transformation_mode=half_pixel rounding_method=round \
-                  cubic_alpha=-0.5 cubic_exclude=0 extrapolation_value=0.0 out_dtype";
-    table.expansion("image.resize2d", 1, resize, |s| {
-        let size = s.shape("size")?;
-        s.attrs.remove("size");
-        s.builder
-            .op("image.resize2d", [s.arg(0), size], s.attrs.clone())
-    });
-    table.expansion(
-        "nn.upsampling",
-        1,
-        "scale_h scale_w layout=NCHW method=nearest_neighbor align_corners=False",
-        upsampling,
-    );
 }
 
 fn normalizations(table: &mut Table) {
@@ -121,7 +103,7 @@ fn normalizations(table: &mut Table) {
             "sum",
             [square],
             &[
-                ("axis", Attr::ints(s.ints("axis")?)),
+                ("axis", s.attrs.get("axis").cloned().unwrap_or(Attr::None)),
                 ("keepdims", true.into()),
             ],
         )?;
@@ -197,14 +179,36 @@ fn bias_add(s: &mut Site) -> Result<Atom> {
     s.op("add", [data, bias], &[])
 }
 
+/// Relay converts operands of two types, such as uint8 data and int8 weights, to the result's.
+fn alike_operands(s: &mut Site) -> Result<[Atom; 2]> {
+    if s.dtype_of(0)? == s.dtype_of(1)? || !s.has("out_dtype") {
+        return Ok([s.arg(0), s.arg(1)]);
+    }
+    let dtype = s.dtype("out_dtype")?;
+    Ok([s.cast(s.arg(0), dtype)?, s.cast(s.arg(1), dtype)?])
+}
+
+/// `nn.dense` with a weight that `AlterOpLayout` has cut into blocks.
+fn packed_dense(s: &mut Site) -> Result<Atom> {
+    let layouts = Attrs::new()
+        .with("src_layout", s.text("weight_layout")?)
+        .with("dst_layout", "NC");
+    let weight = s.relay("layout_transform", vec![s.arg(1)], layouts)?;
+    s.attrs.remove("weight_layout");
+    s.relay("nn.dense", vec![s.arg(0), weight], s.attrs.clone())
+}
+
 /// Multiplies the two operands, after swapping the last two axes of those that `transposed` names.
 fn product(s: &mut Site, transposed: [bool; 2]) -> Result<Atom> {
-    let mut operands = [s.arg(0), s.arg(1)];
+    let mut operands = alike_operands(s)?;
     for position in (0..2).filter(|position| transposed[*position]) {
         let Some(rows) = s.rank(position)?.checked_sub(2) else {
             return Err(s.error("cannot transpose a vector"));
         };
-        operands[position] = s.permute(s.arg(position), (0..rows).chain([rows + 1, rows]))?;
+        operands[position] = s.permute(
+            operands[position].clone(),
+            (0..rows).chain([rows + 1, rows]),
+        )?;
     }
     let out_dtype = if s.has("out_dtype") {
         s.dtype("out_dtype")?.into()
@@ -250,29 +254,53 @@ fn batch_matmul(s: &mut Site) -> Result<Atom> {
 
 /// `channels` and `kernel_size` only restate the weight's shape.
 pub(super) fn convolution(s: &mut Site) -> Result<Atom> {
-    let (data, weight) = (s.tensor(&s.args[0])?, s.tensor(&s.args[1])?);
-    if let Some(implied) =
-        implied_operand(s.name, &s.attrs, &data, 1).and_then(|ty| ty.as_tensor()?.dims.literal())
-        && weight.dims.literal().is_some_and(|given| given != implied)
+    s.attrs
+        .set("kernel_layout", kernel_layout(s.name, &s.attrs));
+    let [data, weight] = alike_operands(s)?;
+    let weight = without_channel_multiplier(s, weight)?;
+    let (data_type, weight_type) = (s.tensor(&data)?, s.tensor(&weight)?);
+    if let Some(implied) = implied_operand(s.name, &s.attrs, &data_type, 1)
+        && let Some(implied) = implied.as_tensor().and_then(|it| it.dims.literal())
+        && weight_type
+            .dims
+            .literal()
+            .is_some_and(|given| given != implied)
     {
         let implied = tuple(&implied);
         return Err(s.error(format_args!(
-            "needs a weight of shape {implied} for {data} and its attributes, got {weight}"
+            "needs a weight of shape {implied} for {data_type} and its attributes, got {weight_type}"
         )));
     }
-    s.attrs
-        .set("kernel_layout", kernel_layout(s.name, &s.attrs));
-    ["channels", "kernel_size"]
-        .iter()
-        .for_each(|key| drop(s.attrs.remove(key)));
-    s.forward(s.name)
+    s.attrs.remove("channels");
+    s.attrs.remove("kernel_size");
+    s.builder.op(s.name, [data, weight], s.attrs.clone())
 }
 
-fn spatial_letters(name: &str) -> &'static str {
-    [("1d", "W"), ("2d", "HW")]
-        .iter()
-        .find(|(mark, _)| name.contains(mark))
-        .map_or("DHW", |(_, letters)| letters)
+/// A depthwise weight may have the input's channels on its `O` axis and a multiplier on its `I` axis.
+/// Relax has their product on `O`.
+fn without_channel_multiplier(s: &mut Site, weight: Atom) -> Result<Atom> {
+    let (layout, groups) = (s.text("kernel_layout")?, s.int("groups")?);
+    let data_layout = s.text("data_layout").unwrap_or_else(|_| "NCHW".to_owned());
+    let size_of = |tensor: &Atom, layout: &str, letter: char| {
+        let tensor = s.tensor(tensor).ok()?;
+        let extents = tensor.dims.known().filter(|it| it.len() == layout.len())?;
+        extents[layout.find(letter)?].as_int()
+    };
+    let is_depthwise = s.name == "nn.conv2d"
+        && groups > 1
+        && size_of(&s.args[0], &data_layout, 'C') == Some(groups)
+        && size_of(&weight, &layout, 'O') == Some(groups);
+    let sizes = ['I', 'H', 'W'].map(|letter| size_of(&weight, &layout, letter));
+    let (true, [Some(multiplier @ 2..), Some(height), Some(width)]) = (is_depthwise, sizes) else {
+        return Ok(weight);
+    };
+    let standard = s.permute(
+        weight,
+        "OIHW".chars().filter_map(|letter| layout.find(letter)),
+    )?;
+    s.attrs.set("kernel_layout", "OIHW");
+    let shape = [groups.saturating_mul(multiplier), 1, height, width];
+    s.reshape(standard, shape.map(Expr::i64).to_vec())
 }
 
 pub(super) fn kernel_layout(name: &str, attrs: &Attrs) -> String {
@@ -339,13 +367,10 @@ fn implied_weight(name: &str, attrs: &Attrs, data: &[Expr]) -> Option<Vec<i64>> 
         .get("data_layout")
         .and_then(Attr::as_str)
         .unwrap_or("NC");
-    let inputs = data
-        .get(
-            layout
-                .find('C')
-                .filter(|_| !layout.contains(char::is_lowercase))?,
-        )?
-        .as_int()?;
+    if layout.contains(char::is_lowercase) {
+        return None;
+    }
+    let inputs = data.get(layout.find('C')?)?.as_int()?;
     let (outputs, groups) = (
         attrs.get("channels")?.as_int()?,
         attrs.get("groups")?.as_int().filter(|it| *it > 0)?,
@@ -368,115 +393,4 @@ fn implied_weight(name: &str, attrs: &Attrs, data: &[Expr]) -> Option<Vec<i64>> 
         _ => window.get(spatial_letters(name).find(letter)?).copied(),
     };
     kernel_layout(name, attrs).chars().map(extent).collect()
-}
-
-fn spatial_axes(s: &Site) -> Result<[usize; 2]> {
-    let (layout, rank) = (s.text("layout")?, s.rank(0)?);
-    match (layout.find('H'), layout.find('W')) {
-        (Some(height), Some(width)) if height.max(width) < rank && rank >= 4 => Ok([height, width]),
-        _ => Err(s.error(format_args!(
-            "cannot apply the layout {layout} to rank {rank}"
-        ))),
-    }
-}
-
-fn global_pool(s: &mut Site) -> Result<Atom> {
-    let name = if s.name == "nn.global_max_pool2d" {
-        "max"
-    } else {
-        "mean"
-    };
-    s.op(
-        name,
-        [s.arg(0)],
-        &[
-            ("axis", axis_list(spatial_axes(s)?)),
-            ("keepdims", true.into()),
-        ],
-    )
-}
-
-fn pad(s: &mut Site) -> Result<Atom> {
-    let pairs = s
-        .attrs
-        .get("pad_width")
-        .and_then(Attr::as_list)
-        .unwrap_or_default();
-    let pairs: Option<Vec<_>> = pairs
-        .iter()
-        .map(|pair| pair.as_ints().filter(|pair| pair.len() == 2))
-        .collect();
-    let Some(pairs) = pairs.filter(|pairs| Ok(pairs.len()) == s.rank(0)) else {
-        return Err(s.error("needs `pad_width` with one [before, after] for each axis"));
-    };
-    let mode = s.text("pad_mode")?;
-    let attrs = |value: f64| {
-        let mode = if mode == "edge" { "replicate" } else { &mode };
-        [
-            ("pad_width", Attr::ints(pairs.concat())),
-            ("pad_mode", mode.into()),
-            ("pad_value", value.into()),
-        ]
-    };
-    if let Some(value) = s.args[1]
-        .as_tensor()
-        .filter(|it| it.len() == 1)
-        .and_then(|it| it.to_f64s().pop())
-    {
-        return s.op("nn.pad", [s.arg(0)], &attrs(value));
-    }
-    // The value is known only while running, so a padded mask says where it goes.
-    let (padded, ones) = (
-        s.op("nn.pad", [s.arg(0)], &attrs(0.0))?,
-        s.op("ones_like", [s.arg(0)], &[])?,
-    );
-    let mask = s.op("nn.pad", [ones], &attrs(0.0))?;
-    let (mask, value) = (
-        s.cast(mask, DType::BOOL)?,
-        s.cast(s.arg(1), s.dtype_of(0)?)?,
-    );
-    s.op("where", [mask, padded, value], &[])
-}
-
-fn upsampling(s: &mut Site) -> Result<Atom> {
-    let ((data, extents), axes) = (s.shaped(0)?, spatial_axes(s)?);
-    let mut size = Vec::new();
-    for (axis, scale) in axes
-        .into_iter()
-        .zip([s.float("scale_h")?, s.float("scale_w")?])
-    {
-        size.push(match extents[axis].as_int() {
-            Some(extent) => Expr::i64((extent as f64 * scale).round() as i64),
-            None if scale.fract() == 0.0 => &extents[axis] * scale as i64,
-            None => unsupported!(s.span(), "`nn.upsampling` of a symbolic size by a fraction"),
-        });
-    }
-    let method = s.text("method")?;
-    let attrs = [
-        ("layout", s.text("layout")?.into()),
-        (
-            "method",
-            method.strip_prefix("bi").unwrap_or(&method).into(),
-        ),
-        (
-            "coordinate_transformation_mode",
-            if s.flag("align_corners") {
-                "align_corners"
-            } else {
-                "asymmetric"
-            }
-            .into(),
-        ),
-        (
-            "rounding_method",
-            if s.flag("align_corners") {
-                "round"
-            } else {
-                "floor"
-            }
-            .into(),
-        ),
-        ("cubic_alpha", Attr::Float(-0.5)),
-    ];
-    s.op("image.resize2d", [data, Atom::Shape(size)], &attrs)
 }

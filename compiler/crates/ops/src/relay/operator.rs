@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::site::Site;
-use super::{neural, quantized, shapes, tensor};
+use super::{dynamic, image, neural, pool, quantized, shapes, spatial, tensor};
 use crate::Builder;
 use tirlab_ir::graph::{Atom, Call};
 use tirlab_ir::{Attr, Attrs, DType, Map, join};
@@ -99,9 +99,14 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     tensor::define(&mut table);
     shapes::define(&mut table);
     neural::define(&mut table);
+    pool::define(&mut table);
+    image::define(&mut table);
+    spatial::define(&mut table);
+    dynamic::define(&mut table);
     quantized::define(&mut table);
     let markers = "copy on_device device_copy annotation.stop_fusion annotation.cast_hint annotation.checkpoint \
-                   annotation.compiler_begin annotation.compiler_end";
+                   annotation.compiler_begin annotation.compiler_end annotation.bitpack_start \
+                   annotation.bitpack_end";
     table.add(markers, 1, "*", Meaning::Identity);
     table.add("ref", 1, "", Meaning::Typed(Primitive::Ref));
     table.add("ref_read", 1, "", Meaning::Typed(Primitive::RefRead));
@@ -172,8 +177,9 @@ impl Operator {
             .filter_map(|(key, default)| Some((key, default_value(default)?)))
             .collect();
         for (key, value) in call.attrs.iter() {
-            let is_unset = matches!(value, Attr::None | Attr::DType(DType::VOID))
-                || value.as_str() == Some("");
+            // An empty `rounding_method` is a choice of its own, which differs from the default.
+            let is_empty = value.as_str() == Some("") && &**key != "rounding_method";
+            let is_unset = is_empty || matches!(value, Attr::None | Attr::DType(DType::VOID));
             match value {
                 Attr::Meta(reference) if key.is_empty() => {
                     let message =
@@ -226,10 +232,25 @@ pub fn expand(call: &Call, builder: &mut Builder) -> Result<Atom> {
         args: &call.args,
         builder,
     };
-    match operator.meaning {
+    let result = match operator.meaning {
         Meaning::Same(name) | Meaning::OnFloats(name) => site.forward(name),
         Meaning::Expansion(expand) => expand(&mut site),
         Meaning::Identity => Ok(site.arg(0)),
         Meaning::Typed(_) => unsupported!(span, "running Relay's `{}`", operator.name),
+    };
+    result.map_err(|error| reworded(error, operator.name))
+}
+
+/// An error that starts with the name of a step of the expansion, made to name the operator that was written.
+fn reworded(error: Diagnostic, name: &str) -> Diagnostic {
+    let parts = error
+        .message()
+        .strip_prefix('`')
+        .and_then(|rest| rest.split_once('`'));
+    match parts {
+        Some((step, problem)) if step != name => {
+            Diagnostic::new(error.kind(), error.span(), format!("`{name}`{problem}"))
+        }
+        _ => error,
     }
 }

@@ -5,7 +5,7 @@ use super::operator::Table;
 use super::site::{Site, axis_list};
 use super::tensor::round_away;
 use tirlab_ir::graph::Atom;
-use tirlab_ir::{DType, Scalar, Tensor};
+use tirlab_ir::{Attrs, DType, Scalar, Tensor};
 use tirlab_source::{Result, unsupported};
 
 pub(super) fn define(table: &mut Table) {
@@ -35,6 +35,7 @@ pub(super) fn define(table: &mut Table) {
         5,
         "axis=-1 rounding=UPWARD compute_dtype=int64 out_dtype",
         |s| {
+            s.choice("rounding", &["UPWARD", "TONEAREST", "None"])?;
             let steps = rescaled(s, [0, 1, 2], 3, s.int("axis")?)?;
             let shifted = s.op("add", [steps, s.arg(4)], &[])?;
             saturate(
@@ -64,6 +65,113 @@ pub(super) fn define(table: &mut Table) {
         let outputs = kernel_layout("nn.conv2d", &s.attrs).find('O').unwrap_or(0);
         on_integers(s, "nn.conv2d", outputs as i64, convolution)
     });
+    table.expansion("qnn.conv2d_transpose", 6, CONVOLUTION, |s| {
+        let outputs = kernel_layout("nn.conv2d_transpose", &s.attrs)
+            .find('O')
+            .unwrap_or(0);
+        on_integers(s, "nn.conv2d_transpose", outputs as i64, convolution)
+    });
+    table.expansion(
+        "qnn.batch_matmul",
+        6,
+        "out_dtype transpose_a transpose_b",
+        |s| {
+            if s.flag("transpose_a") {
+                unsupported!(s.span(), "`qnn.batch_matmul` with `transpose_a`");
+            }
+            let operands = vec![centred(s, 0, 2, -1)?, centred(s, 1, 3, -1)?];
+            s.relay(
+                "nn.batch_matmul",
+                operands,
+                Attrs::new().with("transpose_b", true),
+            )
+        },
+    );
+    table.expansion("qnn.mul", 8, "lhs_axis=-1 rhs_axis=-1", multiply);
+    table.expansion("qnn.concatenate", 5, "axis=0", concatenate);
+    table.expansion("fixed_point_multiply", 1, "multiplier shift", |s| {
+        let number = |value| Atom::from(Tensor::scalar(DType::I64, Scalar::Int(value)));
+        let shift = s.int("shift")?;
+        if !(-31..=31).contains(&shift) {
+            return Err(s.error(format_args!("needs a shift from -31 to 31, got {shift}")));
+        }
+        let parts = [s.int("multiplier")?, shift.max(0), (-shift).max(0)];
+        fixed_point_multiply(s, parts.map(number))
+    });
+    table.expansion(
+        "fixed_point_multiply_per_axis",
+        4,
+        "is_lshift_required=False is_rshift_required=False axes",
+        |s| {
+            let [axis] = s.ints("axes")?[..] else {
+                unsupported!(s.span(), "`{}` along several axes", s.name);
+            };
+            let [multiplier, mut left, right] =
+                [1, 2, 3].map(|position| per_channel(s, s.arg(position), DType::I64, 0, axis));
+            if !s.flag("is_lshift_required") {
+                left = s.scalar_of(DType::I64, 0.0);
+            }
+            fixed_point_multiply(s, [multiplier?, left?, right?])
+        },
+    );
+}
+
+/// The first operand, shifted left, times a multiplier with 31 bits of fraction, shifted right. Ties go up.
+fn fixed_point_multiply(s: &mut Site, [multiplier, left, right]: [Atom; 3]) -> Result<Atom> {
+    let wide = s.cast(s.arg(0), DType::I64)?;
+    let steps = s.binary("left_shift", &wide, &left)?;
+    let half = s.binary(
+        "left_shift",
+        &s.scalar_of(DType::I64, f64::from(1 << 30))?,
+        &right,
+    )?;
+    let shift = s.binary("add", &right, &s.scalar_of(DType::I64, 31.0)?)?;
+    let product = multiply_and_shift(s, steps, [multiplier, half, shift], true)?;
+    s.cast(product, s.dtype_of(0)?)
+}
+
+/// The product of the centred operands has the product of their scales.
+fn multiply(s: &mut Site) -> Result<Atom> {
+    let scale = |position: usize| match s.args[position].as_tensor()?.to_f64s()[..] {
+        [only] => Some(only as f32),
+        _ => None,
+    };
+    let (Some(left), Some(right)) = (scale(2), scale(4)) else {
+        unsupported!(
+            s.span(),
+            "`qnn.mul` with scales that are not scalar constants"
+        );
+    };
+    let operands = [centred(s, 0, 3, -1)?, centred(s, 1, 5, -1)?];
+    let args = vec![
+        s.op("multiply", operands, &[])?,
+        s.scalar_of(DType::F32, f64::from(left * right))?,
+        s.scalar_of(DType::I32, 0.0)?,
+        s.arg(6),
+        s.arg(7),
+    ];
+    s.relay(
+        "qnn.requantize",
+        args,
+        Attrs::new().with("out_dtype", s.dtype_of(0)?),
+    )
+}
+
+fn concatenate(s: &mut Site) -> Result<Atom> {
+    let mut pieces = Vec::new();
+    for index in 0..s.builder.type_of(&s.args[0]).leaves().len() {
+        let mut args = Vec::new();
+        for tuple in &s.args[..3] {
+            args.push(s.builder.field(tuple, index)?);
+        }
+        args.extend([s.arg(3), s.arg(4)]);
+        pieces.push(s.relay("qnn.requantize", args, Attrs::new())?);
+    }
+    s.op(
+        "concat",
+        [Atom::Tuple(pieces)],
+        &[("axis", s.int("axis")?.into())],
+    )
 }
 
 /// A scale or a zero point as `dtype`, lined up with `axis` of the operand at `position` unless it is a scalar.

@@ -37,7 +37,7 @@ pub(super) fn define(table: &mut Table) {
     table.renamed("reverse", "flip", 1, "axis");
     table.same("reverse_sequence", 2, "seq_axis=1 batch_axis=0");
     table.same("stack", 1, "axis=0");
-    table.same("squeeze", 1, "axis");
+    table.expansion("squeeze", 1, "axis", squeeze);
     table.same("repeat", 1, "repeats axis=0");
     table.expansion("tile", 1, "reps", |s| {
         s.rename("reps", "repeats");
@@ -80,12 +80,6 @@ pub(super) fn define(table: &mut Table) {
         1,
         "src_layout dst_layout",
         layout_transform,
-    );
-    table.expansion(
-        "nn.depth_to_space",
-        1,
-        "block_size=1 layout=NCHW mode=DCR",
-        depth_to_space,
     );
 }
 
@@ -177,6 +171,20 @@ fn reshape_like(s: &mut Site) -> Result<Atom> {
     s.reshape(data, extents)
 }
 
+/// Relax passes over an axis that is longer than one, where Relay refuses.
+fn squeeze(s: &mut Site) -> Result<Atom> {
+    let (_, extents) = s.shaped(0)?;
+    for axis in s.ints("axis").unwrap_or_default() {
+        let extent = &extents[s.axis(axis, extents.len())?];
+        if extent.as_int().is_some_and(|extent| extent != 1) {
+            return Err(s.error(format_args!(
+                "cannot remove axis {axis}, whose size is {extent}"
+            )));
+        }
+    }
+    s.forward("squeeze")
+}
+
 fn split(s: &mut Site) -> Result<Atom> {
     let (_, extents) = s.shaped(0)?;
     let extent = &extents[s.axis(s.int("axis")?, extents.len())?];
@@ -196,7 +204,12 @@ fn split(s: &mut Site) -> Result<Atom> {
     })
 }
 
-fn slice(s: &mut Site, data: Atom, axes: Vec<usize>, bounds: [Vec<Expr>; 3]) -> Result<Atom> {
+pub(super) fn slice(
+    s: &mut Site,
+    data: Atom,
+    axes: Vec<usize>,
+    bounds: [Vec<Expr>; 3],
+) -> Result<Atom> {
     let list = |items: Vec<Expr>| Atom::Tuple(items.into_iter().map(Atom::Prim).collect());
     let [begin, end, strides] = bounds.map(list);
     let axes = list(
@@ -385,35 +398,5 @@ fn layout_transform(s: &mut Site) -> Result<Atom> {
     s.permute(
         data,
         (0..cut.len()).filter_map(|axis| cut.iter().position(|from| *from == axis)),
-    )
-}
-
-fn depth_to_space(s: &mut Site) -> Result<Atom> {
-    let ((data, extents), size) = (s.shaped(0)?, s.int("block_size")?);
-    let ([batch, channels, height, width], "NCHW", 1..=0xffff) =
-        (&extents[..], &*s.text("layout")?, size)
-    else {
-        unsupported!(
-            s.span(),
-            "`nn.depth_to_space` on anything but NCHW with a positive block size"
-        );
-    };
-    let (depth, block) = (channels / (size * size), Expr::i64(size));
-    let (middle, order) = match &*s.text("mode")? {
-        "CRD" => ([depth.clone(), block.clone(), block], [0, 1, 4, 2, 5, 3]),
-        _ => ([block.clone(), block, depth.clone()], [0, 3, 4, 1, 5, 2]),
-    };
-    let cut = s.reshape(
-        data,
-        [batch.clone()]
-            .into_iter()
-            .chain(middle)
-            .chain([height.clone(), width.clone()])
-            .collect(),
-    )?;
-    let moved = s.permute(cut, order)?;
-    s.reshape(
-        moved,
-        vec![batch.clone(), depth, height * size, width * size],
     )
 }

@@ -1,10 +1,16 @@
 //! One call of a Relay operator, as its expansion sees it.
 
 use crate::Builder;
-use tirlab_ir::graph::{Atom, Dims, TensorType, Type, Value};
+use tirlab_ir::graph::{Atom, Call, Dims, Op, TensorType, Type, Value};
 use tirlab_ir::tir::{Expr, Var};
 use tirlab_ir::{Attr, Attrs, DType, Scalar, Tensor};
 use tirlab_source::{Diagnostic, Result, Span};
+
+/// Widths and strides stay below this, so that sums and products of two cannot overflow.
+const LARGEST_WIDTH: u64 = 1 << 30;
+
+/// Bounds a table of indices at 32 MiB, far above the length of any image's axis.
+const MOST_PICKS: i64 = 1 << 22;
 
 pub(super) struct Site<'a> {
     pub(super) name: &'static str,
@@ -79,6 +85,100 @@ impl Site<'_> {
         attrs: &[(&str, Attr)],
     ) -> Result<Atom> {
         self.builder.op(name, args, attrs.iter().cloned().collect())
+    }
+
+    /// Expands another Relay operator.
+    pub(super) fn relay(&mut self, name: &str, args: Vec<Atom>, attrs: Attrs) -> Result<Atom> {
+        let call = Call::new(Op::new(Op::RELAY, name), args, attrs);
+        super::expand(&call, self.builder)
+    }
+
+    /// Emits an operator of two operands.
+    pub(super) fn binary(&mut self, name: &str, a: &Atom, b: &Atom) -> Result<Atom> {
+        self.builder.call(name, &[a, b])
+    }
+
+    /// An extent that the expansion needs as a number.
+    pub(super) fn literal(&self, extent: &Expr) -> Result<i64> {
+        extent.as_int().ok_or_else(|| {
+            let what = format_args!("`{}` over a size that is not a literal", self.name);
+            Diagnostic::unsupported(self.span(), what)
+        })
+    }
+
+    /// The attribute `key`, which must be one of `choices`.
+    pub(super) fn choice(&self, key: &str, choices: &[&str]) -> Result<String> {
+        let text = self.text(key)?;
+        if choices.contains(&text.as_str()) {
+            return Ok(text);
+        }
+        let choices = choices.join(", ");
+        Err(self.error(format_args!(
+            "needs one of {choices} for `{key}`, got \"{text}\""
+        )))
+    }
+
+    /// The attribute `key` as `count` pairs of a number before and a number after.
+    pub(super) fn pairs(&self, key: &str, count: usize) -> Result<Vec<[i64; 2]>> {
+        let wanted = format!("{count} pairs of the form [before, after]");
+        self.attribute(key, &wanted, |attr| {
+            let pair = |pair: &Attr| <[i64; 2]>::try_from(pair.as_ints()?).ok();
+            let pairs: Vec<_> = attr.as_list()?.iter().map(pair).collect::<Option<_>>()?;
+            let is_small = |width: &i64| width.unsigned_abs() < LARGEST_WIDTH;
+            (pairs.len() == count && pairs.iter().flatten().all(is_small)).then_some(pairs)
+        })
+    }
+
+    /// The attribute `key` as one value for each of `count` axes. A single value stands for all.
+    pub(super) fn per_axis(&self, key: &str, count: usize, default: i64) -> Result<Vec<i64>> {
+        let values = if self.has(key) {
+            self.ints(key)?
+        } else {
+            vec![default]
+        };
+        let is_small = |value: &i64| u64::try_from(*value).is_ok_and(|it| it < LARGEST_WIDTH);
+        if ![1, count].contains(&values.len()) || !values.iter().all(is_small) {
+            return Err(self.error(format_args!(
+                "needs {count} values from 0 to 2³⁰ for `{key}`"
+            )));
+        }
+        Ok(values.into_iter().cycle().take(count).collect())
+    }
+
+    /// `tensor` with `value` added before and after each axis.
+    pub(super) fn pad(&mut self, tensor: Atom, widths: &[[i64; 2]], value: f64) -> Result<Atom> {
+        let attrs = [
+            ("pad_width", Attr::ints(widths.concat())),
+            ("pad_value", value.into()),
+        ];
+        self.op("nn.pad", [tensor], &attrs)
+    }
+
+    /// The elements of `tensor` along `axis` that `index` picks for each place in `shape`.
+    pub(super) fn pick(
+        &mut self,
+        tensor: Atom,
+        axis: usize,
+        shape: &[i64],
+        index: impl Fn(i64) -> i64,
+    ) -> Result<Atom> {
+        let count = shape
+            .iter()
+            .try_fold(1i64, |count, extent| count.checked_mul(*extent));
+        if !count.is_some_and(|count| (0..=MOST_PICKS).contains(&count)) {
+            let message = format!(
+                "`{}` takes at most {MOST_PICKS} elements of an axis",
+                self.name
+            );
+            return Err(Diagnostic::limit(self.span(), message));
+        }
+        let shape = shape.iter().map(|extent| *extent as usize).collect();
+        let indices = Tensor::from_fn(DType::I64, shape, |at| Scalar::Int(index(at as i64)))?;
+        self.op(
+            "take",
+            [tensor, indices.into()],
+            &[("axis", Attr::Int(axis as i64))],
+        )
     }
 
     pub(super) fn reshape(&mut self, tensor: Atom, extents: Vec<Expr>) -> Result<Atom> {

@@ -29,14 +29,26 @@ fn elementwise(table: &mut Table) {
                   less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or \
                   bitwise_xor left_shift right_shift";
     table.same(binary, 2, "");
-    table.same("where", 3, "");
+    table.renamed("trunc_mod", "mod", 2, "");
+    table.expansion("trunc_divide", 2, "", |s| {
+        let quotient = s.forward("divide")?;
+        if s.dtype_of(0)?.is_float() {
+            s.op("trunc", [quotient], &[])
+        } else {
+            Ok(quotient)
+        }
+    });
+    table.expansion("where", 3, "", |s| {
+        let condition = s.cast(s.arg(0), DType::BOOL)?;
+        s.op("where", [condition, s.arg(1), s.arg(2)], &[])
+    });
     table.renamed("fast_exp", "exp", 1, "");
     table.renamed("fast_erf", "erf", 1, "");
     table.renamed("fast_tanh", "tanh", 1, "");
     table.renamed("cast", "astype", 1, "dtype");
     table.expansion("cast_like", 2, "", |s| s.cast(s.arg(0), s.dtype_of(1)?));
-    table.expansion("log2", 1, "", |s| logarithm(s, std::f64::consts::LN_2));
-    table.expansion("log10", 1, "", |s| logarithm(s, std::f64::consts::LN_10));
+    table.expansion("log2", 1, "", |s| logarithm(s, 2.0));
+    table.expansion("log10", 1, "", |s| logarithm(s, 10.0));
     table.expansion("round", 1, "", |s| round_away(s, s.arg(0)));
     table.expansion("clip", 1, "a_min a_max", |s| {
         let bound = |key| {
@@ -47,30 +59,55 @@ fn elementwise(table: &mut Table) {
     });
 }
 
-fn logarithm(s: &mut Site, log_of_base: f64) -> Result<Atom> {
-    let natural = s.forward("log")?;
-    s.op("divide", [natural, s.scalar(log_of_base)?], &[])
+/// Relax has only the natural logarithm, and a quotient of two can fall just short at a power of the base.
+/// In float64 that error is lost in rounding to a narrower type. For float64 itself, powers are tested for.
+fn logarithm(s: &mut Site, base: f64) -> Result<Atom> {
+    let dtype = s.dtype_of(0)?;
+    let wide = s.cast(s.arg(0), DType::F64)?;
+    let natural = s.op("log", [wide.clone()], &[])?;
+    let quotient = s.binary(
+        "divide",
+        &natural,
+        &s.scalar_of(DType::F64, libm::log(base))?,
+    )?;
+    if dtype != DType::F64 {
+        return s.cast(quotient, dtype);
+    }
+    let whole = s.op("round", [quotient.clone()], &[])?;
+    let power = s.binary("power", &s.scalar(base)?, &whole)?;
+    let is_power = s.binary("equal", &power, &wide)?;
+    s.op("where", [is_power, whole, quotient], &[])
 }
 
 /// Every release that has Relay sends ties away from zero, and Relax's `round` sends them to even.
 pub(super) fn round_away(s: &mut Site, tensor: Atom) -> Result<Atom> {
-    let dtype = s.tensor(&tensor)?.dtype;
-    if !dtype.is_float() {
+    if !s.tensor(&tensor)?.dtype.is_float() {
         return Ok(tensor);
     }
-    let mut of_tensor = |name| s.op(name, [tensor.clone()], &[]);
-    let (whole, even, sign) = (of_tensor("trunc")?, of_tensor("round")?, of_tensor("sign")?);
-    let fraction = s.op("subtract", [tensor, whole.clone()], &[])?;
-    let fraction = s.op("abs", [fraction], &[])?;
-    let is_tie = s.op("equal", [fraction, s.scalar_of(dtype, 0.5)?], &[])?;
-    let away = s.op("add", [whole, sign], &[])?;
-    s.op("where", [is_tie, away, even], &[])
+    round_ties_away(&tensor, |name, args| s.builder.call(name, args))
+}
+
+/// Rounds `x` as TVM did up to 0.23, through the Relax operators that `emit` is asked for.
+///
+/// Twice the fraction is exact, and reaches one from a half upwards. No constant is needed, so neither is the type.
+pub fn round_ties_away(
+    x: &Atom,
+    mut emit: impl FnMut(&str, &[&Atom]) -> Result<Atom>,
+) -> Result<Atom> {
+    let whole = emit("trunc", &[x])?;
+    let fraction = emit("subtract", &[x, &whole])?;
+    let doubled = emit("add", &[&fraction, &fraction])?;
+    let carry = emit("trunc", &[&doubled])?;
+    let rounded = emit("add", &[&whole, &carry])?;
+    let is_finite = emit("isfinite", &[x])?;
+    emit("where", &[&is_finite, &rounded, x])
 }
 
 fn reductions(table: &mut Table) {
-    table.expansion("sum mean max min prod", 1, REDUCTION, |s| {
+    table.expansion("sum max min prod", 1, REDUCTION, |s| {
         reduce(s, s.name, s.arg(0))
     });
+    table.expansion("mean", 1, REDUCTION, |s| mean(s, s.arg(0)));
     table.expansion("all any", 1, REDUCTION, |s| {
         let bytes = s.cast(s.arg(0), DType::U8)?;
         let extreme = reduce(s, if s.name == "all" { "min" } else { "max" }, bytes)?;
@@ -110,6 +147,12 @@ fn reductions(table: &mut Table) {
         |s| {
             let is_ascending = s.attrs.remove("is_ascend").and_then(|flag| flag.as_bool());
             s.attrs.set("largest", is_ascending == Some(false));
+            // A count below one asks for every element.
+            if s.int("k")? < 1 {
+                let (_, extents) = s.shaped(0)?;
+                let count = s.literal(&extents[s.axis(s.int("axis")?, extents.len())?])?;
+                s.attrs.set("k", count);
+            }
             s.forward("topk")
         },
     );
@@ -143,13 +186,23 @@ fn reduce(s: &mut Site, name: &str, tensor: Atom) -> Result<Atom> {
     )
 }
 
+/// Relay averages float16 in float32.
+fn mean(s: &mut Site, tensor: Atom) -> Result<Atom> {
+    if s.tensor(&tensor)?.dtype != DType::F16 {
+        return reduce(s, "mean", tensor);
+    }
+    let wide = s.cast(tensor, DType::F32)?;
+    let mean = reduce(s, "mean", wide)?;
+    s.cast(mean, DType::F16)
+}
+
 /// The second operand is the mean.
 fn variance(s: &mut Site) -> Result<Atom> {
     let (data, extents) = s.shaped(0)?;
     let deviation = s.op("subtract", [data, s.arg(1)], &[])?;
     let square = s.op("multiply", [deviation.clone(), deviation], &[])?;
     if !s.flag("unbiased") {
-        return reduce(s, "mean", square);
+        return mean(s, square);
     }
     let Some(count) = Expr::product(
         reduced_axes(s)?
@@ -248,7 +301,7 @@ fn creation(table: &mut Table) {
             &[("dtype", s.dtype("dtype")?.into())],
         )
     });
-    table.expansion("one_hot", 3, "depth axis=-1 dtype=float32", |s| {
+    table.expansion("one_hot", 3, "depth=1 axis=-1 dtype=float32", |s| {
         let attrs = [
             ("depth", s.int("depth")?.into()),
             ("axis", s.int("axis")?.into()),
@@ -288,7 +341,7 @@ fn literal_operand(s: &Site, position: usize) -> Result<Atom> {
 fn indexing(table: &mut Table) {
     table.expansion("take", 2, "axis batch_dims=0 mode=clip", |s| {
         if s.int("batch_dims")? != 0 {
-            unsupported!(s.span(), "`take` with `batch_dims`");
+            return take_in_batches(s);
         }
         let (data, axis) = if s.has("axis") {
             (s.arg(0), s.int("axis")?)
@@ -340,6 +393,79 @@ fn indexing(table: &mut Table) {
     });
     table.same("scatter_elements", 3, "axis=0 reduction=update");
     table.renamed("scatter", "scatter_elements", 3, "axis=0");
+    table.expansion("scatter_add", 3, "axis=0", |s| {
+        s.attrs.set("reduction", "add");
+        s.forward("scatter_elements")
+    });
+    table.expansion("invert_permutation", 1, "", |s| {
+        s.op("argsort", [s.arg(0)], &[("dtype", s.dtype_of(0)?.into())])
+    });
+    table.expansion("searchsorted", 2, "right=False dtype=int32", |s| {
+        if s.rank(0)? != 1 {
+            unsupported!(s.span(), "`searchsorted` in more than one sequence");
+        }
+        let places = s.op(
+            "bucketize",
+            [s.arg(1), s.arg(0)],
+            &[("right", s.flag("right").into())],
+        )?;
+        s.cast(places, s.dtype("dtype")?)
+    });
+    table.expansion("sequence_mask", 2, "mask_value=0.0 axis=0", sequence_mask);
+}
+
+/// Each batch has its own indices. They are coordinates for `gather_nd` on the axis that follows the batches.
+fn take_in_batches(s: &mut Site) -> Result<Atom> {
+    let (data, extents) = s.shaped(0)?;
+    let batches = s.axis(s.int("batch_dims")?, s.rank(1)? + 1)?;
+    if s.axis(s.int("axis")?, extents.len())? != batches {
+        unsupported!(
+            s.span(),
+            "`take` along an axis that does not follow its `batch_dims`"
+        );
+    }
+    let mut indices = s.cast(s.arg(1), DType::I64)?;
+    let mode = s.choice("mode", &["clip", "wrap", "fast"])?;
+    if mode != "fast" {
+        let size = s.literal(&extents[batches])?;
+        let number = |value| Atom::from(Tensor::scalar(DType::I64, Scalar::Int(value)));
+        indices = if mode == "wrap" {
+            s.binary("floor_mod", &indices, &number(size))?
+        } else {
+            let below = s.binary("minimum", &indices, &number(size - 1))?;
+            s.binary("maximum", &below, &number(0))?
+        };
+    }
+    let coordinates = s.op("expand_dims", [indices], &[("axis", Attr::ints([-1]))])?;
+    s.op(
+        "gather_nd",
+        [data, coordinates],
+        &[("batch_dims", Attr::Int(batches as i64))],
+    )
+}
+
+/// The first two axes are the steps, at `axis`, and the batch. Steps past a sequence's length get `mask_value`.
+fn sequence_mask(s: &mut Site) -> Result<Atom> {
+    let ((data, extents), axis) = (s.shaped(0)?, s.axis(s.int("axis")?, 2)?);
+    if extents.len() < 2 {
+        return Err(s.error("needs at least two dimensions"));
+    }
+    let along = |axis: usize| {
+        let mut shape = vec![Expr::i64(1); extents.len()];
+        shape[axis] = extents[axis].clone();
+        shape
+    };
+    let bounds = [Expr::i64(0), extents[axis].clone(), Expr::i64(1)].map(Atom::Prim);
+    let steps = s.op("arange", bounds, &[("dtype", DType::I64.into())])?;
+    let steps = s.reshape(steps, along(axis))?;
+    let lengths = s.cast(s.arg(1), DType::I64)?;
+    let lengths = s.reshape(lengths, along(1 - axis))?;
+    let is_kept = s.binary("less", &steps, &lengths)?;
+    s.op(
+        "where",
+        [is_kept, data, s.scalar(s.float("mask_value")?)?],
+        &[],
+    )
 }
 
 /// Relay has an index's coordinates on the first axis, and Relax on the last.

@@ -92,6 +92,9 @@ pub(super) fn call_operator(parser: &mut Parser<'_>, call: Arguments) -> Result<
         .take(bound.args.len())
         .map(|operand| operand.span)
         .collect();
+    if parser.era.rounds_away {
+        return super::classic::emit_call(parser, bound, call.span);
+    }
     emit(parser, bound, call.span)
 }
 

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod calls;
+mod classic;
 mod function;
 mod operators;
 mod sizes;

@@ -102,8 +102,7 @@ pub(super) fn register(dialects: &mut Dialects) {
     });
     dialects.register_function("T.ldexp", "x times 2 to a power.", |_, call| {
         let [x, power] = operands(call)?;
-        let x = floating(&x)?;
-        Ok((&x * floating(&power)?.cast(x.dtype()).apply(Intrinsic::Exp2)).into())
+        Ok(scale_by_power_of_two(floating(&x)?, &power)?.into())
     });
     dialects.register_function("T.logaddexp", "log(exp(a) + exp(b)).", |_, call| {
         let [a, b] = operands(call)?;
@@ -235,6 +234,36 @@ fn unary(intrinsic: Intrinsic, operand: &Operand, rounds_away: bool) -> Result<E
         Round if rounds_away => round_ties_away(floating(operand)?),
         _ => floating(operand)?.apply(intrinsic),
     })
+}
+
+/// `x * 2^power`, which is rounded once and overflows only if the result does.
+fn scale_by_power_of_two(x: Expr, power: &Operand) -> Result<Expr> {
+    /// The exponents of normal float64 values, and the bits below them.
+    const EXPONENTS: (i64, i64) = (-1022, 1023);
+    const FRACTION_BITS: i64 = 52;
+    let (dtype, power) = (x.dtype(), floating_or_integer(power)?);
+    let mut product = x.cast(DType::F64);
+    if power.dtype().is_float() {
+        let half = (power.cast(DType::F64) * 0.5).apply(Intrinsic::Exp2);
+        return Ok((product * &half * &half).cast(dtype));
+    }
+    // One factor spans every narrower type. Three span float64, and only the last can round.
+    let (mut rest, mut factors) = (power.cast(DType::I64), Vec::new());
+    for _ in 0..if dtype.bits == 64 { 3 } else { 1 } {
+        let exponent = rest.clone().max(EXPONENTS.0).min(EXPONENTS.1);
+        let bits = (&exponent + EXPONENTS.1) << FRACTION_BITS;
+        let float = DType::F64.with_lanes(bits.dtype().lanes);
+        factors.push(bits.reinterpret(float));
+        rest = rest - exponent;
+    }
+    for factor in factors.into_iter().rev() {
+        product = product * factor;
+    }
+    Ok(product.cast(dtype))
+}
+
+fn floating_or_integer(operand: &Operand) -> Result<Expr> {
+    operand.index().or_else(|_| floating(operand))
 }
 
 /// Adding a half and truncating would be wrong just below a half, where the sum rounds up.
