@@ -102,5 +102,6 @@ pub mod frontend {
 /// What a pass is, and what it is told.
 pub mod passes {
     pub use tirlab_ir::{Caches, Costs, Machine, VectorLanes};
-    pub use tirlab_passes::{Context, Pass, Remark};
+    pub use tirlab_passes::tvm::passes as tvm_passes;
+    pub use tirlab_passes::{Context, Fidelity, Parameter, ParameterKind, Pass, Remark};
 }

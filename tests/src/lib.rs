@@ -17,6 +17,21 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
+/// Whether this processor has `avx2` or `avx512f`.
+pub fn processor_has(feature: &str) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    match feature {
+        "avx2" => return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
+        "avx512f" => return is_x86_feature_detected!("avx512f"),
+        _ => {}
+    }
+    assert!(
+        ["avx2", "avx512f"].contains(&feature),
+        "no test can ask for `{feature}`"
+    );
+    false
+}
+
 /// Runs a property test on each of the first `count` seeds, and names all that fail.
 ///
 /// `TIRLAB_SEEDS=1000..9000` runs those instead, for a longer hunt.

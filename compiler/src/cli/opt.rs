@@ -9,6 +9,7 @@ use super::program::{self, Common, ProgramArguments};
 use super::{files, fmt};
 use crate::pipeline::{Compilation, Stage};
 use tirlab_ir::print::Era;
+use tirlab_passes::{Fidelity, Pass, tvm};
 use tirlab_source::SourceFile;
 
 #[derive(Args)]
@@ -32,10 +33,9 @@ pub(super) struct Arguments {
 pub(super) fn opt(arguments: &Arguments) -> Outcome {
     let compiler = arguments.common.compiler();
     let Some(file) = arguments.file.clone() else {
-        return compiler
-            .passes()
-            .iter()
-            .try_for_each(|pass| files::print(&format!("{:40}{}", pass.name(), pass.summary())));
+        let pipeline = compiler.passes();
+        let mut passes = pipeline.iter().chain(tvm::passes());
+        return passes.try_for_each(|pass| files::print(&listing(pass)));
     };
     let mut compilation = ProgramArguments {
         file,
@@ -68,6 +68,32 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     }
 }
 
+/// The entries of `--passes`, which arrive cut at every comma, those between a pass's arguments included.
+pub(super) fn pass_list(pieces: &[String]) -> Vec<String> {
+    let is_open = |entry: &String| entry.matches('(').count() > entry.matches(')').count();
+    let mut entries: Vec<String> = Vec::new();
+    for piece in pieces {
+        match entries.last_mut() {
+            Some(entry) if is_open(entry) => *entry = format!("{entry},{piece}"),
+            _ if piece.trim().is_empty() => {}
+            _ => entries.push(piece.clone()),
+        }
+    }
+    entries
+}
+
+fn listing(pass: &Pass) -> String {
+    let (name, label) = (pass.name(), pass.fidelity().label());
+    let mut text = format!("{name:55}{label:14}{}", pass.summary());
+    if !pass.parameters().is_empty() {
+        let _ = write!(text, "\n    takes {}", tirlab_ir::join(pass.parameters()));
+    }
+    if let Fidelity::CloseToTvm(difference) = pass.fidelity() {
+        let _ = write!(text, "\n    {difference}");
+    }
+    text
+}
+
 fn describe(stage: &Stage, source: &SourceFile) -> String {
     let changed = if stage.changed { "changed" } else { "" };
     let mut text = format!(
@@ -76,6 +102,12 @@ fn describe(stage: &Stage, source: &SourceFile) -> String {
         stage.time.as_secs_f64() * 1e3,
         stage.summary
     );
+    if let Some(pass) = &stage.pass
+        && !stage.changed
+        && !pass.looks_for().is_empty()
+    {
+        let _ = write!(text, " (it looks for {})", pass.looks_for());
+    }
     for remark in &stage.remarks {
         let _ = write!(
             text,

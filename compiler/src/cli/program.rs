@@ -139,14 +139,11 @@ impl Common {
             .program
             .map_or(options.program, |number| number.get() - 1);
         options.seed = self.seed.unwrap_or(options.seed);
-        let named = |names: &Vec<String>| {
-            names
-                .iter()
-                .filter(|name| !name.trim().is_empty())
-                .cloned()
-                .collect()
-        };
-        options.passes = self.passes.as_ref().map(named).or(options.passes);
+        options.passes = self
+            .passes
+            .as_deref()
+            .map(super::opt::pass_list)
+            .or(options.passes);
         options.dims.extend(self.dims.iter().cloned());
         options.no_auto_schedule |= self.no_auto_schedule;
         options.random_constants |= self.random_constants;

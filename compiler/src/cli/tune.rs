@@ -52,7 +52,7 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
     };
     let mut compilation = opened.check(&bench.compiler, false);
     let inputs = arguments.inputs.bind(&mut compilation);
-    compilation.run_through("PackWeights");
+    compilation.run_through_pass(&tirlab_passes::autoschedule::PACK_WEIGHTS);
     let compilation = program::reported(compilation)?;
     let module = compilation.result().within(compilation.source())?.clone();
     let compilation = program::reported(program::finished(compilation))?;

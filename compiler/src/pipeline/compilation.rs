@@ -32,6 +32,8 @@ pub struct Stage {
     pub name: String,
     pub summary: String,
     pub kind: StageKind,
+    /// The pass that made it, if one did.
+    pub pass: Option<Pass>,
     /// For a schedule step, its call.
     pub span: Span,
     pub module: Module,
@@ -40,6 +42,14 @@ pub struct Stage {
     pub remarks: Vec<Remark>,
     /// For each kernel that this pass scheduled, the calls that did it.
     pub traces: Vec<(Name, String)>,
+}
+
+impl Stage {
+    /// Whether `name` is its own, or that of its pass, with or without the namespace.
+    pub fn is_named(&self, name: &str) -> bool {
+        let names_pass = |pass: &Pass| pass.name() == name || pass.short_name() == name;
+        self.name == name || self.pass.as_ref().is_some_and(names_pass)
+    }
 }
 
 /// A program on its way through the pipeline. It stops at the first step that fails, and keeps those before it.
@@ -108,8 +118,7 @@ impl Compilation {
             program.module,
             time,
         );
-        let is_checking = |step: &Step| matches!(step, Step::Check | Step::Schedule(_));
-        compilation.run_while(|compilation| compilation.pending.iter().any(is_checking));
+        compilation.run_while(|compilation| compilation.pending.iter().any(Step::defines_program));
         if compilation.typed.is_some() && !compilation.diagnostics.has_errors() {
             compilation.checked = Some(compilation.stages.len() - 1);
         }
@@ -146,6 +155,11 @@ impl Compilation {
         steps::passes_for(self.target.as_ref())
     }
 
+    /// The pass that an entry of [`Options::passes`] asks for, such as `relax.transform.FuseOps(fuse_opt_level=0)`.
+    pub fn find_pass(&self, entry: &str) -> Result<Pass> {
+        steps::listed(&self.passes(), entry)
+    }
+
     /// For an entry that takes a tensor of unknown rank or dtype: compiles it for those of `inputs`.
     /// Call it between [`Compiler::check`] and [`finish`](Self::finish).
     pub fn specialize(&mut self, inputs: &[Tensor]) {
@@ -157,7 +171,7 @@ impl Compilation {
             entry.and_then(|(name, function)| graph::bind_input_types(name, function, inputs))
         {
             self.pending.push_front(Step::Pass(pass.clone()));
-            self.run_through(pass.name());
+            self.run_through_pass(&pass);
             self.checked = self.checked.map(|_| self.stages.len() - 1);
         }
     }
@@ -169,18 +183,37 @@ impl Compilation {
 
     /// Runs up to and including the next pass called `name`, or to the end if there is none.
     pub fn run_through(&mut self, name: &str) {
+        self.run_until(|stage| stage.is_named(name));
+    }
+
+    /// Runs up to and including the next application of `pass`, or to the end if there is none.
+    pub fn run_through_pass(&mut self, pass: &Pass) {
+        self.run_until(|stage| stage.pass.as_ref() == Some(pass));
+    }
+
+    fn run_until(&mut self, is_last: impl Fn(&Stage) -> bool) {
         let before = self.stages.len();
-        self.run_while(|compilation| {
-            compilation.stages[before..]
-                .last()
-                .is_none_or(|stage| stage.name != name)
-        });
+        self.run_while(|compilation| !compilation.stages[before..].last().is_some_and(&is_last));
+    }
+
+    /// Fails if the script applies a pass that tirlab lacks and that may change the answer.
+    pub(crate) fn require_passes(&self) -> Result<()> {
+        for step in &self.pending {
+            if let Step::Lacking(call) = step {
+                return Err(steps::lacking(call));
+            }
+        }
+        Ok(())
     }
 
     /// Runs the passes that the pasted script applies, and says whether there were any.
-    #[cfg(feature = "cli")]
-    pub(crate) fn run_pasted_passes(&mut self) -> bool {
-        self.run_while(|compilation| matches!(compilation.pending.front(), Some(Step::Pasted(_))));
+    pub fn run_pasted_passes(&mut self) -> bool {
+        self.run_while(|compilation| {
+            matches!(
+                compilation.pending.front(),
+                Some(Step::Pasted(_) | Step::Lacking(_))
+            )
+        });
         self.stages
             .iter()
             .any(|stage| stage.kind == StageKind::PastedPass)
@@ -198,6 +231,7 @@ impl Compilation {
             let outcome = match &step {
                 Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
                 Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
+                Step::Lacking(call) => Err(steps::lacking(call)),
                 Step::Check => self.check(),
                 Step::Schedule(trace) => self.apply_schedule(trace),
             };
@@ -239,6 +273,7 @@ impl Compilation {
             name,
             summary,
             kind,
+            pass: None,
             span: Span::NONE,
             module,
             time,
@@ -279,8 +314,13 @@ impl Compilation {
             _ => None,
         };
         self.diagnostics.extend(report.diagnostics);
-        let stage = self.record(pass.name(), pass.summary(), kind, outcome?, time);
+        let stage = self.record(pass.title(), pass.summary(), kind, outcome?, time);
+        stage.pass = Some(pass.clone());
         (stage.remarks, stage.traces) = (report.remarks, report.traces);
+        if !pass.keeps_meaning() && self.typed.is_some() {
+            // Later stages are to agree with this one, and not with the text.
+            self.typed = Some(self.stages.len() - 1);
+        }
         broken.map_or(Ok(()), |error| Err(self.blame(pass, &error)))
     }
 
@@ -308,11 +348,7 @@ impl Compilation {
     }
 
     fn blame(&self, pass: &Pass, error: &Diagnostic) -> Diagnostic {
-        let is_own = self
-            .compiler
-            .passes()
-            .iter()
-            .any(|standard| standard.name() == pass.name());
+        let is_own = self.compiler.passes().contains(pass);
         let is_reordered = self.options.passes.is_some()
             || self
                 .stages
@@ -476,7 +512,7 @@ impl Compilation {
     pub fn stage(&self, name: &str) -> Result<&Stage> {
         self.stages
             .iter()
-            .rfind(|stage| stage.name == name)
+            .rfind(|stage| stage.is_named(name))
             .ok_or_else(|| {
                 Diagnostic::invalid(Span::NONE, format!("there is no stage `{name}`"))
                     .with_suggestion(name, self.stages.iter().map(|stage| &stage.name))

@@ -206,6 +206,7 @@ impl Compilation {
 
     /// Makes the newest stage callable.
     pub fn load(&self, engine: Engine) -> Result<Runnable> {
+        self.require_passes()?;
         let (signature, max_memory) = (self.signature()?, self.compiler.max_memory);
         let code = match engine {
             #[cfg(feature = "native")]

@@ -1,11 +1,14 @@
 //! The order of the passes.
 
+use tirlab_frontend::{Program, read_pass_call};
+use tirlab_ir::PassCall;
+use tirlab_passes::catalogue::{self, Found};
+use tirlab_passes::{Pass, autoschedule, front, fuse, graph, layout, tir, tvm};
+use tirlab_schedule::Trace;
+use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, Setting, Span};
+
 use super::Options;
 use crate::target::{Phase, Target};
-use tirlab_frontend::Program;
-use tirlab_passes::{Pass, autoschedule, front, fuse, graph, layout, tir};
-use tirlab_schedule::Trace;
-use tirlab_source::{Diagnostic, Diagnostics, Result, Span};
 
 /// What the runner does to get from one stage to the next.
 #[derive(Clone)]
@@ -13,6 +16,8 @@ pub(super) enum Step {
     Pass(Pass),
     /// A pass that the pasted script applies.
     Pasted(Pass),
+    /// A pass of the script that tirlab lacks and that may change the answer. Nothing runs without it.
+    Lacking(PassCall),
     /// Verifies the typed program. Until here a fault is the user's; from here on it is a pass's.
     Check,
     /// The schedule that stands in the text. Each of its primitives makes a stage.
@@ -22,24 +27,46 @@ pub(super) enum Step {
 impl Step {
     pub(super) fn name(&self) -> &str {
         match self {
-            Step::Pass(pass) | Step::Pasted(pass) => pass.name(),
+            Step::Pass(pass) | Step::Pasted(pass) => pass.title(),
+            Step::Lacking(call) => &call.name,
             Step::Check => "Verify",
             Step::Schedule(_) => "Schedule",
         }
     }
+
+    /// Whether the user's program is whole only after this step.
+    pub(super) fn defines_program(&self) -> bool {
+        match self {
+            Step::Pass(pass) | Step::Pasted(pass) => !pass.keeps_meaning(),
+            Step::Lacking(_) => false,
+            Step::Check | Step::Schedule(_) => true,
+        }
+    }
+}
+
+/// The error for running a program without the pass that `call` asks for.
+pub(super) fn lacking(call: &PassCall) -> Diagnostic {
+    let message = format!(
+        "tirlab lacks the script's pass `{}`, which may change the answer",
+        call.name
+    );
+    Diagnostic::new(DiagnosticKind::Unsupported, call.span, message).with_help(
+        "apply it in TVM and paste the module that it prints, or take it out of the script",
+    )
 }
 
 /// The whole pipeline, with the passes of `target`'s backend in their phases.
 pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
     let backend = |phase| target.map_or(Vec::new(), |target| target.kernel_passes(phase));
-    let lowering = tir::PASSES.iter().flat_map(|pass| {
-        let after = match pass.name() {
-            "FlattenBuffer" => backend(Phase::Flattened),
-            "UnrollLoop" => backend(Phase::Unrolled),
-            _ => Vec::new(),
-        };
-        std::iter::once(pass.clone()).chain(after)
-    });
+    let mut lowering = Vec::new();
+    for pass in tir::PASSES {
+        lowering.push(pass.clone());
+        if *pass == tir::FLATTEN_BUFFER {
+            lowering.extend(backend(Phase::Flattened));
+        } else if *pass == tir::UNROLL_LOOP {
+            lowering.extend(backend(Phase::Unrolled));
+        }
+    }
     [
         front::PASSES,
         &[
@@ -57,100 +84,131 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
         // Scheduling packs weights and so changes calls, which must still be `call_tir`.
         &[graph::CALL_TIR_REWRITE, graph::STATIC_PLAN_BLOCK_MEMORY],
         &backend(Phase::Blocks),
-        &lowering.collect::<Vec<_>>(),
+        &lowering,
         &backend(Phase::Final),
     ]
     .concat()
 }
 
 fn is_front(pass: &Pass) -> bool {
-    front::PASSES
-        .iter()
-        .any(|front| front.name() == pass.name())
+    front::PASSES.contains(pass)
 }
 
-/// Finds a pass by its name, with or without TVM's namespace.
-fn find<'a>(known: &'a [Pass], name: &str) -> Option<&'a Pass> {
-    let name = match name.trim().rsplit('.').next().unwrap_or(name) {
-        "Simplify" => "StmtSimplify",
-        other => other,
+/// The pass that one entry of a pass list asks for.
+pub(super) fn listed(pipeline: &[Pass], entry: &str) -> Result<Pass> {
+    let call = read_pass_call(entry)?;
+    let Found::Pass(pass) = catalogue::find_listed(pipeline, &call) else {
+        let names = pipeline
+            .iter()
+            .chain(tvm::passes())
+            .flat_map(|pass| [pass.name(), pass.short_name()]);
+        return Err(
+            Diagnostic::invalid(Span::NONE, format!("there is no pass `{}`", call.name))
+                .with_suggestion(&call.name, names)
+                .with_setting(Setting::Passes),
+        );
     };
-    known.iter().find(|pass| pass.name() == name)
+    for (setting, _) in tirlab_passes::settings(&call.config) {
+        if !pass.settings().contains(&setting.as_str()) {
+            let message = format!("`{}` has no setting `{setting}`", pass.name());
+            return Err(
+                Diagnostic::invalid(Span::NONE, message).with_suggestion(&setting, pass.settings())
+            );
+        }
+    }
+    pass.requested(entry.trim(), &call)
 }
 
-/// The passes that `names` asks for. A list that names no front-end pass gets them all, since nothing works without.
-fn chosen(known: &[Pass], names: &[String]) -> Result<Vec<Pass>> {
-    let pass = |name: &String| {
-        find(known, name).cloned().ok_or_else(|| {
-            Diagnostic::invalid(Span::NONE, format!("there is no pass `{name}`"))
-                .with_suggestion(name, known.iter().map(Pass::name))
-                .with_help("`tirlab opt --list` lists the passes")
-        })
-    };
-    let passes: Vec<Pass> = names.iter().map(pass).collect::<Result<_>>()?;
-    Ok(if passes.iter().any(is_front) {
-        passes
-    } else {
-        [front::PASSES, &passes].concat()
-    })
+/// The passes that `entries` ask for. A list that names no front-end pass gets them all, since nothing works without.
+fn chosen(pipeline: &[Pass], entries: &[String]) -> Result<Vec<Pass>> {
+    let passes = entries.iter().map(|entry| listed(pipeline, entry));
+    let passes: Vec<Pass> = passes.collect::<Result<_>>()?;
+    if passes.iter().any(is_front) {
+        return Ok(passes);
+    }
+    Ok([front::PASSES, &passes].concat())
+}
+
+/// The steps for the passes that a script applies. What is left out is reported in `warnings`.
+fn scripted(pipeline: &[Pass], calls: &[PassCall], warnings: &mut Diagnostics) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let mut followed = Vec::new();
+    for call in calls {
+        let reason = match catalogue::find_scripted(pipeline, call) {
+            Found::Pass(pass) if is_front(pass) => continue,
+            Found::Pass(pass) => match pass.requested(pass.name(), call) {
+                Ok(requested) => {
+                    followed.extend(pass.settings());
+                    steps.push(Step::Pasted(requested));
+                    continue;
+                }
+                Err(error) => {
+                    if !pass.keeps_meaning() {
+                        steps.push(Step::Lacking(call.clone()));
+                    }
+                    format!(": {error}")
+                }
+            },
+            Found::Dispensable => ", which tirlab lacks".to_owned(),
+            Found::Unknown => {
+                steps.push(Step::Lacking(call.clone()));
+                ", which tirlab lacks".to_owned()
+            }
+        };
+        let message = format!("skipped the script's pass `{}`{reason}", call.name);
+        warnings.push(Diagnostic::warning(call.span, message));
+    }
+    let mut reported = Vec::new();
+    for call in calls {
+        for (setting, _) in tirlab_passes::settings(&call.config) {
+            if !followed.contains(&setting.as_str()) && !reported.contains(&setting) {
+                let message = format!(
+                    "none of the script's passes follows the setting `{setting}` in tirlab"
+                );
+                warnings.push(Diagnostic::warning(call.span, message));
+                reported.push(setting);
+            }
+        }
+    }
+    steps
 }
 
 /// The steps for `program`: the front end, the passes that its script applies, then the rest of the pipeline.
 pub(super) fn plan(
-    known: &[Pass],
+    pipeline: &[Pass],
     program: &Program,
     options: &Options,
     warnings: &mut Diagnostics,
 ) -> Result<Vec<Step>> {
-    let mut passes = options
-        .passes
-        .as_deref()
-        .map_or_else(|| Ok(known.to_vec()), |names| chosen(known, names))?;
+    // An explicit pass list replaces the script's as well as the standard one.
+    let (mut passes, mut script) = match &options.passes {
+        Some(entries) => (chosen(pipeline, entries)?, Vec::new()),
+        None => {
+            let calls = program.passes.as_deref().unwrap_or_default();
+            (pipeline.to_vec(), scripted(pipeline, calls, warnings))
+        }
+    };
     if options.no_auto_schedule {
-        passes.retain(|pass| {
-            !layout::PASSES
-                .iter()
-                .chain(autoschedule::PASSES)
-                .any(|automatic| automatic.name() == pass.name())
-        });
+        passes
+            .retain(|pass| !layout::PASSES.contains(pass) && !autoschedule::PASSES.contains(pass));
+    }
+    if let Some(trace) = &program.schedule
+        && !options.no_schedule
+    {
+        // A script that legalizes does so to get the kernels that it schedules.
+        let legalizes =
+            |step: &Step| matches!(step, Step::Pasted(pass) if *pass == tvm::relax::LEGALIZE_OPS);
+        let position = if script.iter().any(legalizes) {
+            script.len()
+        } else {
+            0
+        };
+        script.insert(position, Step::Schedule(trace.clone()));
     }
     let rest = passes.split_off(passes.iter().take_while(|pass| is_front(pass)).count());
-    let mut steps: Vec<Step> = passes
-        .into_iter()
-        .map(Step::Pass)
-        .chain([Step::Check])
-        .collect();
-    for name in program
-        .passes
-        .iter()
-        .flatten()
-        .filter(|_| options.passes.is_none())
-    {
-        match find(known, name) {
-            Some(pass) if is_front(pass) => {}
-            Some(pass) => steps.push(Step::Pasted(pass.clone())),
-            // `FuseOps` works out for itself what this pass would record.
-            None if name.ends_with("AnnotateTIROpPattern") => {}
-            None => warnings.push(Diagnostic::warning(
-                Span::NONE,
-                format!("skipped the script's pass `{name}`, which tirlab lacks"),
-            )),
-        }
-    }
-    if let Some(trace) = program.schedule.as_ref().filter(|_| !options.no_schedule) {
-        // A script that legalizes does so to get the kernels that it schedules.
-        let legalizes = steps
-            .iter()
-            .any(|step| step.name() == graph::LEGALIZE_OPS.name());
-        let first_pasted = steps
-            .iter()
-            .position(|step| matches!(step, Step::Pasted(_)))
-            .filter(|_| !legalizes);
-        steps.insert(
-            first_pasted.unwrap_or(steps.len()),
-            Step::Schedule(trace.clone()),
-        );
-    }
+    let mut steps: Vec<Step> = passes.into_iter().map(Step::Pass).collect();
+    steps.push(Step::Check);
+    steps.extend(script);
     steps.extend(rest.into_iter().map(Step::Pass));
     Ok(steps)
 }

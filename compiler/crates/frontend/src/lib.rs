@@ -4,6 +4,7 @@ pub mod backend;
 mod decode;
 pub mod metadata;
 pub mod onnx;
+mod pass_call;
 mod paste;
 mod read;
 mod reading;
@@ -13,6 +14,7 @@ pub mod trace;
 mod tree;
 
 pub use decode::decode;
+pub use pass_call::read_pass_call;
 pub use read::read;
 pub use reading::{Candidate, ExternalData, Language, Program, ReadOptions, Reading};
 pub use tree::SyntaxNode;

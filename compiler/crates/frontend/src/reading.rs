@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::SyntaxNode;
 use super::script::Dialects;
-use tirlab_ir::{Module, Name};
+use tirlab_ir::{Module, PassCall};
 use tirlab_schedule::Trace;
 use tirlab_source::{Diagnostics, Result, SourceFile, Span};
 
@@ -46,7 +46,7 @@ pub struct Program {
     pub schedule: Option<Trace>,
     pub backends: Vec<super::backend::Declaration>,
     /// The passes that a script's harness applies, in order, by TVM's names. tirlab may lack some of them.
-    pub passes: Option<Vec<Name>>,
+    pub passes: Option<Vec<PassCall>>,
 }
 
 impl Program {

@@ -1,6 +1,8 @@
 //! The passes. Each is a documented function, and a [`Pass`] that names it.
 
+mod arguments;
 pub mod autoschedule;
+pub mod catalogue;
 mod context;
 pub mod front;
 pub mod fuse;
@@ -9,7 +11,9 @@ pub mod layout;
 pub mod partition;
 mod pass;
 pub mod tir;
+pub mod tvm;
 
+pub use arguments::{Parameter, ParameterKind, settings};
 pub use context::{Context, Remark};
-pub use pass::Pass;
+pub use pass::{Fidelity, Pass};
 pub use tirlab_ir::Machine;

@@ -135,7 +135,7 @@ fn passes_of(text: String) -> Vec<String> {
         .passes
         .unwrap_or_default()
         .iter()
-        .map(|name| name.to_string())
+        .map(|call| call.name.to_string())
         .collect()
 }
 

@@ -6,7 +6,7 @@ use ruff_text_size::Ranged;
 
 use super::Script;
 use crate::trace;
-use tirlab_ir::{Name, Set};
+use tirlab_ir::{PassCall, Set};
 use tirlab_source::{Diagnostic, Span};
 
 /// What `relax.get_pipeline("zero")` runs.
@@ -44,7 +44,7 @@ const PATTERNS: &[&str] = &[
 
 #[derive(Default)]
 pub(crate) struct Harness {
-    pub passes: Vec<Name>,
+    pub passes: Vec<PassCall>,
     skipped: Vec<Span>,
 }
 
@@ -63,8 +63,12 @@ impl Harness {
                 self.skipped.push(Span::new(stmt.range().into()));
             }
         }
-        self.passes
-            .extend(reader.passes.into_iter().map(Name::from));
+        self.passes.extend(
+            reader
+                .passes
+                .into_iter()
+                .map(|name| PassCall::new(name, Span::NONE)),
+        );
         self.skipped.extend(&script.prose);
     }
 

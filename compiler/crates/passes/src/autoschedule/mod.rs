@@ -28,27 +28,33 @@ use tirlab_ir::{Module, Name, Set};
 use tirlab_schedule::Schedule;
 use tirlab_source::{Result, parallel_map};
 
+pub const PACK_WEIGHTS: Pass = Pass::on_module(
+    "PackWeights",
+    "Stores constant operands in the order that tiles read them",
+    pack::pack_weights,
+)
+.looking_for("contractions with a constant operand");
+
 pub const PASSES: &[Pass] = &[
     Pass::on_kernels(
         "CapExponents",
         "Marks the exponents that cannot be positive, as in softmax",
         exponents::cap_exponents,
-    ),
-    Pass::on_module(
-        "PackWeights",
-        "Stores constant operands in the order that tiles read them",
-        pack::pack_weights,
-    ),
+    )
+    .looking_for("`exp(x - m)`, where `m` is the maximum of `x`"),
+    PACK_WEIGHTS,
     Pass::on_module(
         "AutoSchedule",
         "Tiles, vectorizes and parallelizes the kernels that have no schedule",
         auto_schedule,
-    ),
+    )
+    .looking_for("kernels with blocks and no schedule"),
     Pass::on_kernels(
         "LowerLaneReduction",
         "Keeps a partial result of a row's reduction in each vector lane",
         lanes::lower_lane_reductions,
-    ),
+    )
+    .looking_for("reductions that `AutoSchedule` spread over vector lanes"),
 ];
 
 /// A primitive takes time in proportion to its kernel, so a longer one is compiled as it stands.

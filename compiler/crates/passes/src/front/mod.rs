@@ -16,17 +16,20 @@ pub const PASSES: &[Pass] = &[
         "ExpandMeta",
         "Replaces each meta reference with its entry in the table",
         expand_meta::expand_meta,
-    ),
+    )
+    .looking_for("references such as `meta[Key][0]`"),
     Pass::on_module(
         "InferType",
         "Gives every value a type, by the rule of its dialect",
         infer_type,
-    ),
+    )
+    .looking_for("values that have no type yet"),
     Pass::on_module(
         "RelayToRelax",
         "Rewrites first-order Relay as Relax",
         relay_to_relax::relay_to_relax,
-    ),
+    )
+    .looking_for("Relay functions"),
 ];
 
 /// Errors go to `context`, all of them, and the result has whatever types could be found.

@@ -17,10 +17,12 @@ pub const PASSES: &[Pass] = &[
         "FuseOps",
         "Groups the kernels that can share one pass over memory",
         group::fuse_ops,
-    ),
+    )
+    .looking_for("a `call_tir` whose result only feeds other unscheduled kernels"),
     Pass::on_module(
         "FuseTIR",
         "Merges each group into one kernel",
         merge::fuse_tir,
-    ),
+    )
+    .looking_for("`Primitive` functions, which `FuseOps` makes"),
 ];

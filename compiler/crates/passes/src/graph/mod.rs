@@ -19,40 +19,46 @@ pub const INLINE_FUNCTIONS: Pass = Pass::on_functions(
     "InlinePrivateFunctions",
     "Replaces calls of closures and small functions with their bodies, so that fusion sees through them",
     inline::inline_functions,
-);
+).looking_for("calls of closures and of small, straight-line private functions");
 
 pub const CANONICALIZE_BINDINGS: Pass = Pass::on_functions(
     "CanonicalizeBindings",
     "Removes bindings that only rename a value or unpack a known tuple",
     canonicalize::canonicalize_bindings,
-);
+)
+.looking_for("bindings of a variable, a constant or a tuple");
 
 pub const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
     "DeadCodeElimination",
     "Removes unused bindings and functions",
     dead_code::eliminate_dead_code,
-);
+)
+.looking_for("pure bindings and private functions that nothing uses");
 
 pub const LEGALIZE_OPS: Pass = Pass::on_module(
     "LegalizeOps",
     "Turns each operator into a call of a TIR kernel",
     |module, _| tirlab_ops::legalize(module),
-);
+)
+.looking_for("calls of Relax operators");
 
 pub const FOLD_CONSTANT: Pass = Pass::on_module(
     "FoldConstant",
     "Runs small kernels whose arguments are all constants",
     fold_constant::fold_constants,
-);
+)
+.looking_for("a `call_tir` or a reshape whose arguments are all constants");
 
 pub const CALL_TIR_REWRITE: Pass = Pass::on_functions(
     "CallTIRRewrite",
     "Allocates each kernel's results, and passes them as arguments",
     explicit_outputs::make_outputs_explicit,
-);
+)
+.looking_for("`R.call_tir`");
 
 pub const STATIC_PLAN_BLOCK_MEMORY: Pass = Pass::on_functions(
     "StaticPlanBlockMemory",
     "Lets tensors that are never alive together share storage",
     plan_storage::plan_storage,
-);
+)
+.looking_for("`R.builtin.alloc_tensor`, which `CallTIRRewrite` makes");

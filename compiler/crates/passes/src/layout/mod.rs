@@ -10,10 +10,12 @@ pub const PASSES: &[Pass] = &[
         "ConvertLayout",
         "Keeps images channels-last from one convolution to the next",
         channels_last::convert_layout,
-    ),
+    )
+    .looking_for("convolutions of channels-first images"),
     Pass::on_module(
         "WinogradConvolution",
         "Trades the multiplications of large 3×3 convolutions for additions",
         winograd::use_winograd,
-    ),
+    )
+    .looking_for("3×3 convolutions with many channels and constant weights"),
 ];

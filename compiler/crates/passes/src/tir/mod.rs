@@ -27,67 +27,83 @@ mod written_before;
 pub(super) use self::vectorize::MAX_LANES;
 use super::Pass;
 
+pub const FLATTEN_BUFFER: Pass = Pass::on_kernels(
+    "FlattenBuffer",
+    "Gives every buffer one dimension",
+    flatten_buffers::flatten_buffers,
+)
+.looking_for("buffers of several dimensions, in functions without blocks");
+
+pub const UNROLL_LOOP: Pass = Pass::on_kernels(
+    "UnrollLoop",
+    "Writes out the iterations of unrolled loops",
+    unroll::unroll_loops,
+)
+.looking_for("`T.unroll` loops and `pragma_auto_unroll_max_step`");
+
 pub const PASSES: &[Pass] = &[
     Pass::on_kernels(
         "LowerInitBlock",
         "Turns each block's init into a condition",
         lower_init::lower_init_blocks,
-    ),
+    )
+    .looking_for("blocks with a `T.init()`"),
     // Earlier than in TVM, so that the passes below see every access to a buffer under the buffer's own name.
     Pass::on_kernels(
         "LowerMatchBuffer",
         "Replaces matched views with the buffers behind them",
         lower_match_buffer::lower_match_buffers,
-    ),
+    )
+    .looking_for("a `T.match_buffer` inside a block"),
     Pass::on_kernels(
         "PlanAndUpdateBufferAllocationLocation",
         "Moves each block buffer into the innermost loop that carries none of its values",
         sink_buffers::sink_buffers,
-    ),
+    )
+    .looking_for("block buffers that an inner loop writes before it reads"),
     Pass::on_kernels(
         "ConvertBlocksToOpaque",
         "Replaces block iterators with their values",
         opaque_blocks::convert_blocks_to_opaque,
-    ),
+    )
+    .looking_for("blocks with iterators and no init"),
     Pass::on_kernels(
         "CompactBufferAllocation",
         "Shrinks each block buffer to the region that is used",
         compact_buffers::compact_buffers,
-    ),
+    )
+    .looking_for("block buffers of which only a part is touched"),
     Pass::on_kernels(
         "LowerOpaqueBlock",
         "Replaces blocks with plain conditions and allocations",
         lower_opaque_blocks::lower_opaque_blocks,
-    ),
+    )
+    .looking_for("blocks with no iterators, init or matched buffer"),
     Pass::on_kernels(
         "StmtSimplify",
         "Simplifies arithmetic and decides conditions from bounds",
         simplify::simplify,
-    ),
+    )
+    .looking_for("integer arithmetic and conditions that the loops' ranges decide"),
     // Before partitioning removes the guards that prove indices in bounds.
-    Pass::on_kernels(
-        "FlattenBuffer",
-        "Gives every buffer one dimension",
-        flatten_buffers::flatten_buffers,
-    ),
+    FLATTEN_BUFFER,
     Pass::on_kernels(
         "LoopPartition",
         "Separates the iterations that need no guard from the edges",
         partition_loops::partition_loops,
-    ),
+    )
+    .looking_for("guards that hold for a range of a loop's iterations"),
     Pass::on_kernels(
         "VectorizeLoop",
         "Turns vectorized loops into vector operations",
         vectorize::vectorize_loops,
-    ),
-    Pass::on_kernels(
-        "UnrollLoop",
-        "Writes out the iterations of unrolled loops",
-        unroll::unroll_loops,
-    ),
+    )
+    .looking_for("`T.vectorized` loops"),
+    UNROLL_LOOP,
     Pass::on_kernels(
         "RemoveNoOp",
         "Drops statements that have no effect",
         remove_no_op::remove_no_ops,
-    ),
+    )
+    .looking_for("empty loops and branches, and unused definitions"),
 ];

@@ -1,0 +1,5 @@
+//! `s_tir.transform` and `tirx.transform`.
+
+use crate::Pass;
+
+pub const PASSES: &[Pass] = &[];

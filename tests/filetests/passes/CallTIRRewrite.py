@@ -1,0 +1,7 @@
+# passes: LegalizeOps CallTIRRewrite
+@R.function
+def main(x: R.Tensor((4,), "float32")):
+    with R.dataflow():
+        y = R.exp(x)
+        R.output(y)
+    return y
