@@ -10,7 +10,31 @@ use tirlab::triage::{Outcome, check_passes};
 pub const ENGINES: [Engine; 3] = [Engine::Interp, Engine::Native, Engine::Wasm];
 
 /// The target with the longest vectors. A processor without AVX-512 runs its schedules in shorter ones.
-pub const WIDEST: &str = "wide -avx512";
+pub const WIDEST: &str = if cfg!(target_arch = "aarch64") {
+    "aarch64"
+} else {
+    "wide -avx512"
+};
+
+/// Says that the current test cannot run here. It goes past the harness, which hides what a passing test prints.
+pub fn say_skipped(reason: &str) {
+    use std::io::Write;
+    let test = std::thread::current();
+    let name = test.name().unwrap_or("a test");
+    writeln!(std::io::stderr(), "SKIPPED {name}: {reason}").expect("standard error is open");
+}
+
+/// Whether this processor runs `target` in its own vectors. If not, it says that the test is skipped.
+pub fn runs_here(target: &str) -> bool {
+    let best = Compiler::new().default_target().to_owned();
+    let runs = best.starts_with(target);
+    if !runs {
+        say_skipped(&format!(
+            "it needs `{target}`, and this processor's target is `{best}`"
+        ));
+    }
+    runs
+}
 
 /// The repository's top folder.
 pub fn repository() -> PathBuf {

@@ -46,12 +46,22 @@ pub(super) fn build(arguments: &Arguments) -> Outcome {
     } else {
         *format
     };
+    // The C compiler's folder must go too, so an interruption waits for it, and then ends this before any output.
+    let held = crate::runtime::signals::hold();
     let built = compilation
         .build(&name, format)
         .within(compilation.source())?;
-    // The library comes last, so that it is as it was if anything fails.
-    built
+    drop(held);
+    // The library comes last: it is the largest, and the last file needs no copy of its old self.
+    let paths: Vec<PathBuf> = built
         .iter()
+        .map(|file| path.with_extension(file.extension))
+        .collect();
+    let outputs: Vec<_> = paths
+        .iter()
+        .zip(&built)
+        .map(|(path, file)| (&**path, &file.contents[..]))
         .rev()
-        .try_for_each(|file| files::write(&path.with_extension(file.extension), &file.contents))
+        .collect();
+    files::write_together(&outputs)
 }

@@ -12,19 +12,17 @@ use super::files;
 use crate::exchange::link::Link;
 use crate::exchange::npz;
 use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
-use crate::runtime::native::detected_extensions;
-use crate::target;
-use tirlab_codegen::x86::Extensions;
+
 use tirlab_frontend::onnx;
 use tirlab_ir::Tensor;
 use tirlab_source::{Diagnostic, SourceFile, Span, limits};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum EngineName {
-    /// x86 code, compiled in this process
+    /// The target's own code, in this process
     #[default]
     Native,
-    /// The module that the browser runs, translated to x86 with memory checks
+    /// The module that the browser runs, translated to machine code with memory checks
     Wasm,
     /// The reference interpreter
     Interp,
@@ -108,9 +106,9 @@ impl Common {
             .with_threads(self.threads())
             .with_max_memory(max_memory);
         if self.engine == EngineName::Wasm {
-            compiler.with_default_target(target::WASM)
-        } else if !self.is_portable && detected_extensions() == Some(Extensions::Avx512) {
-            compiler.with_default_target(target::WIDEST)
+            compiler.for_wasm()
+        } else if self.is_portable {
+            compiler.for_libraries()
         } else {
             compiler
         }

@@ -4,7 +4,7 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
 use crate::pipeline::Compilation;
-use tirlab_codegen::x86;
+
 use tirlab_ir::print::{self, Filter, PrintOptions};
 use tirlab_source::Result;
 
@@ -16,9 +16,11 @@ enum View {
     Graph,
     /// The kernels after every pass
     Tir,
+    /// The low-level IR, from which all code is generated
+    Lir,
     /// Cranelift's IR
     Clif,
-    /// x86 assembly
+    /// x86 or Arm assembly, as the target has it
     Asm,
     /// The Wasm module as text
     Wat,
@@ -94,7 +96,13 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
         )
         .text)
     };
-    let lines = |lines: Vec<x86::Line>| lines.into_iter().map(|line| line.text + "\n").collect();
+    let listing = |name| {
+        Ok(compilation
+            .listing(name)?
+            .into_iter()
+            .map(|line| line.text + "\n")
+            .collect())
+    };
     match (arguments.stage, arguments.format) {
         (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
         (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
@@ -103,8 +111,9 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
         }
         (View::Graph | View::Tree, _) => script(Filter::All),
         (View::Tir, _) => script(Filter::Tir),
-        (View::Clif, _) => Ok(lines(compilation.x86_listings()?.clif)),
-        (View::Asm, _) => Ok(lines(compilation.x86_listings()?.assembly)),
-        (View::Wat, _) => compilation.wasm_listing().map(lines),
+        (View::Lir, _) => listing("lir"),
+        (View::Clif, _) => listing("clif"),
+        (View::Asm, _) => listing("asm"),
+        (View::Wat, _) => listing("wat"),
     }
 }

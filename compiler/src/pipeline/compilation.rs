@@ -59,6 +59,8 @@ pub struct Compilation {
     /// `None` if it could not be settled, which is an error.
     pub(super) target: Option<Target>,
     pub(super) machine: Machine,
+    /// The kernels of the checked program, which are kept even where stages are not.
+    pub(super) own_kernels: Module,
     source: SourceFile,
     language: Language,
     candidates: Vec<Candidate>,
@@ -85,6 +87,7 @@ impl Compilation {
             options: options.clone(),
             target: None,
             machine: Machine::SIMD128,
+            own_kernels: Module::default(),
             source: reading.source,
             language: reading.language,
             candidates: reading.candidates,
@@ -121,6 +124,11 @@ impl Compilation {
         compilation.run_while(|compilation| compilation.pending.iter().any(Step::defines_program));
         if compilation.typed.is_some() && !compilation.diagnostics.has_errors() {
             compilation.checked = Some(compilation.stages.len() - 1);
+            for (name, kernel) in compilation.latest().clone().prim_funcs() {
+                compilation
+                    .own_kernels
+                    .set(name.clone(), Func::Prim(kernel.clone()));
+            }
         }
         compilation
     }
@@ -147,12 +155,18 @@ impl Compilation {
                 .registry
                 .resolve(requested, self.compiler.default_target()),
         );
-        self.machine = self.target.as_ref().map_or(self.machine, Target::machine);
+        if let Some(target) = &self.target {
+            self.machine = target.generator().machine();
+        }
     }
 
     /// The standard passes for this program's target, its backend's own included.
     pub fn passes(&self) -> Vec<Pass> {
-        steps::passes_for(self.target.as_ref())
+        let standard = steps::passes_for(self.target.as_ref());
+        match &self.target {
+            Some(target) => target.pipeline(standard),
+            None => standard,
+        }
     }
 
     /// The pass that an entry of [`Options::passes`] asks for, such as `relax.transform.FuseOps(fuse_opt_level=0)`.

@@ -65,19 +65,6 @@ pub struct Compiler {
     pub(super) keeps_stages: bool,
 }
 
-fn best_target() -> &'static str {
-    #[cfg(feature = "native")]
-    return if crate::runtime::native::detected_extensions()
-        >= Some(tirlab_codegen::x86::Extensions::Avx2)
-    {
-        target::WIDE
-    } else {
-        target::X86_64
-    };
-    #[cfg(not(feature = "native"))]
-    target::WASM
-}
-
 impl Default for Compiler {
     fn default() -> Compiler {
         Compiler::new()
@@ -87,12 +74,18 @@ impl Default for Compiler {
 impl Compiler {
     /// A compiler with one thread and no clock.
     pub fn new() -> Compiler {
+        Compiler::of_registry(Registry::default())
+    }
+
+    /// As [`new`](Self::new), with these backends. Unlike [`with_registry`](Self::with_registry), it links no
+    /// generator that `registry` lacks.
+    pub fn of_registry(registry: Registry) -> Compiler {
         Compiler {
             host: Arc::new(SerialHost),
             #[cfg(feature = "native")]
             pool: None,
-            registry: Registry::default(),
-            default_target: best_target(),
+            registry,
+            default_target: target::target_for(super::generate::this_processor()),
             dialects: None,
             max_memory: limits::DEFAULT_MEMORY_BYTES,
             keeps_stages: true,
@@ -127,10 +120,19 @@ impl Compiler {
         }
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn with_default_target(self, default_target: &'static str) -> Compiler {
+    /// Schedules by default for [`Engine::Wasm`](super::Engine), and for Wasm and C libraries.
+    pub fn for_wasm(self) -> Compiler {
         Compiler {
-            default_target,
+            default_target: target::WASM,
+            ..self
+        }
+    }
+
+    /// Schedules by default for libraries, which must also run on processors without AVX-512.
+    /// [`Compilation::build`] then has no need to compile the program again.
+    pub fn for_libraries(self) -> Compiler {
+        Compiler {
+            default_target: target::portable(self.default_target),
             ..self
         }
     }

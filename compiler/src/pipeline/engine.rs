@@ -1,50 +1,53 @@
 //! From the last stage to something that runs.
 
+use super::generate::require_constants;
 use super::{Compilation, Signature};
 #[cfg(feature = "native")]
 use crate::runtime::native;
-use tirlab_codegen::x86::{self, Extensions, X86Options};
-use tirlab_codegen::{lir, lower, wasm};
+#[cfg(feature = "native")]
+use crate::target::{Artifact, Code, CodeKind, Purpose};
+use crate::target::{Callable, Line};
 use tirlab_interp as interp;
-use tirlab_ir::{Module, Name, Tensor};
-use tirlab_passes::{Machine, front, graph};
-use tirlab_source::{Diagnostic, Result};
+use tirlab_ir::Tensor;
+use tirlab_passes::front;
+use tirlab_source::{Result, with_deep_stack};
 
 /// What runs a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Engine {
-    /// x86 code in this process.
+    /// The target's own code, in this process. C goes through the system's compiler first.
     #[cfg(feature = "native")]
     Native,
-    /// The very Wasm module that the browser runs, translated to x86 with memory checks.
+    /// The very Wasm module that the browser runs, translated to machine code with memory checks.
     #[cfg(feature = "wasm-engine")]
     Wasm,
     /// The reference interpreter, on the program as it was checked: no optimising pass takes part.
     Interp,
 }
 
-enum Code {
+enum Loaded {
     #[cfg(feature = "native")]
     Native(native::Executable),
-    #[cfg(feature = "wasm-engine")]
-    Wasm(crate::runtime::wasm_engine::WasmExecutable),
-    Interpreted {
-        module: Module,
-        entry: Name,
-        limits: interp::Limits,
-    },
+    Callable(Callable),
 }
 
 /// A compiled entry function.
 pub struct Runnable {
     signature: Signature,
-    code: Code,
+    code: Loaded,
+    remarks: Vec<Line>,
 }
 
 impl Runnable {
+    /// What it takes.
     pub fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    /// What the code generator could not do as well as usual, and why.
+    pub fn remarks(&self) -> &[Line] {
+        &self.remarks
     }
 
     /// A graph function gives its results, with tuples flattened. A TIR function gives all its buffers after the call.
@@ -52,56 +55,32 @@ impl Runnable {
         self.signature.check(inputs)?;
         match &self.code {
             #[cfg(feature = "native")]
-            Code::Native(executable) => executable.run(inputs),
-            #[cfg(feature = "wasm-engine")]
-            Code::Wasm(executable) => executable.run(inputs),
-            Code::Interpreted {
-                module,
-                entry,
-                limits,
-            } => interp::run(module, entry, inputs, limits),
+            Loaded::Native(executable) => executable.run(inputs),
+            Loaded::Callable(run) => run(inputs),
         }
     }
 
-    #[cfg(feature = "cli")]
+    /// Its code, if that can be timed kernel by kernel.
+    #[cfg(feature = "native")]
     pub(crate) fn as_native(&self) -> Option<&native::Executable> {
         match &self.code {
-            Code::Native(executable) => Some(executable),
+            Loaded::Native(executable) if executable.has_profile() => Some(executable),
             _ => None,
         }
     }
-}
-
-/// Refuses a program that lacks the values of its constants.
-fn require_constants(module: &Module) -> Result<()> {
-    let Some(reference) = graph::first_omitted_constant(module) else {
-        return Ok(());
-    };
-    let message = format!(
-        "cannot run without the value of constant {} of `{}`, whose metadata was omitted",
-        reference.index, reference.key
-    );
-    Err(Diagnostic::invalid(reference.span, message).with_help(
-        "print the module with `mod.script(show_meta=True)`, or run it with --random-constants",
-    ))
 }
 
 impl Compilation {
     /// What the entry function takes.
     pub fn signature(&self) -> Result<Signature> {
         // No pass changes it, so it is known even if one failed.
-        let newest = self
-            .stages()
-            .last()
-            .filter(|_| self.checked_index().is_some());
-        Signature::of(
-            newest
-                .map_or_else(
-                    || self.entry(),
-                    |stage| stage.module.entry(self.entry_name()),
-                )?
-                .1,
-        )
+        let (_, function) = match self.stages().last() {
+            Some(newest) if self.checked_index().is_some() => {
+                newest.module.entry(self.entry_name())?
+            }
+            _ => self.entry()?,
+        };
+        with_deep_stack(|| Signature::of(function))
     }
 
     /// Random inputs for the entry function, from the seed and sizes in the options.
@@ -127,122 +106,73 @@ impl Compilation {
         Signature::of(module.entry(Some(entry))?.1)?.check(inputs)
     }
 
-    /// The newest stage in the low-level IR, with vectors as wide as `machine` has.
-    pub(crate) fn lower(&self, machine: Machine) -> Result<lir::Program> {
-        require_constants(self.result()?)?;
-        self.lower_module(self.result()?, machine)
-    }
-
-    /// As [`lower`](Self::lower), for code that is only read: omitted constants need no particular values.
-    fn lower_for_listing(&self, machine: Machine) -> Result<lir::Program> {
-        let module = graph::randomize_constants(self.result()?, self.compiler.max_memory, |_| 0)?;
-        self.lower_module(&module, machine)
-    }
-
-    fn lower_module(&self, module: &Module, machine: Machine) -> Result<lir::Program> {
-        let entry = self.entry()?.0;
-        front::require_relax(module, Some(entry))?;
-        let externs = self
-            .target
-            .as_ref()
-            .map(|target| target.externs())
-            .unwrap_or_default();
-        lower::lower_with_externs(module, entry, machine, &externs, self.compiler.host())
-    }
-
-    pub(crate) fn x86_options(&self) -> X86Options {
-        #[cfg(feature = "native")]
-        let available = native::detected_extensions().unwrap_or(Extensions::Sse42);
-        #[cfg(not(feature = "native"))]
-        let available = Extensions::Avx2;
-        let wanted = if self.machine == Machine::AVX512 {
-            Extensions::Avx512
-        } else {
-            Extensions::Avx2
-        };
-        let options = X86Options::new(wanted.min(available));
-        X86Options {
-            wide: options.wide && self.machine.is_wide(),
-            ..options
-        }
-    }
-
-    /// A processor with shorter vectors than the target's runs the same tiles in pieces.
-    pub(super) fn x86_machine(&self) -> Machine {
-        match self.x86_options() {
-            X86Options { wide: false, .. } => Machine::SIMD128,
-            X86Options {
-                extensions: Extensions::Avx512,
-                ..
-            } => Machine::AVX512,
-            _ => Machine::AVX2,
-        }
-    }
-
-    /// The x86 code of the newest stage, with its CLIF and assembly listings.
-    pub(crate) fn x86_listings(&self) -> Result<x86::Code> {
-        let options = X86Options {
-            listings: true,
-            ..self.x86_options()
-        };
-        x86::compile(
-            &self.lower_for_listing(self.x86_machine())?,
-            &options,
-            self.compiler.host(),
-        )
-    }
-
-    /// The Wasm module of the newest stage, as text.
-    pub(crate) fn wasm_listing(&self) -> Result<Vec<x86::Line>> {
-        let max_memory = self.compiler.max_memory;
-        let options = wasm::WasmOptions {
-            relaxed_fma: true,
-            profile: false,
-            standalone: false,
-            max_memory,
-        };
-        wasm::compile(self.lower_for_listing(Machine::SIMD128)?.into(), &options)?.listing()
-    }
-
     /// Makes the newest stage callable.
     pub fn load(&self, engine: Engine) -> Result<Runnable> {
         self.require_passes()?;
-        let (signature, max_memory) = (self.signature()?, self.compiler.max_memory);
-        let code = match engine {
+        let signature = self.signature()?;
+        let (code, remarks) = match engine {
             #[cfg(feature = "native")]
             Engine::Native => {
-                let program = self.lower(self.x86_machine())?.into();
-                Code::Native(native::Executable::new(
-                    program,
-                    self.x86_options(),
-                    self.compiler.pool(),
-                    max_memory,
-                )?)
+                let can_load = |kind| kind != CodeKind::Wasm || cfg!(feature = "wasm-engine");
+                self.load_artifact(self.generate(
+                    "code that runs here",
+                    can_load,
+                    Purpose::Run,
+                    true,
+                )?)?
             }
             #[cfg(feature = "wasm-engine")]
-            Engine::Wasm => {
-                let program = self.lower(Machine::SIMD128)?.into();
-                Code::Wasm(crate::runtime::wasm_engine::WasmExecutable::new(
-                    program,
-                    max_memory,
-                    self.compiler.host(),
-                )?)
-            }
-            Engine::Interp => {
-                let module = self.checked()?;
-                front::require_relax(module, Some(self.entry()?.0))?;
-                require_constants(module)?;
-                let limits = interp::Limits {
-                    memory_bytes: max_memory,
-                    ..interp::Limits::default()
-                };
-                Code::Interpreted {
-                    module: tirlab_ops::legalize(module)?,
-                    entry: self.entry()?.0.clone(),
-                    limits,
-                }
-            }
+            Engine::Wasm => self.load_artifact(self.generate(
+                "Wasm",
+                |kind| kind == CodeKind::Wasm,
+                Purpose::Run,
+                true,
+            )?)?,
+            Engine::Interp => (Loaded::Callable(self.interpreted()?), Vec::new()),
         };
-        Ok(Runnable { signature, code })
+        Ok(Runnable {
+            signature,
+            code,
+            remarks,
+        })
+    }
+
+    #[cfg(feature = "native")]
+    fn load_artifact(&self, artifact: Artifact) -> Result<(Loaded, Vec<Line>)> {
+        let (pool, max_memory) = (self.compiler.pool(), self.compiler.max_memory);
+        let loaded = match artifact.code {
+            Code::Machine(machine) => Loaded::Native(native::Executable::of_machine_code(
+                machine, pool, max_memory,
+            )?),
+            Code::C { program, functions } => Loaded::Native(native::Executable::of_c(
+                program, &functions, pool, max_memory,
+            )?),
+            #[cfg(feature = "wasm-engine")]
+            Code::Wasm(module) => {
+                let executable =
+                    crate::runtime::wasm_engine::WasmExecutable::new(module, self.compiler.host())?;
+                Loaded::Callable(Box::new(move |inputs| executable.run(inputs)))
+            }
+            Code::Callable(run) => Loaded::Callable(run),
+            _ => tirlab_source::unsupported!(
+                tirlab_source::Span::NONE,
+                "running this target's code in this process"
+            ),
+        };
+        Ok((loaded, artifact.remarks))
+    }
+
+    fn interpreted(&self) -> Result<Callable> {
+        let (module, entry) = (self.checked()?, self.entry()?.0.clone());
+        front::require_relax(module, Some(&entry))?;
+        require_constants(module)?;
+        let module = with_deep_stack(|| tirlab_ops::legalize(module))?;
+        let limits = interp::Limits {
+            memory_bytes: self.compiler.max_memory,
+            ..interp::Limits::default()
+        };
+        Ok(Box::new(move |inputs| {
+            with_deep_stack(|| interp::run_on_zeroed_memory(&module, &entry, inputs, &limits))
+        }))
     }
 }

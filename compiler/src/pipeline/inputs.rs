@@ -7,7 +7,7 @@ use super::{Signature, Slot};
 use tirlab_ir::graph::Dims;
 use tirlab_ir::tir::{Expr, Var};
 use tirlab_ir::{DType, Map, Scalar, Tensor, join};
-use tirlab_source::{Diagnostic, Result, bail};
+use tirlab_source::{Diagnostic, Result, Setting, bail};
 
 /// A symbolic size that neither an input nor `--dim` settles.
 const DEFAULT_SIZE: i64 = 8;
@@ -56,7 +56,7 @@ impl Sizes<'_> {
                         slot.name
                     ),
                 )
-                .with_help("give the inputs with --inputs, or its sizes with --dim")
+                .with_setting(Setting::Inputs)
             })
     }
 
@@ -82,7 +82,7 @@ impl Sizes<'_> {
                     slot.name
                 ),
             )
-            .with_help("raise the limit with --max-memory")
+            .with_setting(Setting::MaxMemory)
         })?;
         Ok((dtype, shape))
     }
@@ -156,7 +156,7 @@ impl Signature {
 
     /// Orders arrays that are keyed by parameter name, or by position as `arr_0`, `arr_1`, ….
     ///
-    /// A buffer of a TIR function that is left out starts as zeros.
+    /// A buffer that a TIR function writes may be left out, and starts as zeros. One that it only reads must be given.
     pub fn bind_inputs(
         &self,
         arrays: Vec<(String, Tensor)>,

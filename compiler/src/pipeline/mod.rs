@@ -20,14 +20,17 @@ mod build;
 mod compilation;
 mod compiler;
 mod engine;
+mod generate;
 mod inputs;
 mod options;
 mod signature;
 mod steps;
 
-pub use build::{BuiltFile, Format};
+pub use crate::target::BuiltFile;
+pub use build::Format;
 pub use compilation::{Compilation, Stage, StageKind};
 pub use compiler::{Compiler, Input};
 pub use engine::{Engine, Runnable};
+
 pub use options::Options;
 pub use signature::{Signature, Slot};

@@ -1,14 +1,15 @@
 //! What an entry function takes.
 
+use tirlab_codegen::lower::written_params;
 use tirlab_ir::graph::{Dims, TensorType, Type};
-use tirlab_ir::tir::{Expr, Param};
-use tirlab_ir::{DType, Func, Tensor};
+use tirlab_ir::tir::{Expr, Param, PrimFunc, Var};
+use tirlab_ir::{DType, Func, Set, Tensor};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 #[derive(Clone, Debug)]
 pub(super) enum Role {
     Tensor,
-    /// A buffer of a TIR function, which starts as zeros if no input is given.
+    /// A buffer that a TIR function writes or ignores, which starts as zeros if no input is given.
     Buffer,
     /// A number. If it is a symbolic size, this is its expression.
     Scalar(Option<Expr>),
@@ -34,6 +35,19 @@ pub struct Signature {
     pub(super) span: Span,
 }
 
+/// The `data` of each buffer that `kernel` loads from, directly or through a block's view.
+fn read_buffers(kernel: &PrimFunc) -> Set<&Var> {
+    let mut read = Set::default();
+    kernel
+        .body
+        .walk_exprs(&mut |expr| read.extend(expr.as_load().map(|(buffer, _)| &buffer.data)));
+    kernel.body.walk(&mut |stmt| {
+        let views = stmt.as_block().into_iter().flat_map(|block| &block.matches);
+        read.extend(views.map(|view| &view.source.buffer.data));
+    });
+    read
+}
+
 impl Signature {
     pub fn of(function: &Func) -> Result<Signature> {
         let mut signature = Signature {
@@ -50,10 +64,15 @@ impl Signature {
                     )?;
                 }
             }
-            Func::Prim(function) => function
-                .params
-                .iter()
-                .try_for_each(|param| signature.add_param(param))?,
+            Func::Prim(function) => {
+                let read = read_buffers(function);
+                for (param, is_written) in function.params.iter().zip(written_params(function)) {
+                    let is_read = param
+                        .as_buffer()
+                        .is_some_and(|buffer| read.contains(&buffer.data));
+                    signature.add_param(param, is_read && !is_written)?;
+                }
+            }
         }
         Ok(signature)
     }
@@ -83,7 +102,7 @@ impl Signature {
         Ok(())
     }
 
-    fn add_param(&mut self, param: &Param) -> Result<()> {
+    fn add_param(&mut self, param: &Param, is_only_read: bool) -> Result<()> {
         let name = param.name().to_string();
         match param {
             Param::Buffer(buffer) => self.add(
@@ -91,7 +110,11 @@ impl Signature {
                 Dims::Known(buffer.shape.clone()),
                 buffer.dtype,
                 buffer.span,
-                Role::Buffer,
+                if is_only_read {
+                    Role::Tensor
+                } else {
+                    Role::Buffer
+                },
             ),
             Param::Scalar(var) => self.add(
                 name,

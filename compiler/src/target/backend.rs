@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use super::CodeGenerator;
 use tirlab_infer::Rule;
 use tirlab_ir::{Attr, Attrs};
 use tirlab_passes::Pass;
@@ -22,42 +23,6 @@ pub enum Phase {
     Unrolled,
     /// After every standard pass. UMA's `TIR_PHASE_3`.
     Final,
-}
-
-/// What turns the last stage into code.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CodeGenerator(pub(super) Generator);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Generator {
-    Cranelift,
-    Wide {
-        avx512: bool,
-    },
-    Wasm,
-    C {
-        preamble: String,
-        externs: Vec<String>,
-    },
-}
-
-impl CodeGenerator {
-    /// x86-64 through Cranelift alone, with 128-bit vectors.
-    pub const CRANELIFT: CodeGenerator = CodeGenerator(Generator::Cranelift);
-    /// Cranelift, with hot loops in 256-bit code.
-    pub const WIDE: CodeGenerator = CodeGenerator(Generator::Wide { avx512: false });
-    pub const WASM: CodeGenerator = CodeGenerator(Generator::Wasm);
-
-    /// C source that starts with `preamble`. Kernels may `T.call_extern` the functions `externs`, which it declares.
-    pub fn c(
-        preamble: impl Into<String>,
-        externs: impl IntoIterator<Item = impl Into<String>>,
-    ) -> CodeGenerator {
-        CodeGenerator(Generator::C {
-            preamble: preamble.into(),
-            externs: externs.into_iter().map(Into::into).collect(),
-        })
-    }
 }
 
 /// A target. Only its name is required. `attributes`, where a method takes them, are the defaults with the user's on top.
@@ -85,8 +50,14 @@ pub trait Backend: Send + Sync {
         true
     }
 
+    /// The passes that it adds to the standard ones in one phase.
     fn passes(&self, _phase: Phase, _attributes: &Attrs) -> Vec<Pass> {
         Vec::new()
+    }
+
+    /// Its whole list of passes, given the `standard` one with its own in their phases. It may drop, move or add any.
+    fn pipeline(&self, standard: Vec<Pass>, _attributes: &Attrs) -> Vec<Pass> {
+        standard
     }
 
     /// A dialect of its own, and the rule that types it. Its passes must replace those operators before `LowerRegions`.

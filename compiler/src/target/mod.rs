@@ -1,14 +1,18 @@
 //! Backends that plug in, after TVM's Universal Modular Accelerator interface. `docs/backends.md` is the tutorial.
 
+mod artifact;
 mod backend;
 mod builtin;
 mod declared;
+mod generator;
 mod registry;
 mod resolved;
 
-pub use backend::{Backend, CodeGenerator, Phase};
-#[cfg(feature = "cli")]
-pub(crate) use builtin::WIDEST;
-pub(crate) use builtin::{WASM, WIDE, X86_64};
+pub use artifact::{Artifact, BuiltFile};
+pub(crate) use artifact::{Callable, Code, MachineCode};
+pub use backend::{Backend, Phase};
+pub(crate) use builtin::{WASM, portable, target_for};
+pub use generator::{CodeGenerator, CodeKind, Generator, Purpose, Request};
 pub use registry::Registry;
 pub(crate) use resolved::Target;
+pub use tirlab_codegen::{Architecture, Line};

@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use super::{Backend, builtin};
+use super::builtin::Generators;
+use super::{Backend, CodeGenerator};
 use tirlab_frontend::backend::Declaration;
 use tirlab_infer::MultiDialectRule;
 use tirlab_ir::graph::Op;
-use tirlab_ir::{Attr, Attrs, join};
+use tirlab_ir::{Attr, Attrs, Set, join};
 use tirlab_ops::RelaxRule;
 use tirlab_ops::relay::RelayRule;
 use tirlab_source::{Diagnostic, Result, Span, bail};
@@ -30,6 +31,18 @@ pub struct Registry {
 /// A registry of the built-in targets.
 impl Default for Registry {
     fn default() -> Registry {
+        Registry::of_builtin(Generators::all())
+    }
+}
+
+impl Registry {
+    /// The built-in targets, of which only `wasm` generates code, with no listing but the low-level IR. The others
+    /// still choose schedules. A program that uses no other registry links neither Cranelift nor any disassembler.
+    pub fn wasm_only() -> Registry {
+        Registry::of_builtin(Generators::wasm_only())
+    }
+
+    fn of_builtin(generators: Generators) -> Registry {
         let fill = || -> Result<Registry> {
             let rule = MultiDialectRule::new()
                 .bind(Op::RELAX, Arc::new(RelaxRule))?
@@ -38,16 +51,14 @@ impl Default for Registry {
                 backends: Vec::new(),
                 rule,
             };
-            builtin::all()
-                .into_iter()
-                .try_for_each(|backend| registry.register(backend))?;
+            for backend in generators.backends() {
+                registry.register(backend)?;
+            }
             Ok(registry)
         };
         fill().expect("the built-in targets and dialects have names of their own")
     }
-}
 
-impl Registry {
     /// Adds a backend. If it is refused, the registry is as it was.
     pub fn register(&mut self, backend: impl Backend + 'static) -> Result<()> {
         let name = backend.name();
@@ -66,15 +77,15 @@ impl Registry {
             defaults.set(&key, default);
         }
         let patterns = backend.patterns(&defaults)?;
-        if let Some(at) = (0..patterns.len()).find(|at| {
-            patterns[..*at]
-                .iter()
-                .any(|earlier| earlier.name() == patterns[*at].name())
-        }) {
+        let mut names = Set::default();
+        if let Some(twice) = patterns
+            .iter()
+            .find(|pattern| !names.insert(pattern.name()))
+        {
             bail!(
                 Span::NONE,
                 "the target `{name}` has two patterns called `{}`",
-                patterns[at].name()
+                twice.name()
             );
         }
         if let Some((dialect, rule)) = backend.dialect() {
@@ -99,6 +110,13 @@ impl Registry {
     /// In the order of registration.
     pub fn backends(&self) -> impl Iterator<Item = &dyn Backend> {
         self.backends.iter().map(|backend| &**backend)
+    }
+
+    /// The generator of each backend that has one, with its default attributes.
+    pub(crate) fn generators(&self) -> impl Iterator<Item = CodeGenerator> {
+        self.backends().filter_map(|backend| {
+            backend.code_generator(&backend.attributes().into_iter().collect())
+        })
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Arc<dyn Backend>> {

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use super::backend::Generator;
 use super::{Backend, CodeGenerator, Phase, Registry};
-use tirlab_ir::{Attr, Attrs, Name, join};
-use tirlab_passes::{Machine, Pass, partition};
+use tirlab_ir::{Attr, Attrs, join};
+use tirlab_passes::{Pass, partition};
 use tirlab_source::{Diagnostic, Result, Span, bail};
 
 #[derive(Clone)]
 pub(crate) struct Target {
     backend: Arc<dyn Backend>,
     attributes: Attrs,
-    generator: Generator,
+    generator: CodeGenerator,
     partitioning: Vec<Pass>,
+    /// The text that it was resolved from, if that left the choice of a generator to the default target.
+    pub(crate) open_request: Option<String>,
 }
 
 impl Registry {
@@ -48,9 +49,14 @@ impl Registry {
             };
             attributes.set(key, parse_value(name, key, value, &attributes)?);
         }
-        let generator = match backend.code_generator(&attributes) {
-            Some(CodeGenerator(own)) => own,
-            None if default.is_empty() => Generator::Cranelift,
+        let own = backend.code_generator(&attributes);
+        let is_open = own.is_none() || text.trim().is_empty();
+        let generator = match own {
+            Some(own) => own,
+            None if default.is_empty() => bail!(
+                Span::NONE,
+                "the default target `{name}` has no code generator"
+            ),
             None => self.resolve(default, "")?.generator,
         };
         let patterns = backend.patterns(&attributes)?;
@@ -60,6 +66,7 @@ impl Registry {
             partition::partitioning(name, patterns, backend.merges_regions()).into()
         };
         Ok(Target {
+            open_request: is_open.then(|| text.to_owned()),
             generator,
             backend,
             attributes,
@@ -72,13 +79,12 @@ fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<
     let (value, kind) = match defaults.get(key) {
         Some(Attr::Int(_)) => (text.parse().ok().map(Attr::Int), "an integer"),
         Some(Attr::Bool(_)) => {
-            let truth = ["0", "1", "false", "true"]
-                .iter()
-                .position(|word| word.eq_ignore_ascii_case(text));
-            (
-                truth.map(|position| Attr::Bool(position % 2 == 1)),
-                "true or false",
-            )
+            let truth = match &*text.to_ascii_lowercase() {
+                "0" | "false" => Some(false),
+                "1" | "true" => Some(true),
+                _ => None,
+            };
+            (truth.map(Attr::Bool), "true or false")
         }
         Some(_) => (Some(text.trim_matches(['"', '\'']).into()), "a string"),
         None => {
@@ -104,44 +110,25 @@ fn parse_value(target: &str, key: &str, text: &str, defaults: &Attrs) -> Result<
 }
 
 impl Target {
-    pub(crate) fn machine(&self) -> Machine {
-        match self.generator {
-            Generator::Wide { avx512: true } => Machine::AVX512,
-            Generator::Wide { avx512: false } => Machine::AVX2,
-            _ => Machine::SIMD128,
-        }
+    pub(crate) fn generator(&self) -> &CodeGenerator {
+        &self.generator
     }
 
-    /// The head of the C file, if the target's code is C.
-    pub(crate) fn c_preamble(&self) -> Option<&str> {
-        match &self.generator {
-            Generator::C { preamble, .. } => Some(preamble),
-            _ => None,
-        }
-    }
-
-    /// The C functions that its kernels may call.
-    pub(crate) fn externs(&self) -> Vec<Name> {
-        match &self.generator {
-            Generator::C { externs, .. } => {
-                externs.iter().map(|name| name.as_str().into()).collect()
-            }
-            _ => Vec::new(),
-        }
+    /// The passes that the backend runs in place of the `standard` ones.
+    pub(crate) fn pipeline(&self, standard: Vec<Pass>) -> Vec<Pass> {
+        self.backend.pipeline(standard, &self.attributes)
     }
 
     /// From the typed graph to regions that are kernels.
     pub(crate) fn graph_passes(&self) -> Vec<Pass> {
         let own = |phase| self.backend.passes(phase, &self.attributes);
-        let lowering = (!self.partitioning.is_empty())
-            .then(|| partition::region_lowering(self.backend.name()));
-        [
-            own(Phase::BeforePartitioning),
-            self.partitioning.clone(),
-            own(Phase::AfterPartitioning),
-            Vec::from_iter(lowering),
-        ]
-        .concat()
+        let mut passes = own(Phase::BeforePartitioning);
+        passes.extend(self.partitioning.iter().cloned());
+        passes.extend(own(Phase::AfterPartitioning));
+        if !self.partitioning.is_empty() {
+            passes.push(partition::region_lowering(self.backend.name()));
+        }
+        passes
     }
 
     /// The backend's passes of one TIR phase, each confined to the backend's own kernels.

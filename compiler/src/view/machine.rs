@@ -1,7 +1,7 @@
 //! The listings of generated code. Nothing else in the panes needs a code generator,
 //! so the page's first worker, which never calls this, is built without them.
 
-use tirlab_codegen::x86::Line;
+use tirlab_codegen::Line;
 use tirlab_source::Result;
 
 use super::{Explorer, Listing, Syntax, Tab};
@@ -28,9 +28,9 @@ impl Explorer {
     fn generated_lines(&self, tab: Tab) -> Result<Vec<Line>> {
         let compilation = &self.compilation;
         Ok(match tab {
-            Tab::Clif => compilation.x86_listings()?.clif,
-            Tab::X86 => compilation.x86_listings()?.assembly,
-            _ => compilation.wasm_listing()?,
+            Tab::Clif => compilation.listing("clif")?,
+            Tab::X86 => compilation.listing("asm")?,
+            _ => compilation.listing("wat")?,
         })
     }
 }

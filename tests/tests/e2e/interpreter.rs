@@ -198,23 +198,6 @@ def main(A: T.Buffer((2,), "float32"), B: T.Buffer((3,), "float32")):
 }
 
 #[test]
-fn reading_unwritten_memory_traps() {
-    let program = r#"@T.prim_func
-def main(B: T.Buffer((2,), "float32")):
-    scratch = T.alloc_buffer((2,), "float32")
-    scratch[0] = T.float32(1)
-    for i in range(2):
-        B[i] = scratch[i]
-"#;
-    let error = check(program)
-        .load(Engine::Interp)
-        .unwrap()
-        .run(&[floats(&[0.; 2])])
-        .unwrap_err();
-    assert_eq!(error.message(), "`scratch[1]` is read before it is written");
-}
-
-#[test]
 fn symbolic_sizes_must_agree() {
     let program = r#"@R.function
 def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(("n",), "float32")):

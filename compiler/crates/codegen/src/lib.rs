@@ -1,8 +1,13 @@
-//! Code generation: graph functions and TIR become one low-level IR, which each back end emits.
+//! Code generation: graph functions and TIR become one low-level IR, which each generator emits.
 
 pub mod c;
+pub mod cranelift;
+mod instruction_set;
+mod line;
 pub mod lir;
 pub mod lower;
 pub mod wasm;
-pub mod wide;
-pub mod x86;
+mod wide;
+
+pub use instruction_set::{Architecture, InstructionSet};
+pub use line::Line;

@@ -42,14 +42,40 @@ pub fn run(
     inputs: &[Tensor],
     limits: &Limits,
 ) -> Result<Vec<Tensor>> {
-    let span = module.get(entry).map_or(Span::NONE, Func::span);
-    let results = call_entry(
+    run_in(
+        Heap::new(limits.memory_bytes, false),
         module,
         entry,
         inputs,
         limits,
-        Heap::new(limits.memory_bytes, false),
-    )?;
+    )
+}
+
+/// As [`run`], but memory that was not written holds zeros, as it does in generated code.
+pub fn run_on_zeroed_memory(
+    module: &Module,
+    entry: &str,
+    inputs: &[Tensor],
+    limits: &Limits,
+) -> Result<Vec<Tensor>> {
+    run_in(
+        Heap::new(limits.memory_bytes, false).zeroed(),
+        module,
+        entry,
+        inputs,
+        limits,
+    )
+}
+
+fn run_in(
+    heap: Heap,
+    module: &Module,
+    entry: &str,
+    inputs: &[Tensor],
+    limits: &Limits,
+) -> Result<Vec<Tensor>> {
+    let span = module.get(entry).map_or(Span::NONE, Func::span);
+    let results = call_entry(module, entry, inputs, limits, heap)?;
     results
         .iter()
         .enumerate()

@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use tirlab_ir::tir::Stmt;
 use tirlab_ir::{DType, Map, Scalar, Tensor};
-use tirlab_source::{Diagnostic, Result, Span};
+use tirlab_source::{Diagnostic, Result, Setting, Span};
 
 /// Hands out memory, up to a limit on what is held at once.
 pub(super) struct Heap {
     limit: u64,
     held: Rc<Cell<u64>>,
     pub(super) tracks_writers: bool,
+    is_zeroed: bool,
 }
 
 impl Heap {
@@ -20,6 +21,15 @@ impl Heap {
             limit,
             held: Rc::default(),
             tracks_writers,
+            is_zeroed: false,
+        }
+    }
+
+    /// The same heap, whose memory reads as zeros until it is written.
+    pub(super) fn zeroed(self) -> Heap {
+        Heap {
+            is_zeroed: true,
+            ..self
         }
     }
 
@@ -42,7 +52,7 @@ impl Heap {
                 "allocating {size} bytes passes the memory limit of {} bytes",
                 self.limit
             );
-            Diagnostic::limit(Span::NONE, message).with_help("raise the limit with --max-memory")
+            Diagnostic::limit(Span::NONE, message).with_setting(Setting::MaxMemory)
         };
         if size > u128::from(self.limit.saturating_sub(self.held.get())) {
             return Err(refusal());
@@ -51,10 +61,9 @@ impl Heap {
         let bytes = bytemuck::try_zeroed_vec(size).map_err(|()| refusal())?;
         let written = bytemuck::try_zeroed_vec(size).map_err(|()| refusal())?;
         self.held.set(self.held.get() + size as u64);
-        Ok(Pointer::to(
-            Contents::Own { bytes, written },
-            Some(self.held.clone()),
-        ))
+        let pointer = Pointer::to(Contents::Own { bytes, written }, Some(self.held.clone()));
+        pointer.memory.borrow_mut().is_zeroed = self.is_zeroed;
+        Ok(pointer)
     }
 }
 
@@ -71,6 +80,8 @@ struct Memory {
     contents: Contents,
     writers: Map<usize, Stmt>,
     counted_in: Option<Rc<Cell<u64>>>,
+    /// Whether what is not written may be read, as zeros.
+    is_zeroed: bool,
 }
 
 impl Memory {
@@ -84,6 +95,7 @@ impl Memory {
     fn first_unwritten(&self, range: std::ops::Range<usize>) -> Option<usize> {
         match &self.contents {
             Contents::Shared(_) => None,
+            Contents::Own { .. } if self.is_zeroed => None,
             Contents::Own { written, .. } => written[range].iter().position(|written| !written),
         }
     }
@@ -115,6 +127,7 @@ impl Pointer {
                 contents,
                 writers: Map::default(),
                 counted_in,
+                is_zeroed: false,
             })),
             offset: 0,
         }
@@ -176,7 +189,8 @@ impl Pointer {
     /// Takes `size` bytes for a new tensor: what an earlier one left there counts as unwritten.
     pub(super) fn claim(&self, size: usize) -> Result<(), Fault> {
         let range = self.range(0, size)?;
-        if let Contents::Own { written, .. } = &mut self.memory.borrow_mut().contents {
+        if let Contents::Own { bytes, written } = &mut self.memory.borrow_mut().contents {
+            bytes[range.clone()].fill(0);
             written[range].fill(false);
         }
         Ok(())

@@ -165,7 +165,7 @@ impl Frame<'_> {
         for matched in &block.matches {
             symbols.extend(self.match_buffer(matched)?);
         }
-        if let Some(init) = block.init.as_ref().filter(|_| starts_reduction) {
+        if starts_reduction && let Some(init) = &block.init {
             self.stmt(init)?;
         }
         let flow = self.stmt(&block.body)?;

@@ -3,60 +3,67 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
+pub(crate) use super::c_compiler::Linkage;
+
+use super::c_compiler::{BuildFolder, folder_error};
+use crate::target::MachineCode;
 use tirlab_codegen::c::Library;
+use tirlab_codegen::cranelift::PAGE_BYTES;
 use tirlab_codegen::lir::ALIGNMENT;
-use tirlab_codegen::x86::{self, Extensions, X86Options};
-use tirlab_source::{Diagnostic, Host, Result, Span};
+use tirlab_codegen::{Architecture, InstructionSet};
+use tirlab_source::Result;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Linkage {
-    Shared,
-    Object,
+/// The names of sections in Mach-O and in ELF.
+const SECTIONS: &str = r#"#ifdef __APPLE__
+#define TL_CODE "__TEXT,__text,regular,pure_instructions"
+#define TL_DATA "__TEXT,__const"
+#else
+#define TL_CODE ".text"
+#define TL_DATA ".rodata"
+#endif
+"#;
+
+/// The bytes of a library around generated C.
+pub(crate) fn from_c(library: &Library, functions: &str, linkage: Linkage) -> Result<Vec<u8>> {
+    build(&BuildFolder::new()?, library, functions, linkage, None)
 }
 
-/// What makes a library's code.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Generator<'a> {
-    /// The same code that runs in this process, `wide` included.
-    X86(X86Options),
-    /// C, after a backend's preamble.
-    C { preamble: &'a str },
-}
-
-/// The bytes of the library. The compiler is `$CC`, or else `cc`.
-pub(crate) fn build(
+/// The bytes of a library around machine code.
+pub(crate) fn from_machine_code(
     library: &Library,
-    generator: Generator,
+    machine: &MachineCode,
     linkage: Linkage,
-    host: &dyn Host,
 ) -> Result<Vec<u8>> {
-    let failed = |error: io::Error| {
-        Diagnostic::invalid(
-            Span::NONE,
-            format!("cannot use a temporary folder: {error}"),
-        )
-    };
-    let folder = tempfile::tempdir().map_err(failed)?;
-    let code = match generator {
-        Generator::C { preamble } => library.c_functions(preamble)?,
-        Generator::X86(options) => {
-            let code = x86::compile(library.program, &options, host)?;
-            std::fs::write(folder.path().join("code.bin"), &code.bytes).map_err(failed)?;
-            machine_code_glue(code.entry, options.extensions)
-        }
-    };
-    let offsets = write_weights(library, &folder.path().join("weights.bin")).map_err(failed)?;
+    let (folder, instruction_set) = (BuildFolder::new()?, machine.options.instruction_set);
+    std::fs::write(folder.path().join("code.bin"), &machine.code.bytes).map_err(folder_error)?;
+    let glue = machine_code_glue(machine.code.entry, instruction_set);
+    build(
+        &folder,
+        library,
+        &glue,
+        linkage,
+        Some(instruction_set.architecture()),
+    )
+}
+
+fn build(
+    folder: &BuildFolder,
+    library: &Library,
+    code: &str,
+    linkage: Linkage,
+    architecture: Option<Architecture>,
+) -> Result<Vec<u8>> {
+    let offsets =
+        write_weights(library, &folder.path().join("weights.bin")).map_err(folder_error)?;
     let addresses = offsets.iter().map(|offset| format!("tlWeights + {offset}"));
-    let source = library.around(
-        &included("tlWeights", ".rodata", "weights.bin"),
-        addresses,
-        &code,
-    );
-    std::fs::write(folder.path().join("library.c"), source).map_err(failed)?;
-    run_compiler(folder.path(), linkage)?;
-    std::fs::read(folder.path().join("library")).map_err(failed)
+    let data = SECTIONS.to_owned() + &included("tlWeights", "TL_DATA", ALIGNMENT, "weights.bin");
+    let built = folder.compile(
+        &library.around(&data, addresses, code),
+        linkage,
+        architecture,
+    )?;
+    std::fs::read(built).map_err(folder_error)
 }
 
 /// Gives the offset of each constant in the file.
@@ -80,71 +87,41 @@ fn write_weights(library: &Library, path: &Path) -> io::Result<Vec<usize>> {
 }
 
 /// C that has the assembler copy `file` in under a local symbol, which is far quicker than parsing it as C.
-fn included(symbol: &str, section: &str, file: &str) -> String {
+fn included(symbol: &str, section: &str, alignment: usize, file: &str) -> String {
     format!(
-        r#"__asm__(".pushsection {section}\n.balign {ALIGNMENT}\n{symbol}:\n.incbin \"{file}\"\n.popsection");
-extern const char {symbol}[] __attribute__((visibility("hidden")));
+        r#"__asm__(".pushsection " {section} "\n.balign {alignment}\n{symbol}:\n.incbin \"{file}\"\n.popsection");
+extern const char {symbol}[] __asm__("{symbol}") __attribute__((visibility("hidden")));
 "#
     )
 }
 
-fn machine_code_glue(entry: usize, extensions: Extensions) -> String {
-    let features: &[&str] = match extensions {
-        Extensions::Sse42 => &["sse4.2"],
-        Extensions::Avx2 => &["avx2", "fma", "bmi2"],
-        Extensions::Avx512 => &["avx512f", "avx512vl", "avx512dq", "bmi2"],
+/// Defines `tlEntry` and `tlSupported`, and stops a compiler for any other architecture.
+fn machine_code_glue(entry: usize, instruction_set: InstructionSet) -> String {
+    let features: &[&str] = match instruction_set {
+        InstructionSet::Sse42 => &["sse4.2"],
+        InstructionSet::Avx2 => &["avx2", "fma", "bmi2"],
+        InstructionSet::Avx512 => &["avx512f", "avx512vl", "avx512dq", "bmi2"],
+        InstructionSet::Neon => &[],
     };
     let tests: Vec<String> = features
         .iter()
         .map(|feature| format!("__builtin_cpu_supports(\"{feature}\")"))
         .collect();
+    let architecture = instruction_set.architecture();
+    let (defined, supported) = match architecture {
+        Architecture::X86_64 => (
+            "__x86_64__",
+            format!("__builtin_cpu_init(), {}", tests.join(" && ")),
+        ),
+        _ => ("__aarch64__", "1".to_owned()),
+    };
+    let code = included("tlCode", "TL_CODE", PAGE_BYTES, "code.bin");
     format!(
-        "{}#define tlEntry ((int (*)(tlContext *, uintptr_t))(uintptr_t)(tlCode + {entry}))\n\
-         static int tlSupported(void) {{ return __builtin_cpu_init(), {}; }}\n",
-        included("tlCode", ".text", "code.bin"),
-        tests.join(" && ")
+        r#"#ifndef {defined}
+#error "the target is {architecture}, so CC must name a C compiler for {architecture}"
+#endif
+{code}#define tlEntry ((int (*)(tlContext *, uintptr_t))(uintptr_t)(tlCode + {entry}))
+static int tlSupported(void) {{ return {supported}; }}
+"#
     )
-}
-
-fn run_compiler(folder: &Path, linkage: Linkage) -> Result<()> {
-    let configured = std::env::var("CC").unwrap_or_default();
-    let mut words = configured.split_whitespace();
-    let compiler = words.next().unwrap_or("cc");
-    let output = Command::new(compiler)
-        .args(words)
-        .args([
-            "-O2",
-            "-fPIC",
-            "-pthread",
-            if linkage == Linkage::Shared {
-                "-shared"
-            } else {
-                "-c"
-            },
-        ])
-        .args(["library.c", "-o", "library"])
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| {
-            Diagnostic::invalid(
-                Span::NONE,
-                format!("cannot run the C compiler `{compiler}`: {error}"),
-            )
-            .with_help(
-                "install GCC or Clang, or name one in CC; `.c` and `.wasm` outputs need neither",
-            )
-        })?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let complaints = String::from_utf8_lossy(&output.stderr)
-        .lines()
-        .take(20)
-        .collect::<Vec<_>>()
-        .join("\n");
-    Err(Diagnostic::invalid(
-        Span::NONE,
-        format!("the C compiler `{compiler}` failed:\n{complaints}"),
-    ))
 }

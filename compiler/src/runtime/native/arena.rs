@@ -25,9 +25,11 @@ fn map(bytes: usize) -> Option<MmapMut> {
 
 /// The room that `bytes` take, if that is within `allowance`.
 fn padded(bytes: u64, allowance: u64) -> Option<usize> {
+    if bytes > allowance {
+        return None;
+    }
     usize::try_from(bytes)
-        .ok()
-        .filter(|_| bytes <= allowance)?
+        .ok()?
         .max(1)
         .checked_next_multiple_of(ALIGNMENT)
 }

@@ -1,4 +1,4 @@
-//! What generated code calls: the `struct context` that `codegen::x86` describes.
+//! What generated code calls: the `struct context` that `tirlab_codegen::cranelift` describes.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

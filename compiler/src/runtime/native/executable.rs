@@ -2,39 +2,36 @@
 
 use std::sync::{Arc, Mutex};
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::Mmap;
 
 use super::arena::{Arena, Spares};
 use super::context::{Call, Context, Record, lock};
 use super::{KernelProfile, ThreadPool, profile};
+use crate::runtime::c_compiler::{BuildFolder, Linkage};
+use crate::runtime::{code_memory, processor};
+use crate::target::MachineCode;
 use tirlab_codegen::lir::Program;
-use tirlab_codegen::x86::{self, Extensions, X86Options};
+use tirlab_codegen::{c, cranelift};
 use tirlab_ir::Tensor;
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 type Entry = unsafe extern "C" fn(*const Context, *mut u64) -> i32;
 
-/// The most that this machine has, if it runs native code at all.
-pub(crate) fn detected_extensions() -> Option<Extensions> {
-    std::cfg_select! {
-        all(target_arch = "x86_64", unix) => {
-            use std::is_x86_feature_detected as has;
-            let levels = [
-                (Extensions::Sse42, has!("sse4.2") && has!("popcnt")),
-                (Extensions::Avx2, has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt")),
-                (Extensions::Avx512, has!("avx512f") && has!("avx512vl") && has!("avx512dq")),
-            ];
-            levels.into_iter().map_while(|(level, is_present)| is_present.then_some(level)).last()
-        }
-        _ => None,
-    }
+/// What keeps the code in memory.
+enum Loaded {
+    Mapped {
+        _memory: Mmap,
+        options: cranelift::Options,
+    },
+    Library {
+        _library: libloading::Library,
+    },
 }
 
 pub(crate) struct Executable {
     program: Arc<Program>,
-    options: X86Options,
-    code: Mmap,
-    entry: usize,
+    loaded: Loaded,
+    entry: Entry,
     constants: Vec<usize>,
     pool: Arc<ThreadPool>,
     max_memory: u64,
@@ -44,45 +41,82 @@ pub(crate) struct Executable {
 }
 
 impl Executable {
-    /// Compiles `program` on the pool's threads, and loads it.
-    pub(crate) fn new(
-        program: Arc<Program>,
-        options: X86Options,
+    pub(crate) fn of_machine_code(
+        machine: MachineCode,
         pool: Arc<ThreadPool>,
         max_memory: u64,
     ) -> Result<Executable> {
-        if detected_extensions() < Some(options.extensions) {
-            unsupported!(
-                Span::NONE,
-                "running native code anywhere but on x86-64 Unix with SSE4.2"
-            );
-        }
-        let compiled = x86::compile(&program, &options, &*pool)?;
-        let load = || {
-            let mut code = MmapMut::map_anon(compiled.bytes.len())?;
-            code.copy_from_slice(&compiled.bytes);
-            code.make_exec()
-        };
-        let code = load().map_err(|error| {
-            Diagnostic::limit(Span::NONE, format!("cannot map executable memory: {error}"))
-        })?;
-        let constants = program
-            .constants
-            .iter()
-            .map(|constant| constant.bytes().as_ptr().expose_provenance())
-            .collect();
-        let spares = Spares::new(program.signature.outputs.len());
-        Ok(Executable {
+        let MachineCode {
             program,
             options,
             code,
-            entry: compiled.entry,
-            constants,
+        } = machine;
+        if !processor::detect().is_some_and(|found| found.includes(options.instruction_set)) {
+            let architecture = options.instruction_set.architecture();
+            let error = Diagnostic::unsupported(
+                Span::NONE,
+                format!("running {architecture} code on this machine"),
+            );
+            return Err(error.with_help(
+                "choose another target, or build a library for a machine that can run it",
+            ));
+        }
+        let memory = code_memory::map(&code.bytes)?;
+        // SAFETY: the code at `entry` was compiled with this signature, for a processor like this one.
+        let entry =
+            unsafe { std::mem::transmute::<*const u8, Entry>(memory[code.entry..].as_ptr()) };
+        let loaded = Loaded::Mapped {
+            _memory: memory,
+            options,
+        };
+        Ok(Executable::new(program, loaded, entry, pool, max_memory))
+    }
+
+    /// Has the system's compiler compile the generated `functions` of `program`, and loads them.
+    pub(crate) fn of_c(
+        program: Arc<Program>,
+        functions: &str,
+        pool: Arc<ThreadPool>,
+        max_memory: u64,
+    ) -> Result<Executable> {
+        let folder = BuildFolder::new()?;
+        let path = folder.compile(&c::hosted(functions), Linkage::Shared, None)?;
+        let failed =
+            |error| Diagnostic::invalid(Span::NONE, format!("cannot load the compiled C: {error}"));
+        // SAFETY: the library was just built from generated C alone, which has no initialisers.
+        let library = unsafe { libloading::Library::new(&path) }.map_err(failed)?;
+        // SAFETY: `c::hosted` defines the entry with this signature.
+        let entry = *unsafe { library.get::<Entry>(c::HOSTED_ENTRY.as_bytes()) }.map_err(failed)?;
+        let loaded = Loaded::Library { _library: library };
+        Ok(Executable::new(program, loaded, entry, pool, max_memory))
+    }
+
+    fn new(
+        program: Arc<Program>,
+        loaded: Loaded,
+        entry: Entry,
+        pool: Arc<ThreadPool>,
+        max_memory: u64,
+    ) -> Executable {
+        let constants = program
+            .constants
+            .iter()
+            .map(|constant| constant.bytes().as_ptr().expose_provenance());
+        Executable {
+            constants: constants.collect(),
+            spares: Spares::new(program.signature.outputs.len()),
+            program,
+            loaded,
+            entry,
             pool,
             max_memory,
-            spares,
             idle_arenas: Mutex::default(),
-        })
+        }
+    }
+
+    /// Whether its kernels can be timed one by one.
+    pub(crate) fn has_profile(&self) -> bool {
+        matches!(self.loaded, Loaded::Mapped { .. })
     }
 
     pub(crate) fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -116,16 +150,20 @@ impl Executable {
 
     /// Each kernel's share of one call, from the fastest of `runs`.
     pub(crate) fn profile(&self, inputs: &[Tensor], runs: usize) -> Result<Vec<KernelProfile>> {
-        let options = X86Options {
-            profile: true,
-            ..self.options
+        let Loaded::Mapped { options, .. } = self.loaded else {
+            unsupported!(Span::NONE, "timing each kernel of compiled C");
         };
-        let timed = Executable::new(
-            self.program.clone(),
+        let options = cranelift::Options {
+            profile: true,
+            ..options
+        };
+        let code = cranelift::compile(&self.program, &options, &*self.pool)?;
+        let machine = MachineCode {
+            program: self.program.clone(),
             options,
-            self.pool.clone(),
-            self.max_memory,
-        )?;
+            code,
+        };
+        let timed = Executable::of_machine_code(machine, self.pool.clone(), self.max_memory)?;
         *lock(&timed.idle_arenas) = std::mem::take(&mut lock(&self.idle_arenas));
         let mut best = timed.call(inputs)?.1.timings;
         for _ in 0..runs {
@@ -136,7 +174,8 @@ impl Executable {
         Ok(profile::by_kernel(&self.program, &best))
     }
 
-    fn call(&self, inputs: &[Tensor]) -> Result<(Vec<u64>, Record)> {
+    /// The entry's slots, with each input's address and extents.
+    fn slots(&self, inputs: &[Tensor]) -> Result<Vec<u64>> {
         let signature = &self.program.signature;
         if inputs.len() != signature.inputs.len() {
             bail!(
@@ -167,6 +206,11 @@ impl Executable {
                 .zip(values)
                 .for_each(|(slot, value)| *slot = value as u64);
         }
+        Ok(slots)
+    }
+
+    fn call(&self, inputs: &[Tensor]) -> Result<(Vec<u64>, Record)> {
+        let mut slots = self.slots(inputs)?;
         let arenas = lock(&self.idle_arenas)
             .pop()
             .unwrap_or_else(|| (0..self.pool.threads()).map(|_| Mutex::default()).collect());
@@ -179,12 +223,9 @@ impl Executable {
             output_bytes: 0.into(),
             record: Mutex::default(),
         };
-        // SAFETY: the code at `entry` was compiled with this signature for a processor like this one. The slots
-        // describe live tensors of the right dtype and rank, and lowering keeps every access within them.
-        let status = unsafe {
-            let entry = std::mem::transmute::<*const u8, Entry>(self.code[self.entry..].as_ptr());
-            entry(&call.context(0, 0), slots.as_mut_ptr())
-        };
+        // SAFETY: `loaded` keeps the entry's code alive. The slots describe live tensors of the right dtype and
+        // rank, and lowering keeps every access within them.
+        let status = unsafe { (self.entry)(&call.context(0, 0), slots.as_mut_ptr()) };
         let record = std::mem::take(&mut *lock(&call.record));
         arenas.iter().for_each(|arena| lock(arena).clear());
         lock(&self.idle_arenas).push(arenas);

@@ -1,4 +1,4 @@
-//! Running x86 code in this process: executable memory, an allocator, threads and profiles.
+//! Running machine code and compiled C in this process: an allocator, threads and profiles.
 
 mod arena;
 mod context;
@@ -7,7 +7,7 @@ mod peaks;
 mod pool;
 mod profile;
 
-pub(crate) use executable::{Executable, detected_extensions};
+pub(crate) use executable::Executable;
 pub(crate) use peaks::measure_peaks;
 pub(crate) use pool::ThreadPool;
 pub(crate) use profile::KernelProfile;

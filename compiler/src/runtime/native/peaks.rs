@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::ThreadPool;
 use super::context::lock;
-use super::{ThreadPool, detected_extensions};
 use tirlab_source::Host;
 
 /// Each rate is the best of the trials that fit in this time.
@@ -75,13 +75,13 @@ fn multiply_add() -> u64 {
             }
         };
     }
-    use tirlab_codegen::x86::Extensions;
-    match detected_extensions() {
-        Some(Extensions::Avx512) => {
+    use tirlab_codegen::InstructionSet;
+    match crate::runtime::processor::detect() {
+        Some(InstructionSet::Avx512) => {
             chains!("vfmadd231ps zmm\\n, zmm12, zmm12"; "vzeroupper");
             ROUNDS * 12 * 32
         }
-        Some(Extensions::Avx2) => {
+        Some(InstructionSet::Avx2) => {
             chains!("vfmadd231ps ymm\\n, ymm12, ymm12"; "vzeroupper");
             ROUNDS * 12 * 16
         }
@@ -92,7 +92,22 @@ fn multiply_add() -> u64 {
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+/// Arm cores start up to four multiply-adds of four cycles at once, so this runs sixteen chains.
+#[cfg(target_arch = "aarch64")]
+fn multiply_add() -> u64 {
+    // SAFETY: it touches only registers that calls may clobber.
+    unsafe {
+        std::arch::asm!(
+            ".irp n, 0, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31", "movi v\\n\\().4s, #0", ".endr",
+            "2:", ".irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31",
+            "fmla v\\n\\().4s, v0.4s, v0.4s", ".endr", "subs x0, x0, #1", "b.ne 2b",
+            inout("x0") ROUNDS => _, clobber_abi("C"), options(nomem, nostack),
+        )
+    }
+    ROUNDS * 16 * 8
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn multiply_add() -> u64 {
     0
 }

@@ -7,7 +7,7 @@ use cranelift_codegen_for_wasm::entity::PrimaryMap;
 use cranelift_codegen_for_wasm::ir::{
     self, AbiParam, ArgumentPurpose, InstBuilder, MemFlags, Value, types,
 };
-use cranelift_codegen_for_wasm::isa::{CallConv, TargetFrontendConfig, TargetIsa};
+use cranelift_codegen_for_wasm::isa::{TargetFrontendConfig, TargetIsa};
 use cranelift_wasm::wasmparser::UnpackedIndex;
 use cranelift_wasm::{
     EngineOrModuleTypeIndex, FuncEnvironment, FuncIndex, FunctionBuilder, GlobalIndex,
@@ -55,7 +55,7 @@ fn call_host(
     let signature = ir::Signature {
         params,
         returns: vec![AbiParam::new(result)],
-        call_conv: CallConv::SystemV,
+        call_conv: super::translate::C_CONVENTION,
     };
     let signature = cursor.func.import_signature(signature);
     let address = cursor.ins().iconst(types::I64, function as i64);

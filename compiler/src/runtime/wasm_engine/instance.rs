@@ -5,6 +5,7 @@ use std::time::Instant;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
 use super::translate::Translation;
+use crate::runtime::code_memory;
 use tirlab_codegen::wasm::Instance;
 use tirlab_ir::Map;
 use tirlab_source::{Diagnostic, Result, Span};
@@ -24,7 +25,7 @@ pub(super) struct VmContext {
     started: Instant,
 }
 
-pub(super) extern "sysv64" fn grow(context: &mut VmContext, pages: u32) -> i32 {
+pub(super) extern "C" fn grow(context: &mut VmContext, pages: u32) -> i32 {
     let (before, after) = (
         context.length,
         context.length + (u64::from(pages) << PAGE_BITS),
@@ -37,7 +38,7 @@ pub(super) extern "sysv64" fn grow(context: &mut VmContext, pages: u32) -> i32 {
 }
 
 /// Gives nonzero, and copies nothing, if either range is out of bounds.
-pub(super) extern "sysv64" fn copy(context: &mut VmContext, to: u32, from: u32, bytes: u32) -> i32 {
+pub(super) extern "C" fn copy(context: &mut VmContext, to: u32, from: u32, bytes: u32) -> i32 {
     if u64::from(to.max(from)) + u64::from(bytes) > context.length {
         return 1;
     }
@@ -52,7 +53,7 @@ pub(super) extern "sysv64" fn copy(context: &mut VmContext, to: u32, from: u32, 
     0
 }
 
-pub(super) extern "sysv64" fn clock(context: &mut VmContext) -> f64 {
+pub(super) extern "C" fn clock(context: &mut VmContext) -> f64 {
     context.started.elapsed().as_secs_f64() * 1e3
 }
 
@@ -72,12 +73,11 @@ impl NativeInstance {
                 format!("no memory for the Wasm module: {error}"),
             )
         };
-        let mut code = MmapMut::map_anon(translation.code.len()).map_err(refused)?;
-        code.copy_from_slice(&translation.code);
+
         // The largest size is reserved at once, so that growing never moves the memory.
         let reserved = (translation.most_pages << PAGE_BITS) as usize;
         Ok(NativeInstance {
-            code: code.make_exec().map_err(refused)?,
+            code: code_memory::map(&translation.code)?,
             exports: translation.exports,
             memory: MmapOptions::new()
                 .len(reserved)
@@ -119,10 +119,10 @@ impl Instance for NativeInstance {
             reserved,
             started: Instant::now(),
         };
-        // SAFETY: `start` is a validated function that takes the context and at most one i32, and the System V
+        // SAFETY: `start` is a validated function that takes the context and at most one i32, and the C calling
         // convention lets a callee ignore a register. Its accesses are checked against `length`.
         let result = unsafe {
-            let function: extern "sysv64" fn(*mut VmContext, i32) -> i32 =
+            let function: extern "C" fn(*mut VmContext, i32) -> i32 =
                 std::mem::transmute(self.code.as_ptr().add(start));
             function(&raw mut context, args.first().copied().unwrap_or(0))
         };

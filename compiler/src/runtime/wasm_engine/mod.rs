@@ -1,15 +1,15 @@
-//! Runs the browser's Wasm module in this process: cranelift-wasm validates it and translates it to x86,
+//! Runs the browser's Wasm module in this process: cranelift-wasm validates it and translates it to machine code,
 //! with a check on every access to its memory.
 
 mod environment;
 mod instance;
 mod translate;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use instance::NativeInstance;
-use tirlab_codegen::lir::Program;
-use tirlab_codegen::wasm::{self, WasmOptions};
+
+use tirlab_codegen::wasm;
 use tirlab_ir::Tensor;
 use tirlab_source::{Host, Result};
 
@@ -19,21 +19,7 @@ pub(crate) struct WasmExecutable {
 }
 
 impl WasmExecutable {
-    /// `program` was lowered for 128-bit vectors.
-    pub(crate) fn new(
-        program: Arc<Program>,
-        max_memory: u64,
-        host: &dyn Host,
-    ) -> Result<WasmExecutable> {
-        let module = wasm::compile(
-            program,
-            &WasmOptions {
-                relaxed_fma: true,
-                profile: false,
-                standalone: false,
-                max_memory,
-            },
-        )?;
+    pub(crate) fn new(module: wasm::Module, host: &dyn Host) -> Result<WasmExecutable> {
         let mut instance = NativeInstance::new(translate::translate(&module.bytes, host)?)?;
         module.load(&mut instance)?;
         Ok(WasmExecutable {

@@ -19,7 +19,14 @@ use cranelift_wasm::wasmparser::{
 use super::environment::Environment;
 use super::instance::VmContext;
 use tirlab_ir::Map;
-use tirlab_source::{Diagnostic, Host, Result, Span, parallel_map};
+use tirlab_source::{Diagnostic, Host, Result, Span, parallel_map, unsupported};
+
+/// How `extern "C"` functions are called, as long as all their arguments are in registers.
+pub(super) const C_CONVENTION: CallConv = if cfg!(windows) {
+    CallConv::WindowsFastcall
+} else {
+    CallConv::SystemV
+};
 
 /// The text of any library's error. Built without `std`, some of them do not implement `Error`.
 struct Failure(String);
@@ -51,26 +58,28 @@ pub(super) struct Declarations {
 
 struct Compiled {
     code: Vec<u8>,
-    /// The place of each call's displacement, its callee and its addend.
-    calls: Vec<(usize, usize, i64)>,
+    /// The kind and place of each call's displacement, its callee and its addend.
+    calls: Vec<(Reloc, usize, usize, i64)>,
 }
 
 pub(super) fn translate(bytes: &[u8], host: &dyn Host) -> Result<Translation> {
-    if !std::arch::is_x86_feature_detected!("sse4.2") {
-        return Err(Diagnostic::unsupported(
+    let Some((triple, features)) = this_processor() else {
+        unsupported!(
             Span::NONE,
-            "running Wasm on a processor without SSE4.2",
-        ));
-    }
-    link(bytes, host).map_err(|Failure(error)| {
-        Diagnostic::bug(
-            Span::NONE,
-            format!("the Wasm module does not translate: {error}"),
-        )
-    })
+            "running Wasm on a processor that has neither SSE4.2 nor 64-bit NEON"
+        );
+    };
+    target(triple, &features)
+        .and_then(|isa| link(bytes, &*isa, host))
+        .map_err(|Failure(error)| {
+            Diagnostic::bug(
+                Span::NONE,
+                format!("the Wasm module does not translate: {error}"),
+            )
+        })
 }
 
-fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
+fn link(bytes: &[u8], isa: &dyn TargetIsa, host: &dyn Host) -> Fallible<Translation> {
     let mut translation = Translation::default();
     let mut module = Declarations {
         signatures: Vec::new(),
@@ -116,14 +125,13 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
         }
     }
 
-    let isa = this_processor()?;
     let compiled = parallel_map(host, &bodies, |(function, body)| {
         let function = function
             .lock()
             .ok()
             .and_then(|mut function| function.take())
             .ok_or("a function came twice")?;
-        compile(function, body.clone(), &module, &*isa)
+        compile(function, body.clone(), &module, isa)
     });
     let (mut starts, mut calls) = (vec![0; module.imports], Vec::new());
     let code = &mut translation.code;
@@ -135,13 +143,16 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
             function
                 .calls
                 .into_iter()
-                .map(|(place, callee, addend)| (code.len() + place, callee, addend)),
+                .map(|(kind, place, callee, addend)| (kind, code.len() + place, callee, addend)),
         );
         code.extend(function.code);
     }
-    for (place, callee, addend) in calls {
-        let displacement = i32::try_from(starts[callee] as i64 + addend - place as i64)?;
-        code[place..place + 4].copy_from_slice(&displacement.to_le_bytes());
+    for (kind, place, callee, addend) in calls {
+        patch_call(
+            &mut code[place..place + 4],
+            kind,
+            starts[callee] as i64 + addend - place as i64,
+        )?;
     }
     for export in exports
         .iter()
@@ -156,8 +167,45 @@ fn link(bytes: &[u8], host: &dyn Host) -> Fallible<Translation> {
     Ok(translation)
 }
 
-fn this_processor() -> Fallible<OwnedTargetIsa> {
-    use std::arch::is_x86_feature_detected as has;
+fn patch_call(field: &mut [u8], kind: Reloc, distance: i64) -> Fallible<()> {
+    /// Arm's `bl` holds a signed count of instructions in its low 26 bits.
+    const ARM_REACH: i64 = 1 << 25;
+    let bits = match kind {
+        Reloc::X86CallPCRel4 => i32::try_from(distance)? as u32,
+        Reloc::Arm64Call if (-ARM_REACH..ARM_REACH).contains(&(distance / 4)) => {
+            u32::from_le_bytes(field[..].try_into()?)
+                | ((distance / 4) & (2 * ARM_REACH - 1)) as u32
+        }
+        _ => return Err(format!("it needs {kind:?} over {distance} bytes").into()),
+    };
+    field.copy_from_slice(&bits.to_le_bytes());
+    Ok(())
+}
+
+/// Cranelift's names for this processor and its extensions, if it has the vectors that Wasm needs.
+fn this_processor() -> Option<(&'static str, Vec<&'static str>)> {
+    std::cfg_select! {
+        target_arch = "x86_64" => {
+            use std::arch::is_x86_feature_detected as has;
+            let optional = [
+                ("has_popcnt", has!("popcnt")),
+                ("has_avx", has!("avx")),
+                ("has_avx2", has!("avx2")),
+                ("has_fma", has!("fma")),
+                ("has_bmi1", has!("bmi1")),
+                ("has_bmi2", has!("bmi2")),
+                ("has_lzcnt", has!("lzcnt")),
+            ];
+            let mut features = vec!["has_sse3", "has_ssse3", "has_sse41", "has_sse42"];
+            features.extend(optional.into_iter().filter_map(|(name, is_present)| is_present.then_some(name)));
+            has!("sse4.2").then_some(("x86_64-unknown-linux-gnu", features))
+        }
+        target_arch = "aarch64" => Some(("aarch64-unknown-linux-gnu", Vec::new())),
+        _ => None,
+    }
+}
+
+fn target(triple: &str, features: &[&str]) -> Fallible<OwnedTargetIsa> {
     let mut shared = settings::builder();
     for (name, value) in [
         ("opt_level", "speed"),
@@ -167,22 +215,9 @@ fn this_processor() -> Fallible<OwnedTargetIsa> {
     ] {
         shared.set(name, value)?;
     }
-    let mut isa = codegen::isa::lookup_by_name("x86_64-unknown-linux-gnu")?;
-    let features = [
-        ("has_sse3", true),
-        ("has_ssse3", true),
-        ("has_sse41", true),
-        ("has_sse42", true),
-        ("has_popcnt", has!("popcnt")),
-        ("has_avx", has!("avx")),
-        ("has_avx2", has!("avx2")),
-        ("has_fma", has!("fma")),
-        ("has_bmi1", has!("bmi1")),
-        ("has_bmi2", has!("bmi2")),
-        ("has_lzcnt", has!("lzcnt")),
-    ];
-    for (name, _) in features.into_iter().filter(|feature| feature.1) {
-        isa.enable(name)?;
+    let mut isa = codegen::isa::lookup_by_name(triple)?;
+    for feature in features {
+        isa.enable(feature)?;
     }
     Ok(isa.finish(settings::Flags::new(shared))?)
 }
@@ -203,7 +238,7 @@ fn signature(ty: &FuncType) -> ir::Signature {
             .chain(ty.params().iter().map(convert))
             .collect(),
         returns: ty.results().iter().map(convert).collect(),
-        call_conv: CallConv::SystemV,
+        call_conv: C_CONVENTION,
     }
 }
 
@@ -230,15 +265,13 @@ fn compile(
     let compiled = context.compiled_code().ok_or("no code was made")?;
     let mut calls = Vec::new();
     for relocation in compiled.buffer.relocs() {
-        let (
-            Reloc::X86CallPCRel4,
-            FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)),
-        ) = (relocation.kind, &relocation.target)
+        let FinalizedRelocTarget::ExternalName(ir::ExternalName::User(name)) = &relocation.target
         else {
             return Err(format!("it needs {:?}", relocation.target).into());
         };
         let callee = context.func.params.user_named_funcs()[*name].index;
         calls.push((
+            relocation.kind,
             relocation.offset as usize,
             callee as usize,
             relocation.addend,
@@ -259,10 +292,10 @@ fn return_instead_of_trapping(function: &mut ir::Function) {
     let traps: Vec<_> = instructions
         .filter(|&inst| function.dfg.insts[inst].trap_code().is_some())
         .collect();
-    let Some(context) = function
-        .special_param(ArgumentPurpose::VMContext)
-        .filter(|_| !traps.is_empty())
-    else {
+    if traps.is_empty() {
+        return;
+    }
+    let Some(context) = function.special_param(ArgumentPurpose::VMContext) else {
         return;
     };
     let fault = function.dfg.make_block();

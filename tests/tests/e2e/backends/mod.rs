@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod declared;
+mod generator;
 mod partitioning;
 mod planted_faults;
 mod registry;

@@ -2,8 +2,10 @@
 
 mod bounds;
 mod hosts;
+mod listings;
 mod math;
 mod numbers;
+mod unwritten;
 mod wide;
 
 use tirlab::ir::Tensor;
@@ -11,13 +13,17 @@ use tirlab::pipeline::{Engine, Options};
 use tirlab::source::Diagnostic;
 use tirlab_tests::{WIDEST, compile_with, diagnostics};
 
-/// Every way to run generated code: the default target, AVX-512, Cranelift alone, and Wasm.
+/// Every way to run generated code: AVX2, AVX-512, Cranelift alone, and Wasm.
+#[cfg(target_arch = "x86_64")]
 const GENERATORS: [(Option<&str>, Engine); 4] = [
-    (None, Engine::Native),
+    (Some("wide"), Engine::Native),
     (Some(WIDEST), Engine::Native),
     (Some("x86-64"), Engine::Native),
     (None, Engine::Wasm),
 ];
+#[cfg(not(target_arch = "x86_64"))]
+const GENERATORS: [(Option<&str>, Engine); 2] =
+    [(Some(WIDEST), Engine::Native), (None, Engine::Wasm)];
 
 const INTERPRETER: (Option<&str>, Engine) = (None, Engine::Interp);
 

@@ -1,8 +1,8 @@
 use tirlab::ir::Tensor;
-use tirlab::pipeline::{Engine, Options};
-use tirlab_tests::{WIDEST, assert_close, compile_with, expect};
+use tirlab::pipeline::{Engine, Format, Options};
+use tirlab_tests::{WIDEST, assert_close, compile, compile_with, expect, runs_here};
 
-use super::{GATHER, documented, network};
+use super::{CONVERSIONS, GATHER, documented, network};
 use crate::sandbox::Sandbox;
 
 const OUTPUTS: [&str; 3] = ["net.so", "net.o", "net.c"];
@@ -40,8 +40,9 @@ fn link_and_run(sandbox: &Sandbox, output: &str) -> String {
         .stdout
 }
 
-/// Calls each kind of library on seeded inputs, with `n` as its only size if it has one.
-fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
+/// A folder with `program` and a `main.c` that calls it on seeded inputs, and what the interpreter gives for those.
+/// `n` is its only size, if it has one.
+pub(super) fn with_caller(program: &str, n: Option<i64>) -> (Sandbox, Vec<Tensor>) {
     let mut options = Options::default();
     options.dims.extend(n.map(|n| ("n".to_string(), n)));
     let compilation = compile_with(program, &options);
@@ -79,27 +80,38 @@ fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
         }}",
         n.unwrap_or(0)
     );
-    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
-    let widest = ("net.o", &["--target", WIDEST][..]);
-    for (output, target) in OUTPUTS
-        .map(|output| (output, &[][..]))
-        .into_iter()
-        .chain([widest])
-    {
+    (
+        Sandbox::new().with("net.py", program).with("main.c", main),
+        expected,
+    )
+}
+
+/// Compares with what the caller of [`with_caller`] wrote.
+pub(super) fn assert_results(sandbox: &Sandbox, expected: &[Tensor], context: &str) {
+    let mut bytes = sandbox.read("results");
+    let mut next = |like: &Tensor| {
+        Tensor::new(
+            like.dtype(),
+            like.shape().to_vec(),
+            bytes.drain(..like.bytes().len()).collect(),
+        )
+    };
+    let results: Vec<Tensor> = expected.iter().map(|like| next(like).unwrap()).collect();
+    assert_close(&results, expected, context);
+}
+
+fn assert_matches_the_interpreter(program: &str, n: Option<i64>) {
+    let (sandbox, expected) = with_caller(program, n);
+    let mut builds: Vec<(&str, &[&str])> = OUTPUTS.map(|output| (output, &[][..])).into();
+    if runs_here(WIDEST) {
+        builds.push(("net.o", &["--target", WIDEST]));
+    }
+    for (output, target) in builds {
         sandbox
             .tirlab(&[&["build", "net.py", "-o", output], target].concat())
             .exits_with(0);
         link_and_run(&sandbox, output);
-        let mut bytes = sandbox.read("results");
-        let mut next = |like: &Tensor| {
-            Tensor::new(
-                like.dtype(),
-                like.shape().to_vec(),
-                bytes.drain(..like.bytes().len()).collect(),
-            )
-        };
-        let results: Vec<Tensor> = expected.iter().map(|like| next(like).unwrap()).collect();
-        assert_close(&results, &expected, output);
+        assert_results(&sandbox, &expected, output);
     }
 }
 
@@ -110,6 +122,9 @@ fn a_network_with_a_symbolic_batch_matches_the_interpreter() {
 
 #[test]
 fn a_library_needs_avx512_only_if_asked() {
+    if !runs_here("wide") {
+        return;
+    }
     let sandbox = Sandbox::new().with("net.py", network());
     let built = |target: &[&str]| {
         sandbox
@@ -119,21 +134,22 @@ fn a_library_needs_avx512_only_if_asked() {
     };
     assert!(built(&[]) == built(&["--target", "wide"]));
     assert!(built(&[]) != built(&["--target", WIDEST]));
+
+    let mut options = Options::default();
+    options.target = Some("wide".to_owned());
+    let object = |compilation: tirlab::pipeline::Compilation| {
+        compilation
+            .build("net", Format::Object)
+            .unwrap()
+            .remove(0)
+            .contents
+    };
+    assert!(object(compile(network())) == object(compile_with(network(), &options)));
 }
 
 #[test]
 fn rounding_and_conversions_match_the_interpreter() {
-    let program = r#"
-@R.function
-def main(x: R.Tensor((23,), "float32"), d: R.Tensor((7,), "float64"), k: R.Tensor((23,), "int8")):
-    y = R.multiply(x, R.const(40.5, "float32"))
-    wide = R.astype(k, "int32")
-    odd = R.add(R.multiply(wide, R.const(2, "int32")), R.const(1, "int32"))
-    return (R.floor(y), R.ceil(y), R.round(y), R.trunc(y), R.sqrt(R.abs(y)), R.astype(y, "int32"), R.astype(y, "float16"),
-            R.floor(d), R.sqrt(R.abs(d)), R.erf(x), R.floor_divide(R.astype(y, "int32"), odd), R.maximum(R.negative(wide), odd),
-            R.astype(odd, "float32"), R.less(k, R.const(2, "int8")))
-"#;
-    assert_matches_the_interpreter(program, None);
+    assert_matches_the_interpreter(CONVERSIONS, None);
 }
 
 #[test]
@@ -213,4 +229,33 @@ def main(größe: T.Buffer((1,), "int32")):
         }"#;
     let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
     assert!(build_and_run(&sandbox, "1 *; x.c").contains("*/ \" %s%n ??/ \\\n#error"));
+}
+
+#[test]
+fn a_host_that_flushes_subnormals_gets_the_same_values_and_keeps_its_mode() {
+    let program = r#"@R.function
+def main(h: R.Tensor((4,), "float16"), x: R.Tensor((1,), "float32")):
+    return R.add(h, h), R.add(x, x)
+"#;
+    let main = r#"#include <stdint.h>
+#include <stdio.h>
+#include "net.h"
+int main(void) {
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+    __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)1 << 24));
+#endif
+    uint16_t h[4] = {1, 0x8003, 0x3ff, 0x3c00}, twice[4];
+    uint32_t x = 1, y;
+    volatile float tiny = 1e-40f;
+    int status = net_main((void *[]){h, &x, twice, &y});
+    printf("%x %x %x %x %x %d", twice[0], twice[1], twice[2], twice[3], y, tiny + tiny == 0);
+    return status;
+}
+"#;
+    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
+    for output in OUTPUTS {
+        assert_eq!(build_and_run(&sandbox, output), "2 8006 7fe 4000 2 1");
+    }
 }

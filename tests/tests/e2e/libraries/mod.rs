@@ -2,6 +2,7 @@
 
 mod from_c;
 mod from_javascript;
+mod on_arm;
 
 use crate::sandbox::Sandbox;
 
@@ -30,6 +31,17 @@ def main(x: R.Tensor(("n", 5), "float32")):
         weights(19, 3)
     )
 }
+
+const CONVERSIONS: &str = r#"
+@R.function
+def main(x: R.Tensor((23,), "float32"), d: R.Tensor((7,), "float64"), k: R.Tensor((23,), "int8")):
+    y = R.multiply(x, R.const(40.5, "float32"))
+    wide = R.astype(k, "int32")
+    odd = R.add(R.multiply(wide, R.const(2, "int32")), R.const(1, "int32"))
+    return (R.floor(y), R.ceil(y), R.round(y), R.trunc(y), R.sqrt(R.abs(y)), R.astype(y, "int32"), R.astype(y, "float16"),
+            R.floor(d), R.sqrt(R.abs(d)), R.erf(x), R.floor_divide(R.astype(y, "int32"), odd), R.maximum(R.negative(wide), odd),
+            R.astype(odd, "float32"), R.less(k, R.const(2, "int8")))
+"#;
 
 const GATHER: &str = r#"@T.prim_func
 def main(A: T.Buffer((4,), "int32"), I: T.Buffer((64,), "int32"), B: T.Buffer((64,), "int32")):
@@ -82,4 +94,38 @@ fn a_failed_build_leaves_the_old_library() {
     );
     assert_eq!(sandbox.read("net.so"), b"old");
     assert!(!sandbox.path("net.h").exists());
+}
+
+#[test]
+fn a_build_replaces_all_of_its_files_or_none() {
+    let large = r#"@R.function
+def main(x: R.Tensor((100000,), "float32")):
+    return R.add(x, R.arange(0, 100000, 1, "float32"))
+"#;
+    let old = |name| Sandbox::new().with("net.py", large).with(name, "old");
+    let assert_untouched = |sandbox: &Sandbox, name, entries| {
+        assert_eq!(sandbox.read(name), b"old");
+        assert_eq!(
+            std::fs::read_dir(sandbox.path("")).unwrap().count(),
+            entries
+        );
+    };
+
+    let blocked = old("net.h").with("net.c/inside", "");
+    blocked
+        .tirlab(&["build", "net.py", "-o", "net.c"])
+        .exits_with(1);
+    assert_untouched(&blocked, "net.h", 3);
+
+    // The limit on a file's size lets the loader through, and stops the module.
+    let full = old("net.mjs");
+    let script = r#"ulimit -f 64; exec "$0" build net.py -o net.wasm"#;
+    let finished = full
+        .run("sh", &["-c", script, crate::sandbox::TIRLAB])
+        .exits_with(1);
+    assert!(
+        finished.stderr.contains("cannot write net.wasm"),
+        "{finished:?}"
+    );
+    assert_untouched(&full, "net.mjs", 2);
 }

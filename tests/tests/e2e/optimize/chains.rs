@@ -111,7 +111,7 @@ fn a_softmax_of_many_rows_fetches_the_next_while_it_computes() {
             !final_text(&compilation).contains("reduce_lanes"),
             "a row of {width} was left serial"
         );
-        let is_wide = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
+        let is_wide = compilation.compiler().default_target().starts_with("wide");
         assert_eq!(
             final_text(&compilation).contains("tirlab.prefetch"),
             is_wide,

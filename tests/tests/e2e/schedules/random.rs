@@ -158,7 +158,7 @@ fn text_of(kernel: &PrimFunc) -> String {
     module.to_string()
 }
 
-/// Interprets the text as it stands, which also traps any read of an element that was never written.
+/// Interprets the text as it stands.
 fn interpret(text: &str, inputs: Option<&[Tensor]>) -> Result<(Vec<Tensor>, Vec<Tensor>)> {
     let mut options = Options::default();
     options

@@ -273,7 +273,9 @@ int {symbol}_explained(TL_MAYBE_UNUSED void *const *args, char *message, size_t 
         .constants = tlConstants, .allocate = tlAllocate, .release = tlRelease, .output = tlOutput, .copy = memmove,
         .parallel = tlParallel, .trap = tlTrap, .results = results, .threads = tlThreads,
     }};
+    uint64_t mode = tlSwapMode(TL_STANDARD_MODE);
     int failed = tlEntry(&context, (uintptr_t)slots);
+    tlSwapMode(mode);
     tlStopWorkers(&context);
     tlRelease(&context, 0);
     if (context.overflowed) return tlFail(2, message, size, "an output has too little room");

@@ -1,7 +1,7 @@
 //! C source and headers for built libraries. `docs/libraries.md` describes their interface.
 //!
 //! The source is C11 with the vector extensions of GCC and Clang. The runtime and the public functions are the same
-//! whether they surround generated C or x86 code.
+//! whether they surround generated C or machine code.
 
 mod functions;
 mod interface;
@@ -12,6 +12,24 @@ use super::lir::{ALIGNMENT, Program};
 use interface::Interface;
 use text::string_literal;
 use tirlab_source::{Result, SourceFile};
+
+/// What [`hosted`] source calls its entry.
+pub const HOSTED_ENTRY: &str = "tirlab_entry";
+
+/// The program's functions, which define `tlEntry` and `tlSupported`. `preamble` declares or defines the external
+/// functions.
+pub fn functions(program: &Program, preamble: &str) -> Result<String> {
+    let (operations, functions) = (include_str!("operations.c"), functions::emit(program)?);
+    Ok(format!("{preamble}\n{operations}\n{functions}"))
+}
+
+/// A whole file in which [`functions`] use their caller's runtime, as machine code does.
+pub fn hosted(functions: &str) -> String {
+    format!(
+        "{}\n{functions}\nint {HOSTED_ENTRY}(tlContext *context, uintptr_t slots) {{ return tlEntry(context, slots); }}\n",
+        include_str!("hosted.c")
+    )
+}
 
 /// A program to be built under a name.
 pub struct Library<'a> {
@@ -28,8 +46,8 @@ impl Library<'_> {
         Interface::of(self).header()
     }
 
-    /// The whole library as one file, weights included. `preamble` declares or defines the external functions.
-    pub fn c_source(&self, preamble: &str) -> Result<String> {
+    /// The whole library as one file, weights included. `functions` are what [`functions`] gave.
+    pub fn c_source(&self, functions: &str) -> String {
         let mut constants = String::new();
         for (index, constant) in self.program.constants.iter().enumerate() {
             // A compiler reads a string many times faster than a list of numbers.
@@ -44,16 +62,7 @@ impl Library<'_> {
             );
         }
         let addresses = (0..self.program.constants.len()).map(|index| format!("tlConstant{index}"));
-        Ok(self.around(&constants, addresses, &self.c_functions(preamble)?))
-    }
-
-    /// The program's functions, which define `tlEntry` and `tlSupported`.
-    pub fn c_functions(&self, preamble: &str) -> Result<String> {
-        Ok(format!(
-            "{preamble}\n{}\n{}",
-            include_str!("operations.c"),
-            functions::emit(self.program)?
-        ))
+        self.around(&constants, addresses, functions)
     }
 
     /// A whole file: the runtime, `data` that defines the constants at `addresses`, `code`, and the public functions.

@@ -11,6 +11,8 @@ typedef float tlF32x4 __attribute__((vector_size(16)));
 /* Written out, so that the library does not need libm. */
 #if defined(__x86_64__)
 #define TL_SQRT(x, suffix, builtin) __asm__("sqrts" suffix " %0, %0" : "+x"(x))
+#elif defined(__aarch64__)
+#define TL_SQRT(x, suffix, builtin) __asm__("fsqrt %" suffix "0, %" suffix "0" : "+w"(x))
 #else
 #define TL_SQRT(x, suffix, builtin) x = builtin(x)
 #endif

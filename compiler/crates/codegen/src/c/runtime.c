@@ -52,6 +52,26 @@ struct tlContext {
     tlPool *pool;
 };
 
+/* A call computes with subnormal numbers and rounds to nearest, whatever its host has chosen. */
+#if defined(__x86_64__)
+#define TL_STANDARD_MODE 0x1f80 /* MXCSR with every exception masked, and nothing else. */
+static uint64_t tlSwapMode(uint64_t mode) {
+    uint32_t before, after = (uint32_t)mode;
+    __asm__ volatile("stmxcsr %0\n\tldmxcsr %1" : "=m"(before) : "m"(after) : "memory");
+    return before;
+}
+#elif defined(__aarch64__)
+#define TL_STANDARD_MODE 0
+static uint64_t tlSwapMode(uint64_t mode) {
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(before) : "r"(mode) : "memory");
+    return before;
+}
+#else
+#define TL_STANDARD_MODE 0
+static uint64_t tlSwapMode(uint64_t mode) { return mode; }
+#endif
+
 static uintptr_t tlAllocate(tlContext *context, uint64_t bytes) {
     if (bytes > TL_MEMORY_LIMIT - context->held || bytes > SIZE_MAX / 2) return 0;
     tlBlock *block = malloc(sizeof *block + 63 + bytes);
@@ -128,6 +148,7 @@ static void tlWork(tlContext *context, tlPool *pool) {
 static void *tlServe(void *argument) {
     tlContext *context = argument;
     tlPool *pool = context->pool;
+    tlSwapMode(TL_STANDARD_MODE);
     for (unsigned long long round = 0;; round++) {
         while (pool->round == round) sched_yield();
         if (!pool->task) break;

@@ -53,7 +53,7 @@ impl Type {
         lanes: 1,
     };
 
-    pub(crate) fn with_lanes(self, lanes: u8) -> Type {
+    pub fn with_lanes(self, lanes: u8) -> Type {
         Type { lanes, ..self }
     }
 

@@ -21,18 +21,20 @@
 //! are. Inputs are never written. The data of output `i` is in the memory that `Op::Output(i, bytes)` was given.
 
 mod inst;
+mod print;
 mod program;
+mod verify;
 
-pub(crate) use inst::{Address, Comparison, Lane, UnaryOp};
-pub use inst::{BinaryOp, Inst, InstKind, Op, Reg, Storage, Type};
-pub use inst::{walk, walk_mut};
-pub(crate) use program::{FuncId, FunctionKind, TrapSite};
-pub use program::{Function, Port, Program, Signature};
+pub use inst::{
+    Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Reg, Storage, Type, UnaryOp, walk,
+    walk_mut,
+};
+pub use program::{FuncId, Function, FunctionKind, Port, Program, Signature, TrapSite};
 
 /// What [`Op::Allocate`] and [`Op::Output`] should align to. Only speed depends on it.
 pub const ALIGNMENT: usize = 64;
 
-/// The fields, in order, of the context through which x86 code reaches its runtime.
+/// The fields, in order, of the context through which machine code reaches its runtime.
 #[derive(Clone, Copy)]
 pub(crate) enum Service {
     Constants,

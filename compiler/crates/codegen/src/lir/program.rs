@@ -3,7 +3,7 @@
 use super::{Inst, Reg, Type};
 use tirlab_ir::graph::Dims;
 use tirlab_ir::{DType, Name, Tensor};
-use tirlab_source::{Diagnostic, DiagnosticKind, Span};
+use tirlab_source::{Diagnostic, DiagnosticKind, Setting, Span};
 
 /// An index into [`Program::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,10 +39,12 @@ pub enum FunctionKind {
 pub struct Function {
     /// For people: it may hold any character, and need not be unique.
     pub name: Name,
+    /// The module's function that it was lowered from.
+    pub origin: Name,
     pub kind: FunctionKind,
     /// The first this many registers are the parameters, which are scalars and are never set.
     pub params: usize,
-    pub(crate) regs: Vec<Type>,
+    pub regs: Vec<Type>,
     pub body: Vec<Inst>,
     /// The size of a kernel's buffer parameters, if their shapes are literal.
     pub buffer_bytes: Option<u64>,
@@ -83,6 +85,7 @@ pub struct Port {
 #[derive(Clone, Debug)]
 pub struct TrapSite {
     pub kind: DiagnosticKind,
+    pub setting: Option<Setting>,
     pub span: Span,
     /// The message's text, with the trap's first value after the first piece and its second after the second,
     /// as long as another piece follows.
@@ -90,11 +93,19 @@ pub struct TrapSite {
 }
 
 impl TrapSite {
-    pub fn diagnostic(&self, values: [i64; 2]) -> Diagnostic {
+    pub(super) fn message(&self, values: [impl std::fmt::Display; 2]) -> String {
         let mut message = self.pieces.first().cloned().unwrap_or_default();
         for (value, piece) in values.iter().zip(self.pieces.iter().skip(1)) {
             message += &format!("{value}{piece}");
         }
-        Diagnostic::new(self.kind, self.span, message)
+        message
+    }
+
+    pub fn diagnostic(&self, values: [i64; 2]) -> Diagnostic {
+        let error = Diagnostic::new(self.kind, self.span, self.message(values));
+        match self.setting {
+            Some(setting) => error.with_setting(setting),
+            None => error,
+        }
     }
 }

@@ -6,10 +6,10 @@ use std::cell::{Cell, RefCell};
 use super::value::Value;
 use crate::lir::{Inst, InstKind, Op, Reg, Type};
 use tirlab_ir::Map;
-use tirlab_source::Span;
+use tirlab_source::{Diagnostic, Span};
 
 /// Methods take `&self`, so that [`Value`]s can hold the builder and be combined with operators.
-pub(super) struct Builder {
+pub(crate) struct Builder {
     regs: RefCell<Vec<RegInfo>>,
     /// The lists that are still open, outermost first.
     blocks: RefCell<Vec<Block>>,
@@ -34,7 +34,7 @@ struct Block {
 
 /// A register that is set more than once. Reading it makes a copy, so that every [`Value`] is immutable.
 #[derive(Clone, Copy)]
-pub(super) struct Variable<'a>(Value<'a>);
+pub(crate) struct Variable<'a>(Value<'a>);
 
 impl<'a> Variable<'a> {
     pub(super) fn get(self) -> Value<'a> {
@@ -65,6 +65,14 @@ impl Builder {
 
     pub(super) fn span(&self) -> Span {
         self.span.get()
+    }
+
+    pub(super) fn unsupported(&self, what: impl std::fmt::Display) -> Diagnostic {
+        Diagnostic::unsupported(self.span(), what)
+    }
+
+    pub(super) fn invalid(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::invalid(self.span(), message)
     }
 
     /// Moves to `span`, if it is a place, and returns the span before.
@@ -220,6 +228,25 @@ impl Builder {
             condition: condition.reg,
             then,
             otherwise: Vec::new(),
+        });
+    }
+
+    /// Runs what `body` emits for each `I64` from `start` up to `end`.
+    pub(super) fn count<'a>(
+        &'a self,
+        start: Value<'a>,
+        end: Value<'a>,
+        body: impl FnOnce(Value<'a>),
+    ) {
+        self.open(true);
+        let counter = self.declare(Type::I64);
+        body(counter);
+        let body = self.close();
+        self.push(InstKind::For {
+            counter: counter.reg,
+            start: start.reg,
+            end: end.reg,
+            body,
         });
     }
 

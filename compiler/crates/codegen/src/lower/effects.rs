@@ -5,7 +5,7 @@ use tirlab_ir::tir::{Intrinsic, Param, PrimFunc, StmtKind};
 use tirlab_ir::{Map, Module, Name, Set};
 
 /// For each parameter, whether `kernel` stores through it or lets its address out.
-pub(super) fn written_params(kernel: &PrimFunc) -> Vec<bool> {
+pub fn written_params(kernel: &PrimFunc) -> Vec<bool> {
     let mut written = Set::default();
     kernel.body.walk(&mut |stmt| {
         if let StmtKind::Store { buffer, .. } = stmt.kind() {
@@ -20,6 +20,16 @@ pub(super) fn written_params(kernel: &PrimFunc) -> Vec<bool> {
             }
         }
     });
+    // A view that a block matches has a `data` of its own. Inner blocks come later in the walk.
+    let mut views = Vec::new();
+    kernel.body.walk(&mut |stmt| {
+        views.extend(stmt.as_block().into_iter().flat_map(|block| &block.matches))
+    });
+    for view in views.into_iter().rev() {
+        if written.contains(&view.buffer.data) {
+            written.insert(&view.source.buffer.data);
+        }
+    }
     let is_written = |param: &Param| match param {
         Param::Buffer(buffer) => written.contains(&buffer.data),
         Param::Scalar(var) => var.dtype().is_handle() && written.contains(var),

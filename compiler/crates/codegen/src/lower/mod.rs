@@ -1,83 +1,113 @@
 //! Lowers graph functions and TIR to the low-level IR.
 //!
-//! A graph function becomes a host function that computes shapes, allocates and calls kernels. Each function is
-//! lowered on its own, on any thread, and then they are linked. Every access is proved in bounds here or
-//! checked while running, whatever passes ran before.
+//! Each function is lowered on its own, on any thread, and then they are linked and verified.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `host` | A graph function becomes one that computes shapes, allocates and calls kernels |
+//! | `tir` | Statements, expressions and buffers |
+//! | `bounds` | Proves every access in bounds or checks it while running, whatever passes ran before |
+//! | `builder`, `value`, `numbers`, `math`, `access` | Emit instructions, and know nothing of the above |
 
+mod access;
+mod bounds;
 mod builder;
-mod checks;
 mod cleanup;
-mod datum;
 mod effects;
-mod entry;
-mod expr;
-mod facts;
-mod graph;
-mod index;
+mod host;
 mod interleave;
-mod kernel;
-mod lowerer;
 mod math;
-mod memory;
 mod numbers;
-mod operators;
 mod part;
-mod poly;
-mod prefetch;
-mod registers;
-mod stmt;
+mod tir;
 mod value;
+
+pub use effects::written_params;
 
 use indexmap::IndexSet;
 
 use self::builder::Builder;
-use self::lowerer::{Instance, Lowerer, Target};
-use super::lir::{FuncId, Function, InstKind, Op, Program, TrapSite, walk_mut};
-use tirlab_ir::Machine;
+use self::host::{HostLowerer, Layout};
+use self::tir::TirLowerer;
+use super::lir::{FuncId, Function, InstKind, Op, Program, Signature, TrapSite, walk_mut};
 use tirlab_ir::graph::Constant;
-use tirlab_ir::{Func, Module, Name};
+use tirlab_ir::{Func, Machine, Map, Module, Name, Set};
 use tirlab_source::{Diagnostic, Host, Result, Span, parallel_map};
 
 /// How many versions of graph functions, for arguments of different ranks and types, a program may have
 /// on top of one each.
 const EXTRA_INSTANCES: usize = 1_000;
 
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub machine: Machine,
+    /// The C functions that `T.call_extern` may call.
+    pub externs: &'a [Name],
+    pub zeroing: &'a Zeroing,
+}
+
+/// The memory that is filled with zeros before it is used, since it may be read before it is written.
+#[derive(Debug, Default)]
+pub struct Zeroing {
+    /// The kernels whose own buffers are.
+    pub temporaries: Set<Name>,
+    /// For each kernel, the positions of the parameters for which a new tensor is.
+    pub outputs: Map<Name, Vec<usize>>,
+}
+
+/// What all functions of one program are lowered with.
+pub(crate) struct ProgramContext<'a> {
+    module: &'a Module,
+    options: Options<'a>,
+    /// The 32-bit lanes of a vector register.
+    register_lanes: u8,
+    /// For each TIR function, whether it may write through each parameter.
+    writes: Map<Name, Vec<bool>>,
+    /// Whether some kernel writes to a tensor that was not made for it. Inputs and constants are then copied first.
+    writes_arguments: bool,
+}
+
+/// A function of the module. A graph function is lowered once for each layout of its arguments.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Instance {
+    name: Name,
+    arguments: Vec<Layout>,
+}
+
 /// One lowered function and its tasks. Callees, tasks, traps and constants are numbered within the unit.
 #[derive(Default)]
-struct Unit {
+pub(crate) struct Unit {
     /// The tasks, and last the function itself.
     functions: Vec<Function>,
-    callees: Vec<Instance>,
+    callees: IndexSet<Instance>,
     traps: Vec<TrapSite>,
     constants: IndexSet<Constant>,
 }
 
-/// Lowers `entry` and everything that it calls. `T.call_extern` may call the C functions `externs`.
-pub fn lower_with_externs(
-    module: &Module,
-    entry: &str,
-    machine: Machine,
-    externs: &[Name],
-    host: &dyn Host,
-) -> Result<Program> {
+/// Lowers `entry` and everything that it calls.
+pub fn lower(module: &Module, entry: &str, options: Options, host: &dyn Host) -> Result<Program> {
+    let register_lanes = options.machine.vector_lanes.bits32;
+    if ![4, 8, 16].contains(&register_lanes) {
+        return Err(Diagnostic::unsupported(
+            Span::NONE,
+            format!("a machine with vectors of {register_lanes} lanes"),
+        ));
+    }
     let writes = module
         .prim_funcs()
-        .map(|(name, kernel)| (name.clone(), effects::written_params(kernel)))
+        .map(|(name, kernel)| (name.clone(), written_params(kernel)))
         .collect();
-    let writes_arguments = effects::writes_arguments(module, &writes);
-    let register_lanes = machine.lanes() as u8;
-    let target = Target {
+    let context = ProgramContext {
         module,
+        options,
         register_lanes,
-        prefetches: machine.prefetches,
-        externs,
+        writes_arguments: effects::writes_arguments(module, &writes),
         writes,
-        writes_arguments,
     };
 
     let (name, function) = module.entry(Some(entry))?;
     let builder = Builder::new(function.span());
-    let (unit, signature) = Lowerer::new(&builder, &target, name).entry(function)?;
+    let (unit, signature) = HostLowerer::new(&builder, &context, name).entry(function)?;
     let (mut units, mut instances, mut scanned) = (vec![unit], IndexSet::new(), 0);
     while scanned < units.len() {
         instances.extend(
@@ -93,53 +123,50 @@ pub fn lower_with_externs(
             return Err(Diagnostic::limit(function.span(), message));
         }
         let pending: Vec<&Instance> = instances.iter().skip(units.len() - 1).collect();
-        for unit in parallel_map(host, &pending, |instance| lower_instance(&target, instance)) {
+        for unit in parallel_map(host, &pending, |instance| {
+            lower_instance(&context, instance)
+        }) {
             units.push(unit?);
         }
     }
-
-    let mut program = Program {
-        functions: Vec::new(),
-        entry: FuncId(0),
-        signature,
-        constants: Vec::new(),
-        traps: Vec::new(),
-    };
-    link(&mut program, units, &instances);
+    let program = link(signature, units, &instances)?;
+    program.verify(register_lanes)?;
     Ok(program)
 }
 
-fn lower_instance(target: &Target<'_>, instance: &Instance) -> Result<Unit> {
+fn lower_instance(context: &ProgramContext<'_>, instance: &Instance) -> Result<Unit> {
     let name = &instance.name;
-    let function = target.module.get(name);
+    let function = context.module.get(name);
     let function = function
         .ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("there is no function `{name}`")))?;
     let builder = Builder::new(function.span());
-    let lowerer = Lowerer::new(&builder, target, name);
     match function {
-        Func::Prim(kernel) => lowerer.kernel(kernel),
-        Func::Graph(graph) => lowerer.graph_function(graph, &instance.arguments),
+        Func::Prim(kernel) => TirLowerer::new(&builder, context, name).kernel(kernel),
+        Func::Graph(graph) => {
+            HostLowerer::new(&builder, context, name).graph_function(graph, &instance.arguments)
+        }
     }
 }
 
 /// The first unit is the entry, and the others are `instances` in order.
-fn link(program: &mut Program, units: Vec<Unit>, instances: &IndexSet<Instance>) {
+fn link(signature: Signature, units: Vec<Unit>, instances: &IndexSet<Instance>) -> Result<Program> {
     let mut count = 0;
     let mut last_of = |unit: &Unit| {
         count += unit.functions.len() as u32;
         FuncId(count - 1)
     };
     let mains: Vec<FuncId> = units.iter().map(&mut last_of).collect();
-    let mut constants = IndexSet::new();
-    program.entry = mains[0];
+    let find = |callee: &Instance| match instances.get_index_of(callee) {
+        Some(index) => Ok(mains[index + 1]),
+        None => Err(Diagnostic::bug(
+            Span::NONE,
+            format!("`{}` is called, but was not lowered", callee.name),
+        )),
+    };
+    let (mut functions, mut traps, mut constants) = (Vec::new(), Vec::new(), IndexSet::new());
     for mut unit in units {
-        let (first_function, first_trap) =
-            (program.functions.len() as u32, program.traps.len() as u32);
-        let callees: Vec<FuncId> = unit
-            .callees
-            .iter()
-            .filter_map(|callee| Some(mains[instances.get_index_of(callee)? + 1]))
-            .collect();
+        let (first_function, first_trap) = (functions.len() as u32, traps.len() as u32);
+        let callees: Vec<FuncId> = unit.callees.iter().map(find).collect::<Result<_>>()?;
         let numbers: Vec<u32> = unit
             .constants
             .into_iter()
@@ -154,12 +181,18 @@ fn link(program: &mut Program, units: Vec<Unit>, instances: &IndexSet<Instance>)
                 _ => {}
             });
         }
-        program.functions.extend(unit.functions);
-        program.traps.extend(unit.traps);
+        functions.extend(unit.functions);
+        traps.extend(unit.traps);
     }
-    program.constants = constants
-        .iter()
-        .filter_map(Constant::value)
-        .cloned()
-        .collect();
+    let values = constants.iter().map(|constant| constant.value().cloned());
+    let constants = values
+        .collect::<Option<_>>()
+        .ok_or_else(|| Diagnostic::bug(Span::NONE, "a constant with no value was lowered"))?;
+    Ok(Program {
+        functions,
+        entry: mains[0],
+        signature,
+        constants,
+        traps,
+    })
 }

@@ -1,7 +1,8 @@
 //! TIR's number types and operations, in terms of the four lane types of the low-level IR.
 //!
 //! A narrow integer is held extended to 32 bits. A bool is a condition: 0 or 1, or a mask in a vector.
-//! float16 and bfloat16 are held as float32, the first rounded after every operation.
+//! float16 and bfloat16 are held as float32, the first rounded after every operation. No step in converting a
+//! float16 makes a subnormal float32, so a host that flushes those to zero gets the same values.
 
 use super::math;
 use super::value::Value;
@@ -11,6 +12,10 @@ use tirlab_ir::{DType, TypeCode};
 
 const F32_EXPONENT: i64 = 0x7f80_0000;
 const F32_SIGN: i64 = 0x8000_0000;
+
+/// The difference between the exponent biases of float32 and float16, in a float32's exponent field.
+const HALF_BIAS: i64 = (127 - 15) << 23;
+const LEAST_NORMAL_HALF: f64 = 1.0 / 16384.0;
 
 /// The scalar register that holds a lane of `dtype`.
 pub(super) fn register_type(dtype: DType) -> Type {
@@ -42,7 +47,7 @@ fn round_to_half(x: Value<'_>) -> Value<'_> {
         .at_most(143 << 23);
     let shifter = (leading + (13 << 23)).bitcast();
     math::with_sign_of(
-        (size + shifter - shifter).unless(size.reaches(65520.0), f64::INFINITY),
+        (size + shifter - shifter).unless(size.is_at_least(65520.0), f64::INFINITY),
         x,
     )
 }
@@ -52,10 +57,13 @@ pub(super) fn to_bits(value: Value<'_>, dtype: DType) -> Value<'_> {
     match (dtype.code, dtype.bits) {
         (TypeCode::Bool, _) if value.ty().is_vector() => value & 1,
         (TypeCode::Float, 16) => {
-            let finite = (value.abs() * 2f64.powi(-112))
-                .bitcast()
+            let size = value.abs();
+            let normal = (size.bitcast() - HALF_BIAS)
                 .shr_unsigned(13)
                 .at_most(0x7c00);
+            // The last place of 0.5 is 2^-24, which is that of a subnormal float16.
+            let subnormal = (size + 0.5).bitcast() - size.like(0.5).bitcast();
+            let finite = normal.unless(size.below(LEAST_NORMAL_HALF), subnormal);
             finite.unless(value.is_nan(), 0x7e00) | (value.bitcast() & F32_SIGN).shr_unsigned(16)
         }
         (TypeCode::BFloat, _) => {
@@ -75,8 +83,10 @@ pub(super) fn from_bits(bits: Value<'_>, dtype: DType) -> Value<'_> {
         (TypeCode::Bool, _) => (bits & 0xff).differs(0),
         (TypeCode::Float, 16) => {
             let shifted = (bits & 0x7fff) << 13;
-            let finite = (shifted.bitcast() * 2f64.powi(112)).bitcast();
-            (finite.unless(shifted.reaches(0x7c00 << 13), shifted | F32_EXPONENT)
+            // A subnormal is given the least normal exponent, and the leading one that this implies is taken away.
+            let subnormal = (shifted + (HALF_BIAS + (1 << 23))).bitcast() - LEAST_NORMAL_HALF;
+            let finite = (shifted + HALF_BIAS).unless(shifted.below(1 << 23), subnormal.bitcast());
+            (finite.unless(shifted.is_at_least(0x7c00 << 13), shifted | F32_EXPONENT)
                 | ((bits & 0x8000) << 16))
                 .bitcast()
         }

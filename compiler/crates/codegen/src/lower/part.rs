@@ -4,7 +4,7 @@ use tirlab_ir::DType;
 
 /// The lanes of a TIR value that one register holds. The register's lanes past `count` hold anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Part {
+pub(crate) struct Part {
     pub(super) start: u16,
     pub(super) count: u8,
 }

@@ -4,13 +4,13 @@ use super::builder::Builder;
 use crate::lir::{BinaryOp, Comparison, Lane, Op, Reg, Type, UnaryOp};
 
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
+pub(crate) struct Value<'a> {
     pub(super) builder: &'a Builder,
     pub(super) reg: Reg,
 }
 
 /// A value, or a number that takes the type of the value beside it.
-pub(super) trait Operand<'a> {
+pub(crate) trait Operand<'a> {
     fn beside(self, other: Value<'a>) -> Value<'a>;
 }
 
@@ -226,7 +226,7 @@ impl<'a> Value<'a> {
         self.like(other).below(self)
     }
 
-    pub(super) fn reaches(self, other: impl Operand<'a>) -> Value<'a> {
+    pub(super) fn is_at_least(self, other: impl Operand<'a>) -> Value<'a> {
         self.like(other).compare(Comparison::Le, self)
     }
 

@@ -263,9 +263,8 @@ impl Encoder<'_> {
     }
 
     fn call(&mut self, callee: FuncId, args: &[Reg]) {
-        let started = self
-            .started
-            .filter(|_| self.program.functions[callee.index()].kind == FunctionKind::Kernel);
+        let is_kernel = self.program.functions[callee.index()].kind == FunctionKind::Kernel;
+        let started = if is_kernel { self.started } else { None };
         if let Some(started) = started {
             self.code().call(CLOCK).local_set(started);
         }

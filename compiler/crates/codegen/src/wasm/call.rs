@@ -85,7 +85,9 @@ impl Module {
         let slots = read_words(instance, self.layout.slots, signature.slots)?;
         let addresses = read_words(instance, self.layout.outputs, signature.outputs.len())?;
         let output = |(port, address): (&Port, i64)| {
-            if let Some(input) = port.input.filter(|_| port.unchanged) {
+            if port.unchanged
+                && let Some(input) = port.input
+            {
                 return Ok(inputs[input].clone());
             }
             let extents = slots[port.slot + 1..]

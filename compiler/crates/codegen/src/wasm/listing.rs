@@ -1,7 +1,7 @@
 //! The module as text, each line with the source that it came from.
 
 use super::Module;
-use crate::x86::Line;
+use crate::Line;
 use tirlab_source::{Diagnostic, Result, Span};
 
 impl Module {
@@ -15,10 +15,7 @@ impl Module {
             .collect();
         let mut listing: Vec<Line> = lines
             .iter()
-            .map(|(_, text)| Line {
-                text: text.trim_end().into(),
-                span: Span::NONE,
-            })
+            .map(|(_, text)| Line::new(text.trim_end(), Span::NONE))
             .collect();
 
         let mut functions = self.program.functions.iter().zip(&self.origins);
@@ -45,6 +42,7 @@ impl Module {
                 line.span = run
                     .checked_sub(1)
                     .map_or(function.span, |run| origins[run].1);
+                line.function = Some(function.origin.clone());
             }
             first += length;
         }

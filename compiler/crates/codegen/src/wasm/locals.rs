@@ -90,8 +90,8 @@ impl Locals {
                     } else {
                         value_type(ty)
                     };
-                    let local = match life.scope.filter(|_| life.sets == 1 && !life.outlives) {
-                        Some((_, (_, last))) => {
+                    let local = match life.scope {
+                        Some((_, (_, last))) if life.sets == 1 && !life.outlives => {
                             let local = self
                                 .free
                                 .entry(ty)
@@ -101,7 +101,7 @@ impl Locals {
                             dying.entry(last).or_default().push((ty, local));
                             local
                         }
-                        None => self.fresh(ty),
+                        _ => self.fresh(ty),
                     };
                     if is_splatted {
                         Home::Splatted(local)

@@ -98,20 +98,43 @@ impl Types<'_> {
     }
 }
 
-/// Compiles the loop `nest` of `function`, unless it has no vectors or is declined.
+fn reads_vector(function: &Function, inst: &Inst) -> bool {
+    let mut found = false;
+    inst.for_each_operand(|reg| found |= function.ty(reg).is_vector());
+    found
+}
+
+/// Whether `nest` computes on vectors, at any depth.
+pub(crate) fn has_vectors(function: &Function, nest: &Inst) -> bool {
+    reads_vector(function, nest)
+        || nest
+            .bodies()
+            .flatten()
+            .any(|inst| has_vectors(function, inst))
+}
+
+/// Whether `nest` computes on vectors outside its inner counted loops.
+pub(crate) fn has_own_vectors(function: &Function, nest: &Inst) -> bool {
+    let mut inside = nest
+        .bodies()
+        .flatten()
+        .filter(|inst| !matches!(inst.kind, InstKind::For { .. }));
+    reads_vector(function, nest) || inside.any(|inst| has_own_vectors(function, inst))
+}
+
+/// Compiles the loop `nest` of `function`, or says why it is declined.
 pub(crate) fn compile(
     function: &Function,
     summary: &Summary,
     nest: &Inst,
     avx512: bool,
-) -> Option<WideLoop> {
-    let (mut has_vectors, mut is_supported) = (false, true);
+) -> Result<WideLoop, &'static str> {
+    let mut reason = None;
     walk(std::slice::from_ref(nest), &mut |inst| {
-        inst.for_each_operand(|reg| has_vectors |= function.ty(reg).is_vector());
-        is_supported &= supports(function, inst);
+        reason = reason.or_else(|| obstacle(function, inst))
     });
-    if !has_vectors || !is_supported {
-        return None;
+    if let Some(reason) = reason {
+        return Err(reason);
     }
     let shared = liveness::shared_registers(nest, summary);
     let (mut body, mut types) = (
@@ -126,8 +149,11 @@ pub(crate) fn compile(
     let mut emitter = Emitter::new(&types, summary, &liveness, &shared, avx512);
     emitter.function(&body, nest.span);
     let record_bytes = emitter.record_bytes();
-    let (bytes, entry, spans) = emitter.asm.finish()?;
-    Some(WideLoop {
+    let (bytes, entry, spans) = emitter
+        .asm
+        .finish()
+        .ok_or("an instruction could not be encoded, which is a bug in tirlab")?;
+    Ok(WideLoop {
         bytes,
         entry,
         spans,
@@ -136,23 +162,36 @@ pub(crate) fn compile(
     })
 }
 
-fn supports(function: &Function, inst: &Inst) -> bool {
+/// Why a nest cannot hold `inst`, if it cannot.
+fn obstacle(function: &Function, inst: &Inst) -> Option<&'static str> {
     match inst.kind {
-        InstKind::Set(_, Op::Constant(_) | Op::Allocate(_) | Op::Output(..)) => false,
+        InstKind::Set(_, Op::Constant(_) | Op::Allocate(_) | Op::Output(..))
+        | InstKind::Release(_) => Some("it allocates memory"),
         InstKind::Set(result, Op::Convert { value, signed }) => {
             let (from, to) = (function.ty(value), function.ty(result));
             match (from.is_float(), to.is_float()) {
-                (true, false) => from.is_vector(),
-                (false, true) => signed || from.lane == Lane::I32,
-                _ => true,
+                (true, false) if !from.is_vector() => {
+                    Some("it converts a scalar from float to integer")
+                }
+                (false, true) if !signed && from.lane == Lane::I64 => {
+                    Some("it converts a uint64 to a float")
+                }
+                _ => None,
             }
+        }
+        InstKind::Call(..) | InstKind::Extern { .. } | InstKind::CopyBytes { .. } => {
+            Some("it calls a function")
+        }
+        InstKind::Parallel { .. } => Some("it holds a parallel loop"),
+        InstKind::Loop(_) => Some("it holds a `while`, or a math function that loops"),
+        InstKind::Break | InstKind::Continue | InstKind::Return => {
+            Some("it has a `break`, `continue` or `return`")
         }
         InstKind::Set(..)
         | InstKind::Store(..)
         | InstKind::Prefetch(_)
         | InstKind::If { .. }
         | InstKind::For { .. }
-        | InstKind::Trap { .. } => true,
-        _ => false,
+        | InstKind::Trap { .. } => None,
     }
 }

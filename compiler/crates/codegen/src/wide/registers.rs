@@ -298,12 +298,13 @@ impl<'a> Emitter<'a> {
     /// The value of `reg`, if it is an integer that an instruction can hold.
     pub(super) fn immediate(&self, reg: Reg) -> Option<i32> {
         let (bits, ty) = (self.summary.constant(reg)?, self.ty(reg));
-        if ty.lane_bits() == 32 {
+        if !is_general(ty) {
+            None
+        } else if ty.lane_bits() == 32 {
             Some(bits as i32)
         } else {
             i32::try_from(bits as i64).ok()
         }
-        .filter(|_| is_general(ty))
     }
 
     pub(super) fn operand_or_immediate(&mut self, reg: Reg) -> Arg {
@@ -436,7 +437,9 @@ impl<'a> Emitter<'a> {
             if wanted(held.reg).is_none_or(|wanted| !wanted.is_dirty) {
                 self.write_back(place);
             }
-            self.state[place] = self.state[place].filter(|_| wanted(held.reg).is_some());
+            if wanted(held.reg).is_none() {
+                self.state[place] = None;
+            }
         }
         let reg_at = |state: &State, place: Place| state[place].map(|held| held.reg);
         loop {

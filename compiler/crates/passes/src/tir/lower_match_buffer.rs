@@ -12,11 +12,15 @@ use tirlab_source::{Result, Span};
 
 /// Rewrites each access to a matched view as an access to its source, and binds the symbols of the view's layout.
 pub(super) fn lower_match_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+    Ok(without_views(kernel))
+}
+
+pub(super) fn without_views(kernel: &PrimFunc) -> Stmt {
     if !kernel.body.any(&mut |stmt| {
         stmt.as_block()
             .is_some_and(|block| !block.matches.is_empty())
     }) {
-        return Ok(kernel.body.clone());
+        return kernel.body.clone();
     }
     let mut defined: Set<Var> = kernel.symbols().into_iter().collect();
     for param in &kernel.params {
@@ -35,7 +39,7 @@ pub(super) fn lower_match_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt
         symbols: Substitution::default(),
         views: Map::default(),
     };
-    Ok(lowerer.stmt(&kernel.body, &mut entry_facts(kernel)))
+    lowerer.stmt(&kernel.body, &mut entry_facts(kernel))
 }
 
 /// A window into a buffer that is not itself a matched view.

@@ -20,10 +20,12 @@ mod scoped;
 mod simplify;
 mod sink_buffers;
 mod unroll;
+mod unwritten;
 mod vectorize;
 mod widen;
 mod written_before;
 
+pub use self::unwritten::{Unwritten, unwritten_memory};
 pub(super) use self::vectorize::MAX_LANES;
 use super::Pass;
 

@@ -142,7 +142,7 @@ fn saturating_ratio<'a>(
 ) -> Value<'a> {
     let (size, square) = (x.abs(), x * x);
     let ratio = size * polynomial(square, numerator) / polynomial(square, denominator);
-    with_sign_of(ratio.at_most(1.0).unless(size.reaches(limit), 1.0), x)
+    with_sign_of(ratio.at_most(1.0).unless(size.is_at_least(limit), 1.0), x)
 }
 
 fn tanh(x: Value<'_>) -> Value<'_> {
@@ -212,7 +212,7 @@ fn erf(x: Value<'_>) -> Value<'_> {
     with_sign_of(
         (sum.get() * exp(-(size * size)) * FRAC_2_SQRT_PI)
             .at_most(1.0)
-            .unless(size.reaches(6.0), 1.0),
+            .unless(size.is_at_least(6.0), 1.0),
         x,
     )
 }
@@ -239,7 +239,7 @@ fn pow<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     let (size, is_odd) = (x.abs(), is_whole(y) & is_whole(y * 0.5).negated());
     let is_small = is_whole(y) & y.abs().below(128.0);
     let product = power_by_squaring(size, is_small.select(y.abs(), 0.0));
-    let is_normal = product.reaches(f64::MIN_POSITIVE) & product.below(f64::INFINITY);
+    let is_normal = product.is_at_least(f64::MIN_POSITIVE) & product.below(f64::INFINITY);
     let general = exp(y * log(size)).unless(y.equals(0.5), size.sqrt());
     let magnitude = general.unless(
         is_small & is_normal,
@@ -274,15 +274,15 @@ pub(super) fn remainder<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
         builder.variable(divisor),
     );
     builder.repeat_while(
-        || rest.get().reaches(step.get() * 2.0),
+        || rest.get().is_at_least(step.get() * 2.0),
         || step.set(step.get() * 2.0),
     );
     builder.repeat_while(
-        || rest.get().reaches(divisor),
+        || rest.get().is_at_least(divisor),
         || {
             rest.set(
                 rest.get()
-                    .reaches(step.get())
+                    .is_at_least(step.get())
                     .select(rest.get() - step.get(), rest.get()),
             );
             step.set(step.get() * 0.5);

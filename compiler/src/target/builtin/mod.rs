@@ -1,0 +1,148 @@
+//! The targets that tirlab comes with. They register as any other does.
+
+mod c;
+mod native;
+mod wasm;
+
+use super::{Artifact, Backend, CodeGenerator, Generator, Request};
+use tirlab_codegen::InstructionSet;
+use tirlab_ir::{Attr, Attrs, Machine};
+use tirlab_source::{Result, Span, unsupported};
+
+const WIDE: &str = "wide";
+const WIDEST: &str = "wide -avx512";
+const X86_64: &str = "x86-64";
+const AARCH64: &str = "aarch64";
+pub(crate) const WASM: &str = "wasm";
+
+const AVX512: &str = "avx512";
+
+/// The listing that every generator here has: the low-level IR.
+const LIR: &str = "lir";
+
+/// The best target for a processor. Without one, code can only run as Wasm.
+pub(crate) fn target_for(processor: Option<InstructionSet>) -> &'static str {
+    match processor {
+        Some(InstructionSet::Sse42) => X86_64,
+        Some(InstructionSet::Avx2) => WIDE,
+        Some(InstructionSet::Avx512) => WIDEST,
+        Some(InstructionSet::Neon) => AARCH64,
+        None => WASM,
+    }
+}
+
+/// What stands for a default `target` in code that other machines will run too. They seldom have AVX-512.
+pub(crate) fn portable(target: &'static str) -> &'static str {
+    if target == WIDEST { WIDE } else { target }
+}
+
+/// How the built-in targets get their generators. Only those that are named here are linked.
+pub(super) struct Generators {
+    native: fn(InstructionSet) -> CodeGenerator,
+    wasm: fn() -> CodeGenerator,
+    c: fn() -> CodeGenerator,
+}
+
+impl Generators {
+    pub(super) fn all() -> Generators {
+        Generators {
+            native: native::generator,
+            wasm: CodeGenerator::wasm,
+            c: || CodeGenerator::c("", [""; 0]),
+        }
+    }
+
+    pub(super) fn wasm_only() -> Generators {
+        Generators {
+            native: |set| CodeGenerator::new(Absent(native::machine(set))),
+            wasm: wasm::without_text,
+            c: || CodeGenerator::new(Absent(Machine::SIMD128)),
+        }
+    }
+
+    pub(super) fn backends(self) -> [Builtin; 5] {
+        let Generators { native, wasm, c } = self;
+        let target = |name, summary, generator| Builtin {
+            name,
+            summary,
+            generator,
+            with_avx512: None,
+        };
+        let wide = target(
+            WIDE,
+            "x86-64 with AVX2 and FMA: Cranelift, with hot loops in 256 or 512 bits",
+            native(InstructionSet::Avx2),
+        );
+        [
+            Builtin {
+                with_avx512: Some(native(InstructionSet::Avx512)),
+                ..wide
+            },
+            target(
+                X86_64,
+                "x86-64 through Cranelift alone, with 128-bit vectors",
+                native(InstructionSet::Sse42),
+            ),
+            target(
+                AARCH64,
+                "64-bit Arm through Cranelift, with NEON",
+                native(InstructionSet::Neon),
+            ),
+            target(
+                WASM,
+                "WebAssembly with SIMD, as the playground runs it",
+                wasm(),
+            ),
+            target("c", "C source, which the system's `cc` compiles", c()),
+        ]
+    }
+}
+
+pub(super) struct Builtin {
+    name: &'static str,
+    summary: &'static str,
+    generator: CodeGenerator,
+    /// What the attribute `avx512` chooses, if the target has it.
+    with_avx512: Option<CodeGenerator>,
+}
+
+impl Backend for Builtin {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn summary(&self) -> &str {
+        self.summary
+    }
+
+    fn attributes(&self) -> Vec<(String, Attr)> {
+        match self.with_avx512 {
+            Some(_) => vec![(AVX512.to_owned(), Attr::Bool(false))],
+            None => Vec::new(),
+        }
+    }
+
+    fn code_generator(&self, attributes: &Attrs) -> Option<CodeGenerator> {
+        if attributes.flag(AVX512) {
+            self.with_avx512.clone()
+        } else {
+            Some(self.generator.clone())
+        }
+    }
+}
+
+/// Stands for a generator that was left out, so that its target can still be scheduled for.
+struct Absent(Machine);
+
+impl Generator for Absent {
+    fn machine(&self) -> Machine {
+        self.0
+    }
+
+    fn generate(&self, _: &Request) -> Result<Artifact> {
+        unsupported!(
+            Span::NONE,
+            "generating this target's code with a registry of Wasm alone"
+        )
+    }
+}
