@@ -7,7 +7,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use tirlab_ir::{DType, Tensor, TypeCode, tuple};
-use tirlab_source::{Diagnostic, Result, Span, bail, limits, unsupported};
+use tirlab_source::{Diagnostic, Result, Setting, Span, bail, limits, unsupported};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -39,11 +39,10 @@ pub fn read(bytes: &[u8], max_bytes: u64) -> Result<Vec<(String, Tensor)>> {
         let entry = archive.by_index(index).map_err(not_an_archive)?;
         let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
         // Zipping on macOS adds a `._name` beside each file.
-        if let Some(name) = path
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.strip_suffix(".npy"))
-            .filter(|name| !name.starts_with("._"))
+        let is_resource_fork = path.starts_with("._") || path.contains("/._");
+        // A key may hold a `/`, as the names in a model from TensorFlow do.
+        if let Some(name) = path.strip_suffix(".npy")
+            && !is_resource_fork
         {
             arrays.push((name.to_owned(), read_array(name, entry, &mut bytes_left)?));
         }
@@ -132,7 +131,7 @@ fn read_array(name: &str, mut reader: impl Read, bytes_left: &mut u64) -> Result
             Span::NONE,
             format!("`{name}` takes {size} bytes, which passes the memory limit"),
         )
-        .with_help("raise the limit with --max-memory")
+        .with_setting(Setting::MaxMemory)
     })?;
     let mut outcome = Ok(());
     let tensor = Tensor::filled(dtype, shape, |data| {
@@ -175,17 +174,23 @@ fn from_column_major(stored: &Tensor) -> Result<Tensor> {
 
 /// Writes the arrays by position, as `numpy.savez` does.
 pub fn write(arrays: &[Tensor]) -> Result<Vec<u8>> {
+    let named = |(index, array): (usize, &Tensor)| (format!("arr_{index}"), array.clone());
+    write_named(&arrays.iter().enumerate().map(named).collect::<Vec<_>>())
+}
+
+/// Writes the arrays under their names.
+pub fn write_named(arrays: &[(String, Tensor)]) -> Result<Vec<u8>> {
     let failed = |error: std::io::Error| {
         Diagnostic::bug(Span::NONE, format!("cannot write the arrays: {error}"))
     };
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    for (index, array) in arrays.iter().enumerate() {
+    for (name, array) in arrays {
         let is_large = array.bytes().len() >= 1 << 31;
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .large_file(is_large);
         archive
-            .start_file(format!("arr_{index}.npy"), options)
+            .start_file(format!("{name}.npy"), options)
             .map_err(|error| failed(error.into()))?;
         archive
             .write_all(&header_of(array)?)

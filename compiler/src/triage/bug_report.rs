@@ -1,104 +1,172 @@
 //! A report that can be pasted into TVM's issue tracker as it is.
 
-use std::fmt::Write;
+use std::time::Duration;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
+use tirlab_ir::Set;
+use tirlab_source::{Result, Span, bail, with_deep_stack};
 
-use super::compare::{scale, tolerance};
-use super::{Outcome, Verdicts};
+use super::kernels::with_callees;
+use super::text::{functions, retain_functions};
+use super::{Candidate, Checker, Dump, Goal, Progress, Verdicts, reduce, reproducer};
 use crate::exchange::link::Link;
 use crate::exchange::npz;
-use crate::pipeline::{Options, Signature};
-use tirlab_ir::print::{self, PrintOptions};
-use tirlab_ir::{Func, Module, Scalar, Tensor, join, tuple};
-use tirlab_source::{Result, Span, bail};
+use crate::pipeline::{Compilation, Input, Options};
 
-/// A longer array goes into the script as base64, not as numbers to read.
-const WRITTEN_OUT: usize = 256;
+/// Someone is waiting for the report, so reducing for it stops after this long, or after this many tests.
+const REDUCING_TIME: Duration = Duration::from_secs(20);
+const REDUCING_TESTS: usize = 1_000;
 
-/// Markdown with a script for TVM 0.27 that runs the reference's program and expects the reference's results.
-///
-/// `base` is where the playground is served.
-pub(crate) fn bug_report(verdicts: &Verdicts, base: &str) -> Result<String> {
-    let Some((module, entry, inputs)) = &verdicts.reference else {
-        bail!(
-            Span::NONE,
-            "no stage ran to its end, so there is no expected result to report"
+/// GitHub takes 65,536 characters in an issue, and half is left for the rest of the report.
+const SCRIPT_BYTES: usize = 32_000;
+
+impl Checker<'_> {
+    /// Markdown on what [`check_dump`](Self::check_dump) found, with a script for TVM 0.27 and a link to the stages
+    /// in the playground at `base`. If one kernel alone shows the same fault, the report is about that kernel.
+    pub fn report_dump(
+        &self,
+        dump: &Dump,
+        options: &Options,
+        verdicts: &Verdicts,
+        base: &str,
+    ) -> Result<String> {
+        with_deep_stack(|| {
+            if let Some((alone, options, verdicts)) = self.kernel_alone(dump, options, verdicts) {
+                let link = Link::of_files(alone.to_files(), options);
+                return self.quiet().markdown(&verdicts, link, base);
+            }
+            let mut files = dump.to_files();
+            files.truncate(verdicts.stages.len());
+            self.markdown(verdicts, Link::of_files(files, options.clone()), base)
+        })
+    }
+
+    /// As [`report_dump`](Self::report_dump), for [`check_passes`](Self::check_passes). The program is reduced
+    /// first, if made-up inputs show the same fault.
+    pub fn report_passes(
+        &self,
+        compilation: &Compilation,
+        verdicts: &Verdicts,
+        base: &str,
+    ) -> Result<String> {
+        with_deep_stack(|| {
+            let whole = Candidate::of(compilation)?;
+            if let Some((small, verdicts)) = self.reduced(whole.clone(), verdicts) {
+                let link = Link::new(small.text, small.options);
+                return self.quiet().markdown(&verdicts, link, base);
+            }
+            self.markdown(verdicts, Link::new(whole.text, whole.options), base)
+        })
+    }
+
+    /// The dump with only the kernel at fault, if the same stage is then the first bad one.
+    fn kernel_alone(
+        &self,
+        dump: &Dump,
+        options: &Options,
+        verdicts: &Verdicts,
+    ) -> Option<(Dump, Options, Verdicts)> {
+        let (bad, fault) = verdicts.first_bad()?;
+        let kernel = fault.function.as_deref()?;
+        let stages = dump.stages().get(..verdicts.stages.len())?;
+        let has_kernel = |text: &str| functions(text).iter().any(|(name, _)| *name == kernel);
+        // From the stage where TVM sets the graph aside, every pass works on kernels one by one.
+        let graph_ends = stages
+            .iter()
+            .rposition(|stage| stage.text.contains("@R.function"))?;
+        let stages: Vec<_> = stages[graph_ends..]
+            .iter()
+            .filter(|stage| has_kernel(&stage.text))
+            .collect();
+        let first = Input::new("", &*stages.first()?.text);
+        let first = self.compiler.check(first, &Options::default());
+        let needed = with_callees(first.checked().ok()?, kernel).into_iter();
+        let needed: Set<String> = needed.map(|(name, _)| name.to_string()).collect();
+        let stages = stages.iter().map(|stage| {
+            let text = retain_functions(&stage.text, |name| needed.contains(name));
+            (stage.name.clone(), text)
+        });
+        let alone = Dump::from_stages(stages).ok()?;
+        let options = Options {
+            entry: Some(kernel.to_owned()),
+            seed: options.seed,
+            ..Options::default()
+        };
+        let again = self.quiet().check_dump(&alone, &options).ok()?;
+        (again.first_bad()?.0 == bad).then_some((alone, options, again))
+    }
+
+    fn reduced(&self, mut start: Candidate, verdicts: &Verdicts) -> Option<(Candidate, Verdicts)> {
+        let (bad, _) = verdicts.first_bad()?;
+        let (checker, host) = (self.quiet(), self.compiler.host());
+        let goal = Goal::same_bad_pass(&mut start, &checker)?;
+        if goal != Goal::SameBadPass(bad.to_owned()) {
+            return None;
+        }
+        let deadline = host.now() + REDUCING_TIME;
+        let mut judge = |candidate: &Candidate| goal.holds(candidate, &checker);
+        let mut goes_on = |now: Progress| now.tests < REDUCING_TESTS && host.now() < deadline;
+        let small = reduce(self.compiler, start, &mut judge, &mut goes_on).ok()?;
+        let verdicts = checker.check_passes(&mut small.check(self.compiler)).ok()?;
+        Some((small, verdicts))
+    }
+
+    fn markdown(&self, verdicts: &Verdicts, mut link: Link, base: &str) -> Result<String> {
+        let Some(reference) = &verdicts.reference else {
+            bail!(
+                Span::NONE,
+                "no stage ran to its end, so there is no expected result to report"
+            );
+        };
+        let mut report = format!("### What happens\n\n{}", fenced("text", &finding(verdicts)));
+        for (title, results) in [("Expected", &verdicts.expected), ("Actual", &verdicts.actual)] {
+            let lines = results.iter().enumerate();
+            let lines = lines.map(|(index, result)| format!("result {index}: {result:?}\n"));
+            if !results.is_empty() {
+                report += &format!("\n### {title}\n\n{}", fenced("text", &lines.collect::<String>()));
+            }
+        }
+        let script = reproducer::script(reference, &verdicts.expected)?;
+        report += "\n### Steps to reproduce\n\n";
+        if script.len() > SCRIPT_BYTES {
+            report += "The script is too long to paste into an issue, so attach this report as a file.\n\n";
+        }
+        report += &fenced("python", &script);
+        report += &format!(
+            "\n### Versions\n\nThe script is for Apache TVM 0.27. Expected values are from tirlab {}.\n",
+            env!("CARGO_PKG_VERSION")
         );
+        link.verdict = Some(verdicts.to_shared());
+        link.inputs = self.arrays.as_deref().map(npz::write_named).transpose()?;
+        Ok(report + &link_line(link, &base.replace(['<', '>', ' ', '\n'], "")))
+    }
+}
+
+fn finding(verdicts: &Verdicts) -> String {
+    let Some((stage, fault)) = verdicts.failure() else {
+        return verdicts.summary();
     };
-    let options = Options {
-        entry: Some(entry.clone()).filter(|entry| entry != "main"),
-        ..Options::default()
+    let mut lines = match verdicts.first_bad() {
+        Some(_) => format!("first bad stage: {stage}\n{}\n", fault.message),
+        None => format!("{}\n{}\n", verdicts.summary(), fault.message),
     };
-    let text = print::script(
-        module,
-        &PrintOptions {
-            constants: true,
-            ..PrintOptions::default()
-        },
-    )
-    .text;
-    let mut report = String::from("### What happens\n\n");
-    match verdicts.first_bad() {
-        Some((stage, fault)) => {
-            let statement = fault.statement.as_ref().map_or(String::new(), |statement| {
-                format!("\nwritten by: {statement}")
-            });
-            report += &fenced(
-                "text",
-                &format!("first bad stage: {stage}\n{}{statement}", fault.message),
-            );
-        }
-        None => {
-            let compared = verdicts
-                .stages
-                .iter()
-                .filter(|stage| matches!(stage.outcome, Outcome::Passed))
-                .count();
-            let _ = writeln!(
-                report,
-                "None of the {compared} stages that were compared changes the result on these inputs."
-            );
+    let details = [("function", &fault.function), ("written by", &fault.statement)];
+    for (label, detail) in details {
+        if let Some(detail) = detail {
+            lines += &format!("{label}: {detail}\n");
         }
     }
-    for (title, results) in [
-        ("Expected", &verdicts.expected),
-        ("Actual", &verdicts.actual),
-    ] {
-        if !results.is_empty() {
-            let lines: Vec<String> = results
-                .iter()
-                .enumerate()
-                .map(|(index, result)| format!("result {index}: {result:?}"))
-                .collect();
-            let _ = write!(
-                report,
-                "\n### {title}\n\n{}",
-                fenced("text", &lines.join("\n"))
-            );
-        }
+    lines
+}
+
+fn link_line(mut link: Link, base: &str) -> String {
+    if let Ok(address) = link.to_address(base) {
+        return format!("\n[Open it in tirlab](<{address}>)\n");
     }
-    let script = script(&text, module, &options, inputs, &verdicts.expected)?;
-    let _ = write!(
-        report,
-        "\n### Steps to reproduce\n\n{}",
-        fenced("python", &script)
-    );
-    let version = env!("CARGO_PKG_VERSION");
-    let _ = writeln!(
-        report,
-        "\n### Versions\n\nThe script is for Apache TVM 0.27. Expected values are from the reference interpreter of tirlab {version}."
-    );
-    if let Ok(fragment) = Link::new(text, options).to_fragment() {
-        let base = base
-            .split('#')
-            .next()
-            .unwrap_or_default()
-            .replace(['<', '>', ' ', '\n'], "");
-        let _ = writeln!(report, "\n[Open it in tirlab](<{base}#{fragment}>)");
+    link.left_out.push("the inputs".to_owned());
+    match link.inputs.take().map(|_| link.to_address(base)) {
+        Some(Ok(address)) => format!("\n[Open it in tirlab](<{address}>), without the inputs.\n"),
+        _ => "\nIt is too large for a link. tirlab can share it as a file.\n".to_owned(),
     }
-    Ok(report)
 }
 
 /// A fence longer than any run of backticks in `text`, so that nothing in it can end the block.
@@ -112,123 +180,4 @@ fn fenced(language: &str, text: &str) -> String {
             + 1,
     );
     format!("{fence}{language}\n{}\n{fence}\n", text.trim_end())
-}
-
-fn script(
-    text: &str,
-    module: &Module,
-    options: &Options,
-    inputs: &[Tensor],
-    expected: &[Tensor],
-) -> Result<String> {
-    let (entry, function) = module.entry(options.entry.as_deref())?;
-    // A JSON string is also a Python string.
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let source = if text.contains("'''") {
-        quoted(text)
-    } else {
-        format!("r'''\n{text}'''")
-    };
-    let mut script = format!(
-        "import base64\nimport io\n\nimport numpy as np\nimport tvm\n\nmod = tvm.script.from_source({source})\n\n"
-    );
-    for (name, arrays) in [("inputs", inputs), ("expected", expected)] {
-        let _ = writeln!(script, "{name} = [");
-        for array in arrays {
-            let _ = writeln!(script, "    {},", numpy_array(array)?);
-        }
-        script += "]\n";
-    }
-    let signature = Signature::of(function)?;
-    let mut leaves = signature
-        .slots()
-        .iter()
-        .enumerate()
-        .map(|(index, slot)| slot.tvm_argument(&format!("inputs[{index}]")));
-    let entry = quoted(entry);
-    let _ = match function {
-        Func::Prim(_) => write!(
-            script,
-            "\nargs = [{}]\ntvm.compile(mod, \"llvm\").jit()[{entry}](*args)\nactual = [a.numpy() for a in args if hasattr(a, \"numpy\")]\n",
-            join(leaves)
-        ),
-        Func::Graph(function) => {
-            let args = function
-                .params
-                .iter()
-                .filter_map(|param| Some(nested(function.param_type(param)?, &mut leaves)));
-            write!(
-                script,
-                "\nargs = [{}]\n{RUN_GRAPH}actual = leaves(vm[{entry}](*args))\n",
-                join(args)
-            )
-        }
-    };
-    for (index, result) in expected.iter().enumerate() {
-        let (relative, absolute) = tolerance(result.dtype());
-        let (pair, absolute) = (
-            format!("actual[{index}], expected[{index}]"),
-            absolute * scale(result),
-        );
-        let _ = match result.dtype().is_float() {
-            true => writeln!(
-                script,
-                "np.testing.assert_allclose({pair}, rtol={relative:e}, atol={absolute:.1e})"
-            ),
-            false => writeln!(script, "np.testing.assert_array_equal({pair})"),
-        };
-    }
-    Ok(if script.contains("base64.") {
-        script
-    } else {
-        script.replacen("import base64\nimport io\n\n", "", 1)
-    })
-}
-
-const RUN_GRAPH: &str = r#"vm = tvm.relax.VirtualMachine(tvm.compile(mod, "llvm"), tvm.cpu())
-
-def leaves(value):
-    if hasattr(value, "numpy"):
-        return [value.numpy()]
-    if isinstance(value, (int, float, tvm.runtime.ShapeTuple)):
-        return [np.array(value)]
-    return [leaf for field in value for leaf in leaves(field)]
-
-"#;
-
-fn nested(ty: &tirlab_ir::graph::Type, leaves: &mut impl Iterator<Item = String>) -> String {
-    match ty {
-        tirlab_ir::graph::Type::Tuple(fields) => tuple(
-            &fields
-                .iter()
-                .map(|field| nested(field, leaves))
-                .collect::<Vec<_>>(),
-        ),
-        _ => leaves.next().unwrap_or_default(),
-    }
-}
-
-fn numpy_array(array: &Tensor) -> Result<String> {
-    if array.len() > WRITTEN_OUT {
-        let blob = STANDARD.encode(npz::write(std::slice::from_ref(array))?);
-        return Ok(format!(
-            "np.load(io.BytesIO(base64.b64decode(\"{blob}\")))[\"arr_0\"]"
-        ));
-    }
-    let dtype = array.dtype().element();
-    let number = |value: Scalar| {
-        value
-            .display(dtype)
-            .replace("nan", "np.nan")
-            .replace("inf", "np.inf")
-    };
-    let reshape = if array.shape().len() == 1 {
-        String::new()
-    } else {
-        format!(".reshape({})", tuple(array.shape()))
-    };
-    Ok(format!(
-        "np.array([{}], \"{dtype}\"){reshape}",
-        join(array.scalars().map(number))
-    ))
 }

@@ -1,72 +1,63 @@
 //! The stages that real TVM printed: a `DumpIR` folder, or a `PrintAfterAll` or `PrintBeforeAll` log.
 
-use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use super::{Fault, Outcome, Verdicts};
-use crate::pipeline::{Compilation, Compiler, Input, Options, Signature};
-use tirlab_ir::graph::Atom;
-use tirlab_ir::{self as ir, Func, Module, Name, Tensor};
-use tirlab_passes::graph;
-use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span, bail};
+use tirlab_source::{Diagnostic, Result, Span, bail};
+
+use crate::exchange::link::SharedFile;
 
 const AFTER: &str = "After Running Pass:";
 const BEFORE: &str = "Before Running Pass:";
 
-/// TVM's passes that compute new constants from old ones. With the values omitted, that cannot be followed.
-const CONSTANT_MAKERS: [&str; 4] = [
-    "FoldConstant",
-    "BindParams",
-    "FoldBatchnormToConv2D",
-    "LiftTransformParams",
-];
-
+/// The module as TVM printed it after one pass.
 #[derive(Clone, Debug)]
-pub(crate) struct DumpedStage {
+#[non_exhaustive]
+pub struct DumpedStage {
     /// A file's stem, such as `022_tirx.VectorizeLoop`. A log's stages are named in the same way.
-    pub(crate) name: String,
-    pub(crate) text: String,
-    /// The lines of the log that come before `text`.
-    pub(crate) lines_before: usize,
+    pub name: String,
+    /// The module's text.
+    pub text: Arc<str>,
+    /// The lines of the log that come before `text`, or 0 for a file.
+    pub lines_before: usize,
 }
 
-impl DumpedStage {
-    /// Reads and types the stage. Its spans point into its own text.
-    pub(crate) fn open(&self, compiler: &Compiler, options: &Options) -> Compilation {
-        let mut plain = Options::default();
-        plain.entry.clone_from(&options.entry);
-        compiler.check(Input::new(&self.name, self.text.as_str()), &plain)
-    }
-}
-
+/// The stages of one compilation by TVM, in order. There is one at least.
 #[derive(Clone, Debug)]
-pub(crate) struct Dump {
-    pub(crate) stages: Vec<DumpedStage>,
+pub struct Dump {
+    stages: Vec<DumpedStage>,
 }
 
 impl Dump {
-    /// Takes the files named like `007_Name.py`, in the order of their numbers, and ignores the rest.
-    pub(crate) fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Dump> {
-        let stage = |(path, bytes): (String, Vec<u8>)| {
-            let (name, text) = (
-                Dump::stage_name(&path)?.to_owned(),
-                encoding_rs::UTF_8.decode(&bytes).0.into_owned(),
-            );
-            Some((
-                name.split_once('_')?.0.parse::<u64>().ok()?,
-                DumpedStage {
-                    name,
-                    text,
-                    lines_before: 0,
-                },
-            ))
+    /// Takes each stage's name and text, in order. A name should end in TVM's name for the pass.
+    pub fn from_stages<N: Into<String>, T: Into<Arc<str>>>(
+        stages: impl IntoIterator<Item = (N, T)>,
+    ) -> Result<Dump> {
+        let stage = |(name, text): (N, T)| DumpedStage {
+            name: name.into(),
+            text: text.into(),
+            lines_before: 0,
         };
-        let mut stages: Vec<_> = files.into_iter().filter_map(stage).collect();
-        stages.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
+        let stages: Vec<DumpedStage> = stages.into_iter().map(stage).collect();
+        if stages.is_empty() {
+            bail!(Span::NONE, "there are no stages");
+        }
+        Ok(Dump { stages })
+    }
+
+    /// Takes the files named like `007_Name.py`, in the order of their numbers, and ignores the rest.
+    pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Dump> {
+        let mut stages = Vec::new();
+        for (path, bytes) in files {
+            if let Some((number, name)) = numbered_stem(&path) {
+                let text = Arc::<str>::from(tirlab_frontend::decode(&bytes).unwrap_or_default());
+                stages.push((number, name.to_owned(), text));
+            }
+        }
+        stages.sort();
         if let Some(pair) = stages.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            let message = format!(
-                "`{}` and `{}` have one number, so the folder holds two dumps",
-                pair[0].1.name, pair[1].1.name
-            );
+            let (first, second) = (&pair[0].1, &pair[1].1);
+            let message =
+                format!("`{first}` and `{second}` have one number, so the folder holds two dumps");
             return Err(Diagnostic::invalid(Span::NONE, message)
                 .with_help("dump again with `DumpIR(folder, refresh=True)`"));
         }
@@ -76,31 +67,19 @@ impl Dump {
                 "the folder has no files named like `000_PassName.py`, as TVM's `DumpIR` writes them"
             );
         }
-        Ok(Dump {
-            stages: stages.into_iter().map(|(_, stage)| stage).collect(),
-        })
+        Dump::from_stages(stages.into_iter().map(|(_, name, text)| (name, text)))
     }
 
     /// The stem of a path that `DumpIR` could have written.
-    pub(crate) fn stage_name(path: &str) -> Option<&str> {
-        let stem = path.rsplit(['/', '\\']).next()?.strip_suffix(".py")?;
-        stem.split_once('_')?
-            .0
-            .parse::<u64>()
-            .is_ok()
-            .then_some(stem)
+    pub fn stage_name(path: &str) -> Option<&str> {
+        Some(numbered_stem(path)?.1)
     }
 
     /// `None` unless `text` is a log. One with both kinds of heading is read by its "After" ones.
-    pub(crate) fn from_log(text: &str) -> Option<Dump> {
+    pub fn from_log(text: &str) -> Option<Dump> {
         let lines: Vec<&str> = text.lines().collect();
-        let headings: Vec<usize> = (0..lines.len())
-            .filter(|at| {
-                [AFTER, BEFORE]
-                    .iter()
-                    .any(|start| lines[*at].starts_with(start))
-            })
-            .collect();
+        let is_heading = |at: &usize| lines[*at].starts_with(AFTER) || lines[*at].starts_with(BEFORE);
+        let headings: Vec<usize> = (0..lines.len()).filter(is_heading).collect();
         let is_after = headings.iter().any(|at| lines[*at].starts_with(AFTER));
         let (mut stages, mut previous) = (Vec::new(), "input");
         for (position, heading) in headings.iter().enumerate() {
@@ -115,45 +94,42 @@ impl Dump {
             } else {
                 std::mem::replace(&mut previous, pass)
             };
-            let section =
-                &lines[heading + 1..headings.get(position + 1).copied().unwrap_or(lines.len())];
-            let name = format!("{:03}_{author}", stages.len());
+            let end = headings.get(position + 1).copied().unwrap_or(lines.len());
             stages.push(DumpedStage {
-                name,
-                text: without_trailer(section).join("\n"),
+                name: format!("{:03}_{author}", stages.len()),
+                text: without_trailer(&lines[heading + 1..end]).join("\n").into(),
                 lines_before: heading + 1,
             });
         }
         (!stages.is_empty()).then_some(Dump { stages })
     }
 
-    /// Interprets each stage, on the inputs that `inputs` makes for the first one that can run.
-    pub(crate) fn check(
-        &self,
-        compiler: &Compiler,
-        options: &Options,
-        inputs: &dyn Fn(&Signature) -> Result<Vec<Tensor>>,
-    ) -> Result<Verdicts> {
-        let mut checker = Checker {
-            compiler,
-            options,
-            make_inputs: inputs,
-            subject: None,
-            verdicts: Verdicts::default(),
-        };
-        for (index, stage) in self.stages.iter().enumerate() {
-            let is_repeat = index > 0 && self.stages[index - 1].text == stage.text;
-            let outcome = match checker.verdicts.repeated().filter(|_| is_repeat) {
-                Some(outcome) => outcome,
-                None => checker.stage(stage)?,
-            };
-            checker.verdicts.push(&stage.name, outcome);
-            if checker.verdicts.first_bad().is_some() {
-                break;
-            }
-        }
-        Ok(checker.verdicts)
+    /// The stages, in order.
+    pub fn stages(&self) -> &[DumpedStage] {
+        &self.stages
     }
+
+    /// The files that [`from_files`](Self::from_files) reads back. Stages get numbers unless theirs are in order.
+    pub fn to_files(&self) -> Vec<SharedFile> {
+        let number = |stage: &DumpedStage| Some(numbered_stem(&format!("{}.py", stage.name))?.0);
+        let numbers: Option<Vec<u64>> = self.stages.iter().map(number).collect();
+        let is_numbered = numbers.is_some_and(|numbers| numbers.is_sorted_by(|a, b| a < b));
+        let file = |(position, stage): (usize, &DumpedStage)| SharedFile {
+            name: if is_numbered {
+                format!("{}.py", stage.name)
+            } else {
+                format!("{position:03}_{}.py", stage.name)
+            },
+            bytes: stage.text.as_bytes().to_vec(),
+        };
+        self.stages.iter().enumerate().map(file).collect()
+    }
+}
+
+fn numbered_stem(path: &str) -> Option<(u64, &str)> {
+    let stem = path.rsplit(['/', '\\']).next()?.strip_suffix(".py")?;
+    let (number, _) = stem.split_once('_')?;
+    Some((number.parse().ok()?, stem))
 }
 
 /// Reads `… pass name: X, opt_level: …` and the newer `PassInfo(… name="X" …)`.
@@ -180,149 +156,4 @@ fn without_trailer<'a>(section: &'a [&'a str]) -> &'a [&'a str] {
     &section[..(start + 1..section.len())
         .find(|at| !goes_on(&section[*at]))
         .unwrap_or(section.len())]
-}
-
-/// The program under test, as the newest stage that ran had it.
-struct Subject {
-    entry: Name,
-    inputs: Vec<Tensor>,
-    module: Module,
-    omitted_constants: Vec<String>,
-}
-
-struct Checker<'a> {
-    compiler: &'a Compiler,
-    options: &'a Options,
-    make_inputs: &'a dyn Fn(&Signature) -> Result<Vec<Tensor>>,
-    subject: Option<Subject>,
-    verdicts: Verdicts,
-}
-
-impl Checker<'_> {
-    fn stage(&mut self, stage: &DumpedStage) -> Result<Outcome> {
-        if stage.text.contains("\"calling_conv\": 1") {
-            return Ok(Outcome::Skipped(
-                "`MakePackedAPI` has changed how it is called".to_owned(),
-            ));
-        }
-        let compilation = stage.open(self.compiler, self.options);
-        let module = match (compilation.checked(), compilation.stages().last()) {
-            (Ok(module), _) => module,
-            // Only the verifier's word counts against a stage. Text that tirlab cannot read or type may be sound.
-            (Err(error), Some(read))
-                if error.kind() == DiagnosticKind::Invalid
-                    && ir::verify(&read.module).iter().any(|found| *found == error) =>
-            {
-                return Ok(Outcome::Failed(Fault::of("it is ill-formed", &error)));
-            }
-            (Err(error), _) => {
-                return Ok(Outcome::Skipped(format!("tirlab cannot read it: {error}")));
-            }
-        };
-        match self.runnable(module) {
-            Ok((module, entry, signature)) => self.run(stage, module, entry, &signature),
-            Err(reason) => Ok(Outcome::Skipped(reason.to_string())),
-        }
-    }
-
-    /// Once TVM has set the graph aside, its stages hold only kernels. Those go back into the last graph that ran.
-    fn runnable(&self, module: &Module) -> Result<(Module, Name, Signature)> {
-        let mut module = module.clone();
-        if let Some(subject) = self
-            .subject
-            .as_ref()
-            .filter(|subject| module.get(&subject.entry).is_none())
-        {
-            let replaces = |(name, kernel): (&Name, &Func)| match (subject.module.get(name), kernel)
-            {
-                (Some(Func::Prim(old)), Func::Prim(new)) => old.params.len() == new.params.len(),
-                _ => false,
-            };
-            if module.functions().len() == 0 || !module.functions().all(replaces) {
-                bail!(Span::NONE, "it has no function `{}`", subject.entry);
-            }
-            let kernels = std::mem::replace(&mut module, subject.module.clone());
-            kernels
-                .functions()
-                .for_each(|(name, kernel)| module.set(name.clone(), kernel.clone()));
-        }
-        let (entry, function) = module.entry(
-            self.subject
-                .as_ref()
-                .map(|subject| &*subject.entry)
-                .or(self.options.entry.as_deref()),
-        )?;
-        let (entry, signature) = (entry.clone(), Signature::of(function)?);
-        self.subject
-            .iter()
-            .try_for_each(|subject| signature.check(&subject.inputs))?;
-        Ok((module, entry, signature))
-    }
-
-    fn run(
-        &mut self,
-        stage: &DumpedStage,
-        module: Module,
-        entry: Name,
-        signature: &Signature,
-    ) -> Result<Outcome> {
-        let max_memory = self.compiler.max_memory();
-        // Passes renumber constants, so each takes its seed from its type alone.
-        let seed_of = |constant: &ir::graph::Constant| {
-            rustc_hash::FxBuildHasher.hash_one((constant.ty().to_string(), self.options.seed))
-        };
-        let filled = match graph::randomize_constants(&module, max_memory, seed_of) {
-            Ok(filled) => filled,
-            Err(reason) => return Ok(Outcome::Skipped(reason.to_string())),
-        };
-        let omitted_constants = omitted_types(&module);
-        let is_reference = self.subject.as_ref().is_none_or(|subject| {
-            let makes_constants = CONSTANT_MAKERS
-                .iter()
-                .any(|maker| stage.name.ends_with(maker));
-            let has_new = omitted_constants
-                .iter()
-                .any(|ty| !subject.omitted_constants.contains(ty));
-            has_new || makes_constants && !subject.omitted_constants.is_empty()
-        });
-        let inputs = match &self.subject {
-            Some(subject) => subject.inputs.clone(),
-            None => {
-                (self.make_inputs)(signature).map_err(|error| error.map_spans(|_| Span::NONE))?
-            }
-        };
-        Ok(
-            match self
-                .verdicts
-                .interpret(&filled, &entry, &inputs, max_memory, is_reference)
-            {
-                Outcome::Failed(fault) if is_reference && !omitted_constants.is_empty() => {
-                    Outcome::Skipped(format!("with made-up constants, {}", fault.message))
-                }
-                outcome @ (Outcome::Skipped(_) | Outcome::Failed(_)) => outcome,
-                outcome => {
-                    self.subject = Some(Subject {
-                        entry,
-                        inputs,
-                        module,
-                        omitted_constants,
-                    });
-                    outcome
-                }
-            },
-        )
-    }
-}
-
-fn omitted_types(module: &Module) -> Vec<String> {
-    let mut types = std::collections::BTreeSet::new();
-    for (_, function) in module.graph_functions() {
-        function.body.for_each_atom(&mut |atom| match atom {
-            Atom::Constant(constant) if constant.value().is_none() => {
-                types.insert(constant.ty().to_string());
-            }
-            _ => {}
-        });
-    }
-    types.into_iter().collect()
 }

@@ -1,16 +1,32 @@
-//! Finding the pass that broke a program, and shrinking the report.
+//! Finding the pass that broke a program, comparing two programs, and shrinking the report.
+//!
+//! A [`Checker`] runs the stages of a [`Dump`] from TVM or of tirlab's own compilation, and gives [`Verdicts`].
+//! [`reduce`] shrinks a program for as long as a judge, any closure, still holds for it.
 
+mod baseline;
 mod bug_report;
+mod checker;
 mod compare;
 mod dump;
+mod dumped_passes;
+mod execute;
+mod kernels;
+mod locate;
 mod own_passes;
+mod programs;
 mod reduce;
+mod reproducer;
+mod search;
+mod text;
+mod trials;
+mod values;
 mod verdict;
 
-pub(crate) use bug_report::bug_report;
-pub(crate) use compare::first_difference;
-pub(crate) use dump::Dump;
-pub(crate) use own_passes::GENERATED_CODE;
-pub use own_passes::check_passes;
-pub(crate) use reduce::{Candidate, Goal, Progress, reduce};
-pub use verdict::{Checked, Fault, Outcome, Verdicts};
+pub use checker::Checker;
+pub use compare::{Difference, Probe, first_difference, first_difference_beyond_rounding};
+pub use dump::{Dump, DumpedStage};
+pub use execute::CodeRunner;
+pub use own_passes::{GENERATED_CODE, check_passes};
+pub use programs::{Agreement, Comparison, pair_with_results};
+pub use reduce::{Candidate, Goal, Progress, reduce};
+pub use verdict::{Checked, Conclusion, Fault, Outcome, Verdicts};

@@ -1,47 +1,123 @@
-use super::{Fault, Outcome, Verdicts};
-use crate::pipeline::{Compilation, Engine};
+//! Checks tirlab's own passes, a script's schedule steps, and the generated code.
+
 use tirlab_ir::Tensor;
-use tirlab_source::{DiagnosticKind, Result};
+use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
+
+use super::baseline::Objection;
+use super::search::{Search, Track};
+use super::{Checker, Fault, Outcome, Verdicts};
+use crate::pipeline::{Compilation, Engine, require_constants};
 
 /// The name under which the generated code is checked, after the last pass.
-pub(crate) const GENERATED_CODE: &str = "CodeGen";
+pub const GENERATED_CODE: &str = "CodeGen";
 
-/// Interprets every stage of `compilation` on `inputs`, then runs the code that `engine` generates.
+/// Compares every stage of a finished `compilation`, and the code that `engine` generates, on `inputs` alone.
 ///
-/// The reference is the typed program before any schedule. Fails only if there is no such program.
+/// [`Checker::check_passes`] also makes sure that the inputs would show a fault.
 pub fn check_passes(
     compilation: &Compilation,
     inputs: &[Tensor],
     engine: Engine,
 ) -> Result<Verdicts> {
-    let (first, entry) = compilation.typed_entry()?;
-    let max_memory = compilation.compiler().max_memory();
-    compilation.require_runnable(inputs)?;
-    let mut verdicts = Verdicts::default();
-    for (index, stage) in compilation.stages().iter().enumerate() {
-        let outcome = match verdicts.repeated() {
-            _ if index < first => Outcome::Skipped("it is not typed yet".to_owned()),
-            Some(outcome) if index > first && (!stage.changed || !verdicts.has_reference()) => {
-                outcome
+    let arrays = inputs.iter().enumerate();
+    let arrays = arrays.map(|(position, input)| (format!("arr_{position}"), input.clone()));
+    Checker::new(compilation.compiler())
+        .with_engine(engine)
+        .with_only_inputs(arrays.collect())
+        .check_finished(compilation)
+}
+
+impl Checker<'_> {
+    /// Runs the passes that `compilation` has left, and finds the first stage that changes the answer.
+    ///
+    /// The reference is the typed program before any schedule, and the generated code comes last.
+    /// Fails if the program has an error, or the inputs do not suit it.
+    pub fn check_passes(&self, compilation: &mut Compilation) -> Result<Verdicts> {
+        if !compilation.is_finished() {
+            let inputs = match &self.arrays {
+                Some(arrays) => compilation.bind_inputs(arrays.clone()),
+                None => compilation.seeded_inputs(),
+            };
+            // Inputs that do not fit the scheduled program may fit it as it was written.
+            if let Ok(inputs) = inputs {
+                compilation.specialize(&inputs);
             }
-            _ => verdicts.interpret(&stage.module, entry, inputs, max_memory, index == first),
-        };
-        verdicts.push(&stage.name, outcome);
-        if verdicts.first_bad().is_some() {
-            verdicts.fails_as_written = index == first;
-            return Ok(verdicts);
+            compilation.finish();
         }
+        self.check_finished(compilation)
     }
-    if let Some((pass, error)) = compilation.failed_step() {
+
+    fn check_finished(&self, compilation: &Compilation) -> Result<Verdicts> {
+        with_deep_stack(|| self.check_stages(compilation))
+    }
+
+    fn check_stages(&self, compilation: &Compilation) -> Result<Verdicts> {
+        let (first, entry) = compilation.typed_entry()?;
+        let (options, stages) = (compilation.options(), compilation.stages());
+        require_constants(&stages[first].module)?;
+        if self.arrays.is_none() {
+            compilation.seeded_inputs()?;
+        }
+        let mut search = self.search(compilation.compiler(), options);
+        let mut track = None;
+        for (position, stage) in stages.iter().enumerate() {
+            let (name, module) = (&stage.name, &stage.module);
+            match &mut track {
+                _ if position < first => {
+                    search.push(name, Outcome::Skipped("it is not typed yet".to_owned()));
+                }
+                track if position > first && !stage.changed => search.repeat(name, track.as_mut()),
+                Some(track) => search.compare(name, module, track),
+                None => track = search.start(name, module, std::slice::from_ref(entry), None),
+            }
+            self.report_progress(search.last());
+            if search.has_failed() {
+                break;
+            }
+        }
+        if !search.has_failed() {
+            check_ending(compilation, &mut search, track.as_ref())?;
+        }
+        search.finish(|position| Some(stages.get(position)?.module.to_string()))
+    }
+}
+
+/// Checks what comes after the last stage: a pass that failed, or the generated code.
+fn check_ending(
+    compilation: &Compilation,
+    search: &mut Search,
+    track: Option<&Track>,
+) -> Result<()> {
+    let (name, outcome) = match (compilation.failed_step(), track) {
         // A refused schedule or an unsupported operator is an error of the program, not a fault of a pass.
-        if error.kind() != DiagnosticKind::Bug {
-            return Err(error.clone());
+        (Some((_, error)), _) if error.kind() != DiagnosticKind::Bug => return Err(error.clone()),
+        (Some((pass, error)), _) => (pass, Err(Objection::of(Fault::of("it fails", error)))),
+        (None, Some(track)) if search.bench.executor.engine.generates_code() => {
+            (GENERATED_CODE, check_code(compilation, search, track))
         }
-        verdicts.push(pass, Outcome::Failed(Fault::of("it fails", error)));
-    } else if engine != Engine::Interp && verdicts.has_reference() {
-        let outcome =
-            verdicts.judge_results(compilation.load(engine).and_then(|code| code.run(inputs)));
-        verdicts.push(GENERATED_CODE, outcome);
+        (None, _) => return Ok(()),
+    };
+    match (outcome, track) {
+        (Err(Objection::Failed(failure)), _) => search.fail(name, *failure, track),
+        (Err(Objection::Unknown(reason)), _) => search.skip(name, reason),
+        (Ok(()), Some(track)) => search.pass(name, track),
+        (Ok(()), None) => {}
     }
-    Ok(verdicts)
+    Ok(())
+}
+
+fn check_code(compilation: &Compilation, search: &Search, track: &Track) -> Result<(), Objection> {
+    let (bench, baseline) = (&search.bench, &track.baseline);
+    for (position, trial) in baseline.trials.iter().enumerate() {
+        let objection = match bench.executor.engine.run(compilation, &trial.inputs) {
+            Err(error) => Objection::of_error(&error, None),
+            Ok(results) => match baseline.difference(bench, trial, &results) {
+                Some(difference) => Objection::of(Fault::new(difference.message, Span::NONE))
+                    .edited(|failure| failure.actual = results),
+                None => continue,
+            },
+        };
+        return Err(objection.in_trial(position, trial));
+    }
+    Ok(())
 }

@@ -1,12 +1,10 @@
-//! What checking a list of stages finds, and the check of one stage against the reference.
+//! What checking a list of stages finds.
 
-use super::compare::first_difference;
-use tirlab_interp::{self as interp, Limits};
-use tirlab_ir::{self as ir, Module, Tensor};
-use tirlab_source::{Diagnostic, DiagnosticKind, Span};
+use tirlab_ir::tir::Stmt;
+use tirlab_ir::{Func, Module, Name, Tensor};
+use tirlab_source::{Diagnostic, Span};
 
-/// About a minute of interpreting.
-const STEPS_PER_STAGE: u64 = 300_000_000;
+use crate::exchange::link::{SharedStage, SharedVerdict};
 
 /// What is wrong with a stage.
 #[derive(Clone, Debug)]
@@ -14,164 +12,230 @@ const STEPS_PER_STAGE: u64 = 300_000_000;
 pub struct Fault {
     /// Says that it is ill-formed, that it traps, or which element differs and both values.
     pub message: String,
+    /// The place in a dumped stage's own text, or else in the program's.
     pub span: Span,
-    /// The store that wrote the differing element, as that stage prints it.
+    /// The first function whose results differ on equal arguments.
+    pub function: Option<String>,
+    /// The store that wrote the first wrong value, as that stage prints it.
     pub statement: Option<String>,
+    /// Which inputs showed it, such as "seeded inputs with n = 13".
+    pub inputs: Option<String>,
 }
 
 impl Fault {
-    pub(super) fn of(how: &str, error: &Diagnostic) -> Fault {
+    pub(super) fn new(message: String, span: Span) -> Fault {
         Fault {
-            message: format!("{how}: {error}"),
-            span: error.span(),
+            message,
+            span,
+            function: None,
             statement: None,
+            inputs: None,
         }
+    }
+
+    pub(super) fn of(how: &str, error: &Diagnostic) -> Fault {
+        Fault::new(format!("{how}: {error}"), error.span())
+    }
+
+    pub(super) fn in_function(
+        message: String,
+        module: &Module,
+        function: &Name,
+        writer: Option<Stmt>,
+    ) -> Fault {
+        let whole = module.get(function).map_or(Span::NONE, Func::span);
+        let span = writer.as_ref().map_or(whole, |store| store.span().or(whole));
+        Fault {
+            function: Some(function.to_string()),
+            statement: writer.map(|store| store.to_string()),
+            ..Fault::new(message, span)
+        }
+    }
+
+    /// The fault as an error at its place, with `lead` before its message.
+    pub fn to_diagnostic(&self, lead: &str) -> Diagnostic {
+        let mut error = Diagnostic::invalid(self.span, format!("{lead}{}", self.message));
+        if let Some(function) = &self.function {
+            error = error.with_help(format!("the first function to go wrong is `{function}`"));
+        }
+        if let Some(statement) = &self.statement {
+            error = error.with_help(format!("the first wrong value was written by: {statement}"));
+        }
+        if let Some(inputs) = &self.inputs {
+            error = error.with_help(format!("it shows on {inputs}"));
+        }
+        error
     }
 }
 
+/// What came of one stage.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Outcome {
     /// Its results are what later stages are compared with.
     Reference,
+    /// It cannot be compared with the stages before it, for this reason. Later ones are compared with it.
+    NewReference(String),
+    /// It gives the same results, within the tolerance.
     Passed,
     /// It cannot be compared, for this reason. That is neither a pass nor a failure.
     Skipped(String),
+    /// It is ill-formed, traps, or gives other results.
     Failed(Fault),
 }
 
 impl Outcome {
-    /// One word, and the reason for a skip or a failure.
-    pub(crate) fn describe(&self) -> (&'static str, Option<&str>) {
+    /// `reference`, `passed`, `skipped` or `failed`.
+    pub fn word(&self) -> &'static str {
         match self {
-            Outcome::Reference => ("reference", None),
-            Outcome::Passed => ("passed", None),
-            Outcome::Skipped(reason) => ("skipped", Some(reason)),
-            Outcome::Failed(fault) => ("failed", Some(&fault.message)),
+            Outcome::Reference | Outcome::NewReference(_) => "reference",
+            Outcome::Passed => "passed",
+            Outcome::Skipped(_) => "skipped",
+            Outcome::Failed(_) => "failed",
+        }
+    }
+
+    /// Why it is a new reference, was skipped or failed.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Outcome::Reference | Outcome::Passed => None,
+            Outcome::NewReference(reason) | Outcome::Skipped(reason) => Some(reason),
+            Outcome::Failed(fault) => Some(&fault.message),
         }
     }
 }
 
+/// One stage, and what came of it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Checked {
+    /// The stage's name.
     pub name: String,
+    /// What came of it.
     pub outcome: Outcome,
 }
 
-/// One entry for each stage, in order, up to the first that fails. It is a test on these inputs, not a proof.
+/// What the stages come to, taken together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Conclusion {
+    /// The stages that were compared agree, on inputs that would have shown a fault.
+    #[default]
+    Agree,
+    /// The last stage is the first bad one.
+    FirstBad,
+    /// The last stage is bad, but stages before it could not be compared. The fault came with one of these.
+    Suspects(Vec<String>),
+    /// The first stage that could run is bad already, so no pass can be blamed.
+    FailsAsWritten,
+    /// Nothing can be said, for this reason.
+    NoVerdict(String),
+}
+
+/// A program with inputs, and its right results.
+#[derive(Clone, Debug)]
+pub(super) struct Reference {
+    pub(super) module: Module,
+    pub(super) entry: Name,
+    pub(super) inputs: Vec<Tensor>,
+}
+
+/// One entry for each stage, in order, up to the first that fails. It is a test on some inputs, not a proof.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Verdicts {
+    /// The stages.
     pub stages: Vec<Checked>,
-    /// The reference's results.
+    /// What they come to.
+    pub conclusion: Conclusion,
+    /// The reference's results, for the inputs that showed a fault or else for the first.
     pub expected: Vec<Tensor>,
-    /// The results of the stage that failed, if it gave any.
+    /// The results of the stage that failed, if it ran as a whole.
     pub actual: Vec<Tensor>,
-    /// What the reference ran: the module, its entry and the inputs.
-    pub(super) reference: Option<(Module, String, Vec<Tensor>)>,
-    /// Whether the stage that failed is the program as it was written, so that no pass is at fault.
-    pub(crate) fails_as_written: bool,
+    /// A unified diff of the function at fault, from the last sound stage to the one that failed.
+    pub diff: Option<String>,
+    /// Words for each set of inputs that the program ran on.
+    pub inputs: Vec<String>,
+    pub(super) reference: Option<Reference>,
 }
 
 impl Verdicts {
-    /// The name of the first bad stage, and its fault.
-    pub fn first_bad(&self) -> Option<(&str, &Fault)> {
-        match self.stages.last()? {
-            Checked {
-                name,
-                outcome: Outcome::Failed(fault),
-            } => Some((name, fault)),
+    /// The stage that failed and its fault, whether or not that stage is to blame.
+    pub fn failure(&self) -> Option<(&str, &Fault)> {
+        let Checked { name, outcome } = self.stages.last()?;
+        match outcome {
+            Outcome::Failed(fault) => Some((name, fault)),
             _ => None,
         }
     }
 
-    pub(crate) fn push(&mut self, name: &str, outcome: Outcome) {
-        self.stages.push(Checked {
-            name: name.to_owned(),
-            outcome,
-        });
-    }
-
-    pub(crate) fn has_reference(&self) -> bool {
-        self.reference.is_some()
-    }
-
-    /// The outcome of a stage that is the same as the one before.
-    pub(super) fn repeated(&self) -> Option<Outcome> {
-        Some(match &self.stages.last()?.outcome {
-            Outcome::Reference => Outcome::Passed,
-            other => other.clone(),
-        })
-    }
-
-    /// Judges what generated code gave, against the reference.
-    pub(crate) fn judge_results(&mut self, results: Result<Vec<Tensor>, Diagnostic>) -> Outcome {
-        self.judge(results, false, |_| None)
-    }
-
-    /// Interprets `module`. It becomes the reference if `is_reference`, and is otherwise compared with that.
-    pub(super) fn interpret(
-        &mut self,
-        module: &Module,
-        entry: &str,
-        inputs: &[Tensor],
-        max_memory: u64,
-        is_reference: bool,
-    ) -> Outcome {
-        if let Err(error) = ir::verify(module).into_result() {
-            return Outcome::Failed(Fault::of("it is ill-formed", &error));
+    /// The name of the first bad stage, and its fault, if one stage can be blamed.
+    pub fn first_bad(&self) -> Option<(&str, &Fault)> {
+        match self.conclusion {
+            Conclusion::FirstBad => self.failure(),
+            _ => None,
         }
-        let limits = Limits {
-            memory_bytes: max_memory,
-            steps: STEPS_PER_STAGE,
+    }
+
+    /// How many stages were compared with a reference, the one that failed included.
+    pub fn compared(&self) -> usize {
+        let is_compared = |stage: &&Checked| match stage.outcome {
+            Outcome::Passed => true,
+            Outcome::Failed(_) => self.conclusion != Conclusion::FailsAsWritten,
+            _ => false,
         };
-        let results = interp::run(module, entry, inputs, &limits);
-        if is_reference && results.is_ok() {
-            self.reference = Some((module.clone(), entry.to_owned(), inputs.to_vec()));
-        }
-        self.judge(results, is_reference, |place| {
-            interp::last_writer(module, entry, inputs, &limits, place)
-        })
+        self.stages.iter().filter(is_compared).count()
     }
 
-    fn judge(
-        &mut self,
-        results: Result<Vec<Tensor>, Diagnostic>,
-        is_reference: bool,
-        writer_of: impl FnOnce((usize, usize)) -> Option<ir::tir::Stmt>,
-    ) -> Outcome {
-        let results = match results {
-            Ok(results) => results,
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    DiagnosticKind::Unsupported | DiagnosticKind::Limit
-                ) =>
-            {
-                return Outcome::Skipped(error.to_string());
+    /// The conclusion in plain words, with how many stages it rests on.
+    pub fn summary(&self) -> String {
+        let last = self.stages.last().map_or("", |stage| &stage.name);
+        let counts = format!(
+            "{} of {} stages were compared",
+            self.compared(),
+            self.stages.len()
+        );
+        match &self.conclusion {
+            Conclusion::Agree => {
+                let inputs = match &self.inputs[..] {
+                    [only] => only.clone(),
+                    several => format!("{} sets of inputs", several.len()),
+                };
+                format!(
+                    "{counts}, on {inputs}, and none of those changes the result. That is a test, not a proof."
+                )
             }
-            Err(error) if error.kind() == DiagnosticKind::Trap => {
-                return Outcome::Failed(Fault::of("it traps", &error));
+            Conclusion::FirstBad => format!("The first bad stage is `{last}`. Up to it, {counts}."),
+            Conclusion::Suspects(names) => format!(
+                "The fault came with one of the stages from `{}` to `{last}`: those before the last could not be compared. Up to there, {counts}.",
+                names.first().map_or(last, String::as_str)
+            ),
+            Conclusion::FailsAsWritten => {
+                "No pass is at fault: the program fails as it was written.".to_owned()
             }
-            Err(error) => return Outcome::Failed(Fault::of("it cannot run", &error)),
-        };
-        if is_reference {
-            self.expected = results;
-            return Outcome::Reference;
+            Conclusion::NoVerdict(reason) => format!("No verdict: {reason}. {counts}."),
         }
-        let Some(difference) = first_difference(&results, &self.expected) else {
-            return Outcome::Passed;
+    }
+
+    /// What a link keeps of the verdicts.
+    pub fn to_shared(&self) -> SharedVerdict {
+        let stage = |stage: &Checked| SharedStage {
+            name: stage.name.clone(),
+            outcome: stage.outcome.word().to_owned(),
+            reason: stage.outcome.reason().map(str::to_owned),
         };
-        self.actual = results;
-        let writer = difference
-            .element
-            .and_then(|element| writer_of((difference.result, element)));
-        let span = writer.as_ref().map_or(Span::NONE, ir::tir::Stmt::span);
-        Outcome::Failed(Fault {
-            message: difference.message,
-            span,
-            statement: writer.map(|writer| writer.to_string()),
-        })
+        let fault = self.failure().map(|(_, fault)| fault);
+        SharedVerdict {
+            summary: self.summary(),
+            is_conclusive: !matches!(self.conclusion, Conclusion::NoVerdict(_)),
+            first_bad: self.first_bad().map(|(name, _)| name.to_owned()),
+            suspects: match &self.conclusion {
+                Conclusion::Suspects(names) => names.clone(),
+                _ => Vec::new(),
+            },
+            function: fault.and_then(|fault| fault.function.clone()),
+            statement: fault.and_then(|fault| fault.statement.clone()),
+            stages: self.stages.iter().map(stage).collect(),
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Run;
 use super::frame::{Expectations, Frame, Local};
-use super::memory::{Array, Pointer};
+use super::memory::{Array, Pointer, element_count};
 use tirlab_ir::graph::{Atom, Binding, Body, Call, CallTir, Dims, Function, Type, Value, Var};
 use tirlab_ir::{DType, Func, Map, Name, Scalar, Tensor, join, tir};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
@@ -318,6 +318,9 @@ impl Scope<'_> {
             }
             Datum::Global(name) => match run.module.get(name) {
                 Some(Func::Graph(function)) => scope.enter(function, args),
+                Some(Func::Prim(kernel)) if run.delegate(name, kernel, &args)? => {
+                    Ok(Datum::Tuple(Vec::new()))
+                }
                 Some(Func::Prim(kernel)) => {
                     let returned = run.call_kernel(kernel, &args)?;
                     Ok(returned.map_or(Datum::Tuple(Vec::new()), |value| {
@@ -374,6 +377,12 @@ impl Scope<'_> {
     /// The operators that legalizing leaves, because they move no data.
     fn builtin(&mut self, call: &Call) -> Result<Datum> {
         let name = call.op.as_relax().unwrap_or_default();
+        if let [Atom::Extern(callee), args @ ..] = &call.args[..]
+            && callee.starts_with("vm.builtin.")
+        {
+            let args = self.atoms(args)?;
+            return self.frame.run.vm_builtin(callee, &args);
+        }
         if call.args.iter().any(|arg| matches!(arg, Atom::Extern(_))) {
             unsupported!(
                 Span::NONE,
@@ -388,23 +397,9 @@ impl Scope<'_> {
                 None
             }
         });
-        let count = |shape: &[i64]| {
-            shape.iter().try_fold(1usize, |count, extent| {
-                count.checked_mul(usize::try_from(*extent).ok()?)
-            })
-        };
         Ok(match (name, &self.atoms(&call.args)?[..], dtype) {
             ("reshape", [Datum::Array(array), Datum::Shape(shape)], _) => {
-                if count(shape) != count(&array.shape) {
-                    return Err(Diagnostic::trap(
-                        Span::NONE,
-                        format!("cannot reshape {:?} to {shape:?}", array.shape),
-                    ));
-                }
-                Datum::Array(Array {
-                    shape: shape.clone(),
-                    ..array.clone()
-                })
+                Datum::Array(array.reshaped(shape)?)
             }
             ("shape_of", [Datum::Array(array)], _) => Datum::Shape(array.shape.clone()),
             ("tensor_to_shape", [Datum::Array(array)], _) => {
@@ -442,7 +437,7 @@ impl Scope<'_> {
                 Some(dtype),
             ) => {
                 let data = storage.plus(offset.to_i64());
-                if count(shape)
+                if element_count(shape)
                     .and_then(|count| data.claim(count.checked_mul(dtype.bytes())?).ok())
                     .is_none()
                 {

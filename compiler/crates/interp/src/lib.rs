@@ -3,18 +3,21 @@
 //! It depends on no pass, so it can check them all. It traps every access outside a dimension and
 //! every read of memory that was not written. Parallel loops run in order.
 
+mod calls;
 mod expr;
 mod frame;
 mod graph;
 mod math;
 mod memory;
 mod stmt;
+mod vm;
 
 use std::cell::Cell;
 
+pub use self::calls::{Argument, KernelRunner, Written, call_kernel, last_writer, run_delegating};
 use self::graph::Datum;
 use self::memory::{Array, Heap};
-use tirlab_ir::tir::{Param, PrimFunc, Stmt};
+use tirlab_ir::tir::{Param, PrimFunc};
 use tirlab_ir::{Func, Module, Tensor};
 use tirlab_source::{Diagnostic, Result, Span, limits};
 
@@ -75,57 +78,13 @@ fn run_in(
     limits: &Limits,
 ) -> Result<Vec<Tensor>> {
     let span = module.get(entry).map_or(Span::NONE, Func::span);
-    let results = call_entry(module, entry, inputs, limits, heap)?;
-    results
+    let module = &tirlab_ops::legalize(module)?;
+    Run::new(module, limits, heap)
+        .call_entry(entry, inputs)?
         .iter()
         .enumerate()
         .map(|(index, result)| result.to_tensor(index, span))
         .collect()
-}
-
-/// Runs `entry`, and finds the store that last wrote one element of one result.
-pub fn last_writer(
-    module: &Module,
-    entry: &str,
-    inputs: &[Tensor],
-    limits: &Limits,
-    (result, element): (usize, usize),
-) -> Option<Stmt> {
-    match call_entry(
-        module,
-        entry,
-        inputs,
-        limits,
-        Heap::new(limits.memory_bytes, true),
-    )
-    .ok()?
-    .get(result)?
-    {
-        Datum::Array(array) => array.writer(element),
-        _ => None,
-    }
-}
-
-fn call_entry(
-    module: &Module,
-    entry: &str,
-    inputs: &[Tensor],
-    limits: &Limits,
-    heap: Heap,
-) -> Result<Vec<Datum>> {
-    let module = &tirlab_ops::legalize(module)?;
-    let run = Run {
-        module,
-        heap,
-        steps_left: Cell::new(limits.steps),
-        depth: Cell::new(0),
-    };
-    let (_, function) = module.entry(Some(entry))?;
-    match function {
-        Func::Graph(function) => run.call_graph_entry(function, inputs),
-        Func::Prim(function) => run.call_kernel_entry(function, inputs),
-    }
-    .map_err(|error| error.or_at(function.span()))
 }
 
 /// What all the calls of one run share.
@@ -134,9 +93,29 @@ struct Run<'a> {
     heap: Heap,
     steps_left: Cell<u64>,
     depth: Cell<usize>,
+    runner: Option<KernelRunner<'a>>,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(module: &'a Module, limits: &Limits, heap: Heap) -> Run<'a> {
+        Run {
+            module,
+            heap,
+            steps_left: Cell::new(limits.steps),
+            depth: Cell::new(0),
+            runner: None,
+        }
+    }
+
+    fn call_entry(&self, entry: &str, inputs: &[Tensor]) -> Result<Vec<Datum>> {
+        let (_, function) = self.module.entry(Some(entry))?;
+        match function {
+            Func::Graph(function) => self.call_graph_entry(function, inputs),
+            Func::Prim(function) => self.call_kernel_entry(function, inputs),
+        }
+        .map_err(|error| error.or_at(function.span()))
+    }
+
     fn call_kernel_entry(&self, function: &PrimFunc, inputs: &[Tensor]) -> Result<Vec<Datum>> {
         let argument = |(param, input): (&Param, &Tensor)| match (param, input.get(0)) {
             (Param::Scalar(_), Some(value)) if input.shape().is_empty() => {

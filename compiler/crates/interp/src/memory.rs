@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::{Argument, Written};
 use tirlab_ir::tir::Stmt;
 use tirlab_ir::{DType, Map, Scalar, Tensor};
 use tirlab_source::{Diagnostic, Result, Setting, Span};
@@ -92,6 +93,15 @@ impl Memory {
         }
     }
 
+    fn make_writable(&mut self) {
+        if let Contents::Shared(tensor) = &self.contents {
+            self.contents = Contents::Own {
+                bytes: tensor.bytes().to_vec(),
+                written: vec![true; tensor.bytes().len()],
+            };
+        }
+    }
+
     fn first_unwritten(&self, range: std::ops::Range<usize>) -> Option<usize> {
         match &self.contents {
             Contents::Shared(_) => None,
@@ -170,12 +180,7 @@ impl Pointer {
     ) -> Result<(), Fault> {
         let range = self.range(offset, dtype.bytes())?;
         let mut memory = self.memory.borrow_mut();
-        if let Contents::Shared(tensor) = &memory.contents {
-            memory.contents = Contents::Own {
-                bytes: tensor.bytes().to_vec(),
-                written: vec![true; tensor.bytes().len()],
-            };
-        }
+        memory.make_writable();
         if let Some(writer) = writer {
             memory.writers.insert(range.start, writer.clone());
         }
@@ -195,6 +200,13 @@ impl Pointer {
         }
         Ok(())
     }
+}
+
+/// `None` if an extent is negative or the product overflows.
+pub(super) fn element_count(shape: &[i64]) -> Option<usize> {
+    shape.iter().try_fold(1usize, |count, extent| {
+        count.checked_mul(usize::try_from(*extent).ok()?)
+    })
 }
 
 /// A dense tensor in memory.
@@ -241,6 +253,76 @@ impl Array {
                 ))
             }
             None => Ok(tensor),
+        }
+    }
+
+    /// The same memory under another shape.
+    pub(super) fn reshaped(&self, shape: &[i64]) -> Result<Array> {
+        if element_count(shape) != element_count(&self.shape) {
+            let message = format!("cannot reshape {:?} to {shape:?}", self.shape);
+            return Err(Diagnostic::trap(Span::NONE, message));
+        }
+        Ok(Array {
+            shape: shape.to_vec(),
+            ..self.clone()
+        })
+    }
+
+    /// The bytes of its memory that it covers, if it lies within them.
+    fn range(&self) -> Option<std::ops::Range<usize>> {
+        let size = element_count(&self.shape)?.checked_mul(self.dtype.bytes())?;
+        self.data.range(0, size).ok()
+    }
+
+    pub(super) fn overlaps(&self, other: &Array) -> bool {
+        let ranges = self.range().zip(other.range());
+        Rc::ptr_eq(&self.data.memory, &other.data.memory)
+            && ranges.is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
+    }
+
+    pub(super) fn of_argument(argument: &Argument) -> Array {
+        let array = Array::of(&argument.tensor);
+        if argument.written != Written::All {
+            array.assign(argument);
+        }
+        array
+    }
+
+    pub(super) fn to_argument(&self) -> Option<Argument> {
+        let range = self.range()?;
+        let memory = self.data.memory.borrow();
+        let flags = match &memory.contents {
+            Contents::Own { written, .. } if written[range.clone()].contains(&false) => {
+                &written[range.clone()]
+            }
+            _ => return Some(self.to_tensor("", Span::NONE).ok()?.into()),
+        };
+        let shape = self.shape.iter().map(|extent| *extent as usize).collect();
+        if !flags.contains(&true) {
+            let tensor = Tensor::zeros(self.dtype, shape).ok()?;
+            let written = Written::Nothing;
+            return Some(Argument { tensor, written });
+        }
+        let bytes = memory.bytes()[range].iter().zip(flags);
+        let bytes = bytes.map(|(byte, is_written)| byte * u8::from(*is_written));
+        Some(Argument {
+            tensor: Tensor::new(self.dtype, shape, bytes.collect()).ok()?,
+            written: Written::Bytes(flags.into()),
+        })
+    }
+
+    /// Takes the contents of `argument`, which has this array's type.
+    pub(super) fn assign(&self, argument: &Argument) {
+        let Some(range) = self.range() else { return };
+        let mut memory = self.data.memory.borrow_mut();
+        memory.make_writable();
+        if let Contents::Own { bytes, written } = &mut memory.contents {
+            bytes[range.clone()].copy_from_slice(argument.tensor.bytes());
+            match &argument.written {
+                Written::All => written[range].fill(true),
+                Written::Nothing => written[range].fill(false),
+                Written::Bytes(flags) => written[range].copy_from_slice(flags),
+            }
         }
     }
 

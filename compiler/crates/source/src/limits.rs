@@ -37,5 +37,11 @@ pub const DEFAULT_MEMORY_BYTES: u64 = if cfg!(target_pointer_width = "64") {
 /// Bytes that a share link may inflate to.
 pub const LINK_BYTES: usize = 16 << 20;
 
+/// Bytes that the files in a link may take, once the lines that they share have been copied into each.
+pub const LINK_FILES_BYTES: usize = 256 << 20;
+
+/// Bytes that a shared file may inflate to.
+pub const SHARED_FILE_BYTES: usize = (DEFAULT_MEMORY_BYTES / 4) as usize;
+
 /// Errors, and also warnings, that are reported for one program.
 pub const DIAGNOSTICS: usize = 100;

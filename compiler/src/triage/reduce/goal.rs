@@ -1,58 +1,58 @@
-use super::Candidate;
-use crate::pipeline::{Compiler, Engine};
-use crate::triage::check_passes;
+//! The tests that tirlab can judge by itself.
 
-/// A test that tirlab can judge by itself.
+use super::Candidate;
+use crate::triage::Checker;
+
+/// A test that needs no outside judge.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Goal {
-    /// Compiling, or running on seeded inputs, fails with this message. Numbers in it may change.
+#[non_exhaustive]
+pub enum Goal {
+    /// Compiling, or running on seeded inputs, fails with this message. `N` stands for each number in it.
     SameError(String),
-    /// The pass checker names this pass.
+    /// [`Checker::check_passes`] names this pass.
     SameBadPass(String),
 }
 
 impl Goal {
-    /// The error that `candidate` shows, if it has one.
-    pub(crate) fn error_of(
-        candidate: &Candidate,
-        compiler: &Compiler,
-        engine: Engine,
-    ) -> Option<Goal> {
-        let mut compilation = candidate.check(compiler);
+    /// Keeps the error that `candidate` shows, if it has one.
+    pub fn same_error(candidate: &Candidate, checker: &Checker) -> Option<Goal> {
+        let mut compilation = candidate.check(checker.compiler);
         compilation.finish();
-        let error = compilation
-            .load(engine)
-            .and_then(|code| code.run(&compilation.seeded_inputs()?))
-            .err()?;
-        let words = error
-            .message()
-            .split(|c: char| c.is_ascii_digit())
-            .filter(|words| !words.is_empty());
-        Some(Goal::SameError(words.collect::<Vec<_>>().join("N")))
+        let inputs = compilation.seeded_inputs();
+        let results = inputs.and_then(|inputs| checker.engine.run(&compilation, &inputs));
+        let error = results.err()?;
+        let words = error.message().split(|c: char| c.is_ascii_digit());
+        let words: Vec<&str> = words.filter(|words| !words.is_empty()).collect();
+        Some(Goal::SameError(words.join("N")))
     }
 
-    /// The first pass that goes wrong on `candidate`, if one does.
-    pub(crate) fn bad_pass_of(
-        candidate: &Candidate,
-        compiler: &Compiler,
-        engine: Engine,
-    ) -> Option<Goal> {
-        let mut compilation = candidate.check(compiler);
-        let inputs = compilation.seeded_inputs().ok()?;
-        compilation.finish();
-        Some(Goal::SameBadPass(
-            check_passes(&compilation, &inputs, engine)
-                .ok()?
-                .first_bad()?
-                .0
-                .to_owned(),
-        ))
+    /// Keeps the first pass that goes wrong on `candidate`, if one does.
+    ///
+    /// It spells out the candidate's list of passes, where that keeps the fault, so that the others can be dropped.
+    pub fn same_bad_pass(candidate: &mut Candidate, checker: &Checker) -> Option<Goal> {
+        let goal = Goal::bad_pass(candidate, checker)?;
+        if candidate.options.passes.is_none() {
+            let passes = candidate.check(checker.compiler).passes();
+            let names = passes.iter().map(|pass| pass.name().to_owned());
+            candidate.options.passes = Some(names.collect());
+            if !goal.holds(candidate, checker) {
+                candidate.options.passes = None;
+            }
+        }
+        Some(goal)
     }
 
-    pub(crate) fn holds(&self, candidate: &Candidate, compiler: &Compiler, engine: Engine) -> bool {
+    fn bad_pass(candidate: &Candidate, checker: &Checker) -> Option<Goal> {
+        let mut compilation = candidate.check(checker.compiler);
+        let verdicts = checker.quiet().check_passes(&mut compilation).ok()?;
+        Some(Goal::SameBadPass(verdicts.first_bad()?.0.to_owned()))
+    }
+
+    /// Whether `candidate` still goes wrong in this way.
+    pub fn holds(&self, candidate: &Candidate, checker: &Checker) -> bool {
         let found = match self {
-            Goal::SameError(_) => Goal::error_of(candidate, compiler, engine),
-            Goal::SameBadPass(_) => Goal::bad_pass_of(candidate, compiler, engine),
+            Goal::SameError(_) => Goal::same_error(candidate, checker),
+            Goal::SameBadPass(_) => Goal::bad_pass(candidate, checker),
         };
         found.as_ref() == Some(self)
     }

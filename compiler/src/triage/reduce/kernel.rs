@@ -1,5 +1,7 @@
 //! Edits of TIR.
 
+use std::ops::Range;
+
 use super::{Edits, runs};
 use tirlab_ir::tir::{
     Block, Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, Param, PrimFunc, Stmt, StmtKind,
@@ -63,17 +65,51 @@ pub(super) fn statement_edits<'m>(
     edits
 }
 
-pub(super) fn drop_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
-    statement_edits(module, |stmt| match stmt.kind() {
-        StmtKind::Seq(items) => runs(items.len())
-            .into_iter()
-            .map(|run| Stmt::seq(items[..run.start].iter().chain(&items[run.end..]).cloned()))
-            .collect(),
-        _ => Vec::new(),
-    })
+/// One edit for each run of each sequence. `edit` makes the new sequence, and only when its turn comes.
+fn sequence_edits<'m>(
+    module: &'m Module,
+    choose: fn(&[Stmt]) -> Vec<Range<usize>>,
+    edit: fn(&[Stmt], Range<usize>) -> Option<Stmt>,
+) -> Edits<'m> {
+    let mut edits: Edits = Vec::new();
+    for (name, kernel) in module.prim_funcs() {
+        kernel.body.walk(&mut |old| {
+            let StmtKind::Seq(items) = old.kind() else {
+                return;
+            };
+            for run in choose(items) {
+                edits.push(Box::new(move || {
+                    let body = Replace::Stmt(old, edit(items, run.clone())?).stmt(&kernel.body);
+                    with_kernel(module, name, kernel.with_body(body))
+                }));
+            }
+        });
+    }
+    edits
 }
 
-/// Replaces a loop, branch, block or binding with what is inside it.
+pub(super) fn drop_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
+    let without = |items: &[Stmt], run: Range<usize>| {
+        let kept = items[..run.start].iter().chain(&items[run.end..]);
+        Some(Stmt::seq(kept.cloned()))
+    };
+    sequence_edits(module, |items| runs(items.len()), without)
+}
+
+/// Puts a variable's value in its place.
+pub(super) fn inline_bindings<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
+    let each = |items: &[Stmt]| (0..items.len()).map(|at| at..at + 1).collect();
+    let inlined = |items: &[Stmt], run: Range<usize>| {
+        let StmtKind::Bind { var, value } = items[run.start].kind() else {
+            return None;
+        };
+        let rest = Stmt::seq(items[run.end..].iter().cloned()).substitute(var, value);
+        Some(Stmt::seq(items[..run.start].iter().cloned().chain([rest])))
+    };
+    sequence_edits(module, each, inlined)
+}
+
+/// Replaces a loop, branch or block with what is inside it, or with a plainer one.
 pub(super) fn unwrap_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m> {
     statement_edits(module, |stmt| match stmt.kind() {
         StmtKind::For(found) => {
@@ -82,78 +118,48 @@ pub(super) fn unwrap_statements<'m>(module: &'m Module, _: &'m str) -> Edits<'m>
                 annotations: Attrs::new(),
                 ..found.clone()
             };
-            vec![
-                found.body.substitute(&found.var, &found.min),
-                stmt.with_kind(StmtKind::For(serial)),
-            ]
+            let first_iteration = found.body.substitute(&found.var, &found.min);
+            vec![first_iteration, stmt.with_kind(StmtKind::For(serial))]
         }
         StmtKind::If {
             condition,
             then,
-            otherwise,
+            otherwise: Some(otherwise),
         } => {
-            let one_armed = StmtKind::If {
-                condition: condition.clone(),
-                then: then.clone(),
-                otherwise: None,
-            };
-            std::iter::once(then.clone())
-                .chain(
-                    otherwise
-                        .iter()
-                        .flat_map(|other| [other.clone(), stmt.with_kind(one_armed.clone())]),
-                )
-                .collect()
+            let one_armed = Stmt::guarded(condition.clone(), then.clone(), stmt.span());
+            vec![then.clone(), otherwise.clone(), one_armed]
         }
-        StmtKind::While { body, .. } | StmtKind::Attr { body, .. } => vec![body.clone()],
-        StmtKind::Block(block) => {
-            let allocations = block
-                .allocs
-                .iter()
-                .map(|buffer| Stmt::allocate(buffer.clone(), stmt.span()));
-            let inside = Stmt::seq(
-                allocations
-                    .chain(block.init.clone())
-                    .chain([block.body.clone()]),
-            );
-            let inside = Substitution::from_iter(
-                block
-                    .iters
-                    .iter()
-                    .map(|iter| (&iter.var, iter.value.clone())),
-            )
-            .stmt(&inside);
-            let bare = Block {
-                reads: None,
-                writes: None,
-                annotations: Attrs::new(),
-                ..block.clone()
-            };
-            let unwrapped = block.predicate.clone().map_or(inside.clone(), |predicate| {
-                Stmt::guarded(predicate, inside, stmt.span())
-            });
-            let without_init = Block {
-                init: None,
-                ..bare.clone()
-            };
-            vec![
-                unwrapped,
-                stmt.with_kind(StmtKind::Block(bare)),
-                stmt.with_kind(StmtKind::Block(without_init)),
-            ]
-        }
-        StmtKind::Seq(items) => {
-            let inlined = |position: usize| {
-                let StmtKind::Bind { var, value } = items[position].kind() else {
-                    return None;
-                };
-                let rest = Stmt::seq(items[position + 1..].iter().cloned()).substitute(var, value);
-                Some(Stmt::seq(items[..position].iter().cloned().chain([rest])))
-            };
-            (0..items.len()).filter_map(inlined).collect()
-        }
+        StmtKind::If { then: body, .. }
+        | StmtKind::While { body, .. }
+        | StmtKind::Attr { body, .. } => vec![body.clone()],
+        StmtKind::Block(block) => plainer_blocks(stmt, block),
         _ => Vec::new(),
     })
+}
+
+/// The block's contents alone; the block without its regions; and that without its `init`.
+fn plainer_blocks(stmt: &Stmt, block: &Block) -> Vec<Stmt> {
+    let allocate = |buffer: &Buffer| Stmt::allocate(buffer.clone(), stmt.span());
+    let parts = block.allocs.iter().map(allocate).chain(block.init.clone());
+    let contents = Stmt::seq(parts.chain([block.body.clone()]));
+    let values = block.iters.iter();
+    let values = values.map(|iter| (&iter.var, iter.value.clone()));
+    let mut contents = Substitution::from_iter(values).stmt(&contents);
+    if let Some(predicate) = &block.predicate {
+        contents = Stmt::guarded(predicate.clone(), contents, stmt.span());
+    }
+    let bare = Block {
+        reads: None,
+        writes: None,
+        annotations: Attrs::new(),
+        ..block.clone()
+    };
+    let without_init = Block {
+        init: None,
+        ..bare.clone()
+    };
+    let [bare, without_init] = [bare, without_init].map(|block| stmt.with_kind(StmtKind::Block(block)));
+    vec![contents, bare, without_init]
 }
 
 /// Replaces an expression with one of its operands, or with 0 or 1.
@@ -167,7 +173,9 @@ pub(super) fn simplify_expressions<'m>(module: &'m Module, _: &'m str) -> Edits<
             }
             let mut simpler = vec![Expr::int(0, old.dtype()), Expr::int(1, old.dtype())];
             old.kind().for_each_child(|child| {
-                simpler.extend((child.dtype() == old.dtype()).then(|| child.clone()))
+                if child.dtype() == old.dtype() {
+                    simpler.push(child.clone());
+                }
             });
             for new in simpler {
                 edits.push(Box::new(move || {

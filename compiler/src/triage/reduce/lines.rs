@@ -1,4 +1,4 @@
-//! Edits of the text: removing lines together with what is indented under them.
+//! Edits of the text: removing lines together with what is indented under them, and bypassing assignments.
 
 use std::ops::Range;
 
@@ -63,4 +63,65 @@ fn statements<'a>(suite: &'a [Line], text: &str) -> Vec<&'a [Line]> {
                 || above.indent == margin && starts_with(above, &['@'])
         })
         .collect()
+}
+
+/// One assignment to remove, with the name that takes the place of its variable from there on.
+pub(super) struct Bypass<'t> {
+    line: Range<usize>,
+    variable: &'t str,
+    operand: &'t str,
+}
+
+impl Bypass<'_> {
+    pub(super) fn apply(&self, text: &str) -> String {
+        let (mut edited, rest) = (text[..self.line.start].to_owned(), &text[self.line.end..]);
+        let mut copied = 0;
+        for (start, _) in variables(rest).filter(|(_, name)| *name == self.variable) {
+            edited += &rest[copied..start];
+            edited += self.operand;
+            copied = start + self.variable.len();
+        }
+        edited + &rest[copied..]
+    }
+}
+
+/// For a program that cannot be read into a graph, where removing a line alone leaves its variable undefined.
+pub(super) fn bypasses(text: &str) -> Vec<Bypass<'_>> {
+    let (mut found, mut end) = (Vec::new(), 0);
+    for line in text.split_inclusive('\n') {
+        let start = end;
+        end += line.len();
+        let Some((left, right)) = line.split_once(" = ") else {
+            continue;
+        };
+        let left = left.trim_start().trim_start_matches("let ");
+        let variable = left.split(':').next().unwrap_or(left).trim();
+        if !variable.is_empty() && variable.chars().all(is_in_name) {
+            // Operators take their data first.
+            found.extend(variables(right).take(2).map(|(_, operand)| Bypass {
+                line: start..end,
+                variable,
+                operand,
+            }));
+        }
+    }
+    found
+}
+
+/// Relay's variables start with `%`.
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_' || c == '%'
+}
+
+/// The names in `text` that are no number, string, attribute, callee or keyword, with their offsets.
+fn variables(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let mut end = 0;
+    text.split_inclusive(|c| !is_in_name(c)).filter_map(move |piece| {
+        let (start, name) = (end, piece.trim_end_matches(|c| !is_in_name(c)));
+        end += piece.len();
+        let is_variable = name.starts_with(|c: char| !c.is_ascii_digit())
+            && !text[..start].ends_with(['.', '"', '\''])
+            && (name.starts_with('%') || !piece.ends_with(['.', '(', '=']));
+        is_variable.then_some((start, name))
+    })
 }

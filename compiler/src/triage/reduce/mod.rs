@@ -1,303 +1,280 @@
 //! The reducer: it keeps making a program smaller while a test still holds for it.
 //!
-//! Edits of the text come first, since they also drop schedule steps, a script's passes and whatever
-//! tirlab cannot read. Edits of the IR follow, if the test also holds for the module as tirlab prints it.
+//! It edits the IR, if the test also holds for the module as tirlab prints it. It also edits the text, which drops
+//! schedule steps, a script's passes and whatever tirlab cannot read.
 
+mod candidate;
 mod goal;
 mod graph;
 mod kernel;
 mod lines;
 mod shapes;
 
-pub(crate) use goal::Goal;
+use std::hash::BuildHasher;
+use std::ops::Range;
 
-use crate::pipeline::{Compilation, Compiler, Input, Options};
-use tirlab_interp::{self as interp, Limits};
-use tirlab_ir::print::{self, PrintOptions};
 use tirlab_ir::{Module, Set};
-use tirlab_source::{DiagnosticKind, Result, Span, bail};
+use tirlab_source::{Result, Span, bail, with_deep_stack};
 
-/// Enough to see whether a small candidate leaves its buffers, without holding up the search.
-const TRIAL_STEPS: u64 = 2_000_000;
+pub use self::candidate::Candidate;
+use self::candidate::{Examined, Soundness};
+pub use self::goal::Goal;
+use crate::pipeline::Compiler;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Candidate {
-    pub(crate) text: String,
-    pub(crate) options: Options,
-}
-
-impl Candidate {
-    pub(crate) fn check(&self, compiler: &Compiler) -> Compilation {
-        compiler.check(
-            Input::new("candidate.py", self.text.as_str()),
-            &self.options,
-        )
-    }
-
-    /// Every accepted candidate is strictly smaller by this measure, so the search ends.
-    fn size(&self) -> (usize, usize, &str) {
-        (
-            self.options.passes.as_ref().map_or(usize::MAX, Vec::len),
-            self.text.len(),
-            &self.text,
-        )
-    }
-}
-
-pub(crate) struct Progress<'a> {
-    pub(crate) best: &'a Candidate,
+/// How far a reduction has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The smallest program so far.
+    pub best: &'a Candidate,
     /// Whether `best` has just changed.
-    pub(crate) improved: bool,
-    pub(crate) tests: usize,
-}
-
-/// How sound a program is. A candidate must be at least as sound as the original, so that
-/// the reducer never trades the fault for undefined behaviour.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Soundness {
-    HasErrors,
-    Traps,
-    Sound,
+    pub improved: bool,
+    /// How often the judge has been asked.
+    pub tests: usize,
 }
 
 /// The edits of one kind that apply to a module, each made on demand.
 type Edits<'m> = Vec<Box<dyn Fn() -> Option<Module> + 'm>>;
 
+type EditKind = for<'m> fn(&'m Module, &'m str) -> Edits<'m>;
+
 /// Coarse edits come first, since each test may take seconds.
-const EDIT_KINDS: [for<'m> fn(&'m Module, &'m str) -> Edits<'m>; 8] = [
+const EDIT_KINDS: [EditKind; 9] = [
     graph::drop_functions,
     graph::cut_bindings,
     kernel::drop_statements,
     kernel::unwrap_statements,
+    kernel::inline_bindings,
     kernel::drop_unused,
     kernel::simplify_expressions,
     shapes::shrink_sizes,
     kernel::drop_attributes,
 ];
 
-/// Shrinks `start` while `test` holds. `progress` hears of every test, and stops the search by answering false.
-pub(crate) fn reduce(
+/// Shrinks `start` while `judge` holds for it. `progress` hears of every candidate, and stops the search by
+/// answering false.
+///
+/// The judge sees only candidates that are as sound as `start`, so a fault is never traded for undefined behaviour.
+/// Fails if the judge does not hold for `start`.
+///
+/// ```
+/// use tirlab::pipeline::{Compiler, Options};
+/// use tirlab::triage::{Candidate, reduce};
+///
+/// let text = "@R.function\ndef main(x: R.Tensor((4,), 'float32')):\n    return R.exp(R.tanh(R.abs(x)))\n";
+/// let mut has_tanh = |candidate: &Candidate| candidate.text.contains("R.tanh");
+/// let small = reduce(&Compiler::new(), Candidate::new(text, Options::default()), &mut has_tanh, &mut |_| true)?;
+/// assert!(!small.text.contains("R.exp") && !small.text.contains("R.abs"));
+/// # Ok::<(), tirlab::source::Diagnostic>(())
+/// ```
+pub fn reduce(
     compiler: &Compiler,
     start: Candidate,
-    test: &mut dyn FnMut(&Candidate) -> bool,
+    judge: &mut dyn FnMut(&Candidate) -> bool,
     progress: &mut dyn FnMut(Progress) -> bool,
 ) -> Result<Candidate> {
-    if !test(&start) {
+    if !judge(&start) {
         bail!(
             Span::NONE,
             "the test does not hold for the program as it is, so there is nothing to keep"
         );
     }
-    let required = soundness(&start.check(compiler));
-    let mut search = Search {
-        compiler,
-        best: start,
-        required,
-        test,
-        progress,
-        tried: Set::default(),
-        tests: 1,
-        stopped: false,
-    };
-    loop {
-        let before = search.best.clone();
-        search.edit_module();
-        search.drop_lines();
-        search.drop_passes();
-        if search.best == before || search.stopped {
-            return Ok(search.best);
-        }
-    }
-}
-
-fn soundness(compilation: &Compilation) -> Soundness {
-    let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else {
-        return Soundness::HasErrors;
-    };
-    let limits = Limits {
-        memory_bytes: compilation.compiler().max_memory(),
-        steps: TRIAL_STEPS,
-    };
-    match compilation
-        .seeded_inputs()
-        .and_then(|inputs| interp::run(module, entry, &inputs, &limits))
-    {
-        Err(error) if error.kind() == DiagnosticKind::Trap => Soundness::Traps,
-        _ => Soundness::Sound,
-    }
+    with_deep_stack(|| {
+        let best = Examined::new(start, compiler);
+        let search = Search {
+            compiler,
+            original: best.soundness(compiler),
+            best,
+            judge,
+            progress,
+            refused: Set::default(),
+            tests: 1,
+            stopped: false,
+        };
+        Ok(search.run())
+    })
 }
 
 struct Search<'a> {
     compiler: &'a Compiler,
-    best: Candidate,
-    required: Soundness,
-    test: &'a mut dyn FnMut(&Candidate) -> bool,
+    best: Examined,
+    original: Soundness,
+    judge: &'a mut dyn FnMut(&Candidate) -> bool,
     progress: &'a mut dyn FnMut(Progress) -> bool,
     /// Digests of the candidates that were turned down.
-    tried: Set<u64>,
+    refused: Set<u64>,
     tests: usize,
     stopped: bool,
 }
 
-impl Search<'_> {
-    fn holds(&mut self, candidate: &Candidate) -> bool {
-        let digest = std::hash::BuildHasher::hash_one(
-            &rustc_hash::FxBuildHasher,
-            (&candidate.text, &candidate.options.passes),
-        );
-        if self.stopped || self.tried.contains(&digest) {
-            return false;
+/// The position in a list of edits that is made anew, coarsest first, after each one that is accepted.
+struct Cursor {
+    next: usize,
+    length_at_start: usize,
+}
+
+impl Cursor {
+    fn new(program: &Examined) -> Cursor {
+        Cursor {
+            next: 0,
+            length_at_start: program.candidate.text.len(),
         }
-        let is_sound = soundness(&candidate.check(self.compiler)) >= self.required;
-        self.tests += usize::from(is_sound);
-        let holds = is_sound && (self.test)(candidate);
-        if !holds {
-            self.tried.insert(digest);
-        }
-        holds
     }
 
-    fn report(&mut self, improved: bool) {
+    /// Goes back to the coarse edits whenever a quarter of the program has gone. The tests on a large program are
+    /// then few, and their total cost is a small multiple of one.
+    fn accepted(&mut self, position: usize, program: &Examined) {
+        self.next = position;
+        if 4 * program.candidate.text.len() <= 3 * self.length_at_start {
+            *self = Cursor::new(program);
+        }
+    }
+}
+
+impl Search<'_> {
+    fn run(mut self) -> Candidate {
+        loop {
+            let before = self.best.candidate.clone();
+            let has_edited_module = self.edit_module();
+            self.drop_lines();
+            if !has_edited_module {
+                self.bypass_lines();
+            }
+            self.drop_passes();
+            if self.best.candidate == before || self.stopped {
+                return self.best.candidate;
+            }
+        }
+    }
+
+    /// Gives `candidate` back if it is smaller than `rival`, where there is one, and the judge holds for it.
+    fn test(&mut self, candidate: Candidate, rival: Option<&Examined>) -> Option<Examined> {
+        let key = (&candidate.text, &candidate.options.passes);
+        let digest = rustc_hash::FxBuildHasher.hash_one(key);
+        if self.stopped || self.refused.contains(&digest) {
+            return None;
+        }
+        let examined = Examined::new(candidate, self.compiler);
+        if rival.is_some_and(|rival| examined.size() >= rival.size()) {
+            return None;
+        }
+        let soundness = examined.soundness(self.compiler);
+        let is_sound = soundness == self.original || soundness == Soundness::Sound;
+        self.tests += usize::from(is_sound);
+        let holds = is_sound && (self.judge)(&examined.candidate);
+        let improved = holds && examined.size() < self.best.size();
+        if improved {
+            self.best = examined.clone();
+        }
         self.stopped |= !(self.progress)(Progress {
-            best: &self.best,
+            best: &self.best.candidate,
             improved,
             tests: self.tests,
         });
-    }
-
-    /// Tests `candidate` if it is smaller than `rival`, and keeps it if it is the smallest so far.
-    fn improves_on(&mut self, candidate: &Candidate, rival: &Candidate) -> bool {
-        let holds = candidate.size() < rival.size() && self.holds(candidate);
-        let is_best = holds && candidate.size() < self.best.size();
-        if is_best {
-            self.best = candidate.clone();
+        if !holds {
+            self.refused.insert(digest);
         }
-        self.report(is_best);
-        holds
+        holds.then_some(examined)
     }
 
-    fn offer(&mut self, candidate: &Candidate) -> bool {
-        self.improves_on(candidate, &self.best.clone())
-    }
-
-    fn printed(&self, module: &Module) -> Candidate {
-        let text = print::script(
-            module,
-            &PrintOptions {
-                constants: true,
-                ..PrintOptions::default()
-            },
-        )
-        .text;
-        // The comments that stand for imports say nothing in a small report.
-        let lines = text
-            .lines()
-            .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with("# "));
-        Candidate {
-            text: lines.flat_map(|line| [line, "\n"]).collect(),
-            options: Options {
-                program: 0,
-                ..self.best.options.clone()
-            },
-        }
-    }
-
-    /// The print may be longer than the text, so it is reduced beside the best until it wins.
-    fn edit_module(&mut self) {
-        let compilation = self.best.check(self.compiler);
-        let (Ok(module), Ok((entry, _))) = (compilation.checked(), compilation.entry()) else {
-            return;
+    /// Says whether the test holds for the print. That may be larger than the text, so it is reduced beside the
+    /// best until it wins.
+    fn edit_module(&mut self) -> bool {
+        let Some((module, _)) = &self.best.module else {
+            return false;
         };
-        let (mut module, entry) = (module.clone(), entry.clone());
-        let mut current = self.printed(&module);
-        if current != self.best && !self.holds(&current) {
-            return;
-        }
-        if current.size() < self.best.size() {
-            self.best = current.clone();
-            self.report(true);
-        }
-        for edits_of in EDIT_KINDS {
-            let mut next = 0;
-            loop {
-                let Some(accepted) =
-                    self.first_good_edit(&edits_of(&module, &entry), next, &current)
-                else {
-                    break;
-                };
-                (next, module, current) = accepted;
+        let printed = Candidate::printed(module, &self.best.candidate.options);
+        let current = if printed == self.best.candidate {
+            Some(self.best.clone())
+        } else {
+            self.test(printed, None)
+        };
+        let Some(mut current) = current else {
+            return false;
+        };
+        for kind in EDIT_KINDS {
+            let mut cursor = Cursor::new(&current);
+            while let Some((position, smaller)) = self.first_good_edit(kind, cursor.next, &current) {
+                cursor.accepted(position, &smaller);
+                current = smaller;
             }
         }
+        true
     }
 
     fn first_good_edit(
         &mut self,
-        edits: &Edits,
+        kind: EditKind,
         from: usize,
-        current: &Candidate,
-    ) -> Option<(usize, Module, Candidate)> {
-        for (position, edit) in edits.iter().enumerate().skip(from) {
+        current: &Examined,
+    ) -> Option<(usize, Examined)> {
+        let (module, entry) = current.module.as_ref()?;
+        for (position, edit) in kind(module, entry).iter().enumerate().skip(from) {
             if self.stopped {
                 break;
             }
-            let Some(candidate) = edit().map(|edited| self.printed(&edited)) else {
-                continue;
-            };
-            // Reading it back gives the edited module its types.
-            if self.improves_on(&candidate, current) {
-                return Some((
-                    position,
-                    candidate.check(self.compiler).checked().ok()?.clone(),
-                    candidate,
-                ));
+            let Some(edited) = edit() else { continue };
+            let candidate = Candidate::printed(&edited, &current.candidate.options);
+            if let Some(smaller) = self.test(candidate, Some(current)) {
+                return Some((position, smaller));
             }
         }
         None
     }
 
-    fn drop_lines(&mut self) {
-        let mut next = 0;
+    /// Tries the texts that `edits_of` makes from the best one, skipping the given number of them.
+    fn edit_text(&mut self, edits_of: fn(&str, usize) -> Box<dyn Iterator<Item = String> + '_>) {
+        let mut cursor = Cursor::new(&self.best);
         loop {
-            let Candidate { text, options } = self.best.clone();
-            let mut cuts = lines::cuts(&text).into_iter().enumerate().skip(next);
-            let accepted = cuts.find(|(_, cut)| {
-                self.stopped
-                    || self.offer(&Candidate {
-                        text: [&text[..cut.start], &text[cut.end..]].concat(),
-                        options: options.clone(),
-                    })
+            let best = self.best.clone();
+            let Candidate { text, options } = &best.candidate;
+            let accepted = edits_of(text, cursor.next).position(|text| {
+                let candidate = Candidate::new(text, options.clone());
+                self.stopped || self.test(candidate, Some(&best)).is_some()
             });
             match accepted {
-                Some((position, _)) if !self.stopped => next = position,
+                Some(skipped) if !self.stopped => cursor.accepted(cursor.next + skipped, &self.best),
                 _ => return,
             }
         }
     }
 
-    /// Only for a pass list that the user, or the goal, has spelled out.
+    fn drop_lines(&mut self) {
+        self.edit_text(|text, from| {
+            let cuts = lines::cuts(text).into_iter().skip(from);
+            Box::new(cuts.map(|cut| [&text[..cut.start], &text[cut.end..]].concat()))
+        });
+    }
+
+    fn bypass_lines(&mut self) {
+        self.edit_text(|text, from| {
+            let bypasses = lines::bypasses(text).into_iter().skip(from);
+            Box::new(bypasses.map(|bypass| bypass.apply(text)))
+        });
+    }
+
+    /// Only for a list of passes that the user, or the goal, has spelled out.
     fn drop_passes(&mut self) {
-        for position in (0..self.best.options.passes.as_ref().map_or(0, Vec::len)).rev() {
-            let mut candidate = self.best.clone();
-            candidate
-                .options
-                .passes
-                .iter_mut()
-                .for_each(|passes| drop(passes.remove(position)));
-            self.offer(&candidate);
+        let passes = self.best.candidate.options.passes.as_ref();
+        for position in (0..passes.map_or(0, Vec::len)).rev() {
+            let mut candidate = self.best.candidate.clone();
+            if let Some(passes) = &mut candidate.options.passes {
+                passes.remove(position);
+            }
+            self.test(candidate, None);
         }
     }
 }
 
 /// The runs of a list to try removing: halves first, then quarters, and so on down to single items.
-fn runs(length: usize) -> Vec<std::ops::Range<usize>> {
-    let sizes = std::iter::successors(Some(length.div_ceil(2).max(1)), |size| {
-        (*size > 1).then(|| size.div_ceil(2))
-    });
-    sizes
-        .flat_map(|size| {
-            (0..length)
-                .step_by(size)
-                .map(move |start| start..length.min(start + size))
-        })
-        .collect()
+fn runs(length: usize) -> Vec<Range<usize>> {
+    let (mut runs, mut size) = (Vec::new(), length);
+    loop {
+        size = size.div_ceil(2).max(1);
+        let starts = (0..length).step_by(size);
+        runs.extend(starts.map(|start| start..length.min(start + size)));
+        if size == 1 {
+            return runs;
+        }
+    }
 }

@@ -1,0 +1,445 @@
+//! Compares one stage of a program with the stages before it.
+//!
+//! Where only kernels have changed, each is called on the arguments that it had before, and must give the same
+//! values. That names the kernel, sees a fault that later layers would blur, and runs a repeated layer once.
+//! Where the graph has changed, the whole program runs, and reuses every call that is as it was.
+
+use tirlab_interp::{Argument, Written};
+use tirlab_ir::graph::{Atom, Value};
+use tirlab_ir::print::{self, Filter, PrintOptions};
+use tirlab_ir::{self as ir, Func, Map, Module, Name, Scalar, Set, Tensor};
+use tirlab_source::{Diagnostic, DiagnosticKind, Result};
+
+use super::Fault;
+use super::compare::{Difference, Probe, describe, first_difference_beyond_rounding};
+use super::execute::{Execution, KernelCall};
+use super::kernels::KernelCode;
+use super::locate::{self, Change};
+use super::trials::{Bench, Trial};
+
+/// Further calls of one kernel are replayed until they add up to this much: about 50 ms of compiled code.
+const REPLAYED_NODES: f64 = 3e8;
+
+/// A program as the newest sound stage has it, with the trials that its reference ran.
+pub(super) struct Baseline {
+    pub(super) reference: Module,
+    pub(super) module: Module,
+    pub(super) trials: Vec<Trial>,
+    /// Why agreeing with the trials proves nothing, if that is so.
+    pub(super) doubt: Option<String>,
+}
+
+/// Why a stage did not pass.
+pub(super) enum Objection {
+    /// It could not be compared, for this reason.
+    Unknown(String),
+    Failed(Box<Failure>),
+}
+
+pub(super) struct Failure {
+    pub(super) fault: Fault,
+    /// The position of the trial that showed it.
+    pub(super) trial: usize,
+    /// The stage's results, if it ran as a whole.
+    pub(super) actual: Vec<Tensor>,
+    /// Whether one kernel was shown to differ from its last sound version, whatever the graph does.
+    pub(super) is_in_kernel: bool,
+}
+
+impl Objection {
+    pub(super) fn of(fault: Fault) -> Objection {
+        Objection::Failed(Box::new(Failure {
+            fault,
+            trial: 0,
+            actual: Vec::new(),
+            is_in_kernel: false,
+        }))
+    }
+
+    /// What an error from running a stage says about it.
+    pub(super) fn of_error(error: &Diagnostic, function: Option<&Name>) -> Objection {
+        let how = match error.kind() {
+            DiagnosticKind::Unsupported | DiagnosticKind::Limit | DiagnosticKind::Cancelled => {
+                return Objection::Unknown(error.to_string());
+            }
+            DiagnosticKind::Trap => "it traps",
+            _ => "it cannot run",
+        };
+        Objection::of(Fault {
+            function: function.map(Name::to_string),
+            ..Fault::of(how, error)
+        })
+    }
+
+    pub(super) fn edited(mut self, edit: impl FnOnce(&mut Failure)) -> Objection {
+        if let Objection::Failed(failure) = &mut self {
+            edit(failure);
+        }
+        self
+    }
+
+    pub(super) fn in_trial(self, position: usize, trial: &Trial) -> Objection {
+        self.edited(|failure| {
+            failure.trial = position;
+            failure.fault.inputs = Some(trial.describe());
+        })
+    }
+}
+
+impl Baseline {
+    /// Runs `module` as the reference. `given` are inputs for the first entry.
+    ///
+    /// An entry that cannot run is left out, and the first error is the answer if none can.
+    pub(super) fn new(
+        bench: &Bench,
+        module: &Module,
+        entries: &[Name],
+        mut given: Option<Vec<Tensor>>,
+    ) -> Result<Baseline> {
+        let (mut telling, mut doubtful, mut first_error) = (Vec::new(), Vec::new(), None);
+        for entry in entries {
+            match bench.choose_trials(module, entry, given.take()) {
+                Ok(chosen) if chosen.doubt.is_none() => telling.extend(chosen.trials),
+                Ok(chosen) => doubtful.push(chosen),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        let mut doubt = None;
+        if telling.is_empty() {
+            doubt = doubtful.first().and_then(|chosen| chosen.doubt.clone());
+        }
+        let mut trials = telling;
+        trials.extend(doubtful.into_iter().flat_map(|chosen| chosen.trials));
+        match first_error {
+            Some(error) if trials.is_empty() => Err(error),
+            _ => Ok(Baseline {
+                reference: module.clone(),
+                module: module.clone(),
+                trials,
+                doubt,
+            }),
+        }
+    }
+
+    /// Makes `module` the reference, on the same inputs, and says whether it ran.
+    pub(super) fn rerun(&mut self, bench: &Bench, module: Module) -> bool {
+        let rerun = |trial: &Trial| {
+            let filled = bench.constants.fill(&module, trial.range).ok()?;
+            let (entry, inputs) = (&trial.entry, &trial.inputs);
+            let execution = bench.executor.run(&filled, entry, inputs, &trial.calls);
+            let mut trial = trial.clone();
+            Execution {
+                results: trial.expected,
+                calls: trial.calls,
+            } = execution.ok()?;
+            Some(trial)
+        };
+        let Some(trials) = self.trials.iter().map(rerun).collect() else {
+            return false;
+        };
+        self.trials = trials;
+        self.reference = module.clone();
+        self.module = module;
+        true
+    }
+
+    /// Compares `module`, which has the entries of all the trials, and moves on to it if it passes.
+    pub(super) fn advance(&mut self, bench: &Bench, module: &Module) -> Result<(), Objection> {
+        if let Err(error) = ir::verify_changed(module, &self.module).into_result() {
+            let function = locate::function_at(module, error.span());
+            return Err(Objection::of(Fault {
+                function: function.map(Name::to_string),
+                ..Fault::of("it is ill-formed", &error)
+            }));
+        }
+        let changed = self.changed_kernels(module);
+        let has_same_graph = has_same_graph(&self.module, module);
+        let calls = self.trials.iter().flat_map(|trial| &trial.calls);
+        let recorded: Set<&Name> = calls.map(|call| &call.name).collect();
+        let mut unrecorded: Vec<&Name> = changed.iter().collect();
+        unrecorded.retain(|name| !recorded.contains(name));
+        unrecorded.sort();
+        let called = called_by_graph(module);
+        let can_replay = has_same_graph && !unrecorded.iter().any(|name| called.contains(name));
+
+        let mut new_calls = Vec::new();
+        for (position, trial) in self.trials.iter().enumerate() {
+            let is_graph = matches!(module.get(&trial.entry), Some(Func::Graph(_)));
+            let compare = || {
+                let mut replayed = Vec::new();
+                if has_same_graph && is_graph {
+                    replayed = self.replay(bench, module, trial, &changed)?;
+                    if can_replay && !trial.is_cheap() {
+                        return Ok(None);
+                    }
+                }
+                self.run_whole(bench, module, trial, &replayed).map(Some)
+            };
+            let calls = compare().map_err(|found: Objection| found.in_trial(position, trial))?;
+            new_calls.push(calls);
+        }
+        if has_same_graph {
+            for name in unrecorded {
+                self.compare_alone(bench, module, name)?;
+            }
+        }
+        for (trial, calls) in self.trials.iter_mut().zip(new_calls) {
+            if let Some(calls) = calls {
+                trial.calls = calls;
+            }
+        }
+        self.module = module.clone();
+        Ok(())
+    }
+
+    /// The kernels of both stages whose code differs.
+    fn changed_kernels(&self, module: &Module) -> Set<Name> {
+        let is_changed = |name: &&Name| {
+            matches!(self.module.get(name), Some(Func::Prim(_)))
+                && KernelCode::of(&self.module, name) != KernelCode::of(module, name)
+        };
+        let names = module.prim_funcs().map(|(name, _)| name);
+        names.filter(is_changed).cloned().collect()
+    }
+
+    /// Runs the trial's entry, compares its results with the reference's, and gives its calls.
+    fn run_whole(
+        &self,
+        bench: &Bench,
+        module: &Module,
+        trial: &Trial,
+        replayed: &[KernelCall],
+    ) -> Result<Vec<KernelCall>, Objection> {
+        let filled = bench.constants.fill(module, trial.range);
+        let filled = filled.map_err(|error| Objection::Unknown(error.to_string()))?;
+        let change = Change {
+            before: &self.module,
+            after: module,
+            entry: &trial.entry,
+        };
+        let known = trial.calls.iter().chain(replayed);
+        let execution = bench
+            .executor
+            .run(&filled, &trial.entry, &trial.inputs, known)
+            .map_err(|stop| {
+                let function = change.function_to_blame(stop.kernel.as_ref());
+                Objection::of_error(&stop.error, Some(&function))
+            })?;
+        let Some(difference) = self.difference(bench, trial, &execution.results) else {
+            return Ok(execution.calls);
+        };
+        let place = change.first_wrong_call(&trial.calls, &execution.calls);
+        let writer = place.and_then(|(call, place)| {
+            // The kernels of operators exist only in the legalized module.
+            let legalized = tirlab_ops::legalize(&filled).ok()?;
+            bench.executor.writer(&legalized, call, place)
+        });
+        let function = change.function_to_blame(place.map(|(call, _)| &call.name));
+        let fault = Fault::in_function(difference.message, module, &function, writer);
+        let Execution { results, .. } = execution;
+        Err(Objection::of(fault).edited(|failure| failure.actual = results))
+    }
+
+    /// The first difference of `results` from the reference's, beyond what rounding does to the program.
+    pub(super) fn difference(
+        &self,
+        bench: &Bench,
+        trial: &Trial,
+        results: &[Tensor],
+    ) -> Option<Difference> {
+        let run = |inputs: &[Tensor]| {
+            let filled = bench.constants.fill(&self.reference, trial.range).ok()?;
+            let execution = bench.executor.run(&filled, &trial.entry, inputs, []);
+            Some(execution.ok()?.results)
+        };
+        let probe = Probe {
+            inputs: &trial.inputs,
+            results: &trial.expected,
+            are_chosen: trial.is_given,
+            run: &run,
+        };
+        first_difference_beyond_rounding(results, &trial.expected, probe)
+    }
+
+    /// Repeats the trial's calls of the `changed` kernels, and gives the new calls if all agree with the old.
+    fn replay(
+        &self,
+        bench: &Bench,
+        module: &Module,
+        trial: &Trial,
+        changed: &Set<Name>,
+    ) -> Result<Vec<KernelCall>, Objection> {
+        let old_calls = calls_to_replay(&trial.calls, changed);
+        let new_calls = bench.executor.replay(module, &old_calls);
+        let mut agreed = Vec::new();
+        for (old, new) in old_calls.into_iter().zip(new_calls) {
+            let change = Change {
+                before: &self.module,
+                after: module,
+                entry: &trial.entry,
+            };
+            let new = new
+                .map_err(|error| {
+                    let function = change.function_to_blame(Some(&old.name));
+                    Objection::of_error(&error, Some(&function))
+                })
+                .and_then(|new| compare_calls(bench, &change, old, new, trial.is_given))
+                .map_err(|found| found.edited(|failure| failure.is_in_kernel = true))?;
+            agreed.push(new);
+        }
+        Ok(agreed)
+    }
+
+    /// Compares a kernel that no trial calls, such as one in a branch not taken, on arguments of its own.
+    fn compare_alone(&self, bench: &Bench, module: &Module, name: &Name) -> Result<(), Objection> {
+        // Made-up arguments may not suit it, and then there is nothing to compare with.
+        let Ok(chosen) = bench.choose_trials(&self.module, name, None) else {
+            return Ok(());
+        };
+        let changed = Set::from_iter([name.clone()]);
+        for trial in &chosen.trials {
+            match self.replay(bench, module, trial, &changed) {
+                Ok(_) | Err(Objection::Unknown(_)) => {}
+                Err(failed) => return Err(failed.in_trial(0, trial)),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Each changed kernel's first call with each set of shapes, and as many more as are cheap.
+fn calls_to_replay<'c>(calls: &'c [KernelCall], changed: &Set<Name>) -> Vec<&'c KernelCall> {
+    let mut spent: Map<(&Name, Vec<&[usize]>), f64> = Map::default();
+    let mut chosen = Vec::new();
+    for call in calls.iter().filter(|call| changed.contains(&call.name)) {
+        let shapes = call.before.iter().map(|argument| argument.tensor.shape());
+        let spent = spent.entry((&call.name, shapes.collect())).or_default();
+        if *spent == 0.0 || *spent + call.nodes <= REPLAYED_NODES {
+            *spent += call.nodes;
+            chosen.push(call);
+        }
+    }
+    chosen
+}
+
+/// Gives `new` back if it left its arguments as `old` did.
+fn compare_calls(
+    bench: &Bench,
+    change: &Change,
+    old: &KernelCall,
+    new: KernelCall,
+    are_chosen: bool,
+) -> Result<KernelCall, Objection> {
+    if old.after == new.after {
+        return Ok(new);
+    }
+    let failed = |position: usize, element: Option<usize>, words: &dyn Fn(&str) -> String| {
+        let kernel = change.after.get(&new.name).and_then(Func::as_prim);
+        let param = kernel.and_then(|kernel| kernel.params.get(position));
+        let param = format!("`{}`", param.map_or("", |param| param.name()));
+        let function = change.function_to_blame(Some(&new.name));
+        let writer = element.and_then(|element| {
+            let place = (position, element);
+            bench.executor.writer(change.after, &new, place)
+        });
+        let message = format!("on equal arguments to `{}`, {}", new.name, words(&param));
+        Objection::of(Fault::in_function(message, change.after, &function, writer))
+    };
+    let mut actual = Vec::new();
+    for (position, (new, old)) in new.after.iter().zip(&old.after).enumerate() {
+        if new.written != Written::All
+            && let Some(lost) = (0..old.tensor.len()).find(|at| old.holds(*at) && !new.holds(*at))
+        {
+            let place = old.tensor.coordinates(lost);
+            let words = |param: &str| format!("element {place:?} of {param} is never written");
+            return Err(failed(position, None, &words));
+        }
+        actual.push(masked(new, old).map_err(|error| Objection::Unknown(error.to_string()))?);
+    }
+    let (inputs, expected) = (tensors(&old.before), tensors(&old.after));
+    let run = |inputs: &[Tensor]| {
+        let mut arguments = old.before.clone();
+        for (argument, input) in arguments.iter_mut().zip(inputs) {
+            argument.tensor = input.clone();
+        }
+        let call = bench.executor.call(change.before, &old.name, arguments);
+        Some(tensors(&call.ok()?.after))
+    };
+    let probe = Probe {
+        inputs: &inputs,
+        results: &expected,
+        are_chosen,
+        run: &run,
+    };
+    match first_difference_beyond_rounding(&actual, &expected, probe) {
+        None => Ok(new),
+        Some(Difference {
+            result, element, ..
+        }) => {
+            let words = |param: &str| describe(param, &actual[result], &expected[result], element);
+            Err(failed(result, element, &words))
+        }
+    }
+}
+
+fn tensors(arguments: &[Argument]) -> Vec<Tensor> {
+    let arguments = arguments.iter();
+    arguments.map(|argument| argument.tensor.clone()).collect()
+}
+
+/// The values of `new`, with zeros where `old` holds nothing: a kernel may put anything there.
+fn masked(new: &Argument, old: &Argument) -> Result<Tensor> {
+    let tensor = &new.tensor;
+    if old.written == Written::All {
+        return Ok(tensor.clone());
+    }
+    Tensor::from_fn(tensor.dtype(), tensor.shape().to_vec(), |index| {
+        match tensor.get(index) {
+            Some(value) if old.holds(index) => value,
+            _ => Scalar::Int(0),
+        }
+    })
+}
+
+fn has_same_graph(before: &Module, after: &Module) -> bool {
+    let is_kept = |(name, function): (&Name, &Func)| match function {
+        Func::Graph(_) => before.get(name).is_some_and(|old| old.same(function)),
+        Func::Prim(_) => true,
+    };
+    if after.functions().all(is_kept) {
+        return true;
+    }
+    let options = PrintOptions {
+        filter: Filter::Graph,
+        ..PrintOptions::default()
+    };
+    print::script(before, &options).text == print::script(after, &options).text
+        && constants(before) == constants(after)
+}
+
+/// The values that a print leaves out.
+fn constants(module: &Module) -> Vec<&Tensor> {
+    let mut values = Vec::new();
+    for (_, function) in module.graph_functions() {
+        let body = &function.body;
+        body.for_each_atom(&mut |atom| values.extend(atom.as_tensor()));
+    }
+    values
+}
+
+fn called_by_graph(module: &Module) -> Set<&Name> {
+    let mut called = Set::default();
+    for (_, function) in module.graph_functions() {
+        function.body.walk(&mut |binding| {
+            if let Value::CallTir(call) = &binding.value {
+                called.insert(&call.kernel);
+            }
+        });
+        function.body.for_each_atom(&mut |atom| {
+            if let Atom::Global(name) = atom {
+                called.insert(name);
+            }
+        });
+    }
+    called
+}

@@ -1,0 +1,193 @@
+//! Checks the stages of a dump. They are not all stages of one whole program: TVM sets the graph aside and goes on
+//! with the kernels, and `FoldConstant` compiles small programs of its own on the way.
+
+use tirlab_ir::{self as ir, Module, Name};
+use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
+
+use super::baseline::Objection;
+use super::search::{Search, Track, with_kernels_of};
+use super::values::check_sizes;
+use super::{Checker, Dump, DumpedStage, Fault, Outcome, Verdicts, locate};
+use crate::pipeline::{Input, Options, Signature};
+
+/// `CallingConv::kCPackedFunc`, which `MakePackedAPI` gives to the functions that it has rewritten.
+const PACKED: &str = "\"calling_conv\": 1";
+
+impl Checker<'_> {
+    /// Finds the first of TVM's passes that changes the answer. Of `options`, the entry, sizes and seed count.
+    ///
+    /// Fails only if those, or the given inputs, do not suit the program.
+    pub fn check_dump(&self, dump: &Dump, options: &Options) -> Result<Verdicts> {
+        with_deep_stack(|| self.walk(dump, options))
+    }
+
+    fn walk(&self, dump: &Dump, options: &Options) -> Result<Verdicts> {
+        let mut walk = Walk {
+            search: self.search(self.compiler, options),
+            main: None,
+            side: None,
+            is_on_side: false,
+            has_started: false,
+        };
+        let stages = dump.stages();
+        for (position, stage) in stages.iter().enumerate() {
+            if position > 0 && stages[position - 1].text == stage.text {
+                walk.repeat(stage);
+            } else {
+                walk.check(stage)?;
+            }
+            self.report_progress(walk.search.last());
+            if walk.search.has_failed() {
+                break;
+            }
+        }
+        let text_of = |position: usize| Some(stages[position].text.to_string());
+        let verdicts = walk.search.finish(text_of);
+        verdicts.map_err(|error| error.map_spans(|_| Span::NONE))
+    }
+}
+
+struct Walk<'a> {
+    search: Search<'a>,
+    main: Option<Track>,
+    /// A program that TVM compiles in the middle of the main one.
+    side: Option<Track>,
+    /// Whether the newest stage that was read belongs to `side`.
+    is_on_side: bool,
+    has_started: bool,
+}
+
+impl Walk<'_> {
+    fn repeat(&mut self, stage: &DumpedStage) {
+        let track = if self.is_on_side {
+            &mut self.side
+        } else {
+            &mut self.main
+        };
+        self.search.repeat(&stage.name, track.as_mut());
+    }
+
+    fn check(&mut self, stage: &DumpedStage) -> Result<()> {
+        let name = &*stage.name;
+        if stage.text.contains(PACKED) {
+            // That program has been compiled. Whatever follows under its names is another.
+            self.side = None;
+            if !self.is_on_side {
+                self.main = None;
+            }
+            let reason = "`MakePackedAPI` has changed how it is called";
+            self.search.push(name, Outcome::Skipped(reason.to_owned()));
+            return Ok(());
+        }
+        if stage.text.contains("class ") && !stage.text.contains("def ") {
+            let reason = "it holds no functions";
+            self.search.push(name, Outcome::Skipped(reason.to_owned()));
+            return Ok(());
+        }
+        match self.read(stage) {
+            Ok(module) => return self.follow(name, &module),
+            Err(Objection::Unknown(reason)) => self.search.skip(name, reason),
+            Err(Objection::Failed(failure)) => {
+                let track = if self.is_on_side {
+                    &self.side
+                } else {
+                    &self.main
+                };
+                self.search.fail(name, *failure, track.as_ref());
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, stage: &DumpedStage) -> Result<Module, Objection> {
+        let compiler = self.search.bench.executor.compiler;
+        let input = Input::new(&stage.name, &*stage.text);
+        let compilation = compiler.check(input, &Options::default());
+        let error = match compilation.checked() {
+            Ok(module) => return Ok(module.clone()),
+            Err(error) => error,
+        };
+        // Only the verifier's word counts against a stage. Text that tirlab cannot read or type may be sound.
+        if let Some(read) = compilation.stages().last()
+            && error.kind() == DiagnosticKind::Invalid
+            && ir::verify(&read.module).iter().any(|found| *found == error)
+        {
+            let function = locate::function_at(&read.module, error.span());
+            return Err(Objection::of(Fault {
+                function: function.map(Name::to_string),
+                ..Fault::of("it is ill-formed", &error)
+            }));
+        }
+        Err(Objection::Unknown(format!("tirlab cannot read it: {error}")))
+    }
+
+    /// Compares the stage with the program that it belongs to, or starts a new one.
+    fn follow(&mut self, name: &str, module: &Module) -> Result<()> {
+        for (track, is_side) in [(&mut self.side, true), (&mut self.main, false)] {
+            if let Some(track) = track
+                && let Some(whole) = as_stage_of(track, module)
+            {
+                self.is_on_side = is_side;
+                self.search.compare(name, &whole, track);
+                return Ok(());
+            }
+        }
+        if self.has_started {
+            let entries = entries(module, None);
+            let reason = "it is the first stage of another program".to_owned();
+            let track = self.search.start(name, module, &entries, Some(reason));
+            self.is_on_side = self.main.is_some();
+            if self.is_on_side {
+                self.side = track;
+            } else {
+                self.main = track;
+            }
+            return Ok(());
+        }
+        let options = self.search.bench.options;
+        let requested = options.entry.as_deref();
+        if let Some(Err(error)) = requested.map(|entry| module.entry(Some(entry))) {
+            // Fusion makes kernels that the first stages lack.
+            self.search.skip(name, error.to_string());
+            return Ok(());
+        }
+        let entries = entries(module, requested);
+        if let [entry] = &entries[..]
+            && let Ok(signature) = Signature::of(module.entry(Some(entry))?.1)
+        {
+            check_sizes(&signature, &options.dims)?;
+        }
+        self.main = self.search.start(name, module, &entries, None);
+        self.has_started = self.main.is_some();
+        Ok(())
+    }
+}
+
+/// The functions to run: the module's entry, or all the public ones if it has several, as a language model does.
+fn entries(module: &Module, requested: Option<&str>) -> Vec<Name> {
+    if let Ok((name, _)) = module.entry(requested) {
+        return vec![name.clone()];
+    }
+    let has_graph = module.graph_functions().next().is_some();
+    let mut entries = Vec::new();
+    for (name, function) in module.functions() {
+        if !has_graph || function.as_graph().is_some() && !function.is_private() {
+            entries.push(name.clone());
+        }
+    }
+    entries
+}
+
+/// The whole program at this stage, if it is one of `track`. Bare kernels go back into the last graph that ran.
+fn as_stage_of(track: &Track, module: &Module) -> Option<Module> {
+    let baseline = &track.baseline;
+    let is_graph = |module: &Module, name: &str| Some(module.get(name)?.as_graph().is_some());
+    let mut entries = baseline.trials.iter().map(|trial| &trial.entry);
+    if entries.any(|entry| is_graph(module, entry) == is_graph(&baseline.module, entry)) {
+        return Some(module.clone());
+    }
+    if module.graph_functions().next().is_some() {
+        return None;
+    }
+    with_kernels_of(&baseline.module, module)
+}
