@@ -1,6 +1,6 @@
 use clap::{Parser, Subcommand};
 
-use super::{bench, bisect, build, check, fmt, opt, reduce, run, share, show, targets, tune};
+use super::{bench, bisect, build, check, diff, fmt, opt, reduce, run, share, show, targets, tune};
 
 /// Looks inside TVM programs and ONNX models, and runs them.
 #[derive(Parser)]
@@ -32,10 +32,12 @@ pub(super) enum Command {
     Build(build::Arguments),
     /// Search schedules by timing them, and write the program with its trace
     Tune(tune::Arguments),
-    /// Print a link that the playground and every command open
+    /// Print a link to a program, a model or a dump, which the playground and every command open
     Share(share::Arguments),
     /// Find the first pass that changes the answer: tirlab's own, or TVM's from a DumpIR folder or a log
     Bisect(bisect::Arguments),
+    /// Compare two programs, in any two languages: their text and their results
+    Diff(diff::Arguments),
     /// Shrink a program while a test still holds for it
     Reduce(reduce::Arguments),
     /// List the backends, with their attributes and patterns

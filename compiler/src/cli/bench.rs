@@ -82,7 +82,7 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let started = Instant::now();
     let mut compilation = opened.check(&common.compiler().forgetting_stages(), false);
     let checking = started.elapsed();
-    let inputs = arguments.inputs.bind(&mut compilation);
+    let inputs = arguments.inputs.or_those_of(&opened).bind(&mut compilation);
     let started = Instant::now();
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source();

@@ -1,16 +1,17 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
+use indicatif::ProgressBar;
 use serde_json::json;
-use similar::TextDiff;
 
 use super::failure::{Failure, Locate, Outcome};
 use super::files;
-use super::program::{self, Inputs, Opened, ProgramArguments};
+use super::opened::Opened;
+use super::program::{self, Inputs, ProgramArguments};
 use super::share::DEFAULT_BASE;
-use crate::pipeline::{Compiler, Options, Signature};
-use crate::triage::{self, Dump, Verdicts};
-use tirlab_source::{Diagnostic, SourceFile, Span};
+use crate::pipeline::Compilation;
+use crate::source::{Result, SourceFile};
+use crate::triage::{self, Checked, Checker, Conclusion, Dump, Verdicts};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -34,187 +35,118 @@ struct Finding {
     verdicts: Verdicts,
     /// The text that the fault's span points into.
     source: SourceFile,
-    /// The first bad stage's text, after that of the stage before it.
-    change: Option<[String; 2]>,
+    report: Option<Result<String>>,
 }
 
 pub(super) fn bisect(arguments: &Arguments) -> Outcome {
-    let (program, compiler) = (&arguments.program, arguments.program.common.compiler());
-    let finding = if program.file.is_dir() {
-        check_dump(
-            &read_folder(&program.file)?,
-            &compiler,
-            program.common.options(Options::default()),
-            arguments,
-        )?
-    } else {
-        let opened = program.open()?;
-        match program::as_text(&opened.bytes).and_then(|text| Dump::from_log(&text)) {
-            Some(dump) => check_dump(&dump, &compiler, opened.options, arguments)?,
-            None => check_own_passes(opened, &compiler, arguments)?,
+    let common = &arguments.program.common;
+    let (compiler, opened) = (common.compiler(), arguments.program.open()?);
+    let spinner = ProgressBar::new_spinner();
+    let show = |stage: &Checked| spinner.set_message(stage.name.escape_debug().to_string());
+    let mut checker = Checker::new(&compiler)
+        .with_engine(common.engine()?)
+        .with_progress(&show);
+    if let Some(arrays) = arguments.inputs.or_those_of(&opened).arrays(compiler.max_memory())? {
+        checker = checker.with_inputs(arrays);
+    }
+    let base = arguments.report.as_ref().map(|_| &*arguments.base);
+    let finding = match opened.dump() {
+        Some(dump) => check_dump(&checker, &dump, &opened, base),
+        None => {
+            let compilation = program::reported(opened.check(&compiler, false));
+            compilation.and_then(|compilation| check_passes(&checker, compilation, base))
         }
     };
-    if let Some(path) = &arguments.report {
-        files::write(
-            path,
-            triage::bug_report(&finding.verdicts, &arguments.base)?.as_bytes(),
-        )?;
-    }
-    files::print(&if arguments.json {
-        finding.json()
+    spinner.finish_and_clear();
+    let finding = finding?;
+    let verdicts = &finding.verdicts;
+    let printed = files::print(&if arguments.json {
+        json(verdicts)
     } else {
-        finding.text()
-    })?;
-    match (
-        finding.verdicts.first_bad(),
-        finding.verdicts.has_reference(),
-    ) {
-        (Some(_), _) => Err(Failure::Reported),
-        (None, false) => Err(Diagnostic::invalid(
-            Span::NONE,
-            "no stage could be run, so nothing was compared",
-        )
-        .into()),
-        (None, true) => Ok(()),
+        text(verdicts, &finding.source)
+    });
+    if let (Some(path), Some(report)) = (&arguments.report, finding.report) {
+        files::write(path, report?.as_bytes())?;
+    }
+    match verdicts.conclusion {
+        Conclusion::Agree => printed,
+        _ => Err(Failure::Reported),
     }
 }
 
-fn read_folder(folder: &Path) -> Outcome<Dump> {
-    let failed = |error: std::io::Error| {
-        Failure::io(format_args!("cannot read {}", folder.display()), &error)
-    };
-    let mut stages = Vec::new();
-    for entry in std::fs::read_dir(folder).map_err(failed)? {
-        let path = entry.map_err(failed)?.path();
-        let name = path.display().to_string();
-        if Dump::stage_name(&name).is_some() {
-            stages.push((name, files::read(&path)?));
-        }
-    }
-    Ok(Dump::from_files(stages)?)
-}
-
+/// With a `base` for its link, it also writes the report.
 fn check_dump(
+    checker: &Checker,
     dump: &Dump,
-    compiler: &Compiler,
-    options: Options,
-    arguments: &Arguments,
+    opened: &Opened,
+    base: Option<&str>,
 ) -> Outcome<Finding> {
-    let arrays = arguments.inputs.arrays(compiler.max_memory())?;
-    let make_inputs = |signature: &Signature| match arrays.clone() {
-        Some(arrays) => signature.bind_inputs(arrays, &options.dims, compiler.max_memory()),
-        None => signature.seeded_inputs(&options.dims, options.seed, compiler.max_memory()),
-    };
-    let verdicts = dump.check(compiler, &options, &make_inputs)?;
-    let last = verdicts.stages.len() - 1;
-    let stage = &dump.stages[last];
-    let file = match stage.lines_before {
-        0 => arguments.program.file.join(format!("{}.py", stage.name)),
-        _ => arguments.program.file.clone(),
-    };
+    let options = &opened.options;
+    let verdicts = checker.check_dump(dump, options)?;
+    let last = &dump.stages()[verdicts.stages.len() - 1];
+    let source = SourceFile::new(opened.file_of_stage(&last.name), last.text.clone());
     Ok(Finding {
-        change: last
-            .checked_sub(1)
-            .map(|before| [dump.stages[before].text.clone(), stage.text.clone()]),
-        source: SourceFile::new(file.display().to_string(), stage.text.as_str())
-            .starting_after_line(stage.lines_before),
+        source: source.starting_after_line(last.lines_before),
+        report: base.map(|base| checker.report_dump(dump, options, &verdicts, base)),
         verdicts,
     })
 }
 
-fn check_own_passes(
-    opened: Opened,
-    compiler: &Compiler,
-    arguments: &Arguments,
+fn check_passes(
+    checker: &Checker,
+    mut compilation: Compilation,
+    base: Option<&str>,
 ) -> Outcome<Finding> {
-    let mut compilation = program::reported(opened.check(compiler, false))?;
-    let inputs = arguments.inputs.bind(&mut compilation)?;
-    compilation.finish();
-    let verdicts = triage::check_passes(&compilation, &inputs, arguments.program.common.engine()?)
-        .within(compilation.source())?;
-    let last = verdicts.stages.len() - 1;
-    let pair = compilation
-        .stages()
-        .get(last.saturating_sub(1)..=last)
-        .and_then(<[_]>::as_array::<2>);
+    let source = compilation.source().clone();
+    let verdicts = checker.check_passes(&mut compilation).within(&source)?;
     Ok(Finding {
-        change: pair.map(|pair| pair.each_ref().map(|stage| stage.module.to_string())),
-        source: compilation.source().clone(),
+        source,
+        report: base.map(|base| checker.report_passes(&compilation, &verdicts, base)),
         verdicts,
     })
 }
 
-impl Finding {
-    fn diff(&self) -> Option<String> {
-        let ([before, after], [.., good, bad]) = (self.change.as_ref()?, &self.verdicts.stages[..])
-        else {
-            return None;
+fn text(verdicts: &Verdicts, source: &SourceFile) -> String {
+    let mut text = String::new();
+    for Checked { name, outcome, .. } in &verdicts.stages {
+        let reason = match outcome {
+            triage::Outcome::Failed(_) => "",
+            _ => outcome.reason().unwrap_or_default(),
         };
-        let [before, after] = [before, after].map(|text| format!("{}\n", text.trim_end()));
-        Some(
-            TextDiff::from_lines(&before, &after)
-                .unified_diff()
-                .header(&good.name, &bad.name)
-                .to_string(),
-        )
+        let name = name.escape_debug().to_string();
+        text += format!("{:11}{name:48}{reason}", outcome.word()).trim_end();
+        text += "\n";
     }
-
-    fn text(&self) -> String {
-        let mut text = String::new();
-        for stage in &self.verdicts.stages {
-            let (word, reason) = stage.outcome.describe();
-            text += format!(
-                "{word:11}{:48}{}",
-                stage.name.escape_debug().to_string(),
-                reason.filter(|_| word != "failed").unwrap_or_default()
-            )
-            .trim_end();
-            text += "\n";
-        }
-        let Some((name, fault)) = self.verdicts.first_bad() else {
-            return text
-                + "\nNo stage changes the result on these inputs. That is a test, not a proof.";
+    if let Some((name, fault)) = verdicts.failure() {
+        let lead = match verdicts.conclusion {
+            Conclusion::FirstBad => format!("the first bad stage is `{name}`: "),
+            Conclusion::FailsAsWritten => "no pass is at fault, since ".to_owned(),
+            _ => format!("`{name}` is wrong: "),
         };
-        if self.verdicts.fails_as_written {
-            let message = format!(
-                "no pass is at fault, since the program fails as it was written: {}",
-                fault.message
-            );
-            return format!(
-                "{text}\n{}",
-                self.source
-                    .render(&Diagnostic::invalid(fault.span, message), false)
-            );
-        }
-        let mut error = Diagnostic::invalid(
-            fault.span,
-            format!("the first bad stage is `{name}`: {}", fault.message),
-        );
-        if let Some(statement) = &fault.statement {
-            error = error.with_help(format!("that element was written by: {statement}"));
-        }
-        format!(
-            "{text}\n{}\n\n{}",
-            self.source.render(&error, false),
-            self.diff().unwrap_or_default()
-        )
+        text += &format!("\n{}\n", source.render(&fault.to_diagnostic(&lead), false));
     }
+    if let Some(diff) = &verdicts.diff {
+        text += &format!("\n{diff}");
+    }
+    format!("{text}\n{}", verdicts.summary())
+}
 
-    fn json(&self) -> String {
-        let first_bad = self
-            .verdicts
-            .first_bad()
-            .filter(|_| !self.verdicts.fails_as_written);
-        let stages = self.verdicts.stages.iter().map(|stage| {
-            let (outcome, reason) = stage.outcome.describe();
-            json!({ "name": stage.name, "outcome": outcome, "reason": reason })
-        });
-        let report = json!({
-            "first_bad": first_bad.map(|(name, _)| name),
-            "statement": first_bad.and_then(|(_, fault)| fault.statement.as_ref()),
-            "diff": first_bad.and_then(|_| self.diff()),
-            "stages": stages.collect::<Vec<_>>(),
-        });
-        report.to_string()
-    }
+fn json(verdicts: &Verdicts) -> String {
+    let shared = verdicts.to_shared();
+    let stages = shared.stages.iter().map(
+        |stage| json!({ "name": stage.name, "outcome": stage.outcome, "reason": stage.reason }),
+    );
+    let report = json!({
+        "first_bad": shared.first_bad,
+        "suspects": shared.suspects,
+        "function": shared.function,
+        "statement": shared.statement,
+        "diff": verdicts.diff,
+        "conclusive": shared.is_conclusive,
+        "compared": verdicts.compared(),
+        "inputs": verdicts.inputs,
+        "summary": shared.summary,
+        "stages": stages.collect::<Vec<_>>(),
+    });
+    report.to_string()
 }

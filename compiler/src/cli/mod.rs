@@ -5,10 +5,12 @@ mod bench;
 mod bisect;
 mod build;
 mod check;
+mod diff;
 mod failure;
 mod files;
 mod fmt;
 mod interrupt;
+mod opened;
 mod opt;
 mod program;
 mod reduce;
@@ -53,6 +55,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Run(arguments) => run::run(&arguments),
         Command::Bench(arguments) => bench::bench(&arguments),
         Command::Bisect(arguments) => bisect::bisect(&arguments),
+        Command::Diff(arguments) => diff::diff(&arguments),
         Command::Build(arguments) => build::build(&arguments),
         Command::Reduce(arguments) => reduce::reduce(&arguments),
         Command::Tune(arguments) => tune::tune(&arguments),

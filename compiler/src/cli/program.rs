@@ -1,19 +1,16 @@
 //! The arguments that every command shares, and opening the program that they name.
 
-use std::borrow::Cow;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
 use super::files;
-use crate::exchange::link::Link;
+use super::opened::Opened;
 use crate::exchange::npz;
-use crate::pipeline::{Compilation, Compiler, Engine, Input, Options};
-
-use tirlab_frontend::onnx;
+use crate::pipeline::{Compilation, Compiler, Engine, Options};
 use tirlab_ir::Tensor;
 use tirlab_source::{Diagnostic, SourceFile, Span, limits};
 
@@ -151,47 +148,18 @@ impl Common {
 
 #[derive(Args, Clone)]
 pub(super) struct ProgramArguments {
-    /// TVMScript, Relay text, ONNX, a script or bug report that holds a program, a share link, or - for standard input
+    /// TVMScript, Relay text, ONNX, a script or bug report that holds a program, a folder of dumps, a share link or file, or - for standard input
     #[arg(value_name = "FILE")]
     pub(super) file: PathBuf,
     #[command(flatten)]
     pub(super) common: Common,
 }
 
-/// A program's bytes, with the options that apply to it.
-#[derive(Clone)]
-pub(super) struct Opened {
-    pub(super) name: String,
-    pub(super) bytes: Bytes,
-    pub(super) options: Options,
-    folder: PathBuf,
-}
-
 impl ProgramArguments {
     pub(super) fn open(&self) -> Outcome<Opened> {
-        let (mut name, mut options) = (self.file.display().to_string(), Options::default());
-        let mut bytes = if Link::looks_like(&name) {
-            name.clone().into_bytes()
-        } else {
-            files::read(&self.file)?
-        };
-        if bytes.len() <= limits::LINK_BYTES
-            && let Some(text) = as_text(&bytes)
-            && Link::looks_like(&text)
-        {
-            let link = Link::parse(&text)?;
-            (name, options) = ("<link>".to_owned(), link.options);
-            bytes = link.source.into_bytes();
-        } else if name == "-" {
-            name = "<stdin>".to_owned();
-        }
-        let folder = self.file.parent().map(Path::to_owned).unwrap_or_default();
-        Ok(Opened {
-            name,
-            bytes: bytes.into(),
-            options: self.common.options(options),
-            folder,
-        })
+        let mut opened = Opened::new(&self.file)?;
+        opened.options = self.common.options(opened.options);
+        Ok(opened)
     }
 
     /// Opens and checks the program.
@@ -206,33 +174,6 @@ impl ProgramArguments {
                 .check(&self.common.compiler().forgetting_stages(), false),
         ))
     }
-}
-
-impl Opened {
-    pub(super) fn check(self, compiler: &Compiler, with_tree: bool) -> Compilation {
-        let external = |path: &str| {
-            let path = self.folder.join(path);
-            std::fs::read(&path).map_err(|error| {
-                Diagnostic::invalid(
-                    Span::NONE,
-                    format!(
-                        "cannot read the model's external data {}: {error}",
-                        path.display()
-                    ),
-                )
-            })
-        };
-        let input = Input::shared(&self.name, self.bytes).with_external_data(&external);
-        compiler.check(
-            if with_tree { input.with_tree() } else { input },
-            &self.options,
-        )
-    }
-}
-
-/// `None` for an ONNX model, whose weights would take long to decode for nothing.
-pub(super) fn as_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
-    (!onnx::looks_like(bytes)).then(|| encoding_rs::UTF_8.decode(bytes).0)
 }
 
 pub(super) fn finished(mut compilation: Compilation) -> Compilation {
@@ -262,13 +203,25 @@ pub(super) struct Inputs {
     /// The inputs, by parameter name or by position [default: seeded random values]
     #[arg(long, value_name = "IN.npz")]
     inputs: Option<PathBuf>,
+    /// The `.npz` file in a link.
+    #[arg(skip)]
+    shared: Option<Bytes>,
 }
 
 impl Inputs {
+    /// These inputs or, if none are named, those that came in the link.
+    pub(super) fn or_those_of(&self, opened: &Opened) -> Inputs {
+        Inputs {
+            inputs: self.inputs.clone(),
+            shared: opened.inputs.clone(),
+        }
+    }
+
     /// What the file holds, if one is named.
     pub(super) fn arrays(&self, max_memory: u64) -> Outcome<Option<Vec<(String, Tensor)>>> {
         let Some(path) = &self.inputs else {
-            return Ok(None);
+            let shared = self.shared.as_ref();
+            return Ok(shared.map(|bytes| npz::read(bytes, max_memory)).transpose()?);
         };
         // An archive adds its headers to what the arrays take.
         let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;

@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -6,12 +7,13 @@ use clap::{ArgGroup, Args};
 use indicatif::ProgressBar;
 
 use super::failure::{Failure, Locate, Outcome};
-use super::program::{self, ProgramArguments};
-use super::{files, fmt, interrupt};
-use crate::triage::{self, Candidate, Goal, Progress};
-use tirlab_frontend::Language;
-use tirlab_ir::print::Era;
-use tirlab_source::{Diagnostic, Span};
+use super::program::ProgramArguments;
+use super::{files, interrupt};
+use crate::source::{Diagnostic, Span};
+use crate::triage::{self, Candidate, Checker, Goal, Progress};
+
+/// Where progress goes to a log, a line is written this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("goal").required(true))]
@@ -36,91 +38,98 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn reduce(arguments: &Arguments) -> Outcome {
-    let (compiler, engine) = (
-        arguments.program.common.compiler(),
-        arguments.program.common.engine()?,
-    );
+    let common = &arguments.program.common;
+    let compiler = common.compiler();
+    let checker = Checker::new(&compiler).with_engine(common.engine()?);
     let compilation = arguments.program.open()?.check(&compiler, false);
-    let (source, options, passes) = (
-        compilation.source().clone(),
-        compilation.options().clone(),
-        compilation.passes(),
-    );
-    let text = match compilation.language() {
-        Language::Onnx => fmt::self_contained(
-            program::reported(compilation)?.checked().within(&source)?,
-            Era::Current,
-        ),
-        _ => source.text().to_owned(),
-    };
-    let mut start = Candidate { text, options };
-    let nothing_to_keep = |what: &str| {
-        Diagnostic::invalid(
-            Span::NONE,
-            format!("on seeded inputs {what}, so there is nothing to keep"),
-        )
-    };
+    let mut start = Candidate::of(&compilation).within(compilation.source())?;
     let scratch = tempfile::tempdir()
         .map_err(|error| Failure::io("cannot make a temporary folder", &error))?;
-    let mut test: Box<dyn FnMut(&Candidate) -> bool> = match &arguments.test {
+    let lines_before = start.text.lines().count();
+    let status = Status::new(lines_before);
+    let mut judge: Box<dyn FnMut(&Candidate) -> bool> = match &arguments.test {
         Some(command) => Box::new(|candidate| {
-            run_test(
-                command,
-                candidate,
-                scratch.path(),
-                Duration::from_secs(arguments.timeout),
-            )
+            let timeout = Duration::from_secs(arguments.timeout);
+            run_test(command, candidate, scratch.path(), timeout, &status)
         }),
         None => {
-            let goal = if arguments.same_error {
-                Goal::error_of(&start, &compiler, engine)
-                    .ok_or_else(|| nothing_to_keep("the program has no error"))?
-            } else {
-                start.options.passes.get_or_insert_with(|| {
-                    passes.iter().map(|pass| pass.name().to_owned()).collect()
-                });
-                Goal::bad_pass_of(&start, &compiler, engine)
-                    .ok_or_else(|| nothing_to_keep("no pass goes wrong"))?
-            };
-            let compiler = &compiler;
-            Box::new(move |candidate| goal.holds(candidate, compiler, engine))
+            let goal = goal(arguments, &mut start, &checker)?;
+            Box::new(move |candidate| goal.holds(candidate, &checker))
         }
     };
 
     interrupt::catch();
-    let (bar, lines_before, mut saved) = (
-        ProgressBar::new_spinner(),
-        start.text.lines().count(),
-        Ok(()),
-    );
+    let mut saved = Ok(());
     let mut progress = |progress: Progress| {
-        bar.set_message(format!(
-            "{} of {lines_before} lines left after {} tests; Ctrl-C keeps the best",
-            progress.best.text.lines().count(),
-            progress.tests
-        ));
+        status.update(progress);
         if progress.improved {
             saved = files::write(&arguments.out, progress.best.text.as_bytes());
         }
         saved.is_ok() && !interrupt::has_come()
     };
-    let best = triage::reduce(&compiler, start, &mut test, &mut progress);
-    bar.finish_and_clear();
+    let best = triage::reduce(&compiler, start, &mut judge, &mut progress);
+    status.spinner.finish_and_clear();
     let best = best?;
     files::write(&arguments.out, best.text.as_bytes())?;
+    let (lines, out) = (best.text.lines().count(), arguments.out.display());
     let passes = best.options.passes.map_or(String::new(), |passes| {
         format!("; it needs --passes {}", passes.join(","))
     });
-    eprintln!(
-        "{lines_before} lines became {}, in {}{passes}",
-        best.text.lines().count(),
-        arguments.out.display()
-    );
+    eprintln!("{lines_before} lines became {lines}, in {out}{passes}");
     Ok(())
 }
 
+fn goal(arguments: &Arguments, start: &mut Candidate, checker: &Checker) -> Outcome<Goal> {
+    let (goal, otherwise) = if arguments.same_error {
+        (Goal::same_error(start, checker), "the program has no error")
+    } else {
+        (Goal::same_bad_pass(start, checker), "no pass goes wrong")
+    };
+    let message = format!("on seeded inputs {otherwise}, so there is nothing to keep");
+    Ok(goal.ok_or_else(|| Diagnostic::invalid(Span::NONE, message))?)
+}
+
+/// Shows how far the search has come: as a spinner on a terminal, and else as a line now and then.
+struct Status {
+    spinner: ProgressBar,
+    lines_before: usize,
+    logged_at: Cell<Option<Instant>>,
+}
+
+impl Status {
+    fn new(lines_before: usize) -> Status {
+        let status = Status {
+            spinner: ProgressBar::new_spinner(),
+            lines_before,
+            logged_at: Cell::new(None),
+        };
+        status.set(lines_before, 0);
+        status
+    }
+
+    fn update(&self, progress: Progress) {
+        self.set(progress.best.text.lines().count(), progress.tests);
+    }
+
+    fn set(&self, lines: usize, tests: usize) {
+        self.spinner.set_message(format!(
+            "{lines} of {} lines left after {tests} tests; Ctrl-C keeps the best",
+            self.lines_before
+        ));
+        self.log_if_due();
+    }
+
+    fn log_if_due(&self) {
+        let logged_at = self.logged_at.get();
+        if self.spinner.is_hidden() && logged_at.is_none_or(|at| at.elapsed() >= LOG_INTERVAL) {
+            eprintln!("{}", self.spinner.message());
+            self.logged_at.set(Some(Instant::now()));
+        }
+    }
+}
+
 /// The shell reads `command`, as the user wrote it. The path reaches it as an argument, never as text to read.
-fn run_test(command: &str, candidate: &Candidate, folder: &Path, timeout: Duration) -> bool {
+fn run_test(command: &str, candidate: &Candidate, folder: &Path, timeout: Duration, status: &Status) -> bool {
     let path = folder.join("candidate.py");
     let mut shell = Command::new("sh");
     shell
@@ -135,10 +144,11 @@ fn run_test(command: &str, candidate: &Candidate, folder: &Path, timeout: Durati
     };
     let started = Instant::now();
     while started.elapsed() < timeout && !interrupt::has_come() {
+        status.log_if_due();
         match child.try_wait() {
             Ok(None) => std::thread::sleep(Duration::from_millis(2)),
             // Ctrl-C also reaches the command, whose answer then means nothing.
-            Ok(Some(status)) => return status.success() && !interrupt::has_come(),
+            Ok(Some(exit)) => return exit.success() && !interrupt::has_come(),
             Err(_) => break,
         }
     }

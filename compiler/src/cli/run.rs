@@ -6,6 +6,8 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
 use crate::exchange::npz;
+use crate::source::SourceFile;
+use crate::triage::{Probe, check_expected};
 use tirlab_ir::graph::TensorType;
 use tirlab_ir::{Func, Scalar, Tensor, join};
 
@@ -19,17 +21,20 @@ pub(super) struct Arguments {
     /// Where to write the results, by position [default: print a summary]
     #[arg(long, short, value_name = "OUT.npz")]
     out: Option<PathBuf>,
+    /// Exit with 1, naming the first element that differs, unless the results match these
+    #[arg(long, value_name = "WANT.npz")]
+    expect: Option<PathBuf>,
     #[command(flatten)]
     program: ProgramArguments,
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
-    let mut compilation = arguments.program.open()?.check(
-        &arguments.program.common.compiler().forgetting_stages(),
-        false,
-    );
-    let inputs = arguments.inputs.bind(&mut compilation);
+    let compiler = arguments.program.common.compiler().forgetting_stages();
+    let opened = arguments.program.open()?;
+    let inputs = arguments.inputs.or_those_of(&opened);
+    let mut compilation = opened.check(&compiler, false);
+    let inputs = inputs.bind(&mut compilation);
     // A fault of the program comes before one of its inputs.
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source().clone();
@@ -43,15 +48,27 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     };
     drop(compilation);
     let outputs = runnable.run(&inputs).within(&source)?;
-    match &arguments.out {
-        Some(path) => files::write(path, &npz::write(&outputs)?),
-        None => outputs.iter().enumerate().try_for_each(|(index, output)| {
-            files::print(&summary(
-                buffers.get(index).unwrap_or(&format!("arr_{index}")),
-                output,
-            ))
-        }),
+    if let Some(path) = &arguments.out {
+        files::write(path, &npz::write(&outputs)?)?;
     }
+    if let Some(path) = &arguments.expect {
+        let expected = npz::read(&files::read(path)?, compiler.max_memory());
+        let expected = expected.within(&SourceFile::new(path.display().to_string(), ""))?;
+        let probe = Probe {
+            inputs: &inputs,
+            results: &outputs,
+            are_chosen: true,
+            run: &|inputs| runnable.run(inputs).ok(),
+        };
+        check_expected(expected, &buffers, probe)?;
+        eprintln!("The results match {}.", path.display());
+    } else if arguments.out.is_none() {
+        for (index, output) in outputs.iter().enumerate() {
+            let position = format!("arr_{index}");
+            files::print(&summary(buffers.get(index).unwrap_or(&position), output))?;
+        }
+    }
+    Ok(())
 }
 
 fn summary(name: &str, tensor: &Tensor) -> String {

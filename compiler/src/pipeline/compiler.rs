@@ -160,7 +160,8 @@ impl Compiler {
         self.pool.clone().unwrap_or_else(|| ThreadPool::new(1))
     }
 
-    pub(crate) fn max_memory(&self) -> u64 {
+    /// The bytes that a running program may hold.
+    pub fn max_memory(&self) -> u64 {
         self.max_memory
     }
 

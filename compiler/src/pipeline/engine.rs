@@ -98,12 +98,9 @@ impl Compilation {
             .bind_inputs(arrays, &self.options.dims, self.compiler.max_memory)
     }
 
-    /// Checks that the typed program has its constants, and takes these inputs.
-    pub(crate) fn require_runnable(&self, inputs: &[Tensor]) -> Result<()> {
-        let (index, entry) = self.typed_entry()?;
-        let module = &self.stages()[index].module;
-        require_constants(module)?;
-        Signature::of(module.entry(Some(entry))?.1)?.check(inputs)
+    /// Checks that the typed program has its constants.
+    pub(crate) fn require_constants(&self) -> Result<()> {
+        require_constants(&self.stages()[self.typed_entry()?.0].module)
     }
 
     /// Makes the newest stage callable.

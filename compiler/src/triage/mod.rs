@@ -27,6 +27,6 @@ pub use compare::{Difference, Probe, first_difference, first_difference_beyond_r
 pub use dump::{Dump, DumpedStage};
 pub use execute::CodeRunner;
 pub use own_passes::{GENERATED_CODE, check_passes};
-pub use programs::{Agreement, Comparison, pair_with_results};
+pub use programs::{Agreement, Comparison, check_expected};
 pub use reduce::{Candidate, Goal, Progress, reduce};
 pub use verdict::{Checked, Conclusion, Fault, Outcome, Verdicts};

@@ -6,7 +6,7 @@ use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
 use super::baseline::Objection;
 use super::search::{Search, Track};
 use super::{Checker, Fault, Outcome, Verdicts};
-use crate::pipeline::{Compilation, Engine, require_constants};
+use crate::pipeline::{Compilation, Engine};
 
 /// The name under which the generated code is checked, after the last pass.
 pub const GENERATED_CODE: &str = "CodeGen";
@@ -54,7 +54,7 @@ impl Checker<'_> {
     fn check_stages(&self, compilation: &Compilation) -> Result<Verdicts> {
         let (first, entry) = compilation.typed_entry()?;
         let (options, stages) = (compilation.options(), compilation.stages());
-        require_constants(&stages[first].module)?;
+        compilation.require_constants()?;
         if self.arrays.is_none() {
             compilation.seeded_inputs()?;
         }

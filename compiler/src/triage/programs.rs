@@ -1,5 +1,7 @@
 //! Compares two programs, in any two languages: their text and their results.
 
+use std::fmt;
+
 use tirlab_ir::{Func, Module, Name, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span, bail, with_deep_stack};
 
@@ -7,7 +9,7 @@ use super::baseline::Baseline;
 use super::text::unified_diff;
 use super::trials::{Bench, Trial};
 use super::values::{check_sizes, omitted_types};
-use super::Checker;
+use super::{Checker, Probe, first_difference_beyond_rounding};
 use crate::pipeline::{Compilation, Signature};
 
 /// How two programs differ.
@@ -51,12 +53,16 @@ impl Comparison {
         } else {
             "The texts differ."
         };
-        match &self.results {
-            Agreement::Same(inputs) => {
-                format!("{texts} The results agree on {}.", inputs.join("; "))
-            }
-            Agreement::Different(how) => format!("{texts} The results differ: {how}."),
-            Agreement::Unknown(why) => format!("{texts} The results were not compared: {why}."),
+        format!("{texts} {}", self.results)
+    }
+}
+
+impl fmt::Display for Agreement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Agreement::Same(inputs) => write!(f, "The results agree on {}.", inputs.join("; ")),
+            Agreement::Different(how) => write!(f, "The results differ: {how}."),
+            Agreement::Unknown(why) => write!(f, "Nothing can be said of the results: {why}."),
         }
     }
 }
@@ -191,16 +197,33 @@ fn inputs_for(other: &Side, reference: &Side, trial: &Trial) -> Result<Vec<Tenso
     Ok(inputs)
 }
 
-/// Pairs arrays of expected values with the results that they stand for, and gives them with those positions.
+/// Fails, naming the first element that differs, unless the results in `probe` match the `expected` arrays.
 ///
 /// An array is keyed by position, as `arr_0`, or by one of `names`, which are a TIR function's buffers. Only named
 /// ones may leave results out. Arrays with other names count in their order.
-pub fn pair_with_results(
+pub fn check_expected(expected: Vec<(String, Tensor)>, names: &[String], probe: Probe) -> Result<()> {
+    let mut wanted = probe.results.to_vec();
+    for (position, array) in pair_with_results(expected, names, wanted.len())? {
+        wanted[position] = array;
+    }
+    let Some(difference) = first_difference_beyond_rounding(probe.results, &wanted, probe) else {
+        return Ok(());
+    };
+    let result = difference.result;
+    let mut message = format!("the results differ: {}", difference.message);
+    if let Some(name) = names.get(result) {
+        message += &format!("; result {result} is `{name}`");
+    }
+    Err(Diagnostic::invalid(Span::NONE, message))
+}
+
+/// The arrays, each with the position of the result that it stands for.
+fn pair_with_results(
     arrays: Vec<(String, Tensor)>,
     names: &[String],
     count: usize,
 ) -> Result<Vec<(usize, Tensor)>> {
-    let by_name = |(key, _): &(String, Tensor)| names.iter().position(|name| name == key);
+    let by_name = |(key, _): &(String, Tensor)| names.iter().take(count).position(|name| name == key);
     let by_number = |(key, _): &(String, Tensor)| {
         let position: usize = key.strip_prefix("arr_")?.parse().ok()?;
         (position < count).then_some(position)

@@ -4,9 +4,8 @@ use serde::{Deserialize, Serialize};
 use tirlab_ir::print::Filter;
 use tirlab_source::Result;
 
-use super::run::Loaded;
+use super::verdicts::with_checker;
 use super::{Explorer, Focus, Listing, WasmHost};
-use crate::triage::first_difference;
 
 /// How two programs' texts differ.
 pub struct TextDifference {
@@ -47,30 +46,20 @@ impl Explorer {
         })
     }
 
-    /// Runs both on this program's inputs: those in an `.npz` file, or seeded ones.
+    /// Runs both, on the inputs in an `.npz` file and on made-up ones. They agree only if that was shown.
     pub fn agreement(
         &mut self,
         second: &mut Explorer,
         file: Option<&[u8]>,
         host: &dyn WasmHost,
     ) -> Result<Agreement> {
-        let inputs = self.inputs(file)?;
-        let expected = Loaded::new(&self.compilation, host)?.run(&inputs)?;
-        second.compilation.finish();
-        let run_second = || {
-            second.compilation.signature()?.check(&inputs)?;
-            Loaded::new(&second.compilation, host)?.run(&inputs)
-        };
-        let fault = match run_second() {
-            Ok(actual) => first_difference(&actual, &expected)
-                .map(|found| format!("The results differ: in the second, {}.", found.message)),
-            Err(error) => Some(format!(
-                "The second does not run on the first one's inputs: {error}."
-            )),
-        };
+        let (first, second) = (&self.compilation, &second.compilation);
+        let found = with_checker(first.compiler(), file, host, |checker| {
+            checker.compare(first, second)
+        })?;
         Ok(Agreement {
-            agree: fault.is_none(),
-            summary: fault.unwrap_or_else(|| "The results agree on these inputs.".to_owned()),
+            agree: found.same_results() == Some(true),
+            summary: found.results.to_string(),
         })
     }
 }

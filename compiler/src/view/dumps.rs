@@ -31,8 +31,7 @@ impl Dumps {
     }
 
     fn index(&self, key: Option<&str>) -> Option<usize> {
-        self.dump
-            .stages
+        self.dump.stages()
             .iter()
             .position(|stage| Some(&*stage.name) == key)
     }
@@ -42,8 +41,8 @@ impl Dumps {
         let index = self.index(key).unwrap_or(0);
         let known = self.open.take().filter(|(open, _)| *open == index);
         let open = known.unwrap_or_else(|| {
-            let stage = &self.dump.stages[index];
-            let input = Input::new(&stage.name, stage.text.as_str()).with_tree();
+            let stage = &self.dump.stages()[index];
+            let input = Input::new(&stage.name, &*stage.text).with_tree();
             let mut explorer = Explorer::new(self.compiler.check(input, &self.options));
             let lines = self
                 .log
@@ -64,7 +63,7 @@ impl Dumps {
                 .unwrap_or(index.saturating_sub(1))
         });
         let [text, before] =
-            [index, base.unwrap_or(index)].map(|index| self.dump.stages[index].text.clone());
+            [index, base.unwrap_or(index)].map(|index| self.dump.stages()[index].text.to_string());
         let explorer = self.explorer(focus.stage.as_deref());
         let mut panes = explorer.panes(&Focus {
             stage: None,
@@ -73,7 +72,7 @@ impl Dumps {
             ..focus.clone()
         });
         let as_dumped = listing(&text, Some(&explorer.places));
-        let name = |index: usize| &self.dump.stages[index].name;
+        let name = |index: usize| &self.dump.stages()[index].name;
 
         panes.outline.graph_stage = format!("after {}", name(index));
         if matches!(focus.tab, Tab::Tir | Tab::Module) {
@@ -105,7 +104,7 @@ impl Dumps {
     }
 
     fn steps(&self) -> Vec<Step> {
-        let stages = &self.dump.stages;
+        let stages = self.dump.stages();
         let step = |index: usize| Step {
             key: stages[index].name.clone(),
             name: stages[index].name.clone(),

@@ -54,7 +54,7 @@ impl Subject {
     fn of_dump(dump: Dump, log: Option<&str>, compiler: &Compiler, settings: &Settings) -> Subject {
         let mut options = settings.options.clone();
         if options != Options::default()
-            && let Some(first) = dump.stages.first()
+            && let Some(first) = dump.stages().first()
         {
             let check = |options: &Options| compiler.check(Input::new("", &*first.text), options);
             options = settings.check_without_passes(&check).options().clone();
@@ -103,7 +103,7 @@ fn explore(settings: &Settings, check: &dyn Fn(&Options) -> Compilation) -> Box<
 /// The file that a model names for its weights. A browser tells only the last part of each file's path.
 fn external_data(files: &[(&str, &[u8])], path: &str) -> Result<Vec<u8>> {
     let wanted = path.rsplit('/').next();
-    match files.iter().find(|(name, _)| wanted == Some(name)) {
+    match files.iter().find(|(name, _)| *name == path || wanted == Some(name)) {
         Some((_, bytes)) => Ok(bytes.to_vec()),
         None => {
             let message = format!("the model keeps its weights in `{path}`");

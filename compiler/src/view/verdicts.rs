@@ -1,15 +1,25 @@
 //! Checking passes, reducing and reporting, for a program and for TVM's dumps alike.
 
 use serde::{Deserialize, Serialize};
+use tirlab_ir::Tensor;
+use tirlab_source::{Diagnostic, Result, Span};
 
 use super::run::Loaded;
-use super::{Problem, Subject, WasmHost};
+use super::{Problem, StepState, Subject, WasmHost};
+use crate::exchange::link::{SharedStage, SharedVerdict};
 use crate::exchange::npz;
-use crate::pipeline::{Engine, Options, Signature};
-use crate::triage::{self, Candidate, Goal, Outcome};
-use tirlab_frontend::Language;
-use tirlab_ir::print::{self, PrintOptions};
-use tirlab_source::{Diagnostic, Result, Span};
+use crate::pipeline::{Compilation, Compiler, Engine, Options};
+use crate::triage::{self, Candidate, Checker, Goal};
+
+/// Progress is posted to the page at each improvement, and otherwise after this many tests.
+const TESTS_PER_POST: usize = 16;
+
+const REDUCING_A_DUMP: &str = "Only TVM can run its passes on a smaller program, so the page cannot reduce this. \
+    The command `tirlab reduce` can, with a script that calls TVM: see \"Shrink the program\" in the manual. \
+    A bug report is already cut down to the kernel at fault, where that alone shows it.";
+
+const REDUCING_ON_OTHER_ENGINES: &str = "The page reduces with the interpreter and made-up inputs, which do not show \
+    this fault. The command `tirlab reduce` takes any test: see \"Shrink the program\" in the manual.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Verdict {
@@ -23,12 +33,22 @@ pub enum Verdict {
 pub struct Verdicts {
     /// By the keys of the steps.
     pub steps: Vec<(String, Verdict)>,
-    /// The key of the step at fault. `None` also if that is the code generator.
+    /// The key of the step that failed. `None` also if that is the code generator.
     pub first_bad: Option<String>,
+    /// The keys of the steps that may be to blame, if some before the one that failed could not be compared.
+    pub suspects: Vec<String>,
+    /// The first function to go wrong.
+    pub function: Option<String>,
+    /// False if the check could say nothing.
+    pub is_conclusive: bool,
     pub summary: String,
     pub fault: Option<Problem>,
     pub can_reduce: bool,
+    /// What to do about a fault that the page cannot reduce.
+    pub how_to_reduce: Option<String>,
     pub can_report: bool,
+    /// What a link keeps of this.
+    pub shared: SharedVerdict,
 }
 
 /// The smallest program so far.
@@ -41,68 +61,105 @@ pub struct Reduction {
     pub tests: usize,
 }
 
+/// Lends `work` a checker that runs generated code in `host`, and has the inputs in `file`.
+pub(super) fn with_checker<T>(
+    compiler: &Compiler,
+    file: Option<&[u8]>,
+    host: &dyn WasmHost,
+    work: impl FnOnce(&Checker) -> Result<T>,
+) -> Result<T> {
+    let run = |compilation: &Compilation, inputs: &[Tensor]| Loaded::new(compilation, host)?.run(inputs);
+    let mut checker = Checker::new(compiler).with_runner(&run);
+    if let Some(file) = file {
+        checker = checker.with_inputs(npz::read(file, compiler.max_memory())?);
+    }
+    work(&checker)
+}
+
 impl Subject {
-    /// Interprets every stage on the inputs in `npz`, or on seeded ones. tirlab's own stages end with its Wasm.
+    /// Compares the stages on the inputs in `npz` and on made-up ones. tirlab's own stages end with its Wasm.
     pub fn check(&mut self, npz: Option<&[u8]>, host: &dyn WasmHost) -> Result<Verdicts> {
-        let found = self.find(npz, host)?;
-        let keys: Vec<String> = match self {
-            Subject::Program(explorer) => {
-                let steps = explorer.steps().into_iter();
-                steps
-                    .filter(|step| {
-                        step.milliseconds.is_some() || step.state == super::StepState::Failed
-                    })
-                    .map(|step| step.key)
-                    .collect()
-            }
-            Subject::Dumps(dumps) => dumps
-                .dump
-                .stages
-                .iter()
-                .map(|stage| stage.name.clone())
-                .collect(),
+        let compiler = self.compiler();
+        let found = with_checker(&compiler, npz, host, |checker| self.find(checker))?;
+        let mut verdicts = self.recall(&found.to_shared());
+        verdicts.can_report = !found.expected.is_empty();
+        if let Some((_, fault)) = found.failure() {
+            let stage = verdicts.first_bad.as_deref();
+            verdicts.fault = Some(self.explorer(stage).problem(&fault.to_diagnostic("")));
+            verdicts.can_reduce = stage.is_some() && self.goal(stage).is_ok();
+        }
+        verdicts.how_to_reduce = match self {
+            _ if verdicts.can_reduce || verdicts.fault.is_none() => None,
+            Subject::Dumps(_) => Some(REDUCING_A_DUMP.to_owned()),
+            Subject::Program(_) => Some(REDUCING_ON_OTHER_ENGINES.to_owned()),
         };
-        let verdict = |stage: &triage::Checked| match &stage.outcome {
-            Outcome::Reference | Outcome::Passed => Verdict::Passed,
-            Outcome::Skipped(reason) => Verdict::Skipped(reason.clone()),
-            Outcome::Failed(_) => Verdict::Failed,
-        };
-        let steps: Vec<_> = keys
-            .into_iter()
-            .zip(found.stages.iter().map(verdict))
-            .collect();
-        let first_bad = steps
-            .iter()
-            .find(|(_, verdict)| *verdict == Verdict::Failed)
-            .map(|(key, _)| key.clone());
-        let fault = found.first_bad().map(|(_, fault)| {
-            let error = Diagnostic::invalid(fault.span, &fault.message);
-            let help = fault
-                .statement
-                .iter()
-                .map(|statement| format!("that element was written by `{statement}`"));
-            self.explorer(first_bad.as_deref())
-                .problem(&help.fold(error, Diagnostic::with_help))
-        });
-        let can_reduce = first_bad.is_some() && self.goal(first_bad.as_deref()).is_ok();
-        Ok(Verdicts {
-            steps,
-            first_bad,
-            summary: summary(&found),
-            fault,
-            can_reduce,
-            can_report: found.has_reference(),
-        })
+        Ok(verdicts)
     }
 
-    /// Markdown. `base` is the page's address.
+    /// Shows what an earlier check found, and runs nothing.
+    pub fn recall(&mut self, shared: &SharedVerdict) -> Verdicts {
+        let keys = self.keys_of_stages();
+        let verdict = |stage: &SharedStage| match &*stage.outcome {
+            "reference" | "passed" => Verdict::Passed,
+            "failed" => Verdict::Failed,
+            _ => Verdict::Skipped(stage.reason.clone().unwrap_or_default()),
+        };
+        let stages = || keys.iter().zip(&shared.stages);
+        let failed = shared.stages.last().filter(|stage| stage.outcome == "failed");
+        let fault = failed.map(|stage| {
+            let mut error = Diagnostic::invalid(Span::NONE, stage.reason.clone().unwrap_or_default());
+            if let Some(statement) = &shared.statement {
+                error = error.with_help(format!("the first wrong value was written by: {statement}"));
+            }
+            Problem::unplaced(&error)
+        });
+        let first_bad = stages().find(|(_, stage)| stage.outcome == "failed");
+        let suspects = stages().filter(|(_, stage)| shared.suspects.contains(&stage.name));
+        Verdicts {
+            steps: stages().map(|(key, stage)| (key.clone(), verdict(stage))).collect(),
+            first_bad: first_bad.map(|(key, _)| key.clone()),
+            suspects: suspects.map(|(key, _)| key.clone()).collect(),
+            function: shared.function.clone(),
+            is_conclusive: shared.is_conclusive,
+            summary: shared.summary.clone(),
+            can_report: fault.is_some(),
+            fault,
+            can_reduce: false,
+            how_to_reduce: None,
+            shared: shared.clone(),
+        }
+    }
+
+    /// The key of the step that made each stage, in order.
+    fn keys_of_stages(&mut self) -> Vec<String> {
+        match self {
+            Subject::Program(explorer) => {
+                explorer.compilation.finish();
+                let mut steps = explorer.steps();
+                steps.retain(|step| step.milliseconds.is_some() || step.state == StepState::Failed);
+                steps.into_iter().map(|step| step.key).collect()
+            }
+            Subject::Dumps(dumps) => {
+                let stages = dumps.dump.stages().iter();
+                stages.map(|stage| stage.name.clone()).collect()
+            }
+        }
+    }
+
+    /// Markdown, on the smallest program that is found to show the fault. `base` is the page's address.
     pub fn report(
         &mut self,
         npz: Option<&[u8]>,
         host: &dyn WasmHost,
         base: &str,
     ) -> Result<String> {
-        triage::bug_report(&self.find(npz, host)?, base)
+        with_checker(&self.compiler(), npz, host, |checker| {
+            let found = self.find(checker)?;
+            match self {
+                Subject::Program(explorer) => checker.report_passes(&explorer.compilation, &found, base),
+                Subject::Dumps(dumps) => checker.report_dump(&dumps.dump, &dumps.options, &found, base),
+            }
+        })
     }
 
     /// Shrinks the program, or the dumped stage with this key, while it goes wrong in the same way.
@@ -112,7 +169,8 @@ impl Subject {
         progress: &dyn Fn(Reduction),
     ) -> Result<Reduction> {
         let (start, goal) = self.goal(stage)?;
-        let compiler = self.explorer(stage).compilation.compiler();
+        let compiler = self.compiler();
+        let checker = Checker::new(&compiler).with_engine(Engine::Interp);
         let kept = match &goal {
             Goal::SameError(_) => "the same error".to_owned(),
             Goal::SameBadPass(pass) => format!("{pass} at fault"),
@@ -126,119 +184,38 @@ impl Subject {
         let mut tests = 0;
         let mut listen = |now: triage::Progress| {
             tests = now.tests;
-            if now.improved || tests.is_multiple_of(16) {
+            if now.improved || tests.is_multiple_of(TESTS_PER_POST) {
                 progress(reduction(now.best, tests));
             }
             true
         };
-        let best = triage::reduce(
-            compiler,
-            start,
-            &mut |candidate| goal.holds(candidate, compiler, Engine::Interp),
-            &mut listen,
-        )?;
+        let mut judge = |candidate: &Candidate| goal.holds(candidate, &checker);
+        let best = triage::reduce(&compiler, start, &mut judge, &mut listen)?;
         Ok(reduction(&best, tests))
     }
 
-    fn find(&mut self, file: Option<&[u8]>, host: &dyn WasmHost) -> Result<triage::Verdicts> {
+    fn compiler(&self) -> Compiler {
         match self {
-            Subject::Program(explorer) => {
-                let inputs = explorer.inputs(file)?;
-                let compilation = &explorer.compilation;
-                let mut found = triage::check_passes(compilation, &inputs, Engine::Interp)?;
-                if found.first_bad().is_none() && found.has_reference() {
-                    let outcome = found.judge_results(
-                        Loaded::new(compilation, host).and_then(|mut code| code.run(&inputs)),
-                    );
-                    found.push(triage::GENERATED_CODE, outcome);
-                }
-                Ok(found)
-            }
-            Subject::Dumps(dumps) => {
-                let (Options { dims, seed, .. }, max_memory) =
-                    (&dumps.options, dumps.compiler.max_memory());
-                let inputs = |signature: &Signature| match file {
-                    Some(file) => {
-                        signature.bind_inputs(npz::read(file, max_memory)?, dims, max_memory)
-                    }
-                    None => signature.seeded_inputs(dims, *seed, max_memory),
-                };
-                dumps.dump.check(&dumps.compiler, &dumps.options, &inputs)
-            }
+            Subject::Program(explorer) => explorer.compilation.compiler().clone(),
+            Subject::Dumps(dumps) => dumps.compiler.clone(),
+        }
+    }
+
+    fn find(&mut self, checker: &Checker) -> Result<triage::Verdicts> {
+        match self {
+            Subject::Program(explorer) => checker.check_passes(&mut explorer.compilation),
+            Subject::Dumps(dumps) => checker.check_dump(&dumps.dump, &dumps.options),
         }
     }
 
     fn goal(&mut self, stage: Option<&str>) -> Result<(Candidate, Goal)> {
-        let compilation = &self.explorer(stage).compilation;
-        let text = match compilation.language() {
-            Language::Onnx => {
-                print::script(
-                    compilation.checked()?,
-                    &PrintOptions {
-                        constants: true,
-                        ..PrintOptions::default()
-                    },
-                )
-                .text
-            }
-            _ => compilation.source().text().to_owned(),
-        };
-        let (mut start, compiler) = (
-            Candidate {
-                text,
-                options: compilation.options().clone(),
-            },
-            compilation.compiler(),
-        );
-        let goal = Goal::error_of(&start, compiler, Engine::Interp).or_else(|| {
-            start.options.passes.get_or_insert_with(|| {
-                compilation
-                    .passes()
-                    .iter()
-                    .map(|pass| pass.name().to_owned())
-                    .collect()
-            });
-            Goal::bad_pass_of(&start, compiler, Engine::Interp)
-        });
-        let nothing = || {
-            Diagnostic::invalid(
-                Span::NONE,
-                "on seeded inputs nothing goes wrong, so there is nothing to keep",
-            )
-        };
-        Ok((start, goal.ok_or_else(nothing)?))
-    }
-}
-
-fn summary(found: &triage::Verdicts) -> String {
-    let count = |test: fn(&Outcome) -> bool| {
-        found
-            .stages
-            .iter()
-            .filter(|stage| test(&stage.outcome))
-            .count()
-    };
-    let skipped = match count(|outcome| matches!(outcome, Outcome::Skipped(_))) {
-        0 => String::new(),
-        count => format!(", and {count} could not be compared"),
-    };
-    let passed = count(|outcome| matches!(outcome, Outcome::Passed | Outcome::Reference));
-    match found.stages.last().map(|last| (&last.name, &last.outcome)) {
-        _ if found.fails_as_written => {
-            "No pass is at fault: the program fails as it was written.".to_owned()
-        }
-        Some((name, Outcome::Failed(_))) => format!("The first bad stage is `{name}`."),
-        Some((_, Outcome::Skipped(reason))) if !found.has_reference() => {
-            format!("No stage could be run: {reason}.")
-        }
-        Some((name, Outcome::Passed)) if name == triage::GENERATED_CODE => {
-            format!(
-                "{} stages and the generated Wasm agree on these inputs{skipped}. That is a test, not a proof.",
-                passed - 1
-            )
-        }
-        _ => {
-            format!("{passed} stages agree on these inputs{skipped}. That is a test, not a proof.")
-        }
+        let compiler = self.compiler();
+        let checker = Checker::new(&compiler).with_engine(Engine::Interp);
+        let mut start = Candidate::of(&self.explorer(stage).compilation)?;
+        let goal = Goal::same_error(&start, &checker)
+            .or_else(|| Goal::same_bad_pass(&mut start, &checker));
+        let message = "on seeded inputs nothing goes wrong, so there is nothing to keep";
+        let goal = goal.ok_or_else(|| Diagnostic::invalid(Span::NONE, message))?;
+        Ok((start, goal))
     }
 }
