@@ -79,10 +79,11 @@ pub(super) fn best_time(
 pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let common = &arguments.program.common;
     let (engine, opened) = (common.engine()?, arguments.program.open()?);
+    let inputs = arguments.inputs.or_those_of(&opened);
     let started = Instant::now();
     let mut compilation = opened.check(&common.compiler().forgetting_stages(), false);
     let checking = started.elapsed();
-    let inputs = arguments.inputs.or_those_of(&opened).bind(&mut compilation);
+    let inputs = inputs.bind(&mut compilation);
     let started = Instant::now();
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source();

@@ -12,7 +12,7 @@ use super::opened::Opened;
 use crate::exchange::npz;
 use crate::pipeline::{Compilation, Compiler, Engine, Options};
 use tirlab_ir::Tensor;
-use tirlab_source::{Diagnostic, SourceFile, Span, limits};
+use tirlab_source::{Diagnostic, SourceFile, limits};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum EngineName {
@@ -118,7 +118,7 @@ impl Common {
             EngineName::Wasm => Ok(Engine::Wasm),
             #[cfg(not(feature = "wasm-engine"))]
             EngineName::Wasm => Err(Diagnostic::unsupported(
-                Span::NONE,
+                tirlab_source::Span::NONE,
                 "the Wasm engine, in a build without its feature,",
             )
             .into()),

@@ -50,8 +50,9 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
         engine: common.engine()?,
         options,
     };
+    let inputs = arguments.inputs.or_those_of(&opened);
     let mut compilation = opened.check(&bench.compiler, false);
-    let inputs = arguments.inputs.bind(&mut compilation);
+    let inputs = inputs.bind(&mut compilation);
     compilation.run_through_pass(&tirlab_passes::autoschedule::PACK_WEIGHTS);
     let compilation = program::reported(compilation)?;
     let module = compilation.result().within(compilation.source())?.clone();
