@@ -54,6 +54,14 @@ fn written_arrays_read_back() {
 }
 
 #[test]
+fn a_key_may_hold_a_slash() {
+    let array = |name: &str, value| (name.to_owned(), tensor(DType::F32, &[], &[value]));
+    let arrays = [array("encoder/input:0", 1), array("decoder/input:0", 2)];
+    let file = npz::write_named(&arrays).unwrap();
+    assert_eq!(npz::read(&file, 1 << 20).unwrap(), arrays);
+}
+
+#[test]
 fn damaged_and_oversized_arrays_are_refused() {
     let sound = npz::write(&[Tensor::seeded(DType::F32, vec![100], 0).unwrap()]).unwrap();
     assert!(

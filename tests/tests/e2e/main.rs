@@ -19,6 +19,7 @@ mod relay;
 mod sandbox;
 mod schedules;
 mod script;
+mod sharing;
 mod structure;
 mod triage;
 mod views;

@@ -1,6 +1,6 @@
 //! ONNX import. Expected values are worked out from the operators' specifications.
 
-mod model;
+pub mod model;
 
 use model::{Graph, branch, int, ints, text};
 use tirlab::frontend::{ReadOptions, read};

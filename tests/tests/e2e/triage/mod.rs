@@ -1,5 +1,10 @@
 //! The pass checker on dumps, the reducer and bug reports. Planted passes are in `planted_faults`.
 
+mod mutation;
+mod programs;
+mod reducing;
+mod verdicts;
+
 use crate::sandbox::{Sandbox, TIRLAB};
 
 fn kernel(body: &str) -> String {
@@ -179,7 +184,7 @@ fn a_report_holds_a_program_that_tirlab_reads_back() {
         "### Actual",
         "assert_allclose",
         "TVM 0.27",
-        "#v1.",
+        "#v2.",
     ] {
         assert!(report.contains(part), "`{part}` is not in\n{report}");
     }
