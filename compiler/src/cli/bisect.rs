@@ -46,7 +46,11 @@ pub(super) fn bisect(arguments: &Arguments) -> Outcome {
     let mut checker = Checker::new(&compiler)
         .with_engine(common.engine()?)
         .with_progress(&show);
-    if let Some(arrays) = arguments.inputs.or_those_of(&opened).arrays(compiler.max_memory())? {
+    if let Some(arrays) = arguments
+        .inputs
+        .or_those_of(&opened)
+        .arrays(compiler.max_memory())?
+    {
         checker = checker.with_inputs(arrays);
     }
     let base = arguments.report.as_ref().map(|_| &*arguments.base);

@@ -42,7 +42,11 @@ pub(super) fn diff(arguments: &Arguments) -> Outcome {
         (None, None) => first.options.program + 1,
     };
     let mut checker = Checker::new(&compiler).with_engine(common.engine()?);
-    if let Some(arrays) = arguments.inputs.or_those_of(&first).arrays(compiler.max_memory())? {
+    if let Some(arrays) = arguments
+        .inputs
+        .or_those_of(&first)
+        .arrays(compiler.max_memory())?
+    {
         checker = checker.with_inputs(arrays);
     }
     let first = program::reported(first.check(&compiler, false))?;

@@ -38,7 +38,9 @@ enum External {
 impl Opened {
     pub(super) fn new(path: &Path) -> Outcome<Opened> {
         let name = path.display().to_string();
-        let is_address = ["http://", "https://"].iter().any(|start| name.starts_with(start));
+        let is_address = ["http://", "https://"]
+            .iter()
+            .any(|start| name.starts_with(start));
         if Link::looks_like(&name) || is_address && !path.exists() {
             return Opened::of_link(Link::parse(&name)?, "<link>");
         }
@@ -75,7 +77,10 @@ impl Opened {
     fn of_stages(dump: Dump, folder: &Path) -> Opened {
         let first = &dump.stages()[0];
         let name = folder.join(format!("{}.py", first.name));
-        let (bytes, external) = (first.text.as_bytes().to_vec(), External::Folder(folder.into()));
+        let (bytes, external) = (
+            first.text.as_bytes().to_vec(),
+            External::Folder(folder.into()),
+        );
         Opened {
             folder_of_stages: Some((dump.clone(), folder.into())),
             ..Opened::of_bytes(&name.display().to_string(), bytes, external)
@@ -87,7 +92,10 @@ impl Opened {
         let inputs = link.inputs.take().map(Bytes::from);
         for what in &left_out {
             let note = format!("the sender left out {}", what.escape_debug());
-            failure::show(&SourceFile::default(), &Diagnostic::warning(Span::NONE, note));
+            failure::show(
+                &SourceFile::default(),
+                &Diagnostic::warning(Span::NONE, note),
+            );
         }
         let opened = match link.model() {
             Some(model) => Opened::of_bytes(name, model.bytes.clone(), External::Link(link.into())),
@@ -97,7 +105,11 @@ impl Opened {
             }
             // The page also opens one text as a file.
             None if link.files.len() == 1 && Dump::stage_name(&link.files[0].name).is_none() => {
-                Opened::of_bytes(name, link.files.remove(0).bytes, External::Link(link.into()))
+                Opened::of_bytes(
+                    name,
+                    link.files.remove(0).bytes,
+                    External::Link(link.into()),
+                )
             }
             None => {
                 let files = link.files.into_iter().map(|file| (file.name, file.bytes));

@@ -221,7 +221,9 @@ impl Inputs {
     pub(super) fn arrays(&self, max_memory: u64) -> Outcome<Option<Vec<(String, Tensor)>>> {
         let Some(path) = &self.inputs else {
             let shared = self.shared.as_ref();
-            return Ok(shared.map(|bytes| npz::read(bytes, max_memory)).transpose()?);
+            return Ok(shared
+                .map(|bytes| npz::read(bytes, max_memory))
+                .transpose()?);
         };
         // An archive adds its headers to what the arrays take.
         let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;

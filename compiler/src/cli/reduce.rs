@@ -129,7 +129,13 @@ impl Status {
 }
 
 /// The shell reads `command`, as the user wrote it. The path reaches it as an argument, never as text to read.
-fn run_test(command: &str, candidate: &Candidate, folder: &Path, timeout: Duration, status: &Status) -> bool {
+fn run_test(
+    command: &str,
+    candidate: &Candidate,
+    folder: &Path,
+    timeout: Duration,
+    status: &Status,
+) -> bool {
     let path = folder.join("candidate.py");
     let mut shell = Command::new("sh");
     shell

@@ -40,7 +40,10 @@ pub(super) struct Arguments {
 type Arrays = Option<Vec<(String, Tensor)>>;
 
 pub(super) fn share(arguments: &Arguments) -> Outcome {
-    let (compiler, opened) = (arguments.program.common.compiler(), arguments.program.open()?);
+    let (compiler, opened) = (
+        arguments.program.common.compiler(),
+        arguments.program.open()?,
+    );
     let inputs = arguments.inputs.or_those_of(&opened);
     let arrays = inputs.arrays(compiler.max_memory())?;
     let mut link = match opened.dump() {
@@ -55,13 +58,17 @@ pub(super) fn share(arguments: &Arguments) -> Outcome {
     if let Some(path) = &arguments.out {
         return files::write(path, &link.to_file()?);
     }
-    let address = link.to_address(&arguments.base).map_err(|error| match error.kind() {
-        DiagnosticKind::Limit => Diagnostic::limit(Span::NONE, error.message())
-            .with_help("write one file with -o NAME.tirlab, or pass --without-weights"),
-        _ => error,
-    })?;
+    let address = link
+        .to_address(&arguments.base)
+        .map_err(|error| match error.kind() {
+            DiagnosticKind::Limit => Diagnostic::limit(Span::NONE, error.message())
+                .with_help("write one file with -o NAME.tirlab, or pass --without-weights"),
+            _ => error,
+        })?;
     if address.len() >= ARGUMENT_BYTES {
-        eprintln!("This link is too long for a command line: save it in a file, and give commands that.");
+        eprintln!(
+            "This link is too long for a command line: save it in a file, and give commands that."
+        );
     }
     files::print(&address)
 }
@@ -76,7 +83,11 @@ fn link_to_dump(
     check_choices(&compiler.check_module(Module::default(), options))?;
     if let Some(entry) = &options.entry {
         let definition = format!("def {entry}(");
-        if !dump.stages().iter().any(|stage| stage.text.contains(&definition)) {
+        if !dump
+            .stages()
+            .iter()
+            .any(|stage| stage.text.contains(&definition))
+        {
             let message = format!("no stage has a function `{entry}`");
             return Err(Diagnostic::invalid(Span::NONE, message).into());
         }
@@ -109,7 +120,17 @@ fn link_to_program(opened: &Opened, compiler: &Compiler, arrays: &Arrays) -> Out
         }
     } else {
         // The text may declare the backend, which the compilation's own compiler then knows.
-        check_choices(&compilation.compiler().check_module(Module::default(), &options))?;
+        check_choices(
+            &compilation
+                .compiler()
+                .check_module(Module::default(), &options),
+        )?;
+        if let Some(entry) = &options.entry
+            && !source.text().contains(entry)
+        {
+            let message = format!("the text has no function `{entry}`");
+            return Err(Diagnostic::invalid(Span::NONE, message).into());
+        }
         if options.program > 0 && options.program >= compilation.candidates().len() {
             program::reported(compilation)?;
             return Err(Failure::Reported);
@@ -118,8 +139,12 @@ fn link_to_program(opened: &Opened, compiler: &Compiler, arrays: &Arrays) -> Out
     if compilation.language() != Language::Onnx {
         return Ok(Link::new(source.text(), options));
     }
-    let stem = Path::new(&opened.name).file_stem().and_then(|stem| stem.to_str());
-    let stem = stem.filter(|stem| !stem.starts_with('<')).unwrap_or("model");
+    let stem = Path::new(&opened.name)
+        .file_stem()
+        .and_then(|stem| stem.to_str());
+    let stem = stem
+        .filter(|stem| !stem.starts_with('<'))
+        .unwrap_or("model");
     let model = SharedFile {
         name: format!("{stem}.onnx"),
         bytes: opened.bytes.to_vec(),

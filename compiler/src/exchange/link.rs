@@ -141,7 +141,9 @@ impl Link {
         };
         let compilation = compiler.check(input, &self.options);
         let module = compilation.checked()?;
-        let source = with_deep_stack(|| print::script(&weights_named(module), &PrintOptions::default()).text);
+        let source = with_deep_stack(|| {
+            print::script(&weights_named(module), &PrintOptions::default()).text
+        });
         if !source.contains("metadata[") {
             bail!(Span::NONE, "the program has no weights to leave out");
         }
@@ -257,7 +259,9 @@ fn weights_named(module: &Module) -> Module {
         let mut weights: IndexMap<Constant, Var> = IndexMap::new();
         function.body.for_each_atom_mut(&mut |atom| {
             if let Atom::Constant(constant) = atom
-                && constant.value().is_some_and(|value| value.len() > SMALL_ELEMENTS)
+                && constant
+                    .value()
+                    .is_some_and(|value| value.len() > SMALL_ELEMENTS)
             {
                 let var = weights.entry(constant.clone());
                 *atom = var.or_insert_with(|| Var::new("weight")).clone().into();

@@ -158,7 +158,10 @@ pub(super) fn read(version: u32, payload: &[u8], limit: usize) -> Result<Option<
 
 pub(super) fn past_limit(limit: usize) -> Diagnostic {
     let message = format!("it inflates past the limit of {} MiB", limit >> 20);
-    Diagnostic::limit(Span::NONE, format!("cannot open what was shared: {message}"))
+    Diagnostic::limit(
+        Span::NONE,
+        format!("cannot open what was shared: {message}"),
+    )
 }
 
 struct Unpacker<'a> {

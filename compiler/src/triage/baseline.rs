@@ -393,12 +393,14 @@ fn masked(new: &Argument, old: &Argument) -> Result<Tensor> {
     if old.written == Written::All {
         return Ok(tensor.clone());
     }
-    Tensor::from_fn(tensor.dtype(), tensor.shape().to_vec(), |index| {
-        match tensor.get(index) {
+    Tensor::from_fn(
+        tensor.dtype(),
+        tensor.shape().to_vec(),
+        |index| match tensor.get(index) {
             Some(value) if old.holds(index) => value,
             _ => Scalar::Int(0),
-        }
-    })
+        },
+    )
 }
 
 fn has_same_graph(before: &Module, after: &Module) -> bool {

@@ -118,11 +118,17 @@ impl Checker<'_> {
             );
         };
         let mut report = format!("### What happens\n\n{}", fenced("text", &finding(verdicts)));
-        for (title, results) in [("Expected", &verdicts.expected), ("Actual", &verdicts.actual)] {
+        for (title, results) in [
+            ("Expected", &verdicts.expected),
+            ("Actual", &verdicts.actual),
+        ] {
             let lines = results.iter().enumerate();
             let lines = lines.map(|(index, result)| format!("result {index}: {result:?}\n"));
             if !results.is_empty() {
-                report += &format!("\n### {title}\n\n{}", fenced("text", &lines.collect::<String>()));
+                report += &format!(
+                    "\n### {title}\n\n{}",
+                    fenced("text", &lines.collect::<String>())
+                );
             }
         }
         let script = reproducer::script(reference, &verdicts.expected)?;
@@ -149,7 +155,10 @@ fn finding(verdicts: &Verdicts) -> String {
         Some(_) => format!("first bad stage: {stage}\n{}\n", fault.message),
         None => format!("{}\n{}\n", verdicts.summary(), fault.message),
     };
-    let details = [("function", &fault.function), ("written by", &fault.statement)];
+    let details = [
+        ("function", &fault.function),
+        ("written by", &fault.statement),
+    ];
     for (label, detail) in details {
         if let Some(detail) = detail {
             lines += &format!("{label}: {detail}\n");

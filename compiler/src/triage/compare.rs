@@ -139,8 +139,8 @@ pub fn first_difference_beyond_rounding(
     probe: Probe,
 ) -> Option<Difference> {
     let difference = first_difference(actual, expected)?;
-    let can_be_rounding = difference.element.is_some()
-        && probe.inputs.iter().any(|input| input.dtype().is_float());
+    let can_be_rounding =
+        difference.element.is_some() && probe.inputs.iter().any(|input| input.dtype().is_float());
     if !can_be_rounding {
         return Some(difference);
     }

@@ -78,7 +78,8 @@ impl Dump {
     /// `None` unless `text` is a log. One with both kinds of heading is read by its "After" ones.
     pub fn from_log(text: &str) -> Option<Dump> {
         let lines: Vec<&str> = text.lines().collect();
-        let is_heading = |at: &usize| lines[*at].starts_with(AFTER) || lines[*at].starts_with(BEFORE);
+        let is_heading =
+            |at: &usize| lines[*at].starts_with(AFTER) || lines[*at].starts_with(BEFORE);
         let headings: Vec<usize> = (0..lines.len()).filter(is_heading).collect();
         let is_after = headings.iter().any(|at| lines[*at].starts_with(AFTER));
         let (mut stages, mut previous) = (Vec::new(), "input");

@@ -118,7 +118,9 @@ impl Walk<'_> {
                 ..Fault::of("it is ill-formed", &error)
             }));
         }
-        Err(Objection::Unknown(format!("tirlab cannot read it: {error}")))
+        Err(Objection::Unknown(format!(
+            "tirlab cannot read it: {error}"
+        )))
     }
 
     /// Compares the stage with the program that it belongs to, or starts a new one.

@@ -4,16 +4,17 @@
 
 use std::cell::RefCell;
 
-use tirlab_interp::{self as interp, Argument, Limits, Written};
+use tirlab_interp::{self as interp, Argument, Limits};
 use tirlab_ir::tir::{PrimFunc, Stmt};
-use tirlab_ir::{Func, Map, Module, Name, Scalar, Tensor};
+use tirlab_ir::{Func, Map, Module, Name, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span, parallel_map};
 
 use super::kernels::{KernelCode, Work, with_callees};
+use super::poison;
 use crate::pipeline::{Compilation, Compiler, Engine, Options};
 
-/// About 30 ms of interpreting: ten times what compiling a kernel takes, for the interpreter's better checks.
-const SHORT_NODES: f64 = 1e6;
+/// About 5 ms of interpreting, which is what compiling a kernel takes.
+const SHORT_NODES: f64 = 1.5e5;
 
 /// About 3 s of interpreting, which finding a race or the store at fault is worth.
 const CAREFUL_NODES: f64 = 1e8;
@@ -214,7 +215,7 @@ impl Executor<'_> {
     ) -> Result<Vec<Argument>> {
         let mut alone = Module::default();
         for (name, kernel) in with_callees(module, name) {
-            alone.set(name, Func::Prim(kernel.clone()));
+            alone.set(name, poison::temporaries(kernel));
         }
         let options = Options {
             entry: Some(name.to_string()),
@@ -223,7 +224,7 @@ impl Executor<'_> {
             ..Options::default()
         };
         let compilation = self.compiler.compile_module(alone, &options);
-        let inputs: Vec<Tensor> = before.iter().map(poisoned).collect::<Result<_>>()?;
+        let inputs: Vec<Tensor> = before.iter().map(poison::argument).collect::<Result<_>>()?;
         let mut buffers = self.engine.run(&compilation, &inputs)?.into_iter();
         let mut after = before.to_vec();
         for ((param, argument), input) in kernel.params.iter().zip(&mut after).zip(&inputs) {
@@ -263,24 +264,4 @@ fn buffers(kernel: &PrimFunc, after: Vec<Argument>) -> Vec<Tensor> {
         .filter(|(param, _)| param.as_buffer().is_some())
         .map(|(_, argument)| argument.tensor)
         .collect()
-}
-
-/// Compiled code does not notice a read of what was never written, so such elements get values that spoil a
-/// maximum, a minimum and a sum alike.
-fn poisoned(argument: &Argument) -> Result<Tensor> {
-    let tensor = &argument.tensor;
-    if argument.written == Written::All {
-        return Ok(tensor.clone());
-    }
-    let dtype = tensor.dtype();
-    let poison = match dtype.integer_range() {
-        Some((least, greatest)) => [greatest, least, greatest / 3].map(|n| Scalar::Int(n as i64)),
-        None => [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(Scalar::Float),
-    };
-    Tensor::from_fn(dtype, tensor.shape().to_vec(), |index| {
-        match tensor.get(index) {
-            Some(value) if argument.holds(index) => value,
-            _ => poison[index % poison.len()],
-        }
-    })
 }

@@ -69,7 +69,8 @@ impl Change<'_> {
                     continue;
                 }
                 let mut alike = old_values.alike(output).iter();
-                let lost = alike.find(|(old, _)| old.shape() == output.shape() && !new_values.has(old));
+                let lost =
+                    alike.find(|(old, _)| old.shape() == output.shape() && !new_values.has(old));
                 if let Some((old, tolerance)) = lost
                     && let Some(element) = tolerance.first_mismatch(output, old, |_| 0.0)
                 {

@@ -13,6 +13,7 @@ mod execute;
 mod kernels;
 mod locate;
 mod own_passes;
+mod poison;
 mod programs;
 mod reduce;
 mod reproducer;

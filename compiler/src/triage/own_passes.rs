@@ -64,7 +64,8 @@ impl Checker<'_> {
             let (name, module) = (&stage.name, &stage.module);
             match &mut track {
                 _ if position < first => {
-                    search.push(name, Outcome::Skipped("it is not typed yet".to_owned()));
+                    let reason = "it comes before the typed program, which is the reference";
+                    search.push(name, Outcome::Skipped(reason.to_owned()));
                 }
                 track if position > first && !stage.changed => search.repeat(name, track.as_mut()),
                 Some(track) => search.compare(name, module, track),

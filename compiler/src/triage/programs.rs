@@ -105,7 +105,8 @@ impl Checker<'_> {
         let (a, b) = (first.source().name(), second.source().name());
         let (a, b) = if a == b { ("first", "second") } else { (a, b) };
         let diff = unified_diff([(a, &texts[0]), (b, &texts[1])]);
-        let sides = Side::of(first, "the first").and_then(|a| Ok([a, Side::of(second, "the second")?]));
+        let sides =
+            Side::of(first, "the first").and_then(|a| Ok([a, Side::of(second, "the second")?]));
         let results = match sides {
             Ok(mut sides) => {
                 // A graph says how large its results are, which a kernel needs to be told.
@@ -123,7 +124,10 @@ impl Checker<'_> {
     }
 
     fn compare_results(&self, bench: &Bench, reference: &Side, other: &Side) -> Result<Agreement> {
-        if [reference, other].iter().any(|side| !omitted_types(side.module).is_empty()) {
+        if [reference, other]
+            .iter()
+            .any(|side| !omitted_types(side.module).is_empty())
+        {
             let reason = "the values of some constants are omitted";
             return Ok(Agreement::Unknown(reason.to_owned()));
         }
@@ -151,14 +155,18 @@ impl Checker<'_> {
                 }
             };
             let on = trial.describe();
-            let mut results = match bench.executor.run(other.module, other.entry, &inputs, &trial.calls) {
-                Ok(execution) => execution.results,
-                Err(stop) if stop.error.kind() == DiagnosticKind::Trap => {
-                    let how = format!("on {on}, {} traps: {}", other.title, stop.error);
-                    return Ok(Agreement::Different(how));
-                }
-                Err(stop) => return Ok(Agreement::Unknown(cannot_run(other, &stop.error))),
-            };
+            let mut results =
+                match bench
+                    .executor
+                    .run(other.module, other.entry, &inputs, &trial.calls)
+                {
+                    Ok(execution) => execution.results,
+                    Err(stop) if stop.error.kind() == DiagnosticKind::Trap => {
+                        let how = format!("on {on}, {} traps: {}", other.title, stop.error);
+                        return Ok(Agreement::Different(how));
+                    }
+                    Err(stop) => return Ok(Agreement::Unknown(cannot_run(other, &stop.error))),
+                };
             if other.is_kernel() && !reference.is_kernel() {
                 results.drain(..results.len().saturating_sub(trial.expected.len()));
             }
@@ -168,7 +176,9 @@ impl Checker<'_> {
             }
             agreed.push(on);
         }
-        Ok(baseline.doubt.map_or(Agreement::Same(agreed), Agreement::Unknown))
+        Ok(baseline
+            .doubt
+            .map_or(Agreement::Same(agreed), Agreement::Unknown))
     }
 }
 
@@ -201,7 +211,11 @@ fn inputs_for(other: &Side, reference: &Side, trial: &Trial) -> Result<Vec<Tenso
 ///
 /// An array is keyed by position, as `arr_0`, or by one of `names`, which are a TIR function's buffers. Only named
 /// ones may leave results out. Arrays with other names count in their order.
-pub fn check_expected(expected: Vec<(String, Tensor)>, names: &[String], probe: Probe) -> Result<()> {
+pub fn check_expected(
+    expected: Vec<(String, Tensor)>,
+    names: &[String],
+    probe: Probe,
+) -> Result<()> {
     let mut wanted = probe.results.to_vec();
     for (position, array) in pair_with_results(expected, names, wanted.len())? {
         wanted[position] = array;
@@ -223,7 +237,8 @@ fn pair_with_results(
     names: &[String],
     count: usize,
 ) -> Result<Vec<(usize, Tensor)>> {
-    let by_name = |(key, _): &(String, Tensor)| names.iter().take(count).position(|name| name == key);
+    let by_name =
+        |(key, _): &(String, Tensor)| names.iter().take(count).position(|name| name == key);
     let by_number = |(key, _): &(String, Tensor)| {
         let position: usize = key.strip_prefix("arr_")?.parse().ok()?;
         (position < count).then_some(position)
@@ -231,10 +246,17 @@ fn pair_with_results(
     let positions: Vec<usize> = match arrays.iter().map(by_name).collect::<Option<Vec<_>>>() {
         Some(positions) if !positions.is_empty() => positions,
         _ if arrays.len() != count && names.is_empty() => {
-            bail!(Span::NONE, "the program gives {count} results, expected {}", arrays.len());
+            bail!(
+                Span::NONE,
+                "the program gives {count} results, expected {}",
+                arrays.len()
+            );
         }
         _ if arrays.len() != count => {
-            let message = format!("the function gives {count} buffers, expected {}", arrays.len());
+            let message = format!(
+                "the function gives {count} buffers, expected {}",
+                arrays.len()
+            );
             let help = format!("save all of them, or some by name: {}", names.join(", "));
             return Err(Diagnostic::invalid(Span::NONE, message).with_help(help));
         }

@@ -124,7 +124,10 @@ impl<'a> Search<'a> {
                 }
                 self.gaps.clear();
                 let last_sound = self.verdicts.stages.len();
-                self.push(name, reason.map_or(Outcome::Reference, Outcome::NewReference));
+                self.push(
+                    name,
+                    reason.map_or(Outcome::Reference, Outcome::NewReference),
+                );
                 Some(Track {
                     baseline,
                     last_sound,
@@ -201,7 +204,13 @@ impl<'a> Search<'a> {
             Judgement::Incomparable(reason) => reason,
         };
         let mut entries: Vec<Name> = Vec::new();
-        entries.extend(track.baseline.trials.iter().map(|trial| trial.entry.clone()));
+        entries.extend(
+            track
+                .baseline
+                .trials
+                .iter()
+                .map(|trial| trial.entry.clone()),
+        );
         entries.dedup();
         if let Some(new) = self.start(name, module, &entries, Some(reason)) {
             *track = new;
@@ -291,7 +300,10 @@ impl<'a> Search<'a> {
             let diff = self.sound_before_failure.and_then(|sound| {
                 let (before, after) = (text_of(sound)?, text_of(last)?);
                 let texts = [(&*verdicts.stages[sound].name, &*before), (name, &*after)];
-                Some(super::text::diff_of_function(texts, fault.function.as_deref()))
+                Some(super::text::diff_of_function(
+                    texts,
+                    fault.function.as_deref(),
+                ))
             });
             verdicts.diff = diff;
             return Ok(verdicts);
@@ -359,7 +371,10 @@ fn judge_parameters(name: &str, module: &Module, baseline: &mut Baseline) -> Opt
     if !is_resized || name.to_lowercase().contains("layout") {
         return Some(passed_differently(&before.name));
     }
-    let message = format!("it takes `{}` as {}, not {}", before.name, after.ty, before.ty);
+    let message = format!(
+        "it takes `{}` as {}, not {}",
+        before.name, after.ty, before.ty
+    );
     Some(Judgement::Objection(Objection::of(Fault {
         function: Some(first.entry.to_string()),
         ..Fault::new(message, after.span)
@@ -396,7 +411,11 @@ fn takes_the_same(old: &PrimFunc, new: &PrimFunc) -> bool {
     let ranks = |kernel: &PrimFunc| -> Vec<_> {
         let params = kernel.params.iter();
         params
-            .map(|param| param.as_buffer().map(|buffer| (buffer.dtype, buffer.rank())))
+            .map(|param| {
+                param
+                    .as_buffer()
+                    .map(|buffer| (buffer.dtype, buffer.rank()))
+            })
             .collect()
     };
     ranks(old) == ranks(new)

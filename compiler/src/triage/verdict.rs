@@ -44,7 +44,9 @@ impl Fault {
         writer: Option<Stmt>,
     ) -> Fault {
         let whole = module.get(function).map_or(Span::NONE, Func::span);
-        let span = writer.as_ref().map_or(whole, |store| store.span().or(whole));
+        let span = writer
+            .as_ref()
+            .map_or(whole, |store| store.span().or(whole));
         Fault {
             function: Some(function.to_string()),
             statement: writer.map(|store| store.to_string()),

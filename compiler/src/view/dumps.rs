@@ -31,7 +31,8 @@ impl Dumps {
     }
 
     fn index(&self, key: Option<&str>) -> Option<usize> {
-        self.dump.stages()
+        self.dump
+            .stages()
             .iter()
             .position(|stage| Some(&*stage.name) == key)
     }

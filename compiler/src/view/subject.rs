@@ -103,7 +103,10 @@ fn explore(settings: &Settings, check: &dyn Fn(&Options) -> Compilation) -> Box<
 /// The file that a model names for its weights. A browser tells only the last part of each file's path.
 fn external_data(files: &[(&str, &[u8])], path: &str) -> Result<Vec<u8>> {
     let wanted = path.rsplit('/').next();
-    match files.iter().find(|(name, _)| *name == path || wanted == Some(name)) {
+    match files
+        .iter()
+        .find(|(name, _)| *name == path || wanted == Some(name))
+    {
         Some((_, bytes)) => Ok(bytes.to_vec()),
         None => {
             let message = format!("the model keeps its weights in `{path}`");

@@ -68,7 +68,8 @@ pub(super) fn with_checker<T>(
     host: &dyn WasmHost,
     work: impl FnOnce(&Checker) -> Result<T>,
 ) -> Result<T> {
-    let run = |compilation: &Compilation, inputs: &[Tensor]| Loaded::new(compilation, host)?.run(inputs);
+    let run =
+        |compilation: &Compilation, inputs: &[Tensor]| Loaded::new(compilation, host)?.run(inputs);
     let mut checker = Checker::new(compiler).with_runner(&run);
     if let Some(file) = file {
         checker = checker.with_inputs(npz::read(file, compiler.max_memory())?);
@@ -105,18 +106,25 @@ impl Subject {
             _ => Verdict::Skipped(stage.reason.clone().unwrap_or_default()),
         };
         let stages = || keys.iter().zip(&shared.stages);
-        let failed = shared.stages.last().filter(|stage| stage.outcome == "failed");
+        let failed = shared
+            .stages
+            .last()
+            .filter(|stage| stage.outcome == "failed");
         let fault = failed.map(|stage| {
-            let mut error = Diagnostic::invalid(Span::NONE, stage.reason.clone().unwrap_or_default());
+            let mut error =
+                Diagnostic::invalid(Span::NONE, stage.reason.clone().unwrap_or_default());
             if let Some(statement) = &shared.statement {
-                error = error.with_help(format!("the first wrong value was written by: {statement}"));
+                error =
+                    error.with_help(format!("the first wrong value was written by: {statement}"));
             }
             Problem::unplaced(&error)
         });
         let first_bad = stages().find(|(_, stage)| stage.outcome == "failed");
         let suspects = stages().filter(|(_, stage)| shared.suspects.contains(&stage.name));
         Verdicts {
-            steps: stages().map(|(key, stage)| (key.clone(), verdict(stage))).collect(),
+            steps: stages()
+                .map(|(key, stage)| (key.clone(), verdict(stage)))
+                .collect(),
             first_bad: first_bad.map(|(key, _)| key.clone()),
             suspects: suspects.map(|(key, _)| key.clone()).collect(),
             function: shared.function.clone(),
@@ -156,8 +164,12 @@ impl Subject {
         with_checker(&self.compiler(), npz, host, |checker| {
             let found = self.find(checker)?;
             match self {
-                Subject::Program(explorer) => checker.report_passes(&explorer.compilation, &found, base),
-                Subject::Dumps(dumps) => checker.report_dump(&dumps.dump, &dumps.options, &found, base),
+                Subject::Program(explorer) => {
+                    checker.report_passes(&explorer.compilation, &found, base)
+                }
+                Subject::Dumps(dumps) => {
+                    checker.report_dump(&dumps.dump, &dumps.options, &found, base)
+                }
             }
         })
     }

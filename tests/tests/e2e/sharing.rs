@@ -17,14 +17,20 @@ fn dump() -> Sandbox {
     Sandbox::new()
         .with("d/000_Input.py", stage("R.add(x, x)"))
         .with("d/001_Wrong.py", stage("R.multiply(x, x)"))
-        .with("in.npz", npz::write_named(&[("x".to_owned(), floats(&[3., 4.]))]).unwrap())
+        .with(
+            "in.npz",
+            npz::write_named(&[("x".to_owned(), floats(&[3., 4.]))]).unwrap(),
+        )
 }
 
 /// A product with a matrix of `columns` columns.
 fn model(columns: usize) -> Sandbox {
     let graph = Graph::default()
         .input("x", DType::F32, &["2", "600"])
-        .weight("w", Tensor::seeded(DType::F32, vec![600, columns], 1).unwrap())
+        .weight(
+            "w",
+            Tensor::seeded(DType::F32, vec![600, columns], 1).unwrap(),
+        )
         .node("y = MatMul(x, w)", &[]);
     Sandbox::new().with("m.onnx", graph.model(20))
 }
@@ -44,8 +50,17 @@ fn a_dump_travels_with_its_inputs_and_its_verdict() {
     share(&sandbox, &["d", "--inputs", "in.npz", "-o", "bug.tirlab"]);
     for shared in [&link, "bug.tirlab"] {
         let text = sandbox.tirlab(&["bisect", shared]).exits_with(1).stdout;
-        assert!(text.contains("`001_Wrong`: element [0] of result 0 is 9.0, expected 6.0"), "{text}");
-        assert!(sandbox.tirlab(&["run", shared]).exits_with(0).stdout.contains("[6.0, 8.0]"));
+        assert!(
+            text.contains("`001_Wrong`: element [0] of result 0 is 9.0, expected 6.0"),
+            "{text}"
+        );
+        assert!(
+            sandbox
+                .tirlab(&["run", shared])
+                .exits_with(0)
+                .stdout
+                .contains("[6.0, 8.0]")
+        );
     }
 }
 
@@ -57,13 +72,34 @@ fn a_model_travels_whole_or_without_its_weights() {
     assert_eq!(results(&small, &link), results(&small, "m.onnx"));
 
     let large = model(600);
-    assert!(large.tirlab(&["share", "m.onnx"]).exits_with(1).stderr.contains("-o NAME"));
+    assert!(
+        large
+            .tirlab(&["share", "m.onnx"])
+            .exits_with(1)
+            .stderr
+            .contains("-o NAME")
+    );
     share(&large, &["m.onnx", "-o", "m.tirlab"]);
-    assert_eq!(Link::from_file(&large.read("m.tirlab")).unwrap().files[0].bytes, large.read("m.onnx"));
+    assert_eq!(
+        Link::from_file(&large.read("m.tirlab")).unwrap().files[0].bytes,
+        large.read("m.onnx")
+    );
     let bare = share(&large, &["m.onnx", "--without-weights"]);
     assert_eq!(Link::parse(&bare).unwrap().left_out, ["the weights"]);
-    assert!(large.tirlab(&["fmt", &bare]).exits_with(0).stdout.contains("(600, 600)"));
-    assert!(large.tirlab(&["run", &bare]).exits_with(1).stderr.contains("left out the weights"));
+    assert!(
+        large
+            .tirlab(&["fmt", &bare])
+            .exits_with(0)
+            .stdout
+            .contains("(600, 600)")
+    );
+    assert!(
+        large
+            .tirlab(&["run", &bare])
+            .exits_with(1)
+            .stderr
+            .contains("left out the weights")
+    );
 }
 
 #[test]
@@ -77,7 +113,10 @@ fn a_model_takes_its_external_data_along() {
         .with("data/w.bin", floats(&[5., 6.]).bytes());
     let expected = sandbox.tirlab(&["run", "m.onnx"]).exits_with(0).stdout;
     let link = share(&sandbox, &["m.onnx"]);
-    assert_eq!(Sandbox::new().tirlab(&["run", &link]).exits_with(0).stdout, expected);
+    assert_eq!(
+        Sandbox::new().tirlab(&["run", &link]).exits_with(0).stdout,
+        expected
+    );
 }
 
 #[test]
@@ -86,7 +125,10 @@ fn choices_that_name_nothing_are_refused_but_a_faulty_program_is_not() {
     share(&sandbox, &["faulty.py"]);
     for file in ["d/000_Input.py", "d", "faulty.py"] {
         for flag in ["--passes", "--target", "--entry"] {
-            let error = sandbox.tirlab(&["share", file, flag, "nonesuch"]).exits_with(1).stderr;
+            let error = sandbox
+                .tirlab(&["share", file, flag, "nonesuch"])
+                .exits_with(1)
+                .stderr;
             assert!(error.contains("nonesuch"), "{error}");
         }
     }
@@ -95,7 +137,9 @@ fn choices_that_name_nothing_are_refused_but_a_faulty_program_is_not() {
 #[test]
 fn stages_that_are_near_copies_cost_little_more_than_one() {
     let mut random = fastrand::Rng::with_seed(0);
-    let text: String = (0..4_000).map(|_| format!("x = {}\n", random.u64(..))).collect();
+    let text: String = (0..4_000)
+        .map(|_| format!("x = {}\n", random.u64(..)))
+        .collect();
     let length = |count: usize| {
         let file = |number| SharedFile {
             name: format!("{number}_Pass.py"),
@@ -112,7 +156,11 @@ fn stages_that_are_near_copies_cost_little_more_than_one() {
 #[test]
 fn a_link_opens_as_mail_delivers_it() {
     let link = share(&dump(), &["d"]);
-    let lines: Vec<&str> = link.as_bytes().chunks(23).map(|line| str::from_utf8(line).unwrap()).collect();
+    let lines: Vec<&str> = link
+        .as_bytes()
+        .chunks(23)
+        .map(|line| str::from_utf8(line).unwrap())
+        .collect();
     for copied in [
         format!("{link}>"),
         format!("{link}%3E"),
@@ -134,22 +182,39 @@ fn a_damaged_link_or_file_gets_plain_words() {
     let sandbox = sandbox.with("cut.tirlab", &whole[..whole.len() - 9]);
     for damaged in [&link[..link.len() - 9], "cut.tirlab"] {
         let error = sandbox.tirlab(&["check", damaged]).exits_with(1).stderr;
-        assert!(error.contains("is damaged: it has been cut short or changed"), "{error}");
+        assert!(
+            error.contains("is damaged: it has been cut short or changed"),
+            "{error}"
+        );
     }
 }
 
 #[test]
 fn a_link_and_a_file_of_version_2_open_whole() {
-    let fixture = |name: &str| std::fs::read(repository().join("tests/fixtures").join(name)).unwrap();
+    let fixture =
+        |name: &str| std::fs::read(repository().join("tests/fixtures").join(name)).unwrap();
     let link = Link::parse(str::from_utf8(&fixture("link_v2.txt")).unwrap()).unwrap();
     assert_eq!(link, Link::from_file(&fixture("shared_v2.tirlab")).unwrap());
-    let files: Vec<_> = link.files.iter().map(|file| (&*file.name, file.bytes.clone())).collect();
-    let stages = [("000_Input.py", "R.add(x, x)"), ("001_Wrong.py", "R.multiply(x, x)")];
-    assert_eq!(files, stages.map(|(name, formula)| (name, stage(formula).into_bytes())));
+    let files: Vec<_> = link
+        .files
+        .iter()
+        .map(|file| (&*file.name, file.bytes.clone()))
+        .collect();
+    let stages = [
+        ("000_Input.py", "R.add(x, x)"),
+        ("001_Wrong.py", "R.multiply(x, x)"),
+    ];
+    assert_eq!(
+        files,
+        stages.map(|(name, formula)| (name, stage(formula).into_bytes()))
+    );
     let inputs = npz::read(&link.inputs.unwrap(), 1 << 20).unwrap();
     assert_eq!(inputs, [("x".to_owned(), floats(&[3., 4.]))]);
     let verdict = link.verdict.unwrap();
     assert_eq!(verdict.first_bad.as_deref(), Some("001_Wrong"));
-    assert_eq!((verdict.function.as_deref(), &*verdict.stages[1].outcome), (Some("main"), "failed"));
+    assert_eq!(
+        (verdict.function.as_deref(), &*verdict.stages[1].outcome),
+        (Some("main"), "failed")
+    );
     assert_eq!(link.options.seed, 7);
 }

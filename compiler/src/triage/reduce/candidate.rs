@@ -49,7 +49,8 @@ impl Candidate {
         };
         let text = print::script(module, &with_constants).text;
         // The comments that stand for imports say nothing in a small report.
-        let says_something = |line: &&str| !line.trim().is_empty() && !line.trim().starts_with("# ");
+        let says_something =
+            |line: &&str| !line.trim().is_empty() && !line.trim().starts_with("# ");
         let lines = text.lines().filter(says_something);
         Candidate {
             text: lines.flat_map(|line| [line, "\n"]).collect(),
@@ -87,11 +88,16 @@ impl Examined {
         let compilation = candidate.check(compiler);
         let stages = compilation.stages();
         let module = stages.last().and_then(|stage| {
-            let (entry, _) = stage.module.entry(candidate.options.entry.as_deref()).ok()?;
+            let (entry, _) = stage
+                .module
+                .entry(candidate.options.entry.as_deref())
+                .ok()?;
             Some((stage.module.clone(), entry.clone()))
         });
         Examined {
-            parts: stages.first().map_or(usize::MAX, |read| parts(&read.module)),
+            parts: stages
+                .first()
+                .map_or(usize::MAX, |read| parts(&read.module)),
             has_errors: compilation.checked().is_err() || module.is_none(),
             module,
             candidate,
@@ -113,7 +119,10 @@ impl Examined {
         let (checker, options) = (Checker::new(compiler), &self.candidate.options);
         let mut bench = checker.bench(compiler, options);
         bench.executor.patience = PATIENCE;
-        match bench.run_seeded(module, entry).map_err(|error| error.kind()) {
+        match bench
+            .run_seeded(module, entry)
+            .map_err(|error| error.kind())
+        {
             Err(DiagnosticKind::Trap) => Soundness::Traps,
             Err(DiagnosticKind::Limit) => Soundness::RunsTooLong,
             _ => Soundness::Sound,

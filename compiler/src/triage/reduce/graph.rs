@@ -66,9 +66,15 @@ pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> 
         }
     }
     for position in 0..count {
-        add(Box::new(move |function| take_branch(function, 2 * position)));
-        add(Box::new(move |function| take_branch(function, 2 * position + 1)));
-        add(Box::new(move |function| fold(function, position, module, entry)));
+        add(Box::new(move |function| {
+            take_branch(function, 2 * position)
+        }));
+        add(Box::new(move |function| {
+            take_branch(function, 2 * position + 1)
+        }));
+        add(Box::new(move |function| {
+            fold(function, position, module, entry)
+        }));
     }
     add(Box::new(constants_as_params));
     add(Box::new(leave_dataflow));
@@ -81,7 +87,9 @@ fn tidied(module: &Module, entry: &str, mut function: Function) -> Module {
     let uses = function.body.use_counts();
     let defines = |param: &Param| -> Vec<tir::Var> {
         let extents = param.declared.iter().flat_map(Type::extents);
-        extents.filter_map(|extent| extent.as_var().cloned()).collect()
+        extents
+            .filter_map(|extent| extent.as_var().cloned())
+            .collect()
     };
     let used = function.params.iter();
     let used = used.filter(|param| uses.contains_key(&param.var));
@@ -140,7 +148,8 @@ fn bypass(function: &mut Function, run: Range<usize>) -> Option<()> {
         }
     }
     let body = &mut function.body;
-    body.bindings.retain(|binding| !stand_ins.contains_key(&binding.var));
+    body.bindings
+        .retain(|binding| !stand_ins.contains_key(&binding.var));
     body.for_each_atom_mut(&mut |atom| {
         if let Some(stand_in) = atom.as_var().and_then(|var| stand_ins.get(var)) {
             *atom = stand_in.clone();

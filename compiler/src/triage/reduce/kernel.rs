@@ -158,7 +158,8 @@ fn plainer_blocks(stmt: &Stmt, block: &Block) -> Vec<Stmt> {
         init: None,
         ..bare.clone()
     };
-    let [bare, without_init] = [bare, without_init].map(|block| stmt.with_kind(StmtKind::Block(block)));
+    let [bare, without_init] =
+        [bare, without_init].map(|block| stmt.with_kind(StmtKind::Block(block)));
     vec![contents, bare, without_init]
 }
 

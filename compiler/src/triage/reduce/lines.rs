@@ -116,12 +116,13 @@ fn is_in_name(c: char) -> bool {
 /// The names in `text` that are no number, string, attribute, callee or keyword, with their offsets.
 fn variables(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut end = 0;
-    text.split_inclusive(|c| !is_in_name(c)).filter_map(move |piece| {
-        let (start, name) = (end, piece.trim_end_matches(|c| !is_in_name(c)));
-        end += piece.len();
-        let is_variable = name.starts_with(|c: char| !c.is_ascii_digit())
-            && !text[..start].ends_with(['.', '"', '\''])
-            && (name.starts_with('%') || !piece.ends_with(['.', '(', '=']));
-        is_variable.then_some((start, name))
-    })
+    text.split_inclusive(|c| !is_in_name(c))
+        .filter_map(move |piece| {
+            let (start, name) = (end, piece.trim_end_matches(|c| !is_in_name(c)));
+            end += piece.len();
+            let is_variable = name.starts_with(|c: char| !c.is_ascii_digit())
+                && !text[..start].ends_with(['.', '"', '\''])
+                && (name.starts_with('%') || !piece.ends_with(['.', '(', '=']));
+            is_variable.then_some((start, name))
+        })
 }

@@ -194,7 +194,8 @@ impl Search<'_> {
         };
         for kind in EDIT_KINDS {
             let mut cursor = Cursor::new(&current);
-            while let Some((position, smaller)) = self.first_good_edit(kind, cursor.next, &current) {
+            while let Some((position, smaller)) = self.first_good_edit(kind, cursor.next, &current)
+            {
                 cursor.accepted(position, &smaller);
                 current = smaller;
             }
@@ -233,7 +234,9 @@ impl Search<'_> {
                 self.stopped || self.test(candidate, Some(&best)).is_some()
             });
             match accepted {
-                Some(skipped) if !self.stopped => cursor.accepted(cursor.next + skipped, &self.best),
+                Some(skipped) if !self.stopped => {
+                    cursor.accepted(cursor.next + skipped, &self.best)
+                }
                 _ => return,
             }
         }

@@ -70,7 +70,11 @@ fn mutate(text: &str, random: &mut Rng) -> Option<String> {
             }
             // A dropped store.
             None if code.contains("] = ") && !code.contains(": T.") => {
-                sites.push((number, line.len() - code.len()..line.len(), "T.evaluate(0)\n"));
+                sites.push((
+                    number,
+                    line.len() - code.len()..line.len(),
+                    "T.evaluate(0)\n",
+                ));
             }
             None => {}
         }

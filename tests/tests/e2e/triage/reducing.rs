@@ -9,7 +9,11 @@ use crate::sandbox::Sandbox;
 fn chain(length: usize, needle: &str) -> String {
     let mut text = "@R.function\ndef main(v0: R.Tensor((4, 8), \"float32\"), w: R.Tensor((5, 3), \"float32\")):\n".to_owned();
     for number in 0..length {
-        let value = if number == length / 3 { needle } else { "R.abs(_)" };
+        let value = if number == length / 3 {
+            needle
+        } else {
+            "R.abs(_)"
+        };
         let value = value.replace("(_", &format!("(v{number}"));
         text += &format!("    v{} = {value}\n", number + 1);
     }
@@ -38,7 +42,9 @@ def main(x: R.Tensor((4, 2), "float32"), i: R.Tensor((1, 1), "int64")):
     return R.abs(s)
 "#;
     let (small, _) = reduced(text, |candidate| candidate.text.contains("scatter_nd"));
-    let has_others = ["R.exp", "R.sum", "R.abs"].iter().any(|op| small.contains(op));
+    let has_others = ["R.exp", "R.sum", "R.abs"]
+        .iter()
+        .any(|op| small.contains(op));
     assert!(!has_others, "{small}");
 }
 
@@ -49,7 +55,10 @@ fn a_program_with_an_error_is_reduced_to_that_error() {
         let checker = Checker::new(&compiler);
         let goal = Goal::same_error(&Candidate::new(&text, Options::default()), &checker).unwrap();
         let (small, _) = reduced(&text, |candidate| goal.holds(candidate, &checker));
-        assert!(small.contains(&needle[..8]) && !small.contains("R.abs"), "{small}");
+        assert!(
+            small.contains(&needle[..8]) && !small.contains("R.abs"),
+            "{small}"
+        );
     }
 }
 
@@ -68,6 +77,13 @@ fn ten_times_the_program_is_not_much_more_than_ten_times_the_work() {
 #[test]
 fn progress_is_written_to_a_log() {
     let sandbox = Sandbox::new().with("big.py", chain(5, "R.tanh(_)"));
-    let finished = sandbox.tirlab(&["reduce", "big.py", "--test", "grep -q tanh", "-o", "small.py"]);
+    let finished = sandbox.tirlab(&[
+        "reduce",
+        "big.py",
+        "--test",
+        "grep -q tanh",
+        "-o",
+        "small.py",
+    ]);
     assert!(finished.exits_with(0).stderr.contains("lines left"));
 }

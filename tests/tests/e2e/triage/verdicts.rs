@@ -30,7 +30,11 @@ fn blamed(verdicts: &Verdicts) -> (&str, &str) {
 #[track_caller]
 fn assert_all_agree(verdicts: &Verdicts) {
     assert_eq!(verdicts.conclusion, Conclusion::Agree, "{verdicts:?}");
-    assert_eq!(verdicts.compared(), verdicts.stages.len() - 1, "{verdicts:?}");
+    assert_eq!(
+        verdicts.compared(),
+        verdicts.stages.len() - 1,
+        "{verdicts:?}"
+    );
 }
 
 fn graph(shape: &str, result: &str) -> String {
@@ -99,9 +103,15 @@ fn results_that_prove_nothing_give_no_verdict() {
         let sandbox = Sandbox::new()
             .with("d/000_A.py", &stages[0])
             .with("d/001_B.py", &stages[1]);
-        let report = sandbox.tirlab(&["bisect", "d", "--json"]).exits_with(1).json();
+        let report = sandbox
+            .tirlab(&["bisect", "d", "--json"])
+            .exits_with(1)
+            .json();
         assert!(report["first_bad"].is_null() && report["compared"] == 0);
-        assert!(report["summary"].as_str().unwrap().contains(word), "{report}");
+        assert!(
+            report["summary"].as_str().unwrap().contains(word),
+            "{report}"
+        );
     }
 }
 
@@ -110,19 +120,29 @@ fn symbolic_kernels_are_compared_at_several_sizes_once_the_graph_is_gone() {
     let stage = |formula, main| module("n", &[("first", formula), ("last", "T.exp(A[i])")], main);
     let extra = module("3", &[("shape_func", "A[i]")], false);
     let extra = extra.split_once("Module:\n").unwrap().1;
-    let sound = [stage("A[i] * T.float32(2)", true), stage("A[i] + A[i]", false) + extra];
+    let sound = [
+        stage("A[i] * T.float32(2)", true),
+        stage("A[i] + A[i]", false) + extra,
+    ];
     assert_all_agree(&check(&sound));
     // Right as long as the size is a multiple of 4.
     let wrong = stage("A[T.min(i, n // 4 * 4 - 1)] * T.float32(2)", false);
     let verdicts = check([&sound[0], &sound[1], &wrong]);
     assert_eq!(blamed(&verdicts), ("2", "first"));
     let diff = verdicts.diff.unwrap();
-    assert!(diff.contains("+            B[i] = A[T.min") && !diff.contains("shape_func"), "{diff}");
+    assert!(
+        diff.contains("+            B[i] = A[T.min") && !diff.contains("shape_func"),
+        "{diff}"
+    );
 }
 
 #[test]
 fn a_kernel_is_named_though_the_graph_has_changed_around_it() {
-    let legalized = module("6", &[("square", "A[i] + A[i]"), ("tanh", "T.tanh(A[i])")], true);
+    let legalized = module(
+        "6",
+        &[("square", "A[i] + A[i]"), ("tanh", "T.tanh(A[i])")],
+        true,
+    );
     let verdicts = check([graph("(6,)", "R.tanh(R.multiply(x, x))"), legalized]);
     assert_eq!(blamed(&verdicts), ("1", "square"));
 }
@@ -130,7 +150,10 @@ fn a_kernel_is_named_though_the_graph_has_changed_around_it() {
 #[test]
 fn a_wrong_kernel_is_found_though_a_later_one_hides_it() {
     let stage = |formula| module("6", &[("first", formula), ("last", "T.abs(A[i])")], true);
-    assert_eq!(blamed(&check([stage("A[i]"), stage("-A[i]")])), ("1", "first"));
+    assert_eq!(
+        blamed(&check([stage("A[i]"), stage("-A[i]")])),
+        ("1", "first")
+    );
 }
 
 #[test]
@@ -150,11 +173,36 @@ def main(A: T.Buffer((64, 64), "int32"), B: T.Buffer((64, 64), "int32")):
 }
 
 #[test]
+fn a_dropped_initial_value_shows_in_compiled_code() {
+    let stage = |init: &str| {
+        format!(
+            r#"@T.prim_func
+def main(A: T.Buffer((64, 2048), "float32"), B: T.Buffer((64,), "float32")):
+    total = T.alloc_buffer((64,), "float32")
+    for i in range(64):
+        {init}
+        for k in range(2048):
+            total[i] = total[i] + A[i, k]
+        B[i] = total[i]
+"#
+        )
+    };
+    let verdicts = check(["total[i] = T.float32(0)", "T.evaluate(0)"].map(stage));
+    assert_eq!(blamed(&verdicts), ("1", "main"));
+}
+
+#[test]
 fn an_unreadable_stage_leaves_a_range_of_suspects() {
     let sandbox = dump(&[SOUND, "B[i] = = 1", WRONG]);
-    let report = sandbox.tirlab(&["bisect", "dump", "--json"]).exits_with(1).json();
+    let report = sandbox
+        .tirlab(&["bisect", "dump", "--json"])
+        .exits_with(1)
+        .json();
     assert!(report["first_bad"].is_null());
-    assert_eq!(report["suspects"], serde_json::json!(["001_Pass1", "002_Pass2"]));
+    assert_eq!(
+        report["suspects"],
+        serde_json::json!(["001_Pass1", "002_Pass2"])
+    );
     let text = sandbox.tirlab(&["bisect", "dump"]).exits_with(1).stdout;
     assert!(text.contains("from `001_Pass1` to `002_Pass2`"), "{text}");
 }
@@ -162,10 +210,16 @@ fn an_unreadable_stage_leaves_a_range_of_suspects() {
 #[test]
 fn there_is_no_verdict_unless_a_change_was_compared() {
     for bodies in [&[SOUND][..], &[SOUND, SOUND, "B[i] = = 1"]] {
-        let text = dump(bodies).tirlab(&["bisect", "dump"]).exits_with(1).stdout;
+        let text = dump(bodies)
+            .tirlab(&["bisect", "dump"])
+            .exits_with(1)
+            .stdout;
         assert!(text.contains("No verdict"), "{text}");
     }
-    let text = dump(&[SOUND, SOUND]).tirlab(&["bisect", "dump"]).exits_with(0).stdout;
+    let text = dump(&[SOUND, SOUND])
+        .tirlab(&["bisect", "dump"])
+        .exits_with(0)
+        .stdout;
     assert!(text.contains("1 of 2 stages were compared"), "{text}");
 }
 
@@ -194,12 +248,26 @@ fn a_program_that_is_compiled_on_the_way_has_its_own_reference() {
     let side = |formula| module("4", &[("tir_function", formula)], false);
     let packed = "T.func_attr({\"calling_conv\": 1})";
     let [before, after] = ["R.add(x, x)", "R.multiply(x, x)"].map(|result| graph("(4,)", result));
-    let sandbox = [&before, &side("A[i] + A[i]"), &side("A[i] * T.float32(2)"), packed, &after]
-        .iter()
-        .enumerate()
-        .fold(Sandbox::new(), |sandbox, (number, text)| sandbox.with(&format!("d/{number}_P.py"), text));
-    let report = sandbox.tirlab(&["bisect", "d", "--json"]).exits_with(1).json();
-    assert_eq!(outcomes(&report), ["reference", "reference", "passed", "skipped", "failed"]);
+    let sandbox = [
+        &before,
+        &side("A[i] + A[i]"),
+        &side("A[i] * T.float32(2)"),
+        packed,
+        &after,
+    ]
+    .iter()
+    .enumerate()
+    .fold(Sandbox::new(), |sandbox, (number, text)| {
+        sandbox.with(&format!("d/{number}_P.py"), text)
+    });
+    let report = sandbox
+        .tirlab(&["bisect", "d", "--json"])
+        .exits_with(1)
+        .json();
+    assert_eq!(
+        outcomes(&report),
+        ["reference", "reference", "passed", "skipped", "failed"]
+    );
     assert_eq!(report["first_bad"], "4_P");
 }
 
@@ -218,9 +286,15 @@ def main(x: R.Tensor((n, 4), "float32")):
 "#
         )
     };
-    let first = format!("n = TypeVar(\"n\")\n{}", graph("(n, 4)", "R.reshape(x, (4, n))"));
+    let first = format!(
+        "n = TypeVar(\"n\")\n{}",
+        graph("(n, 4)", "R.reshape(x, (4, n))")
+    );
     let verdicts = check([first, lowered("1, 0"), lowered("0, 8")]);
-    assert!(matches!(verdicts.stages[1].outcome, Outcome::Passed), "{verdicts:?}");
+    assert!(
+        matches!(verdicts.stages[1].outcome, Outcome::Passed),
+        "{verdicts:?}"
+    );
     assert_eq!(blamed(&verdicts), ("2", "main"));
 }
 
@@ -239,10 +313,21 @@ fn a_reports_link_shows_the_fault_in_the_kernel_alone() {
         .with("d/000_A.py", stage("A[i] + A[i]", true))
         .with("d/001_B.py", stage("A[i] + A[i]", false))
         .with("d/002_C.py", stage("A[i] * A[i]", false));
-    sandbox.tirlab(&["bisect", "d", "--report", "r.md"]).exits_with(1);
+    sandbox
+        .tirlab(&["bisect", "d", "--report", "r.md"])
+        .exits_with(1);
     let report = String::from_utf8(sandbox.read("r.md")).unwrap();
-    assert!(report.contains("def first") && !report.contains("def last"), "{report}");
+    assert!(
+        report.contains("def first") && !report.contains("def last"),
+        "{report}"
+    );
     let link = report.split_once("](<").unwrap().1.trim();
-    let again = sandbox.tirlab(&["bisect", link, "--json"]).exits_with(1).json();
-    assert_eq!((&again["first_bad"], &again["function"]), (&"002_C".into(), &"first".into()));
+    let again = sandbox
+        .tirlab(&["bisect", link, "--json"])
+        .exits_with(1)
+        .json();
+    assert_eq!(
+        (&again["first_bad"], &again["function"]),
+        (&"002_C".into(), &"first".into())
+    );
 }
