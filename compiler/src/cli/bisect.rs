@@ -6,12 +6,11 @@ use serde_json::json;
 
 use super::failure::{Failure, Locate, Outcome};
 use super::files;
-use super::opened::Opened;
 use super::program::{self, Inputs, ProgramArguments};
 use super::share::DEFAULT_BASE;
 use crate::pipeline::Compilation;
 use crate::source::{Result, SourceFile};
-use crate::triage::{self, Checked, Checker, Conclusion, Dump, Verdicts};
+use crate::triage::{self, Checked, Checker, Conclusion, Dump, Opened, Verdicts};
 
 #[derive(Args)]
 pub(super) struct Arguments {

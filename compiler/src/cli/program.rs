@@ -3,12 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use bytes::Bytes;
 use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
-use super::files;
-use super::opened::Opened;
+use super::{files, opened};
+use crate::triage::Opened;
 use crate::exchange::npz;
 use crate::pipeline::{Compilation, Compiler, Engine, Options};
 use tirlab_ir::Tensor;
@@ -157,7 +156,7 @@ pub(super) struct ProgramArguments {
 
 impl ProgramArguments {
     pub(super) fn open(&self) -> Outcome<Opened> {
-        let mut opened = Opened::new(&self.file)?;
+        let mut opened = opened::open(&self.file)?;
         opened.options = self.common.options(opened.options);
         Ok(opened)
     }
@@ -205,7 +204,7 @@ pub(super) struct Inputs {
     inputs: Option<PathBuf>,
     /// The `.npz` file in a link.
     #[arg(skip)]
-    shared: Option<Bytes>,
+    shared: Option<Vec<u8>>,
 }
 
 impl Inputs {

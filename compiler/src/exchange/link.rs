@@ -12,12 +12,13 @@ use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use tirlab_frontend::decode;
 use tirlab_ir::Module;
 use tirlab_ir::graph::{Atom, Binding, Constant, Type, Value, Var};
 use tirlab_ir::print::{self, PrintOptions};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits, with_deep_stack};
 
-use super::payload;
+use super::{payload, recording};
 use crate::pipeline::{Compiler, Input, Options};
 
 /// Firefox opens no address longer than 1 MiB.
@@ -129,7 +130,7 @@ impl Link {
         }
     }
 
-    /// The program as TVMScript, with the types of its large constants and not their values.
+    /// The program as TVMScript, with the types of its large constants and not their values. A dump loses its metadata.
     ///
     /// Fails if it has errors, or no such constants.
     pub fn without_weights(&self, compiler: &Compiler) -> Result<Link> {
@@ -137,7 +138,7 @@ impl Link {
         let input = match self.model() {
             Some(model) => Input::new(&model.name, &*model.bytes).with_external_data(&external),
             None if self.files.is_empty() => Input::new("", &*self.source),
-            None => bail!(Span::NONE, "weights cannot be left out of a dump"),
+            None => return self.stages_without_weights(),
         };
         let compilation = compiler.check(input, &self.options);
         let module = compilation.checked()?;
@@ -152,6 +153,21 @@ impl Link {
         link.view = self.view.clone();
         link.inputs = self.inputs.clone();
         link.left_out = [&self.left_out[..], &["the weights".to_owned()]].concat();
+        Ok(link)
+    }
+
+    fn stages_without_weights(&self) -> Result<Link> {
+        let mut link = self.clone();
+        link.files.retain(|file| recording::hash_in_path(&file.name).is_none());
+        for file in &mut link.files {
+            if let Some(bare) = decode(&file.bytes).and_then(|text| recording::without_metadata(&text)) {
+                file.bytes = bare.into_bytes();
+            }
+        }
+        if link.files == self.files {
+            bail!(Span::NONE, "the dump has no weights to leave out");
+        }
+        link.left_out.push("the weights".to_owned());
         Ok(link)
     }
 

@@ -3,3 +3,4 @@
 pub mod link;
 pub mod npz;
 mod payload;
+pub(crate) mod recording;

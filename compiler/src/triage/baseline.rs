@@ -46,14 +46,20 @@ pub(super) struct Failure {
     pub(super) is_in_kernel: bool,
 }
 
-impl Objection {
-    pub(super) fn of(fault: Fault) -> Objection {
-        Objection::Failed(Box::new(Failure {
+impl Failure {
+    pub(super) fn of(fault: Fault) -> Failure {
+        Failure {
             fault,
             trial: 0,
             actual: Vec::new(),
             is_in_kernel: false,
-        }))
+        }
+    }
+}
+
+impl Objection {
+    pub(super) fn of(fault: Fault) -> Objection {
+        Objection::Failed(Box::new(Failure::of(fault)))
     }
 
     /// What an error from running a stage says about it.

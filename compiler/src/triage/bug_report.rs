@@ -10,7 +10,7 @@ use super::text::{functions, retain_functions};
 use super::{Candidate, Checker, Dump, Goal, Progress, Verdicts, reduce, reproducer};
 use crate::exchange::link::Link;
 use crate::exchange::npz;
-use crate::pipeline::{Compilation, Input, Options};
+use crate::pipeline::{Compilation, Compiler, Input, Options};
 
 /// Someone is waiting for the report, so reducing for it stops after this long, or after this many tests.
 const REDUCING_TIME: Duration = Duration::from_secs(20);
@@ -34,8 +34,7 @@ impl Checker<'_> {
                 let link = Link::of_files(alone.to_files(), options);
                 return self.quiet().markdown(&verdicts, link, base);
             }
-            let mut files = dump.to_files();
-            files.truncate(verdicts.stages.len());
+            let files = dump.truncated(verdicts.stages.len()).to_files();
             self.markdown(verdicts, Link::of_files(files, options.clone()), base)
         })
     }
@@ -77,12 +76,12 @@ impl Checker<'_> {
             .iter()
             .filter(|stage| has_kernel(&stage.text))
             .collect();
-        let first = Input::new("", &*stages.first()?.text);
+        let first = Input::new("", &*stages.first()?.text_alone());
         let first = self.compiler.check(first, &Options::default());
         let needed = with_callees(first.checked().ok()?, kernel).into_iter();
         let needed: Set<String> = needed.map(|(name, _)| name.to_string()).collect();
         let stages = stages.iter().map(|stage| {
-            let text = retain_functions(&stage.text, |name| needed.contains(name));
+            let text = retain_functions(&stage.text_alone(), |name| needed.contains(name));
             (stage.name.clone(), text)
         });
         let alone = Dump::from_stages(stages).ok()?;
@@ -143,7 +142,7 @@ impl Checker<'_> {
         );
         link.verdict = Some(verdicts.to_shared());
         link.inputs = self.arrays.as_deref().map(npz::write_named).transpose()?;
-        Ok(report + &link_line(link, &base.replace(['<', '>', ' ', '\n'], "")))
+        Ok(report + &link_line(link, &base.replace(['<', '>', ' ', '\n'], ""), self.compiler))
     }
 }
 
@@ -167,14 +166,20 @@ fn finding(verdicts: &Verdicts) -> String {
     lines
 }
 
-fn link_line(mut link: Link, base: &str) -> String {
+fn link_line(mut link: Link, base: &str, compiler: &Compiler) -> String {
     if let Ok(address) = link.to_address(base) {
         return format!("\n[Open it in tirlab](<{address}>)\n");
     }
-    link.left_out.push("the inputs".to_owned());
-    match link.inputs.take().map(|_| link.to_address(base)) {
-        Some(Ok(address)) => format!("\n[Open it in tirlab](<{address}>), without the inputs.\n"),
-        _ => "\nIt is too large for a link. tirlab can share it as a file.\n".to_owned(),
+    if let Ok(bare) = link.without_weights(compiler) {
+        link = bare;
+    }
+    if link.to_address(base).is_err() && link.inputs.take().is_some() {
+        link.left_out.push("the inputs".to_owned());
+    }
+    let left_out = link.left_out.join(" and ");
+    match link.to_address(base) {
+        Ok(address) => format!("\n[Open it in tirlab](<{address}>), without {left_out}.\n"),
+        Err(_) => "\nIt is too large for a link. tirlab can share it as a file.\n".to_owned(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The way in: what a check runs on, and on which inputs.
 
 use tirlab_ir::Tensor;
+use tirlab_source::Result;
 
 use super::Checked;
 use super::execute::{CodeEngine, CodeRunner, Executor};
@@ -8,6 +9,10 @@ use super::search::Search;
 use super::trials::Bench;
 use super::values::MadeUpConstants;
 use crate::pipeline::{Compiler, Engine, Options};
+
+/// Calls what TVM has built. It is given the program's number in the dump, from 0, the entry's name and the inputs.
+/// It answers `None` if that program was not built, and an error if the call crashed or raised.
+pub type BuiltModule<'a> = &'a dyn Fn(usize, &str, &[Tensor]) -> Option<Result<Vec<Tensor>>>;
 
 /// Compares the stages of a program, or two programs, by running them.
 ///
@@ -28,6 +33,7 @@ pub struct Checker<'a> {
     pub(super) engine: CodeEngine<'a>,
     pub(super) arrays: Option<Vec<(String, Tensor)>>,
     adds_inputs: bool,
+    pub(super) built_module: Option<BuiltModule<'a>>,
     pub(super) progress: Option<&'a dyn Fn(&Checked)>,
 }
 
@@ -43,6 +49,7 @@ impl<'a> Checker<'a> {
             engine: CodeEngine::Own(engine),
             arrays: None,
             adds_inputs: true,
+            built_module: None,
             progress: None,
         }
     }
@@ -73,6 +80,15 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Also compares what TVM has built from each program of a dump, as a last stage called
+    /// [`BUILT_MODULE`](super::BUILT_MODULE). That shows a fault in LLVM or the runtime.
+    pub fn with_built_module(self, call: BuiltModule<'a>) -> Checker<'a> {
+        Checker {
+            built_module: Some(call),
+            ..self
+        }
+    }
+
     /// Tells `listen` of each stage as soon as it has been checked.
     pub fn with_progress(self, listen: &'a dyn Fn(&Checked)) -> Checker<'a> {
         let progress = Some(listen);
@@ -83,6 +99,7 @@ impl<'a> Checker<'a> {
     pub(super) fn quiet(&self) -> Checker<'a> {
         Checker {
             progress: None,
+            built_module: None,
             arrays: None,
             adds_inputs: true,
             ..self.clone()

@@ -1,10 +1,12 @@
 //! The stages that real TVM printed: a `DumpIR` folder, or a `PrintAfterAll` or `PrintBeforeAll` log.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use tirlab_source::{Diagnostic, Result, Span, bail};
 
 use crate::exchange::link::SharedFile;
+use crate::exchange::recording::{self, Constants};
 
 const AFTER: &str = "After Running Pass:";
 const BEFORE: &str = "Before Running Pass:";
@@ -25,9 +27,20 @@ pub struct DumpedStage {
 #[derive(Clone, Debug)]
 pub struct Dump {
     stages: Vec<DumpedStage>,
+    constants: Constants,
+}
+
+impl DumpedStage {
+    /// The text with the same offsets, and without metadata whose constants are stored apart.
+    pub fn text_alone(&self) -> Cow<'_, str> {
+        recording::with_constants(&self.text, &Constants::new())
+    }
 }
 
 impl Dump {
+    /// Where, within its folder, a recorded trace keeps its constants.
+    pub const CONSTANTS_FOLDER: &'static str = "constants";
+
     /// Takes each stage's name and text, in order. A name should end in TVM's name for the pass.
     pub fn from_stages<N: Into<String>, T: Into<Arc<str>>>(
         stages: impl IntoIterator<Item = (N, T)>,
@@ -41,16 +54,49 @@ impl Dump {
         if stages.is_empty() {
             bail!(Span::NONE, "there are no stages");
         }
-        Ok(Dump { stages })
+        for stage in &stages {
+            recording::starts_a_program(&stage.text)?;
+        }
+        let constants = Constants::new();
+        Ok(Dump { stages, constants })
     }
 
-    /// Takes the files named like `007_Name.py`, in the order of their numbers, and ignores the rest.
+    /// Adds the base64 text that `@constant:HASH` stands for in the stages, by each hash.
+    pub fn with_constants<H: Into<String>, T: Into<Arc<str>>>(
+        mut self,
+        constants: impl IntoIterator<Item = (H, T)>,
+    ) -> Dump {
+        let constants = constants.into_iter();
+        self.constants.extend(constants.map(|(hash, text)| (hash.into(), text.into())));
+        self
+    }
+
+    /// Whether [`from_files`](Self::from_files) has a use for the file at `path`.
+    pub fn takes_file(path: &str) -> bool {
+        numbered_stem(path).is_some() || recording::hash_in_path(path).is_some()
+    }
+
+    /// A stage's text as TVM printed it, with any constants that are stored apart.
+    pub fn whole_text<'s>(&self, stage: &'s DumpedStage) -> Cow<'s, str> {
+        recording::with_constants(&stage.text, &self.constants)
+    }
+
+    /// The dump without the stages after the first `count`.
+    pub(super) fn truncated(&self, count: usize) -> Dump {
+        let mut dump = self.clone();
+        dump.stages.truncate(count.max(1));
+        dump
+    }
+
+    /// Takes the files named like `007_Name.py`, in the order of their numbers, and a trace's constants.
     pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Dump> {
-        let mut stages = Vec::new();
+        let (mut stages, mut constants) = (Vec::new(), Vec::new());
         for (path, bytes) in files {
+            let text = || Arc::<str>::from(tirlab_frontend::decode(&bytes).unwrap_or_default());
             if let Some((number, name)) = numbered_stem(&path) {
-                let text = Arc::<str>::from(tirlab_frontend::decode(&bytes).unwrap_or_default());
-                stages.push((number, name.to_owned(), text));
+                stages.push((number, name.to_owned(), text()));
+            } else if let Some(hash) = recording::hash_in_path(&path) {
+                constants.push((hash.to_owned(), text()));
             }
         }
         stages.sort();
@@ -67,7 +113,8 @@ impl Dump {
                 "the folder has no files named like `000_PassName.py`, as TVM's `DumpIR` writes them"
             );
         }
-        Dump::from_stages(stages.into_iter().map(|(_, name, text)| (name, text)))
+        let dump = Dump::from_stages(stages.into_iter().map(|(_, name, text)| (name, text)))?;
+        Ok(dump.with_constants(constants))
     }
 
     /// The stem of a path that `DumpIR` could have written.
@@ -102,7 +149,8 @@ impl Dump {
                 lines_before: heading + 1,
             });
         }
-        (!stages.is_empty()).then_some(Dump { stages })
+        let constants = Constants::new();
+        (!stages.is_empty()).then_some(Dump { stages, constants })
     }
 
     /// The stages, in order.
@@ -123,7 +171,12 @@ impl Dump {
             },
             bytes: stage.text.as_bytes().to_vec(),
         };
-        self.stages.iter().enumerate().map(file).collect()
+        let constants = self.constants.iter().map(|(hash, text)| SharedFile {
+            name: format!("{}/{hash}.b64", Dump::CONSTANTS_FOLDER),
+            bytes: text.as_bytes().to_vec(),
+        });
+        let stages = self.stages.iter().enumerate().map(file);
+        stages.chain(constants).collect()
     }
 }
 

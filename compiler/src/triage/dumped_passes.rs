@@ -1,14 +1,18 @@
 //! Checks the stages of a dump. They are not all stages of one whole program: TVM sets the graph aside and goes on
 //! with the kernels, and `FoldConstant` compiles small programs of its own on the way.
 
-use tirlab_ir::{self as ir, Module, Name};
+use tirlab_ir::{self as ir, Map, Module, Name, Tensor};
 use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
 
 use super::baseline::Objection;
 use super::search::{Search, Track, with_kernels_of};
-use super::values::check_sizes;
-use super::{Checker, Dump, DumpedStage, Fault, Outcome, Verdicts, locate};
+use super::values::{check_sizes, omitted_types};
+use super::{BuiltModule, Checker, Dump, DumpedStage, Fault, Outcome, Verdicts, locate};
+use crate::exchange::recording;
 use crate::pipeline::{Input, Options, Signature};
+
+/// The name under which TVM's built module is checked, after a program's last stage.
+pub const BUILT_MODULE: &str = "built module";
 
 /// `CallingConv::kCPackedFunc`, which `MakePackedAPI` gives to the functions that it has rewritten.
 const PACKED: &str = "\"calling_conv\": 1";
@@ -24,40 +28,82 @@ impl Checker<'_> {
     fn walk(&self, dump: &Dump, options: &Options) -> Result<Verdicts> {
         let mut walk = Walk {
             search: self.search(self.compiler, options),
+            dump,
+            built_module: self.built_module,
+            program: 0,
             main: None,
+            compiled: None,
             side: None,
             is_on_side: false,
             has_started: false,
+            whole_length: 0,
         };
-        let stages = dump.stages();
-        for (position, stage) in stages.iter().enumerate() {
-            if position > 0 && stages[position - 1].text == stage.text {
-                walk.repeat(stage);
-            } else {
-                walk.check(stage)?;
+        // The built modules are recorded between the dump's stages.
+        let mut dumped: Map<usize, &DumpedStage> = Map::default();
+        let mut previous: Option<&DumpedStage> = None;
+        for stage in dump.stages() {
+            if recording::starts_a_program(&stage.text)? && previous.take().is_some() {
+                walk.end_program();
             }
-            self.report_progress(walk.search.last());
             if walk.search.has_failed() {
                 break;
             }
+            dumped.insert(walk.search.count(), stage);
+            match previous.replace(stage) {
+                Some(previous) if previous.text == stage.text => walk.repeat(stage),
+                _ => walk.check(stage)?,
+            }
+            self.report_progress(walk.search.last());
         }
-        let text_of = |position: usize| Some(stages[position].text.to_string());
+        walk.end_program();
+        let text_of = |position: usize| Some(dumped.get(&position)?.text.to_string());
         let verdicts = walk.search.finish(text_of);
-        verdicts.map_err(|error| error.map_spans(|_| Span::NONE))
+        let mut verdicts = verdicts.map_err(|error| error.map_spans(|_| Span::NONE))?;
+        let last = dumped.get(&(verdicts.stages.len() - 1));
+        if let (Some(stage), Some(Outcome::Failed(fault))) =
+            (last, verdicts.stages.last_mut().map(|last| &mut last.outcome))
+        {
+            fault.span = recording::span_in_stage(fault.span, &stage.text, walk.whole_length);
+        }
+        Ok(verdicts)
     }
 }
 
 struct Walk<'a> {
     search: Search<'a>,
+    dump: &'a Dump,
+    built_module: Option<BuiltModule<'a>>,
+    /// How many of a trace's programs have ended.
+    program: usize,
     main: Option<Track>,
+    /// The main program, once `MakePackedAPI` has ended its stages.
+    compiled: Option<Track>,
     /// A program that TVM compiles in the middle of the main one.
     side: Option<Track>,
     /// Whether the newest stage that was read belongs to `side`.
     is_on_side: bool,
     has_started: bool,
+    /// The length of the newest stage that was read, with its constants.
+    whole_length: usize,
 }
 
 impl Walk<'_> {
+    /// Compares what TVM has built from the main program, and makes way for the next.
+    fn end_program(&mut self) {
+        let (program, track) = (self.program, self.compiled.take().or(self.main.take()));
+        self.program += 1;
+        self.side = None;
+        self.is_on_side = false;
+        // The built module has the real constants, so made-up ones cannot be compared with it.
+        if let (Some(track), Some(call)) = (track, self.built_module)
+            && !self.search.has_failed()
+            && omitted_types(&track.baseline.reference).is_empty()
+        {
+            let run = |entry: &str, inputs: &[Tensor]| call(program, entry, inputs);
+            self.search.compare_code(BUILT_MODULE, &track, &run);
+        }
+    }
+
     fn repeat(&mut self, stage: &DumpedStage) {
         let track = if self.is_on_side {
             &mut self.side
@@ -72,8 +118,8 @@ impl Walk<'_> {
         if stage.text.contains(PACKED) {
             // That program has been compiled. Whatever follows under its names is another.
             self.side = None;
-            if !self.is_on_side {
-                self.main = None;
+            if !self.is_on_side && self.main.is_some() {
+                self.compiled = self.main.take();
             }
             let reason = "`MakePackedAPI` has changed how it is called";
             self.search.push(name, Outcome::Skipped(reason.to_owned()));
@@ -99,9 +145,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn read(&self, stage: &DumpedStage) -> Result<Module, Objection> {
+    fn read(&mut self, stage: &DumpedStage) -> Result<Module, Objection> {
         let compiler = self.search.bench.executor.compiler;
-        let input = Input::new(&stage.name, &*stage.text);
+        let text = self.dump.whole_text(stage).into_owned();
+        self.whole_length = text.len();
+        let input = Input::new(&stage.name, text);
         let compilation = compiler.check(input, &Options::default());
         let error = match compilation.checked() {
             Ok(module) => return Ok(module.clone()),
@@ -135,7 +183,8 @@ impl Walk<'_> {
             }
         }
         if self.has_started {
-            let entries = entries(module, None);
+            let requested = self.search.bench.options.entry.as_deref();
+            let entries = entries(module, requested);
             let reason = "it is the first stage of another program".to_owned();
             let track = self.search.start(name, module, &entries, Some(reason));
             self.is_on_side = self.main.is_some();
@@ -167,7 +216,7 @@ impl Walk<'_> {
 
 /// The functions to run: the module's entry, or all the public ones if it has several, as a language model does.
 fn entries(module: &Module, requested: Option<&str>) -> Vec<Name> {
-    if let Ok((name, _)) = module.entry(requested) {
+    if let Ok((name, _)) = module.entry(requested).or_else(|_| module.entry(None)) {
         return vec![name.clone()];
     }
     let has_graph = module.graph_functions().next().is_some();

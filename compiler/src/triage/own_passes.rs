@@ -1,9 +1,9 @@
 //! Checks tirlab's own passes, a script's schedule steps, and the generated code.
 
 use tirlab_ir::Tensor;
-use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
+use tirlab_source::{DiagnosticKind, Result, with_deep_stack};
 
-use super::baseline::Objection;
+use super::baseline::Failure;
 use super::search::{Search, Track};
 use super::{Checker, Fault, Outcome, Verdicts};
 use crate::pipeline::{Compilation, Engine};
@@ -84,41 +84,17 @@ impl Checker<'_> {
 }
 
 /// Checks what comes after the last stage: a pass that failed, or the generated code.
-fn check_ending(
-    compilation: &Compilation,
-    search: &mut Search,
-    track: Option<&Track>,
-) -> Result<()> {
-    let (name, outcome) = match (compilation.failed_step(), track) {
+fn check_ending(compilation: &Compilation, search: &mut Search, track: Option<&Track>) -> Result<()> {
+    let engine = search.bench.executor.engine;
+    match (compilation.failed_step(), track) {
         // A refused schedule or an unsupported operator is an error of the program, not a fault of a pass.
         (Some((_, error)), _) if error.kind() != DiagnosticKind::Bug => return Err(error.clone()),
-        (Some((pass, error)), _) => (pass, Err(Objection::of(Fault::of("it fails", error)))),
-        (None, Some(track)) if search.bench.executor.engine.generates_code() => {
-            (GENERATED_CODE, check_code(compilation, search, track))
+        (Some((pass, error)), _) => search.fail(pass, Failure::of(Fault::of("it fails", error)), track),
+        (None, Some(track)) if engine.generates_code() => {
+            let run = |_: &str, inputs: &[Tensor]| Some(engine.run(compilation, inputs));
+            search.compare_code(GENERATED_CODE, track, &run);
         }
-        (None, _) => return Ok(()),
-    };
-    match (outcome, track) {
-        (Err(Objection::Failed(failure)), _) => search.fail(name, *failure, track),
-        (Err(Objection::Unknown(reason)), _) => search.skip(name, reason),
-        (Ok(()), Some(track)) => search.pass(name, track),
-        (Ok(()), None) => {}
-    }
-    Ok(())
-}
-
-fn check_code(compilation: &Compilation, search: &Search, track: &Track) -> Result<(), Objection> {
-    let (bench, baseline) = (&search.bench, &track.baseline);
-    for (position, trial) in baseline.trials.iter().enumerate() {
-        let objection = match bench.executor.engine.run(compilation, &trial.inputs) {
-            Err(error) => Objection::of_error(&error, None),
-            Ok(results) => match baseline.difference(bench, trial, &results) {
-                Some(difference) => Objection::of(Fault::new(difference.message, Span::NONE))
-                    .edited(|failure| failure.actual = results),
-                None => continue,
-            },
-        };
-        return Err(objection.in_trial(position, trial));
+        (None, _) => {}
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use tirlab_ir::tir::PrimFunc;
 use tirlab_ir::{Func, Module, Name, Tensor};
-use tirlab_source::{Diagnostic, DiagnosticKind, Result};
+use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span};
 
 use super::baseline::{Baseline, Failure, Objection};
 use super::trials::Bench;
@@ -20,6 +20,9 @@ const CONSTANT_MAKERS: [&str; 4] = [
 ];
 
 const NEW_CONSTANTS: &str = "it has new constants, whose values the dump omits";
+
+/// Calls an entry function of generated code.
+type CallCode<'a> = &'a dyn Fn(&str, &[Tensor]) -> Option<Result<Vec<Tensor>>>;
 
 /// One program whose stages are being followed.
 pub(super) struct Track {
@@ -283,10 +286,36 @@ impl<'a> Search<'a> {
         self.push(name, Outcome::Failed(failure.fault));
     }
 
-    /// Records a stage that was found sound by other means than [`compare`](Self::compare).
-    pub(super) fn pass(&mut self, name: &str, track: &Track) {
-        self.has_compared_a_change = true;
-        self.push(name, passed(&track.baseline));
+    /// Compares code that was built from the last stage of `track`. Where `run` gives `None`, there is none.
+    pub(super) fn compare_code(&mut self, name: &str, track: &Track, run: CallCode) {
+        let (baseline, mut has_run) = (&track.baseline, false);
+        for (position, trial) in baseline.trials.iter().enumerate() {
+            let Some(results) = run(&trial.entry, &trial.inputs) else {
+                continue;
+            };
+            has_run = true;
+            let objection = match results {
+                Err(error) => Objection::of_error(&error, None),
+                Ok(results) => match baseline.difference(&self.bench, trial, &results) {
+                    None => continue,
+                    Some(difference) => Objection::of(Fault::new(difference.message, Span::NONE))
+                        .edited(|failure| failure.actual = results),
+                },
+            };
+            return match objection.in_trial(position, trial) {
+                Objection::Failed(failure) => self.fail(name, *failure, Some(track)),
+                Objection::Unknown(reason) => self.skip(name, reason),
+            };
+        }
+        if has_run {
+            self.has_compared_a_change = true;
+            self.push(name, passed(baseline));
+        }
+    }
+
+    /// How many stages have been recorded.
+    pub(super) fn count(&self) -> usize {
+        self.verdicts.stages.len()
     }
 
     /// `text_of` gives the text of the stage at a position, if it has one.

@@ -43,7 +43,7 @@ impl Dumps {
         let known = self.open.take().filter(|(open, _)| *open == index);
         let open = known.unwrap_or_else(|| {
             let stage = &self.dump.stages()[index];
-            let input = Input::new(&stage.name, &*stage.text).with_tree();
+            let input = Input::new(&stage.name, &*stage.text_alone()).with_tree();
             let mut explorer = Explorer::new(self.compiler.check(input, &self.options));
             let lines = self
                 .log

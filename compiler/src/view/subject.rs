@@ -56,7 +56,7 @@ impl Subject {
         if options != Options::default()
             && let Some(first) = dump.stages().first()
         {
-            let check = |options: &Options| compiler.check(Input::new("", &*first.text), options);
+            let check = |options: &Options| compiler.check(Input::new("", &*first.text_alone()), options);
             options = settings.check_without_passes(&check).options().clone();
         }
         Subject::Dumps(Dumps::new(dump, log, compiler, &options).into())

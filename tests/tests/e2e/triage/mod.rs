@@ -3,6 +3,7 @@
 mod mutation;
 mod programs;
 mod reducing;
+mod traces;
 mod verdicts;
 
 use crate::sandbox::{Sandbox, TIRLAB};
