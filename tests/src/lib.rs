@@ -13,7 +13,7 @@ pub const ENGINES: [Engine; 3] = [Engine::Interp, Engine::Native, Engine::Wasm];
 pub const WIDEST: &str = if cfg!(target_arch = "aarch64") {
     "aarch64"
 } else {
-    "wide -avx512"
+    "wide -avx512 -vnni"
 };
 
 /// Says that the current test cannot run here. It goes past the harness, which hides what a passing test prints.

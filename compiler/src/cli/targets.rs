@@ -48,7 +48,7 @@ fn listing(registry: &Registry, default: &str) -> Outcome<String> {
         );
         let attributes = backend.attributes();
         for (key, value) in &attributes {
-            let is_set = is_default && default.ends_with(&format!(" -{key}"));
+            let is_set = is_default && default.split(" -").any(|flag| flag == key);
             let mark = if is_set {
                 " (True here, except in `build`)"
             } else {

@@ -11,7 +11,8 @@ pub(crate) fn detect() -> Option<InstructionSet> {
             let levels = [
                 (InstructionSet::Sse42, has!("sse4.2") && has!("popcnt")),
                 (InstructionSet::Avx2, has!("avx2") && has!("fma") && has!("f16c") && has_bit_operations),
-                (InstructionSet::Avx512, has!("avx512f") && has!("avx512vl") && has!("avx512dq")),
+                (InstructionSet::Avx512, has!("avx512f") && has!("avx512vl") && has!("avx512dq") && has!("avx512bw")),
+                (InstructionSet::Avx512Vnni, has!("avx512vnni")),
             ];
             levels.into_iter().map_while(|(level, is_present)| is_present.then_some(level)).last()
         }

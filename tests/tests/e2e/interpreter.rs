@@ -1,10 +1,8 @@
 //! What TIR computes, with answers worked out from `docs/semantics.md`, and what the interpreter traps.
 
 use tirlab::ir::{DType, Tensor};
-use tirlab::pipeline::{Compiler, Engine, Input, Options};
-use tirlab_tests::{
-    ENGINES, assert_rejected, assert_runs, assert_traps, check, floats, ints, tensor,
-};
+use tirlab::pipeline::{Compiler, Input, Options};
+use tirlab_tests::{ENGINES, assert_rejected, assert_runs, assert_traps, floats, ints, tensor};
 
 /// A kernel that sets `C[i]` to `formula`, in which `a` and `b` stand for `A[i]` and `B[i]`.
 fn elementwise(dtype: DType, result: DType, count: usize, formula: &str) -> String {

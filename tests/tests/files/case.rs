@@ -10,6 +10,8 @@ pub enum Shown {
     Module,
     Remarks,
     Traces,
+    /// The low-level IR, for the target's machine.
+    Lir,
 }
 
 /// How far the pipeline goes.
@@ -105,6 +107,7 @@ impl Case {
                     "module" => Ok(Shown::Module),
                     "remarks" => Ok(Shown::Remarks),
                     "traces" => Ok(Shown::Traces),
+                    "lir" => Ok(Shown::Lir),
                     _ => Err(unknown()),
                 };
                 self.shown = words.map(part).collect::<Result<_, _>>()?;

@@ -45,6 +45,11 @@ fn output(case: &Case) -> Result<String, Failed> {
         match part {
             Shown::Module => writeln!(text, "{}", module.to_string().trim_end())?,
             Shown::Remarks => text += &remarks(&compilation),
+            Shown::Lir => {
+                for line in compilation.listing("lir")? {
+                    writeln!(text, "{}", line.text)?;
+                }
+            }
             Shown::Traces => {
                 for (kernel, trace) in compilation.stages().iter().flat_map(|stage| &stage.traces) {
                     writeln!(text, "# {kernel}\n{trace}")?;

@@ -28,8 +28,10 @@ pub enum InstructionSet {
     Sse42,
     /// Also AVX2, FMA, F16C and BMI2.
     Avx2,
-    /// Also AVX-512's F, VL and DQ sets.
+    /// Also AVX-512's F, VL, DQ and BW sets.
     Avx512,
+    /// Also its dot products.
+    Avx512Vnni,
     /// Armv8-A, which always has NEON.
     Neon,
 }

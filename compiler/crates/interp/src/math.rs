@@ -7,7 +7,12 @@ use tirlab_source::{Result, Span, unsupported};
 /// `b` is ignored by a function of one argument.
 pub(super) fn apply(intrinsic: Intrinsic, dtype: DType, a: Scalar, b: Scalar) -> Result<Scalar> {
     let result = match a {
-        Scalar::Int(a) => on_integer(intrinsic, dtype, a).map(Scalar::Int),
+        Scalar::Int(a) => match (intrinsic, b) {
+            (Intrinsic::Dot2 | Intrinsic::Dot4, Scalar::Int(b)) if dtype == DType::I32 => {
+                Some(Scalar::Int(dot(intrinsic, a as i32, b as i32).into()))
+            }
+            _ => on_integer(intrinsic, dtype, a).map(Scalar::Int),
+        },
         Scalar::Float(a) if intrinsic == Intrinsic::IsNan => Some(Scalar::Int(a.is_nan().into())),
         Scalar::Float(a) => on_floats(intrinsic, dtype, a, b.to_f64(dtype))
             .map(|value| Scalar::rounded(value, dtype)),
@@ -16,6 +21,15 @@ pub(super) fn apply(intrinsic: Intrinsic, dtype: DType, a: Scalar, b: Scalar) ->
         Some(value) => Ok(value),
         None => unsupported!(Span::NONE, "`T.{}` on {dtype}", intrinsic.name()),
     }
+}
+
+fn dot(intrinsic: Intrinsic, a: i32, b: i32) -> i32 {
+    if intrinsic == Intrinsic::Dot2 {
+        let low = i32::from(a as i16) * i32::from(b as i16);
+        return low.wrapping_add((a >> 16) * (b >> 16));
+    }
+    let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+    pairs.map(|(a, b)| i32::from(a) * i32::from(b as i8)).sum()
 }
 
 fn on_integer(intrinsic: Intrinsic, dtype: DType, a: i64) -> Option<i64> {

@@ -23,6 +23,11 @@ pub struct Machine {
     /// Whether the generator loads all of a step's operands before its first multiplication, as Cranelift and the
     /// Wasm engines do. Each operand then needs a register of its own.
     pub loads_operands_early: bool,
+    /// Whether one instruction converts between float16 and float32.
+    pub converts_halves: bool,
+    /// Whether one instruction adds up four products of bytes in each lane. Every machine has that for two products
+    /// of 16-bit integers.
+    pub multiplies_bytes: bool,
 }
 
 /// The lanes of a vector, by element type. A type with one lane is computed as scalars.
@@ -72,9 +77,9 @@ impl VectorLanes {
     pub const fn for_registers(vector_bytes: usize) -> VectorLanes {
         VectorLanes {
             bits32: (vector_bytes / 4) as u8,
-            bits64: 1,
-            half_floats: 1,
-            narrow_integers: 1,
+            bits64: (vector_bytes / 8) as u8,
+            half_floats: (vector_bytes / 4) as u8,
+            narrow_integers: (vector_bytes / 4) as u8,
         }
     }
 }
@@ -100,6 +105,8 @@ impl Machine {
         },
         prefetches: false,
         loads_operands_early: true,
+        converts_halves: false,
+        multiplies_bytes: false,
     };
 
     /// 64-bit Arm through Cranelift.
@@ -114,6 +121,7 @@ impl Machine {
         vector_lanes: VectorLanes::for_registers(32),
         prefetches: true,
         loads_operands_early: false,
+        converts_halves: true,
         ..Machine::SIMD128
     };
 
@@ -127,6 +135,12 @@ impl Machine {
             ..Machine::AVX2.costs
         },
         ..Machine::AVX2
+    };
+
+    /// The same with VNNI's dot products.
+    pub const AVX512_VNNI: Machine = Machine {
+        multiplies_bytes: true,
+        ..Machine::AVX512
     };
 
     /// Whether its vectors are longer than 128 bits.

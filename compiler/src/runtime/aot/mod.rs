@@ -100,7 +100,8 @@ fn machine_code_glue(entry: usize, instruction_set: InstructionSet) -> String {
     let features: &[&str] = match instruction_set {
         InstructionSet::Sse42 => &["sse4.2"],
         InstructionSet::Avx2 => &["avx2", "fma", "bmi2"],
-        InstructionSet::Avx512 => &["avx512f", "avx512vl", "avx512dq", "bmi2"],
+        InstructionSet::Avx512 => &["avx512vl", "avx512dq", "avx512bw", "bmi2"],
+        InstructionSet::Avx512Vnni => &["avx512vl", "avx512dq", "avx512bw", "avx512vnni", "bmi2"],
         InstructionSet::Neon => &[],
     };
     let tests: Vec<String> = features

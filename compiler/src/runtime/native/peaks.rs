@@ -77,7 +77,7 @@ fn multiply_add() -> u64 {
     }
     use tirlab_codegen::InstructionSet;
     match crate::runtime::processor::detect() {
-        Some(InstructionSet::Avx512) => {
+        Some(InstructionSet::Avx512 | InstructionSet::Avx512Vnni) => {
             chains!("vfmadd231ps zmm\\n, zmm12, zmm12"; "vzeroupper");
             ROUNDS * 12 * 32
         }

@@ -10,12 +10,16 @@ use tirlab_ir::{Attr, Attrs, Machine};
 use tirlab_source::{Result, Span, unsupported};
 
 const WIDE: &str = "wide";
-const WIDEST: &str = "wide -avx512";
+
 const X86_64: &str = "x86-64";
 const AARCH64: &str = "aarch64";
 pub(crate) const WASM: &str = "wasm";
 
-const AVX512: &str = "avx512";
+/// The flags of `wide`, each with the set that it asks for. A later one includes the earlier.
+const EXTENSIONS: [(&str, InstructionSet); 2] = [
+    ("avx512", InstructionSet::Avx512),
+    ("vnni", InstructionSet::Avx512Vnni),
+];
 
 /// The listing that every generator here has: the low-level IR.
 const LIR: &str = "lir";
@@ -25,7 +29,8 @@ pub(crate) fn target_for(processor: Option<InstructionSet>) -> &'static str {
     match processor {
         Some(InstructionSet::Sse42) => X86_64,
         Some(InstructionSet::Avx2) => WIDE,
-        Some(InstructionSet::Avx512) => WIDEST,
+        Some(InstructionSet::Avx512) => "wide -avx512",
+        Some(InstructionSet::Avx512Vnni) => "wide -avx512 -vnni",
         Some(InstructionSet::Neon) => AARCH64,
         None => WASM,
     }
@@ -33,7 +38,7 @@ pub(crate) fn target_for(processor: Option<InstructionSet>) -> &'static str {
 
 /// What stands for a default `target` in code that other machines will run too. They seldom have AVX-512.
 pub(crate) fn portable(target: &'static str) -> &'static str {
-    if target == WIDEST { WIDE } else { target }
+    target.split(' ').next().unwrap_or(target)
 }
 
 /// How the built-in targets get their generators. Only those that are named here are linked.
@@ -66,7 +71,7 @@ impl Generators {
             name,
             summary,
             generator,
-            with_avx512: None,
+            variants: Vec::new(),
         };
         let wide = target(
             WIDE,
@@ -75,7 +80,7 @@ impl Generators {
         );
         [
             Builtin {
-                with_avx512: Some(native(InstructionSet::Avx512)),
+                variants: EXTENSIONS.map(|(flag, set)| (flag, native(set))).into(),
                 ..wide
             },
             target(
@@ -102,8 +107,8 @@ pub(super) struct Builtin {
     name: &'static str,
     summary: &'static str,
     generator: CodeGenerator,
-    /// What the attribute `avx512` chooses, if the target has it.
-    with_avx512: Option<CodeGenerator>,
+    /// Its flags, each with the generator that it chooses. The last that is set counts.
+    variants: Vec<(&'static str, CodeGenerator)>,
 }
 
 impl Backend for Builtin {
@@ -116,18 +121,22 @@ impl Backend for Builtin {
     }
 
     fn attributes(&self) -> Vec<(String, Attr)> {
-        match self.with_avx512 {
-            Some(_) => vec![(AVX512.to_owned(), Attr::Bool(false))],
-            None => Vec::new(),
-        }
+        self.variants
+            .iter()
+            .map(|(flag, _)| (flag.to_string(), Attr::Bool(false)))
+            .collect()
     }
 
     fn code_generator(&self, attributes: &Attrs) -> Option<CodeGenerator> {
-        if attributes.flag(AVX512) {
-            self.with_avx512.clone()
-        } else {
-            Some(self.generator.clone())
-        }
+        let chosen = self
+            .variants
+            .iter()
+            .rfind(|(flag, _)| attributes.flag(flag));
+        Some(
+            chosen
+                .map_or(&self.generator, |(_, generator)| generator)
+                .clone(),
+        )
     }
 }
 

@@ -37,6 +37,7 @@ pub(super) fn machine(instruction_set: InstructionSet) -> Machine {
         InstructionSet::Sse42 => Machine::SIMD128,
         InstructionSet::Avx2 => Machine::AVX2,
         InstructionSet::Avx512 => Machine::AVX512,
+        InstructionSet::Avx512Vnni => Machine::AVX512_VNNI,
         InstructionSet::Neon => Machine::NEON,
     }
 }

@@ -5,6 +5,7 @@ mod hosts;
 mod listings;
 mod math;
 mod numbers;
+mod other_lanes;
 mod unwritten;
 mod wide;
 
@@ -13,10 +14,11 @@ use tirlab::pipeline::{Engine, Options};
 use tirlab::source::Diagnostic;
 use tirlab_tests::{WIDEST, compile_with, diagnostics};
 
-/// Every way to run generated code: AVX2, AVX-512, Cranelift alone, and Wasm.
+/// Every way to run generated code: AVX2, AVX-512 with and without VNNI, Cranelift alone, and Wasm.
 #[cfg(target_arch = "x86_64")]
-const GENERATORS: [(Option<&str>, Engine); 4] = [
+const GENERATORS: [(Option<&str>, Engine); 5] = [
     (Some("wide"), Engine::Native),
+    (Some("wide -avx512"), Engine::Native),
     (Some(WIDEST), Engine::Native),
     (Some("x86-64"), Engine::Native),
     (None, Engine::Wasm),

@@ -259,3 +259,87 @@ int main(void) {
         assert_eq!(build_and_run(&sandbox, output), "2 8006 7fe 4000 2 1");
     }
 }
+
+#[test]
+fn a_library_describes_its_arguments() {
+    let program = r#"@R.function
+def main(pair: R.Tuple(R.Tensor(("n", 3), "float16"), R.Tensor((2,), "int8"))):
+    R.func_attr({"tirlab.result_names": ["logits/\"0\""]})
+    return R.concat([pair[0], pair[0]]), pair[1]
+"#;
+    let main = r#"#include <stdio.h>
+#include "net.h"
+int main(void) {
+    const tirlab_argument *argument;
+    int64_t n = 5, extents[2];
+    for (int index = 0; (argument = net_main_argument(index)); index++) {
+        printf("%s %s %s/%d", argument->role, argument->name, argument->dtype, argument->element_bytes);
+        if (net_main_shape(index, &n, extents) != argument->rank) return 1;
+        for (int axis = 0; axis < argument->rank; axis++) printf(" %d=%d", (int)argument->shape[axis], (int)extents[axis]);
+        puts("");
+    }
+    printf("%s %d", net_main_argument(0)->labels[0], net_main_shape(5, &n, extents));
+}
+"#;
+    let sandbox = Sandbox::new().with("net.py", program).with("main.c", main);
+    let expected = [
+        "input pair.0 float16/2 -1=5 3=3",
+        "input pair.1 int8/1 2=2",
+        "output logits/\"0\" float16/2 -1=10 3=3",
+        "output output1 int8/1 2=2",
+        "size n int64/8",
+        "n -1",
+    ];
+    for output in OUTPUTS {
+        assert_eq!(build_and_run(&sandbox, output), expected.join("\n"));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn threads_last_from_call_to_call_and_through_traps_and_forks() {
+    let main = r#"#define _DEFAULT_SOURCE
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include "net.h"
+static int a[4] = {5, 6, 7, 8}, indices[64], b[64];
+
+/* Counts this process's threads, and adds up their numbers. */
+static int threads(long *sum) {
+    int count = 0;
+    DIR *tasks = opendir("/proc/self/task");
+    *sum = 0;
+    for (struct dirent *task; (task = readdir(tasks));) count += atol(task->d_name) > 0, *sum += atol(task->d_name);
+    closedir(tasks);
+    return count;
+}
+
+static int call(int index) {
+    indices[63] = index;
+    return net_main((void *[]){a, indices, b}) ? -1 : b[63];
+}
+
+int main(void) {
+    long before, after;
+    int status;
+    alarm(20);
+    net_main_set_threads(3);
+    printf("%d ", call(1));
+    printf("%d ", threads(&before));
+    usleep(100000);
+    printf("%d ", call(9));
+    printf("%d ", call(2));
+    threads(&after);
+    if (!fork()) alarm(20), _exit(call(3));
+    wait(&status);
+    printf("%d %d", before == after, WEXITSTATUS(status));
+}
+"#;
+    let sandbox = Sandbox::new().with("net.py", GATHER).with("main.c", main);
+    for output in OUTPUTS {
+        assert_eq!(build_and_run(&sandbox, output), "6 3 -1 7 1 8");
+    }
+}

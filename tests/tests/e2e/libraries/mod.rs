@@ -98,11 +98,11 @@ fn a_failed_build_leaves_the_old_library() {
 
 #[test]
 fn a_build_replaces_all_of_its_files_or_none() {
-    let large = r#"@R.function
-def main(x: R.Tensor((100000,), "float32")):
-    return R.add(x, R.arange(0, 100000, 1, "float32"))
-"#;
-    let old = |name| Sandbox::new().with("net.py", large).with(name, "old");
+    let weights = vec![1.5; 10_000];
+    let large = format!(
+        "@R.function\ndef main(x: R.Tensor((10000,), \"float32\")):\n    return R.add(x, R.const({weights:?}, \"float32\"))\n"
+    );
+    let old = |name| Sandbox::new().with("net.py", &large).with(name, "old");
     let assert_untouched = |sandbox: &Sandbox, name, entries| {
         assert_eq!(sandbox.read(name), b"old");
         assert_eq!(
@@ -119,7 +119,7 @@ def main(x: R.Tensor((100000,), "float32")):
 
     // The limit on a file's size lets the loader through, and stops the module.
     let full = old("net.mjs");
-    let script = r#"ulimit -f 64; exec "$0" build net.py -o net.wasm"#;
+    let script = r#"ulimit -f 16; exec "$0" build net.py -o net.wasm"#;
     let finished = full
         .run("sh", &["-c", script, crate::sandbox::TIRLAB])
         .exits_with(1);

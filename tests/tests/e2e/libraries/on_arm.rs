@@ -60,6 +60,16 @@ fn rounding_and_conversions_match_the_interpreter() {
 }
 
 #[test]
+fn narrow_and_long_lanes_match_the_interpreter() {
+    let program = r#"@R.function
+def main(h: R.Tensor((5, 19), "float16"), d: R.Tensor((5, 19), "float64"), a: R.Tensor((9, 40), "int8"), b: R.Tensor((40, 19), "int8")):
+    long = R.astype(b, "int64")
+    return R.multiply(h, h), R.matmul(d, R.permute_dims(d)), R.matmul(a, b, out_dtype="int32"), R.add(b, b), R.multiply(long, long)
+"#;
+    assert_matches_the_interpreter(program, None);
+}
+
+#[test]
 fn a_trap_in_a_parallel_loop_names_its_line() {
     if !has_tools() {
         return;

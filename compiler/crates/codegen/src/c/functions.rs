@@ -1,6 +1,6 @@
 //! One C function for each of the program's.
 
-use super::operations::{c_type, expression, name, place, signed};
+use super::operations::{c_type, expression, is_beyond_c, name, signed, store};
 use super::text::identifier;
 use crate::lir::{FuncId, Function, Inst, InstKind, Lane, Program, Reg, walk};
 use tirlab_ir::join;
@@ -14,10 +14,14 @@ pub(super) fn emit(program: &Program) -> Result<String> {
     };
     let functions = || program.functions.iter().zip((0..).map(FuncId));
     for (function, id) in functions() {
-        if function.regs.iter().any(|ty| ty.lanes > 4) {
+        let mut is_beyond = function.regs.iter().any(|ty| ty.bytes() > 16);
+        walk(&function.body, &mut |inst| {
+            is_beyond |= is_beyond_c(&inst.kind)
+        });
+        if is_beyond {
             return Err(Diagnostic::bug(
                 function.span,
-                "code for wide vectors was handed to the C back end",
+                "code for another machine was handed to the C generator",
             ));
         }
         writer.line(format!("{};", writer.prototype(function, id)));
@@ -95,11 +99,7 @@ impl Writer<'_> {
                 expression(function, function.ty(*reg), *op)
             ),
             InstKind::Store(address, storage, value) => {
-                format!(
-                    "{} = {};",
-                    place(*address, *storage, function.ty(*value)),
-                    name(*value)
-                )
+                store(*address, *storage, function.ty(*value), *value)
             }
             InstKind::Prefetch(address) => {
                 format!(

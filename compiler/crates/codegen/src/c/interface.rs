@@ -1,10 +1,11 @@
 //! The public functions of a built library, and its header.
 
 use super::Library;
+use super::description::{self, ARGUMENT_TYPE, Entry, Extent, Role};
 use super::text::{comment, identifier, string_literal};
 use crate::lir::Port;
 use tirlab_ir::tir::{BinaryOp, Expr, ExprKind, Var};
-use tirlab_ir::{Map, tuple};
+use tirlab_ir::{DType, Map};
 
 /// An int64 that the caller passes after the tensors.
 struct Size {
@@ -13,10 +14,10 @@ struct Size {
     result_slot: Option<usize>,
 }
 
-/// An input or an output, with each extent as C and as the header shows it.
+/// An input or an output.
 struct Argument<'a> {
     port: &'a Port,
-    extents: Vec<(String, String)>,
+    extents: Vec<Extent>,
 }
 
 pub(super) struct Interface<'a> {
@@ -67,14 +68,24 @@ impl<'a> Interface<'a> {
         let extent = |axis: usize| {
             let declared = port.dims.known().and_then(|extents| extents.get(axis));
             declared
-                .and_then(|extent| Some((self.formula(extent)?, extent.to_string())))
+                .and_then(|extent| {
+                    Some(Extent {
+                        formula: self.formula(extent)?,
+                        text: extent.to_string(),
+                        literal: extent.as_int(),
+                    })
+                })
                 .unwrap_or_else(|| {
                     let name = format!("{}.shape[{axis}]", port.name);
                     self.sizes.push(Size {
                         name: name.clone(),
                         result_slot: is_output.then_some(port.slot + 1 + axis),
                     });
-                    (format!("sizes[{}]", self.sizes.len() - 1), name)
+                    Extent {
+                        formula: format!("sizes[{}]", self.sizes.len() - 1),
+                        text: name,
+                        literal: None,
+                    }
                 })
         };
         Argument {
@@ -108,46 +119,51 @@ impl<'a> Interface<'a> {
         ))
     }
 
-    pub(super) fn header(&self) -> String {
-        let signature = &self.library.program.signature;
+    /// Everything that `args` points at, in order.
+    fn entries(&self) -> Vec<Entry<'_>> {
+        let outputs = &self.library.program.signature.outputs;
         let is_updated = |index| {
-            signature
-                .outputs
+            outputs
                 .iter()
                 .any(|port| port.input == Some(index) && !port.unchanged)
         };
-        let describe = |role: &str, argument: &Argument| {
-            let shape: Vec<&String> = argument.extents.iter().map(|extent| &extent.1).collect();
-            format!(
-                "{role:<7} {}: {} {}",
-                argument.port.name,
-                argument.port.dtype,
-                tuple(&shape)
-            )
-        };
-        let inputs = self.inputs.iter().enumerate().map(|(index, input)| {
-            describe(
-                if is_updated(index) {
-                    "updated"
-                } else {
-                    "input"
-                },
-                input,
-            )
-        });
-        let sizes = self.sizes.iter().map(|size| match size.result_slot {
-            Some(_) => {
-                format!("size    {}: int64, the room in the output before the call and the extent after it", size.name)
+        let input_role = |index| {
+            if is_updated(index) {
+                Role::Updated
+            } else {
+                Role::Input
             }
-            None => format!("size    {}: int64", size.name),
-        });
-        let lines = inputs
-            .chain(self.outputs.iter().map(|output| describe("output", output)))
-            .chain(sizes);
-        let arguments: String = lines
+        };
+        let inputs = self
+            .inputs
+            .iter()
             .enumerate()
-            .map(|(index, line)| format!(" *   args[{index}]  {}\n", comment(&line)))
-            .collect();
+            .map(|(index, input)| (input_role(index), input));
+        let tensors = inputs.chain(self.outputs.iter().map(|output| (Role::Output, output)));
+        let tensors = tensors.map(|(role, argument)| Entry {
+            role,
+            name: &argument.port.name,
+            dtype: argument.port.dtype,
+            extents: &argument.extents,
+        });
+        let sizes = self.sizes.iter().map(|size| Entry {
+            role: if size.result_slot.is_some() {
+                Role::Room
+            } else {
+                Role::Size
+            },
+            name: &size.name,
+            dtype: DType::I64,
+            extents: &[],
+        });
+        tensors.chain(sizes).collect()
+    }
+
+    pub(super) fn header(&self) -> String {
+        let line = |(index, entry): (usize, &Entry)| {
+            format!(" *   args[{index}]  {}\n", comment(&entry.summary()))
+        };
+        let arguments: String = self.entries().iter().enumerate().map(line).collect();
         let symbol = self.symbol();
         format!(
             r#"/* Generated by tirlab. */
@@ -155,6 +171,7 @@ impl<'a> Interface<'a> {
 #define TIRLAB_{symbol}_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {{
@@ -171,8 +188,17 @@ int {symbol}(void *const *args);
 /* The same call, which after a failure also writes why into the `size` bytes at `message`. */
 int {symbol}_explained(void *const *args, char *message, size_t size);
 
-/* Sets how many threads each later call uses. At first it is 1. */
+/* Sets how many threads each later call uses. At first it is 1. They last from call to call, and sleep when idle. */
 void {symbol}_set_threads(int threads);
+
+{ARGUMENT_TYPE}
+/* Describes args[index]. Gives NULL past the last. */
+const tirlab_argument *{symbol}_argument(int index);
+
+/* Writes the extents that args[index] has, given the values of the sizes in their order, and gives its rank.
+ * Gives -1 past the last argument.
+ */
+int {symbol}_shape(int index, const int64_t *sizes, int64_t *extents);
 
 #ifdef __cplusplus
 }}
@@ -208,8 +234,8 @@ void {symbol}_set_threads(int threads);
         rows.collect()
     }
 
-    pub(super) fn definitions(&self) -> String {
-        let signature = &self.library.program.signature;
+    /// The statements that read the sizes and inputs from `args`, and those that write sizes back after the call.
+    fn transfers(&self) -> (String, String) {
         let first_size = self.inputs.len() + self.outputs.len();
         let (mut before, mut after) = (String::new(), String::new());
         for (index, size) in self.sizes.iter().enumerate() {
@@ -226,37 +252,46 @@ void {symbol}_set_threads(int threads);
                 "    memcpy(&slots[{}], &args[{index}], sizeof(void *));\n",
                 port.slot
             );
-            for (slot, (extent, _)) in (port.slot + 1..).zip(extents) {
-                before += &format!("    slots[{slot}] = {extent};\n");
+            for (slot, extent) in (port.slot + 1..).zip(extents) {
+                before += &format!("    slots[{slot}] = {};\n", extent.formula);
             }
         }
-        let mut results = self.outputs.iter().zip(self.inputs.len()..);
-        for (index, port) in signature.outputs.iter().enumerate() {
-            let (position, capacity) = match port.input {
-                Some(input) => (input, "UINT64_MAX".to_string()),
-                None => {
-                    let Some((output, position)) = results.next() else {
-                        break;
-                    };
-                    let times = |bytes: String, extent: &(String, String)| {
-                        format!("tlMul({bytes}, {})", extent.0)
-                    };
-                    (
-                        position,
-                        format!(
-                            "(uint64_t){}",
-                            output
-                                .extents
-                                .iter()
-                                .fold(port.dtype.bytes().to_string(), times)
-                        ),
-                    )
-                }
-            };
-            before +=
-                &format!("    results[{index}] = (tlResult){{args[{position}], {capacity}}};\n");
+        (before, after)
+    }
+
+    /// The statements that say where each output goes, and how many bytes fit there.
+    fn results(&self) -> String {
+        let ports = &self.library.program.signature.outputs;
+        let result = |index, position, capacity: &str| {
+            format!("    results[{index}] = (tlResult){{args[{position}], {capacity}}};\n")
+        };
+        let mut text = String::new();
+        for (index, port) in ports.iter().enumerate() {
+            text.extend(port.input.map(|input| result(index, input, "UINT64_MAX")));
         }
+        // An entry has separate outputs or updates its arguments, never both.
+        for (index, output) in self.outputs.iter().enumerate() {
+            let times =
+                |bytes: String, extent: &Extent| format!("tlMul({bytes}, {})", extent.formula);
+            let bytes = output
+                .extents
+                .iter()
+                .fold(output.port.dtype.bytes().to_string(), times);
+            text += &result(
+                index,
+                self.inputs.len() + index,
+                &format!("(uint64_t){bytes}"),
+            );
+        }
+        text
+    }
+
+    pub(super) fn definitions(&self) -> String {
+        let signature = &self.library.program.signature;
+        let (mut before, after) = self.transfers();
+        before += &self.results();
         let (symbol, messages) = (self.symbol(), self.messages());
+        let description = description::definitions(&symbol, &self.entries());
         let [sizes, slots, results] =
             [self.sizes.len(), signature.slots, signature.outputs.len()].map(|count| count.max(1));
         format!(
@@ -276,7 +311,7 @@ int {symbol}_explained(TL_MAYBE_UNUSED void *const *args, char *message, size_t 
     uint64_t mode = tlSwapMode(TL_STANDARD_MODE);
     int failed = tlEntry(&context, (uintptr_t)slots);
     tlSwapMode(mode);
-    tlStopWorkers(&context);
+    tlRetireWorkers(&context);
     tlRelease(&context, 0);
     if (context.overflowed) return tlFail(2, message, size, "an output has too little room");
     if (failed) return tlExplain(tlMessages[context.fault.site], context.fault.values, message, size);
@@ -285,7 +320,9 @@ int {symbol}_explained(TL_MAYBE_UNUSED void *const *args, char *message, size_t 
 
 int {symbol}(void *const *args) {{ return {symbol}_explained(args, 0, 0); }}
 
-void {symbol}_set_threads(int threads) {{ tlThreads = (int)tlMin(tlMax(threads, 1), TL_MOST_THREADS); }}
+void {symbol}_set_threads(int threads) {{ tlSetThreads((int)tlMin(tlMax(threads, 1), TL_MOST_THREADS)); }}
+
+{description}
 "#
         )
     }

@@ -3,6 +3,7 @@
 //! The source is C11 with the vector extensions of GCC and Clang. The runtime and the public functions are the same
 //! whether they surround generated C or machine code.
 
+mod description;
 mod functions;
 mod interface;
 mod operations;

@@ -2,11 +2,22 @@
 typedef uint32_t tlU32x4 __attribute__((vector_size(16)));
 typedef int32_t tlI32x4 __attribute__((vector_size(16)));
 typedef float tlF32x4 __attribute__((vector_size(16)));
+typedef uint64_t tlU64x2 __attribute__((vector_size(16)));
+typedef double tlF64x2 __attribute__((vector_size(16)));
+
+/* Narrow elements, as memory holds them. */
+typedef int8_t tlI8x4 __attribute__((vector_size(4)));
+typedef uint8_t tlU8x4 __attribute__((vector_size(4)));
+typedef int16_t tlI16x4 __attribute__((vector_size(8)));
+typedef uint16_t tlU16x4 __attribute__((vector_size(8)));
 
 #define TL_AT(type, address) (((struct __attribute__((packed, may_alias)) { type value; } *)(address))->value)
 #define TL_BITS(to, from, value) (((union { from source; to result; }){value}).result)
 #define TL_SELECT(type, mask, a, b) ((type)(((tlU32x4)(mask) & (tlU32x4)(a)) | (~(tlU32x4)(mask) & (tlU32x4)(b))))
 #define TL_LANES(type, f, v) ((type){f((v)[0]), f((v)[1]), f((v)[2]), f((v)[3])})
+
+#define TL_HIGH_HALVES(v) ((tlU32x4)((tlI32x4)(v) >> 16))
+#define TL_DOT(a, b) (TL_HIGH_HALVES(a << 16) * TL_HIGH_HALVES(b << 16) + TL_HIGH_HALVES(a) * TL_HIGH_HALVES(b))
 
 /* Written out, so that the library does not need libm. */
 #if defined(__x86_64__)

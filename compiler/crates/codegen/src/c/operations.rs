@@ -1,10 +1,15 @@
 //! The C expression for each operation. `operations.c` defines the names that they use.
 
-use crate::lir::{Address, BinaryOp, Comparison, Function, Lane, Op, Reg, Storage, Type, UnaryOp};
+use crate::lir::{
+    Address, BinaryOp, Comparison, Function, InstKind, Lane, Op, Packing, Reg, Storage, Type,
+    UnaryOp,
+};
 
 pub(super) fn c_type(ty: Type) -> &'static str {
     match (ty.lane, ty.is_vector()) {
         (Lane::F32, true) => "tlF32x4",
+        (Lane::F64, true) => "tlF64x2",
+        (Lane::I64, true) => "tlU64x2",
         (_, true) => "tlU32x4",
         (Lane::I32, _) => "uint32_t",
         (Lane::I64, _) => "uint64_t",
@@ -30,15 +35,49 @@ pub(super) fn signed(function: &Function, reg: Reg) -> String {
     format!("{cast}{}", name(reg))
 }
 
-/// The memory at `address`, as something to read or assign.
-pub(super) fn place(address: Address, storage: Storage, ty: Type) -> String {
-    let stored = match storage {
-        Storage::Whole => c_type(ty),
-        Storage::I8 => "int8_t",
-        Storage::U8 => "uint8_t",
-        Storage::I16 => "int16_t",
-        Storage::U16 => "uint16_t",
+fn stored_type(storage: Storage, ty: Type) -> &'static str {
+    let (scalar, vector) = match storage {
+        Storage::Whole | Storage::F16 => return c_type(ty),
+        Storage::I8 => ("int8_t", "tlI8x4"),
+        Storage::U8 => ("uint8_t", "tlU8x4"),
+        Storage::I16 => ("int16_t", "tlI16x4"),
+        Storage::U16 => ("uint16_t", "tlU16x4"),
     };
+    if ty.is_vector() { vector } else { scalar }
+}
+
+/// C converts a scalar as it assigns it, but a vector only when asked.
+fn converted(value: String, storage: Storage, ty: Type, to: &str) -> String {
+    if ty.is_vector() && storage != Storage::Whole {
+        format!("__builtin_convertvector({value}, {to})")
+    } else {
+        value
+    }
+}
+
+/// The statement that stores `value`, of type `ty`.
+pub(super) fn store(address: Address, storage: Storage, ty: Type, value: Reg) -> String {
+    let value = converted(name(value), storage, ty, stored_type(storage, ty));
+    format!("{} = {value};", place(address, storage, ty))
+}
+
+/// Whether `inst` is only for machines with more than C's 128-bit vectors offer.
+pub(super) fn is_beyond_c(inst: &InstKind) -> bool {
+    matches!(
+        inst,
+        InstKind::Store(_, Storage::F16, _)
+            | InstKind::Set(
+                _,
+                Op::Load(_, Storage::F16)
+                    | Op::Unary(UnaryOp::RoundToHalf, _)
+                    | Op::DotAdd(Packing::Bytes, ..)
+            )
+    )
+}
+
+/// The memory at `address`, as something to read or assign.
+fn place(address: Address, storage: Storage, ty: Type) -> String {
+    let stored = stored_type(storage, ty);
     match address.offset {
         0 => format!("TL_AT({stored}, {})", name(address.base)),
         offset => format!("TL_AT({stored}, {} + {offset})", name(address.base)),
@@ -46,7 +85,11 @@ pub(super) fn place(address: Address, storage: Storage, ty: Type) -> String {
 }
 
 fn lanes(ty: Type, lane: impl Fn(usize) -> String) -> String {
-    format!("({}){{{}}}", c_type(ty), tirlab_ir::join((0..4).map(lane)))
+    format!(
+        "({}){{{}}}",
+        c_type(ty),
+        tirlab_ir::join((0..ty.lanes.into()).map(lane))
+    )
 }
 
 fn constant(ty: Type, bits: u64) -> String {
@@ -71,6 +114,7 @@ pub(super) fn expression(function: &Function, ty: Type, op: Op) -> String {
         Op::Unary(op, value) => unary(op, ty, &name(value)),
         Op::Binary(op, a, b) => binary(function, op, a, b),
         Op::MulAdd(a, b, c) => format!("{} * {} + {}", name(a), name(b), name(c)),
+        Op::DotAdd(_, a, b, c) => format!("TL_DOT({}, {}) + {}", name(a), name(b), name(c)),
         Op::Compare(comparison, a, b) => {
             let [a, b] = [a, b].map(|reg| match comparison {
                 Comparison::Lt | Comparison::Le => signed(function, reg),
@@ -94,29 +138,7 @@ pub(super) fn expression(function: &Function, ty: Type, op: Op) -> String {
         Op::Convert {
             value,
             signed: is_signed,
-        } => {
-            let source = if is_signed {
-                signed(function, value)
-            } else {
-                name(value)
-            };
-            match (
-                function.ty(value).is_float() && !ty.is_float(),
-                ty.is_vector(),
-            ) {
-                (true, true) => format!("(tlU32x4)TL_LANES(tlI32x4, tlToI32, {source})"),
-                (true, false) => format!(
-                    "tlTo{}{}({source})",
-                    if is_signed { 'I' } else { 'U' },
-                    ty.lane_bits()
-                ),
-                (false, true) => format!(
-                    "__builtin_convertvector({}, tlF32x4)",
-                    signed(function, value)
-                ),
-                (false, false) => format!("({to}){source}"),
-            }
-        }
+        } => convert(function, value, ty, is_signed),
         Op::Bitcast(value) => format!(
             "TL_BITS({to}, {}, {})",
             c_type(function.ty(value)),
@@ -139,10 +161,35 @@ pub(super) fn expression(function: &Function, ty: Type, op: Op) -> String {
             )
         }),
         Op::Offset(base, bytes) => format!("{} + {}", name(base), name(bytes)),
-        Op::Load(address, storage) => place(address, storage, ty),
+        Op::Load(address, storage) => converted(place(address, storage, ty), storage, ty, to),
         Op::Constant(index) => format!("(uintptr_t)tlConstants[{index}]"),
         Op::Allocate(bytes) => format!("tlAllocate(context, {})", name(bytes)),
         Op::Output(index, bytes) => format!("tlOutput(context, {index}, {})", name(bytes)),
+    }
+}
+
+fn convert(function: &Function, value: Reg, ty: Type, is_signed: bool) -> String {
+    let to = c_type(ty);
+    let source = if is_signed {
+        signed(function, value)
+    } else {
+        name(value)
+    };
+    match (
+        function.ty(value).is_float() && !ty.is_float(),
+        ty.is_vector(),
+    ) {
+        (true, true) => format!("(tlU32x4)TL_LANES(tlI32x4, tlToI32, {source})"),
+        (true, false) => format!(
+            "tlTo{}{}({source})",
+            if is_signed { 'I' } else { 'U' },
+            ty.lane_bits()
+        ),
+        (false, true) => format!(
+            "__builtin_convertvector({}, tlF32x4)",
+            signed(function, value)
+        ),
+        (false, false) => format!("({to}){source}"),
     }
 }
 
@@ -164,7 +211,7 @@ fn unary(op: UnaryOp, ty: Type, value: &str) -> String {
             64 - bits
         ),
         UnaryOp::Popcount => format!("__builtin_popcountll({value})"),
-        _ if ty.is_vector() => format!("TL_LANES(tlF32x4, tl{op:?}F32, {value})"),
+        _ if ty.is_vector() => lanes(ty, |lane| format!("tl{op:?}F{bits}({value}[{lane}])")),
         _ => format!("tl{op:?}F{bits}({value})"),
     }
 }

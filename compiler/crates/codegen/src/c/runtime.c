@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #endif
 
-/* The runtime: an allocator, a parallel loop and a trap. All of its state belongs to one call. */
+/* The runtime: an allocator, a parallel loop and a trap. Only idle threads outlast a call. */
 
 #define TL_MAYBE_UNUSED __attribute__((unused))
 #define TL_MOST_THREADS 64
@@ -113,28 +113,35 @@ static int tlParallel(tlContext *context, tlTask *task, uintptr_t captures, uint
     return task(context, captures, 0, count);
 }
 
-static void tlStopWorkers(tlContext *context) { (void)context; }
+static void tlRetireWorkers(tlContext *context) { (void)context; }
+
+static void tlSetThreads(int threads) { tlThreads = threads; }
 
 #else
 
 static atomic_int tlThreads = 1;
 
-typedef struct {
-    pthread_t thread;
-    tlContext context;
-} tlWorker;
+/* A worker yields this often before it sleeps: about half a millisecond, which spans the gaps between a call's loops. */
+#define TL_YIELDS 2000
 
-/* Workers start at a call's first parallel loop, and wait busily between loops until the call ends. */
+/* The workers of one call at a time. */
 struct tlPool {
     tlTask *task; /* NULL tells the workers to stop. */
     uintptr_t captures;
     uint64_t count, chunk;
+    tlContext model; /* What each worker's context starts the loop as. */
     atomic_ullong round, next;
-    atomic_int busy, failed;
+    atomic_int busy, failed, sleepers;
     tlFault fault;
-    int size;
-    tlWorker workers[TL_MOST_THREADS];
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    tlPool *next_idle;
+    int threads, size; /* The threads that were asked for, and the workers that could be started. */
+    pthread_t workers[TL_MOST_THREADS];
 };
+
+static pthread_mutex_t tlIdleLock = PTHREAD_MUTEX_INITIALIZER;
+static tlPool *tlIdlePools;
 
 static void tlWork(tlContext *context, tlPool *pool) {
     for (uint64_t start; !pool->failed && (start = atomic_fetch_add(&pool->next, pool->chunk)) < pool->count;) {
@@ -145,45 +152,96 @@ static void tlWork(tlContext *context, tlPool *pool) {
     }
 }
 
-static void *tlServe(void *argument) {
-    tlContext *context = argument;
-    tlPool *pool = context->pool;
-    tlSwapMode(TL_STANDARD_MODE);
-    for (unsigned long long round = 0;; round++) {
-        while (pool->round == round) sched_yield();
-        if (!pool->task) break;
-        tlWork(context, pool);
-        pool->busy--;
-    }
-    tlRelease(context, 0);
-    return 0;
+static void tlAwaitRoundAfter(tlPool *pool, unsigned long long round) {
+    for (int yields = 0; yields < TL_YIELDS && pool->round == round; yields++) sched_yield();
+    if (pool->round != round) return;
+    pthread_mutex_lock(&pool->lock);
+    pool->sleepers++;
+    while (pool->round == round) pthread_cond_wait(&pool->wake, &pool->lock);
+    pool->sleepers--;
+    pthread_mutex_unlock(&pool->lock);
 }
 
-static void tlStartWorkers(tlContext *context) {
-    tlPool *pool = context->pool = calloc(1, sizeof *pool);
-    while (pool && pool->size < context->threads - 1) {
-        tlWorker *worker = &pool->workers[pool->size];
-        worker->context = *context;
-        worker->context.top = 0;
-        worker->context.threads = 1;
-        if (pthread_create(&worker->thread, 0, tlServe, &worker->context)) break;
-        pool->size++;
+/* A worker counts itself as a sleeper before its last look at the round, so it sees the new one or is woken. */
+static void tlStartRound(tlPool *pool) {
+    pool->round++;
+    if (!pool->sleepers) return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void *tlServe(void *argument) {
+    tlPool *pool = argument;
+    tlSwapMode(TL_STANDARD_MODE);
+    for (unsigned long long round = 0;; round++) {
+        tlAwaitRoundAfter(pool, round);
+        if (!pool->task) return 0;
+        tlContext context = pool->model;
+        tlWork(&context, pool);
+        tlRelease(&context, 0);
+        pool->busy--;
     }
+}
+
+static void tlStopPool(tlPool *pool) {
+    pool->task = 0;
+    tlStartRound(pool);
+    while (pool->size) pthread_join(pool->workers[--pool->size], 0);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+/* Takes an idle pool, or gives NULL. */
+static tlPool *tlTakeIdlePool(void) {
+    pthread_mutex_lock(&tlIdleLock);
+    tlPool *pool = tlIdlePools;
+    if (pool) tlIdlePools = pool->next_idle;
+    pthread_mutex_unlock(&tlIdleLock);
+    return pool;
+}
+
+/* No worker may outlive the library's code. */
+__attribute__((destructor)) static void tlStopIdlePools(void) {
+    for (tlPool *pool; (pool = tlTakeIdlePool());) tlStopPool(pool);
+}
+
+/* The child of a fork has none of the workers. */
+static void tlForgetPools(void) {
+    tlIdlePools = 0;
+    pthread_mutex_init(&tlIdleLock, 0);
+}
+
+__attribute__((constructor)) static void tlWatchForks(void) { pthread_atfork(0, 0, tlForgetPools); }
+
+static tlPool *tlTakePool(int threads) {
+    tlPool *pool;
+    while ((pool = tlTakeIdlePool()) && pool->threads != threads) tlStopPool(pool);
+    if (pool || !(pool = calloc(1, sizeof *pool))) return pool;
+    pthread_mutex_init(&pool->lock, 0);
+    pthread_cond_init(&pool->wake, 0);
+    pool->threads = threads;
+    while (pool->size < threads - 1 && !pthread_create(&pool->workers[pool->size], 0, tlServe, pool)) pool->size++;
+    return pool;
 }
 
 static int tlParallel(tlContext *context, tlTask *task, uintptr_t captures, uint64_t count) {
     int threads = (int64_t)count > 1 ? context->threads : 1;
-    if (threads > 1 && !context->pool) tlStartWorkers(context);
+    if (threads > 1 && !context->pool) context->pool = tlTakePool(threads);
     tlPool *pool = context->pool;
     if (threads == 1 || !pool) return task(context, captures, 0, count);
+    context->threads = 1; /* A loop inside this one is serial. */
+    pool->model = *context;
+    pool->model.top = 0;
     pool->task = task;
     pool->captures = captures;
     pool->count = count;
-    pool->chunk = count / (4 * (uint64_t)threads) + 1;
+    pool->chunk = count / (4 * (uint64_t)threads) + 1; /* Four pieces each even out threads of unequal speed. */
     pool->next = 0;
+    pool->failed = 0;
     pool->busy = pool->size;
-    pool->round++;
-    context->threads = 1; /* A loop inside this one is serial. */
+    tlStartRound(pool);
     tlWork(context, pool);
     context->threads = threads;
     while (pool->busy) sched_yield();
@@ -191,13 +249,17 @@ static int tlParallel(tlContext *context, tlTask *task, uintptr_t captures, uint
     return pool->failed;
 }
 
-static void tlStopWorkers(tlContext *context) {
-    tlPool *pool = context->pool;
-    if (!pool) return;
-    pool->task = 0;
-    pool->round++;
-    while (pool->size) pthread_join(pool->workers[--pool->size].thread, 0);
-    free(pool);
+/* Leaves the call's workers for a later one. */
+static void tlRetireWorkers(tlContext *context) {
+    if (!context->pool) return;
+    pthread_mutex_lock(&tlIdleLock);
+    context->pool->next_idle = tlIdlePools;
+    tlIdlePools = context->pool;
+    pthread_mutex_unlock(&tlIdleLock);
+}
+
+static void tlSetThreads(int threads) {
+    if (atomic_exchange(&tlThreads, threads) != threads) tlStopIdlePools();
 }
 
 #endif

@@ -11,9 +11,9 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use super::ops::{Home, QUADS, Quads, clif_type, quads};
 use super::{FUNCTIONS, Options, WIDE_LOOPS};
+use crate::Line;
 use crate::lir::{FuncId, Function, FunctionKind, Inst, InstKind, Op, Program, Reg, Service};
 use crate::wide::{self, WideLoop};
-use crate::{InstructionSet, Line};
 use tirlab_ir::Map;
 use tirlab_source::{Result, Span, unsupported};
 
@@ -302,8 +302,13 @@ impl Translator<'_> {
         if !self.options.wide || !wide::has_vectors(self.function, nest) {
             return None;
         }
-        let avx512 = self.options.instruction_set == InstructionSet::Avx512;
-        let reason = match wide::compile(self.function, self.summary, nest, avx512) {
+
+        let reason = match wide::compile(
+            self.function,
+            self.summary,
+            nest,
+            self.options.instruction_set,
+        ) {
             Ok(compiled) => return Some(compiled),
             Err(reason) => reason,
         };

@@ -22,6 +22,7 @@
 mod control;
 mod link;
 mod listing;
+mod narrow;
 mod ops;
 
 pub use link::PAGE_BYTES;
@@ -139,7 +140,7 @@ fn target(instruction_set: InstructionSet) -> Result<OwnedTargetIsa, Box<dyn std
     // Calls between generated code and its runtime pass only registers, which Linux and macOS assign alike.
     let (triple, extensions): (&str, &[&str]) = match instruction_set {
         InstructionSet::Sse42 => ("x86_64-unknown-linux-gnu", &["nehalem"]),
-        InstructionSet::Avx2 | InstructionSet::Avx512 => (
+        InstructionSet::Avx2 | InstructionSet::Avx512 | InstructionSet::Avx512Vnni => (
             "x86_64-unknown-linux-gnu",
             &[
                 "nehalem",

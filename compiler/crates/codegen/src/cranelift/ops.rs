@@ -1,8 +1,8 @@
-//! Translates operations to CLIF. Cranelift stops at 128 bits, so a longer vector is several quads, of 4 lanes each.
+//! Translates operations to CLIF. Cranelift stops at 128 bits, so a longer vector is several quads of that size.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F32X4, F64, I8X16, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{F32, F32X4, F64, F64X2, I8X16, I32, I32X4, I64, I64X2};
 use cranelift_codegen::ir::{self, ConstantData, Endianness, InstBuilder, MemFlagsData, Value};
 use cranelift_frontend::Variable;
 
@@ -30,21 +30,28 @@ pub(super) fn clif_type(ty: Type) -> ir::Type {
         (Lane::F32, true) => F32X4,
         (Lane::I32, false) => I32,
         (Lane::F32, false) => F32,
+        (Lane::F64, true) => F64X2,
+        (Lane::I64, true) => I64X2,
         (Lane::F64, _) => F64,
         (Lane::I64 | Lane::Ptr, _) => I64,
     }
 }
 
 pub(super) fn quads(ty: Type) -> std::ops::Range<usize> {
-    0..usize::from(ty.lanes).div_ceil(4)
+    0..usize::from(ty.lanes.div_ceil(ty.lanes_in_quad()))
 }
 
-fn unaligned() -> MemFlagsData {
+/// Where a quad of narrow elements starts in memory.
+fn narrow_offset(storage: Storage, ty: Type, quad: usize) -> i32 {
+    (storage.lane_bytes(ty) * 4) as i32 * quad as i32
+}
+
+pub(super) fn unaligned() -> MemFlagsData {
     MemFlagsData::new().with_notrap()
 }
 
 impl Translator<'_> {
-    fn quad(&mut self, reg: Reg, quad: usize) -> Value {
+    pub(super) fn quad(&mut self, reg: Reg, quad: usize) -> Value {
         let ty = self.function.ty(reg);
         let quad = quad.min(quads(ty).end - 1);
         match self.homes[reg.index()] {
@@ -59,15 +66,12 @@ impl Translator<'_> {
         self.quad(reg, 0)
     }
 
-    fn constant(&mut self, bits: u64, ty: Type) -> Value {
+    pub(super) fn constant(&mut self, bits: u64, ty: Type) -> Value {
         match ty.lane {
             _ if ty.is_vector() => {
-                let lanes = self
-                    .builder
-                    .func
-                    .dfg
-                    .constants
-                    .insert(ConstantData::from((bits as u32).to_le_bytes().repeat(4)));
+                let lane = &bits.to_le_bytes()[..ty.lane_bits() as usize / 8];
+                let quad = ConstantData::from(lane.repeat(ty.lanes_in_quad().into()));
+                let lanes = self.builder.func.dfg.constants.insert(quad);
                 self.builder.ins().vconst(clif_type(ty), lanes)
             }
             Lane::F32 => self.builder.ins().f32const(Ieee32::with_bits(bits as u32)),
@@ -106,16 +110,16 @@ impl Translator<'_> {
         if storage == Storage::Whole {
             return self.store_whole(base, offset, reg);
         }
-        let value = self.scalar(reg);
-        match storage {
-            Storage::I8 | Storage::U8 => {
-                self.builder.ins().istore8(unaligned(), value, base, offset)
-            }
-            _ => self
-                .builder
-                .ins()
-                .istore16(unaligned(), value, base, offset),
-        };
+        let ty = self.function.ty(reg);
+        for quad in quads(ty) {
+            let value = self.quad(reg, quad);
+            self.store_narrow(
+                storage,
+                value,
+                base,
+                offset + narrow_offset(storage, ty, quad),
+            );
+        }
     }
 
     pub(super) fn compute(&mut self, op: Op, ty: Type) -> Quads {
@@ -130,7 +134,7 @@ impl Translator<'_> {
     }
 
     fn compute_quad(&mut self, op: Op, ty: Type, quad: usize) -> Value {
-        let to = clif_type(ty);
+        let (to, in_quad) = (clif_type(ty), ty.lanes_in_quad());
         match op {
             Op::Const(bits) => self.constant(bits, ty),
             Op::Copy(a) => self.quad(a, quad),
@@ -139,15 +143,7 @@ impl Translator<'_> {
                 self.unary(op, a)
             }
             Op::Binary(BinaryOp::Mul, a, b) if !ty.is_float() && !ty.is_vector() => {
-                match (self.scalar(a), self.homes[b.index()]) {
-                    (a, Home::Constant(factor)) if factor.is_power_of_two() => {
-                        self.builder.ins().ishl_imm_u(a, i64::from(factor.ilog2()))
-                    }
-                    (a, _) => {
-                        let b = self.scalar(b);
-                        self.builder.ins().imul(a, b)
-                    }
-                }
+                self.multiply_scalars(a, b)
             }
             Op::Binary(op, a, b) => {
                 let (a, b) = (self.quad(a, quad), self.quad(b, quad));
@@ -165,24 +161,12 @@ impl Translator<'_> {
                 let product = self.builder.ins().fmul(a, b);
                 self.builder.ins().fadd(product, c)
             }
-            Op::Compare(comparison, a, b) => {
-                let (is_float, a, b) = (
-                    self.function.ty(a).is_float(),
-                    self.quad(a, quad),
-                    self.quad(b, quad),
-                );
-                let (float, integer) = condition_codes(comparison);
-                let holds = if is_float {
-                    self.builder.ins().fcmp(float, a, b)
-                } else {
-                    self.builder.ins().icmp(integer, a, b)
-                };
-                if ty.is_vector() {
-                    holds
-                } else {
-                    self.builder.ins().uextend(I32, holds)
-                }
+            Op::DotAdd(packing, a, b, c) => {
+                let [a, b, c] = [a, b, c].map(|reg| self.quad(reg, quad));
+                let products = self.dot(packing, a, b);
+                self.builder.ins().iadd(products, c)
             }
+            Op::Compare(comparison, a, b) => self.compare(comparison, [a, b], quad),
             Op::Select(condition, a, b) => {
                 let [condition, a, b] = [condition, a, b].map(|reg| self.quad(reg, quad));
                 self.select(condition, a, b)
@@ -200,13 +184,17 @@ impl Translator<'_> {
                 self.builder.ins().splat(to, a)
             }
             Op::Extract(vector, lane) => {
-                let vector = self.quad(vector, usize::from(lane / 4));
-                self.builder.ins().extractlane(vector, lane % 4)
+                let vector = self.quad(vector, usize::from(lane / in_quad));
+                self.builder.ins().extractlane(vector, lane % in_quad)
             }
-            Op::Insert(vector, lane, _) if usize::from(lane / 4) != quad => self.quad(vector, quad),
+            Op::Insert(vector, lane, _) if usize::from(lane / in_quad) != quad => {
+                self.quad(vector, quad)
+            }
             Op::Insert(vector, lane, scalar) => {
                 let (vector, scalar) = (self.quad(vector, quad), self.scalar(scalar));
-                self.builder.ins().insertlane(vector, scalar, lane % 4)
+                self.builder
+                    .ins()
+                    .insertlane(vector, scalar, lane % in_quad)
             }
             Op::Shuffle(a, b, picks) => self.shuffle([a, b], &picks[4 * quad..][..4], to),
             Op::Offset(base, bytes) => {
@@ -215,14 +203,7 @@ impl Translator<'_> {
             }
             Op::Load(Address { base, offset }, storage) => {
                 let base = self.scalar(base);
-                let load = self.builder.ins();
-                match storage {
-                    Storage::Whole => load.load(to, unaligned(), base, offset),
-                    Storage::I8 => load.sload8(to, unaligned(), base, offset),
-                    Storage::U8 => load.uload8(to, unaligned(), base, offset),
-                    Storage::I16 => load.sload16(to, unaligned(), base, offset),
-                    Storage::U16 => load.uload16(to, unaligned(), base, offset),
-                }
+                self.load_narrow(storage, ty, base, offset + narrow_offset(storage, ty, quad))
             }
             Op::Constant(index) => {
                 let table = self.field(Service::Constants);
@@ -246,7 +227,35 @@ impl Translator<'_> {
         }
     }
 
-    fn bitcast(&mut self, to: ir::Type, value: Value) -> Value {
+    /// With its optimiser off, Cranelift would not make a shift of a power of two.
+    fn multiply_scalars(&mut self, a: Reg, b: Reg) -> Value {
+        match (self.scalar(a), self.homes[b.index()]) {
+            (a, Home::Constant(factor)) if factor.is_power_of_two() => {
+                self.builder.ins().ishl_imm_u(a, i64::from(factor.ilog2()))
+            }
+            (a, _) => {
+                let b = self.scalar(b);
+                self.builder.ins().imul(a, b)
+            }
+        }
+    }
+
+    fn compare(&mut self, comparison: Comparison, [a, b]: [Reg; 2], quad: usize) -> Value {
+        let (ty, a, b) = (self.function.ty(a), self.quad(a, quad), self.quad(b, quad));
+        let (float, integer) = condition_codes(comparison);
+        let holds = if ty.is_float() {
+            self.builder.ins().fcmp(float, a, b)
+        } else {
+            self.builder.ins().icmp(integer, a, b)
+        };
+        if ty.is_vector() {
+            holds
+        } else {
+            self.builder.ins().uextend(I32, holds)
+        }
+    }
+
+    pub(super) fn bitcast(&mut self, to: ir::Type, value: Value) -> Value {
         if self.builder.func.dfg.value_type(value) == to {
             return value;
         }
@@ -257,7 +266,7 @@ impl Translator<'_> {
         )
     }
 
-    fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
+    pub(super) fn select(&mut self, condition: Value, a: Value, b: Value) -> Value {
         let ty = self.builder.func.dfg.value_type(a);
         if !ty.is_vector() {
             return self.builder.ins().select(condition, a, b);
@@ -276,6 +285,7 @@ impl Translator<'_> {
             UnaryOp::Ceil => ins.ceil(a),
             UnaryOp::Trunc => ins.trunc(a),
             UnaryOp::Nearest => ins.nearest(a),
+            UnaryOp::RoundToHalf => self.round_to_half(a),
             UnaryOp::Clz => ins.clz(a),
             UnaryOp::Popcount => ins.popcnt(a),
         }
@@ -374,12 +384,22 @@ impl Translator<'_> {
             .iter()
             .flat_map(|lane| 4 * lane..4 * lane + 4)
             .collect();
+        self.permute_bytes(sources, bytes, to)
+    }
+
+    /// Byte `i` is byte `picks[i]` of the sources laid end to end.
+    pub(super) fn permute_bytes(
+        &mut self,
+        sources: [Value; 2],
+        picks: Vec<u8>,
+        to: ir::Type,
+    ) -> Value {
         let mask = self
             .builder
             .func
             .dfg
             .immediates
-            .push(ConstantData::from(bytes));
+            .push(ConstantData::from(picks));
         let [a, b] = sources.map(|source| self.bitcast(I8X16, source));
         let shuffled = self.builder.ins().shuffle(a, b, mask);
         self.bitcast(to, shuffled)

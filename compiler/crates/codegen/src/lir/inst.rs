@@ -24,7 +24,10 @@ pub enum Lane {
     Ptr,
 }
 
-/// A scalar, or a vector of `I32` or `F32`. Vectors have 4, 8 or 16 lanes, as far as the machine's hold them.
+/// A scalar, or a vector of 16, 32 or 64 bytes, as far as the machine's registers hold them.
+///
+/// A vector of 64-bit lanes is only loaded, stored, built, taken apart and used in plain arithmetic: it is not
+/// compared, selected, converted, shifted or shuffled, and its integers have no `Min` or `Max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub lane: Lane,
@@ -65,6 +68,20 @@ impl Type {
         matches!(self.lane, Lane::F32 | Lane::F64)
     }
 
+    pub(crate) fn bytes(self) -> u32 {
+        self.lane_bits() / 8 * u32::from(self.lanes)
+    }
+
+    /// Whether it is a vector of `I64` or `F64`.
+    pub(crate) fn has_long_lanes(self) -> bool {
+        self.is_vector() && self.lane_bits() == 64
+    }
+
+    /// The lanes that fit in 128 bits.
+    pub(crate) fn lanes_in_quad(self) -> u8 {
+        (128 / self.lane_bits()) as u8
+    }
+
     /// The bits of one lane in memory.
     pub(crate) fn lane_bits(self) -> u32 {
         if matches!(self.lane, Lane::I32 | Lane::F32) {
@@ -86,6 +103,8 @@ pub enum UnaryOp {
     Trunc,
     /// Ties go to even.
     Nearest,
+    /// Rounds an `F32` to the nearest float16. Only for a machine that converts those.
+    RoundToHalf,
     // For scalar integers.
     /// Zero gives the width.
     Clz,
@@ -131,7 +150,7 @@ pub enum Comparison {
     LeU,
 }
 
-/// How a register is laid out in memory. All but `Whole` are for a scalar `I32`, which a load extends.
+/// How a register is laid out in memory. A load extends a narrow integer to `I32` lanes, and a store wraps them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Storage {
     Whole,
@@ -139,6 +158,28 @@ pub enum Storage {
     U8,
     I16,
     U16,
+    /// float16, for `F32` lanes, which a store rounds. Only for a machine that converts those.
+    F16,
+}
+
+impl Storage {
+    /// The bytes that each lane of `ty` takes.
+    pub(crate) fn lane_bytes(self, ty: Type) -> u32 {
+        match self {
+            Storage::Whole => ty.lane_bits() / 8,
+            Storage::I8 | Storage::U8 => 1,
+            Storage::I16 | Storage::U16 | Storage::F16 => 2,
+        }
+    }
+}
+
+/// How the two factors of a dot product are packed in `I32` lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Packing {
+    /// Two signed 16-bit integers in each.
+    Pairs,
+    /// Four unsigned bytes in the first, and four signed ones in the second. Only for a machine that multiplies those.
+    Bytes,
 }
 
 /// `base + offset` bytes, which need not be aligned. The offset may be negative, and `base` alone may lie
@@ -159,6 +200,8 @@ pub enum Op {
     Binary(BinaryOp, Reg, Reg),
     /// `a * b + c` on floats, rounded once or twice as the back end likes.
     MulAdd(Reg, Reg, Reg),
+    /// `(packing, a, b, c)` on vectors of `I32`: in each lane, `c` plus the products of the parts of `a` and `b`.
+    DotAdd(Packing, Reg, Reg, Reg),
     /// Scalars give an `I32` that is 0 or 1. Vectors give `I32` lanes that are 0 or -1. Addresses take `Eq`.
     Compare(Comparison, Reg, Reg),
     /// `(condition, a, b)`. The condition is what comparing `a` with `b` would give: a scalar, or a mask.
@@ -290,7 +333,9 @@ impl Op {
             | Op::Offset(a, b) => {
                 [a, b].into_iter().for_each(visit);
             }
-            Op::MulAdd(a, b, c) | Op::Select(a, b, c) => [a, b, c].into_iter().for_each(visit),
+            Op::MulAdd(a, b, c) | Op::DotAdd(_, a, b, c) | Op::Select(a, b, c) => {
+                [a, b, c].into_iter().for_each(visit)
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! The low-level IR that every back end emits: typed registers, structured control flow and raw memory.
 //!
-//! Bounds checks, math functions, narrow integers, half floats, floor division and over-wide shifts are already
+//! Bounds checks, math functions, narrow arithmetic, floor division and over-wide shifts are already
 //! expanded, so each operation is one or two instructions of Cranelift, Wasm or C. None of them can fault.
 //!
 //! # Calls
@@ -26,8 +26,8 @@ mod program;
 mod verify;
 
 pub use inst::{
-    Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Reg, Storage, Type, UnaryOp, walk,
-    walk_mut,
+    Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Packing, Reg, Storage, Type, UnaryOp,
+    walk, walk_mut,
 };
 pub use program::{FuncId, Function, FunctionKind, Port, Program, Signature, TrapSite};
 

@@ -188,6 +188,7 @@ fn op_text(op: Op, ty: Type) -> String {
         Op::Unary(op, a) => format!("{} {a}", lowercase(&op)),
         Op::Binary(op, a, b) => format!("{} {a}, {b}", lowercase(&op)),
         Op::MulAdd(a, b, c) => format!("muladd {a}, {b}, {c}"),
+        Op::DotAdd(packing, a, b, c) => format!("dotadd.{} {a}, {b}, {c}", lowercase(&packing)),
         Op::Compare(comparison, a, b) => format!("{} {a}, {b}", lowercase(&comparison)),
         Op::Select(condition, a, b) => format!("select {condition}, {a}, {b}"),
         Op::Convert {

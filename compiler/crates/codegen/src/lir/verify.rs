@@ -1,6 +1,6 @@
 //! Checks what the generators rely on:
 //!
-//! - A vector has 4, 8 or 16 lanes of 32 bits, and fits the machine's registers. A parameter is a scalar.
+//! - A vector has 16, 32 or 64 bytes, and fits the machine's registers. A parameter is a scalar.
 //! - Each register is set on every path before it is read. No parameter is set, and no loop sets its own bounds.
 //! - Each operation has operands of the types that it is documented to take.
 //! - `Break` and `Continue` are inside a loop. They and `Return` end their list.
@@ -54,9 +54,9 @@ impl<'a> Verifier<'a> {
     fn registers(&self, register_lanes: u8) -> Result<()> {
         let function = self.function;
         for (index, ty) in function.regs.iter().enumerate() {
-            let fits = matches!(ty.lanes, 4 | 8 | 16)
-                && ty.lanes <= register_lanes
-                && ty.lane_bits() == 32;
+            let fits = matches!(ty.bytes(), 16 | 32 | 64)
+                && ty.bytes() <= 4 * u32::from(register_lanes)
+                && ty.lane != Lane::Ptr;
             if ty.is_vector() && (!fits || index < function.params) {
                 let message = format!(
                     "in the low-level IR of `{}`, r{index} cannot be a {ty}",
@@ -241,18 +241,27 @@ impl<'a> Verifier<'a> {
     fn gives(&self, op: Op, result: Type) -> bool {
         let ty = |reg: Reg| self.function.ty(reg);
         let scalar = result.with_lanes(1);
+        let mut has_long_lanes = result.has_long_lanes();
+        op.for_each_operand(|reg| has_long_lanes |= ty(reg).has_long_lanes());
+        if has_long_lanes && !takes_long_lanes(op, result) {
+            return false;
+        }
         match op {
             Op::Const(bits) => result.lane_bits() == 64 || bits >> 32 == 0,
             Op::Copy(a) => ty(a) == result,
             Op::Unary(UnaryOp::Clz | UnaryOp::Popcount, a) => {
                 ty(a) == result && is_scalar_integer(result)
             }
+            Op::Unary(UnaryOp::RoundToHalf, a) => ty(a) == result && scalar == Type::F32,
             Op::Unary(_, a) => ty(a) == result && result.is_float(),
             Op::Binary(BinaryOp::Shl | BinaryOp::Shr | BinaryOp::ShrU, a, count) => {
                 ty(a) == result && is_integer(result) && ty(count) == scalar
             }
             Op::Binary(op, a, b) => self.are(result, &[a, b]) && can_combine(op, result),
             Op::MulAdd(a, b, c) => self.are(result, &[a, b, c]) && result.is_float(),
+            Op::DotAdd(_, a, b, c) => {
+                self.are(result, &[a, b, c]) && result.is_vector() && scalar == Type::I32
+            }
             Op::Compare(comparison, a, b) => {
                 ty(a) == ty(b) && result == condition_for(ty(a)) && can_compare(comparison, ty(a))
             }
@@ -319,7 +328,21 @@ fn condition_for(ty: Type) -> Type {
 }
 
 fn can_store(storage: Storage, ty: Type) -> bool {
-    storage == Storage::Whole || ty == Type::I32
+    match storage {
+        Storage::Whole => true,
+        Storage::F16 => ty.lane == Lane::F32,
+        _ => ty.lane == Lane::I32,
+    }
+}
+
+fn takes_long_lanes(op: Op, result: Type) -> bool {
+    use BinaryOp::*;
+    match op {
+        Op::Binary(Min | Max, ..) => result.is_float(),
+        Op::Binary(Shl | Shr | ShrU, ..) => false,
+        Op::Compare(..) | Op::Select(..) | Op::Convert { .. } | Op::Shuffle(..) => false,
+        _ => true,
+    }
 }
 
 fn can_combine(op: BinaryOp, ty: Type) -> bool {

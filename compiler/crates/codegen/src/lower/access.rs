@@ -4,7 +4,7 @@ use super::bounds::Poly;
 use super::builder::Builder;
 use super::numbers;
 use super::value::Value;
-use crate::lir::{Address, InstKind, Op, Storage, Type};
+use crate::lir::{Address, InstKind, Op, Storage, Type, UnaryOp};
 use tirlab_ir::DType;
 
 impl Builder {
@@ -34,8 +34,8 @@ impl Builder {
         offset: i64,
         dtype: DType,
     ) -> Value<'a> {
-        let load = Op::Load(self.address(base, &offset.into()), storage(dtype));
-        decode(self.fresh(load, loaded_type(dtype)), dtype)
+        let load = Op::Load(self.address(base, &offset.into()), self.storage(dtype));
+        decode(self.fresh(load, self.loaded_type(dtype)), dtype)
     }
 
     pub(super) fn write_scalar<'a>(
@@ -48,7 +48,7 @@ impl Builder {
         let address = self.address(base, &offset.into());
         self.push(InstKind::Store(
             address,
-            storage(dtype),
+            self.storage(dtype),
             encode(value, dtype).reg,
         ));
     }
@@ -73,40 +73,44 @@ impl Builder {
             store(byte, Storage::U8, Type::I32)
         });
     }
-}
 
-/// The scalar register that a load of `dtype` sets.
-pub(super) fn loaded_type(dtype: DType) -> Type {
-    if dtype.bits < 32 {
-        Type::I32
-    } else {
-        numbers::register_type(dtype)
+    /// How memory holds `dtype`.
+    pub(super) fn storage(&self, dtype: DType) -> Storage {
+        match (dtype.bits, dtype.is_signed()) {
+            _ if dtype.element() == DType::F16 && self.machine.converts_halves => Storage::F16,
+            (8, true) => Storage::I8,
+            (8, false) => Storage::U8,
+            (16, true) => Storage::I16,
+            (16, false) => Storage::U16,
+            _ => Storage::Whole,
+        }
+    }
+
+    /// The scalar register that a load of `dtype` sets.
+    pub(super) fn loaded_type(&self, dtype: DType) -> Type {
+        match self.storage(dtype) {
+            Storage::Whole | Storage::F16 => numbers::register_type(dtype),
+            _ => Type::I32,
+        }
     }
 }
 
-pub(super) fn storage(dtype: DType) -> Storage {
-    match (dtype.bits, dtype.is_signed()) {
-        (8, true) => Storage::I8,
-        (8, false) => Storage::U8,
-        (16, true) => Storage::I16,
-        (16, false) => Storage::U16,
-        _ => Storage::Whole,
-    }
-}
-
-/// Loads extend integers themselves, and read float32 and float64 as they are.
+/// The number that a load of `dtype` has read. Only a bool, or a half float that is loaded as bits, takes a step.
 pub(super) fn decode(stored: Value<'_>, dtype: DType) -> Value<'_> {
-    if dtype.bits < 32 && !dtype.is_integer() {
-        numbers::from_bits(stored, dtype)
-    } else {
+    if dtype.is_integer() || stored.ty().is_float() {
         stored
+    } else {
+        numbers::from_bits(stored, dtype)
     }
 }
 
+/// What a store of `dtype` is given for `value`.
 pub(super) fn encode(value: Value<'_>, dtype: DType) -> Value<'_> {
-    if dtype.bits < 32 {
-        numbers::to_bits(value, dtype)
-    } else {
-        value
+    let builder = value.builder;
+    match (builder.storage(dtype), builder.definition(value.reg)) {
+        // The store rounds.
+        (Storage::F16, Some(Op::Unary(UnaryOp::RoundToHalf, exact))) => builder.value(exact),
+        (Storage::F16 | Storage::Whole, _) => value,
+        _ => numbers::to_bits(value, dtype),
     }
 }

@@ -5,11 +5,13 @@ use std::cell::{Cell, RefCell};
 
 use super::value::Value;
 use crate::lir::{Inst, InstKind, Op, Reg, Type};
-use tirlab_ir::Map;
+use tirlab_ir::{Machine, Map};
 use tirlab_source::{Diagnostic, Span};
 
 /// Methods take `&self`, so that [`Value`]s can hold the builder and be combined with operators.
 pub(crate) struct Builder {
+    /// Decides which operations are emitted whole, and which as several simpler ones.
+    pub(super) machine: Machine,
     regs: RefCell<Vec<RegInfo>>,
     /// The lists that are still open, outermost first.
     blocks: RefCell<Vec<Block>>,
@@ -49,8 +51,9 @@ impl<'a> Variable<'a> {
 }
 
 impl Builder {
-    pub(super) fn new(span: Span) -> Builder {
+    pub(super) fn new(machine: Machine, span: Span) -> Builder {
         Builder {
+            machine,
             regs: RefCell::default(),
             blocks: RefCell::new(vec![Block {
                 insts: Vec::new(),

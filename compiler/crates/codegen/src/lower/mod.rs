@@ -106,7 +106,7 @@ pub fn lower(module: &Module, entry: &str, options: Options, host: &dyn Host) ->
     };
 
     let (name, function) = module.entry(Some(entry))?;
-    let builder = Builder::new(function.span());
+    let builder = Builder::new(context.options.machine, function.span());
     let (unit, signature) = HostLowerer::new(&builder, &context, name).entry(function)?;
     let (mut units, mut instances, mut scanned) = (vec![unit], IndexSet::new(), 0);
     while scanned < units.len() {
@@ -139,7 +139,7 @@ fn lower_instance(context: &ProgramContext<'_>, instance: &Instance) -> Result<U
     let function = context.module.get(name);
     let function = function
         .ok_or_else(|| Diagnostic::invalid(Span::NONE, format!("there is no function `{name}`")))?;
-    let builder = Builder::new(function.span());
+    let builder = Builder::new(context.options.machine, function.span());
     match function {
         Func::Prim(kernel) => TirLowerer::new(&builder, context, name).kernel(kernel),
         Func::Graph(graph) => {

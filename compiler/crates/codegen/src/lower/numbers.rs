@@ -6,7 +6,7 @@
 
 use super::math;
 use super::value::Value;
-use crate::lir::{self, Comparison, Lane, Type};
+use crate::lir::{self, Comparison, Lane, Op, Packing, Type};
 use tirlab_ir::tir::BinaryOp;
 use tirlab_ir::{DType, TypeCode};
 
@@ -34,6 +34,9 @@ pub(super) fn normalize(value: Value<'_>, dtype: DType) -> Value<'_> {
         _ if spare <= 0 => value,
         TypeCode::Int => (value << spare) >> spare,
         TypeCode::UInt => value & ((1 << dtype.bits) - 1),
+        TypeCode::Float if value.builder.machine.converts_halves => {
+            value.unary(lir::UnaryOp::RoundToHalf)
+        }
         TypeCode::Float => round_to_half(value),
         _ => value,
     }
@@ -111,6 +114,8 @@ pub(super) fn cast(value: Value<'_>, from: DType, to: DType) -> Value<'_> {
         (true, _) if to.is_bool() => value.equals(0.0).negated(),
         (false, _) if to.is_bool() => value.differs(0),
         _ if from.is_bool() => cast(to_bits(value, from), DType::U8, to),
+        // Widening is exact.
+        (true, true) if from.bits < to.bits => value.convert(lane, true),
         (true, false) => normalize(value.convert(lane, is_signed_side(to)), to),
         _ => normalize(
             value.convert(lane, from.is_float() || is_signed_side(from)),
@@ -284,4 +289,36 @@ pub(super) fn unsigned(value: Value<'_>, dtype: DType) -> Value<'_> {
             ..dtype
         },
     )
+}
+
+/// `addend` plus the products of the parts of the int32s `a` and `b`.
+pub(super) fn dot_add<'a>(
+    packing: Packing,
+    a: Value<'a>,
+    b: Value<'a>,
+    addend: Value<'a>,
+) -> Value<'a> {
+    const EVEN_BYTES: i64 = 0x00ff_00ff;
+    const EVEN_SIGNS: i64 = 0x0080_0080;
+    let (builder, is_vector) = (a.builder, a.ty().is_vector());
+    match packing {
+        Packing::Pairs if !is_vector => {
+            addend + ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16)
+        }
+        Packing::Bytes if !is_vector || !builder.machine.multiplies_bytes => {
+            let signed_pairs = |bytes: Value<'a>| {
+                // For each sign bit, 0x80 * (512 - 2) sets the byte above it.
+                let signs = bytes & EVEN_SIGNS;
+                (bytes & EVEN_BYTES) | ((signs << 9) - (signs << 1))
+            };
+            let even = dot_add(Packing::Pairs, a & EVEN_BYTES, signed_pairs(b), addend);
+            dot_add(
+                Packing::Pairs,
+                (a >> 8) & EVEN_BYTES,
+                signed_pairs(b >> 8),
+                even,
+            )
+        }
+        _ => builder.pure(Op::DotAdd(packing, a.reg, b.reg, addend.reg), a.ty()),
+    }
 }

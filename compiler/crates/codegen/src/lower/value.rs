@@ -96,8 +96,10 @@ impl Builder {
         if ty.lanes == width && picks == in_order {
             return Some(self.value(first));
         }
-        (sources.len() <= 2 && ty == self.ty(last))
-            .then(|| self.pure(Op::Shuffle(first, last, picks), ty.with_lanes(width)))
+        if sources.len() > 2 || ty != self.ty(last) || ty.has_long_lanes() {
+            return None;
+        }
+        Some(self.pure(Op::Shuffle(first, last, picks), ty.with_lanes(width)))
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) fn encode(
     indices: Indices,
     options: &WasmOptions,
 ) -> Result<(wasm_encoder::Function, Vec<(u32, Span)>)> {
-    if function.regs.iter().any(|ty| ty.lanes > 4) {
+    if function.regs.iter().any(|ty| ty.bytes() > 16) {
         return Err(Diagnostic::bug(
             function.span,
             "code for wide vectors was handed to the Wasm back end",
@@ -164,7 +164,7 @@ impl Encoder<'_> {
                 }
                 self.set(*reg);
             }
-            InstKind::Store(address, storage, value) => self.store(*address, *storage, *value),
+            InstKind::Store(address, storage, value) => self.store(*address, *storage, *value)?,
             InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
                 _ = self
@@ -299,11 +299,27 @@ impl Encoder<'_> {
         }
     }
 
-    fn store(&mut self, address: Address, storage: Storage, value: Reg) {
+    fn store(&mut self, address: Address, storage: Storage, value: Reg) -> Result<()> {
         let ty = self.function.ty(value);
         let place = self.address(address, super::operations::stored_bytes(ty, storage));
-        let code = &mut self.get([value]);
+        if ty.is_vector() && storage != Storage::Whole {
+            let size = storage.lane_bytes(ty) as usize;
+            let low_bytes =
+                std::array::from_fn(|byte| ((byte / size * 4 + byte % size) % 16) as u8);
+            self.get([value, value]).i8x16_shuffle(low_bytes);
+        } else {
+            self.get([value]);
+        }
+        let code = &mut self.code();
         match (storage, ty.lane) {
+            (Storage::F16, _) => {
+                return Err(Diagnostic::bug(
+                    Span::NONE,
+                    "Wasm has no instruction that stores a float16",
+                ));
+            }
+            (Storage::I8 | Storage::U8, _) if ty.is_vector() => code.v128_store32_lane(place, 0),
+            (Storage::I16 | Storage::U16, _) if ty.is_vector() => code.v128_store64_lane(place, 0),
             _ if ty.is_vector() => code.v128_store(place),
             (Storage::I8 | Storage::U8, _) => code.i32_store8(place),
             (Storage::I16 | Storage::U16, _) => code.i32_store16(place),
@@ -312,5 +328,6 @@ impl Encoder<'_> {
             (_, Lane::F32) => code.f32_store(place),
             (_, Lane::F64) => code.f64_store(place),
         };
+        Ok(())
     }
 }

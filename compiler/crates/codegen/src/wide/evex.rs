@@ -191,6 +191,112 @@ pub(super) fn encoding(code: Code, args: &[Arg]) -> Code {
         VEX_Vcvtsi2ss_xmm_xmm_rm64 => EVEX_Vcvtsi2ss_xmm_xmm_rm64_er,
         VEX_Vcvtsi2sd_xmm_xmm_rm32 => EVEX_Vcvtsi2sd_xmm_xmm_rm32_er,
         VEX_Vcvtsi2sd_xmm_xmm_rm64 => EVEX_Vcvtsi2sd_xmm_xmm_rm64_er,
+        VEX_Vaddpd_xmm_xmm_xmmm128 => EVEX_Vaddpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vaddpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vaddpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vsubpd_xmm_xmm_xmmm128 => EVEX_Vsubpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vsubpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vsubpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vmulpd_xmm_xmm_xmmm128 => EVEX_Vmulpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vmulpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vmulpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vdivpd_xmm_xmm_xmmm128 => EVEX_Vdivpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vdivpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vdivpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vminpd_xmm_xmm_xmmm128 => EVEX_Vminpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vminpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vminpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae,
+        ),
+        VEX_Vmaxpd_xmm_xmm_xmmm128 => EVEX_Vmaxpd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vmaxpd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vmaxpd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae,
+        ),
+        VEX_Vfmadd132pd_xmm_xmm_xmmm128 => EVEX_Vfmadd132pd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vfmadd132pd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vfmadd132pd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vfmadd132pd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vfmadd213pd_xmm_xmm_xmmm128 => EVEX_Vfmadd213pd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vfmadd213pd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vfmadd213pd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vfmadd231pd_xmm_xmm_xmmm128 => EVEX_Vfmadd231pd_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vfmadd231pd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vfmadd231pd_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
+        ),
+        VEX_Vsqrtpd_xmm_xmmm128 => EVEX_Vsqrtpd_xmm_k1z_xmmm128b64,
+        VEX_Vsqrtpd_ymm_ymmm256 => pick(
+            EVEX_Vsqrtpd_ymm_k1z_ymmm256b64,
+            EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er,
+        ),
+        VEX_Vroundpd_xmm_xmmm128_imm8 => EVEX_Vrndscalepd_xmm_k1z_xmmm128b64_imm8,
+        VEX_Vroundpd_ymm_ymmm256_imm8 => pick(
+            EVEX_Vrndscalepd_ymm_k1z_ymmm256b64_imm8,
+            EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae,
+        ),
+        VEX_Vpaddq_xmm_xmm_xmmm128 => EVEX_Vpaddq_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vpaddq_ymm_ymm_ymmm256 => pick(
+            EVEX_Vpaddq_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64,
+        ),
+        VEX_Vpsubq_xmm_xmm_xmmm128 => EVEX_Vpsubq_xmm_k1z_xmm_xmmm128b64,
+        VEX_Vpsubq_ymm_ymm_ymmm256 => pick(
+            EVEX_Vpsubq_ymm_k1z_ymm_ymmm256b64,
+            EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64,
+        ),
+        VEX_Vpbroadcastq_xmm_xmmm64 => EVEX_Vpbroadcastq_xmm_k1z_xmmm64,
+        VEX_Vpbroadcastq_ymm_xmmm64 => pick(
+            EVEX_Vpbroadcastq_ymm_k1z_xmmm64,
+            EVEX_Vpbroadcastq_zmm_k1z_xmmm64,
+        ),
+        VEX_Vpmovsxbd_xmm_xmmm32 => EVEX_Vpmovsxbd_xmm_k1z_xmmm32,
+        VEX_Vpmovsxbd_ymm_xmmm64 => pick(
+            EVEX_Vpmovsxbd_ymm_k1z_xmmm64,
+            EVEX_Vpmovsxbd_zmm_k1z_xmmm128,
+        ),
+        VEX_Vpmovzxbd_xmm_xmmm32 => EVEX_Vpmovzxbd_xmm_k1z_xmmm32,
+        VEX_Vpmovzxbd_ymm_xmmm64 => pick(
+            EVEX_Vpmovzxbd_ymm_k1z_xmmm64,
+            EVEX_Vpmovzxbd_zmm_k1z_xmmm128,
+        ),
+        VEX_Vpmovsxwd_xmm_xmmm64 => EVEX_Vpmovsxwd_xmm_k1z_xmmm64,
+        VEX_Vpmovsxwd_ymm_xmmm128 => pick(
+            EVEX_Vpmovsxwd_ymm_k1z_xmmm128,
+            EVEX_Vpmovsxwd_zmm_k1z_ymmm256,
+        ),
+        VEX_Vpmovzxwd_xmm_xmmm64 => EVEX_Vpmovzxwd_xmm_k1z_xmmm64,
+        VEX_Vpmovzxwd_ymm_xmmm128 => pick(
+            EVEX_Vpmovzxwd_ymm_k1z_xmmm128,
+            EVEX_Vpmovzxwd_zmm_k1z_ymmm256,
+        ),
+        VEX_Vcvtph2ps_xmm_xmmm64 => EVEX_Vcvtph2ps_xmm_k1z_xmmm64,
+        VEX_Vcvtph2ps_ymm_xmmm128 => pick(
+            EVEX_Vcvtph2ps_ymm_k1z_xmmm128,
+            EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae,
+        ),
+        VEX_Vpmaddwd_xmm_xmm_xmmm128 => EVEX_Vpmaddwd_xmm_k1z_xmm_xmmm128,
+        VEX_Vpmaddwd_ymm_ymm_ymmm256 => pick(
+            EVEX_Vpmaddwd_ymm_k1z_ymm_ymmm256,
+            EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512,
+        ),
+        VEX_Vcvtps2ph_xmmm64_xmm_imm8 => EVEX_Vcvtps2ph_xmmm64_k1z_xmm_imm8,
+        VEX_Vcvtps2ph_xmmm128_ymm_imm8 => pick(
+            EVEX_Vcvtps2ph_xmmm128_k1z_ymm_imm8,
+            EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae,
+        ),
+        VEX_Vpextrq_rm64_xmm_imm8 => EVEX_Vpextrq_rm64_xmm_imm8,
         VEX_Vpextrd_rm32_xmm_imm8 => EVEX_Vpextrd_rm32_xmm_imm8,
         VEX_Vextractps_rm32_xmm_imm8 => EVEX_Vextractps_rm32_xmm_imm8,
         VEX_Vpermilps_xmm_xmmm128_imm8 => EVEX_Vpermilps_xmm_k1z_xmmm128b32_imm8,

@@ -127,7 +127,9 @@ impl Liveness {
                         InstKind::Set(_, Op::Compare(..) | Op::Load(..) | Op::Offset(..)),
                     ) => false,
                     (Op::Load(..), InstKind::Set(..)) => true,
-                    (Op::Extract(..), InstKind::Store(_, Storage::Whole, _)) => true,
+                    (Op::Extract(..), InstKind::Store(_, Storage::Whole, _)) => {
+                        function.ty(reg).lane_bits() == 32
+                    }
                     (Op::Load(..) | Op::Extract(..), _) => false,
                     _ => {
                         condition == Some(reg) && (self.has_masks || !function.ty(reg).is_vector())

@@ -8,9 +8,9 @@ use super::assembler::MASK;
 use super::registers::{Emitter, Place, at};
 use crate::lir::{Comparison, Op, Reg, Type};
 
-/// Picks among the forms for 4, 8 and 16 lanes.
+/// Picks among the forms for 128, 256 and 512 bits.
 pub(super) fn sized(codes: [Code; 3], ty: Type) -> Code {
-    codes[usize::from(ty.lanes / 8)]
+    codes[ty.bytes() as usize / 32]
 }
 
 pub(super) const COMPARE_FLOATS: [Code; 3] = [
@@ -123,11 +123,19 @@ impl Emitter<'_> {
         self.asm.load_immediate(Register::EAX, 1 << lane);
         self.asm
             .emit(VEX_Kmovw_kr_r32, &[Arg::Reg(MASK), Arg::Reg(Register::EAX)]);
-        let codes = [
-            EVEX_Vbroadcastss_xmm_k1z_xmmm32,
-            EVEX_Vbroadcastss_ymm_k1z_xmmm32,
-            EVEX_Vbroadcastss_zmm_k1z_xmmm32,
-        ];
+        let codes = if ty.has_long_lanes() {
+            [
+                EVEX_Vpbroadcastq_xmm_k1z_xmmm64,
+                EVEX_Vpbroadcastq_ymm_k1z_xmmm64,
+                EVEX_Vpbroadcastq_zmm_k1z_xmmm64,
+            ]
+        } else {
+            [
+                EVEX_Vbroadcastss_xmm_k1z_xmmm32,
+                EVEX_Vbroadcastss_ymm_k1z_xmmm32,
+                EVEX_Vbroadcastss_zmm_k1z_xmmm32,
+            ]
+        };
         self.asm
             .emit_masked(sized(codes, ty), &[at(place, ty), source]);
         place

@@ -12,7 +12,9 @@ mod control;
 mod evex;
 mod induction;
 mod liveness;
+mod long_lanes;
 mod masks;
+mod narrow;
 mod registers;
 mod scalar;
 mod shuffle;
@@ -21,6 +23,7 @@ mod vector;
 use self::liveness::Liveness;
 use self::registers::Emitter;
 use super::lir::{Function, Inst, InstKind, Lane, Op, Reg, Type, walk};
+use crate::InstructionSet;
 use tirlab_source::Span;
 
 /// Room for the widest register.
@@ -127,7 +130,7 @@ pub(crate) fn compile(
     function: &Function,
     summary: &Summary,
     nest: &Inst,
-    avx512: bool,
+    instruction_set: InstructionSet,
 ) -> Result<WideLoop, &'static str> {
     let mut reason = None;
     walk(std::slice::from_ref(nest), &mut |inst| {
@@ -136,6 +139,7 @@ pub(crate) fn compile(
     if let Some(reason) = reason {
         return Err(reason);
     }
+    let avx512 = instruction_set.includes(InstructionSet::Avx512);
     let shared = liveness::shared_registers(nest, summary);
     let (mut body, mut types) = (
         vec![nest.clone()],
@@ -146,7 +150,7 @@ pub(crate) fn compile(
     );
     induction::step_pointers(&mut body, summary, &mut types);
     let liveness = Liveness::of(&body, function, summary, &shared, avx512);
-    let mut emitter = Emitter::new(&types, summary, &liveness, &shared, avx512);
+    let mut emitter = Emitter::new(&types, summary, &liveness, &shared, instruction_set);
     emitter.function(&body, nest.span);
     let record_bytes = emitter.record_bytes();
     let (bytes, entry, spans) = emitter

@@ -7,23 +7,35 @@ use iced_x86::Register;
 use super::assembler::{Arg, Assembler, memory};
 use super::control::TrapStub;
 use super::liveness::{Liveness, LoopInfo};
-use super::{SLOT_BYTES, Shared, Summary, Types};
+use super::{SLOT_BYTES, Shared, Summary, Types, long_lanes};
+use crate::InstructionSet;
 use crate::lir::{Address, Op, Reg, Type};
 use tirlab_ir::Map;
 
 /// A machine register: the general ones by their encoding, and then the vector ones.
 pub(super) type Place = usize;
 
-/// `rax` and `rdx` are scratch, and `rbp` points at the record.
-const GENERAL: &[Place] = &[1, 6, 7, 3, 8, 9, 10, 11, 12, 13, 14, 15];
-/// AVX2 has the first half.
-const VECTOR: &[Place] = &[
-    16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39,
-    40, 41, 42, 43, 44, 45, 46, 47,
-];
-pub(super) const PLACES: usize = 48;
 pub(super) const RAX: Place = 0;
+const RCX: Place = 1;
 pub(super) const RDX: Place = 2;
+const RBX: Place = 3;
+const RSI: Place = 6;
+const RDI: Place = 7;
+const FIRST_VECTOR: Place = 16;
+/// AVX2 has half as many.
+const VECTORS: usize = 32;
+pub(super) const PLACES: usize = FIRST_VECTOR + VECTORS;
+
+/// The named ones, and `r8` to `r15`. `rax` and `rdx` are scratch, and `rbp` points at the record.
+const GENERAL: &[Place] = &[RCX, RSI, RDI, RBX, 8, 9, 10, 11, 12, 13, 14, 15];
+const VECTOR: &[Place] = &{
+    let (mut places, mut number) = ([0; VECTORS], 0);
+    while number < VECTORS {
+        places[number] = FIRST_VECTOR + number;
+        number += 1;
+    }
+    places
+};
 
 /// The registers that a loop leaves to its temporaries even if its variables could use them.
 const LEAST_TEMPORARIES: usize = 3;
@@ -49,6 +61,7 @@ pub(super) struct Emitter<'a> {
     pub(super) position: u32,
     pub(super) traps: Vec<TrapStub>,
     pub(super) avx512: bool,
+    pub(super) vnni: bool,
     types: &'a Types<'a>,
     /// The places that the current instruction is using, as bits.
     locked: u64,
@@ -60,19 +73,14 @@ pub(super) fn is_general(ty: Type) -> bool {
 }
 
 pub(super) fn register(place: Place, ty: Type) -> Register {
-    let first = match (is_general(ty), ty.lanes, ty.lane_bits()) {
-        (true, _, 32) => Register::EAX,
-        (true, ..) => Register::RAX,
-        (false, 16, _) => Register::ZMM0,
-        (false, 8, _) => Register::YMM0,
-        (false, ..) => Register::XMM0,
+    let first = match (is_general(ty), ty.bytes()) {
+        (true, 4) => Register::EAX,
+        (true, _) => Register::RAX,
+        (false, 64) => Register::ZMM0,
+        (false, 32) => Register::YMM0,
+        (false, _) => Register::XMM0,
     };
-    first
-        + (if place < VECTOR[0] {
-            place
-        } else {
-            place - VECTOR[0]
-        }) as u32
+    first + place.checked_sub(FIRST_VECTOR).unwrap_or(place) as u32
 }
 
 /// The machine register at `place`, at the width of `ty`.
@@ -80,14 +88,23 @@ pub(super) fn at(place: Place, ty: Type) -> Arg {
     Arg::Reg(register(place, ty))
 }
 
-/// Picks among the forms for 32 and 64 bits of a general register, or else for 4 lanes, more lanes, a float32
-/// and a float64. With only two forms, a scalar float takes that for 4 lanes.
+/// Picks the form of an instruction for `ty`.
+///
+/// For a general register, `codes` are those for 32 and 64 bits. Otherwise they are those for 128 and 256 bits of
+/// 32-bit lanes, and then optionally for a float32 and a float64, which else take the first.
 pub(super) fn form<const N: usize>(codes: [Code; N], ty: Type) -> Code {
     let is_long = usize::from(ty.lane_bits() == 64);
-    match ty.lanes {
-        _ if is_general(ty) => codes[is_long],
-        1 if N == 4 => codes[2 + is_long],
-        lanes => codes[usize::from(lanes >= 8)],
+    if is_general(ty) {
+        return codes[is_long];
+    }
+    if N == 4 && !ty.is_vector() {
+        return codes[2 + is_long];
+    }
+    let code = codes[usize::from(ty.bytes() >= 32)];
+    if ty.has_long_lanes() {
+        long_lanes::counterpart(code)
+    } else {
+        code
     }
 }
 
@@ -97,7 +114,7 @@ impl<'a> Emitter<'a> {
         summary: &'a Summary,
         liveness: &'a Liveness,
         shared: &[Shared],
-        avx512: bool,
+        instruction_set: InstructionSet,
     ) -> Emitter<'a> {
         let slots = shared.iter().map(|shared| shared.reg).zip(0..).collect();
         Emitter {
@@ -105,7 +122,8 @@ impl<'a> Emitter<'a> {
             liveness,
             summary,
             state: [None; PLACES],
-            avx512,
+            avx512: instruction_set.includes(InstructionSet::Avx512),
+            vnni: instruction_set.includes(InstructionSet::Avx512Vnni),
             position: 0,
             traps: Vec::new(),
             types,

@@ -56,8 +56,12 @@ impl Emitter<'_> {
                 let quad = self.quad_with(vector, lane);
                 let place = self.result(result, &[]);
                 self.asm.emit(
-                    VEX_Vpextrd_rm32_xmm_imm8,
-                    &[at(place, ty), quad, Arg::Immediate((lane % 4).into())],
+                    form([VEX_Vpextrd_rm32_xmm_imm8, VEX_Vpextrq_rm64_xmm_imm8], ty),
+                    &[
+                        at(place, ty),
+                        quad,
+                        Arg::Immediate((lane % ty.lanes_in_quad()).into()),
+                    ],
                 );
                 place
             }
@@ -68,6 +72,7 @@ impl Emitter<'_> {
                     Storage::U8 => Movzx_r32_rm8,
                     Storage::I16 => Movsx_r32_rm16,
                     Storage::U16 => Movzx_r32_rm16,
+                    Storage::F16 => return self.decline(),
                 };
                 let source = self.address(address);
                 let place = self.result(result, &[address.base]);
@@ -286,6 +291,8 @@ impl Emitter<'_> {
         let source = at(self.in_register(value), ty);
         let (code, low) = match storage {
             Storage::Whole => return self.copy(target, source, ty),
+            Storage::F16 => return self.store_halves(target, source, ty),
+            _ if ty.is_vector() => return self.store_narrow(target, storage, value),
             Storage::I8 | Storage::U8 => (Mov_rm8_r8, Register::AL),
             Storage::I16 | Storage::U16 => (Mov_rm16_r16, Register::AX),
         };

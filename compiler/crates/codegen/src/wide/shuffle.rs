@@ -14,16 +14,20 @@ const YMM: Type = Type {
 };
 
 impl Emitter<'_> {
-    /// A register that holds the four lanes of `vector` around `lane`.
+    /// A register that holds the 128 bits of `vector` around `lane`.
     pub(super) fn quad_with(&mut self, vector: Reg, lane: u8) -> Arg {
         let (whole, ty) = (self.in_register(vector), self.ty(vector));
-        if lane < 4 {
+        if lane < ty.lanes_in_quad() {
             return at(whole, XMM);
         }
         let upper = at(self.temporary(XMM), XMM);
         self.asm.emit(
             VEX_Vextractf128_xmmm128_ymm_imm8,
-            &[upper, at(whole, ty), Immediate((lane / 4).into())],
+            &[
+                upper,
+                at(whole, ty),
+                Immediate((lane / ty.lanes_in_quad()).into()),
+            ],
         );
         upper
     }

@@ -7,7 +7,27 @@ use super::assembler::MASK;
 use super::masks::{COMPARE_FLOATS, sized};
 use super::registers::{Emitter, Place, RAX, at, form, is_general};
 use super::shuffle::XMM;
-use crate::lir::{BinaryOp, Comparison, Op, Reg, Type, UnaryOp};
+use crate::lir::{BinaryOp, Comparison, Lane, Op, Reg, Storage, Type, UnaryOp};
+
+// The three multiply-adds. Only the last operand may be in memory.
+const OVERWRITES_ADDEND: [Code; 4] = [
+    VEX_Vfmadd231ps_xmm_xmm_xmmm128,
+    VEX_Vfmadd231ps_ymm_ymm_ymmm256,
+    VEX_Vfmadd231ss_xmm_xmm_xmmm32,
+    VEX_Vfmadd231sd_xmm_xmm_xmmm64,
+];
+const OVERWRITES_FACTOR_ADDEND_LAST: [Code; 4] = [
+    VEX_Vfmadd213ps_xmm_xmm_xmmm128,
+    VEX_Vfmadd213ps_ymm_ymm_ymmm256,
+    VEX_Vfmadd213ss_xmm_xmm_xmmm32,
+    VEX_Vfmadd213sd_xmm_xmm_xmmm64,
+];
+const OVERWRITES_FACTOR_FACTOR_LAST: [Code; 4] = [
+    VEX_Vfmadd132ps_xmm_xmm_xmmm128,
+    VEX_Vfmadd132ps_ymm_ymm_ymmm256,
+    VEX_Vfmadd132ss_xmm_xmm_xmmm32,
+    VEX_Vfmadd132sd_xmm_xmm_xmmm64,
+];
 
 impl Emitter<'_> {
     pub(super) fn vector_op(&mut self, result: Reg, op: Op) -> Place {
@@ -19,6 +39,14 @@ impl Emitter<'_> {
                 value,
             ),
             Op::Copy(value) | Op::Bitcast(value) => self.result_from(result, value),
+            Op::Load(address, storage) if storage != Storage::Whole => {
+                self.load_narrow(result, address, storage)
+            }
+            Op::Unary(UnaryOp::RoundToHalf, value) => self.round_to_half(result, value),
+            Op::DotAdd(packing, a, b, c) => self.dot_add(result, packing, [a, b, c]),
+            Op::Binary(BinaryOp::Mul, a, b) if ty.lane == Lane::I64 => {
+                self.multiply_long(result, a, b)
+            }
             Op::Load(address, _) => {
                 let source = self.address(address);
                 let place = self.result(result, &[]);
@@ -43,39 +71,12 @@ impl Emitter<'_> {
                 self.broadcast(at(place, ty), source, ty);
                 place
             }
-            Op::Extract(vector, lane) => {
-                let quad = self.quad_with(vector, lane);
-                let place = self.result(result, &[vector]);
-                match lane % 4 {
-                    0 => self.copy(at(place, XMM), quad, XMM),
-                    lane => self.asm.emit(
-                        VEX_Vpermilps_xmm_xmmm128_imm8,
-                        &[at(place, XMM), quad, Immediate(lane.into())],
-                    ),
-                }
-                place
-            }
+            Op::Extract(vector, lane) => self.extract(result, vector, lane),
             Op::Insert(vector, lane, value) if self.avx512 => {
                 let source = self.lane_source(value);
                 self.masked_insert(result, vector, lane, source)
             }
-            Op::Insert(vector, lane, value) => {
-                let (rest, source) = (at(self.in_register(vector), ty), self.lane_source(value));
-                let spread = at(self.temporary(ty), ty);
-                self.broadcast(spread, source, ty);
-                let place = self.result(result, &[vector]);
-                self.asm.emit(
-                    form(
-                        [
-                            VEX_Vblendps_xmm_xmm_xmmm128_imm8,
-                            VEX_Vblendps_ymm_ymm_ymmm256_imm8,
-                        ],
-                        ty,
-                    ),
-                    &[at(place, ty), rest, spread, Immediate(1 << lane)],
-                );
-                place
-            }
+            Op::Insert(vector, lane, value) => self.insert(result, vector, lane, value),
             Op::Shuffle(a, b, picks) => self.shuffle(result, [a, b], &picks[..ty.lanes.into()]),
             Op::Const(_) | Op::Offset(..) | Op::Constant(_) | Op::Allocate(_) | Op::Output(..) => {
                 self.decline()
@@ -83,8 +84,49 @@ impl Emitter<'_> {
         }
     }
 
+    fn extract(&mut self, result: Reg, vector: Reg, lane: u8) -> Place {
+        let (quad, ty) = (self.quad_with(vector, lane), self.ty(result));
+        let place = self.result(result, &[vector]);
+        // The lane's first 32-bit word goes to the front, and the next one after it, for a 64-bit lane.
+        let word = i32::from(lane % ty.lanes_in_quad()) * ty.lane_bits() as i32 / 32;
+        if word == 0 {
+            self.copy(at(place, XMM), quad, XMM);
+        } else {
+            let order = Immediate(word | ((word + 1) % 4) << 2);
+            self.asm.emit(
+                VEX_Vpermilps_xmm_xmmm128_imm8,
+                &[at(place, XMM), quad, order],
+            );
+        }
+        place
+    }
+
+    fn insert(&mut self, result: Reg, vector: Reg, lane: u8, value: Reg) -> Place {
+        let ty = self.ty(result);
+        let (rest, source) = (at(self.in_register(vector), ty), self.lane_source(value));
+        let spread = at(self.temporary(ty), ty);
+        self.broadcast(spread, source, ty);
+        let place = self.result(result, &[vector]);
+        let code = form(
+            [
+                VEX_Vblendps_xmm_xmm_xmmm128_imm8,
+                VEX_Vblendps_ymm_ymm_ymmm256_imm8,
+            ],
+            ty,
+        );
+        self.asm
+            .emit(code, &[at(place, ty), rest, spread, Immediate(1 << lane)]);
+        place
+    }
+
     /// `code result, a, b, rest…`.
-    fn three(&mut self, result: Reg, code: Code, [a, b]: [Reg; 2], last: Option<Arg>) -> Place {
+    pub(super) fn three(
+        &mut self,
+        result: Reg,
+        code: Code,
+        [a, b]: [Reg; 2],
+        last: Option<Arg>,
+    ) -> Place {
         let ty = self.ty(result);
         // `b` first, so that making room for `a` cannot evict it.
         self.operand(b);
@@ -99,7 +141,7 @@ impl Emitter<'_> {
     }
 
     /// The operands of a commutative operation, with one that is in a register first.
-    fn commuted(&self, a: Reg, b: Reg) -> [Reg; 2] {
+    pub(super) fn commuted(&self, a: Reg, b: Reg) -> [Reg; 2] {
         if self.is_in_register(a) || !self.is_in_register(b) && self.summary.constant(a).is_none() {
             [a, b]
         } else {
@@ -141,7 +183,7 @@ impl Emitter<'_> {
             UnaryOp::Floor => Some(9),
             UnaryOp::Ceil => Some(10),
             UnaryOp::Trunc => Some(11),
-            UnaryOp::Clz | UnaryOp::Popcount => return self.decline(),
+            UnaryOp::Clz | UnaryOp::Popcount | UnaryOp::RoundToHalf => return self.decline(),
         };
         args.extend(rounding.map(Immediate));
         let codes = match rounding {
@@ -165,82 +207,8 @@ impl Emitter<'_> {
     fn vector_binary(&mut self, result: Reg, op: BinaryOp, a: Reg, b: Reg) -> Place {
         use BinaryOp::*;
         let ty = self.ty(result);
-        let code = match (op, ty.is_float()) {
-            (Add, true) => form(
-                [
-                    VEX_Vaddps_xmm_xmm_xmmm128,
-                    VEX_Vaddps_ymm_ymm_ymmm256,
-                    VEX_Vaddss_xmm_xmm_xmmm32,
-                    VEX_Vaddsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Sub, true) => form(
-                [
-                    VEX_Vsubps_xmm_xmm_xmmm128,
-                    VEX_Vsubps_ymm_ymm_ymmm256,
-                    VEX_Vsubss_xmm_xmm_xmmm32,
-                    VEX_Vsubsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Mul, true) => form(
-                [
-                    VEX_Vmulps_xmm_xmm_xmmm128,
-                    VEX_Vmulps_ymm_ymm_ymmm256,
-                    VEX_Vmulss_xmm_xmm_xmmm32,
-                    VEX_Vmulsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Div, true) => form(
-                [
-                    VEX_Vdivps_xmm_xmm_xmmm128,
-                    VEX_Vdivps_ymm_ymm_ymmm256,
-                    VEX_Vdivss_xmm_xmm_xmmm32,
-                    VEX_Vdivsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Min, true) => form(
-                [
-                    VEX_Vminps_xmm_xmm_xmmm128,
-                    VEX_Vminps_ymm_ymm_ymmm256,
-                    VEX_Vminss_xmm_xmm_xmmm32,
-                    VEX_Vminsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Max, true) => form(
-                [
-                    VEX_Vmaxps_xmm_xmm_xmmm128,
-                    VEX_Vmaxps_ymm_ymm_ymmm256,
-                    VEX_Vmaxss_xmm_xmm_xmmm32,
-                    VEX_Vmaxsd_xmm_xmm_xmmm64,
-                ],
-                ty,
-            ),
-            (Add, false) => form([VEX_Vpaddd_xmm_xmm_xmmm128, VEX_Vpaddd_ymm_ymm_ymmm256], ty),
-            (Sub, false) => form([VEX_Vpsubd_xmm_xmm_xmmm128, VEX_Vpsubd_ymm_ymm_ymmm256], ty),
-            (Mul, false) => form(
-                [VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256],
-                ty,
-            ),
-            (Min, false) => form(
-                [VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256],
-                ty,
-            ),
-            (Max, false) => form(
-                [VEX_Vpmaxsd_xmm_xmm_xmmm128, VEX_Vpmaxsd_ymm_ymm_ymmm256],
-                ty,
-            ),
-            (And, _) => form([VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256], ty),
-            (Or, _) => form([VEX_Vpor_xmm_xmm_xmmm128, VEX_Vpor_ymm_ymm_ymmm256], ty),
-            (Xor, _) => form([VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256], ty),
-            (Shl, _) => form([VEX_Vpslld_xmm_xmm_imm8, VEX_Vpslld_ymm_ymm_imm8], ty),
-            (Shr, _) => form([VEX_Vpsrad_xmm_xmm_imm8, VEX_Vpsrad_ymm_ymm_imm8], ty),
-            (ShrU, _) => form([VEX_Vpsrld_xmm_xmm_imm8, VEX_Vpsrld_ymm_ymm_imm8], ty),
-            (Div | DivU | Rem | RemU, _) => return self.decline(),
+        let Some(code) = binary_code(op, ty) else {
+            return self.decline();
         };
         match (op, self.immediate(b)) {
             (Shl | Shr | ShrU, Some(count)) => {
@@ -269,46 +237,14 @@ impl Emitter<'_> {
             .into_iter()
             .find(|(factor, _)| self.can_overwrite(*factor, result));
         let (codes, overwritten, [second, third]) = match dead_factor {
-            _ if c == result || self.can_overwrite(c, result) => (
-                [
-                    VEX_Vfmadd231ps_xmm_xmm_xmmm128,
-                    VEX_Vfmadd231ps_ymm_ymm_ymmm256,
-                    VEX_Vfmadd231ss_xmm_xmm_xmmm32,
-                    VEX_Vfmadd231sd_xmm_xmm_xmmm64,
-                ],
-                c,
-                self.commuted(a, b),
-            ),
-            Some((factor, other)) if self.is_in_register(other) => (
-                [
-                    VEX_Vfmadd213ps_xmm_xmm_xmmm128,
-                    VEX_Vfmadd213ps_ymm_ymm_ymmm256,
-                    VEX_Vfmadd213ss_xmm_xmm_xmmm32,
-                    VEX_Vfmadd213sd_xmm_xmm_xmmm64,
-                ],
-                factor,
-                [other, c],
-            ),
-            Some((factor, other)) => (
-                [
-                    VEX_Vfmadd132ps_xmm_xmm_xmmm128,
-                    VEX_Vfmadd132ps_ymm_ymm_ymmm256,
-                    VEX_Vfmadd132ss_xmm_xmm_xmmm32,
-                    VEX_Vfmadd132sd_xmm_xmm_xmmm64,
-                ],
-                factor,
-                [c, other],
-            ),
-            None => (
-                [
-                    VEX_Vfmadd231ps_xmm_xmm_xmmm128,
-                    VEX_Vfmadd231ps_ymm_ymm_ymmm256,
-                    VEX_Vfmadd231ss_xmm_xmm_xmmm32,
-                    VEX_Vfmadd231sd_xmm_xmm_xmmm64,
-                ],
-                c,
-                self.commuted(a, b),
-            ),
+            _ if c == result || self.can_overwrite(c, result) => {
+                (OVERWRITES_ADDEND, c, self.commuted(a, b))
+            }
+            Some((factor, other)) if self.is_in_register(other) => {
+                (OVERWRITES_FACTOR_ADDEND_LAST, factor, [other, c])
+            }
+            Some((factor, other)) => (OVERWRITES_FACTOR_FACTOR_LAST, factor, [c, other]),
+            None => (OVERWRITES_ADDEND, c, self.commuted(a, b)),
         };
         let second = at(self.in_register(second), ty);
         self.keep_if_shared(third);
@@ -486,7 +422,10 @@ impl Emitter<'_> {
         match self.operand(value) {
             general @ Arg::Reg(_) if is_general(self.ty(value)) => {
                 let moved = at(self.temporary(XMM), XMM);
-                self.asm.emit(VEX_Vmovd_xmm_rm32, &[moved, general]);
+                self.asm.emit(
+                    form([VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64], self.ty(value)),
+                    &[moved, general],
+                );
                 moved
             }
             source => source,
@@ -500,4 +439,87 @@ impl Emitter<'_> {
         };
         self.asm.emit(form(codes, ty), &[target, source]);
     }
+}
+
+/// `None` for what no vector register can do.
+fn binary_code(op: BinaryOp, ty: Type) -> Option<Code> {
+    use BinaryOp::*;
+    let code = match (op, ty.is_float()) {
+        (Add, true) => form(
+            [
+                VEX_Vaddps_xmm_xmm_xmmm128,
+                VEX_Vaddps_ymm_ymm_ymmm256,
+                VEX_Vaddss_xmm_xmm_xmmm32,
+                VEX_Vaddsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Sub, true) => form(
+            [
+                VEX_Vsubps_xmm_xmm_xmmm128,
+                VEX_Vsubps_ymm_ymm_ymmm256,
+                VEX_Vsubss_xmm_xmm_xmmm32,
+                VEX_Vsubsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Mul, true) => form(
+            [
+                VEX_Vmulps_xmm_xmm_xmmm128,
+                VEX_Vmulps_ymm_ymm_ymmm256,
+                VEX_Vmulss_xmm_xmm_xmmm32,
+                VEX_Vmulsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Div, true) => form(
+            [
+                VEX_Vdivps_xmm_xmm_xmmm128,
+                VEX_Vdivps_ymm_ymm_ymmm256,
+                VEX_Vdivss_xmm_xmm_xmmm32,
+                VEX_Vdivsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Min, true) => form(
+            [
+                VEX_Vminps_xmm_xmm_xmmm128,
+                VEX_Vminps_ymm_ymm_ymmm256,
+                VEX_Vminss_xmm_xmm_xmmm32,
+                VEX_Vminsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Max, true) => form(
+            [
+                VEX_Vmaxps_xmm_xmm_xmmm128,
+                VEX_Vmaxps_ymm_ymm_ymmm256,
+                VEX_Vmaxss_xmm_xmm_xmmm32,
+                VEX_Vmaxsd_xmm_xmm_xmmm64,
+            ],
+            ty,
+        ),
+        (Add, false) => form([VEX_Vpaddd_xmm_xmm_xmmm128, VEX_Vpaddd_ymm_ymm_ymmm256], ty),
+        (Sub, false) => form([VEX_Vpsubd_xmm_xmm_xmmm128, VEX_Vpsubd_ymm_ymm_ymmm256], ty),
+        (Mul, false) => form(
+            [VEX_Vpmulld_xmm_xmm_xmmm128, VEX_Vpmulld_ymm_ymm_ymmm256],
+            ty,
+        ),
+        (Min, false) => form(
+            [VEX_Vpminsd_xmm_xmm_xmmm128, VEX_Vpminsd_ymm_ymm_ymmm256],
+            ty,
+        ),
+        (Max, false) => form(
+            [VEX_Vpmaxsd_xmm_xmm_xmmm128, VEX_Vpmaxsd_ymm_ymm_ymmm256],
+            ty,
+        ),
+        (And, _) => form([VEX_Vpand_xmm_xmm_xmmm128, VEX_Vpand_ymm_ymm_ymmm256], ty),
+        (Or, _) => form([VEX_Vpor_xmm_xmm_xmmm128, VEX_Vpor_ymm_ymm_ymmm256], ty),
+        (Xor, _) => form([VEX_Vpxor_xmm_xmm_xmmm128, VEX_Vpxor_ymm_ymm_ymmm256], ty),
+        (Shl, _) => form([VEX_Vpslld_xmm_xmm_imm8, VEX_Vpslld_ymm_ymm_imm8], ty),
+        (Shr, _) => form([VEX_Vpsrad_xmm_xmm_imm8, VEX_Vpsrad_ymm_ymm_imm8], ty),
+        (ShrU, _) => form([VEX_Vpsrld_xmm_xmm_imm8, VEX_Vpsrld_ymm_ymm_imm8], ty),
+        (Div | DivU | Rem | RemU, _) => return None,
+    };
+    Some(code)
 }

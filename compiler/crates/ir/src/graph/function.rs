@@ -211,6 +211,8 @@ impl Function {
     pub const COMPOSITE: &str = "Composite";
     /// On a region, and on the kernels made from it: the target's name.
     pub const CODEGEN: &str = "Codegen";
+    /// The attribute that lists what the model calls each result, for built libraries to tell their callers.
+    pub const RESULT_NAMES: &str = "tirlab.result_names";
 
     /// Whether it is a group, a match or a region, whose bounds passes must leave as they are.
     pub fn is_sealed(&self) -> bool {

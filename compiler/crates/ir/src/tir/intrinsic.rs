@@ -77,6 +77,10 @@ intrinsics! {
     Popcount "popcount" 1,
     /// Leading zero bits of an integer, as an int32.
     Clz "clz" 1,
+    /// Of two int32s, each taken as two int16s: the sum of the two products, as an int32.
+    Dot2 "dot2" 2,
+    /// Of two int32s, the first taken as four uint8s and the second as four int8s: the sum of the four products.
+    Dot4 "dot4" 2,
     /// For integers and bool.
     BitNot "bitwise_not" 1,
     /// The same bits as the expression's type.

@@ -165,6 +165,8 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
 fn identity(op: BinaryOp, value: &Expr) -> Option<Expr> {
     let dtype = value.dtype();
     match op {
+        // A sum of half floats rounds so coarsely that its order decides the answer.
+        BinaryOp::Add if dtype.is_float() && dtype.bits == 16 => None,
         BinaryOp::Add => Some(Expr::int(0, dtype)),
         BinaryOp::Max if dtype.is_float() => Some(Expr::float(f64::NEG_INFINITY, dtype)),
         BinaryOp::Min if dtype.is_float() => Some(Expr::float(f64::INFINITY, dtype)),

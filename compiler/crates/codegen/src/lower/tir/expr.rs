@@ -2,7 +2,7 @@
 
 use super::index::is_index_type;
 use super::{Bound, TirLowerer};
-use crate::lir::{InstKind, Lane, UnaryOp};
+use crate::lir::{InstKind, Lane, Packing, UnaryOp};
 use crate::lower::part::Part;
 use crate::lower::value::Value;
 use crate::lower::{math, numbers};
@@ -27,7 +27,7 @@ pub(crate) fn lane_of(value: Value<'_>, lane: u8, dtype: DType) -> Value<'_> {
 
 /// The register for `part` that holds these scalars of `dtype`. A single one fills every lane.
 pub(crate) fn pack_as<'a>(scalars: &[Value<'a>], part: Part, dtype: DType) -> Value<'a> {
-    let packed = scalars[0].builder.pack(scalars, part.width());
+    let packed = scalars[0].builder.pack(scalars, part.width);
     if dtype.is_bool() && !part.is_scalar() {
         -packed
     } else {
@@ -48,7 +48,8 @@ impl<'a> TirLowerer<'a> {
         } else if !dtype.is_vector() {
             self.node(expr, Part::SCALAR)
                 .map(|scalar| pack_as(&[scalar], part, dtype))
-        } else if part.is_scalar() || takes_vectors(expr) {
+        } else if part.is_scalar() || dtype.bits == 64 || takes_vectors(expr) {
+            // A part has several 64-bit lanes only if the whole expression `takes_long_lanes`.
             self.node(expr, part)
         } else {
             self.lane_by_lane(expr, part)
@@ -152,7 +153,7 @@ impl<'a> TirLowerer<'a> {
             Bound::Index(self.poly(value, 0)?)
         } else {
             let parts: Vec<Part> = only.map_or_else(
-                || Part::split(dtype, self.program.register_lanes).collect(),
+                || Part::split(dtype, self.program.register_lanes),
                 |part| vec![part],
             );
             Bound::Lanes(
@@ -220,6 +221,15 @@ impl<'a> TirLowerer<'a> {
                 let result = self.poly(expr, part.start)?;
                 return Ok(self.builder.emit_as(&result, dtype));
             }
+            BinaryOp::Add if let Some((packing, [x, y])) = as_dot(b) => {
+                let addend = self.expr(a, part)?;
+                return Ok(numbers::dot_add(
+                    packing,
+                    self.expr(x, part)?,
+                    self.expr(y, part)?,
+                    addend,
+                ));
+            }
             BinaryOp::Add if dtype == DType::F32 || dtype == DType::F64 => {
                 if let Some((x, y)) = b.as_binary(BinaryOp::Mul) {
                     let addend = self.expr(a, part)?;
@@ -274,7 +284,7 @@ impl<'a> TirLowerer<'a> {
         let holds = self.expr(condition, Part::lane(lane))?;
         let result = self
             .builder
-            .unset_variable(numbers::register_type(whole.dtype()).with_lanes(part.width()));
+            .unset_variable(numbers::register_type(whole.dtype()).with_lanes(part.width));
         let mut arm = |arm: &Expr, holds: bool| {
             self.nested(false, |this| {
                 this.assume(condition, lane, holds)?;
@@ -308,7 +318,7 @@ impl<'a> TirLowerer<'a> {
         };
         let lanes = self
             .builder
-            .pack(&part.lanes().map(number).collect::<Vec<_>>(), part.width());
+            .pack(&part.lanes().map(number).collect::<Vec<_>>(), part.width);
         Ok(numbers::normalize(
             self.expr(base, part)? + lanes * self.expr(stride, part)?,
             dtype,
@@ -347,6 +357,10 @@ impl<'a> TirLowerer<'a> {
         part: Part,
     ) -> Result<Value<'a>> {
         let (name, to) = (intrinsic.name(), expr.dtype().element());
+        if let Some((packing, [a, b])) = as_dot(expr) {
+            let (a, b) = (self.expr(a, part)?, self.expr(b, part)?);
+            return Ok(numbers::dot_add(packing, a, b, a.like(0)));
+        }
         let first = match (intrinsic, args) {
             (Intrinsic::IfThenElse, [condition, a, b]) => {
                 return self.choose(expr, [condition, a, b], part);
@@ -437,6 +451,52 @@ impl<'a> TirLowerer<'a> {
             ),
             to,
         ))
+    }
+}
+
+fn as_dot(expr: &Expr) -> Option<(Packing, [&Expr; 2])> {
+    let (packing, a, b) = match expr.as_intrinsic()? {
+        (Intrinsic::Dot2, [a, b]) => (Packing::Pairs, a, b),
+        (Intrinsic::Dot4, [a, b]) => (Packing::Bytes, a, b),
+        _ => return None,
+    };
+    let is_packed = [expr, a, b]
+        .iter()
+        .all(|word| word.dtype().element() == DType::I32);
+    is_packed.then_some((packing, [a, b]))
+}
+
+/// Whether all of `expr`, which has 64-bit lanes, can be computed on vectors of them.
+pub(crate) fn takes_long_lanes(expr: &Expr) -> bool {
+    use BinaryOp::*;
+    use Intrinsic::{Abs, Ceil, Floor, Round, Sqrt, Trunc};
+    let is_float = expr.dtype().is_float();
+    match expr.kind() {
+        _ if !expr.dtype().is_vector() => true,
+        ExprKind::Broadcast(_) => true,
+        ExprKind::Load {
+            indices,
+            predicate: None,
+            ..
+        } => indices.last().is_none_or(|last| {
+            !last.dtype().is_vector()
+                || matches!(last.kind(), ExprKind::Ramp { stride, .. } if stride.is_int(1))
+        }),
+        ExprKind::Binary(op, a, b) => {
+            let exists = match op {
+                Add | Sub | Mul => true,
+                Div | Min | Max => is_float,
+                BitAnd | BitOr | BitXor => !is_float,
+                _ => false,
+            };
+            exists && takes_long_lanes(a) && takes_long_lanes(b)
+        }
+        _ => match expr.as_intrinsic() {
+            Some((Abs | Sqrt | Floor | Ceil | Trunc | Round, [operand])) => {
+                is_float && takes_long_lanes(operand)
+            }
+            _ => false,
+        },
     }
 }
 

@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::registers::Promoted;
 use super::{Bound, TirLowerer};
-use crate::lir::{ALIGNMENT, Address, Comparison, Inst, InstKind, Op, Storage, Type};
-use crate::lower::access::{decode, encode, loaded_type, storage};
+use crate::lir::{ALIGNMENT, Address, Comparison, Inst, InstKind, Op, Type};
+use crate::lower::access::{decode, encode};
 use crate::lower::bounds::{Poly, message};
 use crate::lower::builder::Builder;
 use crate::lower::part::Part;
@@ -166,14 +166,14 @@ impl<'a> TirLowerer<'a> {
         builder.close()
     }
 
-    /// Reads a scalar, or `lanes` of a 32-bit type.
+    /// Reads `lanes` neighbouring elements, as they are stored.
     fn read(&self, address: Address, dtype: DType, lanes: u8, version: Option<u32>) -> Value<'a> {
-        let ty = loaded_type(dtype).with_lanes(lanes);
+        let ty = self.builder.loaded_type(dtype).with_lanes(lanes);
         if self.checks.speculation == Some(false) {
             // The arm will be lowered again inside a branch, and this access may be out of bounds.
             return self.builder.int(0, ty);
         }
-        let load = Op::Load(address, storage(dtype));
+        let load = Op::Load(address, self.builder.storage(dtype));
         version.map_or_else(
             || self.builder.fresh(load, ty),
             |version| self.builder.versioned(load, ty, version),
@@ -488,7 +488,7 @@ impl<'a> TirLowerer<'a> {
             .as_ref()
             .and_then(|place| self.load_vector(place, dtype, part))
         {
-            return Ok(vector);
+            return Ok(decode(vector, dtype));
         }
         let mut lanes = Vec::new();
         for (lane, number) in part.lanes().zip(0..) {
@@ -496,7 +496,7 @@ impl<'a> TirLowerer<'a> {
                 self.address_of_lane(buffer, indices, regular.as_ref(), lane, number)?;
             lanes.push(self.read(address, dtype, 1, Some(self.memory.versions.of(class))));
         }
-        Ok(decode(self.builder.pack(&lanes, part.width()), dtype))
+        Ok(decode(self.builder.pack(&lanes, part.width), dtype))
     }
 
     fn address_of_lane(
@@ -516,10 +516,7 @@ impl<'a> TirLowerer<'a> {
 
     /// Reads neighbouring lanes, or every other one, with whole-vector loads that stay within the storage.
     fn load_vector(&self, place: &Place<'a>, dtype: DType, part: Part) -> Option<Value<'a>> {
-        if dtype.bits != 32 {
-            return None;
-        }
-        let (width, step) = (part.width(), place.step.as_constant()?);
+        let (width, step, size) = (part.width, place.step.as_constant()?, dtype.bytes() as i64);
         let read = |address, lanes| {
             self.read(
                 address,
@@ -529,18 +526,22 @@ impl<'a> TirLowerer<'a> {
             )
         };
         let stays_inside = |lanes: u8| {
-            let end = place.first.plus(i64::from(lanes) * 4 - 1);
+            let end = place.first.plus(i64::from(lanes) * size - 1);
             end.is_some_and(|end| {
                 self.checks
                     .proves_range(&place.first, &end, &place.pointer.size)
             })
         };
         let picks = |pick: &dyn Fn(u8) -> u8| std::array::from_fn(|lane| pick(lane as u8 % width));
-        let (low, high, picks) = match step {
-            4 if part.count == width || stays_inside(width) => {
+        if step % size != 0 {
+            return None;
+        }
+        let (low, high, picks) = match step / size {
+            1 if part.count == width || stays_inside(width) => {
                 return Some(read(self.lane_address(place, 0), width));
             }
-            4 if part.count > 4 => {
+            _ if dtype.bits == 64 => return None,
+            1 if part.count > 4 => {
                 let last = part.count - 4;
                 let picks = picks(&|lane| {
                     if lane < 4 {
@@ -555,10 +556,10 @@ impl<'a> TirLowerer<'a> {
                     picks,
                 )
             }
-            8 if part.count == width || stays_inside(2 * width - 1) => {
+            2 if part.count == width || stays_inside(2 * width - 1) => {
                 let first = self.lane_address(place, 0);
                 let second = Address {
-                    offset: first.offset + 4 * (i32::from(width) - 1),
+                    offset: first.offset + size as i32 * (i32::from(width) - 1),
                     ..first
                 };
                 (
@@ -590,44 +591,41 @@ impl<'a> TirLowerer<'a> {
         } else {
             self.regular_place(buffer, indices, part)?
         };
+        let storage = self.builder.storage(dtype);
+        // Taking four lanes at once is cheaper than reaching for each.
+        let quad = |first: u8| {
+            bits.builder
+                .pack(&[0, 1, 2, 3].map(|lane| bits.lane(first + lane)), 4)
+        };
         let (mut stores, mut done) = (Vec::new(), 0);
         if let Some(place) = &regular
-            && dtype.bits == 32
-            && place.step.as_constant() == Some(4)
-            && part.count >= 4
+            && place.step.as_constant() == Some(dtype.bytes() as i64)
         {
-            done = if part.count == part.width() {
-                part.count
-            } else {
-                4
-            };
-            let whole = if done == part.width() {
-                bits
-            } else {
-                self.builder
-                    .pack(&[0, 1, 2, 3].map(|lane| bits.lane(lane)), 4)
-            };
-            stores.push(InstKind::Store(
-                self.lane_address(place, 0),
-                Storage::Whole,
-                whole.reg,
-            ));
+            if part.count == part.width {
+                return Ok(vec![InstKind::Store(
+                    self.lane_address(place, 0),
+                    storage,
+                    bits.reg,
+                )]);
+            }
+            if part.count > 4 {
+                stores.push(InstKind::Store(
+                    self.lane_address(place, 0),
+                    storage,
+                    quad(0).reg,
+                ));
+                done = 4;
+            }
         }
-        for (lane, number) in part.lanes().zip(0..).skip(done.into()) {
+        for (lane, number) in part.lanes().zip(0..).skip(done) {
             let (_, address) =
                 self.address_of_lane(buffer, indices, regular.as_ref(), lane, number)?;
-            // Taking four upper lanes at once is cheaper than reaching for each.
-            let upper = (number >= 4).then(|| {
-                self.builder.pack(
-                    &[0, 1, 2, 3].map(|lane| bits.lane(number / 4 * 4 + lane)),
-                    4,
-                )
-            });
-            stores.push(InstKind::Store(
-                address,
-                storage(dtype),
-                upper.unwrap_or(bits).lane(number % 4).reg,
-            ));
+            let scalar = if number >= 4 && dtype.bits <= 32 {
+                quad(number / 4 * 4).lane(number % 4)
+            } else {
+                bits.lane(number)
+            };
+            stores.push(InstKind::Store(address, storage, scalar.reg));
         }
         Ok(stores)
     }

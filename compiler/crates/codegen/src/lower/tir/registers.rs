@@ -1,7 +1,7 @@
 //! Small buffers whose indices are all literal, such as a tile's accumulators, live in registers.
 
 use super::TirLowerer;
-use super::expr::{lane_of, pack_as};
+use super::expr::{lane_of, pack_as, takes_long_lanes};
 use crate::lir::Op;
 use crate::lower::builder::Variable;
 use crate::lower::numbers;
@@ -20,6 +20,8 @@ pub(crate) struct Promoted<'a> {
     slots: Map<Var, Vec<Variable<'a>>>,
     /// The values of the slots, for a buffer that an enclosing loop only reads.
     frozen: Map<Var, Vec<Value<'a>>>,
+    /// The buffers of 64-bit elements that some store computes lane by lane. Their registers are scalars.
+    stored_by_lane: Set<Var>,
 }
 
 struct Plan {
@@ -82,6 +84,14 @@ fn literal_access(buffer: &Buffer, indices: &[Expr]) -> Option<(i64, i64)> {
 impl Promoted<'_> {
     /// Finds the buffers of `body` that can be promoted, and cuts each into registers as it is accessed.
     pub(crate) fn plan(&mut self, body: &Stmt, register_lanes: u8) {
+        body.walk(&mut |stmt| {
+            if let Some((buffer, _, value)) = stmt.as_store()
+                && buffer.dtype.bits == 64
+                && !takes_long_lanes(value)
+            {
+                self.stored_by_lane.insert(buffer.data.clone());
+            }
+        });
         self.scan(body, false, register_lanes);
         for plan in self.plans.values_mut() {
             (0..plan.owners.len() as u16).for_each(|element| plan.claim(Part::lane(element)));
@@ -145,12 +155,14 @@ impl Promoted<'_> {
             return;
         }
         match literal_access(buffer, indices) {
-            Some((first, 1)) => Part::split(buffer.access_dtype(indices), lanes).for_each(|part| {
-                plan.claim(Part {
-                    start: first as u16 + part.start,
-                    ..part
-                })
-            }),
+            Some((first, 1)) if !self.stored_by_lane.contains(&buffer.data) => {
+                for part in Part::split_with_long_lanes(buffer.access_dtype(indices), lanes) {
+                    plan.claim(Part {
+                        start: first as u16 + part.start,
+                        ..part
+                    });
+                }
+            }
             Some(_) => {}
             None => drop(self.plans.remove(&buffer.data)),
         }
@@ -164,10 +176,8 @@ impl<'a> TirLowerer<'a> {
             return false;
         };
         let zero = |part: &Part| {
-            self.builder.int(
-                0,
-                numbers::register_type(plan.dtype).with_lanes(part.width()),
-            )
+            self.builder
+                .int(0, numbers::register_type(plan.dtype).with_lanes(part.width))
         };
         let slots = plan
             .parts

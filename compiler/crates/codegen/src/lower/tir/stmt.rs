@@ -1,6 +1,6 @@
 //! Statements.
 
-use super::expr::lane_of;
+use super::expr::{lane_of, takes_long_lanes};
 use super::index::is_index_type;
 use super::memory::Frame;
 use super::{Bound, TirLowerer};
@@ -190,7 +190,12 @@ impl<'a> TirLowerer<'a> {
         }
         // Every lane is read before any is written.
         let (mut computed, mut starts) = (Vec::new(), Vec::new());
-        for part in Part::split(dtype, self.program.register_lanes) {
+        let split = if dtype.bits == 64 && predicate.is_none() && takes_long_lanes(value) {
+            Part::split_with_long_lanes
+        } else {
+            Part::split
+        };
+        for part in split(dtype, self.program.register_lanes) {
             starts.push(self.builder.position());
             computed.push((part, self.expr(value, part)?));
         }

@@ -201,6 +201,19 @@ fn intrinsic(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
             let [condition, a, b] = operands(call)?;
             operators::if_then_else(&condition, &a, &b, span)?
         }
+        (Intrinsic::Dot2 | Intrinsic::Dot4, _) => {
+            let [a, b] = operands(call)?;
+            let (a, b) = operators::promoted(a.expr()?, b.expr()?, span)?;
+            if a.dtype().element() != DType::I32 {
+                let message = format!(
+                    "`T.{}` takes int32 words, got {}",
+                    intrinsic.name(),
+                    a.dtype()
+                );
+                return Err(tirlab_source::Diagnostic::invalid(span, message));
+            }
+            Expr::intrinsic(intrinsic, vec![a, b])
+        }
         (Intrinsic::CheckedIndex, _) => {
             let [index, extent] = operands(call)?;
             Expr::intrinsic(intrinsic, vec![index.index()?, extent.index()?])
