@@ -35,6 +35,12 @@ impl Arguments {
         self.span
     }
 
+    /// Every argument, positional or not.
+    pub(super) fn operands(&self) -> impl Iterator<Item = &Operand> {
+        let keywords = self.keywords.iter().map(|(_, operand)| operand);
+        self.positional.iter().chain(keywords)
+    }
+
     /// Matches them to `parameters` as Python does. The first `required` must be given; the rest default to `None`.
     pub fn bind<const N: usize>(
         &self,

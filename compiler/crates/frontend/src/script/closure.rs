@@ -1,14 +1,16 @@
 //! Lambdas, Python functions and macros: code that runs while parsing, when it is called.
 
-use std::cell::Cell;
+use std::rc::Rc;
 
 use ruff_python_ast::visitor::source_order::{SourceOrderVisitor, walk_expr};
 use ruff_python_ast::{self as ast, Expr, Stmt};
 
-use super::dispatch::statements;
+use super::dispatch::{Function, Passing, statements};
+use super::doubt::Jump;
+use super::heap::DoubtKind;
 use super::scope::ScopeId;
-use super::{Arguments, Dialects, Operand, Parser, Value, file, span_of};
-use tirlab_ir::Name;
+use super::{Arguments, Dialects, Operand, Parser, Value, program, span_of};
+use tirlab_ir::{Name, Set};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits};
 
 /// `@T.macro` sees names as they were where it was defined.
@@ -20,28 +22,34 @@ const TYPE_NAME: &str = "function";
 
 pub(super) struct Closure {
     name: Name,
-    /// Those that may be passed by position come first.
-    parameters: Vec<(Name, Option<Value>)>,
+    /// Each with its default. Those that may be passed by position come first.
+    pub(super) parameters: Vec<(Name, Option<Value>)>,
     positional: usize,
     rest: Option<Name>,
     rest_keywords: Option<Name>,
     body: Body,
     /// `None` for a macro that sees its caller's names.
     scope: Option<ScopeId>,
-    pub(super) was_called: Cell<bool>,
 }
 
-pub(super) enum Body {
+enum Body {
     Lambda(Box<Expr>),
-    Python(Vec<Stmt>),
+    Python(Rc<ast::StmtFunctionDef>),
     /// Statements in the dialect of the caller.
     Macro(Vec<Stmt>),
-    /// A Python function with programs inside it, such as a test.
-    Script(Vec<Stmt>),
+}
+
+/// The Python functions around programs, so that those which nothing calls can be searched.
+#[derive(Default)]
+pub(super) struct Definitions {
+    /// The first function that each `def` made.
+    pub(super) functions: Vec<Value>,
+    defined: Set<Span>,
+    pub(super) called: Set<Span>,
 }
 
 pub(super) fn register(dialects: &mut Dialects) {
-    dialects.register_method(TYPE_NAME, "__call__", call);
+    dialects.define_method(TYPE_NAME, "__call__", Function::new(Passing::Unknown, call));
     statements!(dialects, MACRO_TOKEN, FunctionDef => define_macro);
     statements!(dialects, INLINE_TOKEN, FunctionDef => define_macro);
 }
@@ -58,21 +66,26 @@ pub(super) fn lambda(parser: &mut Parser<'_>, lambda: &ast::ExprLambda) -> Resul
     )
 }
 
-/// A plain `def`, with `body` saying how its statements run.
-pub(super) fn function(
-    parser: &mut Parser<'_>,
-    node: &ast::StmtFunctionDef,
-    body: fn(Vec<Stmt>) -> Body,
-) -> Result<Value> {
-    parser.spend(span_of(node).range().len(), span_of(node))?;
+/// A plain `def`, before its decorators.
+pub(super) fn function(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<Value> {
+    let span = span_of(node);
+    // Copying the syntax tree takes about a step for each word.
+    parser.spend(span.range().len() / 4, span)?;
+    if node.is_async || is_generator(&node.body) {
+        let span = span_of(&node.name);
+        let cause = Diagnostic::unsupported(span, "a function with `yield` or `async`");
+        return Ok(Value::Failed(cause));
+    }
     let scope = Some(parser.variables.capture());
-    Closure::make(
-        parser,
-        &node.name,
-        Some(&node.parameters),
-        body(node.body.to_vec()),
-        scope,
-    )
+    let body = Body::Python(Rc::new(node.clone()));
+    let function = Closure::make(parser, &node.name, Some(&node.parameters), body, scope)?;
+    if !parser.is_strict {
+        let definitions = parser.state::<Definitions>();
+        if definitions.defined.insert(span) {
+            definitions.functions.push(function.clone());
+        }
+    }
+    Ok(function)
 }
 
 fn define_macro(parser: &mut Parser<'_>, node: &ast::StmtFunctionDef) -> Result<()> {
@@ -125,8 +138,17 @@ fn call(parser: &mut Parser<'_>, mut arguments: Arguments) -> Result<Value> {
         .as_object::<Closure>()
         .ok_or_else(|| callee.expected("a function"))?;
     arguments.name = closure.name.clone();
-    let values = closure.match_arguments(&arguments)?;
-    closure.run(parser, values, arguments.span)
+    let mut values = closure
+        .match_arguments(parser, &arguments)
+        .inspect_err(|cause| parser.lend(&arguments, true, cause))?;
+    if let Some(definition) = closure.definition() {
+        let span = span_of(definition);
+        parser.state::<Definitions>().called.insert(span);
+    }
+    let outer = program::assume_unknown_arguments(parser, closure, &mut values);
+    let result = closure.run(parser, values, arguments.span);
+    program::end_assumptions(parser, outer);
+    result
 }
 
 impl Closure {
@@ -142,7 +164,7 @@ impl Closure {
         let parameters = declared.iter_non_variadic_params().map(|parameter| {
             let default = parameter
                 .default()
-                .map(|expr| parser.eval(expr).map_or_else(Value::Failed, |it| it.value));
+                .map(|expr| parser.eval_live(expr).map_or_else(Value::Failed, |it| it.value));
             (parameter.name().as_str().into(), default)
         });
         let closure = Closure {
@@ -159,9 +181,33 @@ impl Closure {
                 .map(|parameter| parameter.name.as_str().into()),
             body,
             scope,
-            was_called: Cell::new(false),
         };
-        Ok(Value::object(TYPE_NAME, closure))
+        let value = Value::object(TYPE_NAME, closure);
+        parser.heap.keep(&value);
+        Ok(value)
+    }
+
+    pub(super) fn name(&self) -> &Name {
+        &self.name
+    }
+
+    /// Its `def`, unless it is a lambda or a macro.
+    pub(super) fn definition(&self) -> Option<&ast::StmtFunctionDef> {
+        match &self.body {
+            Body::Python(definition) => Some(definition),
+            _ => None,
+        }
+    }
+
+    /// How many arguments a call must give by position, if it gives no keyword.
+    pub(super) fn required_parameters(&self) -> usize {
+        let positional = self.parameters.iter().take(self.positional);
+        positional.filter(|(_, default)| default.is_none()).count()
+    }
+
+    /// Whether it has `*args`.
+    pub(super) fn is_variadic(&self) -> bool {
+        self.rest.is_some()
     }
 
     pub(super) fn parameter_names(&self) -> impl Iterator<Item = &Name> {
@@ -171,7 +217,7 @@ impl Closure {
             .map(|(name, _)| name)
     }
 
-    fn match_arguments(&self, arguments: &Arguments) -> Result<Vec<(Name, Value)>> {
+    fn match_arguments(&self, parser: &mut Parser<'_>, arguments: &Arguments) -> Result<Vec<(Name, Value)>> {
         let (name, span) = (&self.name, arguments.span);
         let (given, extra) = arguments
             .positional
@@ -199,7 +245,7 @@ impl Closure {
                 }
                 Some(index) => slots[index] = Some(operand),
                 None if self.rest_keywords.is_some() => {
-                    extra_keywords.extend([Value::Str(keyword.clone()), operand.value.clone()]);
+                    extra_keywords.push((Value::Str(keyword.clone()), operand.value.clone()));
                 }
                 None => {
                     return Err(arguments.unknown_keyword(
@@ -222,29 +268,42 @@ impl Closure {
                 .clone()
                 .map(|rest| (rest, Value::tuple(extra.iter().map(|it| it.value.clone())))),
         );
-        values.extend(
-            self.rest_keywords
-                .clone()
-                .map(|rest| (rest, Value::Dict(extra_keywords.into_iter().collect()))),
-        );
+        if let Some(rest) = &self.rest_keywords {
+            values.push((rest.clone(), parser.dict(extra_keywords)?));
+        }
         Ok(values)
     }
 
-    /// Runs a function that nothing calls, with its defaults. Using any other parameter is an error.
-    pub(super) fn run_uncalled(&self, parser: &mut Parser<'_>, span: Span) -> Result<Value> {
-        let values = self.parameters.iter().map(|(name, default)| {
-            let message = format!(
-                "`{name}` is a parameter of `{}`, and its value is not known",
-                self.name
-            );
-            let error = Diagnostic::invalid(Span::NONE, message)
-                .with_help("give it a default, or call the function");
-            (
-                name.clone(),
-                default.clone().unwrap_or(Value::Failed(error)),
-            )
+    /// Accounts for calls that are not followed, by running it with unknown arguments.
+    pub(super) fn run_in_doubt(&self, parser: &mut Parser<'_>, cause: &Diagnostic, span: Span) {
+        if parser.is_strict || matches!(self.body, Body::Macro(_)) {
+            return;
+        }
+        let unknown = |(name, _): &(Name, _)| (name.clone(), Value::Failed(cause.clone()));
+        let values = self.parameters.iter().map(unknown).collect();
+        let age = parser.heap.next_age();
+        let outcome = parser.in_doubt(DoubtKind::Branch, cause, |parser| {
+            // Only its effects matter.
+            drop(self.run_apart(parser, values, cause, span));
+            Ok(())
         });
-        self.run(parser, values.collect(), span)
+        if let Ok(outcome) = outcome {
+            parser.merge(vec![outcome, Default::default()], age, cause);
+        }
+    }
+
+    /// Runs it with these values for its named parameters. `*args` and `**kwargs` are unknown, for `cause`.
+    pub(super) fn run_apart(
+        &self,
+        parser: &mut Parser<'_>,
+        mut values: Vec<(Name, Value)>,
+        cause: &Diagnostic,
+        span: Span,
+    ) -> Result<Value> {
+        for rest in self.rest.iter().chain(&self.rest_keywords) {
+            values.push((rest.clone(), Value::Failed(cause.clone())));
+        }
+        self.run(parser, values, span)
     }
 
     fn run(
@@ -258,27 +317,56 @@ impl Closure {
                 "macros and functions call each other more than {} levels deep",
                 limits::MACRO_DEPTH
             );
-            return Err(Diagnostic::limit(span, message));
+            let error = Diagnostic::limit(span, message);
+            parser.heap.spoil_all(&error);
+            return Err(error);
         }
         parser.spend(values.len(), span)?;
-        self.was_called.set(true);
         parser.calls += 1;
+        let flow = parser.new_flow();
+        let outer = std::mem::replace(&mut parser.flow, flow);
+        let doubts = parser.heap.doubts.len();
         let result = parser.scoped_in(self.scope.unwrap_or(parser.variables.current()), |parser| {
-            values
-                .into_iter()
-                .for_each(|(name, value)| parser.variables.define(name, value));
-            match &self.body {
-                Body::Lambda(expr) => return Ok(parser.eval(expr)?.value),
-                Body::Macro(body) => parser.visit_all(body),
-                Body::Python(body) => {
-                    parser.with_token(Dialects::DEFAULT_TOKEN, |parser| parser.visit_all(body))
-                }
-                Body::Script(body) => file::search(parser, body),
+            for (name, value) in &values {
+                parser.variables.define(name.clone(), value.clone());
             }
-            .map(|()| Value::None)
+            self.run_body(parser)
         });
+        parser.heap.doubts.truncate(doubts);
         parser.calls -= 1;
+        let flow = std::mem::replace(&mut parser.flow, outer);
         let returned = parser.returned.take();
-        result.map(|value| returned.unwrap_or(value))
+        let result = result.map(|value| returned.unwrap_or(value))?;
+        if let Some(Jump::Stop(cause)) = flow.jump {
+            // What the function had yet to do to its arguments is missing.
+            for (_, value) in &values {
+                parser.escape(value, &cause);
+            }
+            return Err(cause);
+        }
+        flow.may_have_returned.map_or(Ok(result), Err)
     }
+
+    fn run_body(&self, parser: &mut Parser<'_>) -> Result<Value> {
+        match &self.body {
+            Body::Lambda(expr) => return Ok(parser.eval_live(expr)?.value),
+            Body::Macro(body) => parser.strictly(|parser| parser.visit_all(body))?,
+            Body::Python(definition) => {
+                parser.with_token(Dialects::DEFAULT_TOKEN, |parser| {
+                    parser.visit_all(&definition.body)
+                })?
+            }
+        }
+        Ok(Value::None)
+    }
+}
+
+fn is_generator(body: &[Stmt]) -> bool {
+    body.iter().map(super::Node).any(|node| match node.0 {
+        Stmt::FunctionDef(_) | Stmt::ClassDef(_) => false,
+        _ => {
+            let yields = matches!(node.value(), Some(Expr::Yield(_) | Expr::YieldFrom(_)));
+            yields || node.bodies().into_iter().any(is_generator)
+        }
+    })
 }

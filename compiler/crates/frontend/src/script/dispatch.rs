@@ -13,6 +13,55 @@ pub type OperatorHandler = fn(&mut Parser<'_>, Operator, &[Operand], Span) -> Re
 
 pub type FunctionHandler = fn(&mut Parser<'_>, Arguments) -> Result<Value>;
 
+/// Gives a name that the script has not defined a value, if the dialect has one for it.
+pub(super) type NameResolver = fn(&mut Parser<'_>, &str, Span) -> Option<Result<Value>>;
+
+/// The form in which a handler takes its arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Passing {
+    /// [Frozen](Parser::freeze), so that the handler need not know of lists or of unknown values.
+    Frozen,
+    /// As they are. Each is known, though what it holds may not be.
+    Live,
+    /// As they are, even if unknown.
+    Unknown,
+}
+
+/// An entry of the table of functions and methods.
+#[derive(Clone, Copy)]
+pub(super) struct Function {
+    pub(super) handler: FunctionHandler,
+    help: &'static str,
+    pub(super) passing: Passing,
+    pub(super) changes_receiver: bool,
+}
+
+impl Function {
+    pub(super) fn new(passing: Passing, handler: FunctionHandler) -> Function {
+        Function {
+            handler,
+            help: "",
+            passing,
+            changes_receiver: false,
+        }
+    }
+
+    /// A method that changes its receiver.
+    pub(super) fn changing(passing: Passing, handler: FunctionHandler) -> Function {
+        Function {
+            changes_receiver: true,
+            ..Function::new(passing, handler)
+        }
+    }
+
+    fn documented(help: &'static str, handler: FunctionHandler) -> Function {
+        Function {
+            help,
+            ..Function::new(Passing::Frozen, handler)
+        }
+    }
+}
+
 macro_rules! operators {
     ($($(#[$doc:meta])* $variant:ident $symbol:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,12 +100,13 @@ operators! {
 pub struct Dialects {
     statements: Map<(&'static str, NodeKind), StatementHandler>,
     operators: Map<(&'static str, Operator, usize), OperatorHandler>,
-    functions: Map<Cow<'static, str>, (FunctionHandler, &'static str)>,
-    /// For each root name such as `T`, what handles calls to members that are not registered one by one.
-    namespaces: Map<&'static str, Option<FunctionHandler>>,
+    functions: Map<Cow<'static, str>, Function>,
+    /// For each prefix such as `T`, what handles calls to members that are not registered one by one.
+    namespaces: Map<&'static str, Option<Function>>,
     decorators: Map<&'static str, &'static str>,
     aliases: Map<&'static str, &'static str>,
     constants: Map<&'static str, fn() -> Value>,
+    resolvers: Vec<NameResolver>,
 }
 
 impl Dialects {
@@ -72,6 +122,7 @@ impl Dialects {
             decorators: Map::default(),
             aliases: Map::default(),
             constants: Map::default(),
+            resolvers: Vec::new(),
         }
     }
 
@@ -110,14 +161,36 @@ impl Dialects {
         help: &'static str,
         handler: FunctionHandler,
     ) {
-        self.register_root_of(name);
-        self.functions.insert(name.into(), (handler, help));
+        self.define_function(name, Function::documented(help, handler));
     }
 
-    /// Defines a method, whose first argument is the receiver. `__call__` makes the type callable.
+    /// Defines a method, whose first argument is the receiver. It may change a [mutable](Parser::mutable) one.
+    ///
+    /// Python's `__call__`, `__iter__`, `__enter__`, `__exit__`, `__setitem__` and `__setattr__` have their meaning.
     pub fn register_method(&mut self, receiver_type: &str, name: &str, handler: FunctionHandler) {
+        let method = Function::changing(Passing::Frozen, handler);
+        self.define_method(receiver_type, name, method);
+    }
+
+    /// Defines a method that leaves its receiver as it is.
+    pub fn register_query(&mut self, receiver_type: &str, name: &str, handler: FunctionHandler) {
+        self.define_method(receiver_type, name, Function::new(Passing::Frozen, handler));
+    }
+
+    pub(super) fn define_function(&mut self, name: &'static str, function: Function) {
+        self.register_root_of(name);
+        self.functions.insert(name.into(), function);
+    }
+
+    /// Defines `namespace.name`.
+    pub(super) fn define_member(&mut self, namespace: &str, name: &str, function: Function) {
         self.functions
-            .insert(method_key(receiver_type, name).into(), (handler, ""));
+            .insert(format!("{namespace}.{name}").into(), function);
+    }
+
+    pub(super) fn define_method(&mut self, receiver_type: &str, name: &str, method: Function) {
+        self.functions
+            .insert(method_key(receiver_type, name).into(), method);
     }
 
     /// Defines `namespace.name` for each of `names`.
@@ -128,27 +201,37 @@ impl Dialects {
         help: &'static str,
         handler: FunctionHandler,
     ) {
-        self.functions.extend(
-            names
-                .into_iter()
-                .map(|name| (format!("{namespace}.{name}").into(), (handler, help))),
-        );
+        for name in names {
+            self.define_member(namespace, name, Function::documented(help, handler));
+        }
     }
 
-    pub(super) fn register_namespace(
-        &mut self,
-        root: &'static str,
-        fallback: Option<FunctionHandler>,
-    ) {
-        self.namespaces.insert(root, fallback);
+    /// Makes `prefix` a Python module. `fallback` answers calls of members that no longer prefix claims.
+    pub fn register_namespace(&mut self, prefix: &'static str, fallback: Option<FunctionHandler>) {
+        let fallback = fallback.map(|handler| Function::new(Passing::Frozen, handler));
+        self.define_namespace(prefix, fallback);
+    }
+
+    pub(super) fn define_namespace(&mut self, prefix: &'static str, fallback: Option<Function>) {
+        self.register_root_of(prefix);
+        self.namespaces.insert(prefix, fallback);
+    }
+
+    pub(super) fn register_resolver(&mut self, resolver: NameResolver) {
+        self.resolvers.push(resolver);
+    }
+
+    pub(super) fn resolvers(&self) -> &[NameResolver] {
+        &self.resolvers
     }
 
     /// Makes the dotted name `alias` stand for `name`.
-    pub(super) fn register_alias(&mut self, alias: &'static str, name: &'static str) {
+    pub fn register_alias(&mut self, alias: &'static str, name: &'static str) {
         self.aliases.insert(alias, name);
     }
 
-    pub(super) fn register_constant(&mut self, name: &'static str, value: fn() -> Value) {
+    /// Gives a dotted name a value.
+    pub fn register_constant(&mut self, name: &'static str, value: fn() -> Value) {
         self.register_root_of(name);
         self.constants.insert(name, value);
     }
@@ -182,15 +265,26 @@ impl Dialects {
         keys.find_map(|key| self.operators.get(&key)).copied()
     }
 
-    pub(super) fn function(&self, name: &str) -> Option<FunctionHandler> {
-        let listed = self.functions.get(name).map(|(handler, _)| *handler);
-        listed.or_else(|| *self.namespaces.get(name.split_once('.')?.0)?)
+    pub(super) fn function(&self, name: &str) -> Option<Function> {
+        let mut prefixes = name.rmatch_indices('.').map(|(dot, _)| &name[..dot]);
+        self.listed(name)
+            .or_else(|| prefixes.find_map(|prefix| *self.namespaces.get(prefix)?))
     }
 
-    pub(super) fn method(&self, receiver: &Value, name: &str) -> Option<FunctionHandler> {
-        self.functions
-            .get(&*method_key(receiver.type_name(), name))
-            .map(|(handler, _)| *handler)
+    /// The function that is registered under this very name.
+    pub(super) fn listed(&self, name: &str) -> Option<Function> {
+        self.functions.get(name).copied()
+    }
+
+    pub(super) fn method(&self, receiver: &Value, name: &str) -> Option<Function> {
+        self.listed(&method_key(receiver.type_name(), name))
+    }
+
+    /// Whether `name` is in the namespace of a dialect, which has a decorator and lists all its functions.
+    pub(super) fn is_complete(&self, name: &str) -> bool {
+        let root = name.split('.').next();
+        self.decorator_names()
+            .any(|decorator| decorator.split('.').next() == root)
     }
 
     pub(super) fn token_of(&self, decorator: &str) -> Option<&'static str> {
@@ -217,8 +311,8 @@ impl Dialects {
     pub(super) fn documented(&self) -> impl Iterator<Item = (&str, &'static str)> {
         self.functions
             .iter()
-            .filter(|(_, (_, help))| !help.is_empty())
-            .map(|(name, (_, help))| (&**name, *help))
+            .filter(|(_, function)| !function.help.is_empty())
+            .map(|(name, function)| (&**name, function.help))
     }
 
     pub(super) fn decorator_names(&self) -> impl Iterator<Item = &'static str> {

@@ -2,19 +2,42 @@
 
 use ruff_python_ast::{self as ast, Expr};
 
+use super::heap::DoubtKind;
 use super::parser::{bind_plainly, too_deep};
-use super::{Arguments, Operand, Operator, Parser, Value, closure, python, span_of, syntax};
+use super::{Dialects, Operand, Operator, Parser, Value, closure, python, span_of, syntax};
 use tirlab_ir::DType;
 use tirlab_source::{Diagnostic, Result, Span, bail, limits, unsupported};
 
 impl Parser<'_> {
+    /// The value of `expr`, [frozen](Self::freeze).
     pub(super) fn eval(&mut self, expr: &Expr) -> Result<Operand> {
+        let live = self.eval_live(expr)?;
+        self.freeze(&live)
+    }
+
+    /// The value of `expr` as Python has it: a list is the list itself.
+    pub(super) fn eval_live(&mut self, expr: &Expr) -> Result<Operand> {
         let span = self.place(expr);
         let value = self
             .descend(span, |parser| parser.eval_node(expr, span))
             .map_err(|error| error.or_at(span))?;
         check_extent(&value, span)?;
         Ok(Operand { value, span })
+    }
+
+    /// Around programs, a part that fails is unknown, and the other parts still have their effects.
+    pub(super) fn eval_or_unknown(&mut self, expr: &Expr) -> Result<Operand> {
+        let result = self.eval_live(expr).map(|operand| operand.value);
+        self.or_unknown(result, self.place(expr))
+    }
+
+    pub(super) fn or_unknown(&self, result: Result<Value>, span: Span) -> Result<Operand> {
+        match result {
+            Err(cause) if self.can_recover() => {
+                Ok(Operand::new(Value::Failed(cause.or_at(span)), span))
+            }
+            other => Ok(Operand::new(other?, span)),
+        }
     }
 
     pub(super) fn eval_optional(&mut self, expr: Option<&Expr>, span: Span) -> Result<Operand> {
@@ -34,7 +57,7 @@ impl Parser<'_> {
         result
     }
 
-    fn place(&self, node: &impl ruff_text_size::Ranged) -> Span {
+    pub(super) fn place(&self, node: &impl ruff_text_size::Ranged) -> Span {
         self.quotation
             .map_or_else(|| span_of(node), |(span, _)| span)
     }
@@ -45,12 +68,14 @@ impl Parser<'_> {
             Expr::Name(name) => self.eval_name(&name.id, span),
             Expr::NumberLiteral(number) => eval_number(&number.value, span),
             Expr::BooleanLiteral(literal) => Ok(Value::Bool(literal.value)),
-            Expr::NoneLiteral(_) | Expr::EllipsisLiteral(_) => Ok(Value::None),
+            Expr::NoneLiteral(_) => Ok(Value::None),
+            Expr::EllipsisLiteral(_) => Ok(Value::Ellipsis),
             Expr::StringLiteral(literal) => Ok(Value::from(literal.value.to_str())),
             Expr::FString(string) => python::interpolate(self, string),
-            Expr::Tuple(ast::ExprTuple { elts, .. })
-            | Expr::List(ast::ExprList { elts, .. })
-            | Expr::Set(ast::ExprSet { elts, .. }) => self.eval_tuple(elts),
+            Expr::Tuple(tuple) => self.eval_values(&tuple.elts).map(Value::tuple),
+            Expr::List(list) => self.eval_list(&list.elts),
+            Expr::Set(set) => self.eval_set(&set.elts),
+            Expr::Named(named) => self.eval_walrus(named),
             Expr::Dict(dict) => self.eval_dict(dict),
             Expr::Slice(slice) => self.eval_slice(slice, span),
             Expr::Attribute(attribute) => self.eval_attribute(attribute),
@@ -62,14 +87,8 @@ impl Parser<'_> {
             Expr::Compare(comparison) => self.eval_comparison(comparison),
             Expr::If(conditional) => self.eval_conditional(conditional, span),
             Expr::Lambda(lambda) => closure::lambda(self, lambda),
-            Expr::ListComp(ast::ExprListComp {
-                elt, generators, ..
-            })
-            | Expr::Generator(ast::ExprGenerator {
-                elt, generators, ..
-            }) => self.comprehend(None, elt, generators),
-            Expr::DictComp(dict) => {
-                self.comprehend(dict.key.as_deref(), &dict.value, &dict.generators)
+            Expr::ListComp(_) | Expr::Generator(_) | Expr::SetComp(_) | Expr::DictComp(_) => {
+                self.eval_comprehension(expr, span)
             }
             _ => Err(Diagnostic::unsupported(
                 span,
@@ -88,21 +107,31 @@ impl Parser<'_> {
             (Some(Value::TypeVar(name)), _) if self.symbols.is_some() => {
                 Ok(self.symbol(&name, DType::I64).expr().into())
             }
-            (Some(Value::Failed(_)) | None, Some((_, dtype)))
-                if !matches!(name, "T" | "R" | "tvm") =>
-            {
+            (Some(Value::Failed(_)) | None, Some((_, dtype))) => {
                 Ok(self.symbol(name, dtype).expr().into())
             }
             (Some(Value::Failed(error)), _) => Err(error.or_at(span)),
             (Some(value), _) => Ok(value),
-            (None, _) => {
-                let symbol = self.known_symbol(name).map(|symbol| symbol.expr().into());
-                let found = symbol
-                    .or_else(|| self.dialects.builtin(name))
-                    .or_else(|| super::ir::sibling(self, name));
-                found.ok_or_else(|| self.undefined(name, span))
+            (None, _) => self.eval_undefined(name, span),
+        }
+    }
+
+    fn eval_undefined(&mut self, name: &str, span: Span) -> Result<Value> {
+        if let Some(symbol) = self.known_symbol(name) {
+            return Ok(symbol.expr().into());
+        }
+        if let Some(builtin) = self.dialects.builtin(name) {
+            // A function of the module being read may have the name of one of Python's.
+            if !self.is_strict || self.dialects.is_complete(name) {
+                return Ok(builtin);
             }
         }
+        let dialects = self.dialects;
+        let mut resolvers = dialects.resolvers().iter();
+        resolvers
+            .find_map(|resolve| resolve(self, name, span))
+            .or_else(|| dialects.builtin(name).map(Ok))
+            .unwrap_or_else(|| Err(self.undefined(name, span)))
     }
 
     fn undefined(&self, name: &str, span: Span) -> Diagnostic {
@@ -115,49 +144,73 @@ impl Parser<'_> {
         }
     }
 
-    /// Evaluates each expression, spreading those with a star.
-    fn eval_elements(&mut self, elements: &[Expr]) -> Result<Vec<Operand>> {
-        let mut operands = Vec::with_capacity(elements.len());
+    /// Evaluates each expression, spreading those with a star. Also gives the cause, if one of those is unknown.
+    pub(super) fn eval_elements(
+        &mut self,
+        elements: &[Expr],
+    ) -> Result<(Vec<Operand>, Option<Diagnostic>)> {
+        let (mut operands, mut hidden) = (Vec::with_capacity(elements.len()), None);
         for element in elements {
-            match element {
-                Expr::Starred(starred) => operands.extend(self.eval_items(&starred.value)?),
-                _ => operands.push(self.eval(element)?),
+            let Expr::Starred(starred) = element else {
+                operands.push(self.eval_or_unknown(element)?);
+                continue;
+            };
+            let spread = self.eval_or_unknown(&starred.value)?;
+            match self.iterate(&spread) {
+                Ok(items) => operands.extend(items),
+                Err(cause) => hidden = hidden.or(Some(cause)),
             }
         }
-        Ok(operands)
+        Ok((operands, hidden))
     }
 
-    pub(super) fn eval_items(&mut self, expr: &Expr) -> Result<Vec<Operand>> {
-        let items = self.eval(expr)?.items()?;
-        self.spend(items.len(), self.place(expr))?;
-        Ok(items)
+    fn eval_values(&mut self, elements: &[Expr]) -> Result<Vec<Value>> {
+        let (operands, hidden) = self.eval_elements(elements)?;
+        hidden.map_or(Ok(()), Err)?;
+        Ok(operands.into_iter().map(|operand| operand.value).collect())
     }
 
-    fn eval_tuple(&mut self, elements: &[Expr]) -> Result<Value> {
-        Ok(Value::tuple(
-            self.eval_elements(elements)?
-                .into_iter()
-                .map(|operand| operand.value),
-        ))
+    fn eval_list(&mut self, elements: &[Expr]) -> Result<Value> {
+        let values = self.eval_values(elements)?;
+        Ok(self.list_display(values))
+    }
+
+    fn eval_set(&mut self, elements: &[Expr]) -> Result<Value> {
+        let values = self.eval_values(elements)?;
+        self.set(values)
+    }
+
+    /// `[…]`. A dialect's statements freeze it at once, so there it starts as a tuple.
+    pub(super) fn list_display(&mut self, values: Vec<Value>) -> Value {
+        if self.token() == Dialects::DEFAULT_TOKEN {
+            self.list(values)
+        } else {
+            Value::tuple(values)
+        }
     }
 
     fn eval_dict(&mut self, dict: &ast::ExprDict) -> Result<Value> {
-        let mut values = Vec::new();
+        let mut entries = Vec::new();
         for item in &dict.items {
             match &item.key {
-                Some(key) => values.extend([self.eval(key)?.value, self.eval(&item.value)?.value]),
+                Some(key) => entries.push((
+                    self.eval_or_unknown(key)?.value,
+                    self.eval_or_unknown(&item.value)?.value,
+                )),
                 None => {
-                    let entries = self.eval(&item.value)?.entries()?;
-                    self.spend(entries.len(), self.place(dict))?;
-                    values.extend(
-                        entries
-                            .into_iter()
-                            .flat_map(|(key, value)| [key.value, value.value]),
-                    );
+                    let spread = self.eval_live(&item.value)?;
+                    entries.extend(python::entries(self, &spread)?);
                 }
             }
         }
-        Ok(Value::Dict(values.into_iter().collect()))
+        self.dict(entries)
+    }
+
+    fn eval_walrus(&mut self, named: &ast::ExprNamed) -> Result<Value> {
+        let value = self.eval_or_unknown(&named.value)?;
+        self.assign(&named.target, value.clone(), &bind_plainly)?;
+        value.check_known()?;
+        Ok(value.value)
     }
 
     fn eval_slice(&mut self, slice: &ast::ExprSlice, span: Span) -> Result<Value> {
@@ -170,104 +223,31 @@ impl Parser<'_> {
     }
 
     fn eval_attribute(&mut self, attribute: &ast::ExprAttribute) -> Result<Value> {
-        let (owner, name) = (self.eval(&attribute.value)?, attribute.attr.as_str());
-        if let Value::Path(path) = &owner.value {
-            return Ok(self.dialects.resolve(&format!("{path}.{name}")));
-        }
-        if self.dialects.method(&owner.value, name).is_some() {
-            return Ok(Value::Method(
-                [owner.value, name.into()].into_iter().collect(),
-            ));
-        }
-        let name = Operand::new(name, self.place(&attribute.attr));
-        self.apply(Operator::Attribute, &[owner, name], self.place(attribute))
+        // In a quoted size, a new name is a symbol, but not one such as the `T` of `T.max(n, 1)`.
+        let quotation = self.quotation;
+        let owner = match (&*attribute.value, quotation) {
+            (Expr::Name(name), Some((span, _)))
+                if self.variables.get(&name.id).is_none()
+                    && let Some(module) = self.dialects.builtin(&name.id) =>
+            {
+                Operand::new(module, span)
+            }
+            (owner, _) => self.eval_live(owner)?,
+        };
+        self.attribute(&owner, &attribute.attr, self.place(attribute))
     }
 
     fn eval_subscript(&mut self, subscript: &ast::ExprSubscript, span: Span) -> Result<Value> {
-        let operands = [self.eval(&subscript.value)?, self.eval(&subscript.slice)?];
-        self.spend(operands[1].value.extent().size, span)?;
-        self.apply(Operator::Index, &operands, span)
-    }
-
-    pub(super) fn eval_arguments(&mut self, call: &ast::ExprCall) -> Result<Arguments> {
-        let mut arguments =
-            Arguments::new(self.eval_elements(&call.arguments.args)?, self.place(call));
-        for keyword in &call.arguments.keywords {
-            let operand = self.eval(&keyword.value)?;
-            match &keyword.arg {
-                Some(name) => arguments.keywords.push((name.as_str().into(), operand)),
-                None => {
-                    for (name, value) in operand.entries()? {
-                        arguments.keywords.push((name.string()?, value));
-                    }
-                }
+        let owner = self.eval_or_unknown(&subscript.value)?;
+        let key = self.eval_or_unknown(&subscript.slice)?;
+        if let Err(cause) = key.check_known() {
+            // The result is any one of the items, which may then be changed unseen.
+            for item in python::sequence(&owner.value).unwrap_or_default() {
+                self.escape(&item, &cause);
             }
         }
-        // A handler may copy its arguments whole.
-        for operand in arguments
-            .positional
-            .iter()
-            .chain(arguments.keywords.iter().map(|(_, operand)| operand))
-        {
-            self.spend(operand.value.extent().size, arguments.span)?;
-        }
-        arguments.targets = self
-            .targets
-            .get(&arguments.span)
-            .cloned()
-            .unwrap_or_default();
-        Ok(arguments)
-    }
-
-    fn eval_call(&mut self, call: &ast::ExprCall) -> Result<Value> {
-        let callee = self.eval(&call.func)?;
-        let arguments = self.eval_arguments(call)?;
-        self.call(&callee, arguments)
-    }
-
-    pub(super) fn call(&mut self, callee: &Operand, mut arguments: Arguments) -> Result<Value> {
-        let (receiver, method) = match &callee.value {
-            Value::Path(name) => {
-                arguments.name = name.clone();
-                (None, "")
-            }
-            Value::Method(parts) if let [receiver, Value::Str(name)] = &parts[..] => {
-                (Some(receiver), &**name)
-            }
-            other => (Some(other), "__call__"),
-        };
-        let handler = match receiver {
-            None => self
-                .dialects
-                .function(&arguments.name)
-                .ok_or_else(|| self.unknown_function(&arguments))?,
-            Some(receiver) => {
-                arguments.name = method.into();
-                arguments
-                    .positional
-                    .insert(0, Operand::new(receiver.clone(), callee.span));
-                self.dialects
-                    .method(receiver, method)
-                    .ok_or_else(|| callee.expected("something to call"))?
-            }
-        };
-        let span = arguments.span;
-        self.spend(callee.value.extent().size, span)?;
-        Ok(placed(
-            handler(self, arguments).map_err(|error| error.or_at(span))?,
-            span,
-        ))
-    }
-
-    pub(super) fn unknown_function(&self, call: &Arguments) -> Diagnostic {
-        let name = call.name();
-        let known = self.dialects.documented().map(|(known, _)| known);
-        let error = if matches!(name.split_once('.'), Some(("T" | "R" | "I", _))) {
-            Diagnostic::invalid(call.span, format!("there is no function `{name}`"))
-        } else {
-            Diagnostic::unsupported(call.span, format_args!("calling `{name}` while parsing"))
-        };
-        error.with_suggestion(name, known)
+        self.spend(key.value.extent().size, span)?;
+        self.apply(Operator::Index, &[owner, key], span)
     }
 
     /// Applies an operator through the operator table, or as Python does if no operand has an entry there.
@@ -278,12 +258,21 @@ impl Parser<'_> {
         span: Span,
     ) -> Result<Value> {
         self.spend(1, span)?;
-        let handler = self
-            .dialects
-            .operator(operator, operands)
-            .unwrap_or(python::apply);
-        let value = handler(self, operator, operands, span)?;
+        operands.iter().try_for_each(Operand::check_known)?;
+        let value = match self.dialects.operator(operator, operands) {
+            Some(handler) if operands.iter().any(|operand| operand.value.is_live()) => {
+                let frozen = operands.iter().map(|operand| self.freeze(operand));
+                let frozen = frozen.collect::<Result<Vec<_>>>()?;
+                handler(self, operator, &frozen, span)?
+            }
+            Some(handler) => handler(self, operator, operands, span)?,
+            None => python::apply(self, operator, operands, span)?,
+        };
+        if let Value::Failed(cause) = value {
+            return Err(cause);
+        }
         check_extent(&value, span)?;
+        self.heap.keep(&value);
         Ok(placed(value, span))
     }
 
@@ -295,16 +284,19 @@ impl Parser<'_> {
             spine.push(inner);
             first = &inner.left;
         }
-        let mut left = self.eval(first)?;
+        let mut left = self.eval_or_unknown(first)?;
         for operation in spine.into_iter().rev() {
-            let (operands, span) = ([left, self.eval(&operation.right)?], self.place(operation));
-            left = Operand::new(self.apply(operation.op.into(), &operands, span)?, span);
+            let operands = [left, self.eval_or_unknown(&operation.right)?];
+            let span = self.place(operation);
+            let result = self.apply(operation.op.into(), &operands, span);
+            left = self.or_unknown(result, span)?;
         }
+        left.check_known()?;
         Ok(left.value)
     }
 
     fn eval_unary(&mut self, operation: &ast::ExprUnaryOp, span: Span) -> Result<Value> {
-        let operand = self.eval(&operation.operand)?;
+        let operand = self.eval_live(&operation.operand)?;
         let operator = match operation.op {
             ast::UnaryOp::UAdd => return Ok(operand.value),
             ast::UnaryOp::USub => Operator::Neg,
@@ -321,15 +313,41 @@ impl Parser<'_> {
             Operator::Or
         };
         let mut result: Option<Operand> = None;
-        for expr in &operation.values {
-            if result.as_ref().and_then(|left| left.value.truth()) == Some(operator == Operator::Or)
-            {
-                break;
+        for (position, expr) in operation.values.iter().enumerate() {
+            match result.as_ref().map(|left| python::truth(self, left)) {
+                Some(Ok(Some(holds))) if holds == (operator == Operator::Or) => break,
+                Some(Err(cause)) => return self.eval_in_doubt(&operation.values[position..], cause),
+                // Python's own value is dropped, but a dialect may join it to one of its own.
+                Some(Ok(Some(_))) if self.token() == Dialects::DEFAULT_TOKEN => result = None,
+                _ => {}
             }
-            let right = self.eval(expr)?;
+            let right = self.eval_or_unknown(expr)?;
             result = Some(self.join(operator, result, right)?);
         }
-        Ok(result.map_or(Value::None, |result| result.value))
+        let result = result.unwrap_or(Operand::new(Value::None, Span::NONE));
+        result.check_known()?;
+        Ok(result.value)
+    }
+
+    /// Evaluates, for their effects, expressions that `cause` hides the choice between. The result is unknown.
+    fn eval_in_doubt<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        cause: Diagnostic,
+    ) -> Result<Value> {
+        if !self.can_recover() {
+            return Err(cause);
+        }
+        let age = self.heap.next_age();
+        let outcome = self.in_doubt(DoubtKind::Branch, &cause, |parser| {
+            for expr in exprs {
+                let value = parser.eval_or_unknown(expr)?.value;
+                parser.escape_older(&value, age, &cause);
+            }
+            Ok(())
+        })?;
+        self.merge(vec![outcome, Default::default()], age, &cause);
+        Err(cause)
     }
 
     /// `left operator right`, or `right` alone when it is the first of a series.
@@ -349,8 +367,15 @@ impl Parser<'_> {
 
     fn eval_comparison(&mut self, comparison: &ast::ExprCompare) -> Result<Value> {
         use ast::CmpOp::*;
-        let (mut left, mut result) = (self.eval(&comparison.left)?, None);
+        let (mut left, mut result) = (self.eval_or_unknown(&comparison.left)?, None);
         for (op, right) in comparison.ops.iter().zip(&comparison.comparators) {
+            if let Some(Operand {
+                value: Value::Bool(false),
+                ..
+            }) = result
+            {
+                break;
+            }
             let operator = match op {
                 Eq => Operator::Eq,
                 NotEq => Operator::Ne,
@@ -361,7 +386,7 @@ impl Parser<'_> {
                 Is | IsNot => Operator::Is,
                 In | NotIn => Operator::In,
             };
-            let right = self.eval(right)?;
+            let right = self.eval_or_unknown(right)?;
             let mut holds = self.join(operator, Some(left), right.clone())?;
             if matches!(op, IsNot | NotIn) {
                 holds.value =
@@ -373,39 +398,39 @@ impl Parser<'_> {
     }
 
     fn eval_conditional(&mut self, conditional: &ast::ExprIf, span: Span) -> Result<Value> {
-        let test = self.eval(&conditional.test)?;
-        if let Some(holds) = test.value.truth() {
-            return Ok(self
-                .eval(if holds {
-                    &conditional.body
-                } else {
-                    &conditional.orelse
-                })?
-                .value);
+        let (body, orelse) = (&*conditional.body, &*conditional.orelse);
+        let test = self.eval_or_unknown(&conditional.test)?;
+        match python::truth(self, &test) {
+            Ok(Some(holds)) => Ok(self.eval_live(if holds { body } else { orelse })?.value),
+            Ok(None) => {
+                let operands = [test, self.eval_live(body)?, self.eval_live(orelse)?];
+                self.apply(Operator::Conditional, &operands, span)
+            }
+            Err(cause) => self.eval_in_doubt([body, orelse], cause),
         }
-        let operands = [
-            test,
-            self.eval(&conditional.body)?,
-            self.eval(&conditional.orelse)?,
-        ];
-        self.apply(Operator::Conditional, &operands, span)
     }
 
-    fn comprehend(
-        &mut self,
-        key: Option<&Expr>,
-        element: &Expr,
-        generators: &[ast::Comprehension],
-    ) -> Result<Value> {
-        let parts: Vec<&Expr> = key.into_iter().chain([element]).collect();
+    fn eval_comprehension(&mut self, expr: &Expr, span: Span) -> Result<Value> {
+        let (parts, generators): (Vec<&Expr>, _) = match expr {
+            Expr::ListComp(list) => (vec![&list.elt], &list.generators[..]),
+            Expr::Generator(generator) => (vec![&generator.elt], &generator.generators[..]),
+            Expr::SetComp(set) => (vec![&set.elt], &set.generators[..]),
+            Expr::DictComp(dict) if let Some(key) = &dict.key => {
+                (vec![key, &dict.value], &dict.generators[..])
+            }
+            _ => unsupported!(span, "this kind of comprehension"),
+        };
         let mut values = Vec::new();
         self.scoped(|parser| parser.generate(&parts, generators, &mut values))?;
-        let items = values.into_iter().collect();
-        Ok(if key.is_some() {
-            Value::Dict(items)
-        } else {
-            Value::Tuple(items)
-        })
+        match expr {
+            Expr::SetComp(_) => self.set(values),
+            Expr::DictComp(_) => {
+                let pairs = values.as_chunks().0.iter().cloned();
+                self.dict(pairs.map(|[key, value]| (key, value)).collect())
+            }
+            Expr::Generator(_) => Ok(self.iterator(values)),
+            _ => Ok(self.list_display(values)),
+        }
     }
 
     fn generate(
@@ -415,14 +440,41 @@ impl Parser<'_> {
         values: &mut Vec<Value>,
     ) -> Result<()> {
         let Some((generator, inner)) = generators.split_first() else {
-            return parts
-                .iter()
-                .try_for_each(|part| self.eval(part).map(|part| values.push(part.value)));
+            for part in parts {
+                values.push(self.eval_or_unknown(part)?.value);
+            }
+            return Ok(());
         };
-        'items: for item in self.eval_items(&generator.iter)? {
+        let source = self.eval_or_unknown(&generator.iter)?;
+        let Err(cause) = self.generate_from(&source, parts, generator, inner, values) else {
+            return Ok(());
+        };
+        if self.can_recover() {
+            self.escape_items(&source, &cause);
+            for generator in generators {
+                let unknown = source.with(Value::Failed(cause.clone()));
+                self.assign(&generator.target, unknown, &bind_plainly)?;
+            }
+        }
+        self.eval_in_doubt(parts.iter().copied(), cause).map(drop)
+    }
+
+    fn generate_from(
+        &mut self,
+        source: &Operand,
+        parts: &[&Expr],
+        generator: &ast::Comprehension,
+        inner: &[ast::Comprehension],
+        values: &mut Vec<Value>,
+    ) -> Result<()> {
+        let items = self.iterate(source)?;
+        let pace = python::Pace::new(self, Some(items.len()));
+        'items: for (done, item) in items.into_iter().enumerate() {
+            pace.check(self, done, source.span)?;
             self.assign(&generator.target, item, &bind_plainly)?;
             for test in &generator.ifs {
-                if !self.eval(test)?.flag()? {
+                let test = self.eval_live(test)?;
+                if !python::holds(self, &test)? {
                     continue 'items;
                 }
             }
@@ -431,6 +483,14 @@ impl Parser<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// For a loop over `source` that is given up: its body may change any of the items.
+    pub(super) fn escape_items(&mut self, source: &Operand, cause: &Diagnostic) {
+        match python::sequence(&source.value) {
+            Some(items) => items.iter().for_each(|item| self.escape(item, cause)),
+            None => self.escape(&source.value, cause),
+        }
     }
 }
 
@@ -448,7 +508,7 @@ fn eval_number(number: &ast::Number, span: Span) -> Result<Value> {
 }
 
 /// Gives an operation its place in the text. Literals and variables do without, which saves copying most nodes.
-fn placed(value: Value, span: Span) -> Value {
+pub(super) fn placed(value: Value, span: Span) -> Value {
     match value {
         Value::Expr(expr) if expr.size() > 1 || expr.as_load().is_some() => {
             Value::Expr(expr.at(span))
@@ -457,7 +517,7 @@ fn placed(value: Value, span: Span) -> Value {
     }
 }
 
-fn check_extent(value: &Value, span: Span) -> Result<()> {
+pub(super) fn check_extent(value: &Value, span: Span) -> Result<()> {
     let (message, limit) = match value {
         Value::Expr(expr) if expr.depth() > limits::EXPRESSION_DEPTH => {
             ("levels", limits::EXPRESSION_DEPTH)

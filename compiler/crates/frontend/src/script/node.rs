@@ -1,5 +1,6 @@
 //! What a statement handler is given.
 
+use ruff_python_ast::visitor::source_order::{SourceOrderVisitor, walk_expr};
 use ruff_python_ast::{self as ast, Stmt};
 
 use super::span_of;
@@ -28,7 +29,12 @@ pub enum NodeKind {
     Pass,
     Break,
     Continue,
-    /// A statement that TVMScript has no use for, such as `try`.
+    Try,
+    Raise,
+    Delete,
+    Global,
+    Nonlocal,
+    /// A statement that no dialect has a use for, such as `match`.
     Other,
 }
 
@@ -56,6 +62,11 @@ impl<'a> Node<'a> {
             Stmt::Pass(_) => NodeKind::Pass,
             Stmt::Break(_) => NodeKind::Break,
             Stmt::Continue(_) => NodeKind::Continue,
+            Stmt::Try(_) => NodeKind::Try,
+            Stmt::Raise(_) => NodeKind::Raise,
+            Stmt::Delete(_) => NodeKind::Delete,
+            Stmt::Global(_) => NodeKind::Global,
+            Stmt::Nonlocal(_) => NodeKind::Nonlocal,
             _ => NodeKind::Other,
         }
     }
@@ -129,6 +140,7 @@ impl<'a> Node<'a> {
                 vec![body, orelse]
             }
             Stmt::If(branch) => branches(branch).map(|(_, body)| body).collect(),
+            Stmt::Match(choice) => choice.cases.iter().map(|case| &case.body[..]).collect(),
             Stmt::Try(attempt) => vec![&attempt.body, &attempt.orelse, &attempt.finalbody],
             _ => Vec::new(),
         }
@@ -170,4 +182,25 @@ pub(super) fn target_names<'a>(target: &'a ast::Expr, names: &mut Vec<&'a str>) 
             .iter()
             .for_each(|element| target_names(element, names)),
     }
+}
+
+/// Every name and attribute that these statements mention, with repeats.
+pub(super) fn mentioned_names(body: &[Stmt]) -> Vec<&str> {
+    struct Mentions<'a>(Vec<&'a str>);
+
+    impl<'a> SourceOrderVisitor<'a> for Mentions<'a> {
+        fn visit_expr(&mut self, mut expr: &'a ast::Expr) {
+            // A long sum leans left, and is too deep to recurse into.
+            while let ast::Expr::BinOp(operation) = expr {
+                self.visit_expr(&operation.right);
+                expr = &operation.left;
+            }
+            self.0.extend(super::last_name(expr));
+            walk_expr(self, expr);
+        }
+    }
+
+    let mut mentions = Mentions(Vec::new());
+    mentions.visit_body(body);
+    mentions.0
 }

@@ -21,8 +21,24 @@ impl Operand {
         }
     }
 
+    /// Another value, at the same place.
+    pub(super) fn with(&self, value: impl Into<Value>) -> Operand {
+        Operand::new(value, self.span)
+    }
+
+    /// Fails with the reason, if the value is unknown or spoiled.
+    pub(super) fn check_known(&self) -> Result<()> {
+        match &self.value {
+            Value::Failed(cause) => Err(cause.clone().or_at(self.span)),
+            value => value.cell().map_or(Ok(()), |cell| cell.check()),
+        }
+    }
+
     /// The error "expected `what`, got …".
     pub fn expected(&self, what: &str) -> Diagnostic {
+        if let Err(cause) = self.check_known() {
+            return cause;
+        }
         Diagnostic::invalid(
             self.span,
             format!("expected {what}, got {}", self.value.describe()),
@@ -39,7 +55,7 @@ impl Operand {
             Value::Int(value) => i64::try_from(*value).ok(),
             Value::Bool(value) => Some(i64::from(*value)),
             Value::Expr(expr) => expr.as_int(),
-            _ => None,
+            other => super::python::scalar(other).and_then(|scalar| scalar.as_int()),
         };
         value.ok_or_else(|| self.expected("a constant integer"))
     }
@@ -106,7 +122,9 @@ impl Operand {
                 let help = format!("index it to read an element, as in `{}[…]`", buffer.name);
                 return Err(self.expected("a scalar expression").with_help(help));
             }
-            _ => return Err(self.expected("a scalar expression")),
+            other => {
+                super::python::scalar(other).ok_or_else(|| self.expected("a scalar expression"))?
+            }
         })
     }
 

@@ -1,13 +1,17 @@
 //! The interpreter of statements: the token stack, scopes, recovery from errors, and the limits on work.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use ruff_python_ast::{self as ast, Stmt};
 
+use super::doubt::Flow;
 use super::era::Era;
+use super::heap::Heap;
 use super::node::{elements, target_names};
 use super::scope::{ScopeId, VariableTable};
-use super::{Arguments, Dialects, Node, NodeKind, Operand, Value, span_of};
+use super::{Arguments, Dialects, Node, NodeKind, Operand, Value, python, span_of};
+use crate::Prepare;
 use tirlab_ir::tir::Var;
 use tirlab_ir::{DType, Func, Map, Module, Name};
 use tirlab_source::{
@@ -15,7 +19,7 @@ use tirlab_source::{
 };
 
 /// Steps that each byte of text adds to [`limits::EVALUATION_STEPS`], so that no plain program runs out.
-const STEPS_PER_BYTE: usize = 8;
+pub(super) const STEPS_PER_BYTE: usize = 8;
 
 /// Levels of statements, expressions and calls together, which is what the stack holds.
 const RECURSION: usize = 3 * limits::NESTING;
@@ -44,10 +48,26 @@ pub struct Parser<'a> {
     pub(super) calls: usize,
     /// What the innermost of them has returned. No more of its statements run.
     pub(super) returned: Option<Value>,
+    pub(super) flow: Flow,
+    /// How many calls of Python functions, and cells of a document, have started.
+    pub(super) flows: usize,
+    /// How often the loops that are running have yet to run the present statement.
+    pub(super) repeats: usize,
+    /// The `try` statements that are running, and the exception that is on its way to them.
+    pub(super) tries: usize,
+    pub(super) raised: Option<python::Exception>,
+    /// Whether a failure is an error, as inside a program. Around one, it only makes a value unknown.
+    pub(super) is_strict: bool,
+    /// The statements that could not be followed, each with the reason.
+    pub(super) skipped: BTreeMap<Span, Diagnostic>,
+    /// Applies passes to a module whose kernels the script goes on to use.
+    pub(super) prepare: Option<Prepare<'a>>,
     pub(super) steps_left: usize,
     depth: usize,
     tokens: Vec<&'static str>,
     states: Vec<Box<dyn Any>>,
+    /// Last, so that it is dropped after all that refers to its objects.
+    pub(super) heap: Heap,
 }
 
 impl<'a> Parser<'a> {
@@ -65,6 +85,15 @@ impl<'a> Parser<'a> {
             quotation: None,
             calls: 0,
             returned: None,
+            flow: Flow::default(),
+            flows: 0,
+            repeats: 0,
+            tries: 0,
+            raised: None,
+            is_strict: false,
+            skipped: BTreeMap::new(),
+            prepare: None,
+            heap: Heap::default(),
             steps_left: limits::EVALUATION_STEPS
                 .saturating_add(text.len().saturating_mul(STEPS_PER_BYTE)),
             depth: 0,
@@ -193,15 +222,36 @@ impl<'a> Parser<'a> {
     pub(super) fn spend(&mut self, steps: usize, span: Span) -> Result<()> {
         let left = self.steps_left.checked_sub(steps);
         self.steps_left = left.unwrap_or(0);
-        left.map(drop).ok_or_else(|| {
-            Diagnostic::limit(
-                span,
-                format!(
-                    "parsing takes more than {} steps of Python",
-                    limits::EVALUATION_STEPS
-                ),
-            )
-        })
+        left.map(drop).ok_or_else(|| too_many_steps(span))
+    }
+
+    /// As [`spend`](Self::spend), for work that has not begun: a refusal leaves the allowance to the rest of the script.
+    pub(super) fn afford(&mut self, steps: usize, span: Span) -> Result<()> {
+        if steps >= self.steps_left {
+            return Err(too_many_steps(span));
+        }
+        self.spend(steps, span)
+    }
+
+    /// Runs `work` with every failure an error.
+    pub(super) fn strictly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = (
+            std::mem::replace(&mut self.is_strict, true),
+            std::mem::take(&mut self.tries),
+        );
+        let result = work(self);
+        (self.is_strict, self.tries) = outer;
+        result
+    }
+
+    /// A flow for a call, or a cell of a document, that is about to start.
+    pub(super) fn new_flow(&mut self) -> Flow {
+        self.flows += 1;
+        Flow {
+            serial: self.flows,
+            since: self.heap.next_age(),
+            ..Flow::default()
+        }
     }
 
     /// Takes one step, one level further down the stack.
@@ -223,31 +273,39 @@ impl<'a> Parser<'a> {
     pub(super) fn dispatch(&mut self, kind: NodeKind, node: Node<'_>) -> Result<()> {
         match self.dialects.statement(self.token(), kind) {
             Some(handler) => self.descend(node.span(), |parser| handler(parser, node)),
-            None => {
-                let text = self.text.get(node.span().range()).unwrap_or_default();
-                let keyword = text
-                    .split(|letter: char| !letter.is_alphanumeric())
-                    .next()
-                    .unwrap_or_default();
-                let span = Span {
-                    end: node.span().start + keyword.len() as u32,
-                    ..node.span()
-                };
-                unsupported!(span, "`{keyword}` in this kind of function")
-            }
+            None => Err(self.no_handler(node)),
         }
     }
 
-    /// Visits statements in order. In a dialect, one that fails is reported and the rest are still read.
+    /// The error for a statement that the current dialect has no use for.
+    pub(super) fn no_handler(&self, node: Node<'_>) -> Diagnostic {
+        let text = self.text.get(node.span().range()).unwrap_or_default();
+        let keyword = text
+            .split(|letter: char| !letter.is_alphanumeric())
+            .next()
+            .unwrap_or_default();
+        let span = Span {
+            end: node.span().start + keyword.len() as u32,
+            ..node.span()
+        };
+        Diagnostic::unsupported(span, format_args!("`{keyword}` in this kind of function"))
+    }
+
+    /// Visits statements in order. One that fails is reported in a dialect, and skipped in the Python around
+    /// programs. Either way, the rest are still read.
     pub(super) fn visit_all<'s>(&mut self, body: impl IntoIterator<Item = &'s Stmt>) -> Result<()> {
         for node in body.into_iter().map(Node) {
-            if self.returned.is_some() {
+            if self.returned.is_some() || self.flow.jump.is_some() {
                 break;
             }
             let Err(error) = self.dispatch(node.kind(), node) else {
                 continue;
             };
             let error = error.or_at(node.span());
+            if self.can_recover() {
+                self.skip(node, error);
+                continue;
+            }
             let gives_up =
                 error.kind() == DiagnosticKind::Limit || self.errors > 10 * limits::DIAGNOSTICS;
             if gives_up || self.token() == Dialects::DEFAULT_TOKEN {
@@ -309,6 +367,15 @@ impl<'a> Parser<'a> {
 
     /// Evaluates `value`, and lets the calls in it know which names in `target` their results will have.
     pub(super) fn eval_for(&mut self, target: &ast::Expr, value: &ast::Expr) -> Result<Operand> {
+        let live = self.eval_live_for(target, value)?;
+        self.freeze(&live)
+    }
+
+    pub(super) fn eval_live_for(
+        &mut self,
+        target: &ast::Expr,
+        value: &ast::Expr,
+    ) -> Result<Operand> {
         let pairs = match (elements(target), elements(value)) {
             (Some(targets), Some(values)) if targets.len() == values.len() => {
                 targets.iter().zip(values).collect()
@@ -321,7 +388,7 @@ impl<'a> Parser<'a> {
             self.targets
                 .insert(span_of(*value), names.into_iter().map(Name::from).collect());
         }
-        let result = self.eval(value);
+        let result = self.eval_live(value);
         for (_, value) in pairs {
             self.targets.remove(&span_of(value));
         }
@@ -348,28 +415,33 @@ impl<'a> Parser<'a> {
             return bind(self, &name.id, Operand { span, ..value });
         }
         let Some(targets) = elements(target) else {
-            unsupported!(span, "assigning to this kind of target")
+            if self.token() != Dialects::DEFAULT_TOKEN {
+                unsupported!(span, "assigning to this kind of target");
+            }
+            return python::store(self, target, value);
         };
-        // TVM's builders return one variable bare, where a pattern may expect a tuple of one.
-        let mut values = if targets.len() == 1 {
-            value.one_or_items()
+        let mut values = if value.check_known().is_err() {
+            vec![value.clone(); targets.len()]
+        } else if targets.len() == 1 && !self.is_iterable(&value.value) {
+            // TVM's builders return one variable bare, where a pattern may expect a tuple of one.
+            vec![value.clone()]
         } else {
-            value.items()?
+            self.iterate(&value)?
         };
-        self.spend(values.len(), span)?;
         if let Some(star) = targets.iter().position(ast::Expr::is_starred_expr)
             && let Some(rest) = (values.len() + 1).checked_sub(targets.len())
         {
-            let gathered = Value::tuple(values.drain(star..star + rest).map(|item| item.value));
+            let gathered = values.drain(star..star + rest).map(|item| item.value);
+            let gathered = match value.check_known() {
+                Ok(()) => self.list_display(gathered.collect()),
+                Err(cause) => Value::Failed(cause),
+            };
             values.insert(star, Operand::new(gathered, value.span));
         }
         if values.len() != targets.len() {
-            bail!(
-                span,
-                "there are {} names to assign, but {} values",
-                targets.len(),
-                values.len()
-            );
+            let (names, values) = (targets.len(), values.len());
+            let message = format!("there are {names} names to assign, but {values} values");
+            return Err(self.raise("ValueError", span, message));
         }
         targets.iter().zip(values).try_for_each(|(target, value)| {
             self.assign(
@@ -385,8 +457,21 @@ impl<'a> Parser<'a> {
 
 /// Binds a name to the value as it is.
 pub(super) fn bind_plainly(parser: &mut Parser<'_>, name: &str, value: Operand) -> Result<()> {
-    parser.define(name, value.value);
+    // The code that sees a `global` or `nonlocal` name cannot tell whether this assignment ran.
+    let is_shared = parser.variables.declared_owner(name).is_some();
+    match parser.heap.doubts.last() {
+        Some(doubt) if is_shared => parser.define(name, Value::Failed(doubt.cause.clone())),
+        _ => parser.define(name, value.value),
+    }
     Ok(())
+}
+
+pub(super) fn too_many_steps(span: Span) -> Diagnostic {
+    let limit = limits::EVALUATION_STEPS;
+    Diagnostic::limit(
+        span,
+        format!("parsing takes more than {limit} steps of Python"),
+    )
 }
 
 pub(super) fn too_deep(span: Span) -> Diagnostic {

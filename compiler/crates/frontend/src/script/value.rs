@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::rc::Rc;
 
+use super::heap::Cell;
 use tirlab_ir::graph::{Atom, Type};
 use tirlab_ir::tir::{Buffer, BufferRegion, Expr};
 use tirlab_ir::{Attr, Name};
@@ -13,19 +14,21 @@ use tirlab_source::Diagnostic;
 #[non_exhaustive]
 pub enum Value {
     None,
+    /// `...`, which freezes to `None`.
+    Ellipsis,
     Bool(bool),
     Int(i128),
     Float(f64),
     Str(Name),
-    /// A tuple, list, set or range. None can be changed once it is made.
+    /// A tuple or a range, or a [frozen](super::Parser::freeze) list or set.
     Tuple(Items),
-    /// Keys and values in turn.
+    /// A frozen dictionary: keys and values in turn.
     Dict(Items),
     /// Start, stop and step.
     Slice(Items),
     /// A module or a function that is known by its dotted name, such as `T.axis`.
     Path(Name),
-    /// A receiver, and the name of one of its methods.
+    /// A receiver, and the name of one of its methods or a Python function.
     Method(Items),
     /// `TypeVar("n")`, which is another symbolic size in each function.
     TypeVar(Name),
@@ -38,7 +41,7 @@ pub enum Value {
     /// A value that is only carried into the IR, such as a target.
     Attr(Rc<Attr>),
     Object(Object),
-    /// What a name is bound to when its definition failed. Using the name gives this error.
+    /// A value that is not known, because what computes it failed. Using it gives this error.
     Failed(Diagnostic),
 }
 
@@ -47,6 +50,8 @@ pub enum Value {
 pub struct Object {
     type_name: &'static str,
     data: Rc<dyn Any>,
+    /// `None` if it never changes.
+    cell: Option<Rc<Cell>>,
 }
 
 /// The values inside a container.
@@ -54,6 +59,8 @@ pub struct Object {
 pub struct Items {
     values: Rc<[Value]>,
     extent: Extent,
+    /// Whether any of them, at any depth, can change or is unknown.
+    is_live: bool,
 }
 
 /// How large a value is when written out. Sharing lets that grow much faster than the memory that it takes.
@@ -138,6 +145,7 @@ impl FromIterator<Value> for Items {
         let values: Rc<[Value]> = values.into_iter().collect();
         Items {
             extent: Extent::around(values.iter().map(Value::extent)),
+            is_live: values.iter().any(Value::is_live),
             values,
         }
     }
@@ -156,7 +164,42 @@ impl Value {
         Value::Object(Object {
             type_name,
             data: Rc::new(data),
+            cell: None,
         })
+    }
+
+    /// An object that can change. Several may share a cell, as the views of an array do.
+    pub(super) fn in_cell<T: Any>(type_name: &'static str, data: T, cell: Rc<Cell>) -> Value {
+        Value::Object(Object {
+            type_name,
+            data: Rc::new(data),
+            cell: Some(cell),
+        })
+    }
+
+    pub(super) fn cell(&self) -> Option<&Rc<Cell>> {
+        match self {
+            Value::Object(object) => object.cell.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// Tells an object from every other that exists.
+    pub(super) fn identity(&self) -> Option<usize> {
+        match self {
+            Value::Object(object) => Some(Rc::as_ptr(&object.data).addr()),
+            _ => None,
+        }
+    }
+
+    /// Whether [freezing](super::Parser::freeze) has anything to do.
+    pub(super) fn is_live(&self) -> bool {
+        match self {
+            Value::Tuple(items) | Value::Dict(items) | Value::Slice(items) => items.is_live,
+            Value::Object(object) => object.cell.is_some(),
+            Value::Ellipsis | Value::Failed(_) => true,
+            _ => false,
+        }
     }
 
     pub fn as_object<T: Any>(&self) -> Option<&T> {
@@ -183,6 +226,7 @@ impl Value {
     pub fn type_name(&self) -> &'static str {
         match self {
             Value::None => "None",
+            Value::Ellipsis => "ellipsis",
             Value::Bool(_) => "bool",
             Value::Int(_) => "int",
             Value::Float(_) => "float",

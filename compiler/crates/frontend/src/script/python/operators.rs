@@ -1,10 +1,10 @@
 //! Python's own meaning of the operators, for operands that no dialect claims.
 
-use std::cmp::Ordering;
-
-use super::strings;
+use super::compare::{equal, identical, order};
+use super::dicts::{self, DICT, SET, Table};
+use super::{classes, format, lists, numpy, strings, truth};
 use crate::script::{Operand, Operator, Parser, Value};
-use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
+use tirlab_source::{Diagnostic, Result, Span, unsupported};
 
 pub(in crate::script) fn apply(
     parser: &mut Parser<'_>,
@@ -13,6 +13,9 @@ pub(in crate::script) fn apply(
     span: Span,
 ) -> Result<Value> {
     let result = match operands {
+        [only] if operator == Operator::Not => truth(parser, only)?.map(|holds| (!holds).into()),
+        _ if let Some(result) = classes::apply(parser, operator, operands, span)? => Some(result),
+        _ if let Some(result) = numpy::apply(parser, operator, operands, span)? => Some(result),
         [only] => unary(operator, &only.value),
         [left, right] => binary(parser, operator, left, right, span)?,
         _ => None,
@@ -33,7 +36,7 @@ pub(in crate::script) fn apply(
     })
 }
 
-fn integer(value: &Value) -> Option<i128> {
+pub(super) fn integer(value: &Value) -> Option<i128> {
     match value {
         Value::Int(value) => Some(*value),
         Value::Bool(value) => Some(i128::from(*value)),
@@ -50,7 +53,6 @@ pub(super) fn float(value: &Value) -> Option<f64> {
 
 fn unary(operator: Operator, value: &Value) -> Option<Value> {
     Some(match (operator, value) {
-        (Operator::Not, _) => Value::Bool(!value.truth()?),
         (Operator::Neg, Value::Float(value)) => Value::Float(-value),
         (Operator::Neg, _) => Value::Int(integer(value)?.checked_neg()?),
         (Operator::Invert, _) => Value::Int(!integer(value)?),
@@ -67,77 +69,124 @@ fn binary(
 ) -> Result<Option<Value>> {
     use Operator::*;
     let (a, b) = (&left.value, &right.value);
-    if !matches!((operator, a, b), (Index, Value::Tuple(_), Value::Int(_))) {
-        parser.spend(a.extent().size.saturating_add(b.extent().size), span)?;
-    }
-    Ok(match (operator, a, b) {
-        (And | Or, ..) => a
-            .truth()
-            .map(|holds| if holds == (operator == And) { b } else { a }.clone()),
-        (Is, ..) => Some(Value::Bool(a.type_name() == b.type_name() && equal(a, b))),
-        (Eq | Ne, ..) => Some(Value::Bool(equal(a, b) == (operator == Eq))),
-        (Lt | Le | Gt | Ge, ..) => order(a, b).map(|order| {
-            Value::Bool(match operator {
+    let are_sequences = lists::is_sequence(a) && lists::is_sequence(b);
+    Ok(Some(match (operator, a, b) {
+        (And | Or, ..) => match truth(parser, left)? {
+            Some(holds) if holds == (operator == And) => b.clone(),
+            Some(_) => a.clone(),
+            None => return Ok(None),
+        },
+        (Is, ..) => identical(parser, left, right)?.into(),
+        (Eq | Ne, ..) => (equal(parser, left, right)? == (operator == Eq)).into(),
+        (Lt | Le | Gt | Ge, ..) => {
+            let holds = order(parser, left, right)?.is_some_and(|order| match operator {
                 Lt => order.is_lt(),
                 Le => order.is_le(),
                 Gt => order.is_gt(),
                 _ => order.is_ge(),
-            })
-        }),
-        (In, Value::Str(part), Value::Str(whole)) => Some(Value::Bool(whole.contains(&**part))),
-        (In, ..) => Some(Value::Bool(
-            right.items()?.iter().any(|item| equal(a, &item.value)),
-        )),
+            });
+            holds.into()
+        }
+        (In, ..) => contains(parser, right, left)?.into(),
         (Attribute, _, Value::Str(name)) => {
-            bail!(span, "{} has no attribute `{name}`", a.describe())
+            let message = format!("{} has no attribute `{name}`", a.describe());
+            return Err(Diagnostic::invalid(span, message));
         }
-        (Index, ..) => index(left, right)?,
-        (Add, Value::Str(a), Value::Str(b)) => Some(format!("{a}{b}").into()),
-        (Add, Value::Tuple(a), Value::Tuple(b)) => {
-            Some(Value::tuple(a.iter().chain(b.iter()).cloned()))
+        (Index, Value::Str(text), _) => strings::index(parser, text, right)?,
+        (Index, ..) if lists::is_sequence(a) => lists::index(parser, left, right)?,
+        (Index, ..) if a.type_name() == DICT => dicts::index(parser, left, right)?,
+        (Add, Value::Str(x), Value::Str(y)) => {
+            parser.afford(a.extent().size + b.extent().size, span)?;
+            format!("{x}{y}").into()
         }
-        (Mod, Value::Str(format), _) => Some(strings::percent_format(parser, format, right)?),
-        (Mul, Value::Int(count), repeated) | (Mul, repeated, Value::Int(count))
-            if float(repeated).is_none() =>
-        {
-            repeat(
-                parser,
-                repeated,
-                usize::try_from((*count).max(0)).unwrap_or(usize::MAX),
-                span,
-            )?
+        (Add, ..) if are_sequences => {
+            let mut values = lists::values_of(parser, left)?;
+            values.extend(lists::values_of(parser, right)?);
+            lists::of_kind(parser, a, values)
         }
-        (_, Value::Bool(a), Value::Bool(b)) if matches!(operator, BitAnd | BitOr | BitXor) => {
-            on_integers(operator, (*a).into(), (*b).into()).map(|bits| Value::Bool(bits != 0))
+        (Mod, Value::Str(text), _) => format::percent(parser, text, right)?,
+        (Mul, ..) if is_repeatable(a) => repeat(parser, left, right.int()?, span)?,
+        (Mul, ..) if is_repeatable(b) => repeat(parser, right, left.int()?, span)?,
+        (BitOr, ..) if a.type_name() == DICT => {
+            let mut entries = dicts::entries(parser, left)?;
+            entries.extend(dicts::entries(parser, right)?);
+            parser.dict(entries)?
         }
-        _ => arithmetic(operator, a, b, span)?,
-    })
+        (BitOr | BitAnd | Sub, ..) if a.type_name() == SET && b.type_name() == SET => {
+            combine_sets(parser, operator, left, right)?
+        }
+        (BitAnd, Value::Bool(a), Value::Bool(b)) => (a & b).into(),
+        (BitOr, Value::Bool(a), Value::Bool(b)) => (a | b).into(),
+        (BitXor, Value::Bool(a), Value::Bool(b)) => (a ^ b).into(),
+        _ => return arithmetic(parser, operator, a, b, span),
+    }))
 }
 
-fn repeat(
+fn contains(parser: &mut Parser<'_>, whole: &Operand, part: &Operand) -> Result<bool> {
+    if let (Value::Str(text), Value::Str(part)) = (&whole.value, &part.value) {
+        parser.spend(whole.value.extent().size, whole.span)?;
+        return Ok(text.contains(&**part));
+    }
+    if matches!(whole.value.type_name(), DICT | SET) {
+        return Ok(Table::of(parser, whole)?.get(part)?.is_some());
+    }
+    for item in parser.iterate(whole)? {
+        if equal(parser, part, &item)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn combine_sets(parser: &mut Parser<'_>, operator: Operator, a: &Operand, b: &Operand) -> Result<Value> {
+    let mut kept = Vec::new();
+    for item in parser.iterate(a)? {
+        if operator == Operator::BitOr || contains(parser, b, &item)? == (operator == Operator::BitAnd) {
+            kept.push(item.value);
+        }
+    }
+    if operator == Operator::BitOr {
+        kept.extend(lists::values_of(parser, b)?);
+    }
+    parser.set(kept)
+}
+
+fn is_repeatable(value: &Value) -> bool {
+    matches!(value, Value::Str(_)) || lists::is_sequence(value)
+}
+
+fn repeat(parser: &mut Parser<'_>, operand: &Operand, count: i64, span: Span) -> Result<Value> {
+    let count = usize::try_from(count.max(0)).unwrap_or(usize::MAX);
+    if let Value::Str(text) = &operand.value {
+        parser.afford(operand.value.extent().size.saturating_mul(count), span)?;
+        return Ok(text.repeat(count).into());
+    }
+    let items = lists::values_of(parser, operand)?;
+    parser.afford(items.len().max(1).saturating_mul(count), span)?;
+    let values = (0..count).flat_map(|_| items.iter().cloned()).collect();
+    Ok(lists::of_kind(parser, &operand.value, values))
+}
+
+fn arithmetic(
     parser: &mut Parser<'_>,
-    value: &Value,
-    count: usize,
+    operator: Operator,
+    a: &Value,
+    b: &Value,
     span: Span,
 ) -> Result<Option<Value>> {
-    parser.spend(value.extent().size.saturating_mul(count), span)?;
-    Ok(match value {
-        Value::Str(text) => Some(text.repeat(count).into()),
-        Value::Tuple(items) => Some(Value::tuple((0..count).flat_map(|_| items.iter().cloned()))),
-        _ => None,
-    })
-}
-
-fn arithmetic(operator: Operator, a: &Value, b: &Value, span: Span) -> Result<Option<Value>> {
     use Operator::*;
     let (Some(x), Some(y)) = (float(a), float(b)) else {
         return Ok(None);
     };
-    if matches!(operator, Div | FloorDiv | Mod) && y == 0.0 {
-        bail!(span, "division by zero");
+    let is_division = matches!(operator, Div | FloorDiv | Mod);
+    if (is_division && y == 0.0) || (operator == Pow && x == 0.0 && y < 0.0) {
+        return Err(parser.raise("ZeroDivisionError", span, "division by zero"));
+    }
+    if operator == Pow && x < 0.0 && y.is_finite() && y.fract() != 0.0 {
+        unsupported!(span, "a complex number");
     }
     if let (Some(a), Some(b)) = (integer(a), integer(b))
-        && !matches!(operator, Div | MatMul)
+        && !matches!(operator, Div | MatMul | Index)
         && !(operator == Pow && b < 0)
     {
         let Some(result) = on_integers(operator, a, b) else {
@@ -149,26 +198,33 @@ fn arithmetic(operator: Operator, a: &Value, b: &Value, span: Span) -> Result<Op
         };
         return Ok(Some(Value::Int(result)));
     }
-    let remainder = || {
-        if x % y != 0.0 && (x % y < 0.0) != (y < 0.0) {
-            x % y + y
-        } else {
-            x % y
-        }
-    };
-    Ok(Some(Value::Float(match operator {
-        Add => x + y,
-        Sub => x - y,
-        Mul => x * y,
-        Div => x / y,
-        FloorDiv => ((x - remainder()) / y).round(),
-        Mod => remainder(),
-        Pow => libm::pow(x, y),
-        _ => return Ok(None),
-    })))
+    Ok(on_floats(operator, x, y).map(Value::Float))
 }
 
-fn on_integers(operator: Operator, a: i128, b: i128) -> Option<i128> {
+pub(super) fn on_floats(operator: Operator, x: f64, y: f64) -> Option<f64> {
+    // The remainder has the sign of the divisor.
+    let remainder = || match x % y {
+        0.0 => 0f64.copysign(y),
+        rest if (rest < 0.0) != (y < 0.0) => rest + y,
+        rest => rest,
+    };
+    Some(match operator {
+        Operator::Add => x + y,
+        Operator::Sub => x - y,
+        Operator::Mul => x * y,
+        Operator::Div => x / y,
+        Operator::FloorDiv if y == 0.0 => x / y,
+        Operator::FloorDiv => match ((x - remainder()) / y).round() {
+            0.0 => 0f64.copysign(x / y),
+            quotient => quotient,
+        },
+        Operator::Mod => remainder(),
+        Operator::Pow => libm::pow(x, y),
+        _ => return None,
+    })
+}
+
+pub(super) fn on_integers(operator: Operator, a: i128, b: i128) -> Option<i128> {
     let floor_quotient = || Some(a.checked_div(b)? - i128::from(a % b != 0 && (a < 0) != (b < 0)));
     match operator {
         Operator::Add => a.checked_add(b),
@@ -184,104 +240,4 @@ fn on_integers(operator: Operator, a: i128, b: i128) -> Option<i128> {
         Operator::BitXor => Some(a ^ b),
         _ => None,
     }
-}
-
-pub(super) fn order(a: &Value, b: &Value) -> Option<Ordering> {
-    match (a, b) {
-        (Value::Str(a), Value::Str(b)) => Some(a.cmp(b)),
-        _ if let (Some(a), Some(b)) = (integer(a), integer(b)) => Some(a.cmp(&b)),
-        _ => float(a)?.partial_cmp(&float(b)?),
-    }
-}
-
-pub(super) fn equal(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::None, Value::None) => true,
-        (Value::Tuple(a), Value::Tuple(b)) | (Value::Dict(a), Value::Dict(b)) => {
-            a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| equal(a, b))
-        }
-        (Value::Path(a), Value::Path(b)) => a == b,
-        (Value::Expr(a), Value::Expr(b)) => a == b,
-        (Value::Expr(expr), Value::Int(value)) | (Value::Int(value), Value::Expr(expr)) => {
-            expr.as_int().map(i128::from) == Some(*value)
-        }
-        (Value::Buffer(a), Value::Buffer(b)) => a == b,
-        (Value::Atom(a), Value::Atom(b)) => a == b,
-        (Value::Type(a), Value::Type(b)) => a == b,
-        _ => order(a, b) == Some(Ordering::Equal),
-    }
-}
-
-fn index(owner: &Operand, key: &Operand) -> Result<Option<Value>> {
-    Ok(Some(match (&owner.value, &key.value) {
-        (Value::Dict(entries), _) => match entries
-            .pairs()
-            .rfind(|(candidate, _)| equal(candidate, &key.value))
-        {
-            Some((_, value)) => value.clone(),
-            None => bail!(
-                key.span,
-                "the dictionary has no entry for {}",
-                key.value.describe()
-            ),
-        },
-        (Value::Tuple(items), Value::Slice(parts)) => {
-            Value::tuple(positions(parts, items.len(), key.span)?.map(|at| items[at].clone()))
-        }
-        (Value::Tuple(items), _) => items[position(key, items.len())?].clone(),
-        (Value::Str(text), _) => {
-            let letters: Vec<char> = text.chars().collect();
-            match &key.value {
-                Value::Slice(parts) => positions(parts, letters.len(), key.span)?
-                    .map(|at| letters[at])
-                    .collect::<String>()
-                    .into(),
-                _ => letters[position(key, letters.len())?].to_string().into(),
-            }
-        }
-        _ => return Ok(None),
-    }))
-}
-
-fn position(key: &Operand, length: usize) -> Result<usize> {
-    let index = key.int()?;
-    match usize::try_from(if index < 0 {
-        index + length as i64
-    } else {
-        index
-    }) {
-        Ok(position) if position < length => Ok(position),
-        _ => bail!(
-            key.span,
-            "the index {index} is out of range for {length} items"
-        ),
-    }
-}
-
-/// The positions that a slice picks from `length` items.
-fn positions(parts: &[Value], length: usize, span: Span) -> Result<impl Iterator<Item = usize>> {
-    let part = |at: usize| {
-        Operand::new(parts[at].clone(), span)
-            .given()
-            .map(Operand::int)
-            .transpose()
-    };
-    let (step, length) = (part(2)?.unwrap_or(1), length as i64);
-    if step == 0 {
-        bail!(span, "the step of a slice cannot be zero");
-    }
-    let (first, last) = if step > 0 {
-        (0, length)
-    } else {
-        (length - 1, -1)
-    };
-    let clamp =
-        |at: i64| if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last));
-    let (start, stop) = (part(0)?.map_or(first, clamp), part(1)?.map_or(last, clamp));
-    let inside = move |at: &i64| if step > 0 { *at < stop } else { *at > stop };
-    Ok(
-        std::iter::successors(Some(start), move |at| at.checked_add(step))
-            .take_while(inside)
-            .map(|at| at as usize),
-    )
 }
