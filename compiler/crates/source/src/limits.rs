@@ -24,6 +24,9 @@ pub const MACRO_DEPTH: usize = 32;
 /// Steps of Python evaluation while parsing, on top of a fixed allowance for each byte of text.
 pub const EVALUATION_STEPS: usize = 2_000_000;
 
+/// Programs that one text may offer.
+pub const PROGRAMS: usize = 1_000;
+
 /// Levels of calls in a running program.
 pub const CALL_DEPTH: usize = 200;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Arguments, Node, NodeKind, Operand, Parser, Value};
-use tirlab_ir::Map;
+use tirlab_ir::{Map, Set};
 use tirlab_source::{Result, Span};
 
 pub type StatementHandler = fn(&mut Parser<'_>, Node<'_>) -> Result<()>;
@@ -106,6 +106,8 @@ pub struct Dialects {
     decorators: Map<&'static str, &'static str>,
     aliases: Map<&'static str, &'static str>,
     constants: Map<&'static str, fn() -> Value>,
+    /// Names that mean the same in whichever module they are looked up.
+    anywhere: Set<&'static str>,
     resolvers: Vec<NameResolver>,
 }
 
@@ -122,6 +124,7 @@ impl Dialects {
             decorators: Map::default(),
             aliases: Map::default(),
             constants: Map::default(),
+            anywhere: Set::default(),
             resolvers: Vec::new(),
         }
     }
@@ -217,6 +220,11 @@ impl Dialects {
         self.namespaces.insert(prefix, fallback);
     }
 
+    /// Makes `name` mean the same under any prefix, for a class that TVM has moved from module to module.
+    pub(super) fn register_anywhere(&mut self, name: &'static str) {
+        self.anywhere.insert(name);
+    }
+
     pub(super) fn register_resolver(&mut self, resolver: NameResolver) {
         self.resolvers.push(resolver);
     }
@@ -293,7 +301,11 @@ impl Dialects {
 
     /// What a dotted name stands for.
     pub(super) fn resolve(&self, name: &str) -> Value {
-        let name = self.aliases.get(name).copied().unwrap_or(name);
+        let name = match (self.aliases.get(name), name.rsplit_once('.')) {
+            (Some(target), _) => target,
+            (_, Some((_, last))) if self.anywhere.contains(last) && self.listed(name).is_none() => last,
+            _ => name,
+        };
         self.constants
             .get(name)
             .map_or_else(|| Value::Path(name.into()), |value| value())

@@ -1,7 +1,9 @@
 //! Which releases of TVM a file was written for, as far as that changes what a spelling means.
 
 use ruff_python_ast::visitor::source_order::{SourceOrderVisitor, walk_expr, walk_stmt};
-use ruff_python_ast::{Expr, ModModule, Stmt};
+use ruff_python_ast::{Expr, Stmt};
+
+use tirlab_source::Span;
 
 /// The meanings that a file's spellings imply. With no evidence, they are today's.
 #[derive(Clone, Copy, Debug)]
@@ -16,17 +18,34 @@ pub(super) struct Era {
     pub(super) mutable_scalars: bool,
 }
 
+impl Default for Era {
+    fn default() -> Era {
+        Era::of(Evidence::default())
+    }
+}
+
 impl Era {
-    pub(super) fn of(text: &str, module: &ModModule) -> Era {
-        let mut seen = Evidence::default();
-        // A printed module has its imports as comments.
-        for import in text
-            .lines()
-            .filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import "))
-        {
-            seen.note_import(import.split(' ').next().unwrap_or_default());
-        }
-        seen.visit_body(&module.body);
+    /// The era of each cell of a document. One whose spellings name no release is of the era of the cell before it.
+    pub(super) fn of_cells(text: &str, cells: &[(Span, &[Stmt])]) -> Vec<Era> {
+        let mut before = Evidence::default();
+        let era = |(cell, body): &(Span, &[Stmt])| {
+            let mut seen = Evidence::default();
+            // A printed module has its imports as comments.
+            let lines = text.get(cell.range()).unwrap_or_default().lines();
+            for import in lines.filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import ")) {
+                seen.note_import(import.split(' ').next().unwrap_or_default());
+            }
+            seen.visit_body(body);
+            if !(seen.through_23 || seen.from_24 || seen.from_25) {
+                seen = before;
+            }
+            before = seen;
+            Era::of(seen)
+        };
+        cells.iter().map(era).collect()
+    }
+
+    fn of(seen: Evidence) -> Era {
         let through_23 = seen.through_23 && !seen.from_24 && !seen.from_25;
         Era {
             rounds_away: through_23,
@@ -38,7 +57,7 @@ impl Era {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Evidence {
     through_23: bool,
     from_24: bool,

@@ -121,16 +121,12 @@ impl Parser<'_> {
             return Ok(symbol.expr().into());
         }
         if let Some(builtin) = self.dialects.builtin(name) {
-            // A function of the module being read may have the name of one of Python's.
-            if !self.is_strict || self.dialects.is_complete(name) {
-                return Ok(builtin);
-            }
+            return Ok(builtin);
         }
         let dialects = self.dialects;
         let mut resolvers = dialects.resolvers().iter();
         resolvers
             .find_map(|resolve| resolve(self, name, span))
-            .or_else(|| dialects.builtin(name).map(Ok))
             .unwrap_or_else(|| Err(self.undefined(name, span)))
     }
 

@@ -5,15 +5,18 @@
 //! `relax` fill those tables, and so can a dialect from outside the crate.
 
 mod arguments;
+mod call;
 mod closure;
 mod dispatch;
+mod doubt;
 mod era;
 mod evaluate;
-mod file;
+mod heap;
 mod ir;
 mod node;
 mod operand;
 mod parser;
+mod program;
 mod python;
 mod relax;
 mod scope;
@@ -24,11 +27,10 @@ mod value;
 
 pub use arguments::Arguments;
 pub use dispatch::{Dialects, FunctionHandler, Operator, OperatorHandler, StatementHandler};
-pub(crate) use file::ParsedModule;
-pub use file::parse;
 pub use node::{Node, NodeKind};
 pub use operand::Operand;
 pub use parser::Parser;
+pub(crate) use program::{Embedded, Evaluation, Offer, Script, evaluate};
 pub(crate) use syntax::{last_name, parse_python, span_of};
 pub(crate) use tree::syntax_tree;
 pub use value::{Items, Object, Value};
@@ -41,6 +43,7 @@ impl Default for Dialects {
         ir::register(&mut dialects);
         tir::register(&mut dialects);
         relax::register(&mut dialects);
+        program::register(&mut dialects);
         dialects
     }
 }

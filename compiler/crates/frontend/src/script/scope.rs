@@ -90,6 +90,10 @@ impl VariableTable {
         }
     }
 
+    pub(super) fn remove_global(&mut self, name: &str) {
+        self.scopes[ScopeId::GLOBAL.0].names.remove(name);
+    }
+
     pub(super) fn declared_owner(&self, name: &str) -> Option<ScopeId> {
         self.scopes[self.current.0].owners.get(name).copied()
     }

@@ -11,25 +11,24 @@ pub(super) use self::meta_var::{as_meta, is_meta, meta_var, unwrap_meta};
 pub(super) use self::table::metadata_entry;
 use super::dispatch::statements;
 use super::parser::{bind_plainly, single_target};
-use super::{Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, span_of};
+use super::{Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, program, span_of};
 use tirlab_ir::graph::Atom;
 use tirlab_ir::{Func, Map, Module, Name, Set};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 const TOKEN: &str = "ir";
 const PYTHON_FUNCTION_TOKEN: &str = "pyfunc";
-const MODULE: &str = "IRModule";
+/// The module whose class is being read.
+const MODULE: &str = "module";
 pub(super) const GLOBAL: &str = "GlobalVar";
 
 /// A function, by its name in a module.
-pub(super) struct Global {
+#[derive(Clone)]
+struct Global {
     name: Name,
     /// Its definition, if it stands outside the module being read.
     outside: Option<Func>,
 }
-
-/// A module that has been read, or `None` for the one being read.
-struct ModuleReference(Option<Module>);
 
 type Amendment = Box<dyn FnOnce(&mut Module) -> Result<()>>;
 
@@ -119,13 +118,7 @@ pub(super) fn register(dialects: &mut Dialects) {
         "A function of the module, by name.",
         |_, call| {
             let [name] = call.bind(1, ["name_hint"])?;
-            Ok(Value::object(
-                GLOBAL,
-                Global {
-                    name: name.string()?,
-                    outside: None,
-                },
-            ))
+            Ok(global_var(name.string()?))
         },
     );
     // What calling a function means is up to the caller's dialect, which registers a method named after its token.
@@ -134,7 +127,7 @@ pub(super) fn register(dialects: &mut Dialects) {
             .dialects
             .method(&call.positional[0].value, parser.token())
         {
-            Some(handler) => handler(parser, call),
+            Some(method) => (method.handler)(parser, call),
             None => bail!(
                 call.span,
                 "a function of a module can only be called from another"
@@ -143,6 +136,8 @@ pub(super) fn register(dialects: &mut Dialects) {
     });
     dialects.register_operator(MODULE, Operator::Attribute, 0, member);
     dialects.register_operator(MODULE, Operator::Index, 0, member);
+
+    dialects.register_resolver(|parser, name, _| sibling(parser, name).map(Ok));
 
     table::register(dialects);
 }
@@ -153,7 +148,7 @@ fn visit_class(parser: &mut Parser<'_>, class: &ast::StmtClassDef) -> Result<()>
         unsupported!(span_of(&class.name), "a module inside another program");
     }
     parser.scoped(|parser| {
-        parser.define(&class.name, Value::object(MODULE, ModuleReference(None)));
+        parser.define(&class.name, Value::object(MODULE, ()));
         let (mut functions, mut others) = (Vec::new(), Vec::new());
         for statement in &class.body {
             match (statement, parser.decorated(Node(statement))) {
@@ -214,13 +209,13 @@ fn visit_assign(parser: &mut Parser<'_>, node: &ast::StmtAssign) -> Result<()> {
     parser.assign(
         target,
         value,
-        &|parser, name, value| match value.value.as_object::<Global>() {
+        &|parser, name, value| match global(parser, &value.value) {
             Some(Global {
                 outside: Some(function),
                 ..
             }) => {
                 declare(parser, name, value.span);
-                parser.add_function(name, function.clone());
+                parser.add_function(name, function);
                 Ok(())
             }
             _ if matches!(&value.value, Value::Atom(atom) if matches!(**atom, Atom::Extern(_))) => {
@@ -249,46 +244,44 @@ pub(super) fn amend_once(
         .insert(function.clone(), Box::new(amend));
 }
 
-pub(super) fn finish(parser: &mut Parser<'_>) -> Result<()> {
-    let state = std::mem::take(parser.state::<State>());
-    state
-        .amendments
-        .into_values()
-        .try_for_each(|amend| amend(&mut parser.module))
+/// Runs `read`, which fills the parser's module, and then makes the amendments that it asked for.
+pub(super) fn in_new_module(
+    parser: &mut Parser<'_>,
+    read: impl FnOnce(&mut Parser<'_>) -> Result<()>,
+) -> Result<()> {
+    let outer = std::mem::take(parser.state::<State>());
+    let result = read(parser);
+    let mut amendments = std::mem::replace(parser.state::<State>(), outer).amendments.into_values();
+    result.and_then(|()| amendments.try_for_each(|amend| amend(&mut parser.module)))
 }
 
-/// The value of a class's name, or of the name of one `function` in `module`, once it has been read.
-pub(super) fn reference(module: &Module, function: Option<&Name>) -> Value {
-    match function {
-        Some(name) => Value::object(
-            GLOBAL,
-            Global {
-                name: name.clone(),
-                outside: module.get(name).cloned(),
-            },
-        ),
-        None => Value::object(MODULE, ModuleReference(Some(module.clone()))),
-    }
+/// A function that is only known by its name.
+pub(super) fn global_var(name: Name) -> Value {
+    let outside = None;
+    Value::object(GLOBAL, Global { name, outside })
+}
+
+pub(super) fn global_name(value: &Value) -> Option<Name> {
+    value.as_object::<Global>().map(|global| global.name.clone())
+}
+
+/// A function of the module being read, or of one that is finished.
+fn global(parser: &mut Parser<'_>, value: &Value) -> Option<Global> {
+    value.as_object::<Global>().cloned().or_else(|| {
+        let (name, outside) = program::member_of(parser, value)?;
+        Some(Global { name, outside })
+    })
 }
 
 /// A function of the class being read, which early releases named without the class.
-pub(super) fn sibling(parser: &mut Parser<'_>, name: &str) -> Option<Value> {
-    let declared = parser.state::<State>().declared.get(name).cloned();
-    let function = declared.map(|name| {
-        Value::object(
-            GLOBAL,
-            Global {
-                name,
-                outside: None,
-            },
-        )
-    });
+fn sibling(parser: &mut Parser<'_>, name: &str) -> Option<Value> {
+    let function = parser.state::<State>().declared.get(name).cloned().map(global_var);
     function.or_else(|| parser.variables.get(&extern_member(name)).cloned())
 }
 
 /// The name by which the module being read calls `value`, if that is a function. One from outside is copied in.
 pub(super) fn function_name(parser: &mut Parser<'_>, value: &Value) -> Option<Name> {
-    let global = value.as_object::<Global>()?;
+    let global = global(parser, value)?;
     let Some(function) = &global.outside else {
         return Some(global.name.clone());
     };
@@ -327,18 +320,10 @@ pub(super) fn add_helper(parser: &mut Parser<'_>, hint: &str, function: Func) ->
 
 fn member(parser: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span) -> Result<Value> {
     let name = operands[1].string()?;
-    let known: Vec<Name> = match operands[0].value.as_object() {
-        Some(ModuleReference(Some(module))) if module.get(&name).is_some() => {
-            return Ok(reference(module, Some(&name)));
-        }
-        Some(ModuleReference(Some(module))) => {
-            module.functions().map(|(name, _)| name.clone()).collect()
-        }
-        _ => match sibling(parser, &name) {
-            Some(function) => return Ok(function),
-            None => parser.state::<State>().declared.iter().cloned().collect(),
-        },
-    };
+    if let Some(function) = sibling(parser, &name) {
+        return Ok(function);
+    }
+    let known = &parser.state::<State>().declared;
     Err(
         Diagnostic::invalid(span, format!("the module has no function `{name}`"))
             .with_suggestion(&name, known),

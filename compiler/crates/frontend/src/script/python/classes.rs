@@ -147,6 +147,15 @@ pub(in crate::script) fn is_made_by(instance: &Value, class: &Value) -> bool {
     own.is_some_and(|instance| instance.class.identity() == class.identity())
 }
 
+/// The fields of an instance, in the order in which they were first assigned.
+pub(in crate::script) fn attributes(instance: &Operand) -> Result<Vec<(Name, Value)>> {
+    instance.check_known()?;
+    let found = instance.value.as_object::<Instance>();
+    let fields = found.ok_or_else(|| instance.expected("an instance of a class"))?.fields.entries();
+    let named = |(name, value)| Ok((instance.with(name).string()?, value));
+    fields.into_iter().map(named).collect()
+}
+
 fn library_method(parser: &Parser<'_>, class: &Value, name: &str) -> Option<Value> {
     let path = format!("{}.{name}", lineage(class).last()?.as_path()?);
     parser.dialects.listed(&path)?;

@@ -14,7 +14,7 @@ mod operators;
 mod statements;
 mod strings;
 
-pub(super) use classes::{class_name, is_made_by};
+pub(super) use classes::{attributes, class_name, is_made_by};
 pub(super) use compare::{holds, truth};
 pub(super) use control::Pace;
 pub(super) use dicts::entries;

@@ -1,0 +1,33 @@
+//! The programs of a script, and the values through which the script works on them.
+//!
+//! Each module that is written or built is a [`Root`]. A pass or a schedule leaves the module as it is, and adds a
+//! step to the root's tree of steps; a module or a function in the script is a [`Version`], which is a place in that
+//! tree. When the script ends, each root is offered with the steps on the way to one of its leaves.
+
+mod backends;
+mod factories;
+mod history;
+mod modules;
+mod offers;
+mod passes;
+mod patterns;
+mod run;
+mod schedules;
+mod written;
+
+pub(super) use factories::{assume_unknown_arguments, defined_value, end_assumptions, is_assumed};
+pub(super) use modules::{compiled, function, member_of, module, module_of, take_function, with_steps};
+pub(crate) use offers::Offer;
+pub(crate) use run::{Embedded, Evaluation, Script, evaluate};
+pub(super) use written::{read_written, starts_here};
+
+use super::Dialects;
+
+pub(super) fn register(dialects: &mut Dialects) {
+    modules::register(dialects);
+    passes::register(dialects);
+    schedules::register(dialects);
+    patterns::register(dialects);
+    backends::register(dialects);
+    factories::register(dialects);
+}
