@@ -1,32 +1,45 @@
-//! Finds the programs in what people paste: bug reports, e-mails, scripts and strings.
+//! Finds the programs in what people paste: bug reports, e-mails, scripts, notebooks and strings.
 //!
 //! A program is never cut out of its text. Everything around it is [blanked](mask) instead, so that
 //! each token keeps its offset and no span needs mapping back.
 
+mod clean;
 mod fences;
-mod harness;
 mod lines;
 mod mask;
+mod missing;
+mod prefix;
 mod python;
 mod relay;
+mod strays;
 
 use std::ops::Range;
 
-pub(super) use self::harness::Harness;
+pub(crate) use self::clean::clean;
 use self::lines::Region;
-pub(super) use self::python::Script;
-use super::Language;
+pub(super) use self::missing::{foreign_dialect, no_program};
+use self::python::Cell;
+use super::script::Script;
+use super::{Language, notebook};
 use tirlab_source::{Diagnostic, Span};
 
-/// More programs than a report could sensibly hold. Each costs time in proportion to the whole text.
-const EXCERPTS: usize = 32;
+/// A text, taken apart.
+pub(super) struct Document {
+    /// The Python of all its fences or cells.
+    pub(super) script: Script,
+    /// The programs that are not part of that.
+    pub(super) excerpts: Vec<Excerpt>,
+    /// The stretches that hold a program and have syntax errors.
+    pub(super) broken: Vec<(Span, Vec<Diagnostic>)>,
+}
 
-/// A stretch of the text that holds one or more programs in one language.
+/// A program in another language, in a string or in a notebook's output.
 pub(super) struct Excerpt {
     pub(super) language: Language,
+    pub(super) is_output: bool,
+    /// Where the fence or the cell that it stands in starts.
+    pub(super) block: usize,
     region: Region,
-    /// Python that stands apart from the program and may apply passes or a schedule to it.
-    harness: Option<Region>,
 }
 
 impl Excerpt {
@@ -41,111 +54,78 @@ impl Excerpt {
 
     /// The Python, with all else blanked.
     pub(super) fn script(&self, text: &str) -> Result<Script, Vec<Diagnostic>> {
-        python::parse(text, &self.region)
-    }
-
-    pub(super) fn harness(&self, text: &str) -> Option<Script> {
-        python::parse(text, self.harness.as_ref()?).ok()
+        python::join(vec![python::read(text, &self.region, false)?], false)
     }
 }
 
-/// The stretches of `text` that hold programs, in order. Failing those, the whole text as Python.
-pub(super) fn find(text: &str) -> Vec<Excerpt> {
-    let mut found: Vec<Excerpt> = Vec::new();
-    for block in fences::code_blocks(text) {
-        let inside = in_region(text, block.clone());
-        // A report may give the module in one block, and what it does with it in the next.
-        if let Some(last) = found
-            .last_mut()
-            .filter(|last| inside.is_empty() && last.harness.is_none())
-        {
-            last.harness = Some(Region::plain(block));
+/// Takes `text` apart.
+pub(super) fn find(text: &str) -> Document {
+    let sections = notebook::sections(text);
+    let is_notebook = sections.is_some();
+    let sections = sections.unwrap_or_else(|| {
+        let is_output = false;
+        blocks(text).into_iter().map(|range| notebook::Section { range, is_output }).collect()
+    });
+    let is_whole = sections.len() == 1;
+    let (mut cells, mut excerpts, mut broken) = (Vec::<Cell>::new(), Vec::new(), Vec::new());
+    for notebook::Section { range, is_output } in sections {
+        let (region, block) = (Region::plain(range.clone()), range.start);
+        let strings = python::strings(text, range.clone());
+        let excerpt = |(language, region)| Excerpt { language, is_output, block, region };
+        let mut found = written_in(text, &region, &strings);
+        let is_script = found.iter().any(|(language, _)| *language == Language::TvmScript);
+        let is_python = !is_output && (is_script || found.is_empty());
+        if is_python {
+            found.clear();
         }
-        found.extend(inside);
+        if is_python && !is_script {
+            found.extend(strings.iter().flat_map(|string| written_in(text, string, &[])));
+        }
+        excerpts.extend(found.into_iter().map(excerpt));
+        match is_python.then(|| python::read(text, &region, is_notebook)) {
+            Some(Ok(cell)) => cells.push(cell),
+            Some(Err(errors)) if is_script || missing::is_tvm_code(&text[range.clone()]) => {
+                broken.push((Span::new(range), errors));
+            }
+            _ => {}
+        }
     }
-    if found.is_empty() {
-        found = in_region(text, 0..text.len());
-    }
-    if found.is_empty() {
-        found.push(Excerpt {
-            language: Language::TvmScript,
-            region: Region::plain(0..text.len()),
-            harness: None,
-        });
-    }
-    found.truncate(EXCERPTS);
-    found
+    // A fence with no statement in it is a log or another language, and nobody takes it for part of the script.
+    cells.retain(|cell| is_whole || cell.has_code());
+    let script = python::join(cells, is_notebook).unwrap_or_else(|errors| {
+        broken.push((Span::new(0..text.len()), errors));
+        Script::default()
+    });
+    Document { script, excerpts, broken }
 }
 
-/// The programs in `range` itself, or else those in its string literals.
-fn in_region(text: &str, range: Range<usize>) -> Vec<Excerpt> {
-    let region = Region::plain(range);
-    let strings = python::strings(text, region.range.clone());
-    let direct = written_in(text, &region, &strings);
-    if !direct.is_empty() {
-        return direct;
+/// The fenced blocks of `text`, or else all of it.
+fn blocks(text: &str) -> Vec<Range<usize>> {
+    let (fences, whole) = (fences::code_blocks(text), 0..text.len());
+    let has_program = |range: &Range<usize>| holds_program(&text[range.clone()]);
+    let is_in_string = |fence: &Range<usize>| python::is_inside(&python::strings(text, whole.clone()), fence.start);
+    // A docstring may have fences too.
+    let is_script = fences.first().is_some_and(is_in_string) && super::script::parse_python(text).is_ok();
+    if fences.is_empty() || is_script || (!fences.iter().any(has_program) && has_program(&whole)) {
+        return vec![whole];
     }
-    let quoted = strings
-        .iter()
-        .flat_map(|string| written_in(text, string, &[]));
-    quoted
-        .map(|excerpt| Excerpt {
-            harness: Some(region.clone()),
-            ..excerpt
-        })
-        .collect()
+    fences
 }
 
-fn written_in(text: &str, region: &Region, strings: &[Region]) -> Vec<Excerpt> {
+/// Whether a line of `text` starts a program.
+pub(crate) fn holds_program(text: &str) -> bool {
+    let region = Region::plain(0..text.len());
+    let in_string = |string: &Region| !written_in(text, string, &[]).is_empty();
+    !written_in(text, &region, &[]).is_empty() || python::strings(text, region.range).iter().any(in_string)
+}
+
+/// The programs of `region` that are outside its `strings`.
+fn written_in(text: &str, region: &Region, strings: &[Region]) -> Vec<(Language, Region)> {
     let mut lines = region.lines(text);
     lines.retain(|line| !python::is_inside(strings, line.start));
-    let excerpt = |language, range| Excerpt {
-        language,
-        region: Region { range, ..*region },
-        harness: None,
-    };
     if lines.iter().any(|line| python::starts_program(line.text)) {
-        return vec![excerpt(Language::TvmScript, region.range.clone())];
+        return vec![(Language::TvmScript, region.clone())];
     }
-    relay::programs(&lines)
-        .into_iter()
-        .map(|range| excerpt(Language::Relay, range))
-        .collect()
-}
-
-/// Whether the text has any sign of TVMScript, so that a syntax error in it is worth reporting.
-pub(super) fn mentions_script(text: &str) -> bool {
-    ["prim_func", "ir_module", "R.function"]
-        .iter()
-        .any(|word| text.contains(word))
-}
-
-/// The error for a text with no program, with the way to get one out of what it has.
-pub(super) fn no_program(text: &str) -> Diagnostic {
-    const PRINT_SCRIPT: &str = "print(mod.script(show_meta=True))";
-    const BUILDERS: &[(&str, &str)] = &[
-        ("BlockBuilder", PRINT_SCRIPT),
-        ("te.compute", PRINT_SCRIPT),
-        ("te.placeholder", PRINT_SCRIPT),
-        ("relay.var", "print(mod.astext(show_meta_data=True))"),
-        ("relay.frontend", "print(mod.astext(show_meta_data=True))"),
-        ("from_onnx", PRINT_SCRIPT),
-        ("from_exported_program", PRINT_SCRIPT),
-    ];
-    let builder = BUILDERS
-        .iter()
-        .find_map(|(name, line)| Some((text.find(name)?, *name, *line)));
-    match builder {
-        Some((start, name, line)) => {
-            let message =
-                format!("no program found: this script builds one with `{name}`, and tirlab never runs Python");
-            Diagnostic::invalid(Span::new(start..start + name.len()), message)
-                .with_help(format!("run it with TVM, and paste what this prints: {line}"))
-        }
-        None => Diagnostic::invalid(Span::NONE, "no program found: expected TVMScript, Relay text or an ONNX model")
-            .with_help(
-                "TVMScript starts with `@I.ir_module`, `@T.prim_func` or `@R.function`, and Relay with `def @main`",
-            )
-            .with_help(format!("in TVM, this prints a module: {PRINT_SCRIPT}")),
-    }
+    let relay = |range| (Language::Relay, Region { range, ..*region });
+    relay::programs(&lines).into_iter().map(relay).collect()
 }
