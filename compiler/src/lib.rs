@@ -87,6 +87,7 @@ pub mod schedule {
 /// From the bytes of a file to a module.
 pub mod frontend {
     pub use tirlab_frontend::{
+        Parameter, ParameterOrigin, Prepare, ScriptStep, notebook_script,
         Candidate, ExternalData, Language, Program, ReadOptions, Reading, SyntaxNode, decode, read,
     };
 

@@ -61,6 +61,7 @@ impl<T> Locate<T> for Result<T, Diagnostic> {
 pub(super) fn with_flag(diagnostic: &Diagnostic) -> Diagnostic {
     let help = match diagnostic.setting() {
         None => return diagnostic.clone(),
+        Some(Setting::Define) => "--define NAME=VALUE gives it a value",
         Some(Setting::Entry) => "--entry names the function to run",
         Some(Setting::Inputs) => "--inputs gives the inputs, and --dim the sizes of generated ones",
         Some(Setting::MaxMemory) => "--max-memory raises the limit",

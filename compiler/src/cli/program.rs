@@ -45,6 +45,9 @@ pub(super) struct Common {
     /// A symbolic size of generated inputs [default: 8]
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim, value_delimiter = ',')]
     dims: Vec<(String, i64)>,
+    /// A value for a parameter of a kernel factory, or for a name that the text leaves undefined
+    #[arg(long = "define", value_name = "NAME=VALUE", value_parser = parse_definition)]
+    definitions: Vec<(String, String)>,
     /// The seed of generated inputs and constants [default: 0]
     #[arg(long, value_name = "N")]
     seed: Option<u32>,
@@ -63,6 +66,13 @@ pub(super) struct Common {
     /// Whether the code is for other machines too, which seldom have AVX-512.
     #[arg(skip)]
     pub(super) is_portable: bool,
+}
+
+fn parse_definition(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.trim().to_owned(), value.trim().to_owned())),
+        None => Err("expected a name and a value, such as dtype=float16".to_owned()),
+    }
 }
 
 fn parse_dim(text: &str) -> Result<(String, i64), String> {
@@ -138,6 +148,7 @@ impl Common {
             .as_deref()
             .map(super::opt::pass_list)
             .or(options.passes);
+        options.definitions.extend(self.definitions.iter().cloned());
         options.dims.extend(self.dims.iter().cloned());
         options.no_auto_schedule |= self.no_auto_schedule;
         options.random_constants |= self.random_constants;

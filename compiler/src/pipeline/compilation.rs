@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::steps::{self, Step};
 use super::{Compiler, Options};
 use crate::target::Target;
-use tirlab_frontend::{Candidate, Language, Program, Reading, SyntaxNode};
+use tirlab_frontend::{Candidate, Language, Parameter, Program, Reading, SyntaxNode};
 use tirlab_ir::{self as ir, Func, Module, Name, Tensor};
 use tirlab_passes::{Context, Machine, Pass, Remark, front, graph};
 use tirlab_schedule::Trace;
@@ -64,6 +64,7 @@ pub struct Compilation {
     source: SourceFile,
     language: Language,
     candidates: Vec<Candidate>,
+    parameters: Vec<Parameter>,
     tree: Vec<SyntaxNode>,
     stages: Vec<Stage>,
     /// The first stage that is typed and verified.
@@ -91,6 +92,7 @@ impl Compilation {
             source: reading.source,
             language: reading.language,
             candidates: reading.candidates,
+            parameters: reading.parameters,
             tree: reading.tree,
             stages: Vec::new(),
             typed: None,
@@ -449,6 +451,11 @@ impl Compilation {
     /// The programs that the text holds, of which [`Options::program`] chose one.
     pub fn candidates(&self) -> &[Candidate] {
         &self.candidates
+    }
+
+    /// What the text leaves for [`Options::definitions`] to give.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
     }
 
     /// Empty unless [`Input::with_tree`](super::Input::with_tree) asked for it.

@@ -188,7 +188,10 @@ impl Compiler {
                 .map_or(Ok(Vec::new()), |load| load(path))
                 .map(Bytes::from)
         };
+        let prepare = |program| self.prepare(program);
         let read_options = ReadOptions {
+            definitions: Some(&options.definitions),
+            prepare: Some(&prepare),
             candidate: options.program,
             tree: input.tree,
             dialects: self.dialects.as_deref(),
@@ -208,6 +211,15 @@ impl Compiler {
         let mut compilation = self.check_module(module, options);
         compilation.finish();
         compilation
+    }
+
+    /// The module after the steps of its script, which goes on to use it.
+    fn prepare(&self, program: frontend::Program) -> Result<Module> {
+        let mut reading = Reading::of_module(Module::default());
+        reading.program = Some(program);
+        let mut compilation = Compilation::start(self, reading, &Options::default(), Duration::ZERO);
+        compilation.run_pasted_passes();
+        compilation.result().cloned()
     }
 
     /// Runs the whole pipeline. What went wrong is in [`Compilation::diagnostics`].

@@ -31,6 +31,10 @@ pub struct Options {
     /// The symbolic sizes of generated inputs.
     #[serde(skip_serializing_if = "is_default")]
     pub dims: BTreeMap<String, i64>,
+    /// Values for the parameters of a kernel factory, and for names that the text leaves undefined.
+    /// Each is a Python literal, or a string that needs no quotes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub definitions: BTreeMap<String, String>,
     /// The seed of generated inputs and constants.
     #[serde(skip_serializing_if = "is_default")]
     pub seed: u32,

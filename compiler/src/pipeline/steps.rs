@@ -130,10 +130,19 @@ fn chosen(pipeline: &[Pass], entries: &[String]) -> Result<Vec<Pass>> {
 }
 
 /// The steps for the passes that a script applies. What is left out is reported in `warnings`.
-fn scripted(pipeline: &[Pass], calls: &[PassCall], warnings: &mut Diagnostics) -> Vec<Step> {
+fn scripted(pipeline: &[Pass], script: &[ScriptStep], warnings: &mut Diagnostics) -> Vec<Step> {
     let mut steps = Vec::new();
     let mut followed = Vec::new();
-    for call in calls {
+    let mut calls = Vec::new();
+    for step in script {
+        let call = match step {
+            ScriptStep::Pass(call) => call,
+            ScriptStep::Schedule(trace) => {
+                steps.push(Step::Schedule(trace.clone()));
+                continue;
+            }
+        };
+        calls.push(call);
         let reason = match catalogue::find_scripted(pipeline, call) {
             Found::Pass(pass) if is_front(pass) => continue,
             Found::Pass(pass) => match pass.requested(pass.name(), call) {
@@ -181,29 +190,19 @@ pub(super) fn plan(
     warnings: &mut Diagnostics,
 ) -> Result<Vec<Step>> {
     // An explicit pass list replaces the script's as well as the standard one.
-    let (mut passes, mut script) = match &options.passes {
-        Some(entries) => (chosen(pipeline, entries)?, Vec::new()),
-        None => {
-            let calls = program.passes.as_deref().unwrap_or_default();
-            (pipeline.to_vec(), scripted(pipeline, calls, warnings))
-        }
+    let mut script = program.steps.clone();
+    script.retain(|step| match step {
+        ScriptStep::Pass(_) => options.passes.is_none(),
+        ScriptStep::Schedule(_) => !options.no_schedule,
+    });
+    let script = scripted(pipeline, &script, warnings);
+    let mut passes = match &options.passes {
+        Some(entries) => chosen(pipeline, entries)?,
+        None => pipeline.to_vec(),
     };
     if options.no_auto_schedule {
         passes
             .retain(|pass| !layout::PASSES.contains(pass) && !autoschedule::PASSES.contains(pass));
-    }
-    if let Some(trace) = &program.schedule
-        && !options.no_schedule
-    {
-        // A script that legalizes does so to get the kernels that it schedules.
-        let legalizes =
-            |step: &Step| matches!(step, Step::Pasted(pass) if *pass == tvm::relax::LEGALIZE_OPS);
-        let position = if script.iter().any(legalizes) {
-            script.len()
-        } else {
-            0
-        };
-        script.insert(position, Step::Schedule(trace.clone()));
     }
     let rest = passes.split_off(passes.iter().take_while(|pass| is_front(pass)).count());
     let mut steps: Vec<Step> = passes.into_iter().map(Step::Pass).collect();

@@ -83,6 +83,7 @@ impl Problem {
 /// Where the page has the control for `setting`, if it has one.
 fn control(setting: Setting) -> Option<&'static str> {
     match setting {
+        Setting::Define => Some("its value is set under Parameters"),
         Setting::Entry => Some("choose a Function in the toolbar"),
         Setting::Inputs => Some("the inputs and their sizes are chosen under Results"),
         Setting::Passes => Some("Reset passes brings back the standard list"),

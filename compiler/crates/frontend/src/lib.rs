@@ -3,6 +3,7 @@
 pub mod backend;
 mod decode;
 pub mod metadata;
+mod notebook;
 pub mod onnx;
 mod pass_call;
 mod paste;
@@ -10,11 +11,12 @@ mod read;
 mod reading;
 pub mod relay;
 pub mod script;
-pub mod trace;
+mod text;
 mod tree;
 
 pub use decode::decode;
 pub use pass_call::read_pass_call;
+pub use notebook::notebook_script;
 pub use read::read;
-pub use reading::{Candidate, ExternalData, Language, Program, ReadOptions, Reading};
+pub use reading::{Candidate, ExternalData, Language, Parameter, ParameterOrigin, Prepare, Program, ReadOptions, Reading, ScriptStep};
 pub use tree::SyntaxNode;

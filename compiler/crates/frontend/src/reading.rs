@@ -1,10 +1,12 @@
 //! What goes into a front end, and what comes out.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 
 use super::SyntaxNode;
 use super::script::Dialects;
-use tirlab_ir::{Module, PassCall};
+use tirlab_ir::{Module, Name, PassCall};
 use tirlab_schedule::Trace;
 use tirlab_source::{Diagnostics, Result, SourceFile, Span};
 
@@ -18,6 +20,9 @@ pub enum Language {
 /// Loads a file of an ONNX model's external data, by the name that the model gives it.
 pub type ExternalData<'a> = &'a dyn Fn(&str) -> Result<Bytes>;
 
+/// Types a program and takes its steps, for a script that goes on to use the kernels which its passes make.
+pub type Prepare<'a> = &'a dyn Fn(Program) -> Result<Module>;
+
 #[derive(Clone, Copy, Default)]
 pub struct ReadOptions<'a> {
     /// Which of the text's [candidates](Reading::candidates) to read.
@@ -27,6 +32,10 @@ pub struct ReadOptions<'a> {
     /// The dialects of TVMScript, if they are not the standard ones.
     pub dialects: Option<&'a Dialects>,
     pub external: Option<ExternalData<'a>>,
+    /// Values for the [parameters](Reading::parameters), each a Python literal or a bare string.
+    pub definitions: Option<&'a BTreeMap<String, String>>,
+    /// Without it, a schedule that follows a pass cannot be read.
+    pub prepare: Option<Prepare<'a>>,
 }
 
 /// One of the programs that a text holds.
@@ -43,19 +52,54 @@ pub struct Candidate {
 #[non_exhaustive]
 pub struct Program {
     pub module: Module,
-    pub schedule: Option<Trace>,
+    /// What its script does to it, in order.
+    pub steps: Vec<ScriptStep>,
+    /// The backends that its script declares.
     pub backends: Vec<super::backend::Declaration>,
-    /// The passes that a script's harness applies, in order, by TVM's names. tirlab may lack some of them.
-    pub passes: Option<Vec<PassCall>>,
+}
+
+/// One thing that a script does to its program.
+#[derive(Clone, Debug)]
+pub enum ScriptStep {
+    /// A pass, by TVM's name. tirlab may lack it.
+    Pass(PassCall),
+    /// The calls of one schedule.
+    Schedule(Trace),
+}
+
+/// A value that the text leaves open: a parameter of a function that it never calls, or a name that it never defines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// The name under which it is given a value.
+    pub name: Name,
+    /// The function that it belongs to, if any.
+    pub function: Option<Name>,
+    /// The value in force, as text. It is `symbolic` for a number that is left open, and empty if there is none.
+    pub value: String,
+    /// Where that value comes from.
+    pub origin: ParameterOrigin,
+}
+
+/// Where the value of a [`Parameter`] comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterOrigin {
+    /// The user has defined it.
+    Defined,
+    /// The function has a default for it, or a first test case.
+    Default,
+    /// It is a number that is left symbolic, or a data type that is taken to be float32.
+    Assumed,
+    /// It has none, and using it is an error.
+    Missing,
 }
 
 impl Program {
     pub fn new(module: Module) -> Program {
         Program {
             module,
-            schedule: None,
+            steps: Vec::new(),
             backends: Vec::new(),
-            passes: None,
         }
     }
 }
@@ -64,12 +108,14 @@ impl Program {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Reading {
-    /// The text as given, which every span points into.
+    /// The text that every span points into: as given, less colour codes and HTML escapes, or a notebook's script.
     pub source: SourceFile,
     pub language: Language,
     pub candidates: Vec<Candidate>,
     /// The chosen candidate. After an error it is missing, or lacks the parts that were at fault.
     pub program: Option<Program>,
+    /// What the chosen candidate leaves for the user to define.
+    pub parameters: Vec<Parameter>,
     pub tree: Vec<SyntaxNode>,
     pub diagnostics: Diagnostics,
 }
@@ -90,6 +136,7 @@ impl Reading {
             language,
             candidates: Vec::new(),
             program: None,
+            parameters: Vec::new(),
             tree: Vec::new(),
             diagnostics,
         }

@@ -32,5 +32,5 @@ pub use index_map::IndexMap;
 pub use layout::BufferIndex;
 pub use state::{BlockRef, LoopRef, NodeRef, Schedule};
 pub use tensorize::TensorIntrin;
-pub use trace::{Instruction, IntrinsicNames, Pattern, Term};
-pub use trace::{Step, Trace};
+pub use replay::Replay;
+pub use trace::{Argument, Call, Instruction, Step, Trace};

@@ -27,6 +27,8 @@ pub enum DiagnosticKind {
 /// A choice of the user's that gets past an error. The command and the page each have their own name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Setting {
+    /// The values of a kernel factory's parameters, and of names that the text leaves undefined.
+    Define,
     /// Which function runs.
     Entry,
     /// The arrays that the entry function is given, or the sizes of generated ones.

@@ -24,6 +24,9 @@ pub const MACRO_DEPTH: usize = 32;
 /// Steps of Python evaluation while parsing, on top of a fixed allowance for each byte of text.
 pub const EVALUATION_STEPS: usize = 2_000_000;
 
+/// Elements that a script's arrays may compute while parsing. Those that no program needs are not computed.
+pub const ARRAY_ELEMENTS: usize = 1 << 25;
+
 /// Programs that one text may offer.
 pub const PROGRAMS: usize = 1_000;
 

@@ -1,6 +1,6 @@
 //! What people paste.
 
-use tirlab::frontend::{ReadOptions, read};
+use tirlab::frontend::{ReadOptions, ScriptStep, read};
 use tirlab::pipeline::{Engine, Options};
 use tirlab_tests::{
     assert_close, assert_rejected, check, compile_with, diagnostics, expect, floats, run,
@@ -131,12 +131,11 @@ fn passes_of(text: String) -> Vec<String> {
     let program = read("test.py", text.into(), &ReadOptions::default())
         .program
         .expect("there is a program");
-    program
-        .passes
-        .unwrap_or_default()
-        .iter()
-        .map(|call| call.name.to_string())
-        .collect()
+    let name = |step: &ScriptStep| match step {
+        ScriptStep::Pass(call) => call.name.rsplit('.').next().map(str::to_owned),
+        ScriptStep::Schedule(_) => None,
+    };
+    program.steps.iter().filter_map(name).collect()
 }
 
 #[test]

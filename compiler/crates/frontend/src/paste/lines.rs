@@ -1,8 +1,8 @@
-//! The lines of a stretch of text, without the quote marks of a reply.
+//! The lines of a stretch of text, without their [prefixes](Prefix).
 
 use std::ops::Range;
 
-use super::{python, relay};
+use super::prefix::Prefix;
 
 #[derive(Clone)]
 pub(super) struct Region {
@@ -42,16 +42,16 @@ impl Region {
 
     pub(super) fn lines<'a>(&self, text: &'a str) -> Vec<Line<'a>> {
         let pieces = self.pieces(text);
-        let is_quoted_program = |piece: &Range<usize>| {
-            let (marks, rest) = text[piece.clone()].split_at(quote_length(&text[piece.clone()]));
-            !marks.is_empty()
-                && (python::starts_program(rest.trim()) || relay::starts_program(rest.trim()))
+        let wholes: Vec<&str> = pieces.iter().map(|piece| &text[piece.clone()]).collect();
+        let prefix = Prefix::of(&wholes);
+        // pytest lists the test's own source first, at an indentation of its own.
+        let first = match prefix {
+            Prefix::Failure => wholes.iter().position(|whole| prefix.length(whole).is_some()),
+            _ => None,
         };
-        // Otherwise a `>` that starts a line is an operator.
-        let is_quoted = pieces.iter().any(is_quoted_program);
         let line = |piece: Range<usize>| {
             let whole = &text[piece.clone()];
-            let unquoted = &whole[if is_quoted { quote_length(whole) } else { 0 }..];
+            let unquoted = &whole[prefix.length(whole).unwrap_or(0)..];
             let (indent, rest) = unquoted.split_at(unquoted.len() - unquoted.trim_start().len());
             Line {
                 line_start: piece.start,
@@ -60,7 +60,7 @@ impl Region {
                 text: rest.trim_end(),
             }
         };
-        pieces.into_iter().map(line).collect()
+        pieces.into_iter().skip(first.unwrap_or(0)).map(line).collect()
     }
 
     /// The ranges between line breaks, which in a string may be written `\n`.
@@ -84,15 +84,4 @@ impl Region {
         pieces.push(start..bytes.len());
         pieces
     }
-}
-
-/// The bytes of `> `, `> > ` or a Python prompt at the start of `line`.
-fn quote_length(line: &str) -> usize {
-    if line.starts_with("... ") || line == "..." {
-        return line.len().min(4);
-    }
-    let prefix = &line[..line.len() - line.trim_start_matches(['>', ' ']).len()];
-    prefix
-        .rfind('>')
-        .map_or(0, |last| (last + 2).min(prefix.len()))
 }

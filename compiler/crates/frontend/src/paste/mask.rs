@@ -8,6 +8,23 @@ use super::lines::Line;
 /// `lines` alone, each with up to `dedent` characters of indentation removed.
 pub(super) fn mask(lines: &[Line], dedent: usize, escaped: bool) -> String {
     let mut out = String::with_capacity(lines.last().map_or(0, Line::end));
+    append(&mut out, lines, dedent, escaped);
+    out
+}
+
+/// As [`mask`], with the lines moved to the start of the text. Also gives how far they moved.
+pub(super) fn mask_alone(lines: &[Line], dedent: usize, escaped: bool) -> (String, usize) {
+    let offset = lines.first().map_or(0, |first| first.line_start);
+    let alone = lines.iter().map(|line| Line {
+        start: line.start - offset,
+        line_start: line.line_start - offset,
+        ..*line
+    });
+    (mask(&Vec::from_iter(alone), dedent, escaped), offset)
+}
+
+/// Adds `lines` to a masked text that ends before them.
+pub(super) fn append(out: &mut String, lines: &[Line], dedent: usize, escaped: bool) {
     for line in lines.iter().filter(|line| !line.text.is_empty()) {
         let indent: String = line
             .indent
@@ -21,17 +38,16 @@ pub(super) fn mask(lines: &[Line], dedent: usize, escaped: bool) -> String {
             .start
             .checked_sub(out.len() + newline.len() + indent.len())
         {
-            pad(&mut out, gap);
+            pad(out, gap);
             out.push_str(newline);
         }
         out.push_str(&indent);
         if line.text.is_ascii() && !escaped {
             out.push_str(line.text);
         } else {
-            push_mended(&mut out, line.text, escaped);
+            push_mended(out, line.text, escaped);
         }
     }
-    out
 }
 
 fn pad(out: &mut String, count: usize) {

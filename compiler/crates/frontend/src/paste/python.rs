@@ -5,16 +5,35 @@ use std::ops::Range;
 use ruff_python_ast::ModModule;
 
 use super::lines::{Line, Region};
-use super::mask::mask;
-use crate::script;
+use super::mask::{append, mask_alone};
+use super::strays::{self, Chunk};
+use crate::script::{self, Script};
 use tirlab_source::{Diagnostic, Span};
 
-pub(crate) struct Script {
-    /// The masked text, which the syntax tree's ranges point into.
-    pub text: String,
-    pub syntax: ModModule,
-    /// What was left out because it is not Python.
-    pub(crate) prose: Vec<Span>,
+/// IPython's commands that go on to run the rest of their line or cell as Python.
+const TIMERS: [&str; 4] = ["time", "timeit", "capture", "prun"];
+
+/// Its other common commands. Outside a notebook, any other `%name` may be the end of a wrapped line.
+const MAGICS: [&str; 12] = [
+    "pip", "conda", "matplotlib", "load_ext", "autoreload", "cd", "env", "pwd", "ls", "reset", "run", "config",
+];
+
+/// The Python of one fence or cell.
+pub(super) struct Cell<'a> {
+    span: Span,
+    lines: Vec<Line<'a>>,
+    margin: usize,
+    escaped: bool,
+    /// The first line of each stretch that was left out because it is not Python.
+    prose: Vec<Line<'a>>,
+}
+
+impl Cell<'_> {
+    /// Whether it has a statement, or a line that was meant to be one.
+    pub(super) fn has_code(&self) -> bool {
+        let is_call = |line: &Line| line.text.split_once('(').is_some_and(|(head, _)| head.contains('.'));
+        self.lines.iter().any(|line| line.text.contains(['(', '=', ' '])) || self.prose.iter().any(is_call)
+    }
 }
 
 /// Whether the line is the decorator of a module or of a function.
@@ -26,48 +45,135 @@ pub(super) fn starts_program(line: &str) -> bool {
         .is_some_and(|last| matches!(last, "ir_module" | "prim_func" | "function"))
 }
 
-fn is_surely_code(line: &str) -> bool {
-    let is_import =
-        line.starts_with("import ") || (line.starts_with("from ") && line.contains(" import "));
-    let is_definition = (line.starts_with("def ") && line.contains('('))
-        || (line.starts_with("class ") && line.ends_with(':'));
-    is_import || is_definition || line.starts_with("metadata = ")
+pub(super) fn is_import(line: &str) -> bool {
+    line.starts_with("import ") || (line.starts_with("from ") && line.contains(" import "))
 }
 
-pub(super) fn parse(text: &str, region: &Region) -> Result<Script, Vec<Diagnostic>> {
-    let lines = region.lines(text);
+/// The name and the rest of a command of IPython's, such as `%time f()` or `%%capture`.
+fn magic(line: &str) -> Option<(&str, &str)> {
+    let command = line.strip_prefix('%')?.trim_start_matches('%');
+    let (name, rest) = command.split_once(' ').unwrap_or((command, ""));
+    let is_known = TIMERS.contains(&name) || MAGICS.contains(&name) || line.starts_with("%%");
+    is_known.then_some((name, rest.trim_start()))
+}
+
+/// Whether the line is for IPython or the shell.
+pub(super) fn is_magic(line: &str) -> bool {
+    magic(line).is_some() || (line.starts_with('!') && !line.starts_with("!="))
+}
+
+/// Takes IPython's commands out. What one of them times is kept.
+fn without_magics<'a>(mut lines: Vec<Line<'a>>, strings: &[Region], is_notebook: bool) -> Vec<Line<'a>> {
+    let first = lines.iter().find(|line| !line.text.is_empty());
+    // The cell is for another program, as after `%%bash`.
+    let is_foreign = |line: &Line| line.text.starts_with("%%") && magic(line.text).is_some_and(|(name, _)| !TIMERS.contains(&name));
+    if is_notebook && first.is_some_and(is_foreign) {
+        return Vec::new();
+    }
+    let mut goes_on = false;
+    for line in &mut lines {
+        let is_command = is_magic(line.text) || (is_notebook && line.depth() == 0 && line.text.starts_with('%'));
+        if !goes_on && (!is_command || is_inside(strings, line.line_start)) {
+            continue;
+        }
+        goes_on = line.text.ends_with('\\');
+        match magic(line.text) {
+            Some(("time" | "timeit", rest)) if !rest.starts_with('-') && line.depth() == 0 => {
+                (line.start, line.text) = (line.end() - rest.len(), rest);
+            }
+            // It may be all that a block has.
+            _ if line.depth() > 0 && is_command && line.text.len() >= "pass".len() => line.text = "pass",
+            _ => line.text = "",
+        }
+    }
+    lines
+}
+
+fn is_surely_code(line: &str) -> bool {
+    let is_definition = (line.starts_with("def ") && line.contains('('))
+        || (line.starts_with("class ") && line.ends_with(':'));
+    is_import(line) || is_definition || line.starts_with("metadata = ")
+}
+
+/// The Python of a region, without the prose around it. Fails with the syntax errors of a program.
+pub(super) fn read<'a>(text: &'a str, region: &Region, is_notebook: bool) -> Result<Cell<'a>, Vec<Diagnostic>> {
     let strings = if region.escaped {
         Vec::new()
     } else {
         strings(text, region.range.clone())
     };
+    let lines = without_magics(region.lines(text), &strings, is_notebook);
     // Decorators do not count: a selection often starts at the `@`, and so loses its first indentation.
     let code = lines
         .iter()
         .filter(|line| is_surely_code(line.text) && !is_inside(&strings, line.line_start));
-    let margin = code.map(Line::depth).min().unwrap_or(0);
-    let attempt = |lines: &[Line], prose| {
-        let text = mask(lines, margin, region.escaped);
-        Ok(Script {
-            syntax: script::parse_python(&text)?,
-            text,
-            prose,
-        })
+    let filled = lines.iter().filter(|line| !line.text.is_empty());
+    let margin = code.map(Line::depth).min().or_else(|| filled.map(Line::depth).min()).unwrap_or(0);
+    let whole = parse(&lines, margin, region.escaped);
+    let chunks: Vec<Chunk> = match &whole {
+        Ok(syntax) => parsed_statements(&lines, syntax),
+        Err(_) => {
+            let chunk = |lines| Chunk { lines, is_code: is_code(lines, margin, region.escaped) };
+            statements(&lines, &strings, margin).into_iter().map(chunk).collect()
+        }
     };
-    attempt(&lines, Vec::new()).or_else(|errors| {
-        let (mut kept, mut prose) = (Vec::new(), Vec::new());
-        for chunk in statements(&lines, &strings, margin) {
-            if is_code(chunk, margin, region.escaped) {
-                kept.extend_from_slice(chunk);
-            } else {
-                prose.extend(chunk.first().map(|line| Span::new(line.start..line.end())));
-            }
-        }
-        if prose.is_empty() {
-            Err(errors)
+    strays::check(&chunks, margin).map_err(|error| vec![error])?;
+    let mut cell = Cell {
+        span: Span::new(region.range.clone()),
+        lines: Vec::new(),
+        margin,
+        escaped: region.escaped,
+        prose: Vec::new(),
+    };
+    for chunk in chunks {
+        if chunk.is_code {
+            cell.lines.extend_from_slice(chunk.lines);
         } else {
-            attempt(&kept, prose)
+            cell.prose.extend(chunk.lines.iter().find(|line| !line.text.is_empty()));
         }
+    }
+    match whole {
+        Ok(_) => Ok(cell),
+        Err(errors) if cell.prose.is_empty() => Err(errors),
+        Err(_) => parse(&cell.lines, margin, region.escaped).map(|_| cell),
+    }
+}
+
+/// Parses the lines alone, so that it takes no longer for a cell that comes late. The tree's ranges start at the first.
+fn parse(lines: &[Line], margin: usize, escaped: bool) -> Result<ModModule, Vec<Diagnostic>> {
+    let (alone, offset) = mask_alone(lines, margin, escaped);
+    let moved = |span: Span| Span::new(span.range().start + offset..span.range().end + offset);
+    script::parse_python(&alone).map_err(|errors| errors.into_iter().map(|error| error.map_spans(moved)).collect())
+}
+
+/// Cuts `lines`, of which `syntax` is the tree, before each top-level statement that starts a line.
+fn parsed_statements<'a, 'b>(lines: &'a [Line<'b>], syntax: &ModModule) -> Vec<Chunk<'a, 'b>> {
+    let offset = lines.first().map_or(0, |first| first.line_start);
+    let (mut chunks, mut rest) = (Vec::new(), lines);
+    for statement in syntax.body.iter().skip(1) {
+        let start = script::span_of(statement).range().start + offset;
+        let before;
+        (before, rest) = rest.split_at(rest.partition_point(|line| line.end() <= start));
+        chunks.push(before);
+    }
+    chunks.push(rest);
+    chunks.retain(|lines| !lines.is_empty());
+    chunks.into_iter().map(|lines| Chunk { lines, is_code: true }).collect()
+}
+
+/// One script of all the cells.
+pub(super) fn join(cells: Vec<Cell>, is_notebook: bool) -> Result<Script, Vec<Diagnostic>> {
+    let mut text = String::new();
+    for cell in &cells {
+        append(&mut text, &cell.lines, cell.margin, cell.escaped);
+    }
+    let prose = cells.iter().flat_map(|cell| &cell.prose);
+    Ok(Script {
+        syntax: Some(script::parse_python(&text)?),
+        text,
+        cells: cells.iter().map(|cell| cell.span).collect(),
+        prose: prose.map(|line| (Span::new(line.start..line.end()), line.text.to_owned())).collect(),
+        is_notebook,
     })
 }
 
@@ -79,29 +185,11 @@ fn is_code(chunk: &[Line], margin: usize, escaped: bool) -> bool {
     if first.text.starts_with("metadata = ") || chunk.iter().any(|line| starts_program(line.text)) {
         return true;
     }
-    // Prose in a function's place is likelier to be a line of that function that lost its indentation.
-    if chunk
-        .iter()
-        .skip(1)
-        .any(|line| line.depth() > margin && (line.text.contains("T.") || line.text.contains("R.")))
-    {
-        return true;
-    }
-    let moved = |line: &Line<'_>| {
-        (
-            line.start - first.line_start,
-            line.line_start - first.line_start,
-        )
-    };
-    let alone: Vec<_> = chunk
-        .iter()
-        .map(|line| Line {
-            start: moved(line).0,
-            line_start: moved(line).1,
-            ..*line
-        })
-        .collect();
-    first.depth() >= margin && script::parse_python(&mask(&alone, margin, escaped)).is_ok()
+    let is_indented_code = |line: &Line| line.depth() > margin && (line.text.contains("T.") || line.text.contains("R."));
+    // A function that holds lines of a kernel, or builds a program, is no prose either.
+    let builds = |line: &Line| is_indented_code(line) || super::missing::is_tvm_code(line.text);
+    let opens_block = ["def ", "class ", "with ", "for ", "if ", "@"].iter().any(|word| first.text.starts_with(word));
+    first.depth() >= margin && ((opens_block && chunk.iter().skip(1).any(builds)) || parse(chunk, margin, escaped).is_ok())
 }
 
 /// Cuts `lines` before each line that looks like the start of a top-level statement.

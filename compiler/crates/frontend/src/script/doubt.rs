@@ -155,11 +155,10 @@ impl Parser<'_> {
         }
     }
 
-    /// Records for the user that the code at `span` was not followed, if it is code that the script runs.
+    /// Records for the user that the code at `span` was not followed.
     pub(super) fn note_skipped(&mut self, span: Span, cause: Diagnostic) {
-        if !self.heap.is_in(DoubtKind::Uncalled) {
-            self.skipped.entry(span).or_insert(cause);
-        }
+        let record = if self.heap.is_in(DoubtKind::Uncalled) { &mut self.stopped } else { &mut self.skipped };
+        record.entry(span).or_insert(cause);
     }
 
     /// Makes unknown each name that these statements assign.

@@ -30,7 +30,7 @@ pub use dispatch::{Dialects, FunctionHandler, Operator, OperatorHandler, Stateme
 pub use node::{Node, NodeKind};
 pub use operand::Operand;
 pub use parser::Parser;
-pub(crate) use program::{Embedded, Evaluation, Offer, Script, evaluate};
+pub(crate) use program::{Embedded, Evaluation, Offer, Rank, Script, evaluate};
 pub(crate) use syntax::{last_name, parse_python, span_of};
 pub(crate) use tree::syntax_tree;
 pub use value::{Items, Object, Value};

@@ -60,6 +60,8 @@ pub struct Parser<'a> {
     pub(super) is_strict: bool,
     /// The statements that could not be followed, each with the reason.
     pub(super) skipped: BTreeMap<Span, Diagnostic>,
+    /// The same for functions that the script never calls.
+    pub(super) stopped: BTreeMap<Span, Diagnostic>,
     /// Applies passes to a module whose kernels the script goes on to use.
     pub(super) prepare: Option<Prepare<'a>>,
     pub(super) steps_left: usize,
@@ -92,6 +94,7 @@ impl<'a> Parser<'a> {
             raised: None,
             is_strict: false,
             skipped: BTreeMap::new(),
+            stopped: BTreeMap::new(),
             prepare: None,
             heap: Heap::default(),
             steps_left: limits::EVALUATION_STEPS

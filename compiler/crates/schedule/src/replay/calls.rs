@@ -4,7 +4,7 @@ use super::{Replay, Value, sampling};
 use crate::layout::numbered_buffers;
 use crate::motion::LAST;
 use crate::state::{refusal, refuse};
-use crate::{BlockRef, BufferIndex, LoopRef, NodeRef, Schedule, Step, TensorIntrin, Term};
+use crate::{BlockRef, BufferIndex, LoopRef, NodeRef, Schedule, Call, Step, TensorIntrin};
 use tirlab_ir::tir::{Callee, ExprKind, PrimFunc};
 use tirlab_ir::{Attr, Name, join};
 use tirlab_source::{Diagnostic, Result, Span};
@@ -141,23 +141,15 @@ fn bind(
     Ok(positional)
 }
 
-impl Replay<'_> {
-    pub(super) fn primitive(
-        &mut self,
-        name: &Name,
-        args: &[Term],
-        keywords: &[(Name, Term)],
-        text: &Name,
-        span: Span,
-    ) -> Result<Value> {
-        let positional = self.evaluate_all(args)?;
-        let keywords = keywords
-            .iter()
-            .map(|(keyword, term)| Ok((keyword, self.evaluate(term)?)))
-            .collect::<Result<_>>()?;
-        let args = bind(name, positional, keywords)?;
+impl Replay {
+    /// The result of the call, and its step unless it is a query.
+    pub(super) fn primitive(&mut self, call: &Call) -> Result<(Value, Option<Step>)> {
+        let name = &call.name;
+        let positional = call.arguments.iter().map(|argument| self.import(argument));
+        let keywords = call.keywords.iter().map(|(keyword, argument)| Ok((keyword, self.import(argument)?)));
+        let args = bind(name, positional.collect::<Result<_>>()?, keywords.collect::<Result<_>>()?)?;
         if let Some(answer) = self.query(name, &args)? {
-            return Ok(answer);
+            return Ok((answer, None));
         }
         let kernel = self.kernel_of(&args[0])?;
         let result = self.rewrite(kernel, name, &args).map_err(|error| {
@@ -172,13 +164,13 @@ impl Replay<'_> {
         let mut func = schedule.func().clone();
         func.attrs.set(PrimFunc::IS_SCHEDULED, true);
         self.module.set(schedule.name.clone(), func);
-        (self.report)(Step {
+        let step = Step {
             name: name.clone(),
-            text: text.clone(),
-            span,
+            text: call.text.clone(),
+            span: call.span,
             module: self.module.clone(),
-        });
-        Ok(result)
+        };
+        Ok((result, Some(step)))
     }
 
     /// The position of the schedule for the kernel `name`, or for the one that is meant when none is named.
@@ -556,7 +548,10 @@ impl Replay<'_> {
         }
         let map = self.index_map(&args[2], buffer.rank())?;
         let pad_value = match &args[3] {
-            Value::Lambda(Term::Lambda { body, .. }) => self.evaluate(body)?,
+            Value::Lambda(maps) => match maps.first().map(|map| map.apply(&[])).as_deref() {
+                Some([value]) => Value::Literal(Attr::Expr(value.clone())),
+                _ => refuse!("the function for the padding must give one number"),
+            },
             other => other.clone(),
         };
         let pad_value = if pad_value.is_none() {
@@ -567,40 +562,13 @@ impl Replay<'_> {
         self.schedules[kernel].transform_layout_padded(block, index, &map, pad_value)
     }
 
-    fn intrinsic(&mut self, name: &str) -> Result<TensorIntrin> {
-        let intrinsics = &self.trace.intrinsics;
-        let known: Vec<String> = intrinsics
-            .iter()
-            .map(|found| Ok(self.evaluate(&found.name)?.text()?.to_owned()))
-            .collect::<Result<_>>()?;
-        let Some(names) = known
-            .iter()
-            .rposition(|found| found == name)
-            .map(|at| &intrinsics[at])
-        else {
-            let error = refusal(format!("no tensor intrinsic is registered as `{name}`"))
-                .with_suggestion(name, &known);
-            return Err(error.with_help(
-                "register it in the same text, with TensorIntrin.register(name, description, implementation)",
-            ));
-        };
-        let function = |name: &Name| {
-            let apart = self
-                .trace
-                .functions
-                .iter()
-                .find(|(found, _)| found == name)
-                .map(|(_, func)| func);
-            let found = apart.or_else(|| Some(&**self.module.get(name)?.as_prim()?));
-            found
-                .cloned()
-                .ok_or_else(|| refusal(format!("the text has no TIR function `{name}`")))
-        };
-        TensorIntrin::new(
-            name,
-            function(&names.functions[0])?,
-            function(&names.functions[1])?,
-        )
+    fn intrinsic(&self, name: &str) -> Result<TensorIntrin> {
+        match self.intrinsics.iter().rfind(|(known, _)| &**known == name) {
+            Some((_, [description, implementation])) => TensorIntrin::new(name, description.clone(), implementation.clone()),
+            None => Err(refusal(format!("no tensor intrinsic is registered as `{name}`"))
+                .with_suggestion(name, self.intrinsics.iter().map(|(known, _)| known))
+                .with_help("register it in the same text, with TensorIntrin.register(name, description, implementation)")),
+        }
     }
 }
 

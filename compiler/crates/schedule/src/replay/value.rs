@@ -1,9 +1,8 @@
 use std::fmt;
 
 use crate::state::refuse;
-use crate::{BlockRef, LoopRef, Term};
-use tirlab_ir::tir::Expr;
-use tirlab_ir::{Attr, DType};
+use crate::{BlockRef, IndexMap, LoopRef};
+use tirlab_ir::Attr;
 use tirlab_source::Result;
 
 /// A handle is held with the position of its kernel's schedule.
@@ -16,7 +15,7 @@ pub(super) enum Value {
     /// A sampled compute location that is not a loop: inline the block, or leave it where it is.
     Inline,
     Root,
-    Lambda(Term),
+    Lambda(Vec<IndexMap>),
 }
 
 impl fmt::Display for Value {
@@ -37,18 +36,6 @@ impl Value {
 
     pub(super) fn is_none(&self) -> bool {
         matches!(self, Value::Literal(Attr::None))
-    }
-
-    /// The work of making or copying it. `None` if it nests more than `levels` deep.
-    pub(super) fn weight(&self, levels: usize) -> Option<usize> {
-        match self {
-            Value::List(items) => items.iter().try_fold(1, |sum, item| {
-                Some(sum + item.weight(levels.checked_sub(1)?)?)
-            }),
-            Value::Literal(Attr::Str(text)) => Some(1 + text.len() / 16),
-            Value::Literal(Attr::Expr(expr)) => (expr.depth() <= levels).then(|| expr.size()),
-            _ => Some(1),
-        }
     }
 
     pub(super) fn into_list(self) -> Result<Vec<Value>> {
@@ -106,22 +93,6 @@ impl Value {
 
     pub(super) fn text(&self) -> Result<&str> {
         self.literal("a string", Attr::as_str)
-    }
-
-    /// An integer, or an expression in the parameters of an index map.
-    pub(super) fn index(&self) -> Result<Expr> {
-        self.literal("an integer or an index", |value| match value {
-            Attr::Expr(index) => Some(index.clone()),
-            Attr::Int(value) => Some(Expr::int(
-                *value,
-                if i32::try_from(*value).is_ok() {
-                    DType::I32
-                } else {
-                    DType::I64
-                },
-            )),
-            _ => None,
-        })
     }
 
     pub(super) fn attr(&self) -> Result<Attr> {

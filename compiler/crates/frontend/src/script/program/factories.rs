@@ -159,7 +159,7 @@ fn search(parser: &mut Parser<'_>, function: &Closure, definition: &ast::StmtFun
         function.run_apart(parser, values, &cause, span).map(drop)
     });
     if let Err(cause) = outcome {
-        parser.state::<Stopped>().0.push(cause);
+        parser.stopped.entry(cause.span()).or_insert(cause);
     }
     parser.state::<Factories>().in_force.clear();
 }
@@ -174,10 +174,6 @@ impl Enclosing {
         found.map(|(_, parameters)| parameters.clone()).unwrap_or_default()
     }
 }
-
-/// Why uncalled functions gave no result.
-#[derive(Default)]
-pub(super) struct Stopped(pub(super) Vec<Diagnostic>);
 
 /// When an uncalled function calls a factory with unknown arguments, those are taken as if nothing called it.
 /// Returns what [`end_assumptions`] needs.

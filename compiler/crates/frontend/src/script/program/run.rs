@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ruff_python_ast::{ModModule, Stmt};
 
-use super::factories::{self, Factories, Stopped, TRACE_FUNCTION};
+use super::factories::{self, Factories, TRACE_FUNCTION};
 use super::history::{Action, Origin, Version, add_root, history};
 use super::offers::{Offer, chosen_steps, offers};
 use super::written::Allowance;
@@ -19,15 +19,23 @@ use tirlab_ir::{Module, Name};
 use tirlab_source::{Diagnostic, Diagnostics, Span};
 
 /// The Python of a text, which may be spread over the fences or cells of a document.
+#[derive(Default)]
 pub(crate) struct Script {
     /// The text with all else blanked, which the syntax tree's ranges point into.
     pub(crate) text: String,
-    pub(crate) syntax: ModModule,
+    /// `None` if the cells do not parse together.
+    pub(crate) syntax: Option<ModModule>,
     /// The fences or cells, in order.
     pub(crate) cells: Vec<Span>,
     /// The first line of each stretch that was left out because it is not Python.
     pub(crate) prose: Vec<(Span, String)>,
     pub(crate) is_notebook: bool,
+}
+
+impl Script {
+    fn statements(&self) -> &[Stmt] {
+        self.syntax.as_ref().map_or(&[], |syntax| &syntax.body)
+    }
 }
 
 /// A program of the text that is not part of its Python, but that the Python may work on.
@@ -50,7 +58,7 @@ pub(crate) struct Evaluation {
     /// The statements that were not followed, with the reasons.
     pub(crate) skipped: BTreeMap<Span, Diagnostic>,
     /// What went wrong in functions that the script never calls.
-    pub(crate) stopped: Vec<Diagnostic>,
+    pub(crate) stopped: BTreeMap<Span, Diagnostic>,
 }
 
 /// Each cell's era, by where the cell starts.
@@ -109,7 +117,7 @@ pub(crate) fn evaluate(
 
 /// Each cell with its statements.
 fn cells(script: &Script) -> Vec<(Span, &[Stmt])> {
-    let mut rest = &script.syntax.body[..];
+    let mut rest = script.statements();
     let with_body = |cell: &Span| {
         let body;
         (body, rest) = rest.split_at(rest.partition_point(|it| span_of(it).start < cell.end));
@@ -137,7 +145,7 @@ fn finish(mut parser: Parser<'_>, script: &Script) -> Evaluation {
     top_up(&mut parser, Span::new(0..script.text.len()));
     let (backends, mut diagnostics) = backends::declared(&mut parser);
     schedules::close_all(&mut parser);
-    factories::run_uncalled(&mut parser, &script.syntax.body);
+    factories::run_uncalled(&mut parser, script.statements());
     schedules::close_all(&mut parser);
     apply_printed_traces(&mut parser, script.is_notebook);
     let offers = offers(&mut parser, script.is_notebook);
@@ -154,7 +162,7 @@ fn finish(mut parser: Parser<'_>, script: &Script) -> Evaluation {
         diagnostics,
         undefined,
         skipped: std::mem::take(&mut parser.skipped),
-        stopped: std::mem::take(&mut parser.state::<Stopped>().0),
+        stopped: std::mem::take(&mut parser.stopped),
     }
 }
 

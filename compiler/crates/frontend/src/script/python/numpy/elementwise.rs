@@ -7,7 +7,7 @@ use crate::script::python::library::REAL_FUNCTIONS;
 use crate::script::python::operators::{on_floats, on_integers};
 use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use tirlab_ir::{DType, Scalar, TypeCode};
-use tirlab_source::{Result, Span, bail};
+use tirlab_source::{Diagnostic, Result, Span, bail};
 
 const OPERATORS: [(&str, Operator); 8] = [
     ("add", Operator::Add),
@@ -36,7 +36,8 @@ pub(super) fn register(dialects: &mut Dialects) {
         function(dialects, name, |parser, call| {
             let found = OPERATORS.iter().find(|(name, _)| *name == called_as(&call));
             let operator = found.map_or(Operator::Add, |(_, operator)| *operator);
-            if call.variadic()?.len() != if operator == Operator::Neg { 1 } else { 2 } {
+            let count = if operator == Operator::Neg { 1 } else { 2 };
+            if !call.keywords.is_empty() || call.positional.len() != count {
                 return Err(output_given(parser, &call));
             }
             operate(parser, operator, &call.positional, call.span)
@@ -65,10 +66,11 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 /// The error for a call with more than its inputs, which may be an array to write to.
-fn output_given(parser: &mut Parser<'_>, call: &Arguments) -> tirlab_source::Diagnostic {
-    tirlab_source::Diagnostic::unsupported(call.span, format_args!("this call of `{}`", call.name()))
-        .with_label(call.span, "only its inputs can be given")
-        .pipe_lend(parser, call)
+pub(super) fn output_given(parser: &mut Parser<'_>, call: &Arguments) -> Diagnostic {
+    let what = format_args!("calling `{}` with these arguments while parsing", call.name());
+    let error = Diagnostic::unsupported(call.span, what);
+    parser.lend(call, true, &error);
+    error
 }
 
 /// The smallest type that holds all values of both.
