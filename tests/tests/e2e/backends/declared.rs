@@ -129,5 +129,5 @@ fn a_pattern_that_doubles_or_recurses_is_refused() {
         "{RELAX}def again():\n    return again()\n{}",
         backend("self._register_pattern(\"p\", again())")
     );
-    assert!(diagnostics(&check(recursive)).contains("refers to itself"));
+    assert!(diagnostics(&check(recursive)).contains("levels deep"));
 }

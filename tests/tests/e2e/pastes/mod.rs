@@ -1,5 +1,8 @@
 //! What people paste.
 
+mod documents;
+mod scripts;
+
 use tirlab::frontend::{ReadOptions, ScriptStep, read};
 use tirlab::pipeline::{Engine, Options};
 use tirlab_tests::{
@@ -214,9 +217,9 @@ fn each_of_several_programs_is_offered() {
 #[test]
 fn a_text_with_no_program_says_how_to_get_one() {
     assert_rejected(
-        "import tvm\nbb = relax.BlockBuilder()\n",
+        "import tvm\nmod = relax.frontend.mystery()\ntvm.compile(mod)\n",
         2,
-        &["BlockBuilder", "print(mod.script(show_meta=True))"],
+        &["mystery", "print(mod.script(show_meta=True))"],
     );
     assert_rejected("It doesn't work, please help.", 1, &["no program"]);
     assert_rejected("", 1, &["no program"]);

@@ -62,8 +62,8 @@ fn each_way_to_nest_or_multiply_is_refused() {
             ),
         ),
         kernel(
-            "a = np.zeros(10 ** 6)\ncopies = [np.array(a) for _ in range(10 ** 4)]",
-            "A[0] = len(copies)",
+            "a = np.zeros(10 ** 9)\nfor _ in range(100): a = np.array(a)",
+            "A[0] = int(a[0])",
         ),
         kernel(
             "def spread(n):\n    return n and spread(n - 1) + spread(n - 1)",

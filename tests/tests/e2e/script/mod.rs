@@ -1,15 +1,18 @@
 //! Reading TVMScript. Expected values are worked out from the language's definition, and run in the interpreter.
 
+mod cpython;
 mod dialect;
 mod eras;
 mod errors;
 mod limits;
 mod literal_indices;
 mod metadata;
+mod numpy;
 mod python;
 mod relax;
 mod round_trip;
 mod tir;
+mod unknowns;
 
 use tirlab::ir::Tensor;
 use tirlab::ir::print::{self, Era, PrintOptions};

@@ -71,14 +71,14 @@ fn a_constant_that_could_not_be_followed_is_an_error_where_it_matters() {
         &["os.cpu_count"],
     );
     assert_rejected(
-        format!("shape = [4]\nshape.append(2)\n{function}"),
+        format!("shape = [4]\nextend(shape)\n{function}"),
         2,
-        &["append"],
+        &["extend"],
     );
     assert_rejected(
-        format!("shape = 4\nwhile shape < 9:\n    shape *= 2\n{function}"),
+        format!("shape = 4\nwhile shape < limit:\n    shape *= 2\n{function}"),
         2,
-        &["while"],
+        &["limit"],
     );
 }
 
@@ -97,7 +97,7 @@ def make(step=1):
         [5.0, 12.0]
     );
     assert_rejected(
-        factory.replace("step=1", "step"),
+        factory.replace("step=1", "step: Step"),
         5,
         &["`step` is a parameter of `make`"],
     );

@@ -107,7 +107,11 @@ impl Parser<'_> {
 
     fn call_function(&mut self, arguments: Arguments) -> Result<Value> {
         if let Some(function) = self.dialects.function(&arguments.name) {
-            return self.invoke(function, arguments);
+            if !python::is_in_place(&arguments.name, &arguments) {
+                return self.invoke(function, arguments);
+            }
+            let result = self.invoke(function, arguments.clone());
+            return result.inspect_err(|cause| self.lend(&arguments, true, cause));
         }
         let error = self.unknown_function(&arguments);
         let may_change = python::may_change_arguments(&arguments.name, &arguments);
@@ -128,10 +132,13 @@ impl Parser<'_> {
         };
         arguments.name = name.into();
         arguments.positional.insert(0, receiver.clone());
-        let (true, Some(cell)) = (method.changes_receiver, receiver.value.cell()) else {
+        let may_change = method.changes_receiver || python::is_in_place(name, &arguments);
+        let (true, Some(cell)) = (may_change, receiver.value.cell()) else {
             return self.invoke(method, arguments);
         };
-        self.heap.change(cell, arguments.span)?;
+        if method.changes_receiver {
+            self.heap.change(cell, arguments.span)?;
+        }
         let result = self.invoke(method, arguments);
         if let Err(error) = &result
             && self.raised.is_none()

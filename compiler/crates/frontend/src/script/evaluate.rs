@@ -236,14 +236,13 @@ impl Parser<'_> {
     fn eval_subscript(&mut self, subscript: &ast::ExprSubscript, span: Span) -> Result<Value> {
         let owner = self.eval_or_unknown(&subscript.value)?;
         let key = self.eval_or_unknown(&subscript.slice)?;
-        if let Err(cause) = key.check_known() {
-            // The result is any one of the items, which may then be changed unseen.
-            for item in python::sequence(&owner.value).unwrap_or_default() {
-                self.escape(&item, &cause);
-            }
-        }
         self.spend(key.value.extent().size, span)?;
-        self.apply(Operator::Index, &[owner, key], span)
+        let operands = [owner, key];
+        self.apply(Operator::Index, &operands, span).inspect_err(|cause| {
+            if operands[1].value.is_live() && self.can_recover() {
+                python::escape_picked(self, &operands[0].value, cause);
+            }
+        })
     }
 
     /// Applies an operator through the operator table, or as Python does if no operand has an entry there.

@@ -189,7 +189,8 @@ const READING_LIBRARIES: [&str; 24] = [
 ];
 
 /// Their functions that change an argument, or return a view through which it can be changed.
-const IN_PLACE: [&str; 35] = [
+const IN_PLACE: &[&str] = &[
+    "asarray", "reshape", "ravel", "transpose", "swapaxes", "squeeze", "flip", "expand_dims",
     "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle", "nditer",
     "as_strided", "sliding_window_view", "from_dlpack", "frombuffer", "asanyarray", "ascontiguousarray",
     "atleast_1d", "atleast_2d", "atleast_3d", "split", "array_split", "hsplit", "vsplit", "diagonal",
@@ -209,6 +210,12 @@ pub(in crate::script) fn only_reads(name: Option<&str>) -> bool {
 pub(in crate::script) fn may_change_arguments(name: &str, call: &Arguments) -> bool {
     let (root, last) = (name.split('.').next(), name.rsplit('.').next());
     let is_reading = root.is_some_and(|root| READING_LIBRARIES.contains(&root)) || only_reads(last);
+    !is_reading || is_in_place(name, call)
+}
+
+/// Whether the call, even of a library that mostly reads, writes to an argument or gives a view of it.
+pub(in crate::script) fn is_in_place(name: &str, call: &Arguments) -> bool {
     let has_output = call.keywords.iter().any(|(keyword, _)| matches!(&**keyword, "out" | "copy"));
-    !is_reading || has_output || last.is_some_and(|last| IN_PLACE.contains(&last))
+    let last = name.rsplit('.').next().unwrap_or_default();
+    call.operands().any(|operand| operand.value.is_live()) && (has_output || IN_PLACE.contains(&last))
 }

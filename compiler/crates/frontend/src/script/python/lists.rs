@@ -35,6 +35,16 @@ pub(in crate::script) fn sequence(value: &Value) -> Option<Vec<Value>> {
     }
 }
 
+/// For `owner[key]` with a key that is not known: the result is some item or view, which may then be changed unseen.
+pub(in crate::script) fn escape_picked(parser: &mut Parser<'_>, owner: &Value, cause: &Diagnostic) {
+    if super::numpy::is_array(owner) {
+        parser.escape(owner, cause);
+    }
+    for item in sequence(owner).unwrap_or_default() {
+        parser.escape(&item, cause);
+    }
+}
+
 pub(super) fn is_sequence(value: &Value) -> bool {
     matches!(value.type_name(), LIST | "tuple")
 }

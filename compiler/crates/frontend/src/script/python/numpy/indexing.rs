@@ -19,10 +19,7 @@ pub(super) fn register(dialects: &mut Dialects) {
         });
         dialects.define_method(ARRAY, name, fill);
     }
-    let diagonal = Function::new(Passing::Unknown, |parser, call| {
-        fill_diagonal(parser, &call).inspect_err(|cause| parser.lend(&call, true, cause))
-    });
-    dialects.define_member("np", "fill_diagonal", diagonal);
+    function(dialects, "fill_diagonal", fill_diagonal);
     function(dialects, "shape", |parser, call| super::attribute(parser, &call.bind(1, ["a"])?[0], "shape"));
     method(dialects, "__len__", |parser, call| Ok(Value::Int(length(parser, &call.positional[0])? as i128)));
     method(dialects, "__iter__", |parser, call| {
@@ -144,9 +141,8 @@ fn set_item(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     Ok(Value::None)
 }
 
-fn fill_diagonal(parser: &mut Parser<'_>, call: &Arguments) -> Result<Value> {
+fn fill_diagonal(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [owner, values] = call.bind(2, ["a", "val"])?;
-    owner.check_known()?;
     let array = owner.value.as_object::<Array>().filter(|array| array.shape().len() >= 2);
     let array = array.ok_or_else(|| owner.expected("a matrix that can be changed"))?;
     let diagonal = array.view(Layout {

@@ -17,7 +17,7 @@ pub(in crate::script) use convert::{array_value, scalar, tensor};
 use self::array::Array;
 use crate::script::dispatch::{Function, Passing};
 use crate::script::{Dialects, FunctionHandler, Operand, Operator, Parser, Value};
-use tirlab_source::{Result, Span};
+use tirlab_source::{Diagnostic, Result, Span};
 
 pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_alias("numpy", "np");
@@ -98,6 +98,11 @@ fn attribute(parser: &mut Parser<'_>, owner: &Operand, name: &str) -> Result<Val
         | "trace" | "tofile" | "dump" | "device" | "strides" | "flags" => {
             Value::Path(format!("np.ndarray.{name}").into())
         }
-        _ => tirlab_source::unsupported!(owner.span, "`{name}` of an array, while parsing,"),
+        _ => {
+            let what = format_args!("`{name}` of an array, while parsing,");
+            let cause = Diagnostic::unsupported(owner.span, what);
+            parser.escape(&owner.value, &cause);
+            return Err(cause);
+        }
     })
 }
