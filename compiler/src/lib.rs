@@ -87,8 +87,8 @@ pub mod schedule {
 /// From the bytes of a file to a module.
 pub mod frontend {
     pub use tirlab_frontend::{
-        Parameter, ParameterOrigin, Prepare, ScriptStep, notebook_script,
-        Candidate, ExternalData, Language, Program, ReadOptions, Reading, SyntaxNode, decode, read,
+        Candidate, ExternalData, Language, Parameter, ParameterOrigin, Prepare, Program,
+        ReadOptions, Reading, ScriptStep, SyntaxNode, decode, notebook_script, read,
     };
 
     /// The TVMScript parser's dispatch tables, for adding a dialect.

@@ -217,7 +217,8 @@ impl Compiler {
     fn prepare(&self, program: frontend::Program) -> Result<Module> {
         let mut reading = Reading::of_module(Module::default());
         reading.program = Some(program);
-        let mut compilation = Compilation::start(self, reading, &Options::default(), Duration::ZERO);
+        let mut compilation =
+            Compilation::start(self, reading, &Options::default(), Duration::ZERO);
         compilation.run_pasted_passes();
         compilation.result().cloned()
     }

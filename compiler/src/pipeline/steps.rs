@@ -1,6 +1,6 @@
 //! The order of the passes.
 
-use tirlab_frontend::{Program, read_pass_call, ScriptStep};
+use tirlab_frontend::{Program, ScriptStep, read_pass_call};
 use tirlab_ir::PassCall;
 use tirlab_passes::catalogue::{self, Found};
 use tirlab_passes::{Pass, autoschedule, front, fuse, graph, layout, tir, tvm};

@@ -15,8 +15,11 @@ mod text;
 mod tree;
 
 pub use decode::decode;
-pub use pass_call::read_pass_call;
 pub use notebook::notebook_script;
+pub use pass_call::read_pass_call;
 pub use read::read;
-pub use reading::{Candidate, ExternalData, Language, Parameter, ParameterOrigin, Prepare, Program, ReadOptions, Reading, ScriptStep};
+pub use reading::{
+    Candidate, ExternalData, Language, Parameter, ParameterOrigin, Prepare, Program, ReadOptions,
+    Reading, ScriptStep,
+};
 pub use tree::SyntaxNode;

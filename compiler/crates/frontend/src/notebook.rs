@@ -51,11 +51,17 @@ fn printed(output: &Value) -> String {
     let plain = joined(&output["text"]) + &joined(&output["data"]["text/plain"]);
     let plain = crate::paste::clean(&plain);
     if crate::paste::holds_program(&plain) {
-        return plain.lines().map(|line| line.trim_end().to_owned() + "\n").collect();
+        return plain
+            .lines()
+            .map(|line| line.trim_end().to_owned() + "\n")
+            .collect();
     }
     let html = joined(&output["data"]["text/html"]);
     let code = html.find("<pre").map_or("", |start| &html[start..]);
-    let untagged: String = code.split('<').filter_map(|part| Some(part.split_once('>')?.1)).collect();
+    let untagged: String = code
+        .split('<')
+        .filter_map(|part| Some(part.split_once('>')?.1))
+        .collect();
     html_escape::decode_html_entities(&untagged).into_owned()
 }
 

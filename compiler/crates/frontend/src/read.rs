@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 
-use super::{Candidate, Language, Program, ReadOptions, Reading, decode, notebook_script, onnx, paste, text};
+use super::{
+    Candidate, Language, Program, ReadOptions, Reading, decode, notebook_script, onnx, paste, text,
+};
 use tirlab_source::{Diagnostic, SourceFile, Span, limits};
 
 /// Reads TVMScript, Relay text or ONNX, alone or inside a script or a bug report.
@@ -16,12 +18,20 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
     };
     let given = decode(&bytes[..bytes.len().min(limits::TEXT_BYTES + 1)]);
     if given.as_deref().map_or(0, str::len).max(bytes.len()) > limits::TEXT_BYTES {
-        let message = format!("the text is longer than the limit of {} MiB", limits::TEXT_BYTES >> 20);
+        let message = format!(
+            "the text is longer than the limit of {} MiB",
+            limits::TEXT_BYTES >> 20
+        );
         return refused(Diagnostic::limit(Span::NONE, message));
     }
     let Some(given) = given else {
-        let error = Diagnostic::invalid(Span::NONE, "no program found: this is a binary file, but not an ONNX model");
-        return refused(error.with_help("export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark"));
+        let error = Diagnostic::invalid(
+            Span::NONE,
+            "no program found: this is a binary file, but not an ONNX model",
+        );
+        return refused(error.with_help(
+            "export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark",
+        ));
     };
     let script = notebook_script(&given);
     let source = SourceFile::new(name, paste::clean(script.as_deref().unwrap_or(&given)));

@@ -30,7 +30,7 @@ mod tree;
 
 pub use index_map::IndexMap;
 pub use layout::BufferIndex;
+pub use replay::Replay;
 pub use state::{BlockRef, LoopRef, NodeRef, Schedule};
 pub use tensorize::TensorIntrin;
-pub use replay::Replay;
 pub use trace::{Argument, Call, Instruction, Step, Trace};

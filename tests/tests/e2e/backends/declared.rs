@@ -121,7 +121,7 @@ fn mistakes_are_located() {
 #[test]
 fn a_pattern_that_doubles_or_recurses_is_refused() {
     let doubling = format!(
-        "p = wildcard()\n        {}",
+        "p = wildcard()\n        {}self._register_pattern('p', p)",
         "p = p + p\n        ".repeat(40)
     );
     assert!(diagnostics(&check(RELAX.to_owned() + &backend(&doubling))).contains("limit"));

@@ -89,7 +89,10 @@ fn mistakes_are_named_at_their_call() {
         "sch.split(sch.get_loops('C')[0], factor=[2, 6])",
         &["did you mean `factors`"],
     );
-    refuses("i, j = sch.get_loops('C'); sch.unroll(i)", &["3 values", "2 names"]);
+    refuses(
+        "i, j = sch.get_loops('C'); sch.unroll(i)",
+        &["3 values", "2 names"],
+    );
     refuses("sch.unroll(sch.get_block('C'))", &["expected a loop"]);
     refuses("sch.unroll(sch.get_loops('C')[3])", &["out of range"]);
     refuses("sch.rolling_buffer('C', 0)", &["not supported"]);

@@ -17,7 +17,12 @@ fn arrays_have_numpys_types_shapes_and_values() {
     for line in include_str!("numpy.txt").lines() {
         let (code, expected) = line.split_once("  # ").unwrap();
         let found = constant(&code.replace("; ", "\n"));
-        let found = format!("{} {:?} {:?}", found.dtype(), found.shape(), found.to_f64s());
+        let found = format!(
+            "{} {:?} {:?}",
+            found.dtype(),
+            found.shape(),
+            found.to_f64s()
+        );
         assert_eq!(found, expected, "{code}");
     }
 }
@@ -55,8 +60,15 @@ fn random_arrays_are_seeded_and_said_to_be() {
     let values = constant(lines).to_f64s();
     assert_eq!(values, constant(lines).to_f64s());
     let mean = values.iter().sum::<f64>() / 4000.0;
-    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / 4000.0;
-    assert!((mean - 3.0).abs() < 0.2 && (variance - 4.0).abs() < 0.4, "{mean} {variance}");
+    let variance = values
+        .iter()
+        .map(|value| (value - mean).powi(2))
+        .sum::<f64>()
+        / 4000.0;
+    assert!(
+        (mean - 3.0).abs() < 0.2 && (variance - 4.0).abs() < 0.4,
+        "{mean} {variance}"
+    );
     assert!(diagnostics(&check(program(lines))).contains("random"));
 }
 

@@ -10,16 +10,28 @@ const USE: &str = "\n    Y[0] = n";
 fn a_change_in_place_is_followed() {
     let cases = [
         ("a = [1]\nb = a\nb.append(4)\nn = sum(a)", 5.0),
-        ("a = {'k': [1]}\ndef grow(d): d['k'] += [2]\ngrow(a)\nn = len(a['k'])", 2.0),
+        (
+            "a = {'k': [1]}\ndef grow(d): d['k'] += [2]\ngrow(a)\nn = len(a['k'])",
+            2.0,
+        ),
         ("n = 1\ndef bump():\n    global n\n    n += 1\nbump()", 2.0),
         ("n = 4\nwhile n < 9:\n    n *= 2", 16.0),
         ("n = 1\nif False:\n    n = 2", 1.0),
         ("n = 1\ndef unused():\n    global n\n    n = 2", 1.0),
         ("try:\n    n = [][0]\nexcept IndexError:\n    n = 3", 3.0),
-        ("n = 1\nif fast:\n    raise SystemExit\nelse:\n    n = 2", 2.0),
-        ("a = [1]\nprint(a)\nnp.testing.assert_equal(a, got)\nn = a[0]", 1.0),
+        (
+            "n = 1\nif fast:\n    raise SystemExit\nelse:\n    n = 2",
+            2.0,
+        ),
+        (
+            "a = [1]\nprint(a)\nnp.testing.assert_equal(a, got)\nn = a[0]",
+            1.0,
+        ),
         ("a = [1, missing]\nn = a[0]", 1.0),
-        ("from dataclasses import dataclass\n@dataclass\nclass C:\n    k: int = 2\nc = C()\nc.k *= 3\nn = c.k", 6.0),
+        (
+            "from dataclasses import dataclass\n@dataclass\nclass C:\n    k: int = 2\nc = C()\nc.k *= 3\nn = c.k",
+            6.0,
+        ),
     ];
     for (before, expected) in cases {
         assert_eq!(computed(before, 1, USE), [expected], "{before}");
@@ -51,10 +63,16 @@ fn what_might_have_changed_is_an_error_where_it_is_used() {
         "for i in range(10 ** 5):\n    for j in range(10 ** 5): a[0] += 1",
     ];
     for change in changes {
-        let text = format!("a = [1, 2]\n{change}\n@T.prim_func\ndef main(Y: T.Buffer(1)):\n    Y[0] = a[0]\n");
+        let text = format!(
+            "a = [1, 2]\n{change}\n@T.prim_func\ndef main(Y: T.Buffer(1)):\n    Y[0] = a[0]\n"
+        );
         assert!(check(&text).diagnostics().has_errors(), "{change}");
         let unused = check(text.replace("Y[0] = a[0]", "Y[0] = 1"));
-        assert!(unused.checked().is_ok(), "{change}\n{}", diagnostics(&unused));
+        assert!(
+            unused.checked().is_ok(),
+            "{change}\n{}",
+            diagnostics(&unused)
+        );
     }
 }
 
@@ -74,7 +92,10 @@ n = sum(i for i in range(10000)) % 7";
 
 #[test]
 fn containers_that_hold_themselves_or_nest_deeply_are_refused() {
-    for before in ["a = []\na.append(a)", "a = []\nfor _ in range(50000): a = [a]"] {
+    for before in [
+        "a = []\na.append(a)",
+        "a = []\nfor _ in range(50000): a = [a]",
+    ] {
         let text = format!("{before}\n@T.prim_func\ndef main():\n    T.func_attr({{'a': a}})\n");
         assert!(diagnostics(&check(text)).contains("nested"), "{before}");
     }

@@ -46,7 +46,9 @@ impl Region {
         let prefix = Prefix::of(&wholes);
         // pytest lists the test's own source first, at an indentation of its own.
         let first = match prefix {
-            Prefix::Failure => wholes.iter().position(|whole| prefix.length(whole).is_some()),
+            Prefix::Failure => wholes
+                .iter()
+                .position(|whole| prefix.length(whole).is_some()),
             _ => None,
         };
         let line = |piece: Range<usize>| {
@@ -60,7 +62,11 @@ impl Region {
                 text: rest.trim_end(),
             }
         };
-        pieces.into_iter().skip(first.unwrap_or(0)).map(line).collect()
+        pieces
+            .into_iter()
+            .skip(first.unwrap_or(0))
+            .map(line)
+            .collect()
     }
 
     /// The ranges between line breaks, which in a string may be written `\n`.

@@ -64,22 +64,36 @@ pub(super) fn find(text: &str) -> Document {
     let is_notebook = sections.is_some();
     let sections = sections.unwrap_or_else(|| {
         let is_output = false;
-        blocks(text).into_iter().map(|range| notebook::Section { range, is_output }).collect()
+        blocks(text)
+            .into_iter()
+            .map(|range| notebook::Section { range, is_output })
+            .collect()
     });
     let is_whole = sections.len() == 1;
     let (mut cells, mut excerpts, mut broken) = (Vec::<Cell>::new(), Vec::new(), Vec::new());
     for notebook::Section { range, is_output } in sections {
         let (region, block) = (Region::plain(range.clone()), range.start);
         let strings = python::strings(text, range.clone());
-        let excerpt = |(language, region)| Excerpt { language, is_output, block, region };
+        let excerpt = |(language, region)| Excerpt {
+            language,
+            is_output,
+            block,
+            region,
+        };
         let mut found = written_in(text, &region, &strings);
-        let is_script = found.iter().any(|(language, _)| *language == Language::TvmScript);
+        let is_script = found
+            .iter()
+            .any(|(language, _)| *language == Language::TvmScript);
         let is_python = !is_output && (is_script || found.is_empty());
         if is_python {
             found.clear();
         }
         if is_python && !is_script {
-            found.extend(strings.iter().flat_map(|string| written_in(text, string, &[])));
+            found.extend(
+                strings
+                    .iter()
+                    .flat_map(|string| written_in(text, string, &[])),
+            );
         }
         excerpts.extend(found.into_iter().map(excerpt));
         match is_python.then(|| python::read(text, &region, is_notebook)) {
@@ -96,16 +110,23 @@ pub(super) fn find(text: &str) -> Document {
         broken.push((Span::new(0..text.len()), errors));
         Script::default()
     });
-    Document { script, excerpts, broken }
+    Document {
+        script,
+        excerpts,
+        broken,
+    }
 }
 
 /// The fenced blocks of `text`, or else all of it.
 fn blocks(text: &str) -> Vec<Range<usize>> {
     let (fences, whole) = (fences::code_blocks(text), 0..text.len());
     let has_program = |range: &Range<usize>| holds_program(&text[range.clone()]);
-    let is_in_string = |fence: &Range<usize>| python::is_inside(&python::strings(text, whole.clone()), fence.start);
+    let is_in_string = |fence: &Range<usize>| {
+        python::is_inside(&python::strings(text, whole.clone()), fence.start)
+    };
     // A docstring may have fences too.
-    let is_script = fences.first().is_some_and(is_in_string) && super::script::parse_python(text).is_ok();
+    let is_script =
+        fences.first().is_some_and(is_in_string) && super::script::parse_python(text).is_ok();
     if fences.is_empty() || is_script || (!fences.iter().any(has_program) && has_program(&whole)) {
         return vec![whole];
     }
@@ -116,7 +137,8 @@ fn blocks(text: &str) -> Vec<Range<usize>> {
 pub(crate) fn holds_program(text: &str) -> bool {
     let region = Region::plain(0..text.len());
     let in_string = |string: &Region| !written_in(text, string, &[]).is_empty();
-    !written_in(text, &region, &[]).is_empty() || python::strings(text, region.range).iter().any(in_string)
+    !written_in(text, &region, &[]).is_empty()
+        || python::strings(text, region.range).iter().any(in_string)
 }
 
 /// The programs of `region` that are outside its `strings`.

@@ -16,7 +16,13 @@ pub(super) enum Prefix {
     Diff,
 }
 
-const MARKS: [Prefix; 5] = [Prefix::Failure, Prefix::Timestamp, Prefix::LineNumber, Prefix::Prompt, Prefix::Diff];
+const MARKS: [Prefix; 5] = [
+    Prefix::Failure,
+    Prefix::Timestamp,
+    Prefix::LineNumber,
+    Prefix::Prompt,
+    Prefix::Diff,
+];
 
 fn starts_program(line: &str) -> bool {
     python::starts_program(line.trim()) || relay::starts_program(line.trim())
@@ -26,11 +32,17 @@ impl Prefix {
     /// The kind that hides the start of a program, or of a script, in these lines.
     pub(super) fn of(lines: &[&str]) -> Prefix {
         let hides = |prefix: Prefix, is_start: fn(&str) -> bool| {
-            lines.iter().any(|line| prefix.length(line).is_some_and(|length| is_start(&line[length..])))
+            lines.iter().any(|line| {
+                prefix
+                    .length(line)
+                    .is_some_and(|length| is_start(&line[length..]))
+            })
         };
         // A line that starts with `>` or `+` may also go on with an expression, so more than that is needed.
         let first = lines.iter().find(|line| !line.trim().is_empty());
-        if hides(Prefix::Quote, starts_program) || first.is_some_and(|line| line.starts_with(">>> ")) {
+        if hides(Prefix::Quote, starts_program)
+            || first.is_some_and(|line| line.starts_with(">>> "))
+        {
             return Prefix::Quote;
         }
         let is_import = |line: &str| python::is_import(line.trim());
@@ -47,7 +59,11 @@ impl Prefix {
                 return prefix;
             }
         }
-        if first.is_some_and(|line| Prefix::Prompt.length(line).is_some()) { Prefix::Prompt } else { Prefix::None }
+        if first.is_some_and(|line| Prefix::Prompt.length(line).is_some()) {
+            Prefix::Prompt
+        } else {
+            Prefix::None
+        }
     }
 
     /// The bytes of it that `line` starts with, if it has it.
@@ -61,16 +77,23 @@ impl Prefix {
                 let rest = &line[marks.rfind('>')? + 1..];
                 rest.strip_prefix(' ').unwrap_or(rest)
             }
-            Prefix::Failure => line.strip_prefix('E').filter(|rest| rest.is_empty() || rest.starts_with(' '))?,
+            Prefix::Failure => line
+                .strip_prefix('E')
+                .filter(|rest| rest.is_empty() || rest.starts_with(' '))?,
             Prefix::Timestamp => after_timestamp(line)?,
             Prefix::LineNumber => after_line_number(line)?,
             Prefix::Prompt => {
                 let (prompt, rest) = line.split_once(':')?;
-                let is_prompt = prompt.trim_start() == "..." || (prompt.starts_with("In [") && prompt.ends_with(']'));
+                let is_prompt = prompt.trim_start() == "..."
+                    || (prompt.starts_with("In [") && prompt.ends_with(']'));
                 is_prompt.then_some(rest.strip_prefix(' ').unwrap_or(rest))?
             }
             // The text as it is after the change: a removed line is all prefix.
-            Prefix::Diff if line.starts_with("+++ ") || line.starts_with('-') || line.starts_with('\\') => "",
+            Prefix::Diff
+                if line.starts_with("+++ ") || line.starts_with('-') || line.starts_with('\\') =>
+            {
+                ""
+            }
             Prefix::Diff => line.strip_prefix(['+', ' '])?,
         };
         Some(line.len() - rest.len())
@@ -79,7 +102,10 @@ impl Prefix {
 
 /// After `12:00:01`, `[12:00:01]`, `2024-05-01 12:00:01,250` or `[2024-05-01T12:00:01.25Z]`, and one space.
 fn after_timestamp(line: &str) -> Option<&str> {
-    let is_stamp = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || b"[]-+/:.,TZ".contains(&byte));
+    let is_stamp = |word: &str| {
+        word.bytes()
+            .all(|byte| byte.is_ascii_digit() || b"[]-+/:.,TZ".contains(&byte))
+    };
     let mut rest = line;
     // The date may be a word of its own.
     for _ in 0..2 {
@@ -102,7 +128,11 @@ fn after_line_number(line: &str) -> Option<&str> {
     if rest.len() == number.len() {
         return None;
     }
-    let bar = rest.trim_start().strip_prefix(['|', '\u{2502}']).or_else(|| rest.strip_prefix([':', '.']));
+    let bar = rest
+        .trim_start()
+        .strip_prefix(['|', '\u{2502}'])
+        .or_else(|| rest.strip_prefix([':', '.']));
     let rest = bar.unwrap_or(rest);
-    rest.strip_prefix([' ', '\t']).or((bar.is_some() || rest.is_empty()).then_some(rest))
+    rest.strip_prefix([' ', '\t'])
+        .or((bar.is_some() || rest.is_empty()).then_some(rest))
 }

@@ -15,7 +15,18 @@ const TIMERS: [&str; 4] = ["time", "timeit", "capture", "prun"];
 
 /// Its other common commands. Outside a notebook, any other `%name` may be the end of a wrapped line.
 const MAGICS: [&str; 12] = [
-    "pip", "conda", "matplotlib", "load_ext", "autoreload", "cd", "env", "pwd", "ls", "reset", "run", "config",
+    "pip",
+    "conda",
+    "matplotlib",
+    "load_ext",
+    "autoreload",
+    "cd",
+    "env",
+    "pwd",
+    "ls",
+    "reset",
+    "run",
+    "config",
 ];
 
 /// The Python of one fence or cell.
@@ -31,8 +42,15 @@ pub(super) struct Cell<'a> {
 impl Cell<'_> {
     /// Whether it has a statement, or a line that was meant to be one.
     pub(super) fn has_code(&self) -> bool {
-        let is_call = |line: &Line| line.text.split_once('(').is_some_and(|(head, _)| head.contains('.'));
-        self.lines.iter().any(|line| line.text.contains(['(', '=', ' '])) || self.prose.iter().any(is_call)
+        let is_call = |line: &Line| {
+            line.text
+                .split_once('(')
+                .is_some_and(|(head, _)| head.contains('.'))
+        };
+        self.lines
+            .iter()
+            .any(|line| line.text.contains(['(', '=', ' ']))
+            || self.prose.iter().any(is_call)
     }
 }
 
@@ -63,16 +81,24 @@ pub(super) fn is_magic(line: &str) -> bool {
 }
 
 /// Takes IPython's commands out. What one of them times is kept.
-fn without_magics<'a>(mut lines: Vec<Line<'a>>, strings: &[Region], is_notebook: bool) -> Vec<Line<'a>> {
+fn without_magics<'a>(
+    mut lines: Vec<Line<'a>>,
+    strings: &[Region],
+    is_notebook: bool,
+) -> Vec<Line<'a>> {
     let first = lines.iter().find(|line| !line.text.is_empty());
     // The cell is for another program, as after `%%bash`.
-    let is_foreign = |line: &Line| line.text.starts_with("%%") && magic(line.text).is_some_and(|(name, _)| !TIMERS.contains(&name));
+    let is_foreign = |line: &Line| {
+        line.text.starts_with("%%")
+            && magic(line.text).is_some_and(|(name, _)| !TIMERS.contains(&name))
+    };
     if is_notebook && first.is_some_and(is_foreign) {
         return Vec::new();
     }
     let mut goes_on = false;
     for line in &mut lines {
-        let is_command = is_magic(line.text) || (is_notebook && line.depth() == 0 && line.text.starts_with('%'));
+        let is_command =
+            is_magic(line.text) || (is_notebook && line.depth() == 0 && line.text.starts_with('%'));
         if !goes_on && (!is_command || is_inside(strings, line.line_start)) {
             continue;
         }
@@ -82,7 +108,9 @@ fn without_magics<'a>(mut lines: Vec<Line<'a>>, strings: &[Region], is_notebook:
                 (line.start, line.text) = (line.end() - rest.len(), rest);
             }
             // It may be all that a block has.
-            _ if line.depth() > 0 && is_command && line.text.len() >= "pass".len() => line.text = "pass",
+            _ if line.depth() > 0 && is_command && line.text.len() >= "pass".len() => {
+                line.text = "pass"
+            }
             _ => line.text = "",
         }
     }
@@ -96,7 +124,11 @@ fn is_surely_code(line: &str) -> bool {
 }
 
 /// The Python of a region, without the prose around it. Fails with the syntax errors of a program.
-pub(super) fn read<'a>(text: &'a str, region: &Region, is_notebook: bool) -> Result<Cell<'a>, Vec<Diagnostic>> {
+pub(super) fn read<'a>(
+    text: &'a str,
+    region: &Region,
+    is_notebook: bool,
+) -> Result<Cell<'a>, Vec<Diagnostic>> {
     let strings = if region.escaped {
         Vec::new()
     } else {
@@ -108,13 +140,23 @@ pub(super) fn read<'a>(text: &'a str, region: &Region, is_notebook: bool) -> Res
         .iter()
         .filter(|line| is_surely_code(line.text) && !is_inside(&strings, line.line_start));
     let filled = lines.iter().filter(|line| !line.text.is_empty());
-    let margin = code.map(Line::depth).min().or_else(|| filled.map(Line::depth).min()).unwrap_or(0);
+    let margin = code
+        .map(Line::depth)
+        .min()
+        .or_else(|| filled.map(Line::depth).min())
+        .unwrap_or(0);
     let whole = parse(&lines, margin, region.escaped);
     let chunks: Vec<Chunk> = match &whole {
         Ok(syntax) => parsed_statements(&lines, syntax),
         Err(_) => {
-            let chunk = |lines| Chunk { lines, is_code: is_code(lines, margin, region.escaped) };
-            statements(&lines, &strings, margin).into_iter().map(chunk).collect()
+            let chunk = |lines| Chunk {
+                lines,
+                is_code: is_code(lines, margin, region.escaped),
+            };
+            statements(&lines, &strings, margin)
+                .into_iter()
+                .map(chunk)
+                .collect()
         }
     };
     strays::check(&chunks, margin).map_err(|error| vec![error])?;
@@ -129,7 +171,8 @@ pub(super) fn read<'a>(text: &'a str, region: &Region, is_notebook: bool) -> Res
         if chunk.is_code {
             cell.lines.extend_from_slice(chunk.lines);
         } else {
-            cell.prose.extend(chunk.lines.iter().find(|line| !line.text.is_empty()));
+            cell.prose
+                .extend(chunk.lines.iter().find(|line| !line.text.is_empty()));
         }
     }
     match whole {
@@ -143,7 +186,12 @@ pub(super) fn read<'a>(text: &'a str, region: &Region, is_notebook: bool) -> Res
 fn parse(lines: &[Line], margin: usize, escaped: bool) -> Result<ModModule, Vec<Diagnostic>> {
     let (alone, offset) = mask_alone(lines, margin, escaped);
     let moved = |span: Span| Span::new(span.range().start + offset..span.range().end + offset);
-    script::parse_python(&alone).map_err(|errors| errors.into_iter().map(|error| error.map_spans(moved)).collect())
+    script::parse_python(&alone).map_err(|errors| {
+        errors
+            .into_iter()
+            .map(|error| error.map_spans(moved))
+            .collect()
+    })
 }
 
 /// Cuts `lines`, of which `syntax` is the tree, before each top-level statement that starts a line.
@@ -158,7 +206,13 @@ fn parsed_statements<'a, 'b>(lines: &'a [Line<'b>], syntax: &ModModule) -> Vec<C
     }
     chunks.push(rest);
     chunks.retain(|lines| !lines.is_empty());
-    chunks.into_iter().map(|lines| Chunk { lines, is_code: true }).collect()
+    chunks
+        .into_iter()
+        .map(|lines| Chunk {
+            lines,
+            is_code: true,
+        })
+        .collect()
 }
 
 /// One script of all the cells.
@@ -172,7 +226,9 @@ pub(super) fn join(cells: Vec<Cell>, is_notebook: bool) -> Result<Script, Vec<Di
         syntax: Some(script::parse_python(&text)?),
         text,
         cells: cells.iter().map(|cell| cell.span).collect(),
-        prose: prose.map(|line| (Span::new(line.start..line.end()), line.text.to_owned())).collect(),
+        prose: prose
+            .map(|line| (Span::new(line.start..line.end()), line.text.to_owned()))
+            .collect(),
         is_notebook,
     })
 }
@@ -185,11 +241,17 @@ fn is_code(chunk: &[Line], margin: usize, escaped: bool) -> bool {
     if first.text.starts_with("metadata = ") || chunk.iter().any(|line| starts_program(line.text)) {
         return true;
     }
-    let is_indented_code = |line: &Line| line.depth() > margin && (line.text.contains("T.") || line.text.contains("R."));
+    let is_indented_code = |line: &Line| {
+        line.depth() > margin && (line.text.contains("T.") || line.text.contains("R."))
+    };
     // A function that holds lines of a kernel, or builds a program, is no prose either.
     let builds = |line: &Line| is_indented_code(line) || super::missing::is_tvm_code(line.text);
-    let opens_block = ["def ", "class ", "with ", "for ", "if ", "@"].iter().any(|word| first.text.starts_with(word));
-    first.depth() >= margin && ((opens_block && chunk.iter().skip(1).any(builds)) || parse(chunk, margin, escaped).is_ok())
+    let opens_block = ["def ", "class ", "with ", "for ", "if ", "@"]
+        .iter()
+        .any(|word| first.text.starts_with(word));
+    first.depth() >= margin
+        && ((opens_block && chunk.iter().skip(1).any(builds))
+            || parse(chunk, margin, escaped).is_ok())
 }
 
 /// Cuts `lines` before each line that looks like the start of a top-level statement.

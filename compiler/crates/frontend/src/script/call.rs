@@ -78,7 +78,11 @@ impl Parser<'_> {
         Ok(self.freeze(&Operand::new(result, span))?.value)
     }
 
-    pub(super) fn call_live(&mut self, callee: &Operand, mut arguments: Arguments) -> Result<Value> {
+    pub(super) fn call_live(
+        &mut self,
+        callee: &Operand,
+        mut arguments: Arguments,
+    ) -> Result<Value> {
         callee.check_known()?;
         self.spend(callee.value.extent().size, arguments.span)?;
         let (receiver, name) = match &callee.value {
@@ -91,7 +95,9 @@ impl Parser<'_> {
             }
             // A Python function, bound to its first argument.
             Value::Method(parts) if let [receiver, function] = &parts[..] => {
-                arguments.positional.insert(0, callee.with(receiver.clone()));
+                arguments
+                    .positional
+                    .insert(0, callee.with(receiver.clone()));
                 let function = callee.with(function.clone());
                 return self.descend(callee.span, |parser| parser.call_live(&function, arguments));
             }

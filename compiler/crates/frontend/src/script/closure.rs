@@ -162,9 +162,11 @@ impl Closure {
         let empty = ast::Parameters::default();
         let declared = declared.unwrap_or(&empty);
         let parameters = declared.iter_non_variadic_params().map(|parameter| {
-            let default = parameter
-                .default()
-                .map(|expr| parser.eval_live(expr).map_or_else(Value::Failed, |it| it.value));
+            let default = parameter.default().map(|expr| {
+                parser
+                    .eval_live(expr)
+                    .map_or_else(Value::Failed, |it| it.value)
+            });
             (parameter.name().as_str().into(), default)
         });
         let closure = Closure {
@@ -217,7 +219,11 @@ impl Closure {
             .map(|(name, _)| name)
     }
 
-    fn match_arguments(&self, parser: &mut Parser<'_>, arguments: &Arguments) -> Result<Vec<(Name, Value)>> {
+    fn match_arguments(
+        &self,
+        parser: &mut Parser<'_>,
+        arguments: &Arguments,
+    ) -> Result<Vec<(Name, Value)>> {
         let (name, span) = (&self.name, arguments.span);
         let (given, extra) = arguments
             .positional
@@ -351,11 +357,9 @@ impl Closure {
         match &self.body {
             Body::Lambda(expr) => return Ok(parser.eval_live(expr)?.value),
             Body::Macro(body) => parser.strictly(|parser| parser.visit_all(body))?,
-            Body::Python(definition) => {
-                parser.with_token(Dialects::DEFAULT_TOKEN, |parser| {
-                    parser.visit_all(&definition.body)
-                })?
-            }
+            Body::Python(definition) => parser.with_token(Dialects::DEFAULT_TOKEN, |parser| {
+                parser.visit_all(&definition.body)
+            })?,
         }
         Ok(Value::None)
     }

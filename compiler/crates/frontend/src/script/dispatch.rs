@@ -303,7 +303,9 @@ impl Dialects {
     pub(super) fn resolve(&self, name: &str) -> Value {
         let name = match (self.aliases.get(name), name.rsplit_once('.')) {
             (Some(target), _) => target,
-            (_, Some((_, last))) if self.anywhere.contains(last) && self.listed(name).is_none() => last,
+            (_, Some((_, last))) if self.anywhere.contains(last) && self.listed(name).is_none() => {
+                last
+            }
             _ => name,
         };
         self.constants

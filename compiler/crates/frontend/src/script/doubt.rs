@@ -157,7 +157,11 @@ impl Parser<'_> {
 
     /// Records for the user that the code at `span` was not followed.
     pub(super) fn note_skipped(&mut self, span: Span, cause: Diagnostic) {
-        let record = if self.heap.is_in(DoubtKind::Uncalled) { &mut self.stopped } else { &mut self.skipped };
+        let record = if self.heap.is_in(DoubtKind::Uncalled) {
+            &mut self.stopped
+        } else {
+            &mut self.skipped
+        };
         record.entry(span).or_insert(cause);
     }
 

@@ -31,8 +31,12 @@ impl Era {
         let era = |(cell, body): &(Span, &[Stmt])| {
             let mut seen = Evidence::default();
             // A printed module has its imports as comments.
-            let lines = text.get(cell.range()).unwrap_or_default().lines();
-            for import in lines.filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import ")) {
+            // The text ends with its last token, which may be before its last cell does.
+            let range = cell.range().start..cell.range().end.min(text.len());
+            let lines = text.get(range).unwrap_or_default().lines();
+            for import in
+                lines.filter_map(|line| line.trim_start().strip_prefix("# from tvm.script import "))
+            {
                 seen.note_import(import.split(' ').next().unwrap_or_default());
             }
             seen.visit_body(body);

@@ -238,11 +238,12 @@ impl Parser<'_> {
         let key = self.eval_or_unknown(&subscript.slice)?;
         self.spend(key.value.extent().size, span)?;
         let operands = [owner, key];
-        self.apply(Operator::Index, &operands, span).inspect_err(|cause| {
-            if operands[1].value.is_live() && self.can_recover() {
-                python::escape_picked(self, &operands[0].value, cause);
-            }
-        })
+        self.apply(Operator::Index, &operands, span)
+            .inspect_err(|cause| {
+                if operands[1].value.is_live() && self.can_recover() {
+                    python::escape_picked(self, &operands[0].value, cause);
+                }
+            })
     }
 
     /// Applies an operator through the operator table, or as Python does if no operand has an entry there.
@@ -311,7 +312,9 @@ impl Parser<'_> {
         for (position, expr) in operation.values.iter().enumerate() {
             match result.as_ref().map(|left| python::truth(self, left)) {
                 Some(Ok(Some(holds))) if holds == (operator == Operator::Or) => break,
-                Some(Err(cause)) => return self.eval_in_doubt(&operation.values[position..], cause),
+                Some(Err(cause)) => {
+                    return self.eval_in_doubt(&operation.values[position..], cause);
+                }
                 // Python's own value is dropped, but a dialect may join it to one of its own.
                 Some(Ok(Some(_))) if self.token() == Dialects::DEFAULT_TOKEN => result = None,
                 _ => {}
@@ -464,7 +467,10 @@ impl Parser<'_> {
     ) -> Result<()> {
         let items = self.iterate(source)?;
         let pace = python::Pace::new(self, Some(items.len()));
-        'items: for (done, item) in items.into_iter().enumerate() {
+        'items: for done in 0.. {
+            let Some(item) = python::item_at(source, &items, done)? else {
+                break;
+            };
             pace.check(self, done, source.span)?;
             self.assign(&generator.target, item, &bind_plainly)?;
             for test in &generator.ifs {

@@ -239,7 +239,10 @@ impl Parser<'_> {
                 closure.run_in_doubt(self, &cause, operand.span);
             } else if may_change {
                 let label = "so it is not known what the call does to this";
-                self.escape(&operand.value, &cause.clone().with_label(operand.span, label));
+                self.escape(
+                    &operand.value,
+                    &cause.clone().with_label(operand.span, label),
+                );
             }
         }
     }

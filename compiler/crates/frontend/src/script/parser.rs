@@ -434,7 +434,10 @@ impl<'a> Parser<'a> {
         if let Some(star) = targets.iter().position(ast::Expr::is_starred_expr)
             && let Some(rest) = (values.len() + 1).checked_sub(targets.len())
         {
-            let gathered = values.drain(star..star + rest).map(|item| item.value).collect();
+            let gathered = values
+                .drain(star..star + rest)
+                .map(|item| item.value)
+                .collect();
             let gathered = match value.check_known() {
                 Ok(()) => self.list_display(gathered),
                 Err(cause) => Value::Failed(cause),

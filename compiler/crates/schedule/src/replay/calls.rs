@@ -4,7 +4,7 @@ use super::{Replay, Value, sampling};
 use crate::layout::numbered_buffers;
 use crate::motion::LAST;
 use crate::state::{refusal, refuse};
-use crate::{BlockRef, BufferIndex, LoopRef, NodeRef, Schedule, Call, Step, TensorIntrin};
+use crate::{BlockRef, BufferIndex, Call, LoopRef, NodeRef, Schedule, Step, TensorIntrin};
 use tirlab_ir::tir::{Callee, ExprKind, PrimFunc};
 use tirlab_ir::{Attr, Name, join};
 use tirlab_source::{Diagnostic, Result, Span};
@@ -146,8 +146,15 @@ impl Replay {
     pub(super) fn primitive(&mut self, call: &Call) -> Result<(Value, Option<Step>)> {
         let name = &call.name;
         let positional = call.arguments.iter().map(|argument| self.import(argument));
-        let keywords = call.keywords.iter().map(|(keyword, argument)| Ok((keyword, self.import(argument)?)));
-        let args = bind(name, positional.collect::<Result<_>>()?, keywords.collect::<Result<_>>()?)?;
+        let keywords = call
+            .keywords
+            .iter()
+            .map(|(keyword, argument)| Ok((keyword, self.import(argument)?)));
+        let args = bind(
+            name,
+            positional.collect::<Result<_>>()?,
+            keywords.collect::<Result<_>>()?,
+        )?;
         if let Some(answer) = self.query(name, &args)? {
             return Ok((answer, None));
         }

@@ -52,10 +52,13 @@ impl Replay {
             Instruction::Call(call) => {
                 self.primitives += 1;
                 if self.primitives > MOST_PRIMITIVES {
-                    let message = format!("the schedule has more than {MOST_PRIMITIVES} primitives");
+                    let message =
+                        format!("the schedule has more than {MOST_PRIMITIVES} primitives");
                     return Err(Diagnostic::limit(call.span, message));
                 }
-                let (result, step) = self.primitive(call).map_err(|error| error.or_at(call.span))?;
+                let (result, step) = self
+                    .primitive(call)
+                    .map_err(|error| error.or_at(call.span))?;
                 Ok((self.export(result), step))
             }
             Instruction::Intrinsic(name, functions) => {
@@ -91,13 +94,18 @@ impl Replay {
     fn import(&self, argument: &Argument) -> Result<Value> {
         Ok(match argument {
             Argument::Literal(value) => Value::Literal(value.clone()),
-            Argument::List(items) => {
-                Value::List(items.iter().map(|item| self.import(item)).collect::<Result<_>>()?)
-            }
+            Argument::List(items) => Value::List(
+                items
+                    .iter()
+                    .map(|item| self.import(item))
+                    .collect::<Result<_>>()?,
+            ),
             Argument::Function(maps) => Value::Lambda(maps.clone()),
             Argument::Handle(position) => match self.handles.get(*position) {
                 Some(handle) => handle.clone(),
-                None => refuse!("the schedule was written for a kernel with other loops and blocks"),
+                None => {
+                    refuse!("the schedule was written for a kernel with other loops and blocks")
+                }
             },
         })
     }

@@ -11,7 +11,9 @@ pub(super) use self::meta_var::{as_meta, is_meta, meta_var, unwrap_meta};
 pub(super) use self::table::metadata_entry;
 use super::dispatch::statements;
 use super::parser::{bind_plainly, single_target};
-use super::{Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, program, span_of};
+use super::{
+    Dialects, Node, NodeKind, Operand, Operator, Parser, Value, closure, program, span_of,
+};
 use tirlab_ir::graph::Atom;
 use tirlab_ir::{Func, Map, Module, Name, Set};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
@@ -251,7 +253,9 @@ pub(super) fn in_new_module(
 ) -> Result<()> {
     let outer = std::mem::take(parser.state::<State>());
     let result = read(parser);
-    let mut amendments = std::mem::replace(parser.state::<State>(), outer).amendments.into_values();
+    let mut amendments = std::mem::replace(parser.state::<State>(), outer)
+        .amendments
+        .into_values();
     result.and_then(|()| amendments.try_for_each(|amend| amend(&mut parser.module)))
 }
 
@@ -262,7 +266,9 @@ pub(super) fn global_var(name: Name) -> Value {
 }
 
 pub(super) fn global_name(value: &Value) -> Option<Name> {
-    value.as_object::<Global>().map(|global| global.name.clone())
+    value
+        .as_object::<Global>()
+        .map(|global| global.name.clone())
 }
 
 /// A function of the module being read, or of one that is finished.
@@ -275,7 +281,12 @@ fn global(parser: &mut Parser<'_>, value: &Value) -> Option<Global> {
 
 /// A function of the class being read, which early releases named without the class.
 fn sibling(parser: &mut Parser<'_>, name: &str) -> Option<Value> {
-    let function = parser.state::<State>().declared.get(name).cloned().map(global_var);
+    let function = parser
+        .state::<State>()
+        .declared
+        .get(name)
+        .cloned()
+        .map(global_var);
     function.or_else(|| parser.variables.get(&extern_member(name)).cloned())
 }
 

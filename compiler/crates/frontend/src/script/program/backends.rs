@@ -51,7 +51,9 @@ pub(super) fn register(dialects: &mut Dialects) {
 fn record_of(parser: &mut Parser<'_>, instance: &Operand) -> Result<usize> {
     let instances = &mut parser.state::<Backends>().instances;
     let count = instances.len();
-    let found = instances.iter().rposition(|known| known.instance.identity() == instance.value.identity());
+    let found = instances
+        .iter()
+        .rposition(|known| known.instance.identity() == instance.value.identity());
     if found.is_none() {
         instances.push(Backend {
             instance: instance.value.clone(),
@@ -75,7 +77,10 @@ fn call_method(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         bail!(call.span, "`{}` needs the backend", call.name());
     };
     let record = record_of(parser, instance)?;
-    let is_certain = instance.value.cell().map_or(Ok(()), |cell| parser.heap.change(cell, call.span));
+    let is_certain = instance
+        .value
+        .cell()
+        .map_or(Ok(()), |cell| parser.heap.change(cell, call.span));
     let outcome = is_certain.and_then(|()| declare(parser, record, &call));
     if let Err(diagnostic) = outcome {
         let backend = &mut parser.state::<Backends>().instances[record];
@@ -92,7 +97,8 @@ fn declare(parser: &mut Parser<'_>, record: usize, call: &Arguments) -> Result<(
         "register" => {}
         "__init__" => {
             let [_, merges] = call.bind(1, ["self", "merge_compiler_regions"])?;
-            declaration(parser, record).merges_regions = merges.given().map_or(Ok(true), Operand::flag)?;
+            declaration(parser, record).merges_regions =
+                merges.given().map_or(Ok(true), Operand::flag)?;
         }
         "_register_target_attr" => {
             let [_, name, default] = call.bind(2, ["self", "name", "default"])?;
@@ -101,10 +107,15 @@ fn declare(parser: &mut Parser<'_>, record: usize, call: &Arguments) -> Result<(
                 _ => parser.freeze(&default)?.attr()?,
             };
             let (name, span) = (name.string()?.to_string(), call.span);
-            declaration(parser, record).attributes.push(Attribute { name, default, span });
+            declaration(parser, record).attributes.push(Attribute {
+                name,
+                default,
+                span,
+            });
         }
         "_register_pattern" => {
-            let [_, name, pattern, predicate] = call.bind(3, ["self", "name", "pattern", "predicate"])?;
+            let [_, name, pattern, predicate] =
+                call.bind(3, ["self", "name", "pattern", "predicate"])?;
             if predicate.given().is_some() {
                 return Err(Diagnostic::unsupported(predicate.span, "a predicate written in Python").with_help(
                     "say it with `has_attr`, `has_dtype` or `has_shape`, or write the backend in Rust",
@@ -114,7 +125,9 @@ fn declare(parser: &mut Parser<'_>, record: usize, call: &Arguments) -> Result<(
             declaration(parser, record).patterns.push(named);
         }
         method => {
-            let message = format!("skipped `{method}`: it needs TVM's Python, so the regions lower to ordinary TIR");
+            let message = format!(
+                "skipped `{method}`: it needs TVM's Python, so the regions lower to ordinary TIR"
+            );
             return Err(Diagnostic::warning(call.span, message));
         }
     }
@@ -131,10 +144,22 @@ pub(super) fn declared(parser: &mut Parser<'_>) -> (Vec<Declaration>, Diagnostic
     (declarations, diagnostics)
 }
 
-fn finish(parser: &mut Parser<'_>, class: Value, diagnostics: &mut Diagnostics) -> Result<Declaration> {
-    let (name, span) = python::class_name(&class).map_or(("".into(), Span::NONE), |(name, span)| (name.clone(), span));
-    let mut made = parser.state::<Backends>().instances.iter().map(|known| &known.instance);
-    let instance = match made.rfind(|instance| python::is_made_by(instance, &class)).cloned() {
+fn finish(
+    parser: &mut Parser<'_>,
+    class: Value,
+    diagnostics: &mut Diagnostics,
+) -> Result<Declaration> {
+    let (name, span) = python::class_name(&class)
+        .map_or(("".into(), Span::NONE), |(name, span)| (name.clone(), span));
+    let mut made = parser
+        .state::<Backends>()
+        .instances
+        .iter()
+        .map(|known| &known.instance);
+    let instance = match made
+        .rfind(|instance| python::is_made_by(instance, &class))
+        .cloned()
+    {
         Some(instance) => instance,
         None => parser.call_live(&Operand::new(class, span), Arguments::new(Vec::new(), span))?,
     };
@@ -148,7 +173,9 @@ fn finish(parser: &mut Parser<'_>, class: Value, diagnostics: &mut Diagnostics) 
     };
     let target = instance.with(target).string()?;
     let after = parser.text.get(span.range().end..).unwrap_or_default();
-    let written = after.find(&format!("\"{target}\"")).map(|at| span.range().end + at);
+    let written = after
+        .find(&format!("\"{target}\""))
+        .map(|at| span.range().end + at);
     Ok(Declaration {
         name: target.to_string(),
         span: written.map_or(span, |start| Span::new(start..start + target.len() + 2)),

@@ -15,7 +15,9 @@ pub(super) enum Origin {
     /// An `@I.ir_module` class.
     Class,
     /// Neighbouring decorated functions that stand in no class, made in this call or cell.
-    Functions { flow: usize },
+    Functions {
+        flow: usize,
+    },
     /// The program at this position among those that are written in a string or in another language.
     Embedded(usize),
     BuiltFunction,
@@ -56,17 +58,27 @@ pub(super) struct Root {
 
 impl Root {
     pub(super) fn is_written(&self) -> bool {
-        matches!(self.origin, Origin::Class | Origin::Functions { .. } | Origin::Embedded(_))
+        matches!(
+            self.origin,
+            Origin::Class | Origin::Functions { .. } | Origin::Embedded(_)
+        )
     }
 
     /// Its place in the order of the text.
     pub(super) fn turn(&self) -> u32 {
-        if self.is_written() { self.span.start } else { self.statement }
+        if self.is_written() {
+            self.span.start
+        } else {
+            self.statement
+        }
     }
 
     /// Whether it is only a part of other programs.
     pub(super) fn is_absorbed(&self) -> bool {
-        let all_taken = self.module.functions().all(|(name, _)| self.taken.contains(name));
+        let all_taken = self
+            .module
+            .functions()
+            .all(|(name, _)| self.taken.contains(name));
         match self.origin {
             _ if self.diagnostics.has_errors() => false,
             Origin::Class | Origin::Embedded(_) | Origin::Unknown => false,
@@ -173,7 +185,8 @@ pub(super) struct History {
 impl History {
     /// The steps from the root to `step`.
     pub(super) fn path(&self, step: Option<usize>) -> Vec<usize> {
-        let mut path: Vec<usize> = std::iter::successors(step, |at| self.steps[*at].parent).collect();
+        let mut path: Vec<usize> =
+            std::iter::successors(step, |at| self.steps[*at].parent).collect();
         path.reverse();
         path
     }
@@ -181,12 +194,19 @@ impl History {
     pub(super) fn script_step(&self, step: usize) -> ScriptStep {
         match &self.steps[step].action {
             Action::Pass(call) => ScriptStep::Pass(call.clone()),
-            Action::Schedule(instructions) => ScriptStep::Schedule(Trace::new(instructions.clone())),
+            Action::Schedule(instructions) => {
+                ScriptStep::Schedule(Trace::new(instructions.clone()))
+            }
         }
     }
 
     /// Adds a step after `version`, and gives the version after it.
-    pub(super) fn extend(&mut self, version: &Version, action: Action, result: Option<Module>) -> Version {
+    pub(super) fn extend(
+        &mut self,
+        version: &Version,
+        action: Action,
+        result: Option<Module>,
+    ) -> Version {
         self.clock += 1;
         self.steps.push(Step {
             root: version.root,
@@ -212,7 +232,11 @@ impl History {
         found.retain(|root| self.roots[*root].is_written() && !self.roots[*root].is_absorbed());
         found.sort_by_key(|root| self.roots[*root].span);
         let root = |position: &usize| &self.roots[*position];
-        let Some(nearest) = found.iter().rfind(|it| root(it).span.start < at.start).copied() else {
+        let Some(nearest) = found
+            .iter()
+            .rfind(|it| root(it).span.start < at.start)
+            .copied()
+        else {
             let first = found.first().map(|first| root(first).block);
             found.retain(|it| Some(root(it).block) == first);
             return found;
@@ -230,7 +254,13 @@ pub(super) fn history<'p>(parser: &'p mut Parser<'_>) -> &'p mut History {
     parser.state()
 }
 
-pub(super) fn add_root(parser: &mut Parser<'_>, name: &str, span: Span, origin: Origin, module: Module) -> usize {
+pub(super) fn add_root(
+    parser: &mut Parser<'_>,
+    name: &str,
+    span: Span,
+    origin: Origin,
+    module: Module,
+) -> usize {
     let root = Root {
         name: name.into(),
         span,
@@ -256,12 +286,20 @@ pub(super) fn stand_in(parser: &mut Parser<'_>, at: Span) -> Result<Option<Versi
     parser.spend(roots, at)?;
     let history = history(parser);
     let claimed_before = history.last_orphan.replace(at.start);
-    Ok(history.nearby(at, claimed_before).first().copied().map(Version::of))
+    Ok(history
+        .nearby(at, claimed_before)
+        .first()
+        .copied()
+        .map(Version::of))
 }
 
 /// For a module that the script works on but that is unknown: its stand-in, or else the reason, which is offered as
 /// a program so that the user sees it.
-pub(super) fn in_place_of(parser: &mut Parser<'_>, operand: &Operand, cause: Diagnostic) -> Result<Version> {
+pub(super) fn in_place_of(
+    parser: &mut Parser<'_>,
+    operand: &Operand,
+    cause: Diagnostic,
+) -> Result<Version> {
     if history(parser).undefined.contains(&cause.span())
         && let Some(version) = stand_in(parser, operand.span)?
     {
@@ -271,7 +309,13 @@ pub(super) fn in_place_of(parser: &mut Parser<'_>, operand: &Operand, cause: Dia
     parser.spend(roots / 16, operand.span)?;
     let is_known = |root: &Root| root.diagnostics.iter().any(|known| *known == cause);
     if !history(parser).roots.iter().any(is_known) {
-        let root = add_root(parser, "Not built", operand.span, Origin::Unknown, Module::default());
+        let root = add_root(
+            parser,
+            "Not built",
+            operand.span,
+            Origin::Unknown,
+            Module::default(),
+        );
         history(parser).roots[root].diagnostics.push(cause.clone());
     }
     Err(cause)
@@ -287,7 +331,11 @@ pub(super) fn at_hand<'p>(parser: &'p mut Parser<'_>, version: &Version) -> Opti
 }
 
 /// The whole module of `version`. Passes that it is the result of are run now.
-pub(super) fn whole_module(parser: &mut Parser<'_>, version: &Version, span: Span) -> Result<Module> {
+pub(super) fn whole_module(
+    parser: &mut Parser<'_>,
+    version: &Version,
+    span: Span,
+) -> Result<Module> {
     if let Some(module) = at_hand(parser, version) {
         return Ok(module.clone());
     }

@@ -16,7 +16,9 @@ mod schedules;
 mod written;
 
 pub(super) use factories::{assume_unknown_arguments, defined_value, end_assumptions, is_assumed};
-pub(super) use modules::{compiled, function, member_of, module, module_of, take_function, with_steps};
+pub(super) use modules::{
+    compiled, function, member_of, module, module_of, take_function, with_steps,
+};
 pub(crate) use offers::{Offer, Rank};
 pub(crate) use run::{Embedded, Evaluation, Script, evaluate};
 pub(super) use written::{read_written, starts_here};

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::history::{
-    Action, Origin, Use, Version, View, add_root, at_hand, history, in_place_of, stand_in, whole_module,
+    Action, Origin, Use, Version, View, add_root, at_hand, history, in_place_of, stand_in,
+    whole_module,
 };
 use crate::script::dispatch::{Function, Passing};
 use crate::script::ir::{self, GLOBAL};
@@ -21,11 +22,24 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_anywhere(MODULE);
     dialects.define_function(MODULE, open(construct));
     dialects.define_function("IRModule.from_expr", open(construct));
-    for name in ["tvm.compile", "tvm.build", "tvm.lower", "R.build", "T.build", "tvm.driver.build"] {
+    for name in [
+        "tvm.compile",
+        "tvm.build",
+        "tvm.lower",
+        "R.build",
+        "T.build",
+        "tvm.driver.build",
+    ] {
         dialects.define_function(name, open(build));
     }
     for relay in ["relay", "tvm.relay"] {
-        for name in ["build", "build_module.build", "vm.compile", "create_executor", "build_module.create_executor"] {
+        for name in [
+            "build",
+            "build_module.build",
+            "vm.compile",
+            "create_executor",
+            "build_module.create_executor",
+        ] {
             dialects.define_member(relay, name, open(build));
         }
         dialects.define_member(relay, "parse", open(parse_text));
@@ -59,7 +73,11 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 pub(super) fn module_value(parser: &mut Parser<'_>, version: Version) -> Value {
-    Value::in_cell(MODULE, RefCell::new(version), parser.heap.cell(Vec::new(), true))
+    Value::in_cell(
+        MODULE,
+        RefCell::new(version),
+        parser.heap.cell(Vec::new(), true),
+    )
 }
 
 pub(super) fn function_value(version: Version, name: Name) -> Value {
@@ -76,7 +94,12 @@ pub(super) fn function_value(version: Version, name: Name) -> Value {
 }
 
 /// Offers a function that the script has built, and gives the script's value for it.
-pub(in crate::script) fn function(parser: &mut Parser<'_>, name: &str, function: Func, span: Span) -> Value {
+pub(in crate::script) fn function(
+    parser: &mut Parser<'_>,
+    name: &str,
+    function: Func,
+    span: Span,
+) -> Value {
     let mut module = Module::default();
     module.set(name, function);
     let root = add_root(parser, name, span, Origin::BuiltFunction, module);
@@ -84,13 +107,23 @@ pub(in crate::script) fn function(parser: &mut Parser<'_>, name: &str, function:
 }
 
 /// Offers a module that the script has built, and gives the script's value for it.
-pub(in crate::script) fn module(parser: &mut Parser<'_>, title: &str, module: Module, span: Span) -> Value {
+pub(in crate::script) fn module(
+    parser: &mut Parser<'_>,
+    title: &str,
+    module: Module,
+    span: Span,
+) -> Value {
     // A builder that is asked twice gives the same functions again, with any that it has gained.
     let roots = &mut history(parser).roots;
     let next = roots.len();
-    if let Some(last) = roots.last_mut().filter(|last| last.origin == Origin::BuiltModule) {
+    if let Some(last) = roots
+        .last_mut()
+        .filter(|last| last.origin == Origin::BuiltModule)
+    {
         let mut functions = last.module.functions();
-        if functions.all(|(name, old)| module.get(name).is_some_and(|new| new.same(old))) && last.used == Use::None {
+        if functions.all(|(name, old)| module.get(name).is_some_and(|new| new.same(old)))
+            && last.used == Use::None
+        {
             last.successor = Some(next);
         }
     }
@@ -99,13 +132,23 @@ pub(in crate::script) fn module(parser: &mut Parser<'_>, title: &str, module: Mo
 }
 
 /// The module after steps whose results are known.
-pub(in crate::script) fn with_steps(parser: &mut Parser<'_>, module: &Value, steps: Vec<Step>) -> Result<Value> {
+pub(in crate::script) fn with_steps(
+    parser: &mut Parser<'_>,
+    module: &Value,
+    steps: Vec<Step>,
+) -> Result<Value> {
     let version = version_of(parser, &Operand::new(module.clone(), Span::NONE))?;
     let Some(result) = steps.last().map(|last| last.module.clone()) else {
         return Ok(module.clone());
     };
-    let instructions = steps.into_iter().map(|step| Instruction::Finished(Box::new(step)));
-    let version = history(parser).extend(&version, Action::Schedule(instructions.collect()), Some(result));
+    let instructions = steps
+        .into_iter()
+        .map(|step| Instruction::Finished(Box::new(step)));
+    let version = history(parser).extend(
+        &version,
+        Action::Schedule(instructions.collect()),
+        Some(result),
+    );
     Ok(module_value(parser, version))
 }
 
@@ -157,23 +200,32 @@ pub(in crate::script) fn take_function(parser: &mut Parser<'_>, operand: &Operan
 }
 
 /// For a function of a finished program that another one uses: its name, and its definition unless that failed.
-pub(in crate::script) fn member_of(parser: &mut Parser<'_>, value: &Value) -> Option<(Name, Option<Func>)> {
+pub(in crate::script) fn member_of(
+    parser: &mut Parser<'_>,
+    value: &Value,
+) -> Option<(Name, Option<Func>)> {
     let version = value.as_object::<Version>()?;
     let name = version.view.as_ref()?.name.clone();
     // While a function is read, the parser holds the module of those before it.
-    let is_neighbour = version.step.is_none()
-        && history(parser).roots[version.root].module.functions().len() == 0;
+    let is_neighbour =
+        version.step.is_none() && history(parser).roots[version.root].module.functions().len() == 0;
     if is_neighbour {
         return Some((name, None));
     }
-    Some((name, take_function(parser, &Operand::new(value.clone(), Span::NONE)).ok()))
+    Some((
+        name,
+        take_function(parser, &Operand::new(value.clone(), Span::NONE)).ok(),
+    ))
 }
 
 /// The module as the script sees it, after its steps.
 pub(in crate::script) fn module_of(parser: &mut Parser<'_>, operand: &Operand) -> Result<Module> {
     let version = version_of(parser, operand)?;
     let mut module = whole_module(parser, &version, operand.span)?;
-    if let Some(error) = history(parser).roots[version.root].diagnostics.first_error() {
+    if let Some(error) = history(parser).roots[version.root]
+        .diagnostics
+        .first_error()
+    {
         return Err(error.clone());
     }
     if let Some(view) = &version.view {
@@ -195,7 +247,12 @@ fn name_of(key: &Operand) -> Result<Name> {
     ir::global_name(&key.value).map_or_else(|| key.string(), Ok)
 }
 
-fn member(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+fn member(
+    parser: &mut Parser<'_>,
+    operator: Operator,
+    operands: &[Operand],
+    span: Span,
+) -> Result<Value> {
     let version = version_of(parser, &operands[0])?;
     let name = version.own_name(name_of(&operands[1])?);
     // Whether a pass leaves the function there is only found out if the script goes on to use it.
@@ -214,7 +271,11 @@ fn member(parser: &mut Parser<'_>, operator: Operator, operands: &[Operand], spa
 /// `IRModule({…})`, `IRModule(function)` or `IRModule.from_expr(function)`.
 fn construct(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     call.ignore(&["attrs", "global_infos", "type_definitions", "type_defs"]);
-    let first = if call.name() == MODULE { "functions" } else { "expr" };
+    let first = if call.name() == MODULE {
+        "functions"
+    } else {
+        "expr"
+    };
     let [functions] = call.bind(0, [first])?;
     let mut members = Vec::new();
     if functions.value.type_name() == "dict" {
@@ -229,23 +290,49 @@ fn construct(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     for (name, function) in members {
         let mut version = subject(parser, &function)?;
         let renamed = version.view.as_ref().filter(|view| view.alias != view.name);
-        let name = name.or(renamed.map(|view| view.alias.clone())).unwrap_or("main".into());
+        let name = name
+            .or(renamed.map(|view| view.alias.clone()))
+            .unwrap_or("main".into());
         // The program keeps its place and its steps, so that they are still shown.
-        if is_alone && (version.step.is_some() || history(parser).roots[version.root].is_written()) {
-            version.view.iter_mut().for_each(|view| view.alias = name.clone());
+        if is_alone && (version.step.is_some() || history(parser).roots[version.root].is_written())
+        {
+            version
+                .view
+                .iter_mut()
+                .for_each(|view| view.alias = name.clone());
             return Ok(module_value(parser, version));
         }
-        add_member(parser, &mut built, name, &function.with(Value::object(GLOBAL, version)))?;
+        add_member(
+            parser,
+            &mut built,
+            name,
+            &function.with(Value::object(GLOBAL, version)),
+        )?;
     }
     Ok(module(parser, MODULE, built, call.span))
 }
 
-fn add_member(parser: &mut Parser<'_>, module: &mut Module, name: Name, function: &Operand) -> Result<()> {
+fn add_member(
+    parser: &mut Parser<'_>,
+    module: &mut Module,
+    name: Name,
+    function: &Operand,
+) -> Result<()> {
     let version = version_of(parser, function)?;
-    let table = history(parser).roots[version.root].module.meta_table.clone();
+    let table = history(parser).roots[version.root]
+        .module
+        .meta_table
+        .clone();
     if table.is_some() {
-        if module.meta_table.as_ref().is_some_and(|own| table.as_ref().is_some_and(|it| !Arc::ptr_eq(own, it))) {
-            bail!(function.span, "the functions of one module must share their metadata");
+        if module
+            .meta_table
+            .as_ref()
+            .is_some_and(|own| table.as_ref().is_some_and(|it| !Arc::ptr_eq(own, it)))
+        {
+            bail!(
+                function.span,
+                "the functions of one module must share their metadata"
+            );
         }
         module.meta_table = table;
     }
@@ -275,14 +362,18 @@ fn change(
 
 fn set_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [_, name, function] = call.bind(3, ["self", "var", "func"])?;
-    change(parser, &call, |parser, module| add_member(parser, module, name_of(&name)?, &function))
+    change(parser, &call, |parser, module| {
+        add_member(parser, module, name_of(&name)?, &function)
+    })
 }
 
 fn update(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [_, other] = call.bind(2, ["self", "other"])?;
     change(parser, &call, |parser, module| {
         if let Ok(entries) = other.entries() {
-            return entries.iter().try_for_each(|(name, function)| add_member(parser, module, name_of(name)?, function));
+            return entries.iter().try_for_each(|(name, function)| {
+                add_member(parser, module, name_of(name)?, function)
+            });
         }
         let version = version_of(parser, &other)?;
         for (name, _) in module_of(parser, &other)?.functions() {
@@ -312,7 +403,8 @@ fn with_attrs(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         }
     }
     let alias = view.alias.clone();
-    let is_fresh = version.step.is_none() && history(parser).roots[version.root].origin == Origin::BuiltFunction;
+    let is_fresh = version.step.is_none()
+        && history(parser).roots[version.root].origin == Origin::BuiltFunction;
     let changed = receiver.with(Value::object(GLOBAL, version));
     if !is_fresh {
         return Ok(changed.value);
@@ -328,7 +420,10 @@ fn with_attrs(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 /// Marks the program as one that the script compiles. What that gives is unknown, so this is always an error.
 pub(in crate::script) fn compiled(parser: &mut Parser<'_>, operand: &Operand) -> Result<Value> {
     mark(parser, operand, Use::Compiled)?;
-    Err(Diagnostic::unsupported(Span::NONE, "running a compiled program while parsing"))
+    Err(Diagnostic::unsupported(
+        Span::NONE,
+        "running a compiled program while parsing",
+    ))
 }
 
 fn mark(parser: &mut Parser<'_>, operand: &Operand, used: Use) -> Result<Version> {
@@ -352,7 +447,9 @@ fn mark(parser: &mut Parser<'_>, operand: &Operand, used: Use) -> Result<Version
 fn build(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let is_lower = call.name() == "tvm.lower";
     let position = usize::from(call.name().ends_with("create_executor"));
-    let by_name = ["mod", "inputs", "inp", "ir_mod"].into_iter().find_map(|name| call.take(name));
+    let by_name = ["mod", "inputs", "inp", "ir_mod"]
+        .into_iter()
+        .find_map(|name| call.take(name));
     let given = match by_name {
         Some(given) => given,
         None if position < call.positional.len() => call.positional.remove(position),
@@ -361,8 +458,16 @@ fn build(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let mut program = given.clone();
     if parser.dialects.method(&given.value, "lower").is_some() {
         // The target makes no difference to the program, and is often not known.
-        let keywords = call.keywords.iter_mut().filter(|(name, _)| name.starts_with("target"));
-        for target in call.positional.iter_mut().skip(1).chain(keywords.map(|(_, value)| value)) {
+        let keywords = call
+            .keywords
+            .iter_mut()
+            .filter(|(name, _)| name.starts_with("target"));
+        for target in call
+            .positional
+            .iter_mut()
+            .skip(1)
+            .chain(keywords.map(|(_, value)| value))
+        {
             if target.check_known().is_err() {
                 target.value = Value::None;
             }
@@ -389,15 +494,24 @@ fn parse_text(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
             parser.spend(text.len() / 64, call.span)?;
             let is_given = |root: &super::history::Root| {
                 let written = text.get(root.span.range()).map(letters).unwrap_or_default();
-                matches!(root.origin, Origin::Embedded(_)) && !written.is_empty() && given.contains(&written)
+                matches!(root.origin, Origin::Embedded(_))
+                    && !written.is_empty()
+                    && given.contains(&written)
             };
-            history(parser).roots.iter().position(is_given).map(Version::of)
+            history(parser)
+                .roots
+                .iter()
+                .position(is_given)
+                .map(Version::of)
         }
         // It comes from a file, and the report has it in a block of its own.
         _ => stand_in(parser, call.span)?,
     };
     match version {
         Some(version) => Ok(module_value(parser, version)),
-        None => Err(Diagnostic::unsupported(call.span, "a program in a string that the script computes")),
+        None => Err(Diagnostic::unsupported(
+            call.span,
+            "a program in a string that the script computes",
+        )),
     }
 }

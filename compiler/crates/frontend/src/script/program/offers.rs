@@ -34,6 +34,8 @@ pub(crate) enum Rank {
     Uncalled,
     /// A program that has been offered already, with other steps.
     Alternative,
+    /// It is printed in a notebook's output.
+    Output,
     NotBuilt,
 }
 
@@ -47,11 +49,18 @@ struct Path {
 
 /// The ways from each root to its leaves, in the order in which the script set out on them.
 fn paths(history: &History) -> Map<usize, Vec<Path>> {
-    let parents: Set<usize> = history.steps.iter().filter_map(|step| step.parent).collect();
+    let parents: Set<usize> = history
+        .steps
+        .iter()
+        .filter_map(|step| step.parent)
+        .collect();
     let mut found: Map<usize, Vec<Path>> = Map::default();
     for (leaf, step) in history.steps.iter().enumerate() {
         let ways = found.entry(step.root).or_default();
-        if parents.contains(&leaf) || step.is_outgrown || ways.len() >= tirlab_source::limits::PROGRAMS {
+        if parents.contains(&leaf)
+            || step.is_outgrown
+            || ways.len() >= tirlab_source::limits::PROGRAMS
+        {
             continue;
         }
         let steps = history.path(Some(leaf));
@@ -64,7 +73,12 @@ fn paths(history: &History) -> Map<usize, Vec<Path>> {
         });
     }
     for ways in found.values_mut() {
-        ways.sort_by_key(|path| path.steps.iter().map(|at| history.steps[*at].order).collect::<Vec<_>>());
+        ways.sort_by_key(|path| {
+            path.steps
+                .iter()
+                .map(|at| history.steps[*at].order)
+                .collect::<Vec<_>>()
+        });
     }
     found
 }
@@ -75,7 +89,11 @@ fn prefer(paths: &mut [Path], root: &Root, history: &History, is_notebook: bool)
         paths.reverse();
     }
     let is_compiled = |path: &Path| path.steps.iter().any(|at| history.steps[*at].is_compiled);
-    let is_broken = |path: &Path| path.steps.last().is_some_and(|at| history.steps[*at].fails());
+    let is_broken = |path: &Path| {
+        path.steps
+            .last()
+            .is_some_and(|at| history.steps[*at].fails())
+    };
     paths.sort_by_key(|path| {
         // A notebook tries things out, and some of them fail.
         let is_poor = path.is_doubtful || (is_notebook && is_broken(path));
@@ -103,7 +121,8 @@ fn take_first(paths: &mut Vec<Path>, history: &History) -> Vec<usize> {
     let mut scheduled: Set<Name> = function_of(&first).into_iter().collect();
     let mut steps = first.steps;
     if !scheduled.is_empty() {
-        let is_another = |path: &mut Path| function_of(path).is_some_and(|name| scheduled.insert(name));
+        let is_another =
+            |path: &mut Path| function_of(path).is_some_and(|name| scheduled.insert(name));
         steps.extend(paths.extract_if(.., is_another).flat_map(|path| path.steps));
     }
     steps
@@ -129,7 +148,11 @@ pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
     for (position, root) in history.roots.iter().enumerate() {
         let mut ways = paths.remove(&position).unwrap_or_default();
         let inherited = turns.get(&position).copied();
-        let own = if root.is_written() { Some(root.span.start) } else { None };
+        let own = if root.is_written() {
+            Some(root.span.start)
+        } else {
+            None
+        };
         if let (Some(successor), Some(turn)) = (root.successor, inherited.or(own)) {
             turns.insert(successor, turn);
         }
@@ -144,7 +167,11 @@ pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
             _ => rank_of(root, is_notebook),
         };
         // Built programs come in the order in which they were made, which is that of the roots.
-        let turn = if rank == Rank::InOrder { inherited.unwrap_or(root.turn()) } else { 0 };
+        let turn = if rank == Rank::InOrder {
+            inherited.unwrap_or(root.turn())
+        } else {
+            0
+        };
         prefer(&mut ways, root, &history, is_notebook);
         let steps = take_first(&mut ways, &history);
         offers.push((turn, offer(parser, &history, root, &steps, rank)));
@@ -152,7 +179,10 @@ pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
             ways.reverse();
         }
         for way in ways {
-            offers.push((0, offer(parser, &history, root, &way.steps, Rank::Alternative)));
+            offers.push((
+                0,
+                offer(parser, &history, root, &way.steps, Rank::Alternative),
+            ));
         }
         if offers.len() > tirlab_source::limits::PROGRAMS {
             break;
@@ -162,17 +192,35 @@ pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
     offers.into_iter().map(|(_, offer)| offer).collect()
 }
 
-fn offer(parser: &mut Parser<'_>, history: &History, root: &Root, steps: &[usize], rank: Rank) -> Offer {
+fn offer(
+    parser: &mut Parser<'_>,
+    history: &History,
+    root: &Root,
+    steps: &[usize],
+    rank: Rank,
+) -> Offer {
     let mut module = root.module.clone();
     let mut diagnostics = root.diagnostics.clone();
-    if let Some(note) = note_of(&root.parameters, Span { end: root.span.start + 1, ..root.span }) {
+    if let Some(note) = note_of(
+        &root.parameters,
+        Span {
+            end: root.span.start + 1,
+            ..root.span
+        },
+    ) {
         diagnostics.push(note);
         bind_symbols(parser, &mut module);
     }
-    diagnostics.extend(steps.iter().filter_map(|at| history.steps[*at].doubt.clone()));
+    diagnostics.extend(
+        steps
+            .iter()
+            .filter_map(|at| history.steps[*at].doubt.clone()),
+    );
     let start = steps.last().map(|at| history.steps[*at].span());
     let (name, span) = match start {
-        Some(span) if rank == Rank::Alternative => (format!("{}, with other steps", root.name).into(), span),
+        Some(span) if rank == Rank::Alternative => {
+            (format!("{}, with other steps", root.name).into(), span)
+        }
         _ => (root.name.clone(), root.span),
     };
     Offer {

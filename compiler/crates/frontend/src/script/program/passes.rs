@@ -30,8 +30,8 @@ const NAMESPACES: [(&str, &str); 12] = [
     ("dl", "dlight."),
 ];
 
-/// What `relax.get_pipeline("zero")` runs.
-const ZERO_PIPELINE: [&str; 5] = ["LegalizeOps", "AnnotateTIROpPattern", "FoldConstant", "FuseOps", "FuseTIR"];
+/// What `relax.get_pipeline("zero")` runs, but for `AnnotateTIROpPattern`: `FuseOps` needs no annotations here.
+const ZERO_PIPELINE: [&str; 4] = ["LegalizeOps", "FoldConstant", "FuseOps", "FuseTIR"];
 
 struct Pass {
     calls: Vec<PassCall>,
@@ -56,14 +56,25 @@ pub(super) fn register(dialects: &mut Dialects) {
     }
     dialects.define_function("Sequential", open(sequential));
     dialects.define_function(CONTEXT, open(context));
-    for name in ["get_pipeline", "R.get_pipeline", "R.pipeline.get_pipeline", "R.pipeline.zero_pipeline"] {
+    for name in [
+        "get_pipeline",
+        "R.get_pipeline",
+        "R.pipeline.get_pipeline",
+        "R.pipeline.zero_pipeline",
+    ] {
         dialects.define_function(name, open(pipeline));
     }
     dialects.define_method(PASS, "__call__", open(apply));
-    dialects.define_method(PASS_CLASS, "__call__", open(|_, call| {
-        let pass = call.positional[0].value.as_object::<PassCall>().cloned();
-        Ok(single(pass.ok_or_else(|| call.positional[0].expected("a pass"))?))
-    }));
+    dialects.define_method(
+        PASS_CLASS,
+        "__call__",
+        open(|_, call| {
+            let pass = call.positional[0].value.as_object::<PassCall>().cloned();
+            Ok(single(
+                pass.ok_or_else(|| call.positional[0].expected("a pass"))?,
+            ))
+        }),
+    );
     dialects.register_query(CONTEXT, "__enter__", |parser, call| {
         let context = call.positional[0].value.as_object::<Context>().cloned();
         parser.state::<Contexts>().0.extend(context);
@@ -91,7 +102,9 @@ fn sequence(calls: Vec<PassCall>) -> Value {
 /// A call of anything in a `transform` module.
 fn construct(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let name = call.name().rsplit('.').next().unwrap_or_default();
-    let namespace = NAMESPACES.iter().find(|(own, _)| call.name().starts_with(own));
+    let namespace = NAMESPACES
+        .iter()
+        .find(|(own, _)| call.name().starts_with(own));
     let namespace = namespace.map_or("", |(_, namespace)| namespace);
     match name {
         "Sequential" => return sequential(parser, call),
@@ -122,7 +135,13 @@ fn argument(parser: &mut Parser<'_>, operand: &Operand) -> Attr {
         None => parser.freeze(operand).and_then(|frozen| frozen.attr()),
     };
     converted.unwrap_or_else(|_| {
-        Attr::Verbatim(parser.text.get(operand.span.range()).unwrap_or_default().into())
+        Attr::Verbatim(
+            parser
+                .text
+                .get(operand.span.range())
+                .unwrap_or_default()
+                .into(),
+        )
     })
 }
 
@@ -132,7 +151,10 @@ fn written_in_python(call: &Arguments) -> Value {
         return Value::Path(call.name.clone());
     };
     let named = |name: &str| PassCall::new(format!("python.{name}"), call.span);
-    match (python::class_name(&decorated.value), decorated.value.as_object::<Closure>()) {
+    match (
+        python::class_name(&decorated.value),
+        decorated.value.as_object::<Closure>(),
+    ) {
         (Some((name, _)), _) => Value::object(PASS_CLASS, named(name)),
         (_, Some(function)) => single(named(function.name())),
         _ => single(named("unknown")),
@@ -142,7 +164,10 @@ fn written_in_python(call: &Arguments) -> Value {
 fn sequential(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [passes, ..] = call.bind(0, ["passes", "opt_level", "name", "required", "traceable"])?;
     let mut calls = Vec::new();
-    for item in passes.given().map_or(Ok(Vec::new()), |passes| parser.iterate(passes))? {
+    for item in passes
+        .given()
+        .map_or(Ok(Vec::new()), |passes| parser.iterate(passes))?
+    {
         match (item.value.as_object::<Pass>(), item.check_known()) {
             (Some(pass), _) => {
                 parser.afford(pass.calls.len(), call.span)?;
@@ -163,7 +188,10 @@ fn unknown_pass(parser: &Parser<'_>, span: Span) -> PassCall {
 }
 
 fn pipeline(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
-    let name = call.operands().next().filter(|_| call.name().ends_with("get_pipeline"));
+    let name = call
+        .operands()
+        .next()
+        .filter(|_| call.name().ends_with("get_pipeline"));
     let name = name.map_or(Ok("zero".into()), Operand::string)?;
     if &*name != "zero" {
         unsupported!(call.span, "the pipeline {name:?}");
@@ -173,14 +201,29 @@ fn pipeline(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 }
 
 fn context(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
-    call.keywords.retain(|(name, _)| matches!(&**name, "disabled_pass" | "config"));
-    let [_, _, disabled, _, config] =
-        call.bind(0, ["opt_level", "required_pass", "disabled_pass", "instruments", "config"])?;
+    call.keywords
+        .retain(|(name, _)| matches!(&**name, "disabled_pass" | "config"));
+    let [_, _, disabled, _, config] = call.bind(
+        0,
+        [
+            "opt_level",
+            "required_pass",
+            "disabled_pass",
+            "instruments",
+            "config",
+        ],
+    )?;
     let mut context = Context::default();
-    for name in disabled.given().map_or(Ok(Vec::new()), |names| parser.iterate(names))? {
+    for name in disabled
+        .given()
+        .map_or(Ok(Vec::new()), |names| parser.iterate(names))?
+    {
         context.disabled.push(name.string()?);
     }
-    for (key, value) in config.given().map_or(Ok(Vec::new()), |it| python::entries(parser, it))? {
+    for (key, value) in config
+        .given()
+        .map_or(Ok(Vec::new()), |it| python::entries(parser, it))?
+    {
         let value = argument(parser, &config.with(value));
         context.config.set(&config.with(key).string()?, value);
     }
@@ -189,16 +232,32 @@ fn context(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
 
 fn apply(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [pass, module] = call.bind(2, ["self", "mod"])?;
-    let pass = pass.value.as_object::<Pass>().ok_or_else(|| pass.expected("a pass"))?;
+    let pass = pass
+        .value
+        .as_object::<Pass>()
+        .ok_or_else(|| pass.expected("a pass"))?;
     let mut version = subject(parser, &module)?;
-    let context = parser.state::<Contexts>().0.last().cloned().unwrap_or_default();
-    let condition = module.value.cell().and_then(|cell| parser.heap.condition_since(cell));
+    let context = parser
+        .state::<Contexts>()
+        .0
+        .last()
+        .cloned()
+        .unwrap_or_default();
+    let condition = module
+        .value
+        .cell()
+        .and_then(|cell| parser.heap.condition_since(cell));
     let doubt = condition.map(|cause| depending_on(cause, call.span, "a pass"));
     // Each step will be a stage, which costs far more than a step of Python.
     parser.afford(pass.calls.len().saturating_mul(200), call.span)?;
     for applied in &pass.calls {
         let last = |name: &Name| name.rsplit('.').next().map(str::to_owned);
-        if pass.is_sequence && context.disabled.iter().any(|name| last(name) == last(&applied.name)) {
+        if pass.is_sequence
+            && context
+                .disabled
+                .iter()
+                .any(|name| last(name) == last(&applied.name))
+        {
             continue;
         }
         let applied = PassCall {

@@ -16,9 +16,17 @@ struct Operators(Vec<(Name, Span)>);
 
 pub(super) fn register(dialects: &mut Dialects) {
     let functions: [(&str, FunctionHandler); 6] = [
-        ("wildcard", |_, call| call.bind(0, []).and_then(|[]| value(pattern::wildcard()))),
-        ("is_constant", |_, call| call.bind(0, []).and_then(|[]| value(pattern::is_constant()))),
-        ("is_const", |_, call| call.bind(0, []).and_then(|[]| value(pattern::is_constant()))),
+        ("wildcard", |_, call| {
+            call.bind(0, []).and_then(|[]| value(pattern::wildcard()))
+        }),
+        ("is_constant", |_, call| {
+            call.bind(0, [])
+                .and_then(|[]| value(pattern::is_constant()))
+        }),
+        ("is_const", |_, call| {
+            call.bind(0, [])
+                .and_then(|[]| value(pattern::is_constant()))
+        }),
         ("is_tuple", |_, call| {
             let [fields] = call.bind(1, ["fields"])?;
             value(pattern::is_tuple(patterns(&fields.items()?)?))
@@ -31,7 +39,10 @@ pub(super) fn register(dialects: &mut Dialects) {
         }),
         ("is_op", |_, call| {
             let [name] = call.bind(1, ["op_name"])?;
-            Ok(Value::object(OPERATORS, Operators(vec![(name.string()?, name.span)])))
+            Ok(Value::object(
+                OPERATORS,
+                Operators(vec![(name.string()?, name.span)]),
+            ))
         }),
     ];
     for (name, handler) in functions {
@@ -41,15 +52,26 @@ pub(super) fn register(dialects: &mut Dialects) {
     for name in ["has_attr", "has_dtype", "has_shape", "optional"] {
         dialects.register_query(PATTERN, name, refine);
     }
-    for operator in [Operator::BitOr, Operator::Add, Operator::Sub, Operator::Mul, Operator::Div] {
+    for operator in [
+        Operator::BitOr,
+        Operator::Add,
+        Operator::Sub,
+        Operator::Mul,
+        Operator::Div,
+    ] {
         dialects.register_operator(PATTERN, operator, 0, combine);
     }
     dialects.register_query(OPERATORS, "__call__", call_operators);
-    dialects.register_operator(OPERATORS, Operator::BitOr, 0, |parser, _, operands, span| {
-        let names = [operators(&operands[0])?, operators(&operands[1])?].concat();
-        parser.spend(names.len(), span)?;
-        Ok(Value::object(OPERATORS, Operators(names)))
-    });
+    dialects.register_operator(
+        OPERATORS,
+        Operator::BitOr,
+        0,
+        |parser, _, operands, span| {
+            let names = [operators(&operands[0])?, operators(&operands[1])?].concat();
+            parser.spend(names.len(), span)?;
+            Ok(Value::object(OPERATORS, Operators(names)))
+        },
+    );
 }
 
 fn value(pattern: Pattern) -> Result<Value> {
@@ -80,7 +102,8 @@ fn call_operators(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let (callee, operands) = (&call.positional[0], patterns(&call.variadic()?[1..])?);
     let mut either: Option<Pattern> = None;
     for (name, span) in operators(callee)?.iter().take(PATTERN_NODES + 1) {
-        let next = pattern::is_op(name, operands.iter().cloned()).map_err(|error| error.or_at(*span))?;
+        let next =
+            pattern::is_op(name, operands.iter().cloned()).map_err(|error| error.or_at(*span))?;
         either = Some(match either {
             Some(earlier) => earlier.or(next),
             None => next,
@@ -102,13 +125,20 @@ fn combine(_: &mut Parser<'_>, operator: Operator, operands: &[Operand], _: Span
 }
 
 fn refine(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
-    call.positional.extend(call.keywords.drain(..).map(|(_, operand)| operand));
+    call.positional
+        .extend(call.keywords.drain(..).map(|(_, operand)| operand));
     let [receiver, given] = call.bind(2, ["self", "value"])?;
     let inner = pattern_of(&receiver)?;
     value(match call.name() {
         "has_attr" => inner.has_attr(given.attrs()?),
         "has_dtype" => inner.has_dtype(given.dtype()?),
-        "has_shape" => inner.has_shape(given.items()?.iter().map(Operand::int).collect::<Result<Vec<_>>>()?),
+        "has_shape" => inner.has_shape(
+            given
+                .items()?
+                .iter()
+                .map(Operand::int)
+                .collect::<Result<Vec<_>>>()?,
+        ),
         _ => {
             let longer = parser.call(&given, Arguments::new(vec![receiver], call.span))?;
             // The longer form goes first, or the shorter would always win inside a larger pattern.

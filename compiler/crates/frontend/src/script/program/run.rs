@@ -89,21 +89,33 @@ pub(crate) fn evaluate(
 ) -> Evaluation {
     let cells = cells(script);
     let eras = Era::of_cells(&script.text, &cells);
-    let mut parser = Parser::new(&script.text, eras.first().copied().unwrap_or_default(), dialects);
+    let mut parser = Parser::new(
+        &script.text,
+        eras.first().copied().unwrap_or_default(),
+        dialects,
+    );
     parser.prepare = prepare;
     parser.state::<Allowance>().0 = parser.steps_left;
     parser.state::<Eras>().0 = cells.iter().map(|(cell, _)| cell.start).zip(eras).collect();
     parser.state::<Factories>().definitions = definitions.cloned().unwrap_or_default();
     for (position, program) in embedded.into_iter().enumerate() {
         history(&mut parser).block = program.block;
-        add_root(&mut parser, &program.name, program.span, Origin::Embedded(position), program.module);
+        add_root(
+            &mut parser,
+            &program.name,
+            program.span,
+            Origin::Embedded(position),
+            program.module,
+        );
     }
     let mut prose = script.prose.iter().peekable();
     for (cell, body) in cells {
         history(&mut parser).block = cell.start;
         (parser.flow, parser.era) = (parser.new_flow(), era_at(&mut parser, cell));
         for statement in body {
-            while let Some((span, line)) = prose.next_if(|(span, _)| span.start < span_of(statement).start) {
+            while let Some((span, line)) =
+                prose.next_if(|(span, _)| span.start < span_of(statement).start)
+            {
                 schedules::note_broken_line(&mut parser, *span, line);
             }
             run_statement(&mut parser, statement);
@@ -150,10 +162,21 @@ fn finish(mut parser: Parser<'_>, script: &Script) -> Evaluation {
     apply_printed_traces(&mut parser, script.is_notebook);
     let offers = offers(&mut parser, script.is_notebook);
     diagnostics.extend(std::mem::take(&mut parser.diagnostics));
-    let Factories { definitions, used, undefined, .. } = std::mem::take(parser.state());
+    let Factories {
+        definitions,
+        used,
+        undefined,
+        ..
+    } = std::mem::take(parser.state());
     for name in definitions.keys().filter(|name| !used.contains(*name)) {
-        let warning = Diagnostic::warning(Span::NONE, format!("`{name}` has been given a value, but nothing takes it"));
-        let parameters = offers.iter().flat_map(|offer| &offer.parameters).chain(&undefined);
+        let warning = Diagnostic::warning(
+            Span::NONE,
+            format!("`{name}` has been given a value, but nothing takes it"),
+        );
+        let parameters = offers
+            .iter()
+            .flat_map(|offer| &offer.parameters)
+            .chain(&undefined);
         diagnostics.push(warning.with_suggestion(name, parameters.map(|it| &it.name)));
     }
     Evaluation {
@@ -168,16 +191,21 @@ fn finish(mut parser: Parser<'_>, script: &Script) -> Evaluation {
 
 /// Applies each `apply_trace` that nothing calls to the programs before it that have no schedule.
 fn apply_printed_traces(parser: &mut Parser<'_>, is_notebook: bool) {
-    let Definitions { functions, called, .. } = std::mem::take(parser.state());
+    let Definitions {
+        functions, called, ..
+    } = std::mem::take(parser.state());
     let traces = functions.iter().filter_map(|function| {
         let definition = function.as_object::<Closure>()?.definition()?;
-        let is_printed = definition.name.as_str() == TRACE_FUNCTION && !called.contains(&span_of(definition));
+        let is_printed =
+            definition.name.as_str() == TRACE_FUNCTION && !called.contains(&span_of(definition));
         is_printed.then(|| Operand::new(function.clone(), span_of(definition)))
     });
     let traces: Vec<Operand> = traces.take(tirlab_source::limits::PROGRAMS).collect();
     // Of several after one program, the last counts.
     for (position, trace) in traces.iter().enumerate().rev() {
-        let claimed_before = position.checked_sub(1).map(|before| traces[before].span.start);
+        let claimed_before = position
+            .checked_sub(1)
+            .map(|before| traces[before].span.start);
         for root in history(parser).nearby(trace.span, claimed_before) {
             top_up(parser, trace.span);
             apply_trace(parser, trace, root, is_notebook);

@@ -55,21 +55,48 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.register_anywhere(name);
     }
     dialects.define_function(SCHEDULE, Function::new(Passing::Unknown, construct));
-    dialects.define_function("TensorIntrin.register", Function::new(Passing::Frozen, register_intrinsic));
-    for module in ["T.IndexMap", "IndexMap", "s_tir.IndexMap", "tvm.s_tir.IndexMap"] {
+    dialects.define_function(
+        "TensorIntrin.register",
+        Function::new(Passing::Frozen, register_intrinsic),
+    );
+    for module in [
+        "T.IndexMap",
+        "IndexMap",
+        "s_tir.IndexMap",
+        "tvm.s_tir.IndexMap",
+    ] {
         let from_function = Function::new(Passing::Frozen, |_, call| {
-            let [function, ..] = call.bind(1, ["mapping_function", "ndim", "inverse_index_map", "index_dtype"])?;
+            let [function, ..] = call.bind(
+                1,
+                [
+                    "mapping_function",
+                    "ndim",
+                    "inverse_index_map",
+                    "index_dtype",
+                ],
+            )?;
             Ok(function.value)
         });
         dialects.define_member(module, "from_func", from_function);
     }
     dialects.register_operator(SCHEDULE, Operator::Attribute, 0, attribute);
-    dialects.define_method(SCHEDULE, "show", Function::new(Passing::Unknown, |_, _| Ok(Value::None)));
+    dialects.define_method(
+        SCHEDULE,
+        "show",
+        Function::new(Passing::Unknown, |_, _| Ok(Value::None)),
+    );
     dialects.register_query(SCHEDULE, "get", get);
-    dialects.define_method(PRIMITIVE, "__call__", Function::new(Passing::Unknown, call_primitive));
+    dialects.define_method(
+        PRIMITIVE,
+        "__call__",
+        Function::new(Passing::Unknown, call_primitive),
+    );
     dialects.register_operator(NODE, Operator::Attribute, 0, |_, _, operands, span| {
         let name = operands[1].string()?;
-        let fields = operands[0].value.as_object::<Node>().map_or(&[][..], |node| &node.0);
+        let fields = operands[0]
+            .value
+            .as_object::<Node>()
+            .map_or(&[][..], |node| &node.0);
         match fields.iter().find(|(known, _)| *known == &*name) {
             Some((_, value)) => Ok(value.clone()),
             None => unsupported!(span, "the attribute `{name}` of a loop or a block"),
@@ -79,7 +106,10 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 fn session(operand: &Operand) -> Result<&RefCell<Session>> {
-    operand.value.as_object().ok_or_else(|| operand.expected("a schedule"))
+    operand
+        .value
+        .as_object()
+        .ok_or_else(|| operand.expected("a schedule"))
 }
 
 fn construct(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
@@ -106,7 +136,13 @@ pub(super) fn open(parser: &mut Parser<'_>, start: Version, span: Span) -> Resul
         start,
     };
     let kernel = session.start.view.as_ref().map(|view| view.name.clone());
-    let is_kernel = |name: &Name| session.replay.module().get(name).is_some_and(|it| it.as_prim().is_some());
+    let is_kernel = |name: &Name| {
+        session
+            .replay
+            .module()
+            .get(name)
+            .is_some_and(|it| it.as_prim().is_some())
+    };
     if let Some(kernel) = kernel.filter(is_kernel) {
         session.run(Instruction::Call(Call {
             name: "work_on".into(),
@@ -129,9 +165,13 @@ fn undefined_schedule(parser: &mut Parser<'_>, name: &str, span: Span) -> Option
     if name != "sch" || parser.is_strict || parser.calls > 0 {
         return None;
     }
-    let schedule = stand_in(parser, span).transpose()?.and_then(|version| open(parser, version, span));
+    let schedule = stand_in(parser, span)
+        .transpose()?
+        .and_then(|version| open(parser, version, span));
     if let Ok(schedule) = &schedule {
-        parser.variables.define_in(ScopeId::GLOBAL, name.into(), schedule.clone());
+        parser
+            .variables
+            .define_in(ScopeId::GLOBAL, name.into(), schedule.clone());
         parser.state::<Implied>().0 = schedule.identity();
     }
     Some(schedule)
@@ -198,19 +238,32 @@ pub(super) fn note_broken_line(parser: &mut Parser<'_>, span: Span, line: &str) 
         return;
     };
     let callee = head.rsplit('=').next().unwrap_or_default().trim();
-    let schedule = callee.split_once('.').and_then(|(name, _)| parser.variables.get(name));
-    if let Some(schedule) = schedule.filter(|value| value.type_name() == SCHEDULE).cloned() {
+    let schedule = callee
+        .split_once('.')
+        .and_then(|(name, _)| parser.variables.get(name));
+    if let Some(schedule) = schedule
+        .filter(|value| value.type_name() == SCHEDULE)
+        .cloned()
+    {
         let cause = Diagnostic::invalid(span, "this line of the schedule is not valid Python");
         parser.escape(&schedule, &cause);
     }
 }
 
-fn attribute(parser: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+fn attribute(
+    parser: &mut Parser<'_>,
+    _: Operator,
+    operands: &[Operand],
+    span: Span,
+) -> Result<Value> {
     let name = operands[1].string()?;
     Ok(match &*name {
         "mod" => {
             let mut session = session(&operands[0])?.borrow_mut();
-            parser.spend((session.changes - session.recorded.0).min(1) * session.changes / 8, span)?;
+            parser.spend(
+                (session.changes - session.recorded.0).min(1) * session.changes / 8,
+                span,
+            )?;
             let version = session.version(parser);
             module_value(parser, version)
         }
@@ -227,7 +280,10 @@ fn call_primitive(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value>
     let Some((schedule, name)) = primitive.value.as_object::<(Operand, Name)>() else {
         return Err(primitive.expected("a method of a schedule"));
     };
-    let cell = schedule.value.cell().ok_or_else(|| schedule.expected("a schedule"))?;
+    let cell = schedule
+        .value
+        .cell()
+        .ok_or_else(|| schedule.expected("a schedule"))?;
     cell.check()?;
     call.name = name.clone();
     let is_query = name.starts_with("get_");
@@ -239,7 +295,9 @@ fn call_primitive(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value>
         Err(cause) if is_query => return Err(cause),
         call => call.and_then(|call| run(parser, schedule, call)),
     };
-    result.map_err(|error| error.or_at(span)).inspect_err(|cause| parser.heap.spoil(cell, cause))
+    result
+        .map_err(|error| error.or_at(span))
+        .inspect_err(|cause| parser.heap.spoil(cell, cause))
 }
 
 fn run(parser: &mut Parser<'_>, schedule: &Operand, call: Call) -> Result<Value> {
@@ -294,34 +352,56 @@ fn argument(parser: &mut Parser<'_>, schedule: &Operand, operand: &Operand) -> R
         }
         value if let Some(handle) = value.as_object::<Handle>() => {
             if handle.schedule != schedule.value.identity() {
-                bail!(operand.span, "this loop or block belongs to another schedule");
+                bail!(
+                    operand.span,
+                    "this loop or block belongs to another schedule"
+                );
             }
             Argument::Handle(handle.position)
         }
         value if let Some(function) = value.as_object::<Closure>() => {
             Argument::Function(index_maps(parser, function, operand)?)
         }
-        Value::Expr(expr) if let Some(value) = expr.as_scalar() => Argument::Literal(match expr.dtype() {
-            dtype if dtype.is_float() => Attr::Float(value.to_f64(dtype)),
-            dtype if dtype.is_bool() => Attr::Bool(value.to_i64() != 0),
-            _ => Attr::Int(value.to_i64()),
-        }),
+        Value::Expr(expr) if let Some(value) = expr.as_scalar() => {
+            Argument::Literal(match expr.dtype() {
+                dtype if dtype.is_float() => Attr::Float(value.to_f64(dtype)),
+                dtype if dtype.is_bool() => Attr::Bool(value.to_i64() != 0),
+                _ => Attr::Int(value.to_i64()),
+            })
+        }
         Value::Attr(_) if let Ok(value) = operand.int() => Argument::Literal(Attr::Int(value)),
         _ => Argument::Literal(operand.attr()?),
     })
 }
 
-fn index_maps(parser: &mut Parser<'_>, function: &Closure, callee: &Operand) -> Result<Vec<IndexMap>> {
+fn index_maps(
+    parser: &mut Parser<'_>,
+    function: &Closure,
+    callee: &Operand,
+) -> Result<Vec<IndexMap>> {
     let least = function.required_parameters();
-    let most = if function.is_variadic() { least.max(MOST_INDICES) } else { least };
+    let most = if function.is_variadic() {
+        least.max(MOST_INDICES)
+    } else {
+        least
+    };
     let (mut maps, mut failure) = (Vec::new(), None);
     for rank in least..=most {
         let mut outcome = Ok(());
         let map = IndexMap::new(rank, |indices| {
             let indices = indices.iter().map(|index| callee.with(index.clone()));
             let results = parser.call(callee, Arguments::new(indices.collect(), callee.span));
-            let results = results.and_then(|it| callee.with(it).one_or_items().iter().map(Operand::expr).collect());
-            results.map_err(|error| outcome = Err(error)).unwrap_or_default()
+            let results = results.and_then(|it| {
+                callee
+                    .with(it)
+                    .one_or_items()
+                    .iter()
+                    .map(Operand::expr)
+                    .collect()
+            });
+            results
+                .map_err(|error| outcome = Err(error))
+                .unwrap_or_default()
         });
         match outcome {
             Ok(()) => maps.push(map),
@@ -341,7 +421,9 @@ fn value_of(parser: &mut Parser<'_>, schedule: &Operand, result: Argument) -> Va
             Value::object(HANDLE, Handle { schedule, position })
         }
         Argument::List(items) => {
-            let items = items.into_iter().map(|item| value_of(parser, schedule, item));
+            let items = items
+                .into_iter()
+                .map(|item| value_of(parser, schedule, item));
             let items = items.collect();
             parser.list(items)
         }
@@ -360,10 +442,20 @@ fn get(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let node = |fields| Value::object(NODE, Node(fields));
     let replay = &session(&schedule)?.borrow().replay;
     if let Some(found) = replay.loop_of(handle) {
-        let (extent, min, var) = (found.extent.into(), found.min.into(), found.var.expr().into());
-        return Ok(node(vec![("extent", extent), ("min", min), ("loop_var", var)]));
+        let (extent, min, var) = (
+            found.extent.into(),
+            found.min.into(),
+            found.var.expr().into(),
+        );
+        return Ok(node(vec![
+            ("extent", extent),
+            ("min", min),
+            ("loop_var", var),
+        ]));
     }
-    let block = replay.block_of(handle).ok_or_else(|| target.expected("a loop or a block that is still there"))?;
+    let block = replay
+        .block_of(handle)
+        .ok_or_else(|| target.expected("a loop or a block that is still there"))?;
     let iterators = block.iters.iter().map(|iterator| {
         // The numbers of TVM's `IterVarType`.
         let kind = match iterator.kind {
@@ -374,17 +466,27 @@ fn get(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         };
         let (min, extent) = (iterator.domain.min.clone(), iterator.domain.extent.clone());
         let domain = node(vec![("min", min.into()), ("extent", extent.into())]);
-        node(vec![("var", iterator.var.expr().into()), ("dom", domain), ("iter_type", Value::Int(kind))])
+        node(vec![
+            ("var", iterator.var.expr().into()),
+            ("dom", domain),
+            ("iter_type", Value::Int(kind)),
+        ])
     });
     let iterators = Value::tuple(iterators);
-    Ok(node(vec![("name_hint", Value::Str(block.name)), ("iter_vars", iterators)]))
+    Ok(node(vec![
+        ("name_hint", Value::Str(block.name)),
+        ("iter_vars", iterators),
+    ]))
 }
 
 fn register_intrinsic(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
-    let [name, description, implementation, _] = call.bind(3, ["name", "desc", "impl", "override"])?;
+    let [name, description, implementation, _] =
+        call.bind(3, ["name", "desc", "impl", "override"])?;
     let mut kernel = |operand: &Operand| {
         let function = take_function(parser, operand)?;
-        let kernel = function.as_prim().ok_or_else(|| operand.expected("a TIR function"))?;
+        let kernel = function
+            .as_prim()
+            .ok_or_else(|| operand.expected("a TIR function"))?;
         Ok::<_, Diagnostic>(PrimFunc::clone(kernel))
     };
     let functions = Box::new([kernel(&description)?, kernel(&implementation)?]);

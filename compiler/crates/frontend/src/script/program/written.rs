@@ -19,12 +19,19 @@ pub(in crate::script) fn starts_here(parser: &Parser<'_>, token: &str) -> bool {
 }
 
 /// Reads the program, and defines its name. Its errors stay with it, and the script goes on.
-pub(in crate::script) fn read_written(parser: &mut Parser<'_>, token: &'static str, node: Node<'_>) -> Result<()> {
+pub(in crate::script) fn read_written(
+    parser: &mut Parser<'_>,
+    token: &'static str,
+    node: Node<'_>,
+) -> Result<()> {
     let name: Name = node.names().concat().into();
     let root = root_for(parser, &name, node)?;
     let record = &mut history(parser).roots[root];
     record.span = record.span.join(node.span());
-    let (mut module, mut diagnostics) = (std::mem::take(&mut record.module), std::mem::take(&mut record.diagnostics));
+    let (mut module, mut diagnostics) = (
+        std::mem::take(&mut record.module),
+        std::mem::take(&mut record.diagnostics),
+    );
 
     let era = super::run::era_at(parser, node.span());
     let outer_era = std::mem::replace(&mut parser.era, era);
@@ -72,7 +79,13 @@ fn root_for(parser: &mut Parser<'_>, name: &str, node: Node<'_>) -> Result<usize
             Ok(root)
         }
         Some(root) if origin != Origin::Class && roots[root].module.get(name).is_none() => Ok(root),
-        _ => Ok(add_root(parser, name, node.span(), origin, Module::default())),
+        _ => Ok(add_root(
+            parser,
+            name,
+            node.span(),
+            origin,
+            Module::default(),
+        )),
     }
 }
 

@@ -14,7 +14,10 @@ use tirlab_source::{Result, Span, bail};
 pub(super) fn register(dialects: &mut Dialects) {
     register_sequences(dialects);
     register_conversions(dialects);
-    dialects.define_function("print", Function::new(Passing::Unknown, |_, _| Ok(Value::None)));
+    dialects.define_function(
+        "print",
+        Function::new(Passing::Unknown, |_, _| Ok(Value::None)),
+    );
     dialects.register_function("TypeVar", "A symbolic size.", |_, mut call| {
         call.ignore(&["bound"]);
         Ok(Value::TypeVar(only(&call)?.string()?))
@@ -32,7 +35,9 @@ fn register_sequences(dialects: &mut Dialects) {
     };
     function("range", range);
     function("len", len);
-    function("tuple", |parser, call| Ok(Value::tuple(items(parser, &call)?)));
+    function("tuple", |parser, call| {
+        Ok(Value::tuple(items(parser, &call)?))
+    });
     function("list", |parser, call| {
         let items = items(parser, &call)?;
         Ok(parser.list(items))
@@ -52,12 +57,16 @@ fn register_sequences(dialects: &mut Dialects) {
         let [items, start] = call.bind(1, ["iterable", "start"])?;
         let start = i128::from(start.given().map_or(Ok(0), Operand::int)?);
         let pairs = (start..).zip(values_of(parser, &items)?);
-        Ok(Value::tuple(pairs.map(|(index, item)| Value::tuple([Value::Int(index), item]))))
+        Ok(Value::tuple(pairs.map(|(index, item)| {
+            Value::tuple([Value::Int(index), item])
+        })))
     });
     function("zip", |parser, mut call| {
         call.ignore(&["strict"]);
         let rows = rows(parser, call.variadic()?)?.into_iter();
-        Ok(Value::tuple(rows.map(|row| Value::tuple(row.into_iter().map(|item| item.value)))))
+        Ok(Value::tuple(rows.map(|row| {
+            Value::tuple(row.into_iter().map(|item| item.value))
+        })))
     });
     function("map", map);
     function("filter", filter);
@@ -67,11 +76,15 @@ fn register_sequences(dialects: &mut Dialects) {
             1 => [second, first, step],
             _ => [first, second, step],
         };
-        Ok(Value::Slice(parts.into_iter().map(|part| part.value).collect()))
+        Ok(Value::Slice(
+            parts.into_iter().map(|part| part.value).collect(),
+        ))
     });
     function("min", extreme);
     function("max", extreme);
-    function("sum", |parser, call| fold(parser, &call, Operator::Add, Value::Int(0)));
+    function("sum", |parser, call| {
+        fold(parser, &call, Operator::Add, Value::Int(0))
+    });
     function("all", |parser, call| quantify(parser, &call, Operator::And));
     function("any", |parser, call| quantify(parser, &call, Operator::Or));
 }
@@ -80,25 +93,39 @@ fn register_conversions(dialects: &mut Dialects) {
     let mut function = |name, handler: FunctionHandler| {
         dialects.define_function(name, Function::new(Passing::Live, handler));
     };
-    function("bool", |parser, call| Ok(holds(parser, &only(&call)?)?.into()));
+    function("bool", |parser, call| {
+        Ok(holds(parser, &only(&call)?)?.into())
+    });
     function("int", int);
     function("float", to_float);
-    function("str", |parser, call| Ok(text_of(parser, &only(&call)?)?.into()));
-    function("repr", |parser, call| Ok(repr(parser, &only(&call)?)?.into()));
+    function("str", |parser, call| {
+        Ok(text_of(parser, &only(&call)?)?.into())
+    });
+    function("repr", |parser, call| {
+        Ok(repr(parser, &only(&call)?)?.into())
+    });
     function("format", |parser, call| {
         let [value, specification] = call.bind(1, ["value", "format_spec"])?;
-        let specification = specification.given().map_or(Ok("".into()), Operand::string)?;
+        let specification = specification
+            .given()
+            .map_or(Ok("".into()), Operand::string)?;
         Ok(formatted(parser, &value, &specification)?.into())
     });
     function("ord", |_, call| {
         let text = only(&call)?;
-        let letter = text.string()?.parse::<char>().map_err(|_| text.expected("one character"))?;
+        let letter = text
+            .string()?
+            .parse::<char>()
+            .map_err(|_| text.expected("one character"))?;
         Ok(Value::Int(u32::from(letter).into()))
     });
     function("chr", |_, call| {
         let code = only(&call)?;
         let letter = u32::try_from(code.int()?).ok().and_then(char::from_u32);
-        Ok(letter.ok_or_else(|| code.expected("a character's code"))?.to_string().into())
+        Ok(letter
+            .ok_or_else(|| code.expected("a character's code"))?
+            .to_string()
+            .into())
     });
     function("abs", abs);
     function("round", round);
@@ -108,7 +135,10 @@ fn register_conversions(dialects: &mut Dialects) {
     function("divmod", |parser, call| {
         let operands = call.bind(2, ["a", "b"])?;
         let quotient = parser.apply(Operator::FloorDiv, &operands, call.span)?;
-        Ok(Value::tuple([quotient, parser.apply(Operator::Mod, &operands, call.span)?]))
+        Ok(Value::tuple([
+            quotient,
+            parser.apply(Operator::Mod, &operands, call.span)?,
+        ]))
     });
     function("isinstance", is_instance);
     function("getattr", classes::get_attribute);
@@ -122,7 +152,9 @@ pub(super) fn only(call: &Arguments) -> Result<Operand> {
 
 fn items(parser: &mut Parser<'_>, call: &Arguments) -> Result<Vec<Value>> {
     let [items] = call.bind(0, ["iterable"])?;
-    items.given().map_or(Ok(Vec::new()), |items| values_of(parser, items))
+    items
+        .given()
+        .map_or(Ok(Vec::new()), |items| values_of(parser, items))
 }
 
 fn len(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
@@ -145,7 +177,11 @@ fn to_float(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let operand = only(&call)?;
     match &operand.value {
         Value::Str(text) => text.trim().parse().map(Value::Float).map_err(|_| {
-            parser.raise("ValueError", operand.span, format!("{text:?} is not a number"))
+            parser.raise(
+                "ValueError",
+                operand.span,
+                format!("{text:?} is not a number"),
+            )
         }),
         // A kernel factory computes with its sizes, which may have been left symbolic.
         Value::Expr(size) if size.as_scalar().is_none() && !parser.is_strict => {
@@ -159,20 +195,31 @@ fn int(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let operand = only(&call)?;
     match &operand.value {
         Value::Str(text) => text.trim().parse().map(Value::Int).map_err(|_| {
-            parser.raise("ValueError", operand.span, format!("{text:?} is not an integer"))
+            parser.raise(
+                "ValueError",
+                operand.span,
+                format!("{text:?} is not an integer"),
+            )
         }),
         _ => to_integer(parser, &operand, f64::trunc),
     }
 }
 
-pub(super) fn to_integer(parser: &mut Parser<'_>, operand: &Operand, round: fn(f64) -> f64) -> Result<Value> {
+pub(super) fn to_integer(
+    parser: &mut Parser<'_>,
+    operand: &Operand,
+    round: fn(f64) -> f64,
+) -> Result<Value> {
     let number = plain_number(parser, operand)?;
     if let Some(exact) = integer(&number) {
         return Ok(Value::Int(exact));
     }
     match round(float(&number).unwrap_or_default()) {
         value if value.abs() < i128::MAX as f64 => Ok(Value::Int(value as i128)),
-        value => bail!(operand.span, "{value} is not an integer that fits in 128 bits"),
+        value => bail!(
+            operand.span,
+            "{value} is not an integer that fits in 128 bits"
+        ),
     }
 }
 
@@ -220,7 +267,9 @@ fn range(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     }
     let count = ((stop - start + step - step.signum()) / step).max(0);
     parser.afford(usize::try_from(count).unwrap_or(usize::MAX), call.span)?;
-    Ok(Value::tuple((0..count).map(|index| Value::Int(start + index * step))))
+    Ok(Value::tuple(
+        (0..count).map(|index| Value::Int(start + index * step)),
+    ))
 }
 
 /// The items of `columns` side by side, as far as the shortest goes.
@@ -269,7 +318,9 @@ fn extreme(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     };
     for item in items {
         let order = order(parser, &item.0, &best.0).map_err(|error| {
-            let is_symbolic = [&item.0, &best.0].iter().any(|it| matches!(it.value, Value::Expr(_)));
+            let is_symbolic = [&item.0, &best.0]
+                .iter()
+                .any(|it| matches!(it.value, Value::Expr(_)));
             if is_symbolic {
                 error.with_help(format!("for expressions, use `T.{}`", call.name))
             } else {
@@ -323,20 +374,32 @@ fn is_instance(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 fn belongs(parser: &mut Parser<'_>, value: &Value, class: &Operand, span: Span) -> Result<bool> {
     class.check_known()?;
     let is_plain = |kind: &str| {
-        matches!(kind, "None" | "bool" | "int" | "float" | "str" | "tuple" | "list" | "dict" | "set" | "slice")
+        matches!(
+            kind,
+            "None" | "bool" | "int" | "float" | "str" | "tuple" | "list" | "dict" | "set" | "slice"
+        )
     };
     let kind = value.type_name();
     Ok(match class.value.as_path() {
-        _ if matches!(value, Value::Path(_)) => bail!(span, "the type of {} is not known", value.describe()),
+        _ if matches!(value, Value::Path(_)) => {
+            bail!(span, "the type of {} is not known", value.describe())
+        }
         None => classes::is_instance(value, &class.value),
         // A size that was left symbolic stands for an integer.
-        Some("int") if kind == "PrimExpr" && crate::script::program::is_assumed(parser, value) => true,
+        Some("int") if kind == "PrimExpr" && crate::script::program::is_assumed(parser, value) => {
+            true
+        }
         Some("int") => matches!(kind, "int" | "bool"),
         Some("np.ndarray") => numpy::is_array(value),
         Some("T.PrimExpr" | "I.PrimExpr") => kind == "PrimExpr",
         Some(name) if is_plain(name) => kind == name,
         // TVM's classes have no plain Python values among their instances.
-        Some(name) if is_plain(kind) && (parser.dialects.is_complete(name) || name.starts_with("tvm.")) => false,
+        Some(name)
+            if is_plain(kind)
+                && (parser.dialects.is_complete(name) || name.starts_with("tvm.")) =>
+        {
+            false
+        }
         Some(name) => tirlab_source::unsupported!(span, "telling whether a value is a `{name}`"),
     })
 }

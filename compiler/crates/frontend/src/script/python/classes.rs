@@ -58,11 +58,18 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.define_function(name, describe);
     }
     dialects.define_function("super", function(super_of));
-    dialects.define_function("object", function(|_, call| bail!(call.span, "a bare `object` has no use here")));
+    dialects.define_function(
+        "object",
+        function(|_, call| bail!(call.span, "a bare `object` has no use here")),
+    );
     dialects.define_member("dataclasses", "dataclass", function(dataclass));
     dialects.define_method(CLASS, "__call__", function(instantiate));
     for kind in [CLASS, INSTANCE] {
-        dialects.define_method(kind, "__setattr__", Function::changing(Passing::Unknown, set_field));
+        dialects.define_method(
+            kind,
+            "__setattr__",
+            Function::changing(Passing::Unknown, set_field),
+        );
     }
     for name in ["__call__", "__setitem__", "__len__", "__enter__"] {
         dialects.define_method(INSTANCE, name, function(call_special));
@@ -87,10 +94,16 @@ pub(super) fn define(parser: &mut Parser<'_>, node: &ast::StmtClassDef) -> Resul
     let base = match node.bases() {
         [] => None,
         [base] => Some(parser.eval_or_unknown(base)?.value),
-        _ => Some(Value::Failed(Diagnostic::unsupported(span, "a class with several bases"))),
+        _ => Some(Value::Failed(Diagnostic::unsupported(
+            span,
+            "a class with several bases",
+        ))),
     };
     let base = base.filter(|base| !matches!(base.as_path(), Some("object" | "abc.ABC")));
-    if base.as_ref().is_some_and(|base| lineage(base).count() >= limits::NESTING) {
+    if base
+        .as_ref()
+        .is_some_and(|base| lineage(base).count() >= limits::NESTING)
+    {
         return Err(crate::script::parser::too_deep(span));
     }
     let annotated = node.body.iter().filter_map(ast::Stmt::as_ann_assign_stmt);
@@ -127,12 +140,16 @@ pub(super) fn define(parser: &mut Parser<'_>, node: &ast::StmtClassDef) -> Resul
 
 /// The class and its bases, as far as the script defines them, and then the one that it does not.
 fn lineage(class: &Value) -> impl Iterator<Item = &Value> {
-    std::iter::successors(Some(class), |class| class.as_object::<Class>()?.base.as_ref())
+    std::iter::successors(Some(class), |class| {
+        class.as_object::<Class>()?.base.as_ref()
+    })
 }
 
 /// The name of a class, and its place.
 pub(in crate::script) fn class_name(class: &Value) -> Option<(&Name, Span)> {
-    class.as_object::<Class>().map(|class| (&class.name, class.span))
+    class
+        .as_object::<Class>()
+        .map(|class| (&class.name, class.span))
 }
 
 pub(super) fn is_instance(value: &Value, class: &Value) -> bool {
@@ -151,7 +168,10 @@ pub(in crate::script) fn is_made_by(instance: &Value, class: &Value) -> bool {
 pub(in crate::script) fn attributes(instance: &Operand) -> Result<Vec<(Name, Value)>> {
     instance.check_known()?;
     let found = instance.value.as_object::<Instance>();
-    let fields = found.ok_or_else(|| instance.expected("an instance of a class"))?.fields.entries();
+    let fields = found
+        .ok_or_else(|| instance.expected("an instance of a class"))?
+        .fields
+        .entries();
     let named = |(name, value)| Ok((instance.with(name).string()?, value));
     fields.into_iter().map(named).collect()
 }
@@ -163,7 +183,12 @@ fn library_method(parser: &Parser<'_>, class: &Value, name: &str) -> Option<Valu
 }
 
 /// The member `name` of a class or its bases, bound to `receiver`. Fails if an unknown base might have it.
-fn member(parser: &mut Parser<'_>, class: &Value, receiver: &Operand, name: &str) -> Result<Option<Value>> {
+fn member(
+    parser: &mut Parser<'_>,
+    class: &Value,
+    receiver: &Operand,
+    name: &str,
+) -> Result<Option<Value>> {
     let bound = |receiver: &Value, function: Value| {
         Value::Method([receiver.clone(), function].into_iter().collect())
     };
@@ -177,7 +202,11 @@ fn member(parser: &mut Parser<'_>, class: &Value, receiver: &Operand, name: &str
                 return Ok(None);
             }
             receiver.with(owner.clone()).check_known()?;
-            unsupported!(receiver.span, "a class that derives from {}", owner.describe());
+            unsupported!(
+                receiver.span,
+                "a class that derives from {}",
+                owner.describe()
+            );
         };
         owner.members.cell.check()?;
         let Some(found) = owner.members.get(&receiver.with(name))? else {
@@ -185,14 +214,21 @@ fn member(parser: &mut Parser<'_>, class: &Value, receiver: &Operand, name: &str
         };
         let Some(Descriptor { kind, function }) = found.as_object() else {
             let is_method = instance.is_some() && found.as_object::<Closure>().is_some();
-            return Ok(Some(if is_method { bound(&receiver.value, found) } else { found }));
+            return Ok(Some(if is_method {
+                bound(&receiver.value, found)
+            } else {
+                found
+            }));
         };
         return Ok(Some(match &**kind {
             "property" if instance.is_some() => {
                 let arguments = Arguments::new(vec![receiver.clone()], receiver.span);
                 parser.call_live(&receiver.with(function.clone()), arguments)?
             }
-            "classmethod" => bound(instance.map_or(&receiver.value, |it| &it.class), function.clone()),
+            "classmethod" => bound(
+                instance.map_or(&receiver.value, |it| &it.class),
+                function.clone(),
+            ),
             _ => function.clone(),
         }));
     }
@@ -243,27 +279,45 @@ pub(super) fn get_attribute(parser: &mut Parser<'_>, call: Arguments) -> Result<
             found => Some(found),
         }
     };
-    Ok(if is_test { found.is_some().into() } else { found.unwrap_or(default.value) })
+    Ok(if is_test {
+        found.is_some().into()
+    } else {
+        found.unwrap_or(default.value)
+    })
 }
 
 /// Calls a method of the script's own, if the instance's class has it.
-fn call_own(parser: &mut Parser<'_>, name: &str, operands: &[Operand], span: Span) -> Result<Option<Value>> {
+fn call_own(
+    parser: &mut Parser<'_>,
+    name: &str,
+    operands: &[Operand],
+    span: Span,
+) -> Result<Option<Value>> {
     let Some(instance) = operands[0].value.as_object::<Instance>() else {
         return Ok(None);
     };
     let Some(method) = member(parser, &instance.class, &operands[0], name)? else {
         return Ok(None);
     };
-    let (method, arguments) = (operands[0].with(method), Arguments::new(operands[1..].to_vec(), span));
-    parser.descend(span, |parser| parser.call_live(&method, arguments)).map(Some)
+    let (method, arguments) = (
+        operands[0].with(method),
+        Arguments::new(operands[1..].to_vec(), span),
+    );
+    parser
+        .descend(span, |parser| parser.call_live(&method, arguments))
+        .map(Some)
 }
 
 fn call_special(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let receiver = call.positional.remove(0);
     let found = attribute(parser, &receiver, &call.name)
-        .and_then(|found| found.ok_or_else(|| receiver.expected(&format!("a class with `{}`", call.name))))
+        .and_then(|found| {
+            found.ok_or_else(|| receiver.expected(&format!("a class with `{}`", call.name)))
+        })
         .inspect_err(|cause| parser.lend(&call, true, cause))?;
-    parser.descend(call.span, |parser| parser.call_live(&receiver.with(found), call))
+    parser.descend(call.span, |parser| {
+        parser.call_live(&receiver.with(found), call)
+    })
 }
 
 /// An operator whose first operand is a class or an instance.
@@ -279,7 +333,9 @@ pub(super) fn apply(
             let name = operands[1].string()?;
             let found = attribute(parser, &operands[0], &name)?;
             let message = format!("the object has no attribute `{name}`");
-            return found.map(Some).ok_or_else(|| parser.raise("AttributeError", span, message));
+            return found
+                .map(Some)
+                .ok_or_else(|| parser.raise("AttributeError", span, message));
         }
         Operator::Index => "__getitem__",
         Operator::Add => "__add__",
@@ -305,7 +361,10 @@ pub(super) fn equal(parser: &mut Parser<'_>, a: &Operand, b: &Operand) -> Result
     if let Some(answer) = call_own(parser, "__eq__", &[a.clone(), b.clone()], a.span)? {
         return holds(parser, &a.with(answer)).map(Some);
     }
-    match (a.value.as_object::<Instance>(), b.value.as_object::<Instance>()) {
+    match (
+        a.value.as_object::<Instance>(),
+        b.value.as_object::<Instance>(),
+    ) {
         (Some(x), Some(y)) if is_made_by(&b.value, &x.class) && is_dataclass(&x.class) => {
             equal_tables(parser, &x.fields, &y.fields, a).map(Some)
         }
@@ -314,12 +373,17 @@ pub(super) fn equal(parser: &mut Parser<'_>, a: &Operand, b: &Operand) -> Result
 }
 
 fn is_dataclass(class: &Value) -> bool {
-    class.as_object::<Class>().is_some_and(|class| class.is_dataclass.get())
+    class
+        .as_object::<Class>()
+        .is_some_and(|class| class.is_dataclass.get())
 }
 
 fn set_field(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [owner, name, value] = call.bind(3, ["self", "name", "value"])?;
-    let table = match (owner.value.as_object::<Instance>(), owner.value.as_object::<Class>()) {
+    let table = match (
+        owner.value.as_object::<Instance>(),
+        owner.value.as_object::<Class>(),
+    ) {
         (Some(instance), _) => &instance.fields,
         (_, Some(class)) => &class.members,
         _ => return Err(owner.expected("an object")),
@@ -334,7 +398,10 @@ fn dataclass(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         return Ok(Value::Path(call.name));
     };
     let class = decorated.value.as_object::<Class>();
-    class.ok_or_else(|| decorated.expected("a class"))?.is_dataclass.set(true);
+    class
+        .ok_or_else(|| decorated.expected("a class"))?
+        .is_dataclass
+        .set(true);
     Ok(decorated.value.clone())
 }
 
@@ -353,14 +420,24 @@ fn instantiate(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
         Some(constructor) => drop(parser.call_live(&class.with(constructor), call)?),
         None => {
             fill_fields(parser, &class, &fields, call)?;
-            call_own(parser, "__post_init__", std::slice::from_ref(&instance), class.span)?;
+            call_own(
+                parser,
+                "__post_init__",
+                std::slice::from_ref(&instance),
+                class.span,
+            )?;
         }
     }
     Ok(instance.value)
 }
 
 /// The constructor of a dataclass. Any other class that has none takes no arguments.
-fn fill_fields(parser: &mut Parser<'_>, class: &Operand, fields: &Table, mut call: Arguments) -> Result<()> {
+fn fill_fields(
+    parser: &mut Parser<'_>,
+    class: &Operand,
+    fields: &Table,
+    mut call: Arguments,
+) -> Result<()> {
     let mut names: Vec<Name> = Vec::new();
     for owner in lineage(&class.value).filter_map(Value::as_object::<Class>) {
         if owner.is_dataclass.get() {
@@ -371,8 +448,13 @@ fn fill_fields(parser: &mut Parser<'_>, class: &Operand, fields: &Table, mut cal
     }
     let mut positional = std::mem::take(&mut call.positional).into_iter();
     for name in &names {
-        let keyword = call.keywords.iter().position(|(keyword, _)| keyword == name);
-        let given = positional.next().or_else(|| Some(call.keywords.remove(keyword?).1));
+        let keyword = call
+            .keywords
+            .iter()
+            .position(|(keyword, _)| keyword == name);
+        let given = positional
+            .next()
+            .or_else(|| Some(call.keywords.remove(keyword?).1));
         let value = match given {
             Some(given) => Some(given.value),
             None => member(parser, &class.value, class, name)?,
@@ -382,7 +464,10 @@ fn fill_fields(parser: &mut Parser<'_>, class: &Operand, fields: &Table, mut cal
         };
         fields.insert(&class.with(&**name), value)?;
     }
-    match positional.next().or(call.keywords.pop().map(|(_, extra)| extra)) {
+    match positional
+        .next()
+        .or(call.keywords.pop().map(|(_, extra)| extra))
+    {
         Some(extra) => bail!(extra.span, "the class has no field for this argument"),
         None => Ok(()),
     }
@@ -394,10 +479,16 @@ fn super_of(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         Some(given) => Some(given.value.clone()),
         None => parser.variables.get(name).cloned(),
     };
-    let (Some(class), Some(instance)) = (given_or(class, OWN_CLASS), given_or(instance, "self")) else {
-        bail!(call.span, "`super()` stands outside a method whose first parameter is `self`");
+    let (Some(class), Some(instance)) = (given_or(class, OWN_CLASS), given_or(instance, "self"))
+    else {
+        bail!(
+            call.span,
+            "`super()` stands outside a method whose first parameter is `self`"
+        );
     };
     Operand::new(instance.clone(), call.span).check_known()?;
-    let base = class.as_object::<Class>().and_then(|class| class.base.clone());
+    let base = class
+        .as_object::<Class>()
+        .and_then(|class| class.base.clone());
     Ok(Value::object(SUPER, Super { instance, base }))
 }

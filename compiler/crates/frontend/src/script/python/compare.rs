@@ -36,7 +36,10 @@ fn is_known_path(parser: &Parser<'_>, name: &str) -> bool {
 
 fn unknown_path(operand: &Operand) -> Diagnostic {
     let name = operand.value.describe();
-    Diagnostic::unsupported(operand.span, format_args!("using the value of {name} while parsing"))
+    Diagnostic::unsupported(
+        operand.span,
+        format_args!("using the value of {name} while parsing"),
+    )
 }
 
 /// Python's `is`.
@@ -117,7 +120,12 @@ fn equal_items(parser: &mut Parser<'_>, a: &Operand, b: &Operand) -> Result<bool
     Ok(true)
 }
 
-pub(super) fn equal_tables(parser: &mut Parser<'_>, a: &Table, b: &Table, at: &Operand) -> Result<bool> {
+pub(super) fn equal_tables(
+    parser: &mut Parser<'_>,
+    a: &Table,
+    b: &Table,
+    at: &Operand,
+) -> Result<bool> {
     if a.len() != b.len() {
         return Ok(false);
     }

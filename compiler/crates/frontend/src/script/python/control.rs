@@ -85,7 +85,12 @@ impl Pace {
     }
 
     /// Fails if the iterations after the first `done` would take more steps than are left.
-    pub(in crate::script) fn check(&self, parser: &Parser<'_>, done: usize, span: Span) -> Result<()> {
+    pub(in crate::script) fn check(
+        &self,
+        parser: &Parser<'_>,
+        done: usize,
+        span: Span,
+    ) -> Result<()> {
         let spent = self.steps_at_start.saturating_sub(parser.steps_left);
         if parser.is_strict || done == 0 || spent < Pace::PROBATION {
             return Ok(());
@@ -166,24 +171,19 @@ fn run_for(
 ) -> Result<Iteration> {
     let pace = Pace::new(parser, Some(items.len()));
     for done in 0.. {
-        // A loop over a list sees what its body appends.
-        let item = match source.value.cell() {
-            Some(cell) if source.value.type_name() == lists::LIST => {
-                if let Err(cause) = cell.check() {
-                    return Ok(Iteration::Unknown(cause));
-                }
-                let values = cell.values.borrow();
-                values.get(done).map(|value| source.with(value.clone()))
-            }
-            _ => items.get(done).cloned(),
+        let item = match lists::item_at(source, &items, done) {
+            Ok(Some(item)) => item,
+            Ok(None) => break,
+            Err(cause) => return Ok(Iteration::Unknown(cause)),
         };
-        let Some(item) = item else { break };
         if let Err(cause) = pace.check(parser, done, span_of(&*node.iter)) {
             return Ok(Iteration::Unknown(cause));
         }
         parser.assign(&node.target, item, &bind_plainly)?;
         let outer = parser.repeats;
-        parser.repeats = outer.max(1).saturating_mul(items.len().saturating_sub(done));
+        parser.repeats = outer
+            .max(1)
+            .saturating_mul(items.len().saturating_sub(done));
         let ending = iterate_once(parser, &node.body);
         parser.repeats = outer;
         match ending? {

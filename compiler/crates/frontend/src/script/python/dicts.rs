@@ -100,7 +100,11 @@ impl Table {
 
     pub(super) fn insert(&self, key: &Operand, value: Value) -> Result<()> {
         let (hashed, mut values) = (Key::of(key)?, self.cell.values.borrow_mut());
-        let at = *self.positions.borrow_mut().entry(hashed).or_insert(values.len());
+        let at = *self
+            .positions
+            .borrow_mut()
+            .entry(hashed)
+            .or_insert(values.len());
         match values.get_mut(at + 1) {
             Some(old) => *old = value,
             None => values.extend([key.value.clone(), value]),
@@ -184,15 +188,21 @@ pub(super) fn register(dialects: &mut Dialects) {
         }),
         ("items", |parser, call| {
             let entries = entries(parser, &call.positional[0])?.into_iter();
-            Ok(Value::tuple(entries.map(|(key, value)| Value::tuple([key, value]))))
+            Ok(Value::tuple(
+                entries.map(|(key, value)| Value::tuple([key, value])),
+            ))
         }),
         ("get", |parser, call| {
             let [dict, key, default] = call.bind(2, ["self", "key", "default"])?;
-            Ok(Table::of(parser, &dict)?.get(&key)?.unwrap_or(default.value))
+            Ok(Table::of(parser, &dict)?
+                .get(&key)?
+                .unwrap_or(default.value))
         }),
         ("__freeze__", |parser, call| {
             let entries = entries(parser, &call.positional[0])?.into_iter();
-            Ok(Value::Dict(entries.flat_map(|(key, value)| [key, value]).collect()))
+            Ok(Value::Dict(
+                entries.flat_map(|(key, value)| [key, value]).collect(),
+            ))
         }),
     ];
     for (name, handler) in queries {
@@ -203,7 +213,9 @@ pub(super) fn register(dialects: &mut Dialects) {
     }
     let changes: [(&str, &str, FunctionHandler); 13] = [
         (DICT, "__setitem__", set_item),
-        (DICT, "__delitem__", |parser, call| pop(parser, call).map(|_| Value::None)),
+        (DICT, "__delitem__", |parser, call| {
+            pop(parser, call).map(|_| Value::None)
+        }),
         (DICT, "pop", pop),
         (DICT, "update", update),
         (DICT, "setdefault", set_default),
@@ -239,7 +251,9 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_alias("collections.OrderedDict", "dict");
     let set = Function::new(Passing::Live, |parser, call| {
         let [items] = call.bind(0, ["iterable"])?;
-        let values = items.given().map_or(Ok(Vec::new()), |items| values_of(parser, items))?;
+        let values = items
+            .given()
+            .map_or(Ok(Vec::new()), |items| values_of(parser, items))?;
         parser.set(values)
     });
     dialects.define_function("set", set);
@@ -263,7 +277,8 @@ fn keys(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 
 fn construct(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let dict = parser.dict(Vec::new())?;
-    call.positional.insert(0, Operand::new(dict.clone(), call.span));
+    call.positional
+        .insert(0, Operand::new(dict.clone(), call.span));
     update(parser, call)?;
     Ok(dict)
 }

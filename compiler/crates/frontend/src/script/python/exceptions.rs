@@ -140,7 +140,11 @@ fn visit_raise(parser: &mut Parser<'_>, node: &ast::StmtRaise) -> Result<()> {
     let Exception { class, message } = &exception;
     let separator = if message.is_empty() { "" } else { ": " };
     let message = format!("the script raises {class}{separator}{message}");
-    throw(parser, exception, Diagnostic::invalid(span_of(node), message))
+    throw(
+        parser,
+        exception,
+        Diagnostic::invalid(span_of(node), message),
+    )
 }
 
 fn visit_try(parser: &mut Parser<'_>, node: &ast::StmtTry) -> Result<()> {

@@ -57,7 +57,11 @@ pub(super) fn repr(parser: &mut Parser<'_>, operand: &Operand) -> Result<String>
     if !matches!(operand.value, Value::Str(_)) {
         return Ok(text);
     }
-    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    let quote = if text.contains('\'') && !text.contains('"') {
+        '"'
+    } else {
+        '\''
+    };
     let escaped = text
         .replace('\\', "\\\\")
         .replace('\n', "\\n")
@@ -73,7 +77,11 @@ fn shortest(value: f64) -> String {
     }
     if value == 0.0 || (1e-4..1e16).contains(&value.abs()) {
         let text = value.to_string();
-        return if text.contains('.') { text } else { text + ".0" };
+        return if text.contains('.') {
+            text
+        } else {
+            text + ".0"
+        };
     }
     let (digits, exponent) = scientific(&format!("{value:e}"));
     format!("{digits}e{exponent:+03}")
@@ -106,7 +114,11 @@ impl Specification {
     fn parse(text: &str, span: Span) -> Result<Specification> {
         let mut letters = text.chars().peekable();
         let mut found = Specification::default();
-        if text.chars().nth(1).is_some_and(|second| "<>^=".contains(second)) {
+        if text
+            .chars()
+            .nth(1)
+            .is_some_and(|second| "<>^=".contains(second))
+        {
             found.fill = letters.next();
         }
         let mut take = |set: &str| letters.next_if(|letter| set.contains(*letter));
@@ -116,7 +128,9 @@ impl Specification {
         found.pads_with_zeros = take("0").is_some();
         let number = |take: &mut dyn FnMut(&str) -> Option<char>| {
             let digits = std::iter::from_fn(|| take("0123456789")?.to_digit(10));
-            digits.fold(0, |number: usize, digit| (number * 10 + digit as usize).min(WIDEST))
+            digits.fold(0, |number: usize, digit| {
+                (number * 10 + digit as usize).min(WIDEST)
+            })
         };
         found.width = number(&mut take);
         found.grouping = take(",_");
@@ -142,12 +156,17 @@ impl Specification {
         };
         let Some(number) = number else {
             let text = text_of(parser, operand)?;
-            let text: String = text.chars().take(self.precision.unwrap_or(usize::MAX)).collect();
+            let text: String = text
+                .chars()
+                .take(self.precision.unwrap_or(usize::MAX))
+                .collect();
             return Ok(self.pad("", &text, '<'));
         };
         let value = float(&number).unwrap_or_default();
         let (prefix, digits) = match (integer(&number), self.kind) {
-            (Some(value), None | Some('d' | 'b' | 'o' | 'x' | 'X')) => self.integer(value.unsigned_abs()),
+            (Some(value), None | Some('d' | 'b' | 'o' | 'x' | 'X')) => {
+                self.integer(value.unsigned_abs())
+            }
             (None, Some('d' | 'b' | 'o' | 'x' | 'X')) => return Err(operand.expected("an integer")),
             _ => ("", self.float(value.abs())),
         };
@@ -206,15 +225,17 @@ impl Specification {
 
     fn pad(&self, sign: &str, text: &str, default_align: char) -> String {
         let missing = self.width.saturating_sub(sign.len() + text.chars().count());
-        let fill = self.fill.unwrap_or(if self.pads_with_zeros { '0' } else { ' ' });
+        let fill = self
+            .fill
+            .unwrap_or(if self.pads_with_zeros { '0' } else { ' ' });
         let (before, between) = match self.align.unwrap_or(default_align) {
             '<' => (0, 0),
             '^' => (missing / 2, 0),
             '=' => (0, missing),
             _ => (missing, 0),
         };
-        let [before, between, after] =
-            [before, between, missing - before - between].map(|count| fill.to_string().repeat(count));
+        let [before, between, after] = [before, between, missing - before - between]
+            .map(|count| fill.to_string().repeat(count));
         format!("{before}{sign}{between}{text}{after}")
     }
 }
@@ -223,7 +244,10 @@ impl Specification {
 fn general(value: f64, significant: usize, keeps_point: bool) -> String {
     let trimmed = |digits: String| {
         if digits.contains('.') {
-            digits.trim_end_matches('0').trim_end_matches('.').to_owned()
+            digits
+                .trim_end_matches('0')
+                .trim_end_matches('.')
+                .to_owned()
         } else {
             digits
         }
@@ -234,11 +258,19 @@ fn general(value: f64, significant: usize, keeps_point: bool) -> String {
     }
     let decimals = (significant as i32 - 1 - exponent) as usize;
     let text = trimmed(format!("{value:.decimals$}"));
-    if keeps_point && !text.contains('.') { text + ".0" } else { text }
+    if keeps_point && !text.contains('.') {
+        text + ".0"
+    } else {
+        text
+    }
 }
 
 /// Python's `format`.
-pub(super) fn formatted(parser: &mut Parser<'_>, operand: &Operand, specification: &str) -> Result<String> {
+pub(super) fn formatted(
+    parser: &mut Parser<'_>,
+    operand: &Operand,
+    specification: &str,
+) -> Result<String> {
     if specification.is_empty() {
         return text_of(parser, operand);
     }
@@ -316,7 +348,10 @@ pub(super) fn percent(parser: &mut Parser<'_>, format: &str, values: &Operand) -
     let (mut text, mut rest) = (String::new(), format);
     while let Some((before, field)) = rest.split_once('%') {
         text.push_str(before);
-        let Some((at, kind)) = field.char_indices().find(|(_, letter)| !"-+ #.0123456789".contains(*letter)) else {
+        let Some((at, kind)) = field
+            .char_indices()
+            .find(|(_, letter)| !"-+ #.0123456789".contains(*letter))
+        else {
             bail!(values.span, "the format ends inside a field");
         };
         rest = &field[at + kind.len_utf8()..];
@@ -325,17 +360,28 @@ pub(super) fn percent(parser: &mut Parser<'_>, format: &str, values: &Operand) -
             continue;
         }
         let Some(item) = items.next() else {
-            bail!(values.span, "the format has more fields than there are values");
+            bail!(
+                values.span,
+                "the format has more fields than there are values"
+            );
         };
         text.push_str(&percent_field(parser, &field[..at], kind, &item)?);
     }
     if items.next().is_some() {
-        bail!(values.span, "the format has fewer fields than there are values");
+        bail!(
+            values.span,
+            "the format has fewer fields than there are values"
+        );
     }
     Ok((text + rest).into())
 }
 
-fn percent_field(parser: &mut Parser<'_>, options: &str, kind: char, item: &Operand) -> Result<String> {
+fn percent_field(
+    parser: &mut Parser<'_>,
+    options: &str,
+    kind: char,
+    item: &Operand,
+) -> Result<String> {
     let sizes = options.trim_start_matches(['-', '+', ' ', '#', '0']);
     let has = |flag: char| options[..options.len() - sizes.len()].contains(flag);
     let mut specification = Specification::parse(sizes, item.span)?;
@@ -376,7 +422,8 @@ pub(super) fn format(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> 
             rest = &rest[2..];
             continue;
         }
-        let Some((field, after)) = rest.strip_prefix('{').and_then(|rest| rest.split_once('}')) else {
+        let Some((field, after)) = rest.strip_prefix('{').and_then(|rest| rest.split_once('}'))
+        else {
             bail!(call.span, "the format has a brace that is not matched");
         };
         rest = after;
@@ -386,12 +433,21 @@ pub(super) fn format(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> 
         let value = match name.parse::<usize>() {
             _ if name.is_empty() => call.positional.get(next),
             Ok(position) => call.positional.get(position.saturating_add(1)),
-            Err(_) => call.keywords.iter().find(|(key, _)| &**key == name).map(|(_, value)| value),
+            Err(_) => call
+                .keywords
+                .iter()
+                .find(|(key, _)| &**key == name)
+                .map(|(_, value)| value),
         };
         let Some(value) = value else {
             bail!(call.span, "there is no value for the field `{{{name}}}`");
         };
-        text.push_str(&converted(parser, value, conversion.chars().next(), specification)?);
+        text.push_str(&converted(
+            parser,
+            value,
+            conversion.chars().next(),
+            specification,
+        )?);
     }
     Ok((text + rest).into())
 }

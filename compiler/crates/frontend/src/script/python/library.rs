@@ -46,9 +46,15 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.define_member("operator", name, live(operator));
     }
     let functions: [(&str, FunctionHandler); 10] = [
-        ("math.prod", |parser, call| fold(parser, &call, Operator::Mul, Value::Int(1))),
-        ("math.floor", |parser, call| to_integer(parser, &only(&call)?, f64::floor)),
-        ("math.ceil", |parser, call| to_integer(parser, &only(&call)?, f64::ceil)),
+        ("math.prod", |parser, call| {
+            fold(parser, &call, Operator::Mul, Value::Int(1))
+        }),
+        ("math.floor", |parser, call| {
+            to_integer(parser, &only(&call)?, f64::floor)
+        }),
+        ("math.ceil", |parser, call| {
+            to_integer(parser, &only(&call)?, f64::ceil)
+        }),
         ("math.pow", |parser, call| {
             let [x, y] = call.bind(2, ["x", "y"])?;
             Ok(libm::pow(number(parser, &x)?, number(parser, &y)?).into())
@@ -73,7 +79,11 @@ pub(super) fn register(dialects: &mut Dialects) {
     }
     let partial = Function::new(Passing::Unknown, |_, call| Ok(Value::object(PARTIAL, call)));
     dialects.define_member("functools", "partial", partial);
-    dialects.define_method(PARTIAL, "__call__", Function::new(Passing::Unknown, call_partial));
+    dialects.define_method(
+        PARTIAL,
+        "__call__",
+        Function::new(Passing::Unknown, call_partial),
+    );
     dialects.register_constant("math.pi", || consts::PI.into());
     dialects.register_constant("math.e", || consts::E.into());
     dialects.register_constant("math.inf", || f64::INFINITY.into());
@@ -82,7 +92,10 @@ pub(super) fn register(dialects: &mut Dialects) {
 
 fn real_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [x, base] = call.bind(1, ["x", "base"])?;
-    let Some((_, function)) = REAL_FUNCTIONS.iter().find(|(name, _)| *name == call.member()) else {
+    let Some((_, function)) = REAL_FUNCTIONS
+        .iter()
+        .find(|(name, _)| *name == call.member())
+    else {
         return Err(parser.unknown_function(&call));
     };
     let result = function(number(parser, &x)?);
@@ -113,7 +126,11 @@ fn gcd(_: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 
 fn reduce(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [function, items, initial] = call.bind(2, ["function", "iterable", "initial"])?;
-    let mut items = initial.given().cloned().into_iter().chain(parser.iterate(&items)?);
+    let mut items = initial
+        .given()
+        .cloned()
+        .into_iter()
+        .chain(parser.iterate(&items)?);
     let Some(mut total) = items.next() else {
         bail!(call.span, "`reduce` needs at least one value");
     };
@@ -168,7 +185,9 @@ fn copy_of(parser: &mut Parser<'_>, original: &Operand, is_deep: bool) -> Result
 fn call_partial(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let partial = call.positional.remove(0);
     let bound = partial.value.as_object::<Arguments>();
-    let Some((bound, (function, first))) = bound.and_then(|bound| Some((bound, bound.positional.split_first()?))) else {
+    let Some((bound, (function, first))) =
+        bound.and_then(|bound| Some((bound, bound.positional.split_first()?)))
+    else {
         return Err(partial.expected("a function"));
     };
     parser.spend(bound.operands().count(), call.span)?;
@@ -183,25 +202,91 @@ fn call_partial(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
 
 /// Libraries whose functions leave their arguments alone, but for those in [`IN_PLACE`].
 const READING_LIBRARIES: [&str; 24] = [
-    "tvm", "T", "R", "I", "te", "topi", "relay", "s_tir", "np", "scipy", "math", "onnx", "onnxruntime",
-    "IPython", "matplotlib", "pytest", "logging", "json", "pickle", "os", "time", "timeit", "typing",
+    "tvm",
+    "T",
+    "R",
+    "I",
+    "te",
+    "topi",
+    "relay",
+    "s_tir",
+    "np",
+    "scipy",
+    "math",
+    "onnx",
+    "onnxruntime",
+    "IPython",
+    "matplotlib",
+    "pytest",
+    "logging",
+    "json",
+    "pickle",
+    "os",
+    "time",
+    "timeit",
+    "typing",
     "pprint",
 ];
 
 /// Their functions that change an argument, or return a view through which it can be changed.
 const IN_PLACE: &[&str] = &[
-    "asarray", "reshape", "ravel", "transpose", "swapaxes", "squeeze", "flip", "expand_dims",
-    "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask", "shuffle", "nditer",
-    "as_strided", "sliding_window_view", "from_dlpack", "frombuffer", "asanyarray", "ascontiguousarray",
-    "atleast_1d", "atleast_2d", "atleast_3d", "split", "array_split", "hsplit", "vsplit", "diagonal",
-    "moveaxis", "rollaxis", "rot90", "fliplr", "flipud", "real", "einsum", "view", "apply_to_schedule",
-    "apply_json_to_schedule", "schedule_using_anchor_trace", "set_model_props",
+    "asarray",
+    "reshape",
+    "ravel",
+    "transpose",
+    "swapaxes",
+    "squeeze",
+    "flip",
+    "expand_dims",
+    "at",
+    "copyto",
+    "fill_diagonal",
+    "place",
+    "put",
+    "put_along_axis",
+    "putmask",
+    "shuffle",
+    "nditer",
+    "as_strided",
+    "sliding_window_view",
+    "from_dlpack",
+    "frombuffer",
+    "asanyarray",
+    "ascontiguousarray",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "split",
+    "array_split",
+    "hsplit",
+    "vsplit",
+    "diagonal",
+    "moveaxis",
+    "rollaxis",
+    "rot90",
+    "fliplr",
+    "flipud",
+    "real",
+    "einsum",
+    "view",
+    "apply_to_schedule",
+    "apply_json_to_schedule",
+    "schedule_using_anchor_trace",
+    "set_model_props",
 ];
 
 /// Whether a function of this name, from anywhere, only looks at its arguments.
 pub(in crate::script) fn only_reads(name: Option<&str>) -> bool {
     const STEMS: [&str; 9] = [
-        "assert", "verify", "print", "display", "show", "plot", "set_input", "type", "debug",
+        "assert",
+        "verify",
+        "print",
+        "display",
+        "show",
+        "plot",
+        "set_input",
+        "type",
+        "debug",
     ];
     name.is_some_and(|name| STEMS.iter().any(|stem| name.starts_with(stem)))
 }
@@ -215,7 +300,11 @@ pub(in crate::script) fn may_change_arguments(name: &str, call: &Arguments) -> b
 
 /// Whether the call, even of a library that mostly reads, writes to an argument or gives a view of it.
 pub(in crate::script) fn is_in_place(name: &str, call: &Arguments) -> bool {
-    let has_output = call.keywords.iter().any(|(keyword, _)| matches!(&**keyword, "out" | "copy"));
+    let has_output = call
+        .keywords
+        .iter()
+        .any(|(keyword, _)| matches!(&**keyword, "out" | "copy"));
     let last = name.rsplit('.').next().unwrap_or_default();
-    call.operands().any(|operand| operand.value.is_live()) && (has_output || IN_PLACE.contains(&last))
+    call.operands().any(|operand| operand.value.is_live())
+        && (has_output || IN_PLACE.contains(&last))
 }

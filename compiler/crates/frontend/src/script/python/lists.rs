@@ -45,6 +45,21 @@ pub(in crate::script) fn escape_picked(parser: &mut Parser<'_>, owner: &Value, c
     }
 }
 
+/// The item of a loop over `source`, which had `items` at the start. A loop over a list sees what its body does to it.
+pub(in crate::script) fn item_at(
+    source: &Operand,
+    items: &[Operand],
+    position: usize,
+) -> Result<Option<Operand>> {
+    if source.value.type_name() != LIST {
+        return Ok(items.get(position).cloned());
+    }
+    source.check_known()?;
+    Ok(contents(source)?
+        .get(position)
+        .map(|value| source.with(value.clone())))
+}
+
 pub(super) fn is_sequence(value: &Value) -> bool {
     matches!(value.type_name(), LIST | "tuple")
 }
@@ -135,7 +150,11 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.define_method(kind, "count", query(count));
     }
     dialects.define_method(ITERATOR, "__iter__", query(drain));
-    let peek = query(|_, call| Ok(Value::tuple(contents(&call.positional[0])?.iter().rev().cloned())));
+    let peek = query(|_, call| {
+        Ok(Value::tuple(
+            contents(&call.positional[0])?.iter().rev().cloned(),
+        ))
+    });
     dialects.define_method(ITERATOR, "__freeze__", peek);
     dialects.define_function("next", query(next));
 }
@@ -313,7 +332,11 @@ pub(super) fn index(parser: &mut Parser<'_>, owner: &Operand, key: &Operand) -> 
 /// The position that an index picks from `length` items.
 pub(super) fn position(parser: &mut Parser<'_>, key: &Operand, length: usize) -> Result<usize> {
     let index = key.int()?;
-    let from_start = if index < 0 { index + length as i64 } else { index };
+    let from_start = if index < 0 {
+        index + length as i64
+    } else {
+        index
+    };
     match usize::try_from(from_start) {
         Ok(position) if position < length => Ok(position),
         _ => {
@@ -342,7 +365,11 @@ impl Stride {
         }
         // A longer step picks the same item, and could overflow.
         let step = step.clamp(-length - 2, length + 2);
-        let (first, last) = if step > 0 { (0, length) } else { (length - 1, -1) };
+        let (first, last) = if step > 0 {
+            (0, length)
+        } else {
+            (length - 1, -1)
+        };
         let clamp =
             |at: i64| if at < 0 { at + length } else { at }.clamp(first.min(last), first.max(last));
         let (start, stop) = (part(0)?.map_or(first, clamp), part(1)?.map_or(last, clamp));

@@ -21,7 +21,7 @@ pub(super) use dicts::entries;
 pub(super) use exceptions::Exception;
 pub(super) use format::interpolate;
 pub(super) use library::{is_in_place, may_change_arguments, only_reads};
-pub(super) use lists::{escape_picked, sequence};
+pub(super) use lists::{escape_picked, item_at, sequence};
 pub(super) use numpy::{array_value, scalar, tensor};
 pub(super) use operators::apply;
 pub(super) use statements::{store, visit_aug_assign, visit_definition, visit_return};

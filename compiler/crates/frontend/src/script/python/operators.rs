@@ -138,10 +138,17 @@ fn contains(parser: &mut Parser<'_>, whole: &Operand, part: &Operand) -> Result<
     Ok(false)
 }
 
-fn combine_sets(parser: &mut Parser<'_>, operator: Operator, a: &Operand, b: &Operand) -> Result<Value> {
+fn combine_sets(
+    parser: &mut Parser<'_>,
+    operator: Operator,
+    a: &Operand,
+    b: &Operand,
+) -> Result<Value> {
     let mut kept = Vec::new();
     for item in parser.iterate(a)? {
-        if operator == Operator::BitOr || contains(parser, b, &item)? == (operator == Operator::BitAnd) {
+        if operator == Operator::BitOr
+            || contains(parser, b, &item)? == (operator == Operator::BitAnd)
+        {
             kept.push(item.value);
         }
     }

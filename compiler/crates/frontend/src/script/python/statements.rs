@@ -160,7 +160,9 @@ impl Place {
         if parser.dialects.method(&self.owner.value, method).is_some() {
             return parser.call_method(&self.owner, method, arguments).map(drop);
         }
-        let cause = self.owner.expected("something that can be changed in place");
+        let cause = self
+            .owner
+            .expected("something that can be changed in place");
         parser.escape(&self.owner.value, &cause);
         parser.lend(&arguments, true, &cause);
         Err(cause)
@@ -241,7 +243,11 @@ fn updated(
     }
     let result = parser.apply(operator, &[old.clone(), right], span);
     let whole = match old.value.type_name() {
-        lists::LIST => Value::Slice([Value::None, Value::None, Value::None].into_iter().collect()),
+        lists::LIST => Value::Slice(
+            [Value::None, Value::None, Value::None]
+                .into_iter()
+                .collect(),
+        ),
         numpy::ARRAY if !numpy::is_scalar(&old.value) => Value::Ellipsis,
         super::dicts::SET | super::dicts::DICT if old.value.cell().is_some() => {
             let arguments = vec![parser.or_unknown(result, span)?];

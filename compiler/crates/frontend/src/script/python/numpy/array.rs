@@ -48,7 +48,11 @@ impl Layout {
             strides[axis - 1] = strides[axis] * shape[axis] as isize;
         }
         let offset = 0;
-        Layout { shape, strides, offset }
+        Layout {
+            shape,
+            strides,
+            offset,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -57,7 +61,8 @@ impl Layout {
 
     pub(super) fn is_dense(&self) -> bool {
         let dense = Layout::dense(self.shape.clone());
-        (0..self.shape.len()).all(|axis| self.shape[axis] <= 1 || self.strides[axis] == dense.strides[axis])
+        (0..self.shape.len())
+            .all(|axis| self.shape[axis] <= 1 || self.strides[axis] == dense.strides[axis])
     }
 
     /// The position of each element, in row-major order.
@@ -80,7 +85,10 @@ struct Work(usize);
 fn charge(parser: &mut Parser<'_>, work: usize) -> Result<()> {
     let done = &mut parser.state::<Work>().0;
     if done.saturating_add(work) > limits::ARRAY_ELEMENTS {
-        let message = format!("the script's arrays take more than {} elements to compute", limits::ARRAY_ELEMENTS);
+        let message = format!(
+            "the script's arrays take more than {} elements to compute",
+            limits::ARRAY_ELEMENTS
+        );
         return Err(Diagnostic::limit(Span::NONE, message));
     }
     *done += work;
@@ -91,8 +99,14 @@ impl Data {
     fn force(&self, parser: &mut Parser<'_>) -> Result<Elements> {
         let elements = match &*self.state.borrow() {
             State::Ready(elements) => return Ok(elements.clone()),
-            State::Pending { inputs, work, compute } => {
-                let inputs = inputs.iter().map(|(data, layout)| data.gather(parser, layout));
+            State::Pending {
+                inputs,
+                work,
+                compute,
+            } => {
+                let inputs = inputs
+                    .iter()
+                    .map(|(data, layout)| data.gather(parser, layout));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
                 charge(parser, *work)?;
                 Rc::new(compute(&inputs))
@@ -136,10 +150,15 @@ pub(super) fn check_shape(shape: &[usize], dtype: DType) -> Result<()> {
         let message = format!("a tensor may have {} dimensions", limits::RANK);
         return Err(Diagnostic::limit(Span::NONE, message));
     }
-    let size = shape.iter().try_fold(dtype.bytes(), |size, extent| size.checked_mul((*extent).max(1)));
+    let size = shape.iter().try_fold(dtype.bytes(), |size, extent| {
+        size.checked_mul((*extent).max(1))
+    });
     match size.map(isize::try_from) {
         Some(Ok(_)) => Ok(()),
-        _ => Err(Diagnostic::limit(Span::NONE, "the array is too large to address")),
+        _ => Err(Diagnostic::limit(
+            Span::NONE,
+            "the array is too large to address",
+        )),
     }
 }
 
@@ -172,15 +191,24 @@ impl<'a> Recipe<'a> {
     ) -> Result<Array> {
         check_shape(&self.shape, self.dtype)?;
         let layout = Layout::dense(self.shape);
-        let inputs = self.inputs.iter().map(|input| (input.storage.borrow().clone(), input.layout.clone()));
+        let inputs = self
+            .inputs
+            .iter()
+            .map(|input| (input.storage.borrow().clone(), input.layout.clone()));
         let (inputs, length): (Vec<_>, _) = (inputs.collect(), layout.len());
         let data = Data {
-            chain: 1 + inputs.iter().map(|(data, _)| data.chain()).max().unwrap_or(0),
+            chain: 1 + inputs
+                .iter()
+                .map(|(data, _)| data.chain())
+                .max()
+                .unwrap_or(0),
             is_random: self.is_random || inputs.iter().any(|(data, _)| data.is_random),
             state: RefCell::new(State::Pending {
                 inputs,
                 work: length.saturating_mul(self.work.max(1)),
-                compute: Box::new(move |inputs| (0..length).map(|at| element(inputs, at)).collect()),
+                compute: Box::new(move |inputs| {
+                    (0..length).map(|at| element(inputs, at)).collect()
+                }),
             }),
         };
         if data.chain > LONGEST_CHAIN {
@@ -201,7 +229,12 @@ impl Array {
         }
     }
 
-    pub(super) fn new(parser: &mut Parser<'_>, dtype: DType, shape: Vec<usize>, elements: Vec<Scalar>) -> Result<Array> {
+    pub(super) fn new(
+        parser: &mut Parser<'_>,
+        dtype: DType,
+        shape: Vec<usize>,
+        elements: Vec<Scalar>,
+    ) -> Result<Array> {
         charge(parser, elements.len())?;
         let data = Data {
             state: RefCell::new(State::Ready(Rc::new(elements))),
@@ -231,12 +264,17 @@ impl Array {
             return Ok(self.into_value());
         }
         // A Python number could not tell that it is random, and computing it may be costly.
-        let is_plain = [DType::F64, DType::I64, DType::BOOL].contains(&self.dtype) && !self.is_random();
+        let is_plain =
+            [DType::F64, DType::I64, DType::BOOL].contains(&self.dtype) && !self.is_random();
         if is_plain {
             return Ok(python_number(self.elements(parser)?[0], self.dtype));
         }
         let is_scalar = true;
-        Ok(Array { is_scalar, ..self.cast(parser, self.dtype)? }.into_value())
+        Ok(Array {
+            is_scalar,
+            ..self.cast(parser, self.dtype)?
+        }
+        .into_value())
     }
 
     pub(super) fn shape(&self) -> &[usize] {
@@ -278,7 +316,10 @@ impl Array {
         let (own, mut strides) = (&self.layout, vec![0; shape.len()]);
         let mismatch = || {
             let (own, shape) = (tirlab_ir::tuple(&own.shape), tirlab_ir::tuple(shape));
-            Diagnostic::invalid(Span::NONE, format!("an array of shape {own} does not broadcast to {shape}"))
+            Diagnostic::invalid(
+                Span::NONE,
+                format!("an array of shape {own} does not broadcast to {shape}"),
+            )
         };
         for (axis, extent) in own.shape.iter().enumerate() {
             match (axis + shape.len()).checked_sub(own.shape.len()) {
@@ -288,18 +329,34 @@ impl Array {
             }
         }
         let (shape, offset) = (shape.to_vec(), own.offset);
-        Ok(self.view(Layout { shape, strides, offset }))
+        Ok(self.view(Layout {
+            shape,
+            strides,
+            offset,
+        }))
     }
 
     /// A copy, with its elements converted.
     pub(super) fn cast(&self, parser: &mut Parser<'_>, to: DType) -> Result<Array> {
         let from = self.dtype;
-        let convert = move |inputs: &[Elements], at: usize| if from == to { inputs[0][at] } else { inputs[0][at].cast(from, to) };
+        let convert = move |inputs: &[Elements], at: usize| {
+            if from == to {
+                inputs[0][at]
+            } else {
+                inputs[0][at].cast(from, to)
+            }
+        };
         Recipe::new(to, self.shape().to_vec(), &[self]).make(parser, convert)
     }
 
     /// Stores `values`, which it takes in turn, at these positions of its data.
-    pub(super) fn write(&self, parser: &mut Parser<'_>, positions: &[usize], values: &Array, span: Span) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        parser: &mut Parser<'_>,
+        positions: &[usize],
+        values: &Array,
+        span: Span,
+    ) -> Result<()> {
         parser.heap.change(&self.cell, span)?;
         let new = values.elements(parser)?;
         let old = self.storage.borrow().clone();
@@ -309,16 +366,28 @@ impl Array {
         if Rc::strong_count(&old) == 2 {
             old.state.replace(State::Ready(Rc::default()));
         }
-        let copied = if Rc::strong_count(&elements) > 1 { elements.len() } else { 0 };
+        let copied = if Rc::strong_count(&elements) > 1 {
+            elements.len()
+        } else {
+            0
+        };
         let charged = charge(parser, copied + positions.len());
         if charged.is_ok() {
             let stored = Rc::make_mut(&mut elements);
             for (position, value) in positions.iter().zip(new.iter().cycle()) {
-                stored[*position] = if values.dtype == self.dtype { *value } else { value.cast(values.dtype, self.dtype) };
+                stored[*position] = if values.dtype == self.dtype {
+                    *value
+                } else {
+                    value.cast(values.dtype, self.dtype)
+                };
             }
         }
         let state = RefCell::new(State::Ready(elements));
-        self.storage.replace(Rc::new(Data { state, chain: 0, is_random }));
+        self.storage.replace(Rc::new(Data {
+            state,
+            chain: 0,
+            is_random,
+        }));
         charged
     }
 
@@ -346,7 +415,9 @@ pub(in crate::script::python) fn is_array(value: &Value) -> bool {
 }
 
 pub(in crate::script::python) fn is_scalar(value: &Value) -> bool {
-    value.as_object::<Array>().is_some_and(|array| array.is_scalar)
+    value
+        .as_object::<Array>()
+        .is_some_and(|array| array.is_scalar)
 }
 
 /// The only element of an array, as a Python number.

@@ -12,7 +12,11 @@ pub(super) fn register(dialects: &mut Dialects) {
     for name in ["array", "asarray", "ascontiguousarray"] {
         function(dialects, name, array);
     }
-    for name in ["tvm.nd.array", "tvm.runtime.tensor", "tvm.runtime.ndarray.array"] {
+    for name in [
+        "tvm.nd.array",
+        "tvm.runtime.tensor",
+        "tvm.runtime.ndarray.array",
+    ] {
         // The device makes no difference, and is not known.
         let copy = Function::new(Passing::Unknown, |parser, call| {
             let [values, ..] = call.bind(1, ["arr", "device", "mem_scope"])?;
@@ -21,12 +25,16 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.define_function(name, copy);
     }
     for name in ["copy", "numpy", "asnumpy"] {
-        both(dialects, name, |parser, call| copy(parser, &call.bind(1, ["a"])?[0]));
+        both(dialects, name, |parser, call| {
+            copy(parser, &call.bind(1, ["a"])?[0])
+        });
     }
     method(dialects, "astype", |parser, mut call| {
         call.ignore(&["copy", "casting"]);
         let [values, dtype] = call.bind(2, ["self", "dtype"])?;
-        Ok(Array::of(parser, &values)?.cast(parser, dtype_of(&dtype)?)?.into_value())
+        Ok(Array::of(parser, &values)?
+            .cast(parser, dtype_of(&dtype)?)?
+            .into_value())
     });
     for name in crate::script::operand::COMMON_DTYPES {
         function(dialects, name, |parser, call| {
@@ -36,8 +44,12 @@ pub(super) fn register(dialects: &mut Dialects) {
         });
     }
     dialects.register_alias("np.bool_", "np.bool");
-    function(dialects, "dtype", |_, call| Ok(dtype_of(&call.bind(1, ["dtype"])?[0])?.to_string().into()));
-    method(dialects, "item", |parser, call| item(parser, &call.bind(1, ["self"])?[0]));
+    function(dialects, "dtype", |_, call| {
+        Ok(dtype_of(&call.bind(1, ["dtype"])?[0])?.to_string().into())
+    });
+    method(dialects, "item", |parser, call| {
+        item(parser, &call.bind(1, ["self"])?[0])
+    });
     method(dialects, "tolist", to_list);
     method(dialects, "tobytes", |parser, call| {
         let bytes = snapshot(parser, &call.positional[0])?.bytes().to_vec();
@@ -89,7 +101,11 @@ fn array(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 }
 
 /// A new array of a number, of nested lists or of an array. Python's numbers have 64 bits.
-pub(super) fn from_python(parser: &mut Parser<'_>, operand: &Operand, dtype: Option<DType>) -> Result<Array> {
+pub(super) fn from_python(
+    parser: &mut Parser<'_>,
+    operand: &Operand,
+    dtype: Option<DType>,
+) -> Result<Array> {
     if let Some(array) = operand.value.as_object::<Array>() {
         return array.cast(parser, dtype.unwrap_or(array.dtype));
     }
@@ -114,10 +130,16 @@ fn leaves(values: &Operand) -> Result<(Vec<usize>, Vec<Operand>)> {
     let (mut shape, mut level) = (Vec::new(), vec![values.clone()]);
     while let Some(Value::Tuple(first)) = level.first().map(|first| &first.value) {
         shape.push(first.len());
-        let rows = level.iter().map(Operand::items).collect::<Result<Vec<_>>>()?;
+        let rows = level
+            .iter()
+            .map(Operand::items)
+            .collect::<Result<Vec<_>>>()?;
         if let Some(row) = rows.iter().find(|row| Some(&row.len()) != shape.last()) {
             let (shape, length) = (tuple(&shape), row.len());
-            bail!(values.span, "the rows of a constant of shape {shape} must be alike, but one has {length}");
+            bail!(
+                values.span,
+                "the rows of a constant of shape {shape} must be alike, but one has {length}"
+            );
         }
         level = rows.concat();
     }
@@ -132,8 +154,13 @@ fn as_tensor(value: &Value) -> Option<&Tensor> {
 }
 
 /// The leaves in `dtype`. If they are arrays, their shape is added to `shape`.
-fn elements_of(mut shape: Vec<usize>, leaves: &[Operand], dtype: DType) -> Result<(Vec<usize>, Vec<Scalar>)> {
-    let inner = |leaf: &Operand| as_tensor(&leaf.value).map_or(Vec::new(), |array| array.shape().to_vec());
+fn elements_of(
+    mut shape: Vec<usize>,
+    leaves: &[Operand],
+    dtype: DType,
+) -> Result<(Vec<usize>, Vec<Scalar>)> {
+    let inner =
+        |leaf: &Operand| as_tensor(&leaf.value).map_or(Vec::new(), |array| array.shape().to_vec());
     let first = leaves.first().map(inner).unwrap_or_default();
     shape.extend(&first);
     check_shape(&shape, dtype)?;
@@ -143,9 +170,17 @@ fn elements_of(mut shape: Vec<usize>, leaves: &[Operand], dtype: DType) -> Resul
             return Err(leaf.expected(&format!("an array of shape {}", tuple(&first))));
         }
         match (&leaf.value, as_tensor(&leaf.value)) {
-            (_, Some(array)) => elements.extend(array.scalars().map(|it| it.cast(array.dtype(), dtype))),
-            (Value::Int(value), _) if dtype.is_integer() => elements.push(Scalar::Int(dtype.wrap(*value as i64))),
-            _ if dtype.is_integer() && let Ok(value) = leaf.int() => elements.push(Scalar::Int(dtype.wrap(value))),
+            (_, Some(array)) => {
+                elements.extend(array.scalars().map(|it| it.cast(array.dtype(), dtype)))
+            }
+            (Value::Int(value), _) if dtype.is_integer() => {
+                elements.push(Scalar::Int(dtype.wrap(*value as i64)))
+            }
+            _ if dtype.is_integer()
+                && let Ok(value) = leaf.int() =>
+            {
+                elements.push(Scalar::Int(dtype.wrap(value)))
+            }
             _ => elements.push(Scalar::Float(number(leaf)?).cast(DType::F64, dtype)),
         }
     }
@@ -173,9 +208,19 @@ pub(in crate::script) fn tensor(values: &Operand, dtype: Option<DType>) -> Resul
     }
     let (shape, leaves) = leaves(values)?;
     let dtype = dtype.unwrap_or_else(|| {
-        let own = |leaf: &Operand| as_tensor(&leaf.value).map(Tensor::dtype).or_else(|| Some(leaf.expr().ok()?.dtype()));
-        let common = leaves.iter().filter_map(own).reduce(|a, b| a.promote(b).unwrap_or(a));
-        common.filter(|own| own.is_runnable()).unwrap_or(DType::F32).element()
+        let own = |leaf: &Operand| {
+            as_tensor(&leaf.value)
+                .map(Tensor::dtype)
+                .or_else(|| Some(leaf.expr().ok()?.dtype()))
+        };
+        let common = leaves
+            .iter()
+            .filter_map(own)
+            .reduce(|a, b| a.promote(b).unwrap_or(a));
+        common
+            .filter(|own| own.is_runnable())
+            .unwrap_or(DType::F32)
+            .element()
     });
     let (shape, elements) = elements_of(shape, &leaves, dtype)?;
     Tensor::from_fn(dtype, shape, |index| elements[index])
@@ -183,7 +228,13 @@ pub(in crate::script) fn tensor(values: &Operand, dtype: Option<DType>) -> Resul
 
 /// An array that the script can change, with the elements of `tensor`.
 pub(in crate::script) fn array_value(parser: &mut Parser<'_>, tensor: &Tensor) -> Result<Value> {
-    Ok(Array::new(parser, tensor.dtype(), tensor.shape().to_vec(), tensor.scalars().collect())?.into_value())
+    Ok(Array::new(
+        parser,
+        tensor.dtype(),
+        tensor.shape().to_vec(),
+        tensor.scalars().collect(),
+    )?
+    .into_value())
 }
 
 /// The literal for a frozen array of no dimensions.
@@ -196,7 +247,11 @@ pub(in crate::script) fn scalar(value: &Value) -> Option<Expr> {
 }
 
 /// The elements, for a program to use. The user is told if they are random.
-fn used_elements(parser: &mut Parser<'_>, array: &Array, span: Span) -> Result<super::array::Elements> {
+fn used_elements(
+    parser: &mut Parser<'_>,
+    array: &Array,
+    span: Span,
+) -> Result<super::array::Elements> {
     if array.is_random() {
         let message = "these values are random: tirlab draws them from a fixed seed, so they differ from NumPy's";
         parser.report(Diagnostic::warning(span, message));
@@ -213,14 +268,23 @@ fn snapshot(parser: &mut Parser<'_>, operand: &Operand) -> Result<Tensor> {
 
 fn to_list(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let array = Array::of(parser, &call.positional[0])?;
-    let lists = array.shape().iter().map(|extent| extent.max(&1)).product::<usize>();
+    let lists = array
+        .shape()
+        .iter()
+        .map(|extent| extent.max(&1))
+        .product::<usize>();
     parser.afford(lists.saturating_mul(array.shape().len()), call.span)?;
     let elements = used_elements(parser, &array, call.span)?;
-    let mut level: Vec<Value> = elements.iter().map(|it| python_number(*it, array.dtype)).collect();
+    let mut level: Vec<Value> = elements
+        .iter()
+        .map(|it| python_number(*it, array.dtype))
+        .collect();
     for (axis, extent) in array.shape().iter().enumerate().rev() {
         let mut items = level.into_iter();
         let rows = 0..array.shape()[..axis].iter().product();
-        level = rows.map(|_| parser.list(items.by_ref().take(*extent).collect())).collect();
+        level = rows
+            .map(|_| parser.list(items.by_ref().take(*extent).collect()))
+            .collect();
     }
     Ok(level.pop().unwrap_or(Value::None))
 }

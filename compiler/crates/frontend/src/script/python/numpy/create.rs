@@ -10,7 +10,16 @@ use tirlab_ir::{DType, Scalar};
 use tirlab_source::{Result, bail};
 
 pub(super) fn register(dialects: &mut Dialects) {
-    for name in ["zeros", "ones", "empty", "full", "zeros_like", "ones_like", "empty_like", "full_like"] {
+    for name in [
+        "zeros",
+        "ones",
+        "empty",
+        "full",
+        "zeros_like",
+        "ones_like",
+        "empty_like",
+        "full_like",
+    ] {
         function(dialects, name, filled);
     }
     function(dialects, "arange", arange);
@@ -18,7 +27,8 @@ pub(super) fn register(dialects: &mut Dialects) {
     function(dialects, "eye", eye);
     function(dialects, "identity", |parser, mut call| {
         if call.positional.len() == 2 {
-            call.keywords.extend(call.positional.pop().map(|dtype| ("dtype".into(), dtype)));
+            call.keywords
+                .extend(call.positional.pop().map(|dtype| ("dtype".into(), dtype)));
         }
         eye(parser, call)
     });
@@ -38,7 +48,9 @@ pub(super) fn integers(parser: &mut Parser<'_>, operand: &Operand) -> Result<Vec
 }
 
 pub(super) fn shape_of(parser: &mut Parser<'_>, operand: &Operand) -> Result<Vec<usize>> {
-    let size = |extent| usize::try_from(extent).map_err(|_| operand.expected("sizes that are not negative"));
+    let size = |extent| {
+        usize::try_from(extent).map_err(|_| operand.expected("sizes that are not negative"))
+    };
     integers(parser, operand)?.into_iter().map(size).collect()
 }
 
@@ -58,7 +70,9 @@ fn filled(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     } else {
         (shape_of(parser, &model)?, value.dtype)
     };
-    let value = value.cast(parser, dtype_or(&dtype, own)?)?.broadcast(&shape)?;
+    let value = value
+        .cast(parser, dtype_or(&dtype, own)?)?
+        .broadcast(&shape)?;
     Ok(value.cast(parser, value.dtype)?.into_value())
 }
 
@@ -74,26 +88,43 @@ fn arange(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         is_whole &= !from_python(parser, bound, None)?.dtype.is_float();
     }
     let dtype = dtype_or(&dtype, if is_whole { DType::I64 } else { DType::F64 })?;
-    let (start, stop, step) = (number(parser, &start)?, number(parser, &stop)?, number(parser, &step)?);
+    let (start, stop, step) = (
+        number(parser, &start)?,
+        number(parser, &stop)?,
+        number(parser, &step)?,
+    );
     // Beyond this, a double does not hold every integer.
-    let is_exact = [start, stop, step].iter().all(|bound| bound.abs() < 2f64.powi(53));
+    let is_exact = [start, stop, step]
+        .iter()
+        .all(|bound| bound.abs() < 2f64.powi(53));
     if step == 0.0 || !is_exact {
-        bail!(call.span, "`arange` needs a step that is not zero, and bounds below 2^53");
+        bail!(
+            call.span,
+            "`arange` needs a step that is not zero, and bounds below 2^53"
+        );
     }
     let count = ((stop - start) / step).ceil().max(0.0) as usize;
     // As in NumPy, the step is what the first two elements differ by, once they have their type.
     let stored = move |value: f64| Scalar::Float(value).cast(DType::F64, dtype);
     let first = stored(start).to_f64(dtype);
-    let step = if is_whole { step } else { stored(stored(start + step).to_f64(dtype) - first).to_f64(dtype) };
+    let step = if is_whole {
+        step
+    } else {
+        stored(stored(start + step).to_f64(dtype) - first).to_f64(dtype)
+    };
     let element = move |_: &[_], at: usize| match is_whole || !dtype.is_float() {
         true => Scalar::Int((first + at as f64 * step) as i64).cast(DType::I64, dtype),
         false => stored(first + stored(at as f64 * step).to_f64(dtype)),
     };
-    Ok(Recipe::new(dtype, vec![count], &[]).make(parser, element)?.into_value())
+    Ok(Recipe::new(dtype, vec![count], &[])
+        .make(parser, element)?
+        .into_value())
 }
 
 fn linspace(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
-    let dtype = call.take("dtype").map_or(Ok(DType::F64), |dtype| dtype_or(&dtype, DType::F64))?;
+    let dtype = call
+        .take("dtype")
+        .map_or(Ok(DType::F64), |dtype| dtype_or(&dtype, DType::F64))?;
     let [start, stop, count, endpoint] = call.bind(2, ["start", "stop", "num", "endpoint"])?;
     let (start, stop) = (number(parser, &start)?, number(parser, &stop)?);
     let shape = shape_of(parser, count.given().unwrap_or(&count.with(50)))?;
@@ -103,10 +134,21 @@ fn linspace(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let has_end = endpoint.given().map_or(Ok(true), Operand::flag)? && count > 1;
     let step = (stop - start) / (count - usize::from(has_end)) as f64;
     let element = move |_: &[_], at: usize| {
-        let value = if has_end && at + 1 == count { stop } else { at as f64 * step + start };
-        Scalar::Float(if dtype.is_integer() { value.floor() } else { value }).cast(DType::F64, dtype)
+        let value = if has_end && at + 1 == count {
+            stop
+        } else {
+            at as f64 * step + start
+        };
+        Scalar::Float(if dtype.is_integer() {
+            value.floor()
+        } else {
+            value
+        })
+        .cast(DType::F64, dtype)
     };
-    Ok(Recipe::new(dtype, shape, &[]).make(parser, element)?.into_value())
+    Ok(Recipe::new(dtype, shape, &[])
+        .make(parser, element)?
+        .into_value())
 }
 
 fn eye(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
@@ -119,5 +161,7 @@ fn eye(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         let is_on = (at % width) as i64 - (at / width) as i64 == diagonal;
         Scalar::Int(is_on.into()).cast(DType::I64, dtype)
     };
-    Ok(Recipe::new(dtype, shape, &[]).make(parser, element)?.into_value())
+    Ok(Recipe::new(dtype, shape, &[])
+        .make(parser, element)?
+        .into_value())
 }

@@ -10,18 +10,27 @@ use crate::script::{Arguments, Dialects, Operand, Parser, Value};
 use tirlab_source::{Result, bail, unsupported};
 
 pub(super) fn register(dialects: &mut Dialects) {
-    dialects.define_method(ARRAY, "__setitem__", Function::changing(Passing::Live, set_item));
+    dialects.define_method(
+        ARRAY,
+        "__setitem__",
+        Function::changing(Passing::Live, set_item),
+    );
     for name in ["fill", "copyfrom"] {
         let fill = Function::changing(Passing::Live, |parser, mut call| {
-            call.positional.insert(1, Operand::new(Value::Ellipsis, call.span));
+            call.positional
+                .insert(1, Operand::new(Value::Ellipsis, call.span));
             let array = call.positional[0].value.clone();
             set_item(parser, call).map(|_| array)
         });
         dialects.define_method(ARRAY, name, fill);
     }
     function(dialects, "fill_diagonal", fill_diagonal);
-    function(dialects, "shape", |parser, call| super::attribute(parser, &call.bind(1, ["a"])?[0], "shape"));
-    method(dialects, "__len__", |parser, call| Ok(Value::Int(length(parser, &call.positional[0])? as i128)));
+    function(dialects, "shape", |parser, call| {
+        super::attribute(parser, &call.bind(1, ["a"])?[0], "shape")
+    });
+    method(dialects, "__len__", |parser, call| {
+        Ok(Value::Int(length(parser, &call.positional[0])? as i128))
+    });
     method(dialects, "__iter__", |parser, call| {
         let array = &call.positional[0];
         let length = length(parser, array)?;
@@ -49,7 +58,9 @@ enum Part {
 fn part(parser: &mut Parser<'_>, array: &Array, key: &Operand) -> Result<Part> {
     let keys = key.one_or_items();
     let mut is_list = |key: &Operand| {
-        is_sequence(&key.value) || (is_array(&key.value) && Array::of(parser, key).is_ok_and(|it| !it.shape().is_empty()))
+        is_sequence(&key.value)
+            || (is_array(&key.value)
+                && Array::of(parser, key).is_ok_and(|it| !it.shape().is_empty()))
     };
     match (&keys[..], keys.iter().any(&mut is_list)) {
         (_, false) => view(parser, array, &keys).map(Part::View),
@@ -60,9 +71,16 @@ fn part(parser: &mut Parser<'_>, array: &Array, key: &Operand) -> Result<Part> {
 
 fn view(parser: &mut Parser<'_>, array: &Array, keys: &[Operand]) -> Result<Array> {
     let own = &array.layout;
-    let named = keys.iter().filter(|key| !matches!(key.value, Value::None | Value::Ellipsis)).count();
+    let named = keys
+        .iter()
+        .filter(|key| !matches!(key.value, Value::None | Value::Ellipsis))
+        .count();
     let Some(mut unnamed) = own.shape.len().checked_sub(named) else {
-        bail!(keys[0].span, "there are {named} indices for an array of {} dimensions", own.shape.len());
+        bail!(
+            keys[0].span,
+            "there are {named} indices for an array of {} dimensions",
+            own.shape.len()
+        );
     };
     let (mut axes, mut offset, mut axis) = (Vec::new(), own.offset, 0);
     for key in keys.iter().map(Some).chain([None]) {
@@ -76,8 +94,16 @@ fn view(parser: &mut Parser<'_>, array: &Array, keys: &[Operand]) -> Result<Arra
             Value::Bool(_) => unsupported!(key.span, "True or False as an index"),
             Value::Slice(parts) => {
                 let stride = Stride::of(parts, own.shape[axis], key.span)?;
-                let step = if stride.count > 1 { stride.step as isize } else { 0 };
-                offset += if stride.count > 0 { stride.start as isize * own.strides[axis] } else { 0 };
+                let step = if stride.count > 1 {
+                    stride.step as isize
+                } else {
+                    0
+                };
+                offset += if stride.count > 0 {
+                    stride.start as isize * own.strides[axis]
+                } else {
+                    0
+                };
                 axes.push((stride.count, step * own.strides[axis]));
             }
             _ => {
@@ -89,14 +115,26 @@ fn view(parser: &mut Parser<'_>, array: &Array, keys: &[Operand]) -> Result<Arra
     }
     let (shape, strides): (Vec<_>, _) = axes.into_iter().unzip();
     check_shape(&shape, array.dtype)?;
-    Ok(array.view(Layout { shape, strides, offset }))
+    Ok(array.view(Layout {
+        shape,
+        strides,
+        offset,
+    }))
 }
 
 fn picked(parser: &mut Parser<'_>, array: &Array, key: &Operand) -> Result<Part> {
     let indices = Array::of(parser, key)?;
-    let taken = if indices.dtype.is_bool() { indices.shape().len() } else { 1 };
+    let taken = if indices.dtype.is_bool() {
+        indices.shape().len()
+    } else {
+        1
+    };
     let fits = !indices.dtype.is_bool() || array.shape().starts_with(indices.shape());
-    let Some(rest) = array.shape().get(taken..).filter(|_| fits && !indices.dtype.is_float()) else {
+    let Some(rest) = array
+        .shape()
+        .get(taken..)
+        .filter(|_| fits && !indices.dtype.is_float())
+    else {
         return Err(key.expected("integers, or a mask of the array's shape"));
     };
     let width: usize = rest.iter().product();
@@ -104,13 +142,24 @@ fn picked(parser: &mut Parser<'_>, array: &Array, key: &Operand) -> Result<Part>
     let mut rows = Vec::new();
     for (row, index) in indices.elements(parser)?.iter().enumerate() {
         if !indices.dtype.is_bool() {
-            rows.push(position(parser, &key.with(index.to_i64()), array.shape()[0])?);
+            rows.push(position(
+                parser,
+                &key.with(index.to_i64()),
+                array.shape()[0],
+            )?);
         } else if index.to_i64() != 0 {
             rows.push(row);
         }
     }
-    let outer = if indices.dtype.is_bool() { vec![rows.len()] } else { indices.shape().to_vec() };
-    let positions = rows.iter().flat_map(|row| row * width..(row + 1) * width).collect();
+    let outer = if indices.dtype.is_bool() {
+        vec![rows.len()]
+    } else {
+        indices.shape().to_vec()
+    };
+    let positions = rows
+        .iter()
+        .flat_map(|row| row * width..(row + 1) * width)
+        .collect();
     Ok(Part::Picked(positions, [&outer, rest].concat()))
 }
 
@@ -121,7 +170,9 @@ pub(super) fn index(parser: &mut Parser<'_>, owner: &Operand, key: &Operand) -> 
         Part::View(view) => view.into_result(parser),
         Part::Picked(positions, shape) => {
             let element = move |inputs: &[Elements], at: usize| inputs[0][positions[at]];
-            Ok(Recipe::new(array.dtype, shape, &[&array]).make(parser, element)?.into_value())
+            Ok(Recipe::new(array.dtype, shape, &[&array])
+                .make(parser, element)?
+                .into_value())
         }
     }
 }
@@ -143,7 +194,10 @@ fn set_item(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 
 fn fill_diagonal(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let [owner, values] = call.bind(2, ["a", "val"])?;
-    let array = owner.value.as_object::<Array>().filter(|array| array.shape().len() >= 2);
+    let array = owner
+        .value
+        .as_object::<Array>()
+        .filter(|array| array.shape().len() >= 2);
     let array = array.ok_or_else(|| owner.expected("a matrix that can be changed"))?;
     let diagonal = array.view(Layout {
         shape: Vec::from_iter(array.shape().iter().min().copied()),

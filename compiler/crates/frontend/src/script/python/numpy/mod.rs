@@ -94,8 +94,8 @@ fn attribute(parser: &mut Parser<'_>, owner: &Operand, name: &str) -> Result<Val
             array.permuted(&reversed).into_value()
         }
         // These only read the array, so calling them leaves it known. Any other name may give a view or change it.
-        "argmax" | "argmin" | "argsort" | "std" | "var" | "all" | "any" | "nonzero" | "cumsum" | "cumprod"
-        | "trace" | "tofile" | "dump" | "device" | "strides" | "flags" => {
+        "argmax" | "argmin" | "argsort" | "std" | "var" | "all" | "any" | "nonzero" | "cumsum"
+        | "cumprod" | "trace" | "tofile" | "dump" | "device" | "strides" | "flags" => {
             Value::Path(format!("np.ndarray.{name}").into())
         }
         _ => {

@@ -23,7 +23,17 @@ enum Distribution {
 
 pub(super) fn register(dialects: &mut Dialects) {
     const MODULE: &str = "np.random";
-    for name in ["rand", "randn", "random", "random_sample", "standard_normal", "uniform", "normal", "randint", "integers"] {
+    for name in [
+        "rand",
+        "randn",
+        "random",
+        "random_sample",
+        "standard_normal",
+        "uniform",
+        "normal",
+        "randint",
+        "integers",
+    ] {
         dialects.define_member(MODULE, name, Function::new(Passing::Live, draw));
     }
     // A generator has the methods of the module.
@@ -35,29 +45,57 @@ pub(super) fn register(dialects: &mut Dialects) {
 
 fn draw(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let (unit, standard) = (
-        Distribution::Uniform { low: 0.0, high: 1.0 },
-        Distribution::Normal { mean: 0.0, deviation: 1.0 },
+        Distribution::Uniform {
+            low: 0.0,
+            high: 1.0,
+        },
+        Distribution::Normal {
+            mean: 0.0,
+            deviation: 1.0,
+        },
     );
-    let mut dtype = call.take("dtype").unwrap_or(Operand::new(Value::None, call.span));
-    let mut or = |operand: &Operand, default| operand.given().map_or(Ok(default), |it| number(parser, it));
+    let mut dtype = call
+        .take("dtype")
+        .unwrap_or(Operand::new(Value::None, call.span));
+    let mut or =
+        |operand: &Operand, default| operand.given().map_or(Ok(default), |it| number(parser, it));
     let (distribution, size) = match called_as(&call) {
         name @ ("rand" | "randn") => {
             let size = Value::tuple(call.variadic()?.iter().map(|extent| extent.value.clone()));
-            (if name == "rand" { unit } else { standard }, Operand::new(size, call.span))
+            (
+                if name == "rand" { unit } else { standard },
+                Operand::new(size, call.span),
+            )
         }
         "uniform" => {
             let [low, high, size] = call.bind(0, ["low", "high", "size"])?;
-            (Distribution::Uniform { low: or(&low, 0.0)?, high: or(&high, 1.0)? }, size)
+            (
+                Distribution::Uniform {
+                    low: or(&low, 0.0)?,
+                    high: or(&high, 1.0)?,
+                },
+                size,
+            )
         }
         "normal" => {
             let [mean, deviation, size] = call.bind(0, ["loc", "scale", "size"])?;
-            (Distribution::Normal { mean: or(&mean, 0.0)?, deviation: or(&deviation, 1.0)? }, size)
+            (
+                Distribution::Normal {
+                    mean: or(&mean, 0.0)?,
+                    deviation: or(&deviation, 1.0)?,
+                },
+                size,
+            )
         }
         "randint" | "integers" => {
             let [first, second, size, fourth] = call.bind(1, ["low", "high", "size", "dtype"])?;
             dtype = fourth.given().cloned().unwrap_or(dtype);
             let (first, is_range) = (or(&first, 0.0)? as i64, second.given().is_some());
-            let (low, high) = if is_range { (first, or(&second, 0.0)? as i64) } else { (0, first) };
+            let (low, high) = if is_range {
+                (first, or(&second, 0.0)? as i64)
+            } else {
+                (0, first)
+            };
             if low >= high {
                 bail!(call.span, "there is no integer from {low} to below {high}");
             }
@@ -66,16 +104,30 @@ fn draw(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
         name => {
             let [size, second] = call.bind(0, ["size", "dtype"])?;
             dtype = second.given().cloned().unwrap_or(dtype);
-            (if name == "standard_normal" { standard } else { unit }, size)
+            (
+                if name == "standard_normal" {
+                    standard
+                } else {
+                    unit
+                },
+                size,
+            )
         }
     };
-    let own = if matches!(distribution, Distribution::Integers { .. }) { DType::I64 } else { DType::F64 };
+    let own = if matches!(distribution, Distribution::Integers { .. }) {
+        DType::I64
+    } else {
+        DType::F64
+    };
     let dtype = dtype_or(&dtype, own)?;
-    let shape = size.given().map_or(Ok(Vec::new()), |size| shape_of(parser, size))?;
+    let shape = size
+        .given()
+        .map_or(Ok(Vec::new()), |size| shape_of(parser, size))?;
     let draws = &mut parser.state::<Draws>().0;
     *draws += 1;
     let seed = *draws << 40;
-    let element = move |_: &[Elements], at: usize| distribution.sample(seed + at as u64).cast(own, dtype);
+    let element =
+        move |_: &[Elements], at: usize| distribution.sample(seed + at as u64).cast(own, dtype);
     let recipe = Recipe {
         is_random: true,
         ..Recipe::new(dtype, shape, &[])
@@ -89,7 +141,9 @@ impl Distribution {
         // Neighbouring seeds give related first numbers, so that one only seeds the rest.
         let mut generator = generator.fork();
         match self {
-            Distribution::Uniform { low, high } => Scalar::Float(low + (high - low) * generator.f64()),
+            Distribution::Uniform { low, high } => {
+                Scalar::Float(low + (high - low) * generator.f64())
+            }
             Distribution::Integers { low, high } => Scalar::Int(generator.i64(low..high)),
             Distribution::Normal { mean, deviation } => {
                 // The Box-Muller transform.
