@@ -91,6 +91,8 @@ pub mod frontend {
         ReadOptions, Reading, ScriptStep, SyntaxNode, decode, notebook_script, read,
     };
 
+    pub use tirlab_frontend::onnx::operator_names as onnx_operators;
+
     /// The TVMScript parser's dispatch tables, for adding a dialect.
     pub mod script {
         pub use tirlab_frontend::script::{

@@ -21,6 +21,7 @@ pub struct Input<'a> {
     bytes: Bytes,
     tree: bool,
     external: Option<LoadFile<'a>>,
+    arrays: &'a [(String, tirlab_ir::Tensor)],
 }
 
 impl<'a> Input<'a> {
@@ -35,7 +36,15 @@ impl<'a> Input<'a> {
             bytes,
             tree: false,
             external: None,
+            arrays: &[],
         }
+    }
+
+    /// The arrays that the program will be run on, by name or as `arr_0`, `arr_1`, …. An ONNX model
+    /// takes one as a constant where an operator needs its value, as for axes. The compiled model
+    /// then ignores what it is passed for that input.
+    pub fn for_arrays(self, arrays: &'a [(String, tirlab_ir::Tensor)]) -> Input<'a> {
+        Input { arrays, ..self }
     }
 
     /// Also builds the parse tree.
@@ -194,6 +203,7 @@ impl Compiler {
             prepare: Some(&prepare),
             candidate: options.program,
             tree: input.tree,
+            inputs: input.arrays,
             dialects: self.dialects.as_deref(),
             external: input.external.map(|_| &external as frontend::ExternalData),
         };

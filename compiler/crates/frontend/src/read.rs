@@ -48,7 +48,7 @@ fn read_onnx(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
         listing,
         module,
         tree,
-    } = onnx::import(bytes, options.external, options.tree, &mut diagnostics);
+    } = onnx::import(bytes, options, &mut diagnostics);
     let candidates = vec![Candidate {
         title: "ONNX model".to_owned(),
         span: Span::new(0..listing.len()),

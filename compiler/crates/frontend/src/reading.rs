@@ -36,6 +36,9 @@ pub struct ReadOptions<'a> {
     pub definitions: Option<&'a BTreeMap<String, String>>,
     /// Without it, a schedule that follows a pass cannot be read.
     pub prepare: Option<Prepare<'a>>,
+    /// The arrays that the program will be run on, by name or as `arr_0`, `arr_1`, …. An ONNX model
+    /// takes one as a constant where an operator needs its value, as for axes.
+    pub inputs: &'a [(String, tirlab_ir::Tensor)],
 }
 
 /// One of the programs that a text holds.

@@ -111,7 +111,7 @@ impl Datum {
         }
     }
 
-    fn is_true(&self) -> Result<bool> {
+    pub(super) fn is_true(&self) -> Result<bool> {
         let value = match self {
             Datum::Prim(value, dtype) => Some(value.to_f64(*dtype)),
             Datum::Array(array) if array.shape.iter().all(|extent| *extent == 1) => array
@@ -250,6 +250,10 @@ impl Scope<'_> {
     fn value(&mut self, binding: &Binding) -> Result<Datum> {
         match &binding.value {
             Value::Atom(atom) => self.atom(atom),
+            Value::Call(call) if call.op.as_relax() == Some("loop") => {
+                let args = self.atoms(&call.args)?;
+                super::graph_loop::run(self.frame.run.module, &args, &mut |body, args| self.apply(body, args))
+            }
             Value::Call(call) => self.builtin(call),
             Value::CallTir(call) => self.call_tir(call),
             Value::Apply { callee, args } => {

@@ -7,6 +7,7 @@ mod calls;
 mod expr;
 mod frame;
 mod graph;
+mod graph_loop;
 mod math;
 mod memory;
 mod stmt;

@@ -124,6 +124,10 @@ pub struct Module {
 }
 
 impl Module {
+    /// With this attribute, operators that choose among floats keep a NaN, as ONNX's do. Without it
+    /// they follow TVM, whose maximum of a NaN and a number is its second operand.
+    pub const KEEPS_NAN: &str = "tirlab.keeps_nan";
+
     /// Every function with its name, in order.
     pub fn functions(&self) -> impl DoubleEndedIterator<Item = (&Name, &Func)> + ExactSizeIterator {
         self.functions.iter()

@@ -106,6 +106,12 @@ pub(super) fn broadcast_indices(shape: &[Expr], indices: &[Expr]) -> Vec<Expr> {
         .collect()
 }
 
+/// The position of an element in row-major order.
+pub(super) fn ravel(indices: &[Expr], shape: &[Expr]) -> Expr {
+    let pairs = indices.iter().zip(shape);
+    pairs.fold(Expr::i64(0), |position, (index, size)| position * size + index)
+}
+
 pub(super) fn unravel(index: &Expr, shape: &[Expr]) -> Vec<Expr> {
     let mut stride = Expr::i64(1);
     let mut indices = vec![Expr::i64(0); shape.len()];
@@ -192,6 +198,9 @@ pub(super) enum Reducer {
     Product,
     Max,
     Min,
+    /// The greatest, or NaN if any is.
+    MaxOrNan,
+    MinOrNan,
 }
 
 impl Reducer {
@@ -199,10 +208,10 @@ impl Reducer {
         match self {
             Reducer::Sum => Expr::int(0, dtype),
             Reducer::Product => Expr::int(1, dtype),
-            Reducer::Max if dtype.is_float() => Expr::float(f64::NEG_INFINITY, dtype),
-            Reducer::Min if dtype.is_float() => Expr::float(f64::INFINITY, dtype),
-            Reducer::Max => Expr::lowest(dtype),
-            Reducer::Min => Expr::highest(dtype),
+            Reducer::Max | Reducer::MaxOrNan if dtype.is_float() => Expr::float(f64::NEG_INFINITY, dtype),
+            Reducer::Min | Reducer::MinOrNan if dtype.is_float() => Expr::float(f64::INFINITY, dtype),
+            Reducer::Max | Reducer::MaxOrNan => Expr::lowest(dtype),
+            Reducer::Min | Reducer::MinOrNan => Expr::highest(dtype),
         }
     }
 
@@ -214,11 +223,33 @@ impl Reducer {
             Reducer::Product => a * b,
             Reducer::Max => a.max(b),
             Reducer::Min => a.min(b),
+            // Testing the new term keeps the test out of the chain from one total to the next.
+            Reducer::MaxOrNan => Expr::keeping_nan(BinaryOp::Max, b, a),
+            Reducer::MinOrNan => Expr::keeping_nan(BinaryOp::Min, b, a),
         }
     }
 }
 
 impl Context<'_> {
+    /// `reducer`, or its form that keeps a NaN if the module asks for that.
+    pub(super) fn by_nan_rule(&self, reducer: Reducer, dtype: DType) -> Reducer {
+        match reducer {
+            Reducer::Max if self.keeps_nan && dtype.is_float() => Reducer::MaxOrNan,
+            Reducer::Min if self.keeps_nan && dtype.is_float() => Reducer::MinOrNan,
+            other => other,
+        }
+    }
+
+    /// The greater of the two, by the module's rule for NaN.
+    pub(super) fn maximum(&self, a: Expr, b: Expr) -> Expr {
+        self.by_nan_rule(Reducer::Max, a.dtype()).combine(a, b)
+    }
+
+    /// The lesser of the two, by the module's rule for NaN.
+    pub(super) fn minimum(&self, a: Expr, b: Expr) -> Expr {
+        self.by_nan_rule(Reducer::Min, a.dtype()).combine(a, b)
+    }
+
     /// The operator's name without its family, which names its kernel and its last stage.
     pub(super) fn stem(&self) -> &'static str {
         self.op

@@ -46,6 +46,8 @@ pub(super) struct Context<'a> {
     pub(super) scalars: Vec<(tir::Var, Atom)>,
     /// `None` while only the type is wanted.
     pub(super) stages: Option<RefCell<Stages>>,
+    /// Whether the module has the attribute [`KEEPS_NAN`](tirlab_ir::Module::KEEPS_NAN).
+    pub(super) keeps_nan: bool,
 }
 
 impl<'a> Context<'a> {
@@ -65,6 +67,7 @@ impl<'a> Context<'a> {
             operands: Vec::new(),
             scalars: Vec::new(),
             stages: None,
+            keeps_nan: false,
         };
         let params = || op.params.iter().filter(|param| param.is_operand());
         let least = params()

@@ -115,6 +115,7 @@ impl Legalizer<'_> {
         let (value, ty) = match &op.meaning {
             Meaning::Kernel(define) => {
                 context.stages = Some(RefCell::default());
+                context.keeps_nan = self.module.attrs.flag(Module::KEEPS_NAN);
                 let outputs = define(&context)?;
                 (self.call_kernel(context, &outputs)?.into(), outputs.ty())
             }

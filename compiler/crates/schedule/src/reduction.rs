@@ -7,7 +7,7 @@ use super::tree::{Site, predicate, undeclared, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use tirlab_arith::conjuncts;
 use tirlab_ir::tir::{
-    BinaryOp, Block, BlockIter, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Stmt, StmtKind,
+    BinaryOp, Block, BlockIter, Buffer, Expr, IterKind, Loop, Mutator, Stmt, StmtKind,
     Substitution,
 };
 use tirlab_source::Result;
@@ -17,6 +17,8 @@ pub(super) struct Update<'a> {
     pub(super) buffer: &'a Buffer,
     pub(super) indices: &'a [Expr],
     pub(super) op: BinaryOp,
+    /// All that is stored.
+    pub(super) value: &'a Expr,
     pub(super) term: &'a Expr,
 }
 
@@ -24,11 +26,7 @@ impl Update<'_> {
     pub(super) fn of(block: &Block) -> Result<Update<'_>> {
         use BinaryOp::*;
         let update = block.body.as_store().and_then(|(buffer, indices, value)| {
-            let ExprKind::Binary(
-                op @ (Add | Mul | Min | Max | And | Or | BitAnd | BitOr | BitXor),
-                a,
-                b,
-            ) = value.kind()
+            let Some((op @ (Add | Mul | Min | Max | And | Or | BitAnd | BitOr | BitXor), a, b)) = value.as_update()
             else {
                 return None;
             };
@@ -40,7 +38,8 @@ impl Update<'_> {
             (!reads_own).then_some(Update {
                 buffer,
                 indices,
-                op: *op,
+                op,
+                value,
                 term,
             })
         });

@@ -163,7 +163,7 @@ impl Schedule {
             [] => (None, term),
             _ => (
                 Some(Stmt::store(&partials, indices.clone(), identity, span)),
-                Expr::binary(update.op, partials.at(indices.clone()), term),
+                update.value.updated(update.op, partials.at(indices.clone()), term),
             ),
         };
         let (partial_name, body) = (
@@ -209,7 +209,7 @@ impl Schedule {
         );
 
         let lane = iter_for(&factored, IterKind::Reduce);
-        let total = Expr::binary(
+        let total = update.value.updated(
             update.op,
             update.buffer.at(update.indices),
             partials.at(partial_at(&lane)),

@@ -1,13 +1,16 @@
 //! ONNX import. Expected values are worked out from the operators' specifications.
 
+mod checks;
 pub mod model;
+mod random;
+mod values;
 
 use model::{Graph, branch, int, ints, text};
 use tirlab::frontend::{ReadOptions, read};
 use tirlab::ir::{DType, Tensor};
 use tirlab::source::DiagnosticKind;
 use tirlab_tests::{
-    assert_rejected, assert_runs, assert_traps, check, diagnostics, floats, repository, tensor,
+    assert_rejected, assert_runs, assert_traps, check, diagnostics, floats, tensor,
 };
 
 fn counting(shape: &[usize]) -> Tensor {
@@ -245,31 +248,6 @@ fn a_damaged_model_is_refused_or_read_but_never_panics() {
                 .diagnostics()
                 .iter()
                 .all(|found| found.kind() != DiagnosticKind::Bug)
-        );
-    }
-}
-
-#[test]
-fn every_operator_that_the_manual_lists_is_known() {
-    let page = std::fs::read_to_string(repository().join("docs/onnx.md")).unwrap();
-    let section = page
-        .split("## ")
-        .find(|section| section.starts_with("Operators"))
-        .unwrap();
-    let names: Vec<_> = section
-        .lines()
-        .skip(4)
-        .filter_map(|row| row.split('|').nth(2))
-        .flat_map(|cell| cell.split(','))
-        .collect();
-    assert!(names.len() > 100);
-    for name in names {
-        let model = Graph::default()
-            .input("x", DType::F32, &["2"])
-            .node(&format!("y = {}(x)", name.trim()), &[]);
-        assert!(
-            !diagnostics(&check(model.model(18))).contains("the ONNX operator"),
-            "{name}"
         );
     }
 }

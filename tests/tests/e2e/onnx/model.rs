@@ -52,6 +52,21 @@ pub fn int(name: &str, value: i64) -> Message {
     Message::default().bytes(1, name).int(3, value)
 }
 
+pub fn float(name: &str, value: f32) -> Message {
+    const FIXED_32: u64 = 5;
+    let mut attribute = Message::default().bytes(1, name).varint(2 << 3 | FIXED_32);
+    attribute.0.extend(value.to_le_bytes());
+    attribute
+}
+
+/// A function from `a` to `b`, whose `body` holds one node and nothing else.
+pub fn function(name: &str, body: Graph) -> Message {
+    // The node follows one byte for its field and one for its length.
+    let node = &body.0.0[2..];
+    let named = Message::default().bytes(1, name).bytes(4, "a").bytes(5, "b");
+    named.bytes(7, node).bytes(9, Message::default().int(2, 21))
+}
+
 pub fn ints(name: &str, values: &[i64]) -> Message {
     values
         .iter()

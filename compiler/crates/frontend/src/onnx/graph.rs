@@ -1,403 +1,343 @@
-//! Walks a graph's nodes in order, and folds the small ones that depend on no input.
+//! Walks a graph's nodes in order, and keeps what is known of each named value.
 
-use std::cell::RefCell;
-use std::mem::take;
+use tirlab_ir::graph::{Atom, Dims, Param, Type, Var};
+use tirlab_ir::tir::{self, Expr};
+use tirlab_ir::{DType, Map, Module, Set, Tensor};
+use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, Span, limits, unsupported};
 
+use super::emitter::{Emitter, InputSet};
 use super::listing::{Listing, name};
 use super::node::{Known, Node};
 use super::tensor::{self, Weights};
-use super::{External, operators, proto, sizes};
-use tirlab_infer::relation;
-use tirlab_interp as interp;
-use tirlab_ir::graph::{Annotations, Atom, Body, Dims, Function, Type, Value, Var};
-use tirlab_ir::tir::{self, Expr};
-use tirlab_ir::{DType, Map, Module, Tensor};
-use tirlab_ops::Builder;
-use tirlab_source::{Diagnostic, Diagnostics, Result, Span, bail, limits, unsupported};
+use super::{constants, control, proto, schema, sizes, survey};
+use crate::ReadOptions;
 
-/// Constants of up to this many elements are computed at import, since a later node may need them as sizes.
-const FOLDED_ELEMENTS: usize = 64;
+/// Nodes of subgraphs and functions that one model may expand to. Functions that call each other
+/// twice can double it with each level.
+const EXPANDED_NODES: usize = 1 << 20;
 
-/// Levels of `If` inside `If`.
-const BRANCH_DEPTH: usize = 16;
-
+/// Imports the model. If that needs the values of inputs that are at hand, it goes again with them.
 pub(super) fn import(
+    model: &proto::Model,
     graph: &proto::Graph,
-    opset: i64,
     listing: &Listing,
-    external: External<'_>,
+    options: &ReadOptions,
     diagnostics: &mut Diagnostics,
-) -> Option<Function> {
-    let builder = RefCell::new(Builder::new(Annotations::default()));
-    let mut importer = Importer {
-        builder,
-        weights: Weights::new(external),
-        opset,
-        values: Map::default(),
-        depth: 0,
-        diagnostics,
-    };
-    importer.initializers(graph, &|index| listing.initializers[index]);
-    let (mut params, mut symbols) = (Vec::new(), Map::default());
-    for (input, span) in graph.input.iter().zip(&listing.inputs) {
-        // Old models list their weights as inputs too.
-        if !importer.values.contains_key(input.name.as_str()) {
-            importer.builder.get_mut().at(*span);
-            let ty = importer
-                .diagnostics
-                .recover(input_type(input, &mut symbols).map_err(|error| error.or_at(*span)));
-            let param = ty.map(|ty| {
-                importer
-                    .builder
-                    .get_mut()
-                    .param(Var::new(name(&input.name)), ty)
-            });
-            importer.values.insert(
-                &input.name,
-                param
-                    .as_ref()
-                    .map(|param| Known::Atom(param.var.clone().into())),
-            );
-            params.extend(param);
+) -> Option<Module> {
+    let (functions, weights) = (model.functions_by_name(), Weights::new(options.external));
+    let surveyed = survey::survey(model, &functions, &graph.node, &listing.nodes);
+    let mut fixed: InputSet = 0;
+    loop {
+        let emitter = Emitter::new(&weights);
+        let mut importer = Importer {
+            emitter: &emitter,
+            functions: &functions,
+            scope: Scope::new(&model.opset_import, Vec::new()),
+            depth: 0,
+            expanded_nodes: 0,
+            errors: Vec::new(),
+        };
+        let (params, results) = importer.main(graph, listing, options.inputs, fixed);
+        let errors = importer.errors;
+        if errors.is_empty() && surveyed.is_empty() {
+            return Some(finish(emitter, params, results, listing.header));
         }
+        if emitter.wanted.get() & !fixed == 0 {
+            report(surveyed, errors, diagnostics);
+            return None;
+        }
+        fixed |= emitter.wanted.get();
     }
-    importer.nodes(graph, &|index| listing.nodes[index]);
-    let mut results = importer.outputs(graph, &|index| listing.outputs[index])?;
+}
+
+fn finish(emitter: Emitter, params: Vec<Param>, mut results: Vec<Atom>, span: Span) -> Module {
     let result = if results.len() == 1 {
         results.remove(0)
     } else {
         Atom::Tuple(results)
     };
-    (!importer.diagnostics.has_errors()).then(|| {
-        importer
-            .builder
-            .into_inner()
-            .finish(params, result, listing.header)
-    })
+    let mut module = emitter.module.into_inner();
+    module.set("main", emitter.builder.into_inner().finish(params, result, span));
+    module
+}
+
+/// Reports in the order of the listing. What a model lacks is named once, however often it is used.
+fn report(mut errors: Vec<Diagnostic>, imported: Vec<Diagnostic>, diagnostics: &mut Diagnostics) {
+    let mut named: Set<String> = errors.iter().map(|error| error.message().into()).collect();
+    for error in imported {
+        if named.contains(error.message()) {
+            continue;
+        }
+        if error.kind() == DiagnosticKind::Unsupported {
+            named.insert(error.message().into());
+        }
+        errors.push(error);
+    }
+    errors.sort_by_key(|error| error.span().start);
+    errors.into_iter().for_each(|error| diagnostics.push(error));
+}
+
+/// A named value.
+#[derive(Clone)]
+pub(super) struct Named {
+    pub(super) known: Known,
+    /// The inputs that it is computed from.
+    pub(super) sources: InputSet,
+}
+
+impl From<Known> for Named {
+    fn from(known: Known) -> Named {
+        Named { known, sources: 0 }
+    }
+}
+
+/// What names mean in the model's graph, or in one call of a function.
+pub(super) struct Scope<'a> {
+    /// `None` for a value whose error is already reported.
+    pub(super) values: Map<&'a str, Option<Named>>,
+    operator_sets: &'a [proto::OperatorSet],
+    /// The attributes of the call, which nodes may refer to.
+    attributes: Vec<(&'a str, &'a proto::Attribute)>,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn new(
+        operator_sets: &'a [proto::OperatorSet],
+        attributes: Vec<(&'a str, &'a proto::Attribute)>,
+    ) -> Scope<'a> {
+        Scope { values: Map::default(), operator_sets, attributes }
+    }
+
+    /// `None` for a reference to an attribute that the call leaves out.
+    fn resolve(&self, attribute: &'a proto::Attribute) -> Option<(&'a str, &'a proto::Attribute)> {
+        if attribute.ref_attr_name.is_empty() {
+            return Some((&attribute.name, attribute));
+        }
+        let (_, given) = self.attributes.iter().find(|(key, _)| *key == attribute.ref_attr_name)?;
+        Some((&attribute.name, given))
+    }
+}
+
+/// Why a node has no outputs.
+pub(super) enum Failure {
+    Error(Diagnostic),
+    /// It uses a value whose error is already reported.
+    Inherited,
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Failure {
+        Failure::Error(error)
+    }
+}
+
+pub(super) type Outcome<T> = std::result::Result<T, Failure>;
+
+pub(super) struct Importer<'a> {
+    pub(super) emitter: &'a Emitter<'a>,
+    functions: &'a proto::Functions<'a>,
+    pub(super) scope: Scope<'a>,
+    /// How many subgraphs and calls enclose the node being imported.
+    pub(super) depth: usize,
+    expanded_nodes: usize,
+    errors: Vec<Diagnostic>,
+}
+
+impl<'a> Importer<'a> {
+    /// Imports all that it can, and keeps the errors.
+    fn main(
+        &mut self,
+        graph: &'a proto::Graph,
+        listing: &Listing,
+        given: &[(String, Tensor)],
+        fixed: InputSet,
+    ) -> (Vec<Param>, Vec<Atom>) {
+        for (stored, span) in graph.initializer.iter().zip(&listing.initializers) {
+            let weight = self.recover(*span, |this| Ok(this.emitter.weights.known(stored)?));
+            self.scope.values.insert(&stored.name, weight.map(Named::from));
+        }
+        let params = self.inputs(graph, listing, given, fixed);
+        for (node, span) in graph.node.iter().zip(&listing.nodes) {
+            if self.recover(*span, |this| this.node(node, *span)).is_none() {
+                let failed = node.output.iter().map(|output| (output.as_str(), None));
+                self.scope.values.extend(failed);
+            }
+        }
+        let outputs = graph.output.iter().zip(&listing.outputs);
+        let results = outputs.filter_map(|(output, span)| {
+            self.recover(*span, |this| {
+                let known = this.value(&output.name)?.known;
+                Ok(known.atom(&mut this.emitter.builder.borrow_mut())?)
+            })
+        });
+        (params, results.collect())
+    }
+
+    fn recover<T>(&mut self, span: Span, step: impl FnOnce(&mut Self) -> Outcome<T>) -> Option<T> {
+        self.emitter.builder.borrow_mut().at(span);
+        match step(self) {
+            Ok(value) => return Some(value),
+            Err(Failure::Error(error)) => self.errors.push(error.or_at(span)),
+            Err(Failure::Inherited) => {}
+        }
+        None
+    }
+
+    /// Declares the parameters. Those in `fixed` stand for the values that `given` has for them.
+    fn inputs(
+        &mut self,
+        graph: &'a proto::Graph,
+        listing: &Listing,
+        given: &[(String, Tensor)],
+        fixed: InputSet,
+    ) -> Vec<Param> {
+        let (mut params, mut symbols) = (Vec::new(), Map::default());
+        let mut next_bit: InputSet = 1;
+        for (input, span) in graph.input.iter().zip(&listing.inputs) {
+            // Old models list their weights as inputs too.
+            if self.scope.values.contains_key(input.name.as_str()) {
+                continue;
+            }
+            let Some(ty) = self.recover(*span, |_| Ok(input_type(input, &mut symbols)?)) else {
+                self.scope.values.insert(&input.name, None);
+                continue;
+            };
+            let stretchable = ty.symbols().into_iter().map(|symbol| (symbol.expr(), vec![symbol]));
+            self.emitter.stretchable.borrow_mut().extend(stretchable);
+            let param = self.emitter.builder.borrow_mut().param(Var::new(name(&input.name)), ty);
+            let mut named = Named::from(Known::Atom(param.var.clone().into()));
+            if let Some(value) = small_array(given, &input.name, params.len()) {
+                named.sources = next_bit;
+                if fixed & next_bit != 0 {
+                    named.known = Known::Atom(value.clone().into());
+                }
+                next_bit <<= 1;
+            }
+            self.scope.values.insert(&input.name, Some(named));
+            params.push(param);
+        }
+        params
+    }
+
+    pub(super) fn value(&self, wanted: &str) -> Outcome<Named> {
+        if wanted.is_empty() {
+            return Ok(Known::Atom(Atom::None).into());
+        }
+        if let Some(value) = self.scope.values.get(wanted) {
+            return value.clone().ok_or(Failure::Inherited);
+        }
+        let message =
+            format!("`{}` is not an input, a weight or an earlier node's output", name(wanted));
+        // Comparing with every name would make a model full of such errors take quadratic time.
+        let candidates = self.scope.values.keys().take(1000);
+        Err(Diagnostic::invalid(Span::NONE, message).with_suggestion(wanted, candidates).into())
+    }
+
+    /// Imports a node and names its outputs.
+    pub(super) fn node(&mut self, proto: &'a proto::Node, span: Span) -> Outcome<()> {
+        self.expanded_nodes += usize::from(self.depth > 0);
+        if self.expanded_nodes > EXPANDED_NODES {
+            let message = format!("functions and subgraphs expand to over {EXPANDED_NODES} nodes");
+            return Err(Diagnostic::limit(span, message).into());
+        }
+        let function = self.functions.get(&proto.callee()).copied();
+        if function.is_none() {
+            schema::check(proto, self.scope.operator_sets, span)?;
+        }
+        let node = self.resolve(proto, span)?;
+        let outputs = match function {
+            Some(function) => self.call(function, &node)?,
+            None => self.operator(&node)?,
+        };
+        let mut extra = proto.output.iter().skip(outputs.len());
+        if let Some(extra) = extra.find(|output| !output.is_empty()) {
+            let what = format!("the output `{}` of `{}`", name(extra), name(&proto.op_type));
+            return Err(Diagnostic::unsupported(span, what).into());
+        }
+        let names = proto.output.iter().map(String::as_str);
+        self.scope.values.extend(names.zip(outputs.into_iter().map(Some)));
+        Ok(())
+    }
+
+    fn resolve(&self, proto: &'a proto::Node, span: Span) -> Outcome<Node<'a>> {
+        let mut attributes = Vec::new();
+        for written in &proto.attribute {
+            let Some((key, value)) = self.scope.resolve(written) else {
+                continue;
+            };
+            if value.type_code() != written.type_code() {
+                let message = format!(
+                    "`{}` has another type than the function's attribute `{}`",
+                    name(&value.name),
+                    name(key)
+                );
+                return Err(Diagnostic::invalid(span, message).into());
+            }
+            attributes.push((key, value));
+        }
+        let inputs = proto.input.iter().map(|input| self.value(input));
+        let inputs = inputs.collect::<Outcome<Vec<_>>>()?;
+        Ok(Node {
+            proto,
+            sources: inputs.iter().map(|input| input.sources).collect(),
+            inputs: inputs.into_iter().map(|input| input.known).collect(),
+            attributes,
+            opset: proto::version_of(self.scope.operator_sets, "").unwrap_or(i64::MAX),
+            span,
+            emitter: self.emitter,
+        })
+    }
+
+    fn operator(&mut self, node: &Node<'a>) -> Outcome<Vec<Named>> {
+        let outputs = if let Some(folded) = sizes::fold(node) {
+            folded
+        } else if control::OPERATORS.contains(&node.kind()) {
+            self.control_flow(node)?
+        } else {
+            let atoms = constants::import_folding(node)?;
+            let named = atoms.iter().map(|atom| with_named_sizes(node, atom));
+            named.collect::<Result<_>>()?
+        };
+        let sources = match node.kind() {
+            "Shape" | "Size" => 0,
+            _ => node.sources.iter().fold(0, |all, some| all | some),
+        };
+        Ok(outputs.into_iter().map(|known| Named { known, sources }).collect())
+    }
+}
+
+/// The array that is given for an input, if it is small enough to hold axes, pads or scales.
+fn small_array<'t>(given: &'t [(String, Tensor)], name: &str, position: usize) -> Option<&'t Tensor> {
+    let by_position = format!("arr_{position}");
+    let (_, array) = given.iter().find(|(key, _)| *key == name || *key == by_position)?;
+    (array.len() <= 2 * limits::RANK).then_some(array)
 }
 
 fn input_type<'a>(input: &'a proto::ValueInfo, symbols: &mut Map<&'a str, Expr>) -> Result<Type> {
     let Some(ty) = input.tensor_type() else {
         unsupported!(Span::NONE, "an input that is not a tensor")
     };
-    let Some(shape) = ty
-        .shape
-        .as_ref()
-        .filter(|shape| shape.dim.len() <= limits::RANK)
-    else {
-        unsupported!(
-            Span::NONE,
-            "an input whose rank is not stated, or is above {},",
-            limits::RANK
-        )
+    let Some(shape) = ty.shape.as_ref().filter(|shape| shape.dim.len() <= limits::RANK) else {
+        unsupported!(Span::NONE, "an input whose rank is not stated, or is above {},", limits::RANK)
     };
     let symbol = |text: String| tir::Var::new(text, DType::I64).expr();
     let extents = shape.dim.iter().enumerate().map(|(axis, dim)| {
         match (dim.dim_value, dim.dim_param.as_str()) {
             (Some(size @ 0..), _) => Expr::i64(size),
             (_, "" | "?") => symbol(format!("{}_{axis}", name(&input.name))),
-            (_, text) => symbols
-                .entry(text)
-                .or_insert_with(|| symbol(name(text)))
-                .clone(),
+            (_, text) => symbols.entry(text).or_insert_with(|| symbol(name(text))).clone(),
         }
     });
-    Ok(Type::tensor(
-        extents.collect(),
-        tensor::dtype(ty.elem_type.into())?,
-    ))
-}
-
-struct Importer<'a> {
-    builder: RefCell<Builder>,
-    weights: Weights<'a>,
-    opset: i64,
-    /// `None` for a value whose error is already reported.
-    values: Map<&'a str, Option<Known>>,
-    depth: usize,
-    diagnostics: &'a mut Diagnostics,
-}
-
-impl<'a> Importer<'a> {
-    fn initializers(&mut self, graph: &'a proto::Graph, span: &dyn Fn(usize) -> Span) {
-        for (index, stored) in graph.initializer.iter().enumerate() {
-            let tensor = self.diagnostics.recover(
-                self.weights
-                    .read(stored)
-                    .map_err(|error| error.or_at(span(index))),
-            );
-            self.values.insert(
-                &stored.name,
-                tensor.map(|tensor| Known::Atom(tensor.into())),
-            );
-        }
-    }
-
-    fn nodes(&mut self, graph: &'a proto::Graph, span: &dyn Fn(usize) -> Span) {
-        for (index, node) in graph.node.iter().enumerate() {
-            self.builder.get_mut().at(span(index));
-            let outputs = self
-                .node(node, span(index))
-                .map_err(|error| error.or_at(span(index)));
-            let mut outputs = self
-                .diagnostics
-                .recover(outputs)
-                .flatten()
-                .unwrap_or_default()
-                .into_iter();
-            self.values.extend(
-                node.output
-                    .iter()
-                    .map(|output| (output.as_str(), outputs.next())),
-            );
-        }
-    }
-
-    fn outputs(&mut self, graph: &proto::Graph, span: &dyn Fn(usize) -> Span) -> Option<Vec<Atom>> {
-        let mut atoms = Vec::new();
-        for (index, output) in graph.output.iter().enumerate() {
-            self.builder.get_mut().at(span(index));
-            let known = self.value(&output.name, span(index));
-            let atom = known.and_then(|known| {
-                known
-                    .map(|known| known.atom(self.builder.get_mut()))
-                    .transpose()
-            });
-            atoms.push(self.diagnostics.recover(atom).flatten());
-        }
-        atoms.into_iter().collect()
-    }
-
-    fn value(&self, wanted: &str, span: Span) -> Result<Option<Known>> {
-        self.values.get(wanted).cloned().ok_or_else(|| {
-            let error = Diagnostic::invalid(
-                span,
-                format!(
-                    "`{}` is not an input, a weight or an earlier node's output",
-                    name(wanted)
-                ),
-            );
-            error.with_suggestion(wanted, self.values.keys().take(1000))
-        })
-    }
-
-    /// `None` if it depends on a node that failed.
-    fn node(&mut self, proto: &'a proto::Node, span: Span) -> Result<Option<Vec<Known>>> {
-        if !proto::is_default_domain(&proto.domain) {
-            unsupported!(
-                span,
-                "the operator `{}` of the domain `{}`",
-                name(&proto.op_type),
-                name(&proto.domain)
-            );
-        }
-        let mut inputs = Vec::new();
-        for input in &proto.input {
-            let known = if input.is_empty() {
-                Some(Known::Atom(Atom::None))
-            } else {
-                self.value(input, span)?
-            };
-            let Some(known) = known else { return Ok(None) };
-            inputs.push(known);
-        }
-        let node = Node {
-            proto,
-            inputs,
-            opset: self.opset,
-            span,
-            builder: &self.builder,
-            weights: &self.weights,
-        };
-        if let Some(folded) = sizes::fold(&node) {
-            return Ok(Some(vec![folded]));
-        }
-        let start = self.builder.borrow().bindings.len();
-        let atoms = if proto.op_type == "If" {
-            let condition = node.input(0)?;
-            let Some(atoms) = self.branch(proto, condition, span)? else {
-                return Ok(None);
-            };
-            atoms
-        } else {
-            let atoms = operators::import(&node)?;
-            let is_constant = node
-                .inputs
-                .iter()
-                .all(|input| matches!(input, Known::Atom(Atom::Constant(_) | Atom::None)));
-            is_constant
-                .then(|| self.evaluate(start, &atoms))
-                .flatten()
-                .unwrap_or(atoms)
-        };
-        if let Some(extra) = proto
-            .output
-            .iter()
-            .skip(atoms.len())
-            .find(|output| !output.is_empty())
-        {
-            unsupported!(span, "the output `{}` of `{}`", name(extra), proto.op_type);
-        }
-        let builder = self.builder.get_mut();
-        atoms
-            .iter()
-            .map(|atom| whole(builder, atom).map(Known::Atom))
-            .collect::<Result<_>>()
-            .map(Some)
-    }
-
-    /// Replaces the bindings from `start` on by the constants that they give, if those are small.
-    fn evaluate(&mut self, start: usize, results: &[Atom]) -> Option<Vec<Atom>> {
-        let builder = self.builder.get_mut();
-        let mut scratch = Builder::new(Annotations::default());
-        let is_small = |ty: &Type| {
-            ty.as_tensor()
-                .and_then(|tensor| tensor.bytes())
-                .is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * 8)
-        };
-        for binding in builder
-            .bindings
-            .get(start..)
-            .filter(|bindings| !bindings.is_empty())?
-        {
-            let ty = builder
-                .types
-                .get(&binding.var)
-                .filter(|ty| ty.leaves().into_iter().all(is_small))?;
-            scratch.bind_typed(binding.var.clone(), binding.value.clone(), ty.clone());
-        }
-        let mut module = Module::default();
-        module.set(
-            "main",
-            scratch.finish(Vec::new(), Atom::Tuple(results.to_vec()), Span::NONE),
-        );
-        let tensors = interp::run(
-            &module,
-            "main",
-            &[],
-            &interp::Limits {
-                memory_bytes: 1 << 20,
-                steps: 100_000,
-            },
-        )
-        .ok()?;
-        builder
-            .bindings
-            .drain(start..)
-            .for_each(|binding| builder.types.erase(&binding.var));
-        Some(tensors.into_iter().map(Atom::from).collect())
-    }
-
-    fn branch(
-        &mut self,
-        node: &'a proto::Node,
-        condition: Atom,
-        span: Span,
-    ) -> Result<Option<Vec<Atom>>> {
-        let graph = |key: &str| {
-            node.attribute
-                .iter()
-                .find(|attribute| attribute.name == key)?
-                .g
-                .as_deref()
-        };
-        let Some((then, otherwise)) = graph("then_branch").zip(graph("else_branch")) else {
-            bail!(span, "`If` needs a `then_branch` and an `else_branch`");
-        };
-        if then.output.len() != otherwise.output.len() {
-            bail!(
-                span,
-                "the branches of `If` give {} and {} outputs",
-                then.output.len(),
-                otherwise.output.len()
-            );
-        }
-        if self.depth == BRANCH_DEPTH {
-            return Err(Diagnostic::limit(
-                span,
-                format!("`If` is nested more than {BRANCH_DEPTH} deep"),
-            ));
-        }
-        if let Some(known) = condition.as_tensor().map(Tensor::to_i64s) {
-            return Ok(self.inline(if known == [0] { otherwise } else { then }, span));
-        }
-        let condition = self.builder.get_mut().reshape(&condition, Vec::new())?;
-        let outer = (
-            take(&mut self.builder.get_mut().bindings),
-            self.builder.get_mut().dataflow,
-        );
-        let [then, otherwise] = [then, otherwise].map(|graph| {
-            let result = self.inline(graph, span).map(Atom::Tuple);
-            let bindings = take(&mut self.builder.get_mut().bindings);
-            result.map(|result| Body { bindings, result })
-        });
-        let builder = self.builder.get_mut();
-        (builder.bindings, builder.dataflow) = outer;
-        let Some((then, otherwise)) = then.zip(otherwise) else {
-            return Ok(None);
-        };
-        let mut inner = Vec::new();
-        for binding in then.bindings.iter().chain(&otherwise.bindings) {
-            if let Value::MatchCast(_, ty) = &binding.value {
-                inner.extend(ty.symbols());
-            }
-        }
-        let ty = relation::join(
-            &builder.type_of(&then.result),
-            &builder.type_of(&otherwise.result),
-        );
-        // A dataflow block holds no control flow.
-        builder.dataflow = false;
-        let value = Value::If {
-            condition,
-            then,
-            otherwise,
-        };
-        let tuple = builder.bind_typed(
-            Var::new("branch"),
-            value,
-            relation::forget(&ty, &|symbol| inner.contains(symbol)),
-        );
-        builder.dataflow = true;
-        (0..ty.leaves().len())
-            .map(|index| builder.field(&tuple, index))
-            .collect::<Result<_>>()
-            .map(Some)
-    }
-
-    fn inline(&mut self, graph: &'a proto::Graph, span: Span) -> Option<Vec<Atom>> {
-        let names = graph
-            .initializer
-            .iter()
-            .map(|tensor| &tensor.name)
-            .chain(graph.node.iter().flat_map(|node| &node.output));
-        let shadowed: Vec<_> = names
-            .map(|name| (name.as_str(), self.values.get(name.as_str()).cloned()))
-            .collect();
-        self.depth += 1;
-        self.initializers(graph, &|_| span);
-        self.nodes(graph, &|_| span);
-        let outputs = self.outputs(graph, &|_| span);
-        self.depth -= 1;
-        for (name, outer) in shadowed {
-            match outer {
-                Some(outer) => self.values.insert(name, outer),
-                None => self.values.remove(name),
-            };
-        }
-        outputs
-    }
+    Ok(Type::tensor(extents.collect(), tensor::dtype(ty.elem_type.into())?))
 }
 
 /// The same tensor, with a symbol bound to each size that depends on the data.
-fn whole(builder: &mut Builder, atom: &Atom) -> Result<Atom> {
-    match builder.type_of(atom) {
-        Type::Tensor(tensor) if tensor.dims == Dims::Unknown || tensor.dtype.is_void() => {
-            unsupported!(
-                builder.span(),
-                "a result whose rank or element type depends on the data"
-            )
-        }
-        _ => builder.name_sizes(atom),
+pub(super) fn with_named_sizes(node: &Node, atom: &Atom) -> Result<Known> {
+    let mut builder = node.emitter.builder.borrow_mut();
+    if let Type::Tensor(tensor) = builder.type_of(atom)
+        && (tensor.dims == Dims::Unknown || tensor.dtype.is_void())
+    {
+        unsupported!(node.span, "a result whose rank or element type depends on the data");
     }
+    builder.name_sizes(atom).map(Known::Atom)
 }

@@ -138,7 +138,7 @@ pub(super) fn name(text: &str) -> String {
     }
 }
 
-fn list<T: std::fmt::Debug>(items: &[T]) -> String {
+pub(super) fn list<T: std::fmt::Debug>(items: &[T]) -> String {
     let shown = join(items.iter().take(SHOWN).map(|item| format!("{item:?}")));
     format!("[{shown}{}]", if items.len() > SHOWN { ", …" } else { "" })
 }
@@ -176,6 +176,9 @@ fn attribute(attribute: &proto::Attribute) -> String {
         proto::Attribute { i: Some(value), .. } => value.to_string(),
         proto::Attribute { f: Some(value), .. } => format!("{value:?}"),
         proto::Attribute { floats, .. } if !floats.is_empty() => list(floats),
+        proto::Attribute { strings, .. } if !strings.is_empty() => {
+            list(&Vec::from_iter(strings.iter().map(|text| String::from_utf8_lossy(text))))
+        }
         proto::Attribute { ints, .. } => list(ints),
     };
     format!("{}={text}", name(&attribute.name))

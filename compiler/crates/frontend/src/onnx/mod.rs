@@ -1,26 +1,32 @@
 //! ONNX models, imported as Relax.
 //!
-//! A model has no text, so a listing with one line for each input and node stands in for it, and spans point there.
+//! A model has no text, so a listing with one line for each input and node stands in for it, and
+//! spans point there.
 
+mod broadcast;
+mod constants;
+mod control;
+mod emitter;
 mod graph;
 mod listing;
+mod loops;
 mod node;
 mod operators;
 mod proto;
+mod schema;
 mod sizes;
+mod survey;
 mod tensor;
 
 use bytes::Bytes;
 use prost::Message;
-
-use super::SyntaxNode;
 use tirlab_ir::Module;
-use tirlab_source::{Diagnostic, Diagnostics, Result, Span};
+use tirlab_source::{Diagnostic, Diagnostics, Span};
 
-/// Loads a file of external data, by its path from the model's folder.
-type External<'a> = Option<&'a dyn Fn(&str) -> Result<Bytes>>;
+use crate::{ReadOptions, SyntaxNode};
 
-pub struct Imported {
+#[derive(Default)]
+pub(crate) struct Imported {
     pub listing: String,
     /// `None` if there were errors.
     pub module: Option<Module>,
@@ -32,38 +38,31 @@ pub fn looks_like(bytes: &[u8]) -> bool {
     matches!(bytes, [0x08, 1..=0x7f, ..])
 }
 
+/// The operators that can be imported. One outside the default domain is named as in
+/// `com.microsoft.FusedConv`.
+pub fn operator_names() -> impl Iterator<Item = &'static str> {
+    operators::names().chain(control::OPERATORS)
+}
+
 /// Weights stay slices of `bytes`.
-pub fn import(
+pub(crate) fn import(
     bytes: Bytes,
-    external: External<'_>,
-    want_tree: bool,
+    options: &ReadOptions,
     diagnostics: &mut Diagnostics,
 ) -> Imported {
-    let damaged = |why: String| {
-        Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"))
+    let damaged =
+        |why: &str| Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"));
+    let decoded = proto::Model::decode(bytes).map_err(|error| damaged(&error.to_string()));
+    let Some(model) = diagnostics.recover(decoded) else {
+        return Imported::default();
     };
-    let model = proto::Model::decode(bytes).map_err(|error| damaged(error.to_string()));
-    let parts = model.and_then(|model| {
-        Ok((
-            model.opset(),
-            model
-                .graph
-                .ok_or_else(|| damaged("it has no graph".into()))?,
-        ))
-    });
-    let Some((opset, graph)) = diagnostics.recover(parts) else {
-        return Imported {
-            listing: String::new(),
-            module: None,
-            tree: Vec::new(),
-        };
+    let Some(graph) = &model.graph else {
+        diagnostics.push(damaged("it has no graph"));
+        return Imported::default();
     };
-    let listing = listing::Listing::of(&graph, opset, want_tree);
-    let module = graph::import(&graph, opset, &listing, external, diagnostics).map(|main| {
-        let mut module = Module::default();
-        module.set("main", main);
-        module
-    });
+    let opset = proto::version_of(&model.opset_import, "").unwrap_or(1);
+    let listing = listing::Listing::of(graph, opset, options.tree);
+    let module = graph::import(&model, graph, &listing, options, diagnostics);
     Imported {
         listing: listing.text,
         module,

@@ -1,23 +1,30 @@
 //! The parts of `onnx.proto` that the importer reads. Other fields are skipped.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use prost::Message;
+use tirlab_ir::Map;
 
 #[derive(Message)]
 pub(super) struct Model {
     #[prost(message, optional, tag = "7")]
     pub(super) graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
-    opset_import: Vec<OperatorSet>,
+    pub(super) opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "25")]
+    functions: Vec<Function>,
 }
 
+/// What identifies a function: its domain, its name and its overload.
+pub(super) type Callee<'a> = (&'a str, &'a str, &'a str);
+
+pub(super) type Functions<'a> = Map<Callee<'a>, &'a Function>;
+
 impl Model {
-    /// The version of the default operator set.
-    pub(super) fn opset(&self) -> i64 {
-        self.opset_import
-            .iter()
-            .find(|set| is_default_domain(&set.domain))
-            .map_or(1, |set| set.version)
+    pub(super) fn functions_by_name(&self) -> Functions<'_> {
+        let functions = self.functions.iter();
+        functions.map(|function| ((&*function.domain, &*function.name, &*function.overload), function)).collect()
     }
 }
 
@@ -25,12 +32,42 @@ pub(super) fn is_default_domain(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
+/// The version that a model or a function names for a domain.
+pub(super) fn version_of(sets: &[OperatorSet], domain: &str) -> Option<i64> {
+    let is_it = |set: &&OperatorSet| set.domain == domain || is_default_domain(&set.domain) && is_default_domain(domain);
+    sets.iter().find(is_it).map(|set| set.version)
+}
+
 #[derive(Message)]
-struct OperatorSet {
+pub(super) struct OperatorSet {
     #[prost(string, tag = "1")]
     domain: String,
     #[prost(int64, tag = "2")]
     version: i64,
+}
+
+#[derive(Message)]
+pub(super) struct Function {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub(super) input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub(super) output: Vec<String>,
+    /// The attributes that have no default.
+    #[prost(string, repeated, tag = "6")]
+    pub(super) attribute: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub(super) node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub(super) opset_import: Vec<OperatorSet>,
+    #[prost(string, tag = "10")]
+    domain: String,
+    /// The attributes that have one.
+    #[prost(message, repeated, tag = "11")]
+    pub(super) attribute_proto: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    overload: String,
 }
 
 #[derive(Message)]
@@ -59,6 +96,22 @@ pub(super) struct Node {
     pub(super) attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub(super) domain: String,
+    #[prost(string, tag = "8")]
+    overload: String,
+}
+
+impl Node {
+    pub(super) fn callee(&self) -> Callee<'_> {
+        (&self.domain, &self.op_type, &self.overload)
+    }
+
+    /// The operator's name, after its domain unless that is the default one.
+    pub(super) fn qualified_name(&self) -> Cow<'_, str> {
+        if is_default_domain(&self.domain) {
+            return Cow::Borrowed(&self.op_type);
+        }
+        Cow::Owned(format!("{}.{}", self.domain, self.op_type))
+    }
 }
 
 #[derive(Message)]
@@ -79,6 +132,39 @@ pub struct Attribute {
     pub(super) floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub(super) ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub(super) strings: Vec<Bytes>,
+    #[prost(int32, tag = "20")]
+    r#type: i32,
+    /// Inside a function, the attribute of the call that this one stands for.
+    #[prost(string, tag = "21")]
+    pub(super) ref_attr_name: String,
+}
+
+impl Attribute {
+    pub(super) fn float(value: f32) -> Attribute {
+        Attribute { f: Some(value), ..Attribute::default() }
+    }
+
+    /// ONNX's code for the type of the value that it holds, or else for the type that it states.
+    /// A writer may leave out a value that is zero or empty, and the oldest models state no type.
+    pub(super) fn type_code(&self) -> i32 {
+        let held = [
+            self.f.is_some(),
+            self.i.is_some(),
+            self.s.is_some(),
+            self.t.is_some(),
+            self.g.is_some(),
+            !self.floats.is_empty(),
+            !self.ints.is_empty(),
+            !self.strings.is_empty(),
+        ];
+        let mut codes = (1..).zip(held).filter(|(_, is_held)| *is_held).map(|(code, _)| code);
+        if codes.clone().any(|code| code == self.r#type) {
+            return self.r#type;
+        }
+        codes.next().unwrap_or(self.r#type)
+    }
 }
 
 #[derive(Message)]

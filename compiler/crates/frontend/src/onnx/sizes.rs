@@ -1,241 +1,260 @@
 //! Folds the arithmetic on shapes that exporters leave in a graph, keeping symbolic sizes as expressions.
 
-use super::node::{Known, Node};
 use tirlab_infer::relation::simplified;
+use tirlab_ir::graph::Atom;
 use tirlab_ir::tir::Expr;
 use tirlab_ir::{DType, Scalar, Tensor};
 use tirlab_ops::decide;
 use tirlab_source::limits;
 
+use super::constants::import_folding;
+use super::node::{Known, Node};
+use super::proto;
+
 /// Nodes of one folded size. Past this the arithmetic is left to run.
 const LARGEST: usize = 200;
 
-/// A few integers, as a vector or alone.
+/// Room for the pads of a tensor of the highest rank.
+const MOST_ITEMS: usize = 2 * limits::RANK;
+
+/// A tensor of a few integers, which may be symbolic.
 #[derive(Clone)]
 pub(super) struct Sizes {
+    /// In row-major order.
     pub(super) items: Vec<Expr>,
-    pub(super) is_vector: bool,
+    pub(super) shape: Vec<usize>,
     pub(super) dtype: DType,
 }
 
 impl Sizes {
-    pub(super) fn of(tensor: &Tensor) -> Option<Sizes> {
-        let (dtype, is_vector) = (tensor.dtype(), !tensor.shape().is_empty());
-        let fits = [DType::I64, DType::I32, DType::BOOL].contains(&dtype)
-            && tensor.shape().len() <= 1
-            && tensor.len() <= 2 * limits::RANK;
-        fits.then(|| Sizes {
-            items: tensor
-                .scalars()
-                .map(|value| Expr::scalar(value, dtype))
-                .collect(),
-            is_vector,
-            dtype,
-        })
+    pub(super) fn scalar(item: Expr) -> Sizes {
+        Sizes { items: vec![item], shape: Vec::new(), dtype: DType::I64 }
     }
 
-    pub(super) fn literals(&self) -> Option<Vec<i64>> {
+    pub(super) fn vector(items: Vec<Expr>, dtype: DType) -> Sizes {
+        Sizes { shape: vec![items.len()], items, dtype }
+    }
+
+    pub(super) fn of(tensor: &Tensor) -> Option<Sizes> {
+        let dtype = tensor.dtype();
+        if ![DType::I64, DType::I32, DType::BOOL].contains(&dtype) || tensor.len() > MOST_ITEMS {
+            return None;
+        }
+        let items = tensor.scalars().map(|value| Expr::scalar(value, dtype));
+        Some(Sizes { items: items.collect(), shape: tensor.shape().to_vec(), dtype })
+    }
+
+    fn literals(&self) -> Option<Vec<i64>> {
         self.items.iter().map(Expr::as_int).collect()
     }
 
-    pub(super) fn known(self) -> Option<Known> {
-        let Some(values) = self.literals() else {
-            let items: Vec<_> = self.items.into_iter().map(simplified).collect();
-            let small =
-                items.len() <= 2 * limits::RANK && items.iter().all(|item| item.size() <= LARGEST);
-            return small.then_some(Known::Sizes(Sizes { items, ..self }));
-        };
-        let shape = if self.is_vector {
-            vec![values.len()]
-        } else {
-            Vec::new()
-        };
-        Some(Known::Atom(
-            Tensor::from_fn(self.dtype, shape, |index| Scalar::Int(values[index]))
-                .ok()?
-                .into(),
-        ))
+    /// A constant if no item is symbolic. `None` if the items are too many or too large to follow.
+    pub(super) fn known(mut self) -> Option<Known> {
+        self.items = self.items.into_iter().map(simplified).collect();
+        if let Some(values) = self.literals() {
+            let tensor = Tensor::from_fn(self.dtype, self.shape, |index| Scalar::Int(values[index]));
+            return Some(Known::Atom(tensor.ok()?.into()));
+        }
+        let is_small = self.items.len() <= MOST_ITEMS && self.items.iter().all(|item| item.size() <= LARGEST);
+        is_small.then_some(Known::Sizes(self))
     }
 }
 
-/// The node's only output, if it is a few integers that are known without running.
-pub(super) fn fold(n: &Node) -> Option<Known> {
-    let sizes = |index: usize| n.inputs.get(index)?.sizes();
-    let only = |index: usize| {
-        sizes(index)?
-            .literals()
-            .filter(|values| values.len() == 1)
-            .map(|values| values[0])
+/// The node's outputs, if they are a few integers that are known without running.
+pub(super) fn fold(n: &Node) -> Option<Vec<Known>> {
+    if !proto::is_default_domain(&n.proto.domain) {
+        return None;
+    }
+    match of_shape(n).or_else(|| of_vectors(n)).or_else(|| computed(n)) {
+        Some(sizes) => Some(vec![sizes.known()?]),
+        None => rearranged(n),
+    }
+}
+
+fn input(n: &Node, index: usize) -> Option<Sizes> {
+    n.inputs.get(index)?.sizes()
+}
+
+fn vector_input(n: &Node, index: usize) -> Option<Sizes> {
+    input(n, index).filter(|sizes| sizes.shape.len() == 1)
+}
+
+fn literal_input(n: &Node, index: usize) -> Option<i64> {
+    match input(n, index)?.literals()?[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+fn of_shape(n: &Node) -> Option<Sizes> {
+    match n.kind() {
+        "Shape" => {
+            let shape = n.shape(0).ok()?;
+            let range = python_range(n.int("start", 0), n.int("end", i64::MAX), shape.len());
+            Some(Sizes::vector(shape.get(range)?.to_vec(), DType::I64))
+        }
+        "Size" => Some(Sizes::scalar(Expr::product(n.shape(0).ok()?))),
+        _ => None,
+    }
+}
+
+/// The ways of taking a shape apart and putting it together that models use by the hundred.
+fn of_vectors(n: &Node) -> Option<Sizes> {
+    let is_first_axis = |axis: i64| matches!(axis, 0 | -1);
+    match n.kind() {
+        "Identity" => input(n, 0),
+        "Gather" if is_first_axis(n.int("axis", 0)) => gather(vector_input(n, 0)?, input(n, 1)?),
+        "Slice" if (!n.has(3) || is_first_axis(literal_input(n, 3)?)) && (!n.has(4) || literal_input(n, 4)? == 1) => {
+            let from = vector_input(n, 0)?;
+            let range = python_range(literal_input(n, 1)?, literal_input(n, 2)?, from.items.len());
+            Some(Sizes::vector(from.items.get(range)?.to_vec(), from.dtype))
+        }
+        "Unsqueeze" => {
+            let from = input(n, 0).filter(|from| from.shape.is_empty())?;
+            let axes = n.ints_or_input("axes", 1).ok()??;
+            matches!(axes[..], [0 | -1]).then(|| Sizes::vector(from.items, from.dtype))
+        }
+        "Concat" if is_first_axis(n.int("axis", 1)) => {
+            let (mut items, dtype) = (Vec::new(), input(n, 0)?.dtype);
+            for index in 0..n.inputs.len() {
+                items.extend(vector_input(n, index).filter(|part| part.dtype == dtype)?.items);
+            }
+            Some(Sizes::vector(items, dtype))
+        }
+        "ReduceProd" => product(n),
+        _ => None,
+    }
+}
+
+fn gather(from: Sizes, indices: Sizes) -> Option<Sizes> {
+    let pick = |index: i64| {
+        let from_front = if index < 0 { index + from.items.len() as i64 } else { index };
+        from.items.get(usize::try_from(from_front).ok()?).cloned()
     };
-    let vector = |items| Sizes {
-        items,
-        is_vector: true,
-        dtype: DType::I64,
+    let items = indices.literals()?.into_iter().map(pick).collect::<Option<_>>()?;
+    Some(Sizes { items, shape: indices.shape, dtype: from.dtype })
+}
+
+fn product(n: &Node) -> Option<Sizes> {
+    let from = vector_input(n, 0).filter(|from| from.dtype == DType::I64)?;
+    match n.ints_or_input("axes", 1).ok()?.unwrap_or_default()[..] {
+        [] if n.flag("noop_with_empty_axes", false) => Some(from),
+        [] | [0 | -1] if n.flag("keepdims", true) => Some(Sizes::vector(vec![Expr::product(from.items)], from.dtype)),
+        [] | [0 | -1] => Some(Sizes::scalar(Expr::product(from.items))),
+        _ => None,
+    }
+}
+
+/// Arithmetic, comparisons and choices.
+fn computed(n: &Node) -> Option<Sizes> {
+    let dtype = input(n, 0)?.dtype;
+    // Before operator set 7, an `axis` may change how operands line up.
+    if n.attribute("axis").is_some() {
+        return None;
+    }
+    let arithmetic = |f: fn(Expr, &Expr) -> Option<Expr>| {
+        elementwise(n, dtype, |x| match x {
+            [a, b] if a.dtype() == b.dtype() && !dtype.is_bool() => f(a.clone(), b),
+            _ => None,
+        })
     };
     let compare = |f: fn(Expr, Expr) -> Expr| {
         elementwise(n, DType::BOOL, |x| {
-            let condition = f(x[0].clone(), x[1].clone());
+            let condition = f(x.first()?.clone(), x.get(1)?.clone());
             Some(decide(&condition).map_or(condition, Expr::bool))
         })
     };
-    let arithmetic = |f: fn(&Expr, &Expr) -> Expr| {
-        elementwise(n, sizes(0)?.dtype, |x| {
-            (!x[0].dtype().is_bool()).then(|| f(&x[0], &x[1]))
-        })
-    };
-    let folded = match (n.kind(), n.inputs.len()) {
-        ("Shape", 1) => {
-            let shape = n.shape(0).ok()?;
-            vector(
-                shape
-                    .get(python_range(
-                        n.int("start", 0),
-                        n.int("end", i64::MAX),
-                        shape.len(),
-                    ))?
-                    .to_vec(),
-            )
+    match n.kind() {
+        "Add" => arithmetic(|a, b| Some(a + b)),
+        "Sub" => arithmetic(|a, b| Some(a - b)),
+        "Mul" => arithmetic(|a, b| Some(a * b)),
+        "Min" => arithmetic(|a, b| Some(a.min(b))),
+        "Max" => arithmetic(|a, b| Some(a.max(b))),
+        "Div" => arithmetic(quotient),
+        "Mod" if !n.flag("fmod", false) => arithmetic(|a, b| (!b.is_int(0)).then(|| a % b)),
+        "Equal" => compare(Expr::equals),
+        "Less" => compare(Expr::lt),
+        "LessOrEqual" => compare(Expr::le),
+        "Greater" => compare(Expr::gt),
+        "GreaterOrEqual" => compare(Expr::ge),
+        "Neg" if !dtype.is_bool() => elementwise(n, dtype, |x| Some(-x.first()?.clone())),
+        "Where" if dtype.is_bool() => elementwise(n, input(n, 1)?.dtype, |x| match x {
+            [condition, a, b] if a.dtype() == b.dtype() => Some(Expr::select(condition.clone(), a.clone(), b.clone())),
+            _ => None,
+        }),
+        "Cast" => {
+            let to = super::tensor::dtype(n.int("to", 0)).ok();
+            let to = to.filter(|to| [DType::I64, DType::I32].contains(to))?;
+            elementwise(n, to, |x| Some(x.first()?.clone().cast(to)))
         }
-        ("Size", 1) => Sizes {
-            is_vector: false,
-            ..vector(vec![Expr::product(n.shape(0).ok()?)])
-        },
-        ("Identity", 1) => sizes(0)?,
-        ("Gather", 2) if matches!(n.int("axis", 0), 0 | -1) => {
-            let (from, indices) = (sizes(0).filter(|from| from.is_vector)?, sizes(1)?);
-            let pick = |index: i64| {
-                from.items
-                    .get(
-                        usize::try_from(if index < 0 {
-                            index + from.items.len() as i64
-                        } else {
-                            index
-                        })
-                        .ok()?,
-                    )
-                    .cloned()
-            };
-            Sizes {
-                items: indices
-                    .literals()?
-                    .into_iter()
-                    .map(pick)
-                    .collect::<Option<_>>()?,
-                is_vector: indices.is_vector,
-                ..from
-            }
-        }
-        ("Slice", 3..) if !n.has(4) || only(4)? == 1 => {
-            let from = sizes(0).filter(|from| from.is_vector)?;
-            Sizes {
-                items: from
-                    .items
-                    .get(python_range(only(1)?, only(2)?, from.items.len()))?
-                    .to_vec(),
-                ..from
-            }
-        }
-        ("Unsqueeze", _) if matches!(n.ints_or_input("axes", 1).ok()??[..], [0 | -1]) => Sizes {
-            is_vector: true,
-            ..sizes(0).filter(|from| !from.is_vector)?
-        },
-        ("Squeeze", _) => Sizes {
-            is_vector: false,
-            ..sizes(0).filter(|from| from.items.len() == 1)?
-        },
-        ("Reshape", 2) if [-1, sizes(0)?.items.len() as i64].contains(&only(1)?) => Sizes {
-            is_vector: true,
-            ..sizes(0)?
-        },
-        ("Concat", 1..) => {
-            let dtype = sizes(0)?.dtype;
-            let parts = (0..n.inputs.len()).map(|index| {
-                sizes(index)
-                    .filter(|part| part.is_vector && part.dtype == dtype)
-                    .map(|part| part.items)
-            });
-            Sizes {
-                items: parts.collect::<Option<Vec<_>>>()?.concat(),
-                is_vector: true,
-                dtype,
-            }
-        }
-        ("Cast", 1) => {
-            let dtype = super::tensor::dtype(n.int("to", 0))
-                .ok()
-                .filter(|dtype| [DType::I64, DType::I32].contains(dtype))?;
-            elementwise(n, dtype, |x| Some(x[0].clone().cast(dtype)))?
-        }
-        ("ReduceProd", 1) => {
-            let from = sizes(0).filter(|from| from.dtype == DType::I64)?;
-            Sizes {
-                items: vec![Expr::product(from.items)],
-                is_vector: from.is_vector && n.int("keepdims", 1) != 0,
-                ..from
-            }
-        }
-        ("Add", 2) => arithmetic(|a, b| a + b)?,
-        ("Sub", 2) => arithmetic(|a, b| a - b)?,
-        ("Mul", 2) => arithmetic(|a, b| a * b)?,
-        ("Min", 2) => arithmetic(|a, b| a.clone().min(b))?,
-        ("Max", 2) => arithmetic(|a, b| a.clone().max(b))?,
-        ("Div", 2) if !sizes(1)?.items.iter().any(|divisor| divisor.is_int(0)) => {
-            arithmetic(|a, b| {
-                let floors = decide(&a.clone().ge(0).and(b.clone().ge(0))) == Some(true);
-                if floors {
-                    a / b
-                } else {
-                    a.clone().trunc_div(b)
-                }
-            })?
-        }
-        ("Equal", 2) => compare(Expr::equals)?,
-        ("Less", 2) => compare(Expr::lt)?,
-        ("Greater", 2) => compare(Expr::gt)?,
-        ("Where", 3) if sizes(0)?.dtype.is_bool() => elementwise(n, sizes(1)?.dtype, |x| {
-            Some(Expr::select(x[0].clone(), x[1].clone(), x[2].clone()))
-        })?,
-        _ => return None,
-    };
-    folded.known()
+        _ => None,
+    }
 }
 
+/// ONNX truncates. Where that is the same as flooring, the simplifier knows more about the floor.
+fn quotient(a: Expr, b: &Expr) -> Option<Expr> {
+    if b.is_int(0) {
+        return None;
+    }
+    if decide(&a.clone().ge(0).and(b.clone().ge(0))) == Some(true) {
+        return Some(a / b);
+    }
+    Some(a.trunc_div(b))
+}
+
+/// Applies `f` to operands that have one shape, or one item.
 fn elementwise(n: &Node, dtype: DType, f: impl Fn(&[Expr]) -> Option<Expr>) -> Option<Sizes> {
-    let operands = n
-        .inputs
-        .iter()
-        .map(Known::sizes)
-        .collect::<Option<Vec<_>>>()?;
-    let count = operands
-        .iter()
-        .map(|operand| operand.items.len())
-        .find(|count| *count != 1)
-        .unwrap_or(1);
-    let item = |operand: &Sizes, index: usize| match &operand.items[..] {
-        [only] => Some(only.clone()),
-        items => (items.len() == count).then(|| items[index].clone()),
+    let operands = n.inputs.iter().map(Known::sizes).collect::<Option<Vec<_>>>()?;
+    let widest = operands.iter().max_by_key(|operand| (operand.items.len() != 1, operand.shape.len()))?;
+    let fits = |operand: &Sizes| {
+        operand.shape == widest.shape || operand.items.len() == 1 && operand.shape.len() <= widest.shape.len()
     };
-    let items = (0..count).map(|index| {
-        f(&operands
-            .iter()
-            .map(|operand| item(operand, index))
-            .collect::<Option<Vec<_>>>()?)
+    if !operands.iter().all(fits) {
+        return None;
+    }
+    let items = (0..widest.items.len()).map(|index| {
+        let item = |operand: &Sizes| operand.items[index % operand.items.len()].clone();
+        f(&operands.iter().map(item).collect::<Vec<_>>())
     });
-    Some(Sizes {
-        items: items.collect::<Option<_>>()?,
-        is_vector: operands.iter().any(|operand| operand.is_vector),
-        dtype,
-    })
+    Some(Sizes { items: items.collect::<Option<_>>()?, shape: widest.shape.clone(), dtype })
+}
+
+/// Any operator that only moves items: it is run on their positions, which then pick the items.
+fn rearranged(n: &Node) -> Option<Vec<Known>> {
+    let moved = match n.kind() {
+        "Concat" => n.inputs.len(),
+        "Expand" | "Flatten" | "Gather" | "Reshape" | "Slice" | "Split" | "Squeeze" | "Tile" | "Transpose"
+        | "Unsqueeze" => 1,
+        _ => return None,
+    };
+    let (data, settings) = n.inputs.split_at_checked(moved)?;
+    let is_constant = |input: &Known| matches!(input, Known::Atom(Atom::Constant(_) | Atom::None));
+    if data.iter().all(is_constant) || !settings.iter().all(is_constant) {
+        return None;
+    }
+    let (mut items, mut inputs, dtype) = (Vec::new(), Vec::new(), input(n, 0)?.dtype);
+    for known in data {
+        let sizes = known.sizes().filter(|sizes| sizes.dtype == dtype)?;
+        let position = |index: usize| Scalar::Int((items.len() + index) as i64);
+        inputs.push(Known::Atom(Tensor::from_fn(DType::I64, sizes.shape, position).ok()?.into()));
+        items.extend(sizes.items);
+    }
+    inputs.extend_from_slice(settings);
+    let (unfolded, outputs) = n.emitter.region(|| import_folding(&n.with_inputs(inputs)));
+    n.emitter.discard(&unfolded);
+    let picked = |positions: &Atom| {
+        let positions = positions.as_tensor()?;
+        let items = positions.to_i64s().into_iter().map(|position| items.get(position as usize).cloned());
+        Sizes { items: items.collect::<Option<_>>()?, shape: positions.shape().to_vec(), dtype }.known()
+    };
+    outputs.ok()?.iter().map(picked).collect()
 }
 
 fn python_range(start: i64, end: i64, length: usize) -> std::ops::Range<usize> {
-    let bound = |bound: i64| {
-        (if bound < 0 {
-            bound + length as i64
-        } else {
-            bound
-        })
-        .clamp(0, length as i64) as usize
+    let length = length as i64;
+    let clamped = |bound: i64| {
+        let from_front = if bound < 0 { bound + length } else { bound };
+        from_front.clamp(0, length) as usize
     };
-    bound(start)..bound(end).max(bound(start))
+    clamped(start)..clamped(end).max(clamped(start))
 }

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 
-use super::{External, proto};
+use super::node::Known;
+use super::proto;
+use crate::ExternalData;
 use tirlab_ir::{DType, Map, Scalar, Tensor};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits, unsupported};
 
@@ -27,40 +29,63 @@ pub(super) fn dtype(code: i64) -> Result<DType> {
         14 | 15 => unsupported!(Span::NONE, "a tensor of complex numbers"),
         17.. => unsupported!(
             Span::NONE,
-            "ONNX's element type {code}, one of those narrower than a byte or a half,"
+            "ONNX's element type {code}, a float of under 16 bits or an integer of under 8,"
         ),
         _ => bail!(Span::NONE, "ONNX has no element type {code}"),
     })
 }
 
+// ONNX's codes for the integers that it stores two to a byte.
+const UINT4: i32 = 21;
+const INT4: i32 = 22;
+
+fn shape(tensor: &proto::Tensor) -> Result<Vec<usize>> {
+    let sizes = tensor.dims.iter().map(|size| usize::try_from(*size).ok());
+    match sizes.collect::<Option<Vec<_>>>() {
+        Some(shape) if shape.len() <= limits::RANK => Ok(shape),
+        _ => bail!(Span::NONE, "a tensor needs at most {} sizes, none of them negative", limits::RANK),
+    }
+}
+
 /// Reads stored tensors, loading each external file once.
 pub(super) struct Weights<'a> {
-    external: External<'a>,
+    external: Option<ExternalData<'a>>,
     files: RefCell<Map<String, Bytes>>,
 }
 
 impl<'a> Weights<'a> {
-    pub(super) fn new(external: External<'a>) -> Weights<'a> {
+    pub(super) fn new(external: Option<ExternalData<'a>>) -> Weights<'a> {
         Weights {
             external,
             files: RefCell::default(),
         }
     }
 
+    pub(super) fn known(&self, tensor: &proto::Tensor) -> Result<Known> {
+        match tensor.data_type {
+            UINT4 => self.nibbles(tensor, DType::U8).map(Known::Nibbles),
+            INT4 => self.nibbles(tensor, DType::I8).map(Known::Nibbles),
+            _ => Ok(Known::Atom(self.read(tensor)?.into())),
+        }
+    }
+
+    /// Unpacks 4-bit integers, of which the first of a pair is in the low half of its byte.
+    fn nibbles(&self, tensor: &proto::Tensor, dtype: DType) -> Result<Tensor> {
+        let shape = shape(tensor)?;
+        let count = Tensor::size_in_bytes(dtype, &shape)?;
+        let packed = self.read_as(tensor, DType::U8, vec![count.div_ceil(2)])?;
+        let sign_bit = if dtype.is_signed() { 8 } else { 0 };
+        Tensor::from_fn(dtype, shape, |index| {
+            let nibble = (i64::from(packed.bytes()[index / 2]) >> (index % 2 * 4)) & 15;
+            Scalar::Int((nibble ^ sign_bit) - sign_bit)
+        })
+    }
+
     pub(super) fn read(&self, tensor: &proto::Tensor) -> Result<Tensor> {
-        let dtype = dtype(tensor.data_type.into())?;
-        let shape = tensor
-            .dims
-            .iter()
-            .map(|size| usize::try_from(*size).ok())
-            .collect::<Option<Vec<_>>>();
-        let Some(shape) = shape.filter(|shape| shape.len() <= limits::RANK) else {
-            bail!(
-                Span::NONE,
-                "a tensor needs at most {} sizes, none of them negative",
-                limits::RANK
-            );
-        };
+        self.read_as(tensor, dtype(tensor.data_type.into())?, shape(tensor)?)
+    }
+
+    fn read_as(&self, tensor: &proto::Tensor, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
         let bits = |bits: &mut dyn Iterator<Item = u64>| {
             bits.flat_map(|bits| bits.to_le_bytes().into_iter().take(dtype.bytes()))
                 .collect()

@@ -209,6 +209,41 @@ impl Expr {
         (self + (&divisor - 1)) / divisor
     }
 
+    /// `T.min` or `T.max` of floats, but NaN if either is. `T.max` alone keeps only a NaN in `b`.
+    pub fn keeping_nan(op: BinaryOp, a: Expr, b: Expr) -> Expr {
+        let is_number = |value: &Expr| value.as_float().is_some_and(|value| !value.is_nan());
+        if !a.dtype().is_float() || is_number(&a) {
+            return Expr::binary(op, a, b);
+        }
+        if is_number(&b) {
+            return Expr::binary(op, b, a);
+        }
+        Expr::select(a.clone().apply(Intrinsic::IsNan), a.clone(), Expr::binary(op, a, b))
+    }
+
+    /// The operator and operands of a binary operation, or of what [`Expr::keeping_nan`] makes.
+    pub fn as_update(&self) -> Option<(BinaryOp, &Expr, &Expr)> {
+        match self.kind() {
+            ExprKind::Binary(op, a, b) => Some((*op, a, b)),
+            ExprKind::Select(test, kept, otherwise) => {
+                let ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) = otherwise.kind() else {
+                    return None;
+                };
+                let tests_a = matches!(test.as_intrinsic(), Some((Intrinsic::IsNan, [tested])) if tested == a);
+                (tests_a && kept == a).then_some((*op, a, b))
+            }
+            _ => None,
+        }
+    }
+
+    /// The operation that [`Expr::as_update`] finds here, applied to a running total and a term.
+    pub fn updated(&self, op: BinaryOp, total: Expr, term: Expr) -> Expr {
+        match self.kind() {
+            ExprKind::Select(..) => Expr::keeping_nan(op, term, total),
+            _ => Expr::binary(op, total, term),
+        }
+    }
+
     /// The conjunction of `conditions`; true if there are none.
     pub fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
         conditions.into_iter().fold(Expr::bool(true), Expr::and)

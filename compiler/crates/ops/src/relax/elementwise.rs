@@ -52,12 +52,8 @@ pub(super) fn define(t: &mut Table) {
         ANY,
         floor_mod,
     );
-    binary(t, "maximum", "The greater of the two.", ANY, |a, b| {
-        Reducer::Max.combine(a, b)
-    });
-    binary(t, "minimum", "The lesser of the two.", ANY, |a, b| {
-        Reducer::Min.combine(a, b)
-    });
+    binary_in_context(t, "maximum", "The greater of the two.", ANY, |c, a, b| c.maximum(a, b));
+    binary_in_context(t, "minimum", "The lesser of the two.", ANY, |c, a, b| c.minimum(a, b));
     binary(t, "power", "`x1` to the power `x2`.", ANY, power);
     binary(
         t,
@@ -178,13 +174,12 @@ pub(super) fn define(t: &mut Table) {
     });
     unary(t, "negative", "`-x`.", ANY, |x| -x);
     unary(t, "square", "`x * x`.", ANY, |x| &x * &x);
-    unary(t, "sign", "-1, 0 or 1.", ANY, |x| {
+    unary_in_context(t, "sign", "-1, 0 or 1.", ANY, |c, x| {
         let constant = |value| Expr::int(value, x.dtype());
-        Expr::select(
-            x.clone().gt(0),
-            constant(1),
-            Expr::select(x.clone().lt(0), constant(-1), constant(0)),
-        )
+        // What is neither above nor below 0 is a zero or a NaN.
+        let rest = if c.keeps_nan { x.clone() } else { constant(0) };
+        let unless_positive = Expr::select(x.clone().lt(0), constant(-1), rest);
+        Expr::select(x.clone().gt(0), constant(1), unless_positive)
     });
     unary(t, "bitwise_not", "`~x`.", BITS, |x| {
         x.apply(Intrinsic::BitNot)
@@ -221,9 +216,8 @@ pub(super) fn define(t: &mut Table) {
         |c| {
             let (x, low, high) = (c.tensor(0)?, c.number(1)?, c.number(2)?);
             Ok(c.compute(&x.shape, x.dtype, |i| {
-                x.at(i)
-                    .min(saturated(high, x.dtype))
-                    .max(saturated(low, x.dtype))
+                let capped = c.minimum(x.at(i), saturated(high, x.dtype));
+                c.maximum(capped, saturated(low, x.dtype))
             }))
         },
     );
@@ -297,9 +291,14 @@ pub(super) fn define(t: &mut Table) {
 
 fn activations(t: &mut Table) {
     t.family("Activations");
-    unary(t, "nn.relu", "`max(x, 0)`.", ANY, |x| x.max(0));
-    unary(t, "nn.relu6", "`min(max(x, 0), 6)`.", ANY, |x| {
-        x.max(0).min(6)
+    fn relu(c: &Context, x: Expr) -> Expr {
+        let zero = Expr::int(0, x.dtype());
+        c.maximum(x, zero)
+    }
+    unary_in_context(t, "nn.relu", "`max(x, 0)`.", ANY, relu);
+    unary_in_context(t, "nn.relu6", "`min(max(x, 0), 6)`.", ANY, |c, x| {
+        let six = Expr::int(6, x.dtype());
+        c.minimum(relu(c, x), six)
     });
     unary(t, "nn.silu", "`x * sigmoid(x)`.", FLOATS, |x| {
         &x * x.clone().apply(Intrinsic::Sigmoid)
@@ -390,6 +389,16 @@ fn unary(
     domain: Domain,
     f: impl Fn(Expr) -> Expr + Send + Sync + 'static,
 ) {
+    unary_in_context(t, name, doc, domain, move |_, x| f(x));
+}
+
+fn unary_in_context(
+    t: &mut Table,
+    name: &'static str,
+    doc: &'static str,
+    domain: Domain,
+    f: impl Fn(&Context, Expr) -> Expr + Send + Sync + 'static,
+) {
     t.kernel(
         name,
         if name.starts_with("nn.") { "data" } else { "x" },
@@ -404,7 +413,7 @@ fn unary(
                 } else {
                     dtype
                 },
-                |i| f(x.at(i)),
+                |i| f(c, x.at(i)),
             ))
         },
     );
@@ -417,6 +426,16 @@ fn binary(
     domain: Domain,
     f: fn(Expr, Expr) -> Expr,
 ) {
+    binary_in_context(t, name, doc, domain, move |_, a, b| f(a, b));
+}
+
+fn binary_in_context(
+    t: &mut Table,
+    name: &'static str,
+    doc: &'static str,
+    domain: Domain,
+    f: impl Fn(&Context, Expr, Expr) -> Expr + Send + Sync + 'static,
+) {
     let compares = ["equal", "less", "greater"]
         .iter()
         .any(|word| name.contains(word));
@@ -427,7 +446,7 @@ fn binary(
             c,
             &arrays,
             if compares { DType::BOOL } else { dtype },
-            |x| f(x[0].clone(), x[1].clone()),
+            |x| f(c, x[0].clone(), x[1].clone()),
         )
     });
 }

@@ -31,18 +31,10 @@ pub(super) fn define(t: &mut Table) {
     }
     t.kernel(
         "_resize_axis",
-        "data, size; axis, scale, roi, method, coordinate_transformation_mode, rounding_method, cubic_alpha, \
-         cubic_exclude, extrapolation_value",
+        "data, size, scale=None; axis, roi, method, coordinate_transformation_mode, rounding_method, \
+         cubic_alpha, cubic_exclude, extrapolation_value, antialias=False",
         "Resamples one axis, with a `scale` that may differ from the ratio of the sizes.",
-        |c| {
-            let (x, size) = (c.tensor(0)?, c.size(1)?);
-            let axis = c.axis("axis", x.rank())?;
-            let scale = c.is_set("scale").then(|| c.float("scale")).transpose()?;
-            let sampler = Sampler::new(c, x.dtype, 0, 1, scale)?;
-            Ok(c.compute(&replaced(&x.shape, axis, size.clone()), x.dtype, |i| {
-                sampler.sample(&i[axis], &x.shape[axis], &size, &|at| x.at(&replaced(i, axis, at[0].clone())))
-            }))
-        },
+        resize_axis,
     );
     t.kernel(
         "image.grid_sample",
@@ -130,7 +122,7 @@ struct Sampler<'a> {
     exclude_outside: bool,
     region: (f64, f64),
     outside: f64,
-    scale: Option<f64>,
+    scale: Option<Expr>,
     dtype: DType,
 }
 
@@ -140,7 +132,7 @@ impl<'a> Sampler<'a> {
         dtype: DType,
         axis: usize,
         rank: usize,
-        scale: Option<f64>,
+        scale: Option<Expr>,
     ) -> Result<Sampler<'a>> {
         let modes = [
             "half_pixel",
@@ -168,6 +160,7 @@ impl<'a> Sampler<'a> {
                     "round_prefer_ceil",
                     "floor",
                     "ceil",
+                    "ceil_if_shrinking",
                     "",
                 ],
             )?,
@@ -184,6 +177,50 @@ impl<'a> Sampler<'a> {
         })
     }
 
+    /// The length of the result before it was rounded to `to`.
+    fn length(&self, from: &Expr, to: &Expr) -> Expr {
+        match &self.scale {
+            Some(scale) => from.clone().cast(self.dtype) * scale.clone().cast(self.dtype),
+            None => to.clone().cast(self.dtype),
+        }
+    }
+
+    /// Where result `index` of an axis that goes `from` one size `to` another lies in the source.
+    fn coordinate(&self, index: &Expr, from: &Expr, to: &Expr) -> Expr {
+        let real = |value: &Expr| value.clone().cast(self.dtype);
+        let number = |value: f64| Expr::float(value, self.dtype);
+        let (i, last) = (real(index), real(&(from - 1)));
+        let unscaled = |x: Expr| match &self.scale {
+            Some(scale) => x / real(scale),
+            None => x * real(from) / real(&to.clone().max(1)),
+        };
+        let spread = |otherwise: Expr, x: Expr| Expr::if_then_else(to.clone().gt(1), x, otherwise);
+        let ((start, end), steps) = (self.region, real(&(to - 1).max(1)));
+        match self.mode {
+            "align_corners" => spread(number(0.0), &i * &last / steps),
+            "asymmetric" => unscaled(i),
+            "tf_half_pixel_for_nn" => unscaled(i + 0.5),
+            "pytorch_half_pixel" => spread(number(0.0), unscaled(i + 0.5) - 0.5),
+            "half_pixel_symmetric" => {
+                let cut_off = number(1.0) - real(to) / self.length(from, to);
+                unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * cut_off
+            }
+            "tf_crop_and_resize" => spread(
+                &last * (0.5 * (start + end)),
+                &last * start + &i * &last * (end - start) / steps,
+            ),
+            _ => unscaled(i + 0.5) - 0.5,
+        }
+    }
+
+    /// Whether a coordinate is sampled. A crop gives its `extrapolation_value` outside the source.
+    fn is_within(&self, x: &Expr, from: &Expr) -> Expr {
+        if self.mode != "tf_crop_and_resize" {
+            return Expr::bool(true);
+        }
+        x.clone().ge(0).and(x.clone().le((from - 1).cast(self.dtype)))
+    }
+
     /// Result `index` of an axis that goes `from` one size `to` another.
     fn sample(
         &self,
@@ -192,42 +229,18 @@ impl<'a> Sampler<'a> {
         to: &Expr,
         element: &dyn Fn(&[Expr]) -> Expr,
     ) -> Expr {
-        let real = |value: &Expr| value.clone().cast(self.dtype);
         let number = |value: f64| Expr::float(value, self.dtype);
-        let (i, last) = (real(index), real(&(from - 1)));
-        let length = self.scale.map_or(real(to), |scale| real(from) * scale);
-        let unscaled = |x: Expr| {
-            self.scale
-                .map_or(&x * real(from) / real(&to.clone().max(1)), |scale| {
-                    x / scale
-                })
-        };
-        let spread = |otherwise: Expr, x: Expr| Expr::if_then_else(to.clone().gt(1), x, otherwise);
-        let ((start, end), steps) = (self.region, real(&(to - 1).max(1)));
-        let x = match self.mode {
-            "align_corners" => spread(number(0.0), &i * &last / steps),
-            "asymmetric" => unscaled(i),
-            "tf_half_pixel_for_nn" => unscaled(i + 0.5),
-            "pytorch_half_pixel" => spread(number(0.0), unscaled(i + 0.5) - 0.5),
-            "half_pixel_symmetric" => {
-                unscaled(i + 0.5) - 0.5 + real(from) * 0.5 * (number(1.0) - real(to) / length)
-            }
-            "tf_crop_and_resize" => spread(
-                &last * (0.5 * (start + end)),
-                &last * start + &i * &last * (end - start) / steps,
-            ),
-            _ => unscaled(i + 0.5) - 0.5,
-        };
-        let within = if self.mode == "tf_crop_and_resize" {
-            x.clone().ge(0).and(x.clone().le(last))
-        } else {
-            Expr::bool(true)
-        };
+        let x = self.coordinate(index, from, to);
+        let within = self.is_within(&x, from);
         let mut taps = match (self.method, self.rounding) {
             ("linear", _) => interpolation(&x, None),
             ("cubic", _) => interpolation(&x, Some(self.alpha)),
             (_, "round_prefer_floor") => vec![((x - 0.5).apply(Intrinsic::Ceil), None)],
             (_, "round_prefer_ceil") => vec![((x + 0.5).apply(Intrinsic::Floor), None)],
+            (_, "ceil_if_shrinking") => {
+                let [up, down] = [Intrinsic::Ceil, Intrinsic::Floor].map(|way| x.clone().apply(way));
+                vec![(Expr::select(to.clone().lt(from), up, down), None)]
+            }
             (_, "ceil") => vec![(x.apply(Intrinsic::Ceil), None)],
             (_, "round") => vec![(x.apply(Intrinsic::Round), None)],
             _ => vec![(
@@ -268,6 +281,64 @@ impl<'a> Sampler<'a> {
             Expr::float(self.outside, value.dtype()),
         )
     }
+}
+
+fn resize_axis(c: &Context) -> Result<Array> {
+    let (x, size) = (c.tensor(0)?, c.size(1)?);
+    let axis = c.axis("axis", x.rank())?;
+    let scale = c.has(2).then(|| c.number(2)).transpose()?;
+    let sampler = Sampler::new(c, x.dtype, 0, 1, scale)?;
+    if c.flag("antialias")? {
+        return Ok(antialiased(c, &sampler, x, axis, &size));
+    }
+    Ok(c.compute(&replaced(&x.shape, axis, size.clone()), x.dtype, |i| {
+        let element = |at: &[Expr]| x.at(&replaced(i, axis, at[0].clone()));
+        sampler.sample(&i[axis], &x.shape[axis], &size, &element)
+    }))
+}
+
+/// The weight of a tap at `distance`: a triangle, or with `cubic` Keys's kernel with that parameter.
+fn filter(distance: Expr, cubic: Option<f64>) -> Expr {
+    let (d, zero) = (&distance, Expr::int(0, distance.dtype()));
+    let Some(a) = cubic else {
+        return (-distance + 1.0).max(zero);
+    };
+    let near = (d * (a + 2.0) - (a + 3.0)) * d * d + 1.0;
+    let far = (((d - 5.0) * d + 8.0) * d - 4.0) * a;
+    Expr::select(d.clone().le(1), near, Expr::select(d.clone().lt(2), far, zero))
+}
+
+/// When an axis shrinks, the filter widens by as much, so that every element counts.
+fn antialiased(c: &Context, sampler: &Sampler, x: &Array, axis: usize, to: &Expr) -> Array {
+    let (from, real) = (&x.shape[axis], sampler.dtype);
+    let cubic = (sampler.method == "cubic").then_some(sampler.alpha);
+    let support = if cubic.is_some() { 2 } else { 1 };
+    // The exact length is at least `to - 1/2`, which bounds how far the filter widens.
+    let reach = simplified((from * (2 * support)).ceil_div((to * 2 - 1).max(1)).max(support));
+    let taps = [&reach * 2];
+    let centres = c.stage("T_centres", std::slice::from_ref(to), real, |i| sampler.coordinate(&i[0], from, to));
+    let place = |i: &Expr, tap: &Expr| {
+        centres.at(std::slice::from_ref(i)).apply(Intrinsic::Floor).cast(DType::I64) + 1 + tap - &reach
+    };
+    let weights = c.stage("T_weights", &[to.clone(), taps[0].clone()], real, |i| {
+        let (place, scale) = (place(&i[0], &i[1]), sampler.length(from, to) / from.clone().cast(real));
+        let distance = (place.clone().cast(real) - centres.at(&i[..1])).apply(Intrinsic::Abs);
+        let counts = place.clone().ge(0).and(place.lt(from)).or(Expr::bool(!sampler.exclude_outside));
+        Expr::select(counts, filter(distance * scale.min(1), cubic), Expr::int(0, real))
+    });
+    let weight = |i: &Expr, tap: &Expr| weights.at(&[i.clone(), tap.clone()]);
+    let totals = c.reduce("T_totals", (&centres.shape, real), Reducer::Sum, &taps, |i, r| weight(&i[0], &r[0]));
+    let shape = replaced(&x.shape, axis, to.clone());
+    let sums = c.reduce("T_sums", (&shape, real), Reducer::Sum, &taps, |i, r| {
+        let source = place(&i[axis], &r[0]).min(from - 1).max(0);
+        let (weight, element) = (weight(&i[axis], &r[0]), x.at(&replaced(i, axis, source)));
+        // A tap outside the filter must not bring in its NaN.
+        Expr::select(weight.clone().equals(0), Expr::int(0, real), weight * element)
+    });
+    c.compute(&shape, x.dtype, |i| {
+        let within = sampler.is_within(&centres.at(&i[axis..=axis]), from);
+        Expr::select(within, sums.at(i) / totals.at(&i[axis..=axis]), Expr::float(sampler.outside, real))
+    })
 }
 
 /// Interpolates one axis after another, which takes fewer taps than all at once.

@@ -1,9 +1,11 @@
 //! Relax's operators, by family.
 
+mod control;
 mod convolution;
 mod create;
 mod detection;
 mod elementwise;
+mod extensions;
 mod gather;
 mod image;
 mod layout;
@@ -37,6 +39,8 @@ pub(super) fn define(table: &mut Table) {
     image::define(table);
     regions::define(table);
     detection::define(table);
+    extensions::define(table);
+    control::define(table);
     runtime::define(table);
 }
 
@@ -44,7 +48,7 @@ pub(super) fn define(table: &mut Table) {
 mod prelude {
     pub(super) use crate::Builder;
     pub(super) use crate::compute::{
-        Array, Outputs, Reducer, inserted, picked, replaced, spliced, unravel,
+        Array, Outputs, Reducer, inserted, picked, ravel, replaced, spliced, unravel,
     };
     pub(super) use crate::context::{Context, decide, ensure};
     pub(super) use crate::definition::Table;

@@ -19,6 +19,7 @@ pub(super) fn define(t: &mut Table) {
     ] {
         t.kernel(name, SIGNATURE, doc, move |c| {
             let (x, over) = Reduction::of(c)?;
+            let reducer = c.by_nan_rule(reducer, x.dtype);
             Ok(over.reduce(c, &format!("T_{name}"), x.dtype, reducer, |i| x.at(i)))
         });
     }
@@ -209,10 +210,12 @@ fn arg_extreme(c: &Context, beats: fn(Expr, Expr) -> Expr) -> Result<Array> {
     c.block(&best.name, &[(IterKind::Spatial, &over.shape)], |i| {
         let element = |k: &Expr| x.at(&over.source(i, &unravel(k, &over.extents)));
         let search = c.repeat("k", &count, |k| {
-            c.when(
-                beats(element(k), element(&best.at(i))),
-                [c.store(&best, i, k.clone())],
-            )
+            let (new, old) = (element(k), element(&best.at(i)));
+            let mut wins = beats(new.clone(), old.clone());
+            if c.keeps_nan && x.dtype.is_float() {
+                wins = wins.or(new.apply(Intrinsic::IsNan).and(!old.apply(Intrinsic::IsNan)));
+            }
+            c.when(wins, [c.store(&best, i, k.clone())])
         });
         Stmt::seq([c.store(&best, i, Expr::i64(0)), search])
     });

@@ -167,9 +167,7 @@ fn roi_pool(c: &Context) -> Result<Array> {
             c.store(
                 result,
                 own,
-                result
-                    .at(own)
-                    .max(regions.element(&i, &[&top + y, &left + x])),
+                c.maximum(result.at(own), regions.element(&i, &[&top + y, &left + x])),
             )
         };
         Stmt::seq([

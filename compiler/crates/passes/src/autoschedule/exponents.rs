@@ -71,8 +71,9 @@ fn is_less_its_maximum(power: &Expr, stages: &[Stage]) -> bool {
     };
     let buffers = stage
         .value
-        .as_binary(BinaryOp::Max)
-        .and_then(|(a, b)| Some([a.as_load()?.0, b.as_load()?.0]));
+        .as_update()
+        .filter(|(op, ..)| *op == BinaryOp::Max)
+        .and_then(|(_, a, b)| Some([a.as_load()?.0, b.as_load()?.0]));
     buffers.is_some_and(|buffers| buffers.contains(&x) && buffers.contains(&most))
         && read.buffer == *x
         && stage.is_one_to_one(read)

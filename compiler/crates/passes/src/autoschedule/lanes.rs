@@ -2,7 +2,7 @@
 
 use crate::Context;
 use tirlab_ir::tir::{
-    BinaryOp, Block, Buffer, BufferDecl, Expr, ExprKind, IterKind, Loop, LoopKind, Mutator,
+    BinaryOp, Block, Buffer, BufferDecl, Expr, IterKind, Loop, LoopKind, Mutator,
     PrimFunc,
 };
 use tirlab_ir::tir::{Stmt, StmtKind, Substitution, Var};
@@ -38,14 +38,12 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
     let update = bindings.stmt(&block.body);
     let (output, indices, value) = update.as_store()?;
     let result = output.at(indices);
-    let ExprKind::Binary(op, a, b) = value.kind() else {
-        return None;
-    };
+    let (op, a, b) = value.as_update()?;
     let term = [(a, b), (b, a)]
         .into_iter()
         .find(|(partial, _)| **partial == result)?
         .1;
-    let identity = identity(*op, value)?;
+    let identity = identity(op, value)?;
     let guard = block.predicate.clone().unwrap_or_else(|| Expr::bool(true));
     let reads_output = term.any(&mut |expr| {
         expr.as_load()
@@ -85,7 +83,7 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
             Stmt::new(StmtKind::For(each), span)
         }
     };
-    let join = |a: Expr, b: Expr| Expr::binary(*op, a, b);
+    let join = |a: Expr, b: Expr| value.updated(op, a, b);
     // Takes in whole vectors of `width`, from the one numbered `first`. Counted so, each is plainly in bounds.
     let take = |buffer: &Buffer, width: i64, first: Expr| {
         let step = found.var.fresh(found.var.name().clone());

@@ -57,7 +57,7 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
             };
             binding.value.for_each_atom(&mut typed);
             typed(&Atom::from(&binding.var));
-            let lowered = lower_call(caller, callee, composite, context)?;
+            let lowered = lower_call(module, caller, callee, composite, context)?;
             binding.value = import(&lowered, composite, target, callee, &mut result)
                 .unwrap_or_else(|| binding.value.clone());
         }
@@ -71,12 +71,14 @@ pub(super) fn lower_regions(module: &Module, target: &Name, context: &Context) -
 const CALLER: &str = "the caller";
 
 fn lower_call(
+    module: &Module,
     caller: Function,
     callee: &Name,
     composite: &Function,
     context: &Context,
 ) -> Result<Module> {
     let mut alone = Module::default();
+    alone.attrs = module.attrs.clone();
     alone.set(
         callee.clone(),
         Function {

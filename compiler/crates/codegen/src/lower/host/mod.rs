@@ -6,6 +6,7 @@
 mod calls;
 mod datum;
 mod entry;
+mod graph_loop;
 mod operators;
 
 pub(crate) use datum::Layout;
@@ -307,7 +308,14 @@ impl<'a> HostLowerer<'a> {
         let Datum::Function(name) = self.operand(callee)? else {
             return Err(self.builder.unsupported("calling a closure"));
         };
-        let arguments = Datum::Tuple(self.operands(args)?);
+        let args = self.operands(args)?;
+        self.call_function(name, args)
+    }
+
+    /// Calls a graph function or a kernel of the module.
+    fn call_function(&mut self, name: Name, args: Vec<Datum<'a>>) -> Result<Datum<'a>> {
+        let count = args.len();
+        let arguments = Datum::Tuple(args);
         let Some(Func::Graph(function)) = self.program.module.get(&name) else {
             return self.call_kernel(&name, arguments.into_leaves());
         };
@@ -315,9 +323,8 @@ impl<'a> HostLowerer<'a> {
             Layout::Tuple(layouts) if layouts.len() == function.params.len() => layouts,
             _ => {
                 return Err(self.builder.invalid(format!(
-                    "`{name}` takes {} arguments, got {}",
+                    "`{name}` takes {} arguments, got {count}",
                     function.params.len(),
-                    args.len()
                 )));
             }
         };

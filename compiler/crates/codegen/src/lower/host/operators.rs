@@ -37,6 +37,7 @@ impl<'a> HostLowerer<'a> {
                 };
                 Datum::Tensor(self.reshape(array, extents, name))
             }
+            ("loop", args) => self.graph_loop(args, ty, name)?,
             ("shape_of", [Datum::Tensor(array)]) => Datum::Shape(array.extents.clone()),
             ("tensor_to_shape", [Datum::Tensor(array)]) => {
                 let rank = match ty {
