@@ -244,7 +244,12 @@ impl Inputs {
 
     /// The entry's inputs, which also settle any rank or element type that a checked program leaves open.
     pub(super) fn bind(&self, compilation: &mut Compilation) -> Outcome<Vec<Tensor>> {
-        let inputs = match self.arrays(compilation.compiler().max_memory())? {
+        Inputs::bind_arrays(self.arrays(compilation.compiler().max_memory())?, compilation)
+    }
+
+    /// As [`bind`](Self::bind), for [`arrays`](Self::arrays) that are already read.
+    pub(super) fn bind_arrays(arrays: Option<Vec<(String, Tensor)>>, compilation: &mut Compilation) -> Outcome<Vec<Tensor>> {
+        let inputs = match arrays {
             Some(arrays) => compilation.bind_inputs(arrays),
             None => compilation.seeded_inputs(),
         };

@@ -32,9 +32,13 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
     let compiler = arguments.program.common.compiler().forgetting_stages();
     let opened = arguments.program.open()?;
-    let inputs = arguments.inputs.or_those_of(&opened);
-    let mut compilation = opened.check(&compiler, false);
-    let inputs = inputs.bind(&mut compilation);
+    let arrays = arguments.inputs.or_those_of(&opened).arrays(compiler.max_memory());
+    let given = match &arrays {
+        Ok(Some(arrays)) => arrays.as_slice(),
+        _ => &[],
+    };
+    let mut compilation = opened.check_for(&compiler, given);
+    let inputs = arrays.and_then(|arrays| Inputs::bind_arrays(arrays, &mut compilation));
     // A fault of the program comes before one of its inputs.
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source().clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tirlab_frontend::{Language, decode};
-use tirlab_ir::Module;
+use tirlab_ir::{Module, Tensor};
 use tirlab_source::{Result, Span, bail, limits};
 
 use super::{Checker, Dump};
@@ -125,11 +125,16 @@ impl Opened {
 
     /// Reads and types the program, which for a folder is its first stage. It may also build the parse tree.
     pub fn check(self, compiler: &Compiler, with_tree: bool) -> Compilation {
-        self.read(compiler, with_tree, &|_, _| {})
+        self.read(compiler, with_tree, &[], &|_, _| {})
+    }
+
+    /// As [`check`](Self::check), for a program that will only be run on `arrays`.
+    pub fn check_for(self, compiler: &Compiler, arrays: &[(String, Tensor)]) -> Compilation {
+        self.read(compiler, false, arrays, &|_, _| {})
     }
 
     /// `note` hears of each file of external data that is loaded.
-    fn read(&self, compiler: &Compiler, with_tree: bool, note: &dyn Fn(&str, &[u8])) -> Compilation {
+    fn read(&self, compiler: &Compiler, with_tree: bool, arrays: &[(String, Tensor)], note: &dyn Fn(&str, &[u8])) -> Compilation {
         let (name, bytes) = match &self.contents {
             Contents::File(bytes) => (self.name.clone(), bytes.clone()),
             Contents::Folder(dump) => {
@@ -144,7 +149,7 @@ impl Opened {
             };
             external(path).inspect(|bytes| note(path, bytes))
         };
-        let mut input = Input::shared(&name, bytes).with_external_data(&load);
+        let mut input = Input::shared(&name, bytes).with_external_data(&load).for_arrays(arrays);
         if with_tree {
             input = input.with_tree();
         }
@@ -180,7 +185,7 @@ impl Opened {
             let (name, bytes) = (name.to_owned(), bytes.to_vec());
             files.borrow_mut().push(SharedFile { name, bytes });
         };
-        let compilation = self.read(checker.compiler, false, &add);
+        let compilation = self.read(checker.compiler, false, &[], &add);
         let text = compilation.source().text();
         let lacks_program = options.program > 0 && options.program >= compilation.candidates().len();
         match compilation.checked() {
