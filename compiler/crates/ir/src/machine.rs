@@ -28,6 +28,8 @@ pub struct Machine {
     /// Whether one instruction adds up four products of bytes in each lane. Every machine has that for two products
     /// of 16-bit integers.
     pub multiplies_bytes: bool,
+    /// Whether one instruction loads or stores only some of the 32-bit lanes of a vector.
+    pub masks_memory: bool,
 }
 
 /// The lanes of a vector, by element type. A type with one lane is computed as scalars.
@@ -107,6 +109,7 @@ impl Machine {
         loads_operands_early: true,
         converts_halves: false,
         multiplies_bytes: false,
+        masks_memory: false,
     };
 
     /// 64-bit Arm through Cranelift.
@@ -122,6 +125,7 @@ impl Machine {
         prefetches: true,
         loads_operands_early: false,
         converts_halves: true,
+        masks_memory: true,
         ..Machine::SIMD128
     };
 

@@ -3,6 +3,7 @@
 mod bounds;
 mod hosts;
 mod listings;
+mod masked;
 mod math;
 mod numbers;
 mod other_lanes;

@@ -1,6 +1,6 @@
 //! One C function for each of the program's.
 
-use super::operations::{c_type, expression, is_beyond_c, name, signed, store};
+use super::operations::{BEYOND_C, c_type, expression, is_beyond_c, name, signed, store};
 use super::text::identifier;
 use crate::lir::{FuncId, Function, Inst, InstKind, Lane, Program, Reg, walk};
 use tirlab_ir::join;
@@ -101,6 +101,7 @@ impl Writer<'_> {
             InstKind::Store(address, storage, value) => {
                 store(*address, *storage, function.ty(*value), *value)
             }
+            InstKind::MaskedStore(..) => BEYOND_C.to_owned(),
             InstKind::Prefetch(address) => {
                 format!(
                     "__builtin_prefetch((void *)({} + {}));",

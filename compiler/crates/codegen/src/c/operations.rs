@@ -61,11 +61,16 @@ pub(super) fn store(address: Address, storage: Storage, ty: Type, value: Reg) ->
     format!("{} = {value};", place(address, storage, ty))
 }
 
+/// Stands for an instruction that [`is_beyond_c`], and so was refused before any was written. It does not compile.
+pub(super) const BEYOND_C: &str = "TL_NOT_IN_C";
+
 /// Whether `inst` is only for machines with more than C's 128-bit vectors offer.
 pub(super) fn is_beyond_c(inst: &InstKind) -> bool {
     matches!(
         inst,
         InstKind::Store(_, Storage::F16, _)
+            | InstKind::MaskedStore(..)
+            | InstKind::Set(_, Op::MaskedLoad(..))
             | InstKind::Set(
                 _,
                 Op::Load(_, Storage::F16)
@@ -162,6 +167,7 @@ pub(super) fn expression(function: &Function, ty: Type, op: Op) -> String {
         }),
         Op::Offset(base, bytes) => format!("{} + {}", name(base), name(bytes)),
         Op::Load(address, storage) => converted(place(address, storage, ty), storage, ty, to),
+        Op::MaskedLoad(..) => BEYOND_C.to_owned(),
         Op::Constant(index) => format!("(uintptr_t)tlConstants[{index}]"),
         Op::Allocate(bytes) => format!("tlAllocate(context, {})", name(bytes)),
         Op::Output(index, bytes) => format!("tlOutput(context, {index}, {})", name(bytes)),

@@ -209,6 +209,9 @@ impl Translator<'_> {
                 self.set(*reg, values);
             }
             InstKind::Store(address, storage, value) => self.store(*address, *storage, *value),
+            InstKind::MaskedStore(address, mask, value) => {
+                self.masked_store(*address, *mask, *value)
+            }
             InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
                 let args = [*to, *from, *bytes].map(|reg| self.scalar(reg));

@@ -22,6 +22,7 @@
 mod control;
 mod link;
 mod listing;
+mod masked;
 mod narrow;
 mod ops;
 

@@ -205,6 +205,7 @@ impl Translator<'_> {
                 let base = self.scalar(base);
                 self.load_narrow(storage, ty, base, offset + narrow_offset(storage, ty, quad))
             }
+            Op::MaskedLoad(address, mask) => self.masked_load(address, mask, ty, quad),
             Op::Constant(index) => {
                 let table = self.field(Service::Constants);
                 self.builder

@@ -224,6 +224,9 @@ pub enum Op {
     /// An address plus an `I64` number of bytes, wrapping.
     Offset(Reg, Reg),
     Load(Address, Storage),
+    /// The 32-bit lanes that a mask sets, and zeros in the others, whose memory is not touched. Like
+    /// [`MaskedStore`](InstKind::MaskedStore), only for a machine that masks memory.
+    MaskedLoad(Address, Reg),
     /// The address of [`Program::constants`](super::Program::constants)`[i]`, which is never written.
     Constant(u32),
     /// An `I64` number of bytes, possibly zero, from this thread's stack of allocations. Null (0) if that
@@ -238,6 +241,8 @@ pub enum Op {
 pub enum InstKind {
     Set(Reg, Op),
     Store(Address, Storage, Reg),
+    /// `(address, mask, value)`: stores the 32-bit lanes that the mask sets.
+    MaskedStore(Address, Reg, Reg),
     /// A hint that this address, which need not be in any buffer, will be used soon.
     Prefetch(Address),
     /// C's `memmove`, with an `I64` count. `to` may equal `from`.
@@ -330,6 +335,7 @@ impl Op {
             | Op::Compare(_, a, b)
             | Op::Insert(a, _, b)
             | Op::Shuffle(a, b, _)
+            | Op::MaskedLoad(Address { base: a, .. }, b)
             | Op::Offset(a, b) => {
                 [a, b].into_iter().for_each(visit);
             }
@@ -350,6 +356,9 @@ macro_rules! visit_operands {
             InstKind::Set(_, op) => op.$each($by_value),
             InstKind::Store(Address { base, .. }, _, value) => {
                 [base, value].into_iter().for_each($visit)
+            }
+            InstKind::MaskedStore(Address { base, .. }, mask, value) => {
+                [base, mask, value].into_iter().for_each($visit)
             }
             InstKind::CopyBytes { to, from, bytes } => {
                 [to, from, bytes].into_iter().for_each($visit)

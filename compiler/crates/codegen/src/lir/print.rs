@@ -129,6 +129,9 @@ pub(super) fn inst_text(program: &Program, function: &Function, inst: &Inst) -> 
             )
         }
         InstKind::Store(address, storage, value) => format!("store{storage} {address}, {value}"),
+        InstKind::MaskedStore(address, mask, value) => {
+            format!("store {address}, {value} where {mask}")
+        }
         InstKind::Prefetch(address) => format!("prefetch {address}"),
         InstKind::CopyBytes { to, from, bytes } => format!("copy_bytes {to}, {from}, {bytes}"),
         InstKind::Release(address) => format!("release {address}"),
@@ -211,6 +214,7 @@ fn op_text(op: Op, ty: Type) -> String {
         }
         Op::Offset(base, bytes) => format!("offset {base}, {bytes}"),
         Op::Load(address, storage) => format!("load{storage} {address}"),
+        Op::MaskedLoad(address, mask) => format!("load {address} where {mask}"),
         Op::Constant(index) => format!("constant {index}"),
         Op::Allocate(bytes) => format!("allocate {bytes}"),
         Op::Output(index, bytes) => format!("output {index}, {bytes}"),

@@ -199,6 +199,9 @@ impl<'a> Verifier<'a> {
             InstKind::Store(address, storage, value) => {
                 ty(&address.base) == Type::PTR && can_store(*storage, ty(value))
             }
+            InstKind::MaskedStore(address, mask, value) => {
+                ty(&address.base) == Type::PTR && can_mask(ty(mask), ty(value))
+            }
             InstKind::Prefetch(address) => ty(&address.base) == Type::PTR,
             InstKind::CopyBytes { to, from, bytes } => {
                 self.are(Type::PTR, &[*to, *from]) && ty(bytes) == Type::I64
@@ -302,6 +305,9 @@ impl<'a> Verifier<'a> {
             Op::Load(address, storage) => {
                 ty(address.base) == Type::PTR && can_store(storage, result)
             }
+            Op::MaskedLoad(address, mask) => {
+                ty(address.base) == Type::PTR && can_mask(ty(mask), result)
+            }
             Op::Constant(index) => {
                 result == Type::PTR && (index as usize) < self.program.constants.len()
             }
@@ -325,6 +331,10 @@ fn is_scalar_integer(ty: Type) -> bool {
 /// What comparing two values of `ty` gives.
 fn condition_for(ty: Type) -> Type {
     Type::I32.with_lanes(ty.lanes)
+}
+
+fn can_mask(mask: Type, ty: Type) -> bool {
+    ty.is_vector() && ty.lane_bits() == 32 && mask == condition_for(ty)
 }
 
 fn can_store(storage: Storage, ty: Type) -> bool {

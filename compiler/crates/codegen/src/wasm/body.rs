@@ -165,6 +165,9 @@ impl Encoder<'_> {
                 self.set(*reg);
             }
             InstKind::Store(address, storage, value) => self.store(*address, *storage, *value)?,
+            InstKind::MaskedStore(..) => {
+                return Err(Diagnostic::bug(span, "Wasm has no masked store"));
+            }
             InstKind::Prefetch(_) => {}
             InstKind::CopyBytes { to, from, bytes } => {
                 _ = self

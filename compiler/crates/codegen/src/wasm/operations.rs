@@ -90,7 +90,7 @@ impl Encoder<'_> {
             Op::DotAdd(Packing::Pairs, a, b, c) => {
                 _ = self.get([c, a, b]).i32x4_dot_i16x8_s().i32x4_add()
             }
-            Op::DotAdd(Packing::Bytes, ..) => return None,
+            Op::DotAdd(Packing::Bytes, ..) | Op::MaskedLoad(..) => return None,
             Op::MulAdd(a, b, c) => {
                 self.binary(BinaryOp::Mul, a, b)?;
                 self.get([c]);

@@ -109,6 +109,10 @@ impl Emitter<'_> {
                     self.store(address, storage, value);
                     self.finish(None);
                 }
+                InstKind::MaskedStore(address, mask, value) => {
+                    self.masked_store(address, mask, value);
+                    self.finish(None);
+                }
                 InstKind::Prefetch(address) => {
                     let line = self.address(address);
                     self.asm.emit(Prefetcht0_m8, &[line]);

@@ -1,12 +1,12 @@
-//! What AVX-512 does its own way: comparisons, choices and inserts go through a mask register.
+//! Masked loads and stores, and what else goes through AVX-512's mask register: comparisons, choices and inserts.
 
 use iced_x86::Code::{self, *};
 use iced_x86::Register;
 
 use super::assembler::Arg::{self, Immediate};
 use super::assembler::MASK;
-use super::registers::{Emitter, Place, at};
-use crate::lir::{Comparison, Op, Reg, Type};
+use super::registers::{Emitter, Place, at, form};
+use crate::lir::{Address, Comparison, Op, Reg, Type};
 
 /// Picks among the forms for 128, 256 and 512 bits.
 pub(super) fn sized(codes: [Code; 3], ty: Type) -> Code {
@@ -67,6 +67,56 @@ impl Emitter<'_> {
         self.asm.emit(code, &[target, Arg::Reg(MASK)]);
     }
 
+    fn set_mask(&mut self, condition: Reg) {
+        let ty = self.ty(condition);
+        let args = [Arg::Reg(MASK), at(self.in_register(condition), ty)];
+        let codes = [
+            EVEX_Vpmovd2m_kr_xmm,
+            EVEX_Vpmovd2m_kr_ymm,
+            EVEX_Vpmovd2m_kr_zmm,
+        ];
+        self.asm.emit(sized(codes, ty), &args);
+    }
+
+    pub(super) fn masked_load(&mut self, result: Reg, address: Address, mask: Reg) -> Place {
+        let (ty, source) = (self.ty(result), self.address(address));
+        let lanes = at(self.in_register(mask), ty);
+        let place = self.result(result, &[]);
+        if self.avx512 {
+            self.set_mask(mask);
+            self.load_constant(place, 0, ty);
+            let codes = [
+                EVEX_Vmovups_xmm_k1z_xmmm128,
+                EVEX_Vmovups_ymm_k1z_ymmm256,
+                EVEX_Vmovups_zmm_k1z_zmmm512,
+            ];
+            self.asm
+                .emit_masked(sized(codes, ty), &[at(place, ty), source]);
+        } else {
+            let codes = [VEX_Vmaskmovps_xmm_xmm_m128, VEX_Vmaskmovps_ymm_ymm_m256];
+            self.asm
+                .emit(form(codes, ty), &[at(place, ty), lanes, source]);
+        }
+        place
+    }
+
+    pub(super) fn masked_store(&mut self, address: Address, mask: Reg, value: Reg) {
+        let (ty, target) = (self.ty(value), self.address(address));
+        let [lanes, source] = [mask, value].map(|reg| at(self.in_register(reg), ty));
+        if self.avx512 {
+            self.set_mask(mask);
+            let codes = [
+                EVEX_Vmovups_xmmm128_k1z_xmm,
+                EVEX_Vmovups_ymmm256_k1z_ymm,
+                EVEX_Vmovups_zmmm512_k1z_zmm,
+            ];
+            self.asm.emit_masked(sized(codes, ty), &[target, source]);
+        } else {
+            let codes = [VEX_Vmaskmovps_m128_xmm_xmm, VEX_Vmaskmovps_m256_ymm_ymm];
+            self.asm.emit(form(codes, ty), &[target, lanes, source]);
+        }
+    }
+
     pub(super) fn masked_compare(
         &mut self,
         result: Reg,
@@ -85,18 +135,7 @@ impl Emitter<'_> {
         if let Some(Op::Compare(comparison, left, right)) = self.liveness.folded.get(&condition) {
             self.compare_to_mask(*comparison, *left, *right);
         } else {
-            let args = [Arg::Reg(MASK), at(self.in_register(condition), ty)];
-            self.asm.emit(
-                sized(
-                    [
-                        EVEX_Vpmovd2m_kr_xmm,
-                        EVEX_Vpmovd2m_kr_ymm,
-                        EVEX_Vpmovd2m_kr_zmm,
-                    ],
-                    ty,
-                ),
-                &args,
-            );
+            self.set_mask(condition);
         }
         let codes = [
             EVEX_Vblendmps_xmm_k1z_xmm_xmmm128b32,

@@ -193,6 +193,7 @@ fn obstacle(function: &Function, inst: &Inst) -> Option<&'static str> {
         }
         InstKind::Set(..)
         | InstKind::Store(..)
+        | InstKind::MaskedStore(..)
         | InstKind::Prefetch(_)
         | InstKind::If { .. }
         | InstKind::For { .. }

@@ -47,6 +47,7 @@ impl Emitter<'_> {
             Op::Binary(BinaryOp::Mul, a, b) if ty.lane == Lane::I64 => {
                 self.multiply_long(result, a, b)
             }
+            Op::MaskedLoad(address, mask) => self.masked_load(result, address, mask),
             Op::Load(address, _) => {
                 let source = self.address(address);
                 let place = self.result(result, &[]);

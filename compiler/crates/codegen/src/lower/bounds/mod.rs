@@ -47,6 +47,8 @@ pub(crate) struct Checker<'a> {
     /// While an arm is tried outside its branch: whether it has needed no check so far.
     pub(crate) speculation: Option<bool>,
     pub(crate) traps: Vec<TrapSite>,
+    /// While a masked access is checked: how many lanes it touches. If that is none, it needs no bounds.
+    pub(crate) active_lanes: Option<Poly>,
 }
 
 impl<'a> Checker<'a> {
@@ -57,6 +59,7 @@ impl<'a> Checker<'a> {
             loops: Vec::new(),
             speculation: None,
             traps: Vec::new(),
+            active_lanes: None,
         }
     }
 
@@ -206,7 +209,7 @@ impl<'a> Checker<'a> {
         let mut check = Hoisted {
             depth: self.builder.depth(),
             ends: [low.clone(), high.clone()],
-            trips: Vec::new(),
+            trips: Vec::from_iter(self.active_lanes.clone()),
         };
         for scope in self.loops.iter().rev() {
             match self.hoist(&check, scope, extent) {
@@ -235,7 +238,7 @@ impl<'a> Checker<'a> {
                 message,
             );
         }
-        if is_exact {
+        if is_exact && self.active_lanes.is_none() {
             self.facts.assume(Some(low.clone()));
             self.facts.assume_below(high, extent);
         }

@@ -112,6 +112,9 @@ impl<'a> TirLowerer<'a> {
                 indices,
                 predicate: Some(predicate),
             } => {
+                if let Some(vector) = self.masked_load(buffer, indices, predicate, part)? {
+                    return Ok(vector);
+                }
                 let (load, zero) = (
                     Expr::load(buffer, indices.clone()),
                     Expr::int(0, expr.dtype()),
@@ -269,7 +272,16 @@ impl<'a> TirLowerer<'a> {
             let outer = self.checks.speculation;
             self.checks.speculation = outer.or(Some(true));
             let mark = self.checks.facts.mark();
-            let arms = (self.expr(a, part)?, self.expr(b, part)?);
+            let own = if outer.is_none() {
+                Some(condition.clone())
+            } else {
+                None
+            };
+            let enclosing = std::mem::replace(&mut self.chosen_where, own);
+            let first = self.expr(a, part)?;
+            self.chosen_where = None;
+            let arms = (first, self.expr(b, part)?);
+            self.chosen_where = enclosing;
             let is_safe = self.checks.speculation == Some(true);
             self.checks.speculation = outer.map(|_| is_safe);
             self.checks.facts.forget_since(mark);

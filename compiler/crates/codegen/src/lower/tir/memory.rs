@@ -458,6 +458,17 @@ impl<'a> TirLowerer<'a> {
         })
     }
 
+    /// Checks the scalar access whose last index is `last`, and gives its address.
+    pub(super) fn element_address(
+        &mut self,
+        buffer: &Buffer,
+        indices: &[Expr],
+        last: Poly,
+    ) -> Result<Address> {
+        let place = self.place(buffer, indices, Some((last, 0)), Part::SCALAR)?;
+        Ok(self.lane_address(&place, 0))
+    }
+
     fn lane_address(&self, place: &Place<'a>, lane: u8) -> Address {
         let offset = self.builder.add_scaled(
             &self

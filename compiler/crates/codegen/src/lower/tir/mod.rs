@@ -4,6 +4,7 @@ mod expr;
 mod extents;
 mod index;
 mod kernel;
+mod masked;
 mod memory;
 mod prefetch;
 mod registers;
@@ -19,7 +20,7 @@ use super::part::Part;
 use super::value::Value;
 use super::{Instance, ProgramContext, Unit, cleanup};
 use crate::lir::{FuncId, Function, FunctionKind, Inst, Reg, Type};
-use tirlab_ir::tir::Var;
+use tirlab_ir::tir::{Expr, Var};
 use tirlab_ir::{Map, Name};
 use tirlab_source::{DiagnosticKind, Result, limits};
 
@@ -48,6 +49,8 @@ pub(crate) struct TirLowerer<'a> {
     result: Option<Value<'a>>,
     /// Whether a task is being lowered, in which parallel loops run serially.
     in_task: bool,
+    /// While the first arm of a choice is tried outside its branch: the condition of that choice.
+    chosen_where: Option<Expr>,
     /// The expression nodes that have been lowered.
     steps: usize,
 }
@@ -70,6 +73,7 @@ impl<'a> TirLowerer<'a> {
             params: Vec::new(),
             result: None,
             in_task: false,
+            chosen_where: None,
             steps: 0,
         }
     }

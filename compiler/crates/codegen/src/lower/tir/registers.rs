@@ -170,6 +170,10 @@ impl Promoted<'_> {
 }
 
 impl<'a> TirLowerer<'a> {
+    pub(super) fn is_promoted(&self, buffer: &Buffer) -> bool {
+        self.memory.promoted.plans.contains_key(&buffer.data)
+    }
+
     /// Gives `buffer` its registers, if it is promoted.
     pub(crate) fn allocate_promoted(&mut self, buffer: &Buffer) -> bool {
         let Some(plan) = self.memory.promoted.plans.get(&buffer.data) else {

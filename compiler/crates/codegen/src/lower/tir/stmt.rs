@@ -204,6 +204,9 @@ impl<'a> TirLowerer<'a> {
             return self.store_parts(buffer, indices, &computed);
         };
         let mut lanes = Vec::new();
+        if self.masked_store(buffer, indices, predicate, &computed)? {
+            return Ok(());
+        }
         for (part, value) in computed {
             for (lane, number) in part.lanes().zip(0..) {
                 lanes.push((
