@@ -81,6 +81,7 @@ pub mod pattern {
 pub mod schedule {
     pub use tirlab_schedule::{
         BlockRef, BufferIndex, IndexMap, LoopRef, NodeRef, Schedule, Step, TensorIntrin, Trace,
+        primitives,
     };
 }
 
@@ -106,5 +107,5 @@ pub mod frontend {
 pub mod passes {
     pub use tirlab_ir::{Caches, Costs, Machine, VectorLanes};
     pub use tirlab_passes::tvm::passes as tvm_passes;
-    pub use tirlab_passes::{Context, Fidelity, Parameter, ParameterKind, Pass, Remark};
+    pub use tirlab_passes::{Context, Fidelity, Parameter, ParameterKind, Pass, Remark, reference};
 }

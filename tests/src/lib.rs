@@ -1,5 +1,9 @@
 //! Helpers that the end-to-end tests share. Tests hand them text, as users do.
 
+mod choices;
+
+pub use choices::{Choices, for_each_case};
+
 use std::path::{Path, PathBuf};
 
 use tirlab::ir::{DType, Scalar, Tensor};
@@ -56,22 +60,24 @@ pub fn processor_has(feature: &str) -> bool {
     false
 }
 
-/// Runs a property test on each of the first `count` seeds, and names all that fail.
-///
-/// `TIRLAB_SEEDS=1000..9000` runs those instead, for a longer hunt.
+/// The first `count` seeds, or those of `TIRLAB_SEEDS=START..END`.
+fn seeds(count: u64) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("TIRLAB_SEEDS") else {
+        return 0..count;
+    };
+    let range = text
+        .split_once("..")
+        .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    range.expect("TIRLAB_SEEDS is START..END")
+}
+
+/// Runs a test on each of the first `count` seeds, and names all that fail. Unlike [`for_each_case`], it does not shrink.
 #[track_caller]
 pub fn for_each_seed(count: u64, mut test: impl FnMut(u64)) {
-    let range = |text: String| {
-        text.split_once("..")
-            .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
-    };
-    let seeds = std::env::var("TIRLAB_SEEDS").map_or(0..count, |text| {
-        range(text).expect("TIRLAB_SEEDS is START..END")
-    });
     let fails = |seed: &u64| {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(*seed))).is_err()
     };
-    let failed: Vec<u64> = seeds.filter(fails).collect();
+    let failed: Vec<u64> = seeds(count).filter(fails).collect();
     assert!(failed.is_empty(), "the seeds {failed:?} failed");
 }
 

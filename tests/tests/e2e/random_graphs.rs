@@ -2,10 +2,10 @@
 //!
 //! Values stay near 1, and nothing discontinuous follows a sum, so rounding cannot explain a difference.
 
-use fastrand::Rng;
 use tirlab::pipeline::{Compilation, Engine, Options};
+use tirlab_tests::Choices;
 use tirlab_tests::{
-    WIDEST, assert_close, assert_passes_agree, compile_with, expect, for_each_seed,
+    WIDEST, assert_close, assert_passes_agree, compile_with, expect, for_each_case,
 };
 
 /// The value that seeded inputs give the symbolic size `n`. No literal extent has it, so the two are told apart.
@@ -30,7 +30,7 @@ struct Value {
 }
 
 struct Graph {
-    random: Rng,
+    random: Choices,
     scale: Scale,
     is_symbolic: bool,
     params: Vec<String>,
@@ -69,7 +69,7 @@ impl Graph {
 
     /// A parameter or, as often, a constant, which takes the paths that pack weights.
     fn weight(&mut self, shape: &[usize]) -> String {
-        fn nested(random: &mut Rng, shape: &[usize]) -> String {
+        fn nested(random: &mut Choices, shape: &[usize]) -> String {
             match shape {
                 [] => format!("{:?}", f64::from(random.i8(-8..8)) / 8.0),
                 [extent, rest @ ..] => {
@@ -271,8 +271,8 @@ fn shrinking(terms: usize) -> String {
     )
 }
 
-fn random_graph(seed: u64, scale: Scale) -> String {
-    let mut random = Rng::with_seed(seed);
+fn random_graph(random: &Choices, scale: Scale) -> String {
+    let mut random = random.clone();
     let is_symbolic = random.u8(..4) == 0;
     let mut graph = Graph {
         random,
@@ -328,14 +328,16 @@ fn random_graph(seed: u64, scale: Scale) -> String {
 
 #[test]
 fn random_graphs_agree_at_every_stage_and_on_every_engine() {
-    for_each_seed(40, |seed| assert_passes_agree(random_graph(seed, SMALL)));
+    for_each_case(40, |random| {
+        assert_passes_agree(random_graph(random, SMALL))
+    });
 }
 
 /// The interpreter would take minutes, so the reference is each operator's loops, compiled as they were written.
 #[test]
 fn large_random_graphs_agree_with_their_unscheduled_loops() {
-    for_each_seed(4, |seed| {
-        let (text, mut options) = (random_graph(seed, LARGE), Options::default());
+    for_each_case(4, |random| {
+        let (text, mut options) = (random_graph(random, LARGE), Options::default());
         let scheduled = compile_with(&text, &options);
         options.target = Some(WIDEST.to_owned());
         let widest = compile_with(&text, &options);
@@ -352,13 +354,13 @@ fn large_random_graphs_agree_with_their_unscheduled_loops() {
             assert_close(
                 &run(&scheduled, engine),
                 &expected,
-                &format!("{engine:?} with seed {seed}"),
+                &format!("{engine:?} on\n{text}"),
             );
         }
         assert_close(
             &run(&widest, Engine::Native),
             &expected,
-            &format!("`{WIDEST}` with seed {seed}"),
+            &format!("`{WIDEST}` on\n{text}"),
         );
     });
 }

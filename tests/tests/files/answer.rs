@@ -10,13 +10,7 @@ use crate::case::Case;
 
 pub fn check(case: &Case) -> Result<Completion, Failed> {
     let after = case.compile();
-    let options = PrintOptions {
-        constants: true,
-        ..PrintOptions::default()
-    };
-    let printed = print::script(expect(&after, after.result()), &options).text;
-    // Going through the text also shows that the stage reads back.
-    let reread = case.as_written(&printed);
+    let (printed, reread) = read_back(case, &after);
     expect(&reread, reread.result());
     if let Some(reason) = &case.skip {
         return Ok(Completion::ignored_with(reason));
@@ -37,6 +31,17 @@ pub fn check(case: &Case) -> Result<Completion, Failed> {
         );
     }
     Ok(Completion::Completed)
+}
+
+/// The text of the last stage, and that text as a program. Going through it also shows that the stage reads back.
+pub fn read_back(case: &Case, compilation: &Compilation) -> (String, Compilation) {
+    let options = PrintOptions {
+        constants: true,
+        ..PrintOptions::default()
+    };
+    let printed = print::script(expect(compilation, compilation.result()), &options).text;
+    let reread = case.as_written(&printed);
+    (printed, reread)
 }
 
 fn run(compilation: &Compilation, engine: Engine, inputs: &[Tensor]) -> Vec<Tensor> {

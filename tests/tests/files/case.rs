@@ -146,7 +146,7 @@ impl Case {
         self.check(text, &options)
     }
 
-    fn check(&self, text: &str, options: &Options) -> Compilation {
+    pub fn check(&self, text: &str, options: &Options) -> Compilation {
         let name = self.path.file_name().unwrap().to_string_lossy();
         Compiler::new().check(Input::new(&name, text), options)
     }

@@ -1,4 +1,4 @@
-//! No pass and no kind of diagnostic lacks a file, and no pinned output lacks its program.
+//! No pass, no schedule primitive and no kind of diagnostic lacks a file, and no pinned output lacks its program.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,18 +6,25 @@ use std::sync::Arc;
 use libtest_mimic::{Failed, Trial};
 use tirlab::passes::tvm_passes;
 use tirlab::pipeline::Compiler;
+use tirlab::schedule::primitives;
+use tirlab::source::DiagnosticKind;
 
 use crate::case::Case;
 
 pub fn trials(cases: &[Arc<Case>], files: &[PathBuf]) -> Vec<Trial> {
-    let (for_passes, files) = (cases.to_vec(), files.to_vec());
+    let over_cases = |name: &str, test: fn(&[Arc<Case>]) -> Result<(), Failed>| {
+        let cases = cases.to_vec();
+        Trial::test(format!("coverage::{name}"), move || test(&cases))
+    };
+    let files = files.to_vec();
     vec![
-        Trial::test("coverage::every_pass_changes_its_example", move || {
-            every_pass(&for_passes)
-        }),
+        over_cases("every_pass_changes_its_example", every_pass),
+        over_cases("every_primitive_has_an_example", every_primitive),
+        over_cases("every_kind_of_diagnostic_is_pinned", every_diagnostic),
         Trial::test("coverage::every_output_has_a_program", move || {
             every_output(&files)
         }),
+        Trial::test("coverage::the_manual_lists_every_pass", manual),
     ]
 }
 
@@ -45,6 +52,49 @@ fn every_pass(cases: &[Arc<Case>]) -> Result<(), Failed> {
         }
     }
     none_of(lacking, "these passes change no program `passes/NAME.py`")
+}
+
+/// `schedules/NAME.py` calls the primitive `NAME`. Queries, which change nothing, need no file.
+fn every_primitive(cases: &[Arc<Case>]) -> Result<(), Failed> {
+    let is_query = |name: &str| {
+        name.starts_with("get_") || ["enter_postproc", "seed", "work_on"].contains(&name)
+    };
+    let has_example = |name: &str| {
+        let example = cases
+            .iter()
+            .find(|case| case.name == format!("schedules/{name}"));
+        example.is_some_and(|case| case.text.contains(&format!("sch.{name}(")))
+    };
+    let lacking = primitives().filter(|name| !is_query(name) && !has_example(name));
+    none_of(
+        lacking.map(str::to_owned).collect(),
+        "these primitives have no program `schedules/NAME.py`",
+    )
+}
+
+/// A `Bug` is left out, since no program should cause one.
+fn every_diagnostic(cases: &[Arc<Case>]) -> Result<(), Failed> {
+    use DiagnosticKind::{Invalid, Limit, Trap, Unsupported, Warning};
+    let mut lacking = vec![Invalid, Unsupported, Limit, Trap, Warning];
+    for case in cases
+        .iter()
+        .filter(|case| case.name.starts_with("diagnostics/"))
+    {
+        let compilation = case.compile();
+        let trap = crate::output::values(&compilation).err();
+        for found in compilation.diagnostics().iter().chain(&trap) {
+            lacking.retain(|kind| *kind != found.kind());
+        }
+    }
+    none_of(
+        lacking.iter().map(|kind| format!("{kind:?}")).collect(),
+        "no program in `diagnostics` gives",
+    )
+}
+
+fn manual() -> Result<(), Failed> {
+    let page = tirlab::passes::reference(&Compiler::new().passes());
+    crate::output::compare(&page, &tirlab_tests::repository().join("docs/passes.md"))
 }
 
 fn every_output(files: &[PathBuf]) -> Result<(), Failed> {

@@ -4,6 +4,7 @@
 mod answer;
 mod case;
 mod coverage;
+mod orders;
 mod output;
 
 use std::path::{Path, PathBuf};
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             }));
         }
     }
+    trials.push(orders::trial(&cases));
     trials.extend(coverage::trials(&cases, &files));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -1,6 +1,7 @@
 //! Compares what a case prints with its `.out` file.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use libtest_mimic::Failed;
 use similar::TextDiff;
@@ -11,15 +12,19 @@ use tirlab::source::Result;
 use crate::case::{Case, Shown};
 
 pub fn check(case: &Case) -> Result<(), Failed> {
-    let (actual, path) = (output(case)?, case.path.with_extension("out"));
-    let pinned = std::fs::read_to_string(&path).unwrap_or_default();
+    compare(&output(case)?, &case.path.with_extension("out"))
+}
+
+/// Fails unless the file holds `actual`, or writes it there if `TIRLAB_BLESS` is set.
+pub fn compare(actual: &str, path: &Path) -> Result<(), Failed> {
+    let pinned = std::fs::read_to_string(path).unwrap_or_default();
     if actual == pinned {
         return Ok(());
     }
     if std::env::var_os("TIRLAB_BLESS").is_some() {
         return Ok(std::fs::write(path, actual)?);
     }
-    let diff = TextDiff::from_lines(&pinned, &actual);
+    let diff = TextDiff::from_lines(pinned.as_str(), actual);
     let diff = diff.unified_diff().header("pinned", "actual").to_string();
     Err(format!("{diff}\nIf the change is right, run the test again with TIRLAB_BLESS=1.").into())
 }
@@ -90,7 +95,8 @@ fn remarks(compilation: &Compilation) -> String {
     text
 }
 
-fn values(compilation: &Compilation) -> Result<Vec<Tensor>> {
+/// What the program gives on seeded inputs.
+pub fn values(compilation: &Compilation) -> Result<Vec<Tensor>> {
     compilation
         .load(Engine::Interp)?
         .run(&compilation.seeded_inputs()?)

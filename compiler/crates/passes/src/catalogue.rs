@@ -41,7 +41,11 @@ pub fn find_scripted<'a>(pipeline: &'a [Pass], call: &PassCall) -> Found<'a> {
         return Found::Pass(pass);
     }
     let front = crate::front::PASSES.iter().find(is_named);
-    let own = pipeline.iter().find(is_named);
+    let own = if namespace.is_empty() {
+        pipeline.iter().find(is_named)
+    } else {
+        None
+    };
     match front.or(own) {
         Some(pass) => Found::Pass(pass),
         None if DISPENSABLE.split_whitespace().any(|known| known == name) => Found::Dispensable,

@@ -10,10 +10,12 @@ pub mod graph;
 pub mod layout;
 pub mod partition;
 mod pass;
+mod reference;
 pub mod tir;
 pub mod tvm;
 
 pub use arguments::{Parameter, ParameterKind, settings};
 pub use context::{Context, Remark};
 pub use pass::{Fidelity, Pass};
+pub use reference::reference;
 pub use tirlab_ir::Machine;

@@ -1,7 +1,7 @@
 //! Staging a buffer in a copy.
 
 use super::scope::{Leaf, Scope};
-use super::state::{quoted, refuse};
+use super::state::{bounded_name, quoted, refuse};
 use super::tile::Tile;
 use super::tree::{
     BufferSwap, Site, body_of, elementwise, iter_exprs, new_loop, predicate, spatial, with_allocs,
@@ -288,7 +288,7 @@ impl Schedule {
             .iter()
             .filter(|leaf| leaf.reads(buffer) && (chosen.is_empty() || is_among(leaf, &chosen)))
             .collect();
-        let name = format!("{}_{storage_scope}", buffer.name);
+        let name = bounded_name(format!("{}_{storage_scope}", buffer.name), storage_scope);
         let cache = &buffer_like(buffer, name.as_str(), buffer.shape.clone(), storage_scope);
         let copy = Copy {
             name: self.free_name(&name),
@@ -483,7 +483,7 @@ impl Schedule {
                 .chain(&readers)
                 .try_for_each(|leaf| self.check_regular(leaf))?;
         }
-        let name = format!("{}_{storage_scope}", buffer.name);
+        let name = bounded_name(format!("{}_{storage_scope}", buffer.name), storage_scope);
         let cache = &buffer_like(buffer, name.as_str(), buffer.shape.clone(), storage_scope);
         let copy = Copy {
             name: self.free_name(&name),

@@ -174,9 +174,11 @@ impl Schedule {
             );
         }
         for buffer in distinct(accesses.writes()) {
-            if self
-                .separating(site, &accesses, buffer)
-                .contains(&found.var)
+            // Threads that share a buffer fill it together, and meet at a barrier before they read it.
+            if found.kind.shares(buffer)
+                || self
+                    .separating(site, &accesses, buffer)
+                    .contains(&found.var)
             {
                 continue;
             }

@@ -31,6 +31,7 @@ mod tree;
 pub use index_map::IndexMap;
 pub use layout::BufferIndex;
 pub use replay::Replay;
+pub use replay::calls::primitives;
 pub use state::{BlockRef, LoopRef, NodeRef, Schedule};
 pub use tensorize::TensorIntrin;
 pub use trace::{Argument, Call, Instruction, Step, Trace};

@@ -1,7 +1,7 @@
 //! Primitives that restructure loops.
 
 use super::dependence::check_no_jumps;
-use super::state::refuse;
+use super::state::{bounded_name, refuse};
 use super::tree::{Site, new_loop, predicate, wrapped};
 use super::{LoopRef, NodeRef, Schedule};
 use tirlab_arith::{Analyzer, conjuncts};
@@ -168,7 +168,12 @@ impl Schedule {
         let open = analyzer.simplify(&old.extent.clone().ceil_div(known));
         let part = |(at, factor): (usize, &Option<i64>)| {
             let extent = factor.map_or_else(|| open.clone(), |factor| Expr::int(factor, dtype));
-            Loop::new(old.var.fresh(format!("{name}_{at}")), extent, Stmt::nop())
+            Loop::new(
+                old.var
+                    .fresh(bounded_name(format!("{name}_{at}"), &format!("part_{at}"))),
+                extent,
+                Stmt::nop(),
+            )
         };
         let loops: Vec<Loop> = factors.iter().enumerate().map(part).collect();
         let count = loops.iter().fold(Expr::int(0, dtype), |count, found| {
@@ -255,7 +260,7 @@ impl Schedule {
             .chain(["fused"])
             .collect::<Vec<_>>()
             .join("_");
-        let var = Var::new(name, dtype);
+        let var = Var::new(bounded_name(name, "fused"), dtype);
         let (mut values, mut low) = (Substitution::default(), Expr::int(1, dtype));
         for (at, ((_, old), extent)) in found.iter().zip(extents).enumerate().rev() {
             let high = analyzer.simplify(&(extent.clone().cast(dtype) * &low));

@@ -3,7 +3,7 @@
 use super::instances::uses_any;
 use super::scope::{Leaf, Scope};
 use super::state::{python_bool, refuse};
-use super::tree::{Site, body_of, new_loop, predicate, wrapped};
+use super::tree::{Site, body_of, new_loop, predicate, ranges_of, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use tirlab_arith::{Access, Analyzer};
 use tirlab_ir::Map;
@@ -248,8 +248,11 @@ impl Schedule {
                     .map(|(a, b)| plan.analyzer.union(a, b))
                     .collect()
             };
+            // A buffer that threads share must hold what all of them need.
+            let mut sharing = plan.site.loops();
+            sharing.retain(|found| found.kind.shares(buffer));
             let needed = reads
-                .map(|read| read.region(&plan.analyzer, &[]))
+                .map(|read| read.region(&plan.analyzer, &ranges_of(&sharing)))
                 .reduce(union);
             let write = leaf.typical_write(buffer);
             needs.extend(needed.map(|needed| {

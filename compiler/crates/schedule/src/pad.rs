@@ -2,13 +2,14 @@
 
 use super::cache::buffer_like;
 use super::reduction::Update;
-use super::scope::{Scope, distinct};
+use super::scope::{Leaf, Scope, distinct};
 use super::state::refuse;
-use super::tree::{BufferSwap, elementwise, undeclared, with_allocs, wrapped};
+use super::tree::{BufferSwap, Site, elementwise, undeclared, with_allocs, wrapped};
 use super::{BlockRef, Schedule};
-use tirlab_arith::Access;
+use tirlab_arith::{Access, Analyzer};
 use tirlab_ir::tir::{
-    BinaryOp, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Range, Stmt, StmtKind, Var,
+    BinaryOp, Block, BlockIter, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Range, Stmt,
+    StmtKind, Var,
 };
 use tirlab_ir::{Map, join};
 use tirlab_source::Result;
@@ -30,172 +31,46 @@ fn vanishes_with(term: &Expr, var: &Var) -> bool {
     }
 }
 
+/// A larger multiple is a mistake, and could overflow an int32 extent.
+const LARGEST_MULTIPLE: i64 = 1 << 20;
+
+/// For each iterator that grows, its old extent and its new one.
+type Extents = Map<Var, (Expr, Expr)>;
+
 impl Schedule {
     /// Rounds the extent of each iterator up to a multiple of its `padding`. Inputs are copied into
     /// buffers padded with zeros, and the output is copied out of a padded one.
     pub fn pad_einsum(&mut self, target: BlockRef, padding: &[i64]) -> Result<()> {
         let (site, mut block) = self.block_site(target)?;
         let scope = Scope::around(&site, &block)?;
-        let name = block.name.clone();
         scope.check_self_contained(self)?;
-        if padding.len() != block.iters.len()
-            || padding
-                .iter()
-                .any(|multiple| !(1..1 << 20).contains(multiple))
-        {
-            refuse!(
-                "block `{name}` needs one positive multiple for each of its {} iterators, but got [{}]",
-                block.iters.len(),
-                join(padding)
-            );
-        }
-        let (nest, mut loops) = (
-            site.own_nest(),
-            site.loops().into_iter().cloned().collect::<Vec<Loop>>(),
-        );
-        let is_plain = block.predicate.is_none()
-            && block.matches.is_empty()
-            && block
-                .body
-                .as_store()
-                .is_some_and(|(.., value)| !value.may_trap());
-        if loops.len() != block.iters.len()
-            || loops.len() + nest.path().len() != site.path().len()
-            || !is_plain
-        {
-            refuse!(
-                "block `{name}` must be one store that cannot trap, alone in one loop for each iterator"
-            );
-        }
+        check_form(&site, &block, padding)?;
         let analyzer = self.analyzer(&scope.site);
-        let mut extents: Map<Var, (Expr, Expr)> = Map::default();
-        for (iter, multiple) in block.iters.iter().zip(padding) {
-            let padded =
-                analyzer.simplify(&(iter.domain.extent.clone().ceil_div(*multiple) * *multiple));
-            let Some(found) = loops
-                .iter_mut()
-                .find(|found| iter.value.as_var() == Some(&found.var) && found.min.is_int(0))
-            else {
-                refuse!(
-                    "iterator `{}` of block `{name}` must be bound to a loop of its own that starts at zero",
-                    iter.var.name()
-                );
-            };
-            if analyzer.can_prove_equal(&padded, &iter.domain.extent) {
-                continue;
-            }
-            if iter.kind == IterKind::Reduce
-                && !Update::of(&block).is_ok_and(|update| {
-                    update.op == BinaryOp::Add && vanishes_with(update.term, &iter.var)
-                })
-            {
-                refuse!(
-                    "padding reduction iterator `{}` with zeros needs block `{name}` to be a sum of products of loads at it",
-                    iter.var.name()
-                );
-            }
-            let selects = |write: &Access| write.indices.contains(&Some(iter.var.expr()));
-            if iter.kind == IterKind::Spatial && !scope.leaf().accesses.writes().all(selects) {
-                refuse!(
-                    "spatial iterator `{}` of block `{name}` must be an index of its output",
-                    iter.var.name()
-                );
-            }
-            found.extent = padded.clone().cast(found.var.dtype());
-            extents.insert(iter.var.clone(), (iter.domain.extent.clone(), padded));
-        }
+        let mut loops: Vec<Loop> = site.loops().into_iter().cloned().collect();
+        let extents = pad_loops(&mut loops, &block, scope.leaf(), padding, &analyzer)?;
         for iter in &mut block.iters {
-            iter.domain = extents
-                .get(&iter.var)
-                .map_or(iter.domain.clone(), |(_, padded)| {
-                    Range::up_to(padded.clone())
-                });
+            if let Some((_, padded)) = extents.get(&iter.var) {
+                iter.domain = Range::up_to(padded.clone());
+            }
         }
         let (span, leaf) = (site.stmt().span(), scope.leaf());
         let mut core = site.stmt().with_kind(StmtKind::Block(undeclared(block)));
         let (mut before, mut after, mut allocs) = (Vec::new(), Vec::new(), Vec::<Buffer>::new());
         for buffer in distinct(leaf.accesses.list.iter()) {
-            let mut accesses = leaf
-                .accesses
-                .list
-                .iter()
-                .filter(|access| access.buffer == *buffer)
-                .map(|access| &access.indices);
-            let Some(indices) = accesses.next() else {
+            let Some(shape) = self.padded_shape(leaf, buffer, &extents, &analyzer)? else {
                 continue;
             };
-            let is_padded = |index: &Option<Expr>| {
-                index
-                    .as_ref()
-                    .is_none_or(|index| extents.keys().any(|var| index.uses(var)))
-            };
-            let others: Vec<_> = accesses.filter(|other| *other != indices).collect();
-            if !indices
-                .iter()
-                .chain(others.iter().copied().flatten())
-                .any(is_padded)
-            {
-                continue;
-            }
-            let mut shape = buffer.shape.clone();
-            for (index, extent) in indices
-                .iter()
-                .zip(&mut shape)
-                .filter(|(index, _)| is_padded(index) || leaf.writes(buffer))
-            {
-                match index
-                    .as_ref()
-                    .and_then(|index| extents.get(index.as_var()?))
-                {
-                    Some((old, padded)) if analyzer.can_prove_equal(old, extent) => {
-                        *extent = padded.clone()
-                    }
-                    None if !is_padded(index) && self.fills(leaf, buffer) => {}
-                    _ => refuse!(
-                        "block `{name}` must index buffer `{}` by plain iterators that span its axes",
-                        buffer.name
-                    ),
-                }
-            }
-            if !others.is_empty() {
-                refuse!(
-                    "block `{name}` must use buffer `{}` at the same indices throughout",
-                    buffer.name
-                );
-            }
             let padded = buffer_like(buffer, format!("{}_pad", buffer.name), shape, &buffer.scope);
-            let copy_name = self.free_name(&padded.name);
             if leaf.writes(buffer) {
-                after.push(elementwise(copy_name, &buffer.shape, span, |at| {
-                    Stmt::store(buffer, at.clone(), padded.at(at), span)
-                }));
+                let copy_out = |at: Vec<Expr>| Stmt::store(buffer, at.clone(), padded.at(at), span);
+                after.push(elementwise(
+                    self.free_name(&padded.name),
+                    &buffer.shape,
+                    span,
+                    copy_out,
+                ));
             } else {
-                let is_argument = self.func.buffers().any(|param| param == buffer);
-                if !is_argument
-                    && !scope
-                        .before()
-                        .iter()
-                        .any(|writer| self.fills(writer, buffer))
-                {
-                    refuse!(
-                        "no block writes all of buffer `{}`, so it cannot be copied whole",
-                        buffer.name
-                    );
-                }
-                before.push(elementwise(copy_name, &padded.shape, span, |at| {
-                    let axes = at
-                        .iter()
-                        .zip(&buffer.shape)
-                        .zip(&padded.shape)
-                        .filter(|((_, old), new)| old != new);
-                    let inside = Expr::all(axes.map(|((index, old), _)| index.clone().lt(old)));
-                    Stmt::store(
-                        &padded,
-                        at.clone(),
-                        Expr::if_then_else(inside, buffer.at(at), Expr::int(0, buffer.dtype)),
-                        span,
-                    )
-                }));
+                before.push(self.copy_with_zeros(&scope, buffer, &padded)?);
             }
             core = BufferSwap {
                 old: buffer,
@@ -204,12 +79,8 @@ impl Schedule {
             .stmt(&core);
             allocs.push(padded);
         }
-        let body = nest.replaced(Stmt::seq(
-            before
-                .into_iter()
-                .chain([wrapped(loops.iter(), core)])
-                .chain(after),
-        ));
+        let nests = [before, vec![wrapped(loops.iter(), core)], after].concat();
+        let body = site.own_nest().replaced(Stmt::seq(nests));
         self.commit(with_allocs(&body, &scope.site, |all| all.extend(allocs)))?;
         self.record(format_args!(
             "pad_einsum(block={target}, padding=[{}])",
@@ -217,4 +88,163 @@ impl Schedule {
         ));
         Ok(())
     }
+
+    /// The shape that `buffer` needs once the iterators have grown. `None` if none of those indexes it.
+    fn padded_shape(
+        &self,
+        leaf: &Leaf,
+        buffer: &Buffer,
+        extents: &Extents,
+        analyzer: &Analyzer,
+    ) -> Result<Option<Vec<Expr>>> {
+        let is_padded = |index: &Option<Expr>| {
+            index
+                .as_ref()
+                .is_none_or(|index| extents.keys().any(|var| index.uses(var)))
+        };
+        let accesses: Vec<&Access> = leaf
+            .accesses
+            .list
+            .iter()
+            .filter(|access| access.buffer == *buffer)
+            .collect();
+        if !accesses
+            .iter()
+            .flat_map(|access| &access.indices)
+            .any(is_padded)
+        {
+            return Ok(None);
+        }
+        let (indices, mut shape) = (&accesses[0].indices, buffer.shape.clone());
+        for (index, extent) in indices.iter().zip(&mut shape) {
+            if !is_padded(index) && !leaf.writes(buffer) {
+                continue;
+            }
+            match index
+                .as_ref()
+                .and_then(|index| extents.get(index.as_var()?))
+            {
+                Some((old, padded)) if analyzer.can_prove_equal(old, extent) => {
+                    *extent = padded.clone()
+                }
+                None if !is_padded(index) && self.fills(leaf, buffer) => {}
+                _ => refuse!(
+                    "{} must index buffer `{}` by plain iterators that span its axes",
+                    leaf.describe(),
+                    buffer.name
+                ),
+            }
+        }
+        if accesses.iter().any(|other| other.indices != *indices) {
+            refuse!(
+                "{} must use buffer `{}` at the same indices throughout",
+                leaf.describe(),
+                buffer.name
+            );
+        }
+        Ok(Some(shape))
+    }
+
+    /// A nest that fills `padded` with `input`, and with zeros past its edges.
+    fn copy_with_zeros(&self, scope: &Scope, input: &Buffer, padded: &Buffer) -> Result<Stmt> {
+        let is_argument = self.func.buffers().any(|param| param == input);
+        if !is_argument
+            && !scope
+                .before()
+                .iter()
+                .any(|writer| self.fills(writer, input))
+        {
+            refuse!(
+                "no block writes all of buffer `{}`, so it cannot be copied whole",
+                input.name
+            );
+        }
+        let span = scope.leaf().site.stmt().span();
+        Ok(elementwise(
+            self.free_name(&padded.name),
+            &padded.shape,
+            span,
+            |at| {
+                let axes = at.iter().zip(&input.shape).zip(&padded.shape);
+                let grown = axes.filter(|((_, old), new)| old != new);
+                let inside = Expr::all(grown.map(|((index, old), _)| index.clone().lt(old)));
+                let value =
+                    Expr::if_then_else(inside, input.at(at.clone()), Expr::int(0, input.dtype));
+                Stmt::store(padded, at, value, span)
+            },
+        ))
+    }
+}
+
+fn check_form(site: &Site, block: &Block, padding: &[i64]) -> Result<()> {
+    let (name, count) = (&block.name, block.iters.len());
+    if padding.len() != count
+        || padding
+            .iter()
+            .any(|multiple| !(1..LARGEST_MULTIPLE).contains(multiple))
+    {
+        refuse!(
+            "block `{name}` needs one positive multiple for each of its {count} iterators, but got [{}]",
+            join(padding)
+        );
+    }
+    let is_safe_store = block
+        .body
+        .as_store()
+        .is_some_and(|(.., value)| !value.may_trap());
+    let is_alone =
+        site.loops().len() == count && site.own_nest().path().len() + count == site.path().len();
+    if block.predicate.is_some() || !block.matches.is_empty() || !is_safe_store || !is_alone {
+        refuse!(
+            "block `{name}` must be one store that cannot trap, alone in one loop for each iterator"
+        );
+    }
+    Ok(())
+}
+
+/// Rounds up the loop of each iterator.
+fn pad_loops(
+    loops: &mut [Loop],
+    block: &Block,
+    leaf: &Leaf,
+    padding: &[i64],
+    analyzer: &Analyzer,
+) -> Result<Extents> {
+    let mut extents = Extents::default();
+    for (iter, multiple) in block.iters.iter().zip(padding) {
+        let padded =
+            analyzer.simplify(&(iter.domain.extent.clone().ceil_div(*multiple) * *multiple));
+        let is_own =
+            |found: &&mut Loop| iter.value.as_var() == Some(&found.var) && found.min.is_int(0);
+        let Some(found) = loops.iter_mut().find(is_own) else {
+            refuse!(
+                "iterator `{}` of block `{}` must be bound to a loop of its own that starts at zero",
+                iter.var.name(),
+                block.name
+            );
+        };
+        if !analyzer.can_prove_equal(&padded, &iter.domain.extent) {
+            check_extra_steps(block, leaf, iter)?;
+            found.extent = padded.clone().cast(found.var.dtype());
+            extents.insert(iter.var.clone(), (iter.domain.extent.clone(), padded));
+        }
+    }
+    Ok(extents)
+}
+
+/// Checks that running `iter` past its end changes no element of the real output.
+fn check_extra_steps(block: &Block, leaf: &Leaf, iter: &BlockIter) -> Result<()> {
+    let (name, iterator) = (&block.name, iter.var.name());
+    let adds_zeros =
+        |update: Update| update.op == BinaryOp::Add && vanishes_with(update.term, &iter.var);
+    if iter.kind == IterKind::Reduce && !Update::of(block).is_ok_and(adds_zeros) {
+        refuse!(
+            "padding reduction iterator `{iterator}` with zeros needs block `{name}` to be a sum of products of loads at it"
+        );
+    }
+    let selects = |write: &Access| write.indices.contains(&Some(iter.var.expr()));
+    if iter.kind == IterKind::Spatial && !leaf.accesses.writes().all(selects) {
+        refuse!("spatial iterator `{iterator}` of block `{name}` must be an index of its output");
+    }
+    Ok(())
 }

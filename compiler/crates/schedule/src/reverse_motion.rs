@@ -14,6 +14,70 @@ use tirlab_ir::Map;
 use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Loop, Range, Var};
 use tirlab_source::Result;
 
+/// What one iteration of the target loop makes of one buffer that the moved block reads.
+struct Supply {
+    buffer: Buffer,
+    tile: Tile,
+    /// For each axis, the one index at which an instance reads it, if there is just one.
+    indices: Vec<Option<Expr>>,
+    /// For the axes that could not be solved for an iterator, that the index lies in the tile.
+    conditions: Vec<Expr>,
+}
+
+/// Which instances of the moved block run in one iteration of the target loop.
+#[derive(Default)]
+struct Narrowing {
+    ranges: Map<Var, Range>,
+    /// The first buffer of which an iteration makes only a part.
+    partial: Option<Buffer>,
+    /// Whether each iteration tries every instance, and runs those whose element it made.
+    searches: bool,
+}
+
+impl Supply {
+    /// Adds what keeps the `moved` block from reading outside the tile, unless `guards` imply it.
+    fn add_guards(&self, plan: &mut Move, moved: &Block, guards: &mut Vec<Expr>) -> Result<()> {
+        let in_loops = |index: &Expr| {
+            moved.iters.iter().fold(index.clone(), |index, iter| {
+                index.substitute(&iter.var, &iter.value)
+            })
+        };
+        // Where the block reads at several indices, the tile must have the whole axis.
+        let (mut point, mut anywhere) = (Vec::new(), Vec::new());
+        for (index, extent) in self.indices.iter().zip(&self.buffer.shape) {
+            let var = Var::new("index", extent.dtype());
+            plan.analyzer
+                .bind_range(&var, &Range::up_to(extent.clone()));
+            point.push(index.as_ref().map_or_else(|| var.expr(), in_loops));
+            anywhere.push(var);
+        }
+        for guard in self
+            .conditions
+            .iter()
+            .map(in_loops)
+            .chain(self.tile.guards_at(&point))
+        {
+            let known = Expr::all(guards.clone());
+            if plan
+                .analyzer
+                .with_assumption(&known, |analyzer| analyzer.can_prove(&guard))
+            {
+                continue;
+            }
+            if anywhere.iter().any(|var| guard.uses(var)) {
+                refuse!(
+                    "one iteration of loop `{}` leaves out a part of buffer `{}` that block `{}` may read",
+                    plan.target.var.name(),
+                    self.buffer.name,
+                    plan.block.name
+                );
+            }
+            guards.push(plan.analyzer.simplify(&guard));
+        }
+        Ok(())
+    }
+}
+
 impl Schedule {
     /// Moves a block under a loop of its producers, where it consumes what one iteration made.
     pub fn reverse_compute_at(
@@ -33,121 +97,25 @@ impl Schedule {
         index: i64,
     ) -> Result<()> {
         let mut plan = self.plan_move(block, target)?;
-        let (name, loop_name) = (plan.block.name.clone(), plan.target.var.name().clone());
-        let mut ranges: Map<Var, Range> = Map::default();
-        let (mut tiles, mut narrowed, mut is_searching) = (Vec::new(), None::<&Buffer>, false);
+        let mut narrowing = Narrowing::default();
+        let mut supplies = Vec::new();
         for buffer in plan.scope.leaf().inputs() {
-            let mut writers = plan
-                .scope
-                .before()
-                .iter()
-                .filter(|leaf| leaf.writes(buffer));
-            let Some(writer) = writers
-                .next_back()
-                .filter(|writer| plan.site.contains(&writer.site))
-            else {
-                continue;
-            };
-            let tile = self.produced(&plan, writer, buffer)?;
-            let reads: Vec<&Access> = plan
-                .scope
-                .leaf()
-                .accesses
-                .reads()
-                .filter(|read| read.buffer == *buffer)
-                .collect();
-            let (mut point, mut within) = (Vec::new(), Vec::new());
-            for (axis, range) in tile.ranges.iter().enumerate() {
-                let index = self.sole_index(&plan, writer, &reads, axis);
-                point.push(index.clone());
-                if plan
-                    .analyzer
-                    .can_prove_within(&Range::up_to(buffer.shape[axis].clone()), range)
-                {
-                    continue;
-                }
-                let solved = index
-                    .as_ref()
-                    .and_then(|index| solve(&plan.analyzer, &plan.block, index, range));
-                let solved =
-                    solved.map(|(var, solved)| (var, plan.analyzer.simplify_range(&solved)));
-                let is_spatial = |index: &Expr| {
-                    plan.block
-                        .iters
-                        .iter()
-                        .all(|iter| iter.kind == IterKind::Spatial || !index.uses(&iter.var))
-                };
-                match (solved, index) {
-                    (Some((var, solved)), _)
-                        if ranges.get(&var).is_none_or(|old| *old == solved) =>
-                    {
-                        drop(ranges.insert(var, solved))
-                    }
-                    // Each iteration tries every instance, and runs those whose element it made.
-                    (_, Some(index))
-                        if is_spatial(&index) && narrowed.is_none_or(|first| first == buffer) =>
-                    {
-                        within.extend([range.min.clone().le(&index), index.lt(range.end())]);
-                        is_searching = true;
-                    }
-                    _ => refuse!(
-                        "one iteration of loop `{loop_name}` makes only a part of axis {axis} of buffer `{}`, so each instance of block `{name}` must always read that axis at one index",
-                        buffer.name
-                    ),
-                }
-                if *narrowed.get_or_insert(buffer) != buffer && is_searching {
-                    refuse!(
-                        "block `{name}` reads parts of two buffers, which one iteration of loop `{loop_name}` need not make together"
-                    );
-                }
+            let writer = plan.scope.before().iter().rfind(|leaf| leaf.writes(buffer));
+            if let Some(writer) = writer.filter(|writer| plan.site.contains(&writer.site)) {
+                supplies.push(self.supply(&plan, writer, buffer, &mut narrowing)?);
             }
-            tiles.push((buffer.clone(), tile, point, within));
         }
-        if tiles.is_empty() {
-            refuse!("block `{name}` has no producer inside loop `{loop_name}`");
+        if supplies.is_empty() {
+            refuse!(
+                "block `{}` has no producer inside loop `{}`",
+                plan.block.name,
+                plan.target.var.name()
+            );
         }
-        let (loops, mut moved) = plan.nest(&ranges, preserve_unit_loops);
+        let (loops, mut moved) = plan.nest(&narrowing.ranges, preserve_unit_loops);
         let mut guards: Vec<Expr> = moved.predicate.iter().cloned().collect();
-        for (buffer, tile, point, within) in tiles {
-            let bound = |index: &Expr| {
-                moved.iters.iter().fold(index.clone(), |index, iter| {
-                    index.substitute(&iter.var, &iter.value)
-                })
-            };
-            // Where the block reads at several indices, the tile must have the whole axis.
-            let anywhere: Vec<Var> = buffer
-                .shape
-                .iter()
-                .map(|extent| Var::new("index", extent.dtype()))
-                .collect();
-            anywhere
-                .iter()
-                .zip(&buffer.shape)
-                .for_each(|(var, extent)| {
-                    plan.analyzer.bind_range(var, &Range::up_to(extent.clone()))
-                });
-            let point: Vec<Expr> = point
-                .iter()
-                .zip(&anywhere)
-                .map(|(index, var)| index.as_ref().map_or_else(|| var.expr(), bound))
-                .collect();
-            for guard in within.iter().map(bound).chain(tile.guards_at(&point)) {
-                if plan
-                    .analyzer
-                    .with_assumption(&Expr::all(guards.clone()), |analyzer| {
-                        analyzer.can_prove(&guard)
-                    })
-                {
-                    continue;
-                }
-                if anywhere.iter().any(|var| guard.uses(var)) {
-                    refuse!(
-                        "one iteration of loop `{loop_name}` leaves out a part of buffer `{}` that block `{name}` may read",
-                        buffer.name
-                    );
-                }
-                guards.push(plan.analyzer.simplify(&guard));
-            }
+        for supply in supplies {
+            supply.add_guards(&mut plan, &moved, &mut guards)?;
         }
         moved.predicate = predicate(guards);
         plan.check_inputs_finished(&moved)?;
@@ -158,6 +126,68 @@ impl Schedule {
             "reverse_compute_at(block={block}, loop={target}, preserve_unit_loops={preserve}, index={index})"
         ));
         Ok(())
+    }
+
+    /// Narrows the moved block to the instances that read what `writer` makes of `buffer` in one iteration.
+    fn supply(
+        &self,
+        plan: &Move,
+        writer: &Leaf,
+        buffer: &Buffer,
+        narrowing: &mut Narrowing,
+    ) -> Result<Supply> {
+        let (name, loop_name, analyzer) =
+            (&plan.block.name, plan.target.var.name(), &plan.analyzer);
+        let tile = self.produced(plan, writer, buffer)?;
+        let reads = plan.scope.leaf().accesses.reads();
+        let reads: Vec<&Access> = reads.filter(|read| read.buffer == *buffer).collect();
+        let is_spatial = |index: &Expr| {
+            plan.block
+                .iters
+                .iter()
+                .all(|iter| iter.kind == IterKind::Spatial || !index.uses(&iter.var))
+        };
+        let (mut indices, mut conditions) = (Vec::new(), Vec::new());
+        for (axis, range) in tile.ranges.iter().enumerate() {
+            let index = self.sole_index(plan, writer, &reads, axis);
+            indices.push(index.clone());
+            if analyzer.can_prove_within(&Range::up_to(buffer.shape[axis].clone()), range) {
+                continue;
+            }
+            let is_first = narrowing.partial.get_or_insert_with(|| buffer.clone()) == buffer;
+            let solved = index
+                .as_ref()
+                .and_then(|index| solve(analyzer, &plan.block, index, range));
+            match (
+                solved.map(|(var, solved)| (var, analyzer.simplify_range(&solved))),
+                index,
+            ) {
+                (Some((var, solved)), _)
+                    if narrowing.ranges.get(&var).is_none_or(|old| *old == solved) =>
+                {
+                    narrowing.ranges.insert(var, solved);
+                }
+                (_, Some(index)) if is_spatial(&index) && is_first => {
+                    conditions.extend([range.min.clone().le(&index), index.lt(range.end())]);
+                    narrowing.searches = true;
+                }
+                _ => refuse!(
+                    "one iteration of loop `{loop_name}` makes only a part of axis {axis} of buffer `{}`, so each instance of block `{name}` must always read that axis at one index",
+                    buffer.name
+                ),
+            }
+            if !is_first && narrowing.searches {
+                refuse!(
+                    "block `{name}` reads parts of two buffers, which one iteration of loop `{loop_name}` need not make together"
+                );
+            }
+        }
+        Ok(Supply {
+            buffer: buffer.clone(),
+            tile,
+            indices,
+            conditions,
+        })
     }
 
     /// The index at which each instance of the block reads `axis`, if there is just one and `writer` makes that element.

@@ -6,7 +6,7 @@ use super::state::{refusal, refuse};
 use super::tile::Tile;
 use super::tree::{Site, body_of, domains_of, ranges_of};
 use tirlab_arith::{Access, Accesses, Analyzer};
-use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Stmt, StmtKind};
+use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Loop, Stmt, StmtKind};
 use tirlab_ir::{Name, Set};
 use tirlab_source::Result;
 
@@ -142,6 +142,21 @@ pub(super) fn leaves(site: &Site) -> Vec<Leaf> {
         &mut found,
     );
     found
+}
+
+/// The block that is all that a loop holds.
+pub(super) fn only_block(site: &Site, found: &Loop) -> Result<(Leaf, Block)> {
+    let name = found.var.name();
+    let [leaf] = <[Leaf; 1]>::try_from(leaves(site)).map_err(|inside| {
+        refusal(format!(
+            "loop `{name}` must hold exactly one block, but it holds {} statements",
+            inside.len()
+        ))
+    })?;
+    match leaf.block().cloned() {
+        Some(block) => Ok((leaf, block)),
+        None => refuse!("loop `{name}` must hold a block"),
+    }
 }
 
 /// One block among its neighbours.

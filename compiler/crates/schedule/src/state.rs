@@ -1,6 +1,7 @@
 //! A kernel being scheduled, the handles into it, and the record of the calls so far.
 
 use std::fmt;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use super::tree::Site;
@@ -89,6 +90,19 @@ pub(super) use refuse;
 
 pub(super) fn refusal(message: impl Into<String>) -> Diagnostic {
     Diagnostic::invalid(Span::NONE, message)
+}
+
+/// A name is made from those of its parts, so a long schedule could double it with every step. MetaSchedule's
+/// longest, which fuse the split loops of a convolution, have about 100 characters.
+const LONGEST_NAME: usize = 160;
+
+/// `name`, or `short` if that has grown too long.
+pub(super) fn bounded_name(name: String, short: &str) -> String {
+    if name.len() > LONGEST_NAME {
+        short.to_owned()
+    } else {
+        name
+    }
 }
 
 /// A Python string literal.
@@ -238,7 +252,7 @@ impl Schedule {
 
     /// Takes `body` as the kernel's, unless it has grown past a limit.
     pub(super) fn commit(&mut self, body: Stmt) -> Result<()> {
-        if !within_limits(&body, limits::NESTING) {
+        if !within_limits(&body, Some(&self.func.body), limits::NESTING) {
             let message = format!(
                 "the kernel would nest more than {} statements, or have an expression of more than {} levels or {} nodes",
                 limits::NESTING,
@@ -325,7 +339,11 @@ impl Schedule {
 /// Inlining multiplies sizes, and every later step walks the result.
 const MOST_EXPRESSION_NODES: usize = limits::EXPRESSION_NODES / 10;
 
-fn within_limits(stmt: &Stmt, levels: usize) -> bool {
+/// `old` stood in the place of `stmt` and was within the limits, so what they share needs no second look.
+fn within_limits(stmt: &Stmt, old: Option<&Stmt>, levels: usize) -> bool {
+    if old.is_some_and(|old| old.same(stmt)) {
+        return true;
+    }
     let Some(levels) = levels.checked_sub(usize::from(!matches!(stmt.kind(), StmtKind::Seq(_))))
     else {
         return false;
@@ -334,8 +352,24 @@ fn within_limits(stmt: &Stmt, levels: usize) -> bool {
     stmt.for_each_expr(|expr| {
         fits &= expr.depth() <= limits::EXPRESSION_DEPTH && expr.size() <= MOST_EXPRESSION_NODES
     });
-    stmt.for_each_child(|child| fits = fits && within_limits(child, levels));
-    fits
+    let (mut children, mut old_children) = (Vec::new(), Vec::new());
+    stmt.for_each_child(|child| children.push(child));
+    if let Some(old) = old.filter(|old| discriminant(old.kind()) == discriminant(stmt.kind())) {
+        old.for_each_child(|child| old_children.push(child));
+    }
+    // After an insertion the children line up from the end.
+    while children
+        .last()
+        .zip(old_children.last())
+        .is_some_and(|(new, old)| new.same(old))
+    {
+        children.pop();
+        old_children.pop();
+    }
+    let mut old_children = old_children.into_iter();
+    fits && children
+        .into_iter()
+        .all(|child| within_limits(child, old_children.next(), levels))
 }
 
 fn numbered(hint: &str, mut number: usize, taken: &Set<Name>) -> Name {

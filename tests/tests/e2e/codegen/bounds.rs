@@ -1,12 +1,12 @@
 //! No access leaves its buffer, and none that stays inside is refused.
 
-use fastrand::Rng;
 use tirlab::ir::{DType, Tensor};
-use tirlab_tests::{assert_close, assert_runs, assert_traps, for_each_seed, ints, tensor};
+use tirlab_tests::Choices;
+use tirlab_tests::{assert_close, assert_runs, assert_traps, for_each_case, ints, tensor};
 
 use super::{GENERATORS, INTERPRETER, run_as_written};
 
-fn index(random: &mut Rng, depth: u32) -> String {
+fn index(random: &mut Choices, depth: u32) -> String {
     if depth == 0 {
         return ["i", "j", "i", "j", "n", "1", "2", "I[i]"][random.usize(..8)].to_owned();
     }
@@ -32,8 +32,7 @@ fn index(random: &mut Rng, depth: u32) -> String {
 #[test]
 fn random_accesses_trap_exactly_when_the_interpreter_does() {
     let mut trapped = [0, 0];
-    for_each_seed(80, |seed| {
-        let random = &mut Rng::with_seed(seed);
+    for_each_case(80, |random| {
         let depth = random.u32(1..4);
         let (at, other) = (index(random, depth), index(random, 1));
         let guard = [

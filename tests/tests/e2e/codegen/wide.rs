@@ -1,15 +1,15 @@
 //! Random loop nests with more live vectors, pointers and branches than there are registers.
 
-use fastrand::Rng;
 use tirlab::ir::{DType, Scalar, Tensor};
-use tirlab_tests::{assert_close, for_each_seed};
+use tirlab_tests::Choices;
+use tirlab_tests::{assert_close, for_each_case};
 
 use super::{GENERATORS, INTERPRETER, run_as_written};
 
 const ELEMENTS: usize = 2048;
 
 struct Nest {
-    random: Rng,
+    random: Choices,
     dtype: DType,
     lanes: usize,
     accumulators: usize,
@@ -121,8 +121,8 @@ impl Nest {
 
 #[test]
 fn random_nests_agree_with_the_interpreter() {
-    for_each_seed(16, |seed| {
-        let mut random = Rng::with_seed(seed);
+    for_each_case(16, |random| {
+        let mut random = random.clone();
         let dtype = [DType::F32, DType::F32, DType::I32, DType::I16][random.usize(..4)];
         let (lanes, accumulators) = (
             [4, 5, 8, 8, 11, 16, 16, 29][random.usize(..8)],

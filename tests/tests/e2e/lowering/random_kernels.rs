@@ -1,13 +1,13 @@
 //! Random loop nests with guards, shifted indices and a temporary, which need not be free of dependences.
 
-use fastrand::Rng;
+use tirlab_tests::Choices;
 
 use super::{kernel, lowered};
 
 const SIZE: i32 = 48;
 
 struct Generator {
-    rng: Rng,
+    rng: Choices,
     text: String,
     vars: Vec<String>,
     made: usize,
@@ -140,10 +140,10 @@ impl Generator {
 #[test]
 fn lowering_keeps_the_answer() {
     let (mut tried, mut ran) = (0, 0);
-    tirlab_tests::for_each_seed(30, |seed| {
+    tirlab_tests::for_each_case(30, |random| {
         let text = format!("    held = T.sblock_alloc_buffer(({SIZE},), \"int32\")\n");
         let mut generator = Generator {
-            rng: Rng::with_seed(seed),
+            rng: random.clone(),
             text,
             vars: Vec::new(),
             made: 0,
@@ -173,7 +173,7 @@ fn lowering_keeps_the_answer() {
         (tried, ran) = (tried + 1, ran + u32::from(outcome.is_ok()));
     });
     assert!(
-        ran * 3 >= tried,
+        tried >= 15 && ran * 3 >= tried,
         "only {ran} of {tried} programs ran to their end"
     );
 }

@@ -205,10 +205,20 @@ fn a_normalisation_written_out_is_one_kernel() {
 #[test]
 fn rows_of_symbolic_length_stay_parallel() {
     let lines = ["y = R.nn.softmax(R.add(R.divide(x, R.const(3, \"float32\")), mask))"];
-    check(
+    let compilation = check(
         &program(&[("x", "2, \"n\", \"n\""), ("mask", "\"n\"")], &lines),
         47,
     );
+    for (name, kernel) in compilation.result().unwrap().prim_funcs() {
+        let is_parallel =
+            |found: &tirlab::ir::tir::Loop| found.kind == tirlab::ir::tir::LoopKind::Parallel;
+        assert!(
+            kernel
+                .body
+                .any(&mut |stmt| stmt.as_loop().is_some_and(is_parallel)),
+            "`{name}` is serial"
+        );
+    }
 }
 
 #[test]

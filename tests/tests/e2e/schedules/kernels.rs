@@ -1,6 +1,6 @@
 //! Random chains of integer stages, some of which no schedule may rearrange.
 
-use fastrand::Rng;
+use tirlab_tests::Choices;
 
 #[derive(Clone)]
 struct Array {
@@ -34,7 +34,7 @@ fn reduction(out: &str, init: &str, update: &str) -> Vec<String> {
 }
 
 /// The stage that computes `out` from `input`, and the array that it gives.
-fn stage(random: &mut Rng, out: &str, input: &Array, earlier: &[Array]) -> (String, Array) {
+fn stage(random: &mut Choices, out: &str, input: &Array, earlier: &[Array]) -> (String, Array) {
     let Array {
         name: x,
         rows,
@@ -159,7 +159,7 @@ fn stage(random: &mut Rng, out: &str, input: &Array, earlier: &[Array]) -> (Stri
 }
 
 /// A kernel `main(X, Y)`. If its rows are symbolic, they are called `n`.
-pub fn random_kernel(random: &mut Rng) -> String {
+pub fn random_kernel(random: &mut Choices) -> String {
     let is_symbolic = random.u8(..5) == 0;
     let mut extent = || [1, 2, 3, 4, 5, 6, 8][random.usize(..7)].to_string();
     let input = Array {

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fastrand::Rng;
 use tirlab::ir::tir::PrimFunc;
 use tirlab::ir::{Module, Tensor};
 use tirlab::pipeline::{Compilation, Compiler, Engine, Input, Options};
 use tirlab::schedule::{BlockRef, BufferIndex, IndexMap, LoopRef, Schedule};
 use tirlab::source::Result;
-use tirlab_tests::{ENGINES, assert_close, check, compile, expect, for_each_seed};
+use tirlab_tests::Choices;
+use tirlab_tests::{ENGINES, assert_close, check, compile, expect, for_each_case};
 
 use super::kernels::random_kernel;
 
@@ -46,11 +46,11 @@ const PRIMITIVES: &[&str] = &[
     "add_unit_loop",
 ];
 
-fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> Option<T> {
+fn pick<T: Copy>(random: &mut Choices, items: &[T]) -> Option<T> {
     random.choice(items).copied()
 }
 
-fn some_block(random: &mut Rng, schedule: &mut Schedule) -> Option<(BlockRef, Vec<LoopRef>)> {
+fn some_block(random: &mut Choices, schedule: &mut Schedule) -> Option<(BlockRef, Vec<LoopRef>)> {
     let mut names = Vec::new();
     schedule
         .func()
@@ -60,7 +60,7 @@ fn some_block(random: &mut Rng, schedule: &mut Schedule) -> Option<(BlockRef, Ve
     Some((block, schedule.get_loops(block).ok()?))
 }
 
-fn index_map(random: &mut Rng, rank: usize) -> Option<IndexMap> {
+fn index_map(random: &mut Choices, rank: usize) -> Option<IndexMap> {
     let (axis, kind, factor) = (random.choice(0..rank)?, random.u8(..3), random.i64(2..5));
     Some(IndexMap::new(rank, |indices| {
         let mut results = indices.to_vec();
@@ -78,7 +78,7 @@ fn index_map(random: &mut Rng, rank: usize) -> Option<IndexMap> {
 }
 
 /// `None` if the kernel has nothing to try the primitive on.
-fn attempt(random: &mut Rng, schedule: &mut Schedule, primitive: &str) -> Option<Result<()>> {
+fn attempt(random: &mut Choices, schedule: &mut Schedule, primitive: &str) -> Option<Result<()>> {
     let ((block, mut loops), (_, others)) =
         (some_block(random, schedule)?, some_block(random, schedule)?);
     let (own, other) = (pick(random, &loops), pick(random, &others));
@@ -171,8 +171,8 @@ fn interpret(text: &str, inputs: Option<&[Tensor]>) -> Result<(Vec<Tensor>, Vec<
     Ok((inputs, results))
 }
 
-fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
-    let mut random = Rng::with_seed(seed);
+fn try_schedule(random: &Choices, accepted: &mut BTreeMap<&str, usize>) {
+    let mut random = random.clone();
     let text = random_kernel(&mut random);
     let (inputs, expected) =
         interpret(&text, None).unwrap_or_else(|error| panic!("{error} in\n{text}"));
@@ -193,7 +193,7 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
                 let after = text_of(trial.func());
                 let context = || {
                     format!(
-                        "seed {seed}: {primitive}\n{text}def apply_trace(sch):\n{trace}\n{}\n{after}",
+                        "{primitive}\n{text}def apply_trace(sch):\n{trace}\n{}\n{after}",
                         text_of(schedule.func())
                     )
                 };
@@ -205,7 +205,7 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
             }
             _ => assert!(
                 trial.func().body.same(&schedule.func().body),
-                "seed {seed}: a refused {primitive} changed the kernel"
+                "a refused {primitive} changed the kernel"
             ),
         }
     }
@@ -214,11 +214,11 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     assert_eq!(
         kernel_of(&compilation).body.to_string(),
         schedule.func().body.to_string(),
-        "seed {seed}: the trace replays differently"
+        "the trace replays differently"
     );
     for engine in ENGINES {
         let results = compilation.load(engine).and_then(|code| code.run(&inputs));
-        let context = format!("seed {seed} on {engine:?}\n{traced}");
+        let context = format!("on {engine:?}\n{traced}");
         assert_close(
             &results.unwrap_or_else(|error| panic!("{error}, for {context}")),
             &expected,
@@ -227,19 +227,10 @@ fn try_seed(seed: u64, accepted: &mut BTreeMap<&str, usize>) {
     }
 }
 
-/// Each of these once changed an answer: a guard on a loop that repeats its points, a loop inside a moved block, and
-/// a reduction in the high digits of a fused loop.
-#[test]
-fn schedules_that_a_long_hunt_found_keep_the_answer() {
-    for seed in [697, 3476, 6113, 7956, 1329, 2977, 1797] {
-        try_seed(seed, &mut BTreeMap::new());
-    }
-}
-
 #[test]
 fn random_primitives_are_refused_or_keep_the_answer() {
     let mut accepted = BTreeMap::new();
-    for_each_seed(70, |seed| try_seed(seed, &mut accepted));
+    for_each_case(70, |random| try_schedule(random, &mut accepted));
     let untried: Vec<_> = PRIMITIVES
         .iter()
         .filter(|primitive| !accepted.contains_key(**primitive))

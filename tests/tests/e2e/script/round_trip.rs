@@ -1,9 +1,9 @@
 //! Printing a random program and reading it back changes neither its text nor its results, in either era.
 
-use fastrand::Rng;
 use tirlab::ir::print::Era;
 use tirlab::pipeline::Engine;
-use tirlab_tests::{check, expect, for_each_seed, run};
+use tirlab_tests::Choices;
+use tirlab_tests::{check, expect, for_each_case, run};
 
 use super::{printed, reprinted};
 
@@ -53,7 +53,7 @@ const BINDINGS: &[&str] = &[
     "@R.function\ndef inner(v: R.Tensor((n, 2), 'float32')):\n    return v - j\n$ = inner(i)",
 ];
 
-fn fill(rng: &mut Rng, forms: &[&str], statements: &[&str], depth: u32) -> String {
+fn fill(rng: &mut Choices, forms: &[&str], statements: &[&str], depth: u32) -> String {
     let is_leaf = |form: &&&str| depth > 0 || !form.contains(":@");
     let form = rng
         .choice(forms.iter().filter(is_leaf).collect::<Vec<_>>())
@@ -75,7 +75,7 @@ fn fill(rng: &mut Rng, forms: &[&str], statements: &[&str], depth: u32) -> Strin
     text
 }
 
-fn body(rng: &mut Rng, statements: &[&str], depth: u32) -> String {
+fn body(rng: &mut Choices, statements: &[&str], depth: u32) -> String {
     let lines: String = (0..rng.usize(1..4))
         .map(|_| format!("\n{}", fill(rng, statements, statements, depth)))
         .collect();
@@ -98,10 +98,10 @@ fn assert_survives(program: &str) {
 
 #[test]
 fn random_kernels_survive_printing() {
-    for_each_seed(25, |seed| {
+    for_each_case(25, |random| {
         let header =
             "@T.prim_func(s_tir=True)\ndef main(A: T.Buffer((4, 4), 'int32'), F: T.Buffer(4)):";
-        let body = body(&mut Rng::with_seed(seed), STATEMENTS, 2);
+        let body = body(random, STATEMENTS, 2);
         assert_survives(&format!(
             "{header}\n    i, j, total = 1, A[0, 0], 0{body}\n    A[0, 0] = total\n"
         ));
@@ -110,10 +110,10 @@ fn random_kernels_survive_printing() {
 
 #[test]
 fn random_graphs_survive_printing() {
-    for_each_seed(15, |seed| {
+    for_each_case(15, |random| {
         let header =
             "@R.function\ndef main(i: R.Tensor(('n', 2), 'float32'), c: R.Tensor((), 'bool')):";
-        let body = body(&mut Rng::with_seed(seed), BINDINGS, 2);
+        let body = body(random, BINDINGS, 2);
         assert_survives(&format!(
             "{header}\n    n = T.int64()\n    j = R.exp(i){body}\n    return i, j\n"
         ));

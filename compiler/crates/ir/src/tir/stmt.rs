@@ -19,6 +19,20 @@ pub enum LoopKind {
     Thread(Name),
 }
 
+impl LoopKind {
+    /// Whether, on a GPU, the iterations of such a loop all see one copy of `buffer`, even if it is allocated inside.
+    pub fn shares(&self, buffer: &Buffer) -> bool {
+        let LoopKind::Thread(axis) = self else {
+            return false;
+        };
+        match buffer.scope.split('.').next() {
+            Some("shared") => axis.starts_with("threadIdx") || axis.starts_with("vthread"),
+            Some("warp") => &**axis == "threadIdx.x",
+            _ => false,
+        }
+    }
+}
+
 /// A loop with a step of one. Front ends rewrite other steps to it.
 #[derive(Clone, Debug)]
 pub struct Loop {

@@ -57,7 +57,7 @@ fn weight(atom: &Atom) -> usize {
     }
 }
 
-pub(super) fn replace_vars(atom: &mut Atom, replacements: &Map<Var, Atom>) {
+pub(crate) fn replace_vars(atom: &mut Atom, replacements: &Map<Var, Atom>) {
     atom.for_each_leaf_mut(&mut |leaf| {
         if let Some(replacement) = leaf.as_var().and_then(|var| replacements.get(var)) {
             *leaf = replacement.clone();

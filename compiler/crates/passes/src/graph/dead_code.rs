@@ -24,21 +24,26 @@ pub(super) fn eliminate_dead_code(module: &Module, context: &Context) -> Result<
 }
 
 pub fn remove_dead_bindings(body: &mut Body, module: &Module) {
-    sweep(body, module, &mut Set::default());
+    remove_bindings_except(body, &|value| has_effect(value, module));
 }
 
-fn sweep(body: &mut Body, module: &Module, live: &mut Set<Var>) {
+/// Removes the bindings that nothing uses, except those that `must_stay`.
+pub(crate) fn remove_bindings_except(body: &mut Body, must_stay: &impl Fn(&Value) -> bool) {
+    sweep(body, must_stay, &mut Set::default());
+}
+
+fn sweep(body: &mut Body, must_stay: &impl Fn(&Value) -> bool, live: &mut Set<Var>) {
     body.result
         .for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned()));
     body.bindings.reverse();
     body.bindings.retain_mut(|binding| {
-        let is_kept = live.contains(&binding.var) || has_effect(&binding.value, module);
+        let is_kept = live.contains(&binding.var) || must_stay(&binding.value);
         if is_kept {
             binding
                 .value
                 .bodies_mut()
                 .into_iter()
-                .for_each(|inner| sweep(inner, module, live));
+                .for_each(|inner| sweep(inner, must_stay, live));
             binding.value.operands().for_each(|operand| {
                 operand.for_each_leaf(&mut |atom| live.extend(atom.as_var().cloned()))
             });
@@ -79,8 +84,17 @@ pub(crate) fn has_effect(value: &Value, module: &Module) -> bool {
 
 /// Removes the private functions that no public one, and not the entry, reaches.
 pub fn remove_uncalled(module: &mut Module, entry: Option<&str>) {
+    remove_unreachable(module, entry);
+}
+
+/// Removes the private functions that no public one, and none of `entries`, reaches.
+pub(crate) fn remove_unreachable<'a>(
+    module: &mut Module,
+    entries: impl IntoIterator<Item = &'a str>,
+) {
+    let entries: Set<&str> = entries.into_iter().collect();
     let is_root =
-        |(name, function): &(&Name, &Func)| !function.is_private() || Some(&***name) == entry;
+        |(name, function): &(&Name, &Func)| !function.is_private() || entries.contains(&***name);
     let mut pending: Vec<Name> = module
         .functions()
         .filter(is_root)
@@ -91,7 +105,10 @@ pub fn remove_uncalled(module: &mut Module, entry: Option<&str>) {
     }
     let mut reached: Set<Name> = Set::default();
     while let Some(name) = pending.pop() {
-        match module.get(&name).filter(|_| reached.insert(name.clone())) {
+        if !reached.insert(name.clone()) {
+            continue;
+        }
+        match module.get(&name) {
             Some(Func::Graph(function)) => {
                 function.body.walk(&mut |binding| {
                     if let Value::CallTir(call) = &binding.value {

@@ -10,8 +10,11 @@ mod random_constants;
 mod specialize;
 
 use super::Pass;
+pub(crate) use canonicalize::replace_vars;
 pub(crate) use dead_code::has_effect;
+pub(crate) use dead_code::{remove_bindings_except, remove_unreachable};
 pub use dead_code::{remove_dead_bindings, remove_uncalled};
+pub(crate) use explicit_outputs::{FORCE_PURE, Outputs, with_explicit_outputs};
 pub use random_constants::{first_omitted_constant, randomize_constants};
 pub use specialize::bind_input_types;
 
@@ -52,7 +55,7 @@ pub const FOLD_CONSTANT: Pass = Pass::on_module(
 pub const CALL_TIR_REWRITE: Pass = Pass::on_functions(
     "CallTIRRewrite",
     "Allocates each kernel's results, and passes them as arguments",
-    explicit_outputs::make_outputs_explicit,
+    |function, _, _| with_explicit_outputs(function, Outputs::Direct),
 )
 .looking_for("`R.call_tir`");
 

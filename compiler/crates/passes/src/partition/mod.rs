@@ -5,6 +5,7 @@ mod lower_regions;
 mod outline;
 mod regions;
 
+pub(crate) use self::outline::outline;
 use super::Pass;
 use tirlab_ir::graph::{Annotations, Body, Function};
 use tirlab_ir::{Attr, Func, Module, Name};

@@ -6,7 +6,7 @@ use tirlab_ir::{Map, Set, tir};
 /// A private function that runs `members` and gives `results`, and the arguments to call it with.
 ///
 /// Its parameters are `args`, in that order, and then a shape with any symbolic sizes that those do not bind.
-pub(super) fn outline(
+pub(crate) fn outline(
     members: &[&Binding],
     mut args: Vec<Atom>,
     results: &[Var],

@@ -50,6 +50,7 @@ pub(super) struct Accesses {
     pub(super) has_jumps: bool,
     /// Bound variables that stay as they are, and may differ from one iteration to the next.
     pub(super) opaque: Set<Var>,
+    follows_allocations: bool,
     owners: Map<Var, Buffer>,
     path: Vec<FrameId>,
     values: Substitution,
@@ -59,15 +60,25 @@ pub(super) struct Accesses {
 impl Accesses {
     /// `None` if no block allocates anything.
     pub(super) fn of(body: &Stmt) -> Option<Accesses> {
-        body.any(&mut |stmt| {
-            stmt.as_block()
-                .is_some_and(|block| !block.allocs.is_empty())
-        })
-        .then(|| {
-            let mut accesses = Accesses::default();
-            accesses.stmt(body);
-            accesses
-        })
+        let allocates = |stmt: &Stmt| stmt.as_block().is_some_and(|block| !block.allocs.is_empty());
+        if !body.any(&mut |stmt| allocates(stmt)) {
+            return None;
+        }
+        let mut accesses = Accesses::default();
+        accesses.stmt(body);
+        Some(accesses)
+    }
+
+    /// Also follows the buffers of `T.alloc_buffer`.
+    pub(super) fn of_all(body: &Stmt) -> Accesses {
+        let mut accesses = Accesses { follows_allocations: true, ..Accesses::default() };
+        accesses.stmt(body);
+        accesses
+    }
+
+    fn allocate(&mut self, buffer: &Buffer) {
+        self.owners.insert(buffer.data.clone(), buffer.clone());
+        self.buffers.insert(buffer.clone(), Usage { outside: self.path.clone(), ..Usage::default() });
     }
 
     /// Runs `inside` knowing what holds within `frames`.
@@ -227,16 +238,7 @@ impl Accesses {
                         .iters
                         .iter()
                         .for_each(|iter| this.bind(&iter.var, &iter.value));
-                    for buffer in &block.allocs {
-                        this.owners.insert(buffer.data.clone(), buffer.clone());
-                        this.buffers.insert(
-                            buffer.clone(),
-                            Usage {
-                                outside: this.path.clone(),
-                                ..Usage::default()
-                            },
-                        );
-                    }
+                    block.allocs.iter().for_each(|buffer| this.allocate(buffer));
                     block
                         .matches
                         .iter()
@@ -248,6 +250,7 @@ impl Accesses {
                 },
             ),
             StmtKind::Bind { var, value } => self.bind(var, value),
+            StmtKind::Allocate { buffer, .. } if self.follows_allocations => self.allocate(buffer),
             StmtKind::Declare(view) => self.escape(&view.data),
             StmtKind::Break | StmtKind::Continue => self.has_jumps = true,
             StmtKind::Attr { node, body, .. } => {

@@ -1,39 +1,51 @@
+use super::Style;
 use super::scoped::{ScopedMutator, checked_index, entry_facts, expr_children, stmt_children};
 use crate::Context;
 use tirlab_arith::Analyzer;
 use tirlab_ir::tir::{Buffer, Expr, ExprKind, Intrinsic, PrimFunc, Stmt, StmtKind};
 use tirlab_ir::{DType, Map};
-use tirlab_source::{Result, Span};
+use tirlab_source::Span;
 
 /// Rewrites every access to use one index into a one-dimensional buffer. Parameters get flat views.
 ///
 /// An index that is not provably within its own dimension is checked, since afterwards it could land unnoticed
-/// in another row. A function with blocks is left alone.
-pub(super) fn flatten_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
+/// in another row. TVM adds no checks. A function with blocks is left alone.
+pub(crate) fn flatten(kernel: &PrimFunc, style: Style, context: &Context) -> Stmt {
     if kernel.has_blocks() {
         context.remark(
             None,
             kernel.span,
             "not flattened: LowerOpaqueBlock must run first",
         );
-        return Ok(kernel.body.clone());
+        return kernel.body.clone();
     }
-    let mut flattener = Flattener::default();
-    let views = kernel.buffers().filter(|buffer| !is_flat(buffer));
+    let mut flattener = Flattener {
+        flat: Map::default(),
+        style,
+    };
+    let views = kernel.buffers().filter(|buffer| match style {
+        Style::Own => !is_flat(buffer),
+        Style::Tvm => is_accessed(&kernel.body, buffer),
+    });
     let mut statements: Vec<Stmt> = views
         .map(|buffer| {
             Stmt::new(
-                StmtKind::Declare(flattener.define_buffer(buffer, false)),
+                StmtKind::Declare(flattener.flattened(buffer)),
                 buffer.span.or(kernel.span),
             )
         })
         .collect();
     let body = flattener.stmt(&kernel.body, &mut entry_facts(kernel));
     if body.same(&kernel.body) {
-        return Ok(body);
+        return body;
     }
     statements.push(body);
-    Ok(Stmt::seq(statements))
+    Stmt::seq(statements)
+}
+
+pub(super) fn is_accessed(body: &Stmt, buffer: &Buffer) -> bool {
+    body.any(&mut |stmt| matches!(stmt.kind(), StmtKind::Store { buffer: stored, .. } if stored == buffer))
+        || body.any_expr(&mut |expr| expr.as_load().is_some_and(|(loaded, _)| loaded == buffer))
 }
 
 fn is_flat(buffer: &Buffer) -> bool {
@@ -41,7 +53,7 @@ fn is_flat(buffer: &Buffer) -> bool {
 }
 
 /// `start + index`, which stays a ramp if `index` is one.
-pub(super) fn offset_by(index: Expr, start: &Expr) -> Expr {
+pub(crate) fn offset_by(index: Expr, start: &Expr) -> Expr {
     match index.kind() {
         ExprKind::Ramp { base, stride } => {
             Expr::ramp(start + base, stride.clone(), index.dtype().lanes)
@@ -84,12 +96,62 @@ struct Flat {
     strides: Vec<Expr>,
 }
 
-#[derive(Default)]
 struct Flattener {
+    style: Style,
     flat: Map<Buffer, Flat>,
 }
 
 impl Flattener {
+    /// The buffer with one dimension that accesses to `buffer` go to from now on.
+    fn flattened(&mut self, buffer: &Buffer) -> Buffer {
+        // A layout that is read from memory is fixed where it is defined, so it cannot be copied to each access.
+        if !buffer.layout_exprs().all(Expr::is_pure) {
+            return buffer.clone();
+        }
+        let is_narrow = buffer.layout_exprs().all(|size| size.dtype().bits <= 32);
+        let dtype = if self.style == Style::Tvm
+            && is_narrow
+            && (buffer.static_shape().is_none() || !buffer.strides.is_empty())
+        {
+            DType::I32
+        } else {
+            offset_type(buffer)
+        };
+        let mut decl = buffer.decl();
+        decl.shape
+            .iter_mut()
+            .chain(&mut decl.strides)
+            .for_each(|size| *size = size.clone().cast(dtype));
+        let strides = decl.clone().build().effective_strides();
+        let one = Expr::int(1, dtype);
+        let size = if decl.strides.is_empty() {
+            let (constant, symbolic): (Vec<&Expr>, Vec<&Expr>) = decl.shape.iter().partition(|extent| extent.as_int().is_some());
+            let product = |extents: Vec<&Expr>| extents.into_iter().fold(one.clone(), |product, extent| product * extent);
+            product(symbolic) * product(constant)
+        } else if self.style == Style::Tvm && strides.last().is_some_and(|stride| stride.is_int(1))
+        {
+            &decl.shape[0] * &strides[0]
+        } else {
+            let last = decl
+                .shape
+                .iter()
+                .zip(&strides)
+                .fold(one, |sum, (extent, stride)| sum + (extent - 1) * stride);
+            let filled = Expr::all(decl.shape.iter().map(|extent| extent.clone().gt(0)));
+            Expr::select(filled, last, Expr::int(0, dtype))
+        };
+        (decl.shape, decl.strides) = (vec![size], Vec::new());
+        let flat = decl.build();
+        self.flat.insert(
+            buffer.clone(),
+            Flat {
+                buffer: flat.clone(),
+                strides,
+            },
+        );
+        flat
+    }
+
     /// The flat access. `check` is false where the element may lie outside without a trap.
     fn access(
         &self,
@@ -108,7 +170,7 @@ impl Flattener {
         };
         let mut offset = Expr::int(0, dtype);
         for ((index, extent), stride) in indices.iter().zip(&buffer.shape).zip(&flat.strides) {
-            let index = if check {
+            let index = if check && self.style == Style::Own {
                 checked_index(analyzer, index.clone(), extent, span)
             } else {
                 index.clone()
@@ -123,7 +185,11 @@ impl Flattener {
             };
             offset = offset_by(scaled(index, &stride.clone().cast(dtype)), &offset);
         }
-        (flat.buffer.clone(), vec![analyzer.simplify(&offset)])
+        // TVM's simplifier keeps the order of symbolic factors, and tirlab's does not.
+        if self.style == Style::Own || buffer.static_shape().is_some() {
+            offset = analyzer.simplify(&offset);
+        }
+        (flat.buffer.clone(), vec![offset])
     }
 
     fn load(&mut self, load: &Expr, check: bool, analyzer: &mut Analyzer) -> Expr {
@@ -223,41 +289,7 @@ impl ScopedMutator for Flattener {
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, _: bool) -> Buffer {
-        // A layout that is read from memory is fixed where it is defined, so it cannot be copied to each access.
-        if is_flat(buffer) || !buffer.layout_exprs().all(Expr::is_pure) {
-            return buffer.clone();
-        }
-        let dtype = offset_type(buffer);
-        let mut decl = buffer.decl();
-        decl.shape
-            .iter_mut()
-            .chain(&mut decl.strides)
-            .for_each(|size| *size = size.clone().cast(dtype));
-        let strides = decl.clone().build().effective_strides();
-        let one = Expr::int(1, dtype);
-        let size = if decl.strides.is_empty() {
-            decl.shape
-                .iter()
-                .fold(one, |product, extent| product * extent)
-        } else {
-            let last = decl
-                .shape
-                .iter()
-                .zip(&strides)
-                .fold(one, |sum, (extent, stride)| sum + (extent - 1) * stride);
-            let filled = Expr::all(decl.shape.iter().map(|extent| extent.clone().gt(0)));
-            Expr::select(filled, last, Expr::int(0, dtype))
-        };
-        (decl.shape, decl.strides) = (vec![size], Vec::new());
-        let flat = decl.build();
-        self.flat.insert(
-            buffer.clone(),
-            Flat {
-                buffer: flat.clone(),
-                strides,
-            },
-        );
-        flat
+        if is_flat(buffer) { buffer.clone() } else { self.flattened(buffer) }
     }
 
     fn buffer(&mut self, buffer: &Buffer) -> Buffer {

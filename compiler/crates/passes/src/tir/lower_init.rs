@@ -3,7 +3,7 @@ use tirlab_ir::tir::{Block, Expr, IterKind, PrimFunc, Stmt, StmtKind};
 use tirlab_source::Result;
 
 /// Moves each block's init to the front of its body, under the condition that makes it run.
-pub(super) fn lower_init_blocks(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+pub(crate) fn lower_init_blocks(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
     Ok(kernel.body.rewrite(|stmt| {
         let block = stmt.as_block()?;
         let init = block.init.as_ref()?;

@@ -11,7 +11,7 @@ use tirlab_ir::{Map, Set};
 use tirlab_source::{Result, Span};
 
 /// Rewrites each access to a matched view as an access to its source, and binds the symbols of the view's layout.
-pub(super) fn lower_match_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+pub(crate) fn lower_match_buffers(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
     Ok(without_views(kernel))
 }
 

@@ -8,8 +8,12 @@ use tirlab_source::Result;
 /// Replaces each block's iterators with the values that they are bound to.
 ///
 /// A block that still has an init keeps its iterators, which say when the init runs.
-pub(super) fn convert_blocks_to_opaque(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
-    Ok(Converter::default().stmt(&kernel.body))
+pub(crate) fn convert_blocks_to_opaque(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+    Ok(without_iterators(&kernel.body))
+}
+
+pub(crate) fn without_iterators(body: &Stmt) -> Stmt {
+    Converter::default().stmt(body)
 }
 
 #[derive(Default)]

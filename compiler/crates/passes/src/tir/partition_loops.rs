@@ -17,7 +17,7 @@ const GROWTH: i64 = 2_000;
 /// - A serial loop is cut into an interior, where the guards always hold, and its edges.
 /// - A parallel or fused loop tests once whether a whole tile fits, and has a copy of the tile for when it does.
 /// - What runs only in a loop's first iteration, such as an init, moves in front of it.
-pub(super) fn partition_loops(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+pub(crate) fn partition_loops(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
     Ok(Partitioner {
         budget: GROWTH,
         may_copy: true,

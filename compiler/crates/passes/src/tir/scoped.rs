@@ -9,7 +9,7 @@ use tirlab_ir::tir::{
 use tirlab_source::Span;
 
 /// Like [`Mutator`], with an analyzer that holds the facts in force.
-pub(super) trait ScopedMutator: Sized {
+pub(crate) trait ScopedMutator: Sized {
     fn expr(&mut self, expr: &Expr, analyzer: &mut Analyzer) -> Expr {
         expr_children(self, expr, analyzer)
     }
@@ -48,7 +48,7 @@ impl<M: ScopedMutator> Mutator for Adapter<'_, M> {
 }
 
 /// What is known on entry to `kernel`: no dimension of an argument is negative.
-pub(super) fn entry_facts(kernel: &PrimFunc) -> Analyzer {
+pub(crate) fn entry_facts(kernel: &PrimFunc) -> Analyzer {
     let mut analyzer = Analyzer::new();
     for size in kernel
         .buffers()
@@ -125,7 +125,7 @@ pub(super) fn expr_children(
     }
 }
 
-pub(super) fn stmt_children(
+pub(crate) fn stmt_children(
     mutator: &mut impl ScopedMutator,
     stmt: &Stmt,
     analyzer: &mut Analyzer,
@@ -257,7 +257,7 @@ pub(super) fn checked_index(analyzer: &Analyzer, index: Expr, extent: &Expr, spa
 }
 
 /// Whether a `break` or `continue` in `body` belongs to the loop around `body`.
-pub(super) fn jumps_out(body: &Stmt) -> bool {
+pub(crate) fn jumps_out(body: &Stmt) -> bool {
     match body.kind() {
         StmtKind::Break | StmtKind::Continue => true,
         StmtKind::For(_) | StmtKind::While { .. } => false,

@@ -6,11 +6,11 @@ use tirlab_source::Result;
 
 /// Simplifies integer arithmetic from the ranges of loops and the conditions in force, takes the branches that
 /// these decide, inlines bindings of indices, and removes loops of one iteration.
-pub(super) fn simplify(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
+pub(crate) fn simplify(kernel: &PrimFunc, _: &Context) -> Result<Stmt> {
     Ok(simplify_in(&kernel.body, &mut entry_facts(kernel)))
 }
 
-pub(super) fn simplify_in(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
+pub(crate) fn simplify_in(stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
     Simplifier::default().stmt(stmt, analyzer)
 }
 

@@ -1,3 +1,6 @@
+use super::Style;
+use super::flatten_buffers::is_accessed;
+use super::lower_match_buffer::without_views;
 use super::accesses::{Accesses, Frame, FrameId, Usage, shared_depth};
 use super::linear::Linear;
 use super::races::racing_loops;
@@ -15,99 +18,127 @@ use tirlab_source::Result;
 /// Scheduling leaves temporaries at the root, where the iterations of a parallel loop would share them. A parallel
 /// loop whose temporary cannot be moved in becomes serial, unless its iterations touch separate parts of it. So does
 /// one that plainly races on a parameter.
-pub(super) fn sink_buffers(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
-    let all = Accesses::of(&kernel.body);
-    let analyzer = &mut entry_facts(kernel);
-    let mut homes: Map<Var, Vec<Buffer>> = Map::default();
-    let mut moved: Set<Buffer> = Set::default();
-    let mut contended = racing_loops(kernel);
-    for (all, (buffer, usage)) in all
-        .iter()
-        .flat_map(|all| std::iter::repeat(all).zip(&all.buffers))
-    {
-        let Some(first) = usage.accesses.first() else {
-            continue;
-        };
-        let shared = usage
-            .accesses
-            .iter()
-            .map(|access| shared_depth(&first.path, &access.path))
-            .min()
-            .unwrap_or(0);
-        let around = &first.path[..shared];
-        let is_movable =
-            !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure);
-        let depth = if is_movable {
-            private_depth(all, usage, around, analyzer)
-        } else {
-            0
-        };
-        if let Some((var, _)) = loops(all, &around[..depth]).last() {
-            homes.entry(var.clone()).or_default().push(buffer.clone());
-            moved.insert(buffer.clone());
-        }
-        for (position, &frame) in around.iter().enumerate().skip(depth) {
-            if let Frame::Loop {
-                var,
-                kind: LoopKind::Parallel,
-                ..
-            } = &all.frames[frame]
-                && (usage.escapes || !is_divided(all, usage, var, &around[..position], analyzer))
-            {
-                contended.insert(var.clone(), buffer.clone());
-            }
+pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result<Stmt> {
+    let mut plan = Plan { style, homes: Map::default(), moved: Set::default(), contended: racing_loops(kernel) };
+    // TVM's pipeline comes here with its views still in place.
+    let analyzed = match style {
+        Style::Own => kernel.body.clone(),
+        Style::Tvm => without_views(kernel),
+    };
+    if let Some(all) = Accesses::of(&analyzed) {
+        let analyzer = &mut entry_facts(kernel);
+        for (buffer, usage) in &all.buffers {
+            plan.place(&all, buffer, usage, analyzer);
         }
     }
-    if moved.is_empty() && contended.is_empty() {
+    if plan.moved.is_empty() && plan.contended.is_empty() {
         return Ok(kernel.body.clone());
     }
     Ok(kernel.body.rewrite(|stmt| match stmt.kind() {
-        StmtKind::Block(block) => {
-            let declared = block
-                .reads
-                .iter()
-                .chain(&block.writes)
-                .flatten()
-                .map(|region| &region.buffer);
-            declared
-                .chain(&block.allocs)
-                .any(|buffer| moved.contains(buffer))
-                .then(|| {
-                    let allocs = block
-                        .allocs
-                        .iter()
-                        .filter(|buffer| !moved.contains(buffer))
-                        .cloned()
-                        .collect();
-                    stmt.with_kind(StmtKind::Block(Block {
-                        allocs,
-                        reads: None,
-                        writes: None,
-                        ..block.clone()
-                    }))
-                })
-        }
-        StmtKind::For(found)
-            if homes.contains_key(&found.var) || contended.contains_key(&found.var) =>
-        {
-            let mut new: Loop = found.clone();
-            if let Some(allocs) = homes.remove(&found.var) {
-                let home = Block::new(format!("{}_scope", allocs[0].name), Vec::new(), new.body);
-                new.body = stmt.with_kind(StmtKind::Block(Block { allocs, ..home }));
-            }
-            if let Some(buffer) = contended.get(&found.var) {
-                let (var, name) = (found.var.name(), &buffer.name);
-                context.remark(
-                    None,
-                    stmt.span(),
-                    format!("`{var}` made serial: its iterations may share elements of `{name}`"),
-                );
-                new.kind = LoopKind::Serial;
-            }
-            Some(stmt.with_kind(StmtKind::For(new)))
-        }
+        StmtKind::Block(block) => Some(stmt.with_kind(StmtKind::Block(plan.without_moved(block)?))),
+        StmtKind::For(found) => Some(stmt.with_kind(StmtKind::For(plan.rehoused(stmt, found, context)?))),
         _ => None,
     }))
+}
+
+struct Plan {
+    style: Style,
+    /// The buffers that go into each loop.
+    homes: Map<Var, Vec<Buffer>>,
+    moved: Set<Buffer>,
+    /// The parallel loops that must become serial, each with a buffer that its iterations may share.
+    contended: Map<Var, Buffer>,
+}
+
+impl Plan {
+    fn place(&mut self, all: &Accesses, buffer: &Buffer, usage: &Usage, analyzer: &mut Analyzer) {
+        let Some(first) = usage.accesses.first() else {
+            return;
+        };
+        let depths = usage.accesses.iter().map(|access| shared_depth(&first.path, &access.path));
+        let around = &first.path[..depths.min().unwrap_or(0)];
+        let divides = |position: usize, analyzer: &mut Analyzer| match &all.frames[around[position]] {
+            Frame::Loop { var, .. } => !usage.escapes && is_divided(all, usage, var, &around[..position], analyzer),
+            Frame::Guard(_) => true,
+            Frame::Unknown => false,
+        };
+        let mut depth = 0;
+        if !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure) {
+            depth = private_depth(all, usage, around, analyzer);
+            // Iterations that each keep to a slice of their own carry nothing either.
+            while self.style == Style::Tvm && depth < around.len() && divides(depth, analyzer) {
+                depth += 1;
+            }
+        }
+        if let Some((var, _)) = loops(all, &around[..depth]).last() {
+            self.homes.entry(var.clone()).or_default().push(buffer.clone());
+            self.moved.insert(buffer.clone());
+        }
+        for (position, frame) in around.iter().enumerate().skip(depth) {
+            if let Frame::Loop { var, kind: LoopKind::Parallel, .. } = &all.frames[*frame] && !divides(position, analyzer) {
+                self.contended.insert(var.clone(), buffer.clone());
+            }
+        }
+    }
+
+    /// `None` if the block mentions no buffer that moves.
+    fn without_moved(&self, block: &Block) -> Option<Block> {
+        let declared = block.reads.iter().chain(&block.writes).flatten().map(|region| &region.buffer);
+        if !declared.chain(&block.allocs).any(|buffer| self.moved.contains(buffer)) {
+            return None;
+        }
+        let mut block = Block { reads: None, writes: None, ..block.clone() };
+        block.allocs.retain(|buffer| !self.moved.contains(buffer));
+        Some(block)
+    }
+
+    /// `None` if the loop gets no buffer and keeps its kind.
+    fn rehoused(&mut self, stmt: &Stmt, found: &Loop, context: &Context) -> Option<Loop> {
+        let (allocs, contended) = (self.homes.remove(&found.var), self.contended.get(&found.var));
+        if allocs.is_none() && contended.is_none() {
+            return None;
+        }
+        let (mut new, mut allocs) = (found.clone(), allocs.unwrap_or_default());
+        if self.style == Style::Tvm {
+            allocs.retain(|buffer| {
+                let housed = into_only_user(&new.body, buffer);
+                housed.map(|body| new.body = body).is_none()
+            });
+        }
+        if let Some(first) = allocs.first() {
+            let home = Block::new(format!("{}_scope", first.name), Vec::new(), new.body);
+            new.body = stmt.with_kind(StmtKind::Block(Block { allocs, ..home }));
+        }
+        if let Some(buffer) = contended {
+            let text = format!("`{}` made serial: its iterations may share elements of `{}`", found.var.name(), buffer.name);
+            context.remark(None, stmt.span(), text);
+            new.kind = LoopKind::Serial;
+        }
+        Some(new)
+    }
+}
+
+/// `body` with `buffer` allocated by the innermost block that holds all of its uses, if no loop lies between.
+fn into_only_user(body: &Stmt, buffer: &Buffer) -> Option<Stmt> {
+    let views = |block: &Block| block.matches.iter().any(|found| found.source.buffer == *buffer);
+    let uses = |stmt: &Stmt| is_accessed(stmt, buffer) || stmt.any(&mut |inner| inner.as_block().is_some_and(views));
+    let mut items = body.as_slice().to_vec();
+    let mut users = items.iter_mut().filter(|item| uses(item));
+    let (Some(user), None) = (users.next(), users.next()) else {
+        return None;
+    };
+    let mut block = user.as_block()?.clone();
+    let mut is_in_head = views(&block);
+    user.for_each_expr(|expr| is_in_head |= expr.any(&mut |part| part.as_load().is_some_and(|load| load.0 == buffer)));
+    if is_in_head && !views(&block) {
+        return None;
+    }
+    match into_only_user(&block.body, buffer) {
+        Some(body) if !is_in_head && !block.init.as_ref().is_some_and(uses) => block.body = body,
+        _ => block.allocs.push(buffer.clone()),
+    }
+    *user = user.with_kind(StmtKind::Block(block));
+    Some(Stmt::seq(items))
 }
 
 fn loops<'a>(

@@ -56,46 +56,65 @@ impl Unroller<'_> {
             LoopKind::Serial if self.auto_steps > 0 => true,
             _ => return None,
         };
-        let count = found.extent.as_int();
-        let steps = count.map(|count| count.saturating_mul(weight(&found.body)));
-        let obstacle = match steps {
-            None => Some(format!("its extent `{}` is not a constant", found.extent)),
-            Some(steps) if steps > limits::UNROLLED_STATEMENTS as i64 => Some(format!(
-                "it would make {steps} statements, and the limit is {}",
-                limits::UNROLLED_STATEMENTS
-            )),
-            _ if jumps_out(&found.body) => Some("it has a `break` or a `continue`".to_string()),
-            _ if !found.min.is_pure() => Some("its start is read from memory".to_string()),
-            _ => None,
-        };
+        let obstacle = unroll_obstacle(found);
         if is_automatic {
             let is_innermost = !found.body.any(&mut |inner| inner.as_loop().is_some());
-            if obstacle.is_some() || !is_innermost || steps? > self.auto_steps {
+            if obstacle.is_some() || !is_innermost || steps(found)? > self.auto_steps {
                 return None;
             }
         } else if let Some(obstacle) = obstacle {
-            let message = format!(
-                "the loop over `{}` stays rolled: {obstacle}",
-                found.var.name()
-            );
-            self.context
-                .diagnose(Diagnostic::warning(stmt.span(), message));
-            return Some(stmt.with_kind(StmtKind::For(Loop {
-                kind: LoopKind::Serial,
-                ..found.clone()
-            })));
+            return Some(stays_rolled(stmt, found, &obstacle, self.context));
         }
-        Some(Stmt::seq((0..count?).map(|step| {
-            let mut copy = Substitution::renewing();
-            copy.set_var(&found.var, &found.min + step);
-            simplify_in(&copy.stmt(&found.body), analyzer)
-        })))
+        Some(Stmt::seq(
+            iterations(found).map(|body| simplify_in(&body, analyzer)),
+        ))
     }
+}
+
+/// The statements that unrolling would make.
+fn steps(found: &Loop) -> Option<i64> {
+    Some(found.extent.as_int()?.saturating_mul(weight(&found.body)))
+}
+
+/// Why the loop cannot be written out, if there is a reason.
+pub(crate) fn unroll_obstacle(found: &Loop) -> Option<String> {
+    let limit = limits::UNROLLED_STATEMENTS;
+    Some(match steps(found) {
+        None => format!("its extent `{}` is not a constant", found.extent),
+        Some(steps) if steps > limit as i64 => {
+            format!("it would make {steps} statements, and the limit is {limit}")
+        }
+        _ if jumps_out(&found.body) => "it has a `break` or a `continue`".to_owned(),
+        _ if !found.min.is_pure() => "its start is read from memory".to_owned(),
+        _ => return None,
+    })
+}
+
+/// Warns of the obstacle, and gives the loop as a serial one.
+pub(crate) fn stays_rolled(stmt: &Stmt, found: &Loop, obstacle: &str, context: &Context) -> Stmt {
+    let message = format!(
+        "the loop over `{}` stays rolled: {obstacle}",
+        found.var.name()
+    );
+    context.diagnose(Diagnostic::warning(stmt.span(), message));
+    stmt.with_kind(StmtKind::For(Loop {
+        kind: LoopKind::Serial,
+        ..found.clone()
+    }))
+}
+
+/// A copy of the body for each iteration of a loop that has no obstacle.
+pub(crate) fn iterations(found: &Loop) -> impl Iterator<Item = Stmt> {
+    (0..found.extent.as_int().unwrap_or(0)).map(|step| {
+        let mut copy = Substitution::renewing();
+        copy.set_var(&found.var, &found.min + step);
+        copy.stmt(&found.body)
+    })
 }
 
 /// The statements in `body`, with a very large expression counted as several, and a vector that has no registers
 /// counted lane by lane.
-pub(super) fn weight(body: &Stmt) -> i64 {
+pub(crate) fn weight(body: &Stmt) -> i64 {
     const NODES_PER_STATEMENT: usize = 256;
     let mut count = 0;
     body.walk(&mut |stmt| {

@@ -19,9 +19,7 @@ pub(crate) const MAX_LANES: i64 = 64;
 /// The result is always that of running the iterations in order. Where that cannot be shown, the loop becomes
 /// serial and a remark says why.
 pub(super) fn vectorize_loops(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
-    let has_aliases = kernel.body.any(
-        &mut |stmt| matches!(stmt.kind(), StmtKind::Bind { var, .. } if var.dtype().is_handle()),
-    );
+    let has_aliases = has_aliases(kernel);
     let mut vectorizer = Vectorizer {
         context,
         has_aliases,
@@ -36,9 +34,48 @@ pub(super) fn vectorize_loops(kernel: &PrimFunc, context: &Context) -> Result<St
     })
 }
 
+/// Whether the function computes pointers, so that buffers with different data may overlap.
+pub(crate) fn has_aliases(kernel: &PrimFunc) -> bool {
+    let binds_pointer =
+        |stmt: &Stmt| matches!(stmt.kind(), StmtKind::Bind { var, .. } if var.dtype().is_handle());
+    kernel.body.any(&mut |stmt| binds_pointer(stmt))
+}
+
+/// Why the iterations of a loop may not run side by side, if there is a reason.
+pub(crate) fn lane_obstacle(
+    found: &Loop,
+    lanes: u16,
+    has_aliases: bool,
+    analyzer: &mut Analyzer,
+) -> Option<String> {
+    analyzer.bind_range(&found.var, &found.range());
+    unknown_iterations(found, has_aliases).or_else(|| lane_conflict(found, lanes, analyzer))
+}
+
+fn unknown_iterations(found: &Loop, has_aliases: bool) -> Option<String> {
+    if has_aliases {
+        return Some("the function computes pointers, which may overlap".into());
+    }
+    if jumps_out(&found.body) || !found.min.is_pure() || !found.extent.is_pure() {
+        return Some("its iterations are not known in advance".into());
+    }
+    None
+}
+
+fn lane_conflict(found: &Loop, lanes: u16, analyzer: &mut Analyzer) -> Option<String> {
+    let unchecked = found.body.rewrite_exprs(|expr| match expr.as_intrinsic() {
+        Some((Intrinsic::CheckedIndex, [index, _])) => Some(index.clone()),
+        _ => None,
+    });
+    let buffer = conflicting_buffer(&unchecked, &found.var, lanes, analyzer)?;
+    Some(format!(
+        "one iteration may write an element of `{}` that another uses",
+        buffer.name
+    ))
+}
+
 struct Vectorizer<'a> {
     context: &'a Context<'a>,
-    /// Whether the function computes pointers, so that buffers with different data may overlap.
     has_aliases: bool,
     /// The small buffers that only this thread can reach.
     tiles: Set<Buffer>,
@@ -96,11 +133,8 @@ impl Vectorizer<'_> {
         found: &Loop,
         analyzer: &mut Analyzer,
     ) -> Result<Stmt, String> {
-        if self.has_aliases {
-            return Err("the function computes pointers, which may overlap".into());
-        }
-        if jumps_out(&found.body) || !found.min.is_pure() || !found.extent.is_pure() {
-            return Err("its iterations are not known in advance".into());
+        if let Some(reason) = unknown_iterations(found, self.has_aliases) {
+            return Err(reason);
         }
         let lanes = match found.extent.as_int() {
             Some(..=1) => return Ok(simplify_in(serial, analyzer)),
@@ -145,15 +179,8 @@ impl Vectorizer<'_> {
     ) -> Result<Stmt, String> {
         analyzer.bind_range(&found.var, &found.range());
         let (body, assumed) = Widener::new(found, lanes).widen(&found.body, analyzer)?;
-        let unchecked = found.body.rewrite_exprs(|expr| match expr.as_intrinsic() {
-            Some((Intrinsic::CheckedIndex, [index, _])) => Some(index.clone()),
-            _ => None,
-        });
-        if let Some(buffer) = conflicting_buffer(&unchecked, &found.var, lanes, analyzer) {
-            return Err(format!(
-                "one iteration may write an element of `{}` that another uses",
-                buffer.name
-            ));
+        if let Some(reason) = lane_conflict(found, lanes, analyzer) {
+            return Err(reason);
         }
         let condition = analyzer.simplify(&assumed);
         if condition.is_int(1) {

@@ -8,7 +8,7 @@ use tirlab_ir::tir::{
 };
 use tirlab_ir::{Map, Set};
 
-pub(super) struct Widener<'a> {
+pub(crate) struct Widener<'a> {
     lane_loop: &'a Loop,
     lanes: u16,
     /// The vector that stands for each variable that differs between lanes.
@@ -24,7 +24,7 @@ pub(super) struct Widener<'a> {
 }
 
 impl<'a> Widener<'a> {
-    pub(super) fn new(lane_loop: &'a Loop, lanes: u16) -> Widener<'a> {
+    pub(crate) fn new(lane_loop: &'a Loop, lanes: u16) -> Widener<'a> {
         let var = &lane_loop.var;
         let ramp = Expr::ramp(
             lane_loop.min.clone().cast(var.dtype()),
@@ -53,7 +53,7 @@ impl<'a> Widener<'a> {
     }
 
     /// The vector code and the condition under which it may run, or why there is none.
-    pub(super) fn widen(
+    pub(crate) fn widen(
         mut self,
         body: &Stmt,
         analyzer: &mut Analyzer,

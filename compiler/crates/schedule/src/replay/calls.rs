@@ -79,6 +79,11 @@ const SIGNATURES: &[(&str, &str)] = &[
     ("work_on", "func_name"),
 ];
 
+/// The names of the methods of a schedule that a script may call.
+pub fn primitives() -> impl Iterator<Item = &'static str> {
+    SIGNATURES.iter().map(|(name, _)| *name)
+}
+
 /// TVM's other methods of a schedule.
 const UNSUPPORTED: &str = "annotate_buffer_access cache_index cache_inplace can_decompose_padding copy decompose_padding \
     fuse_reduction_epilogue get get_sref merge read_at reindex reindex_cache_read reindex_cache_write rolling_buffer \

@@ -1,6 +1,6 @@
 //! Runs the instructions of a [`Trace`](super::Trace) against a module.
 
-mod calls;
+pub(crate) mod calls;
 mod sampling;
 mod value;
 

@@ -1,5 +1,148 @@
 //! `s_tir.transform` and `tirx.transform`.
 
-use crate::Pass;
+mod common_subexpr;
+mod hoist;
+mod lanes;
+mod narrow;
+mod no_op;
+mod threads;
+mod unroll;
 
-pub const PASSES: &[Pass] = &[];
+use crate::ParameterKind::{Flag, Function, Integer};
+use crate::pass::map_kernels;
+use crate::tir::{self, Style};
+use crate::{Parameter, Pass};
+
+pub const PASSES: &[Pass] = &[
+    Pass::with_parameters(
+        "s_tir.transform.CompactBufferAllocation",
+        "Shrinks each block buffer to the region that is used",
+        &[Parameter::optional("is_strict", Flag, "True")],
+        |module, arguments, context| {
+            if !arguments.flag("is_strict") {
+                tirlab_source::unsupported!(tirlab_source::Span::NONE, "letting a buffer grow, with `is_strict=False`,");
+            }
+            map_kernels(module, context, |kernel| Ok(tir::compact(kernel, Style::Tvm)))
+        },
+    )
+    .looking_for("block buffers of which only a part is touched")
+    .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.ConvertBlocksToOpaque",
+        "Replaces block iterators with their values",
+        tir::convert_blocks_to_opaque,
+    )
+    .looking_for("blocks with iterators and no init")
+    .like_tvm(),
+    Pass::with_parameters(
+        "s_tir.transform.HoistIfThenElse",
+        "Moves a condition out of the loops that it does not depend on",
+        &[Parameter::optional("variant", Function, "None")],
+        hoist::hoist_conditions,
+    )
+    .looking_for("an `if` that is all of a loop's body, and that does not use the loop's variable")
+    .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.InjectVirtualThread",
+        "Repeats the statements that depend on a virtual thread, and gives each thread its own part of their buffers",
+        threads::inject_virtual_threads,
+    )
+    .looking_for("loops bound to `vthread`, in functions without blocks")
+    .close_to_tvm("It keeps a loop whose iterations may share an element, or whose buffers are reached through a pointer."),
+    Pass::on_kernels(
+        "s_tir.transform.LoopPartition",
+        "Separates the iterations that need no guard from the edges",
+        tir::partition_loops,
+    )
+    .looking_for("guards that hold for a range of a loop's iterations")
+    .close_to_tvm("It uses tirlab's arithmetic, and cuts at any guard, where TVM cuts only at `T.likely`."),
+    Pass::on_kernels(
+        "s_tir.transform.LowerInitBlock",
+        "Turns each block's init into a condition",
+        tir::lower_init_blocks,
+    )
+    .looking_for("blocks with a `T.init()`")
+    .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.LowerMatchBuffer",
+        "Replaces matched views with the buffers behind them",
+        tir::lower_match_buffers,
+    )
+    .looking_for("a `T.match_buffer` inside a block")
+    .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.LowerOpaqueBlock",
+        "Replaces blocks with conditions and allocations, and pragmas with attributes, and drops loops of one iteration",
+        |kernel, context| Ok(tir::lower_blocks(kernel, Style::Tvm, context)),
+    )
+    .looking_for("blocks with no iterators, init or matched buffer")
+    .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.PlanAndUpdateBufferAllocationLocation",
+        "Moves each block buffer into the innermost loop that carries none of its values",
+        |kernel, context| tir::sink(kernel, Style::Tvm, context),
+    )
+    .looking_for("block buffers that an inner loop writes before it reads")
+    .close_to_tvm("It moves a buffer only where it can prove that no value passes between iterations, so not one that is reached through a pointer. TVM goes by the kinds of the iterators."),
+    Pass::on_kernels(
+        "s_tir.transform.UnifyThreadBinding",
+        "Makes one loop, at the top of each launch, of all those that are bound to one thread axis",
+        threads::unify_thread_bindings,
+    )
+    .looking_for("loops bound to thread axes")
+    .like_tvm(),
+    Pass::on_kernels(
+        "tirx.transform.CommonSubexprElim",
+        "Binds each repeated arithmetic expression to a variable",
+        common_subexpr::eliminate_common_subexpressions,
+    )
+    .looking_for("arithmetic without loads or calls that occurs twice")
+    .like_tvm(),
+    Pass::on_kernels(
+        "tirx.transform.FlattenBuffer",
+        "Gives every buffer one dimension",
+        |kernel, context| Ok(tir::flatten(kernel, Style::Tvm, context)),
+    )
+    .looking_for("buffers of several dimensions, in functions without blocks")
+    .like_tvm(),
+    Pass::with_parameters(
+        "tirx.transform.NarrowDataType",
+        "Computes indices in fewer bits, where their ranges allow",
+        // TVM has no default, and its pipeline passes 32.
+        &[Parameter::optional("target_bits", Integer, "32")],
+        narrow::narrow_indices,
+    )
+    .looking_for("wider loop variables and indices with known bounds")
+    .like_tvm(),
+    Pass::on_kernels(
+        "tirx.transform.RemoveNoOp",
+        "Drops statements that have no effect",
+        |kernel, _| Ok(no_op::without_no_ops(kernel, &kernel.body)),
+    )
+    .looking_for("empty loops and branches, unused values, and stores of what is there already")
+    .like_tvm(),
+    Pass::on_kernels(
+        "tirx.transform.StmtSimplify",
+        "Simplifies arithmetic and decides conditions from bounds",
+        tir::simplify,
+    )
+    .looking_for("integer arithmetic and conditions that the loops' ranges decide")
+    .close_to_tvm("It uses tirlab's arithmetic, which orders terms differently, and it removes loops of one iteration."),
+    Pass::with_parameters(
+        "tirx.transform.UnrollLoop",
+        "Writes out the iterations of unrolled loops, and of small ones if that is asked for",
+        &[],
+        unroll::unroll_loops,
+    )
+    .following(unroll::SETTINGS)
+    .looking_for("`T.unroll` loops, and the attribute `pragma_auto_unroll_max_step` that LowerOpaqueBlock makes")
+    .like_tvm(),
+    Pass::with_parameters(
+        "tirx.transform.VectorizeLoop",
+        "Turns vectorized loops into vector operations",
+        &[Parameter::optional("enable_vectorize", Flag, "True")],
+        lanes::vectorize_loops,
+    )
+    .looking_for("`T.vectorized` loops")
+    .like_tvm(),
+];

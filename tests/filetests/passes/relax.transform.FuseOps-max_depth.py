@@ -1,0 +1,12 @@
+# pass: relax.transform.LegalizeOps
+# pass: relax.transform.AnnotateTIROpPattern
+# pass: relax.transform.FuseOps(config={"relax.FuseOps.max_depth": 2})
+@R.function
+def main(x: R.Tensor((8,), "float32")):
+    with R.dataflow():
+        a = R.exp(x)
+        b = R.negative(a)
+        c = R.abs(b)
+        d = R.sqrt(c)
+        R.output(d)
+    return d

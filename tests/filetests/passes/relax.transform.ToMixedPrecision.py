@@ -1,0 +1,10 @@
+# pass: relax.transform.ToMixedPrecision
+# skip: float16 rounds the answer
+@R.function
+def main(x: R.Tensor((2, 4), "float32"), w: R.Tensor((4, 3), "float32"), b: R.Tensor((3,), "float32")):
+    with R.dataflow():
+        y = R.matmul(x, w)
+        z = R.add(y, b)
+        out = R.nn.relu(z)
+        R.output(out)
+    return out

@@ -1,0 +1,76 @@
+# A generated kernel on which a schedule once changed the answer, with the calls that are accepted.
+# pipeline: standard
+# show: traces
+# engines: native wasm
+# dims: n=7
+@T.prim_func(s_tir=True)
+def main(x: T.handle, y: T.handle):
+    n = T.int32()
+    X = T.match_buffer(x, (n, 4), "int32")
+    Y = T.match_buffer(y, (n, 2), "int32")
+    t1 = T.sblock_alloc_buffer((n, 4), "int32")
+    for a, b in T.grid(n, 4):
+        with T.sblock("t1"):
+            i, j = T.axis.remap("SS", [a, b])
+            t1[i, j] = X[i, j] * 3 + X[i, j] + j
+    for a, b in T.grid(n, 2):
+        with T.sblock("Y"):
+            i, j = T.axis.remap("SS", [a, b])
+            Y[i, j] = t1[i, j * 2 + 1]
+def apply_trace(sch):
+    b0 = sch.get_sblock(name="Y", func_name="main")
+    l1, l2 = sch.get_loops(block=b0)
+    b3 = sch.get_sblock(name="t1", func_name="main")
+    l4, l5 = sch.get_loops(block=b3)
+    sch.reverse_compute_at(block=b0, loop=l4, preserve_unit_loops=False, index=-1)
+    b6 = sch.get_sblock(name="t1", func_name="main")
+    l7, l8 = sch.get_loops(block=b6)
+    b9 = sch.get_sblock(name="t1", func_name="main")
+    l10, l11 = sch.get_loops(block=b9)
+    sch.unroll(loop=l7)
+    b12 = sch.get_sblock(name="Y", func_name="main")
+    l13, l14 = sch.get_loops(block=b12)
+    b15 = sch.get_sblock(name="Y", func_name="main")
+    l16, l17 = sch.get_loops(block=b15)
+    l18, l19 = sch.split(loop=l14, factors=[1, 4])
+    b20 = sch.get_sblock(name="Y", func_name="main")
+    l21, l22, l23 = sch.get_loops(block=b20)
+    b24 = sch.get_sblock(name="t1", func_name="main")
+    l25, l26 = sch.get_loops(block=b24)
+    l27 = sch.add_unit_loop(block_or_loop=b20)
+    b28 = sch.get_sblock(name="Y", func_name="main")
+    l29, l30, l31, l32 = sch.get_loops(block=b28)
+    b33 = sch.get_sblock(name="Y", func_name="main")
+    l34, l35, l36, l37 = sch.get_loops(block=b33)
+    b38 = sch.cache_write(block=b28, write_buffer_index=0, storage_scope="local")
+    b39 = sch.get_sblock(name="Y", func_name="main")
+    l40, l41, l42, l43 = sch.get_loops(block=b39)
+    b44 = sch.get_sblock(name="t1", func_name="main")
+    l45, l46 = sch.get_loops(block=b44)
+    sch.reverse_compute_at(block=b39, loop=l46, preserve_unit_loops=True, index=-1)
+    b47 = sch.get_sblock(name="Y_local", func_name="main")
+    l48, l49 = sch.get_loops(block=b47)
+    b50 = sch.get_sblock(name="t1", func_name="main")
+    l51, l52 = sch.get_loops(block=b50)
+    l53 = sch.fuse(l48, l49)
+    b54 = sch.get_sblock(name="Y", func_name="main")
+    l55, l56, l57, l58 = sch.get_loops(block=b54)
+    b59 = sch.get_sblock(name="Y_local", func_name="main")
+    l60, = sch.get_loops(block=b59)
+    l61, l62 = sch.split(loop=l58, factors=[2, 4])
+    b63 = sch.get_sblock(name="t1", func_name="main")
+    l64, l65 = sch.get_loops(block=b63)
+    b66 = sch.get_sblock(name="Y_local", func_name="main")
+    l67, = sch.get_loops(block=b66)
+    sch.parallel(loop=l64)
+    b68 = sch.get_sblock(name="Y", func_name="main")
+    l69, l70, l71, l72, l73 = sch.get_loops(block=b68)
+    b74 = sch.get_sblock(name="Y_local", func_name="main")
+    l75, = sch.get_loops(block=b74)
+    sch.compute_inline(block=b68)
+    b76 = sch.get_sblock(name="t1", func_name="main")
+    l77, l78 = sch.get_loops(block=b76)
+    b79 = sch.get_sblock(name="Y_local", func_name="main")
+    l80, = sch.get_loops(block=b79)
+    sch.set_scope(block=b76, buffer_index=0, storage_scope="shared")
+    pass
