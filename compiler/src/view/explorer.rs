@@ -1,15 +1,16 @@
 //! Answers the page's questions about one compilation.
 
 use tirlab_frontend::Language;
-use tirlab_ir::Module;
+use tirlab_ir::{Func, Module};
 use tirlab_ir::graph::{Function, Op};
 use tirlab_ir::print::Filter;
 use tirlab_passes::graph::{LEGALIZE_OPS, first_omitted_constant};
 use tirlab_source::Diagnostic;
 
 use super::settings::standard_passes;
-use super::{
-    Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
+use super::listing::CodeLine;
+use super::origins::{Origins, operator_spans};
+use super::{ Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
     StoragePlan, Syntax, Tab, Tree,
 };
 use super::{graph, steps, types};
@@ -193,7 +194,8 @@ impl Explorer {
         let stages = self.compilation.stages();
         let remarks: Vec<_> = stages.iter().flat_map(|stage| &stage.remarks).collect();
         let entry = self.compilation.entry_name();
-        graph::draw(self.module(stage), entry, &remarks, toggled, &self.places).ok()
+        let origins = Origins::of_stage(&self.compilation, stage);
+graph::draw(self.module(stage), entry, &remarks, toggled, &origins, &self.places).ok()
     }
 
     /// The settings that are in effect.
@@ -261,32 +263,25 @@ impl Explorer {
             storage: planned
                 .map(|function| StoragePlan::new(function, &self.places))
                 .unwrap_or_default(),
-            settings: self.settings(),
+            operators: compilation.checked().map_or(Vec::new(), |module| self.places.all_in_page(&operator_spans(module))),
+settings: self.settings(),
             standard_passes: standard_passes(compilation),
             ..Outline::default()
         }
     }
 
     fn listing(&self, shown: &Shown, focus: &Focus) -> Option<Listing> {
-        let listing = match focus.tab {
-            Tab::Tir | Tab::Module => self.script(shown, focus),
-            Tab::Trace => self.traces(),
-            _ => return None,
-        };
-        Some(self.with_calls(listing, shown.kernels))
-    }
-
-    /// Tells `listing` which operators share a kernel.
-    pub(super) fn with_calls(&self, listing: Listing, stage: usize) -> Listing {
-        let mut stages = self.compilation.stages().iter();
-        let legalized = stages.find(|stage| stage.name == LEGALIZE_OPS.name());
-        let calls = legalized.map_or(self.module(stage), |stage| &stage.module);
-        listing.with_calls(calls, &self.places)
+        match focus.tab {
+            Tab::Tir | Tab::Module => Some(self.script(shown, focus)),
+            Tab::Trace => Some(self.traces()),
+            _ => None,
+        }
     }
 
     fn script(&self, shown: &Shown, focus: &Focus) -> Listing {
         let print = |stage, filter| {
-            Listing::of_module(self.module(stage), filter, focus.compact(), &self.places)
+            let origins = Origins::of_stage(&self.compilation, stage);
+Listing::of_module(self.module(stage), filter, focus.compact(), &origins, &self.places)
         };
         let has_kernels = self.module(shown.kernels).prim_funcs().next().is_some();
         let filter = if focus.tab == Tab::Tir && has_kernels {
@@ -304,29 +299,19 @@ impl Explorer {
     }
 
     fn traces(&self) -> Listing {
-        let mut lines = Vec::new();
-        for stage in self.compilation.stages() {
-            for (kernel, trace) in &stage.traces {
-                let span = stage
-                    .module
-                    .get(kernel)
-                    .map(|kernel| kernel.span())
-                    .unwrap_or_default();
-                lines.extend(
-                    format!("# {kernel}\n{}\n ", trace.trim_end())
-                        .lines()
-                        .map(|line| (line.trim_end().to_owned(), span)),
-                );
-            }
-        }
-        if lines.is_empty() {
+        let stages = self.compilation.stages();
+        let Some(position) = stages.iter().rposition(|stage| !stage.traces.is_empty()) else {
             return Listing::note("No kernel was scheduled automatically.");
+        };
+        let traces = stages.iter().flat_map(|stage| &stage.traces);
+        let texts: Vec<_> = traces.map(|(kernel, trace)| (kernel, format!("# {kernel}\n{}\n\n", trace.trim_end()))).collect();
+        let mut lines = Vec::new();
+        for (kernel, text) in &texts {
+            let span = self.module(position).get(kernel).map(Func::span);
+            lines.extend(text.lines().map(|text| CodeLine { text, function: Some(kernel), spans: Vec::from_iter(span) }));
         }
-        Listing::of_lines(
-            Syntax::Python,
-            lines.iter().map(|(line, span)| (&**line, *span)),
-            &self.places,
-        )
+        let origins = Origins::of_stage(&self.compilation, position);
+        Listing::of_code(Syntax::Python, &lines, &origins, &self.places)
     }
 }
 

@@ -2,9 +2,10 @@ use serde::{Deserialize, Serialize};
 use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::Places;
-use tirlab_ir::Module;
-use tirlab_ir::graph::{Op, Value};
-use tirlab_ir::print::{self, Filter, PrintOptions};
+use super::origins::Origins;
+use tirlab_ir::{Map, Module, Name, Set};
+use tirlab_ir::graph::Op;
+use tirlab_ir::print::{self, Filter, PrintOptions, Printed};
 use tirlab_source::Span;
 
 /// Unchanged lines that a diff keeps around each change.
@@ -25,20 +26,29 @@ pub enum Syntax {
 pub struct Listing {
     pub text: String,
     pub syntax: Syntax,
-    /// The two ends of each line's span.
+    /// For each line, the position of its origins in `origin_sets`.
     pub origins: Vec<u32>,
+    /// The places that a line came from. The first of each set is the main one.
+    pub origin_sets: Vec<Vec<Span>>,
+    #[serde(skip)]
+    set_positions: Map<Vec<Span>, u32>,
     /// In a diff, one character a line: `+`, `-`, a space, or `@` for lines that are left out.
     pub changes: String,
-    /// The two ends of each call's span, and of its kernel's. Calls that share a kernel find their lines by these.
-    pub calls: Vec<u32>,
-    pub kernels: Vec<u32>,
     /// In a diff, the whole of the two texts.
     #[serde(skip)]
     sides: Option<[String; 2]>,
 }
 
-impl Listing {
-    pub(super) fn of_lines<'a>(
+/// A line of TIR or of generated code.
+pub(super) struct CodeLine<'a> {
+    pub(super) text: &'a str,
+    /// The module's function that it is a part of.
+    pub(super) function: Option<&'a Name>,
+    /// Where its statement came from, and then its operations.
+    pub(super) spans: Vec<Span>,
+}
+
+impl Listing { pub(super) fn of_lines<'a>(
         syntax: Syntax,
         lines: impl IntoIterator<Item = (&'a str, Span)>,
         places: &Places,
@@ -47,9 +57,33 @@ impl Listing {
             syntax,
             ..Listing::default()
         };
-        lines
+        for (text, span) in lines {
+            let origins = listing.intern(&places.all_in_page(&[span]));
+            listing.push(text, origins);
+        }
+        listing
+    }
+
+    /// Code, of which each line may stand for several operators.
+    pub(super) fn of_code(syntax: Syntax, lines: &[CodeLine], origins: &Origins, places: &Places) -> Listing {
+        let mut listing = Listing { syntax, ..Listing::default() };
+        let mut shown = Map::<Option<&Name>, Set<Span>>::default();
+        for line in lines {
+            shown.entry(line.function).or_default().extend(&line.spans);
+        }
+        let functions: Map<_, _> = shown
             .into_iter()
-            .for_each(|(text, span)| listing.push(text, places.in_page(span)));
+            .map(|(function, spans)| (function, origins.of_function(function, spans)))
+            .collect();
+        // A kernel that many calls share has large sets, so each is worked out once.
+        let mut known = Map::default();
+        for line in lines {
+            let set = *known.entry((line.function, &line.spans)).or_insert_with(|| {
+                let spans = functions[&line.function].of_line(&line.spans);
+                listing.intern(&places.all_in_page(&spans))
+            });
+            listing.push(line.text, set);
+        }
         listing
     }
 
@@ -71,8 +105,7 @@ impl Listing {
     pub(super) fn of_module(
         module: &Module,
         filter: Filter,
-        compact: Option<usize>,
-        places: &Places,
+        compact: Option<usize>, origins: &Origins, places: &Places,
     ) -> Listing {
         let printed = print::script(
             module,
@@ -82,46 +115,9 @@ impl Listing {
                 ..PrintOptions::default()
             },
         );
-        let (mut origins, mut end) = (printed.origins.iter().peekable(), 0);
-        let lines = printed.text.split_terminator('\n').map(|line| {
-            end += line.len() + 1;
-            let on_line = std::iter::from_fn(|| origins.next_if(|(range, _)| range.start < end));
-            (
-                line,
-                on_line.fold(Span::NONE, |first, (_, span)| first.or(*span)),
-            )
-        });
-        // The imports that a printed module opens with are the same for all.
-        let lines = lines.skip_while(|(line, _)| line.is_empty() || line.starts_with("# from tvm"));
-        let is_relay = module
-            .graph_functions()
-            .any(|(_, function)| &*function.dialect == Op::RELAY);
-        Listing::of_lines(
-            if is_relay {
-                Syntax::Relay
-            } else {
-                Syntax::Python
-            },
-            lines,
-            places,
-        )
-    }
-
-    /// `module` is the stage in which each operator first has a kernel.
-    pub(super) fn with_calls(mut self, module: &Module, places: &Places) -> Listing {
-        for (_, function) in module.graph_functions() {
-            function.body.walk(&mut |binding| {
-                if let Value::CallTir(call) = &binding.value
-                    && let Some(kernel) = module.get(&call.kernel)
-                {
-                    let (call, kernel) =
-                        (places.in_page(binding.span), places.in_page(kernel.span()));
-                    self.calls.extend([call.start, call.end]);
-                    self.kernels.extend([kernel.start, kernel.end]);
-                }
-            });
-        }
-        self
+        let is_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
+        let syntax = if is_relay { Syntax::Relay } else { Syntax::Python };
+        Listing::of_code(syntax, &code_lines(&printed), origins, places)
     }
 
     /// The lines that differ, with a few around them. `None` if none do.
@@ -168,12 +164,10 @@ impl Listing {
                 .iter()
                 .flat_map(|edit| edit.iter_changes(old_keys, new_keys))
             {
-                match change.new_index() {
-                    Some(line) => diff.push(new[line], after.origin(line)),
-                    None => change
-                        .old_index()
-                        .into_iter()
-                        .for_each(|line| diff.push(old[line], before.origin(line))),
+                match (change.new_index(), change.old_index()) {
+                    (Some(line), _) => diff.push_copy(new[line], after, line),
+                    (None, Some(line)) => diff.push_copy(old[line], before, line),
+                    (None, None) => continue,
                 }
                 diff.changes.push(match change.tag() {
                     ChangeTag::Equal => ' ',
@@ -200,30 +194,61 @@ impl Listing {
 
     fn skip(&mut self, lines: usize) {
         if lines > 0 {
-            self.push(
-                &format!(
-                    "⋯ {lines} unchanged {}",
-                    if lines == 1 { "line" } else { "lines" }
-                ),
-                Span::NONE,
-            );
+            let noun = if lines == 1 { "line" } else { "lines" };
+            let nowhere = self.intern(&[]);
+            self.push(&format!("⋯ {lines} unchanged {noun}"), nowhere);
             self.changes.push('@');
         }
     }
 
-    fn origin(&self, line: usize) -> Span {
-        self.origins
-            .get(2 * line..2 * line + 2)
-            .map_or(Span::NONE, |ends| Span {
-                start: ends[0],
-                end: ends[1],
-            })
+    /// The places that a line came from.
+    pub fn origins_of(&self, line: usize) -> &[Span] {
+        self.origins.get(line).map_or(&[], |set| &self.origin_sets[*set as usize])
     }
 
-    fn push(&mut self, line: &str, origin: Span) {
-        self.text.extend((!self.origins.is_empty()).then_some('\n'));
+    /// The position of `set` in `origin_sets`.
+    fn intern(&mut self, set: &[Span]) -> u32 {
+        if let Some(position) = self.set_positions.get(set) {
+            return *position;
+        }
+        let position = self.origin_sets.len() as u32;
+        self.origin_sets.push(set.to_vec());
+        self.set_positions.insert(set.to_vec(), position);
+        position
+    }
+
+    fn push_copy(&mut self, text: &str, source: &Listing, line: usize) {
+        let origins = self.intern(source.origins_of(line));
+        self.push(text, origins);
+    }
+
+    fn push(&mut self, line: &str, origins: u32) {
+        if !self.origins.is_empty() {
+            self.text.push('\n');
+        }
         // A line break inside a name would put the lines and their origins out of step.
         self.text.extend(line.split(['\r', '\n']));
-        self.origins.extend([origin.start, origin.end]);
+        self.origins.push(origins);
     }
+}
+
+/// The lines of a printed module, without the imports that all modules open with.
+fn code_lines(printed: &Printed) -> Vec<CodeLine<'_>> {
+    let mut origins = printed.origins.iter().peekable();
+    let mut functions = printed.functions.iter().peekable();
+    let (mut lines, mut end) = (Vec::new(), 0);
+    for text in printed.text.split_terminator('\n') {
+        let start = end;
+        end += text.len() + 1;
+        let on_line = std::iter::from_fn(|| origins.next_if(|(range, _)| range.start < end));
+        let spans = on_line.map(|(_, span)| *span).collect();
+        while functions.next_if(|(range, _)| range.end <= start).is_some() {}
+        let around = functions.peek().copied().filter(|(range, _)| range.contains(&start));
+        let is_import = text.is_empty() || text.starts_with("# from tvm");
+        if !is_import || !lines.is_empty() {
+            let function = around.map(|(_, name)| name);
+            lines.push(CodeLine { text, function, spans });
+        }
+    }
+    lines
 }

@@ -9,6 +9,7 @@ mod focus;
 mod graph;
 mod listing;
 mod machine;
+mod origins;
 mod outline;
 mod pass_changes;
 mod places;

@@ -13,6 +13,8 @@ pub struct Outline {
     pub candidates: Vec<String>,
     pub functions: Vec<String>,
     pub entry: String,
+    /// The places of the program's operators. A selection inside one means the smallest, and not those in its operands.
+    pub operators: Vec<Span>,
     pub targets: Vec<String>,
     /// The symbolic sizes of the inputs, with the value that seeded inputs give each.
     pub sizes: Vec<(String, u32)>,

@@ -58,6 +58,12 @@ impl Places {
         }
     }
 
+    /// Leaves out those that are no place.
+    pub(super) fn all_in_page(&self, spans: &[Span]) -> Vec<Span> {
+        let places = spans.iter().filter(|span| !span.is_none());
+        places.map(|span| self.in_page(*span)).collect()
+    }
+
     pub(super) fn in_bytes(&self, offset: u32) -> u32 {
         let offset = offset.saturating_sub(self.start);
         let before = &self.anchors[..self.anchors.partition_point(|(_, units)| *units <= offset)];

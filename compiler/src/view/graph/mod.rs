@@ -10,6 +10,7 @@ mod svg;
 use serde::{Deserialize, Serialize};
 
 use super::Places;
+use super::origins::Origins;
 pub(super) use kernel::type_of as buffer_type;
 use scene::Scene;
 use tirlab_ir::{Func, Module};
@@ -48,6 +49,8 @@ pub struct Node {
     pub name: String,
     pub title: String,
     pub span: Span,
+/// The operators that it stands for, its own place first.
+pub origins: Vec<Span>,
     /// For a box, the key that folds and unfolds it.
     pub fold: Option<String>,
     /// For a folded box, the titles and names of the nodes in it, one to a line, so that a search finds them.
@@ -61,8 +64,7 @@ pub(super) fn draw(
     module: &Module,
     entry: Option<&str>,
     remarks: &[&Remark],
-    toggled: &[String],
-    places: &Places,
+    toggled: &[String], origins: &Origins, places: &Places,
 ) -> Result<Drawing> {
     let mut drawing = svg::draw(scene(module, entry, remarks, toggled)?);
     for node in drawing
@@ -70,6 +72,10 @@ pub(super) fn draw(
         .iter_mut()
         .filter_map(|shape| shape.node.as_mut())
     {
+        let is_member = origins.has_groups() && node.fold.is_none();
+        let mut spans = origins.of_binding(node.span, is_member);
+        spans.sort_by_key(|span| *span != node.span);
+        node.origins = places.all_in_page(&spans);
         node.span = places.in_page(node.span);
     }
     Ok(drawing)

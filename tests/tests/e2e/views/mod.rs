@@ -1,6 +1,7 @@
 //! The views of the page. The page itself is tested in `tests/browser`.
 
 mod drawing;
+mod origins;
 mod panes;
 mod settings;
 

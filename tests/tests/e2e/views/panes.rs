@@ -21,11 +21,8 @@ fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
         let listing = listing
             .or_else(|| subject.explorer(None).generated_code(tab))
             .unwrap();
-        assert_eq!(listing.origins.len(), 2 * listing.text.split('\n').count());
-        let sources: Vec<_> = listing
-            .origins
-            .chunks(2)
-            .map(|ends| cut(&text, ends[0], ends[1]))
+        assert_eq!(listing.origins.len(), listing.text.split('\n').count());
+        let sources: Vec<_> = listing.origin_sets.iter().flatten().map(|span| cut(&text, span.start, span.end))
             .collect();
         for call in ["R.nn.softmax(scaled, axis=-1)", "R.matmul(weights, v)"] {
             assert!(
