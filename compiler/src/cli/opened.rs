@@ -38,7 +38,10 @@ pub(super) fn open(path: &Path) -> Outcome<Opened> {
 fn read_dump(folder: &Path) -> Outcome<Dump> {
     let mut found = Vec::new();
     let constants = folder.join(Dump::CONSTANTS_FOLDER);
-    for folder in [folder, &constants].into_iter().filter(|folder| folder.is_dir()) {
+    for folder in [folder, &constants]
+        .into_iter()
+        .filter(|folder| folder.is_dir())
+    {
         let failed = |error: std::io::Error| {
             Failure::io(format_args!("cannot read {}", folder.display()), &error)
         };

@@ -7,9 +7,9 @@ use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
 use super::{files, opened};
-use crate::triage::Opened;
 use crate::exchange::npz;
 use crate::pipeline::{Compilation, Compiler, Engine, Options};
+use crate::triage::Opened;
 use tirlab_ir::Tensor;
 use tirlab_source::{Diagnostic, SourceFile, limits};
 
@@ -244,11 +244,17 @@ impl Inputs {
 
     /// The entry's inputs, which also settle any rank or element type that a checked program leaves open.
     pub(super) fn bind(&self, compilation: &mut Compilation) -> Outcome<Vec<Tensor>> {
-        Inputs::bind_arrays(self.arrays(compilation.compiler().max_memory())?, compilation)
+        Inputs::bind_arrays(
+            self.arrays(compilation.compiler().max_memory())?,
+            compilation,
+        )
     }
 
     /// As [`bind`](Self::bind), for [`arrays`](Self::arrays) that are already read.
-    pub(super) fn bind_arrays(arrays: Option<Vec<(String, Tensor)>>, compilation: &mut Compilation) -> Outcome<Vec<Tensor>> {
+    pub(super) fn bind_arrays(
+        arrays: Option<Vec<(String, Tensor)>>,
+        compilation: &mut Compilation,
+    ) -> Outcome<Vec<Tensor>> {
         let inputs = match arrays {
             Some(arrays) => compilation.bind_inputs(arrays),
             None => compilation.seeded_inputs(),

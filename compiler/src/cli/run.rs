@@ -32,7 +32,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let engine = arguments.program.common.engine()?;
     let compiler = arguments.program.common.compiler().forgetting_stages();
     let opened = arguments.program.open()?;
-    let arrays = arguments.inputs.or_those_of(&opened).arrays(compiler.max_memory());
+    let arrays = arguments
+        .inputs
+        .or_those_of(&opened)
+        .arrays(compiler.max_memory());
     let given = match &arrays {
         Ok(Some(arrays)) => arrays.as_slice(),
         _ => &[],

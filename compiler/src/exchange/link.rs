@@ -158,9 +158,12 @@ impl Link {
 
     fn stages_without_weights(&self) -> Result<Link> {
         let mut link = self.clone();
-        link.files.retain(|file| recording::hash_in_path(&file.name).is_none());
+        link.files
+            .retain(|file| recording::hash_in_path(&file.name).is_none());
         for file in &mut link.files {
-            if let Some(bare) = decode(&file.bytes).and_then(|text| recording::without_metadata(&text)) {
+            if let Some(bare) =
+                decode(&file.bytes).and_then(|text| recording::without_metadata(&text))
+            {
                 file.bytes = bare.into_bytes();
             }
         }

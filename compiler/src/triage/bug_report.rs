@@ -142,7 +142,12 @@ impl Checker<'_> {
         );
         link.verdict = Some(verdicts.to_shared());
         link.inputs = self.arrays.as_deref().map(npz::write_named).transpose()?;
-        Ok(report + &link_line(link, &base.replace(['<', '>', ' ', '\n'], ""), self.compiler))
+        Ok(report
+            + &link_line(
+                link,
+                &base.replace(['<', '>', ' ', '\n'], ""),
+                self.compiler,
+            ))
     }
 }
 

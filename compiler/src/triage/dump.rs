@@ -67,7 +67,8 @@ impl Dump {
         constants: impl IntoIterator<Item = (H, T)>,
     ) -> Dump {
         let constants = constants.into_iter();
-        self.constants.extend(constants.map(|(hash, text)| (hash.into(), text.into())));
+        self.constants
+            .extend(constants.map(|(hash, text)| (hash.into(), text.into())));
         self
     }
 

@@ -60,9 +60,10 @@ impl Checker<'_> {
         let verdicts = walk.search.finish(text_of);
         let mut verdicts = verdicts.map_err(|error| error.map_spans(|_| Span::NONE))?;
         let last = dumped.get(&(verdicts.stages.len() - 1));
-        if let (Some(stage), Some(Outcome::Failed(fault))) =
-            (last, verdicts.stages.last_mut().map(|last| &mut last.outcome))
-        {
+        if let (Some(stage), Some(Outcome::Failed(fault))) = (
+            last,
+            verdicts.stages.last_mut().map(|last| &mut last.outcome),
+        ) {
             fault.span = recording::span_in_stage(fault.span, &stage.text, walk.whole_length);
         }
         Ok(verdicts)

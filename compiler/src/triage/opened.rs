@@ -134,7 +134,13 @@ impl Opened {
     }
 
     /// `note` hears of each file of external data that is loaded.
-    fn read(&self, compiler: &Compiler, with_tree: bool, arrays: &[(String, Tensor)], note: &dyn Fn(&str, &[u8])) -> Compilation {
+    fn read(
+        &self,
+        compiler: &Compiler,
+        with_tree: bool,
+        arrays: &[(String, Tensor)],
+        note: &dyn Fn(&str, &[u8]),
+    ) -> Compilation {
         let (name, bytes) = match &self.contents {
             Contents::File(bytes) => (self.name.clone(), bytes.clone()),
             Contents::Folder(dump) => {
@@ -145,11 +151,16 @@ impl Opened {
         };
         let load = |path: &str| {
             let Some(external) = &self.external else {
-                bail!(Span::NONE, "the model's weights are in another file, `{path}`");
+                bail!(
+                    Span::NONE,
+                    "the model's weights are in another file, `{path}`"
+                );
             };
             external(path).inspect(|bytes| note(path, bytes))
         };
-        let mut input = Input::shared(&name, bytes).with_external_data(&load).for_arrays(arrays);
+        let mut input = Input::shared(&name, bytes)
+            .with_external_data(&load)
+            .for_arrays(arrays);
         if with_tree {
             input = input.with_tree();
         }
@@ -187,18 +198,27 @@ impl Opened {
         };
         let compilation = self.read(checker.compiler, false, &[], &add);
         let text = compilation.source().text();
-        let lacks_program = options.program > 0 && options.program >= compilation.candidates().len();
+        let lacks_program =
+            options.program > 0 && options.program >= compilation.candidates().len();
         match compilation.checked() {
             Err(error) if text.is_empty() || lacks_program => return Err(error),
             // The text may declare the backend, which the compilation's own compiler then knows.
             Err(_) => check_choices(compilation.compiler(), options, [text])?,
             Ok(module) => check_entry(&compilation, module, checker)?,
         }
-        let (Contents::File(model), Language::Onnx) = (&self.contents, compilation.language()) else {
+        let (Contents::File(model), Language::Onnx) = (&self.contents, compilation.language())
+        else {
             return Ok(Link::new(text, options.clone()));
         };
         let name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        add(if name.ends_with(".onnx") { name } else { "model.onnx" }, model);
+        add(
+            if name.ends_with(".onnx") {
+                name
+            } else {
+                "model.onnx"
+            },
+            model,
+        );
         let mut files = files.take();
         files.rotate_right(1);
         Ok(Link::of_files(files, options.clone()))

@@ -84,12 +84,18 @@ impl Checker<'_> {
 }
 
 /// Checks what comes after the last stage: a pass that failed, or the generated code.
-fn check_ending(compilation: &Compilation, search: &mut Search, track: Option<&Track>) -> Result<()> {
+fn check_ending(
+    compilation: &Compilation,
+    search: &mut Search,
+    track: Option<&Track>,
+) -> Result<()> {
     let engine = search.bench.executor.engine;
     match (compilation.failed_step(), track) {
         // A refused schedule or an unsupported operator is an error of the program, not a fault of a pass.
         (Some((_, error)), _) if error.kind() != DiagnosticKind::Bug => return Err(error.clone()),
-        (Some((pass, error)), _) => search.fail(pass, Failure::of(Fault::of("it fails", error)), track),
+        (Some((pass, error)), _) => {
+            search.fail(pass, Failure::of(Fault::of("it fails", error)), track)
+        }
         (None, Some(track)) if engine.generates_code() => {
             let run = |_: &str, inputs: &[Tensor]| Some(engine.run(compilation, inputs));
             search.compare_code(GENERATED_CODE, track, &run);

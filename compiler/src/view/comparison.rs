@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tirlab_ir::print::Filter;
 use tirlab_source::Result;
 
+use super::origins::Origins;
 use super::verdicts::with_checker;
 use super::{Explorer, Focus, Listing, WasmHost};
 
@@ -32,6 +33,7 @@ impl Explorer {
                 module,
                 Filter::All,
                 compact,
+                &Origins::default(),
                 &explorer.places,
             ))
         };

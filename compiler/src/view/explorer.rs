@@ -1,16 +1,17 @@
 //! Answers the page's questions about one compilation.
 
 use tirlab_frontend::Language;
-use tirlab_ir::{Func, Module};
 use tirlab_ir::graph::{Function, Op};
 use tirlab_ir::print::Filter;
+use tirlab_ir::{Func, Module};
 use tirlab_passes::graph::{LEGALIZE_OPS, first_omitted_constant};
 use tirlab_source::Diagnostic;
 
-use super::settings::standard_passes;
 use super::listing::CodeLine;
 use super::origins::{Origins, operator_spans};
-use super::{ Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
+use super::settings::standard_passes;
+use super::{
+    Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
     StoragePlan, Syntax, Tab, Tree,
 };
 use super::{graph, steps, types};
@@ -195,7 +196,15 @@ impl Explorer {
         let remarks: Vec<_> = stages.iter().flat_map(|stage| &stage.remarks).collect();
         let entry = self.compilation.entry_name();
         let origins = Origins::of_stage(&self.compilation, stage);
-graph::draw(self.module(stage), entry, &remarks, toggled, &origins, &self.places).ok()
+        graph::draw(
+            self.module(stage),
+            entry,
+            &remarks,
+            toggled,
+            &origins,
+            &self.places,
+        )
+        .ok()
     }
 
     /// The settings that are in effect.
@@ -263,8 +272,10 @@ graph::draw(self.module(stage), entry, &remarks, toggled, &origins, &self.places
             storage: planned
                 .map(|function| StoragePlan::new(function, &self.places))
                 .unwrap_or_default(),
-            operators: compilation.checked().map_or(Vec::new(), |module| self.places.all_in_page(&operator_spans(module))),
-settings: self.settings(),
+            operators: compilation.checked().map_or(Vec::new(), |module| {
+                self.places.all_in_page(&operator_spans(module))
+            }),
+            settings: self.settings(),
             standard_passes: standard_passes(compilation),
             ..Outline::default()
         }
@@ -281,7 +292,13 @@ settings: self.settings(),
     fn script(&self, shown: &Shown, focus: &Focus) -> Listing {
         let print = |stage, filter| {
             let origins = Origins::of_stage(&self.compilation, stage);
-Listing::of_module(self.module(stage), filter, focus.compact(), &origins, &self.places)
+            Listing::of_module(
+                self.module(stage),
+                filter,
+                focus.compact(),
+                &origins,
+                &self.places,
+            )
         };
         let has_kernels = self.module(shown.kernels).prim_funcs().next().is_some();
         let filter = if focus.tab == Tab::Tir && has_kernels {
@@ -304,11 +321,17 @@ Listing::of_module(self.module(stage), filter, focus.compact(), &origins, &self.
             return Listing::note("No kernel was scheduled automatically.");
         };
         let traces = stages.iter().flat_map(|stage| &stage.traces);
-        let texts: Vec<_> = traces.map(|(kernel, trace)| (kernel, format!("# {kernel}\n{}\n\n", trace.trim_end()))).collect();
+        let texts: Vec<_> = traces
+            .map(|(kernel, trace)| (kernel, format!("# {kernel}\n{}\n\n", trace.trim_end())))
+            .collect();
         let mut lines = Vec::new();
         for (kernel, text) in &texts {
             let span = self.module(position).get(kernel).map(Func::span);
-            lines.extend(text.lines().map(|text| CodeLine { text, function: Some(kernel), spans: Vec::from_iter(span) }));
+            lines.extend(text.lines().map(|text| CodeLine {
+                text,
+                function: Some(kernel),
+                spans: Vec::from_iter(span),
+            }));
         }
         let origins = Origins::of_stage(&self.compilation, position);
         Listing::of_code(Syntax::Python, &lines, &origins, &self.places)

@@ -3,9 +3,9 @@ use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::Places;
 use super::origins::Origins;
-use tirlab_ir::{Map, Module, Name, Set};
 use tirlab_ir::graph::Op;
 use tirlab_ir::print::{self, Filter, PrintOptions, Printed};
+use tirlab_ir::{Map, Module, Name, Set};
 use tirlab_source::Span;
 
 /// Unchanged lines that a diff keeps around each change.
@@ -48,7 +48,8 @@ pub(super) struct CodeLine<'a> {
     pub(super) spans: Vec<Span>,
 }
 
-impl Listing { pub(super) fn of_lines<'a>(
+impl Listing {
+    pub(super) fn of_lines<'a>(
         syntax: Syntax,
         lines: impl IntoIterator<Item = (&'a str, Span)>,
         places: &Places,
@@ -65,8 +66,16 @@ impl Listing { pub(super) fn of_lines<'a>(
     }
 
     /// Code, of which each line may stand for several operators.
-    pub(super) fn of_code(syntax: Syntax, lines: &[CodeLine], origins: &Origins, places: &Places) -> Listing {
-        let mut listing = Listing { syntax, ..Listing::default() };
+    pub(super) fn of_code(
+        syntax: Syntax,
+        lines: &[CodeLine],
+        origins: &Origins,
+        places: &Places,
+    ) -> Listing {
+        let mut listing = Listing {
+            syntax,
+            ..Listing::default()
+        };
         let mut shown = Map::<Option<&Name>, Set<Span>>::default();
         for line in lines {
             shown.entry(line.function).or_default().extend(&line.spans);
@@ -78,10 +87,12 @@ impl Listing { pub(super) fn of_lines<'a>(
         // A kernel that many calls share has large sets, so each is worked out once.
         let mut known = Map::default();
         for line in lines {
-            let set = *known.entry((line.function, &line.spans)).or_insert_with(|| {
-                let spans = functions[&line.function].of_line(&line.spans);
-                listing.intern(&places.all_in_page(&spans))
-            });
+            let set = *known
+                .entry((line.function, &line.spans))
+                .or_insert_with(|| {
+                    let spans = functions[&line.function].of_line(&line.spans);
+                    listing.intern(&places.all_in_page(&spans))
+                });
             listing.push(line.text, set);
         }
         listing
@@ -105,7 +116,9 @@ impl Listing { pub(super) fn of_lines<'a>(
     pub(super) fn of_module(
         module: &Module,
         filter: Filter,
-        compact: Option<usize>, origins: &Origins, places: &Places,
+        compact: Option<usize>,
+        origins: &Origins,
+        places: &Places,
     ) -> Listing {
         let printed = print::script(
             module,
@@ -115,8 +128,14 @@ impl Listing { pub(super) fn of_lines<'a>(
                 ..PrintOptions::default()
             },
         );
-        let is_relay = module.graph_functions().any(|(_, function)| &*function.dialect == Op::RELAY);
-        let syntax = if is_relay { Syntax::Relay } else { Syntax::Python };
+        let is_relay = module
+            .graph_functions()
+            .any(|(_, function)| &*function.dialect == Op::RELAY);
+        let syntax = if is_relay {
+            Syntax::Relay
+        } else {
+            Syntax::Python
+        };
         Listing::of_code(syntax, &code_lines(&printed), origins, places)
     }
 
@@ -203,7 +222,9 @@ impl Listing { pub(super) fn of_lines<'a>(
 
     /// The places that a line came from.
     pub fn origins_of(&self, line: usize) -> &[Span] {
-        self.origins.get(line).map_or(&[], |set| &self.origin_sets[*set as usize])
+        self.origins
+            .get(line)
+            .map_or(&[], |set| &self.origin_sets[*set as usize])
     }
 
     /// The position of `set` in `origin_sets`.
@@ -243,11 +264,18 @@ fn code_lines(printed: &Printed) -> Vec<CodeLine<'_>> {
         let on_line = std::iter::from_fn(|| origins.next_if(|(range, _)| range.start < end));
         let spans = on_line.map(|(_, span)| *span).collect();
         while functions.next_if(|(range, _)| range.end <= start).is_some() {}
-        let around = functions.peek().copied().filter(|(range, _)| range.contains(&start));
+        let around = functions
+            .peek()
+            .copied()
+            .filter(|(range, _)| range.contains(&start));
         let is_import = text.is_empty() || text.starts_with("# from tvm");
         if !is_import || !lines.is_empty() {
             let function = around.map(|(_, name)| name);
-            lines.push(CodeLine { text, function, spans });
+            lines.push(CodeLine {
+                text,
+                function,
+                spans,
+            });
         }
     }
     lines

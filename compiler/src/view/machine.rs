@@ -4,6 +4,8 @@
 use tirlab_codegen::Line;
 use tirlab_source::Result;
 
+use super::listing::CodeLine;
+use super::origins::Origins;
 use super::{Explorer, Listing, Syntax, Tab};
 
 impl Explorer {
@@ -11,18 +13,29 @@ impl Explorer {
     pub fn generated_code(&mut self, tab: Tab) -> Option<Listing> {
         self.compilation.checked_index()?;
         self.compilation.finish();
-        let listing = match self.generated_lines(tab) {
-            Ok(lines) => {
-                let lines = lines.iter().map(|line| (&*line.text, line.span));
-                Listing::of_lines(Syntax::Machine, lines, &self.places)
-            }
+        let lines = match self.generated_lines(tab) {
+            Ok(lines) => lines,
             Err(error) => {
                 return Some(Listing::note(&format!(
                     "There is no code to show:\n{error}"
                 )));
             }
         };
-        Some(self.with_calls(listing, self.compilation.stages().len() - 1))
+        let lines: Vec<CodeLine> = lines
+            .iter()
+            .map(|line| CodeLine {
+                text: &line.text,
+                function: line.function.as_ref(),
+                spans: vec![line.span],
+            })
+            .collect();
+        let origins = Origins::of_stage(&self.compilation, self.compilation.stages().len() - 1);
+        Some(Listing::of_code(
+            Syntax::Machine,
+            &lines,
+            &origins,
+            &self.places,
+        ))
     }
 
     fn generated_lines(&self, tab: Tab) -> Result<Vec<Line>> {

@@ -15,9 +15,9 @@ pub(super) struct Origins<'a> {
     /// The places of the operators and calls of the program as it was checked.
     operators: Set<Span>,
     module: Option<&'a Module>,
-/// The places of the kernels that the user wrote.
-written: Set<Span>,
-/// For the call of a fused group, its members in order.
+    /// The places of the kernels that the user wrote.
+    written: Set<Span>,
+    /// For the call of a fused group, its members in order.
     members: Map<Span, Vec<Span>>,
     /// For an operator, those before it that left nothing of their own.
     absorbed: Map<Span, Vec<Span>>,
@@ -31,15 +31,24 @@ impl<'a> Origins<'a> {
     pub(super) fn of_stage(compilation: &'a Compilation, stage: usize) -> Origins<'a> {
         let stages = compilation.stages();
         let mut origins = Origins::default();
-        let Some(checked) = compilation.checked_index().filter(|checked| *checked <= stage) else {
+        let Some(checked) = compilation
+            .checked_index()
+            .filter(|checked| *checked <= stage)
+        else {
             return origins;
         };
         let (program, module) = (&stages[checked].module, &stages[stage].module);
         origins.operators = operator_spans(program).into_iter().collect();
         origins.module = Some(module);
-origins.written = program.prim_funcs().map(|(_, kernel)| kernel.span).collect();
-origins.groups = groups(module).map(|(name, _)| name).collect();
-        let mut earlier = stages[checked..=stage].iter().rev().map(|stage| &stage.module);
+        origins.written = program
+            .prim_funcs()
+            .map(|(_, kernel)| kernel.span)
+            .collect();
+        origins.groups = groups(module).map(|(name, _)| name).collect();
+        let mut earlier = stages[checked..=stage]
+            .iter()
+            .rev()
+            .map(|stage| &stage.module);
         if let Some(grouped) = earlier.find(|module| groups(module).next().is_some()) {
             origins.members = members_of_groups(grouped);
         }
@@ -65,7 +74,8 @@ origins.groups = groups(module).map(|(name, _)| name).collect();
                 continue;
             };
             for operand in binding.value.operands() {
-                operand.for_each_leaf(&mut |leaf| heirs.extend(leaf.as_var().map(|var| (var, heir))));
+                operand
+                    .for_each_leaf(&mut |leaf| heirs.extend(leaf.as_var().map(|var| (var, heir))));
             }
         }
     }
@@ -74,7 +84,9 @@ origins.groups = groups(module).map(|(name, _)| name).collect();
         for (name, function) in module.graph_functions() {
             function.body.walk(&mut |binding| {
                 if let Some(kernel) = callee(binding)
-                    && module.get(kernel).is_some_and(|callee| callee.as_prim().is_some())
+                    && module
+                        .get(kernel)
+                        .is_some_and(|callee| callee.as_prim().is_some())
                 {
                     let operators = self.of_binding(binding.span, self.groups.contains(name));
                     self.calls.entry(kernel).or_default().push(operators);
@@ -104,9 +116,13 @@ origins.groups = groups(module).map(|(name, _)| name).collect();
     }
 
     /// Gives the origins of the lines of `function`, whose spans are all among `shown`.
-    pub(super) fn of_function<'o>(&'o self, function: Option<&'o Name>, shown: Set<Span>) -> FunctionOrigins<'o> {
+    pub(super) fn of_function<'o>(
+        &'o self,
+        function: Option<&'o Name>,
+        shown: Set<Span>,
+    ) -> FunctionOrigins<'o> {
         let kernel = function.and_then(|name| self.module?.get(name));
-let calls = function.and_then(|name| self.calls.get(name));
+        let calls = function.and_then(|name| self.calls.get(name));
         let calls = calls.map_or(&[][..], Vec::as_slice);
         let shown_by = |call: &&Vec<Span>| call.iter().filter(|span| shown.contains(span)).count();
         FunctionOrigins {
@@ -114,7 +130,10 @@ let calls = function.and_then(|name| self.calls.get(name));
             is_group: function.is_some_and(|name| self.groups.contains(name)),
             is_generated: kernel.is_some_and(|kernel| !self.written.contains(&kernel.span())),
             calls,
-            first_call: calls.iter().max_by_key(shown_by).map_or(&[][..], Vec::as_slice),
+            first_call: calls
+                .iter()
+                .max_by_key(shown_by)
+                .map_or(&[][..], Vec::as_slice),
             shown,
         }
     }
@@ -142,14 +161,23 @@ impl FunctionOrigins<'_> {
         let mut origins = Vec::new();
         if self.calls.is_empty() {
             origins = self.stage.of_binding(*statement, self.is_group);
-        } else if !self.is_generated { origins.push(*statement);
+        } else if !self.is_generated {
+            origins.push(*statement);
             origins.extend(self.calls.iter().flatten());
         } else {
             // A kernel that the user wrote may have been fused with others.
-            if self.stage.written.iter().any(|kernel| kernel.contains(*statement)) {
+            if self
+                .stage
+                .written
+                .iter()
+                .any(|kernel| kernel.contains(*statement))
+            {
                 origins.push(*statement);
             }
-            let operators = operations.iter().filter(|span| self.stage.operators.contains(span)); for span in std::iter::once(statement).chain(operators) {
+            let operators = operations
+                .iter()
+                .filter(|span| self.stage.operators.contains(span));
+            for span in std::iter::once(statement).chain(operators) {
                 self.add_counterparts(*span, &mut origins);
             }
         }
@@ -173,7 +201,11 @@ impl FunctionOrigins<'_> {
     /// Where `span` stands in the first call, and then the operators with no line of their own that it does the work of:
     /// those just before it, and all that follow if it is the last to have lines.
     fn positions_of(&self, span: Span) -> Vec<usize> {
-        let Some(own) = self.first_call.iter().position(|operator| *operator == span) else {
+        let Some(own) = self
+            .first_call
+            .iter()
+            .position(|operator| *operator == span)
+        else {
             return Vec::new();
         };
         let is_hidden = |position: &usize| !self.shown.contains(&self.first_call[*position]);
@@ -189,9 +221,19 @@ impl FunctionOrigins<'_> {
 
 /// The places of the operators and calls of `module`, in order.
 pub(super) fn operator_spans(module: &Module) -> Vec<Span> {
-    let computes = |value: &Value| matches!(value, Value::Call(_) | Value::CallTir(_) | Value::Apply { .. });
-    let operators = bindings(module).into_iter().filter(|binding| computes(&binding.value));
-    let mut spans: Vec<Span> = operators.map(|binding| binding.span).filter(|span| !span.is_none()).collect();
+    let computes = |value: &Value| {
+        matches!(
+            value,
+            Value::Call(_) | Value::CallTir(_) | Value::Apply { .. }
+        )
+    };
+    let operators = bindings(module)
+        .into_iter()
+        .filter(|binding| computes(&binding.value));
+    let mut spans: Vec<Span> = operators
+        .map(|binding| binding.span)
+        .filter(|span| !span.is_none())
+        .collect();
     spans.dedup();
     spans
 }
@@ -207,13 +249,18 @@ fn bindings(module: &Module) -> Vec<&Binding> {
 fn callee(binding: &Binding) -> Option<&Name> {
     match &binding.value {
         Value::CallTir(call) => Some(&call.kernel),
-        Value::Apply { callee: Atom::Global(name), .. } => Some(name),
+        Value::Apply {
+            callee: Atom::Global(name),
+            ..
+        } => Some(name),
         _ => None,
     }
 }
 
 fn groups(module: &Module) -> impl Iterator<Item = (&Name, &Function)> {
-    let functions = module.graph_functions().map(|(name, function)| (name, &**function));
+    let functions = module
+        .graph_functions()
+        .map(|(name, function)| (name, &**function));
     functions.filter(|(_, function)| function.attrs.flag(Function::PRIMITIVE))
 }
 

@@ -56,7 +56,8 @@ impl Subject {
         if options != Options::default()
             && let Some(first) = dump.stages().first()
         {
-            let check = |options: &Options| compiler.check(Input::new("", &*first.text_alone()), options);
+            let check =
+                |options: &Options| compiler.check(Input::new("", &*first.text_alone()), options);
             options = settings.check_without_passes(&check).options().clone();
         }
         Subject::Dumps(Dumps::new(dump, log, compiler, &options).into())

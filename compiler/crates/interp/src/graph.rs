@@ -252,7 +252,9 @@ impl Scope<'_> {
             Value::Atom(atom) => self.atom(atom),
             Value::Call(call) if call.op.as_relax() == Some("loop") => {
                 let args = self.atoms(&call.args)?;
-                super::graph_loop::run(self.frame.run.module, &args, &mut |body, args| self.apply(body, args))
+                super::graph_loop::run(self.frame.run.module, &args, &mut |body, args| {
+                    self.apply(body, args)
+                })
             }
             Value::Call(call) => self.builtin(call),
             Value::CallTir(call) => self.call_tir(call),

@@ -109,7 +109,9 @@ pub(super) fn broadcast_indices(shape: &[Expr], indices: &[Expr]) -> Vec<Expr> {
 /// The position of an element in row-major order.
 pub(super) fn ravel(indices: &[Expr], shape: &[Expr]) -> Expr {
     let pairs = indices.iter().zip(shape);
-    pairs.fold(Expr::i64(0), |position, (index, size)| position * size + index)
+    pairs.fold(Expr::i64(0), |position, (index, size)| {
+        position * size + index
+    })
 }
 
 pub(super) fn unravel(index: &Expr, shape: &[Expr]) -> Vec<Expr> {
@@ -208,8 +210,12 @@ impl Reducer {
         match self {
             Reducer::Sum => Expr::int(0, dtype),
             Reducer::Product => Expr::int(1, dtype),
-            Reducer::Max | Reducer::MaxOrNan if dtype.is_float() => Expr::float(f64::NEG_INFINITY, dtype),
-            Reducer::Min | Reducer::MinOrNan if dtype.is_float() => Expr::float(f64::INFINITY, dtype),
+            Reducer::Max | Reducer::MaxOrNan if dtype.is_float() => {
+                Expr::float(f64::NEG_INFINITY, dtype)
+            }
+            Reducer::Min | Reducer::MinOrNan if dtype.is_float() => {
+                Expr::float(f64::INFINITY, dtype)
+            }
             Reducer::Max | Reducer::MaxOrNan => Expr::lowest(dtype),
             Reducer::Min | Reducer::MinOrNan => Expr::highest(dtype),
         }

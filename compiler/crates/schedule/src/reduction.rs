@@ -7,8 +7,7 @@ use super::tree::{Site, predicate, undeclared, wrapped};
 use super::{BlockRef, LoopRef, Schedule};
 use tirlab_arith::conjuncts;
 use tirlab_ir::tir::{
-    BinaryOp, Block, BlockIter, Buffer, Expr, IterKind, Loop, Mutator, Stmt, StmtKind,
-    Substitution,
+    BinaryOp, Block, BlockIter, Buffer, Expr, IterKind, Loop, Mutator, Stmt, StmtKind, Substitution,
 };
 use tirlab_source::Result;
 
@@ -26,7 +25,8 @@ impl Update<'_> {
     pub(super) fn of(block: &Block) -> Result<Update<'_>> {
         use BinaryOp::*;
         let update = block.body.as_store().and_then(|(buffer, indices, value)| {
-            let Some((op @ (Add | Mul | Min | Max | And | Or | BitAnd | BitOr | BitXor), a, b)) = value.as_update()
+            let Some((op @ (Add | Mul | Min | Max | And | Or | BitAnd | BitOr | BitXor), a, b)) =
+                value.as_update()
             else {
                 return None;
             };

@@ -163,7 +163,9 @@ impl Schedule {
             [] => (None, term),
             _ => (
                 Some(Stmt::store(&partials, indices.clone(), identity, span)),
-                update.value.updated(update.op, partials.at(indices.clone()), term),
+                update
+                    .value
+                    .updated(update.op, partials.at(indices.clone()), term),
             ),
         };
         let (partial_name, body) = (

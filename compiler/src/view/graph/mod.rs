@@ -49,8 +49,8 @@ pub struct Node {
     pub name: String,
     pub title: String,
     pub span: Span,
-/// The operators that it stands for, its own place first.
-pub origins: Vec<Span>,
+    /// The operators that it stands for, its own place first.
+    pub origins: Vec<Span>,
     /// For a box, the key that folds and unfolds it.
     pub fold: Option<String>,
     /// For a folded box, the titles and names of the nodes in it, one to a line, so that a search finds them.
@@ -64,7 +64,9 @@ pub(super) fn draw(
     module: &Module,
     entry: Option<&str>,
     remarks: &[&Remark],
-    toggled: &[String], origins: &Origins, places: &Places,
+    toggled: &[String],
+    origins: &Origins,
+    places: &Places,
 ) -> Result<Drawing> {
     let mut drawing = svg::draw(scene(module, entry, remarks, toggled)?);
     for node in drawing

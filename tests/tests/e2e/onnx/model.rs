@@ -63,7 +63,10 @@ pub fn float(name: &str, value: f32) -> Message {
 pub fn function(name: &str, body: Graph) -> Message {
     // The node follows one byte for its field and one for its length.
     let node = &body.0.0[2..];
-    let named = Message::default().bytes(1, name).bytes(4, "a").bytes(5, "b");
+    let named = Message::default()
+        .bytes(1, name)
+        .bytes(4, "a")
+        .bytes(5, "b");
     named.bytes(7, node).bytes(9, Message::default().int(2, 21))
 }
 

@@ -38,7 +38,14 @@ fn take_tensors(data: &mut &[u8], types: &Value) -> Vec<Tensor> {
 fn cases() -> Vec<Case> {
     let file = std::fs::read(repository().join("tests/fixtures/onnx_values.npz")).unwrap();
     let arrays = npz::read(&file, u64::MAX).unwrap();
-    let member = |name: &str| arrays.iter().find(|(key, _)| key == name).unwrap().1.bytes();
+    let member = |name: &str| {
+        arrays
+            .iter()
+            .find(|(key, _)| key == name)
+            .unwrap()
+            .1
+            .bytes()
+    };
     let index: Vec<Value> = serde_json::from_slice(member("index")).unwrap();
     let data = &mut member("data");
     let case = |(number, entry): (usize, &Value)| Case {
@@ -55,7 +62,9 @@ fn cases() -> Vec<Case> {
 impl Case {
     fn assert_results(&self, compilation: &Compilation, engine: Engine) {
         let context = format!("{engine:?} on\n{}", compilation.source().text());
-        let results = compilation.load(engine).and_then(|code| code.run(&self.inputs));
+        let results = compilation
+            .load(engine)
+            .and_then(|code| code.run(&self.inputs));
         let results = expect(compilation, results);
         assert_close(&results, &self.results, &context);
         for (found, wanted) in results.iter().zip(&self.results) {
@@ -71,7 +80,10 @@ fn assert_rounded_once(found: &Tensor, wanted: &Tensor, context: &str) {
     const UNIT_IN_LAST_PLACE: f64 = 1.0 / 1024.0;
     for (found, wanted) in found.to_f64s().into_iter().zip(wanted.to_f64s()) {
         let is_close = (found - wanted).abs() <= UNIT_IN_LAST_PLACE * wanted.abs() + 1e-5;
-        assert!(is_close || !wanted.is_finite(), "{found} is not {wanted}, for {context}");
+        assert!(
+            is_close || !wanted.is_finite(),
+            "{found} is not {wanted}, for {context}"
+        );
     }
 }
 
@@ -79,8 +91,13 @@ fn assert_rounded_once(found: &Tensor, wanted: &Tensor, context: &str) {
 fn for_each_case(variant: &str, test: impl Fn(&Case)) {
     let fails = |case: &&Case| catch_unwind(AssertUnwindSafe(|| test(case))).is_err();
     let cases = cases();
-    let failed = cases.iter().filter(|case| case.variant == variant).filter(fails);
-    let failed: Vec<_> = failed.map(|case| format!("{} #{}", case.operator, case.number)).collect();
+    let failed = cases
+        .iter()
+        .filter(|case| case.variant == variant)
+        .filter(fails);
+    let failed: Vec<_> = failed
+        .map(|case| format!("{} #{}", case.operator, case.number))
+        .collect();
     assert!(failed.is_empty(), "{failed:?} failed");
 }
 
@@ -122,20 +139,35 @@ fn every_importer_has_recorded_values_a_schema_and_a_line_in_the_manual() {
     // These give what later nodes take, so no case ends in them.
     let inner = ["Optional".to_owned()];
     let recorded = cases().into_iter().map(|case| case.operator).chain(inner);
-    let recorded: BTreeSet<_> = recorded.filter(|name| !name.starts_with("local.")).collect();
+    let recorded: BTreeSet<_> = recorded
+        .filter(|name| !name.starts_with("local."))
+        .collect();
     assert_eq!(recorded, importers);
 
     let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
     let schemas = read("compiler/crates/frontend/src/onnx/schema.txt");
-    let described = schemas.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned()));
+    let described = schemas
+        .lines()
+        .filter_map(|line| Some(line.split_once(' ')?.0.to_owned()));
     assert_eq!(described.collect::<BTreeSet<_>>(), importers);
 
     let page = read("docs/onnx.md");
-    let section = page.split("\n## ").find(|section| section.starts_with("Operators")).unwrap();
+    let section = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Operators"))
+        .unwrap();
     let mut listed = BTreeSet::new();
-    for row in section.lines().filter(|line| line.starts_with("| ")).skip(1) {
+    for row in section
+        .lines()
+        .filter(|line| line.starts_with("| "))
+        .skip(1)
+    {
         let (family, names) = row.trim_matches(['|', ' ']).split_once(" | ").unwrap();
-        let domain = if family.contains("com.microsoft") { "com.microsoft." } else { "" };
+        let domain = if family.contains("com.microsoft") {
+            "com.microsoft."
+        } else {
+            ""
+        };
         listed.extend(names.split(", ").map(|name| format!("{domain}{name}")));
     }
     assert_eq!(listed, importers);

@@ -20,15 +20,23 @@ fn a_trace_of_version_1_opens_with_its_programs_and_its_constants() {
     let sandbox = Sandbox::new();
     let link = sandbox.tirlab(&["share", &folder()]).exits_with(0).stdout;
     for trace in [&folder(), link.trim()] {
-        let report = sandbox.tirlab(&["bisect", trace, "--json"]).exits_with(1).json();
-        assert_eq!(outcomes(&report), ["reference", "passed", "reference", "failed"]);
+        let report = sandbox
+            .tirlab(&["bisect", trace, "--json"])
+            .exits_with(1)
+            .json();
+        assert_eq!(
+            outcomes(&report),
+            ["reference", "passed", "reference", "failed"]
+        );
         let text = sandbox.tirlab(&["bisect", trace]).stdout;
         assert!(text.contains("|         gv: R.Tensor((64,)"), "{text}");
         sandbox.tirlab(&["run", trace]).exits_with(0);
     }
     // Only the values of its constant are wrong.
     let bare = sandbox.tirlab(&["share", &folder(), "--without-weights"]);
-    sandbox.tirlab(&["bisect", bare.exits_with(0).stdout.trim()]).exits_with(0);
+    sandbox
+        .tirlab(&["bisect", bare.exits_with(0).stdout.trim()])
+        .exits_with(0);
 }
 
 #[test]
@@ -47,12 +55,17 @@ fn the_built_module_is_compared_after_the_last_stage() {
         name: path.display().to_string(),
         bytes: std::fs::read(path).unwrap(),
     });
-    let dump = Opened::of_files("trace", files.collect()).unwrap().dump().unwrap();
+    let dump = Opened::of_files("trace", files.collect())
+        .unwrap()
+        .dump()
+        .unwrap();
     let check = |step: f32| {
         let built = |program: usize, entry: &str, inputs: &[Tensor]| {
             assert_eq!((program, entry), (0, "main"));
             let values = inputs[0].to_f64s().into_iter().zip(0u8..);
-            let sums: Vec<f32> = values.map(|(x, n)| x as f32 + step * f32::from(n)).collect();
+            let sums: Vec<f32> = values
+                .map(|(x, n)| x as f32 + step * f32::from(n))
+                .collect();
             Some(Ok(vec![floats(&sums)]))
         };
         let compiler = Compiler::new();

@@ -30,14 +30,27 @@ fn an_inlined_operator_keeps_its_instructions() {
     let (add, relu) = (operator(&text, "R.add"), operator(&text, "R.nn.relu"));
     for (tab, addition) in [(Tab::X86, "addps"), (Tab::Wasm, "f32x4.add")] {
         let listing = generated(&text, tab);
-        let has_addition = |operator| lines_of(&listing, operator).iter().any(|line| line.contains(addition));
+        let has_addition = |operator| {
+            lines_of(&listing, operator)
+                .iter()
+                .any(|line| line.contains(addition))
+        };
         assert!(has_addition(add) && !has_addition(relu), "{tab:?}");
     }
 }
 
 #[test]
 fn every_operator_of_every_example_has_lines_in_every_listing() {
-    for name in ["dense_layer.py", "fusion.py", "convolution.py", "attention.py", "symbolic_shapes.py", "mixed_dialects.py", "scatter_nd.py", "meta_table.relay"] {
+    for name in [
+        "dense_layer.py",
+        "fusion.py",
+        "convolution.py",
+        "attention.py",
+        "symbolic_shapes.py",
+        "mixed_dialects.py",
+        "scatter_nd.py",
+        "meta_table.relay",
+    ] {
         let text = example(name);
         let operators = panes(&text, &Focus::default()).outline.operators;
         assert!(!operators.is_empty(), "{name}");
@@ -46,7 +59,10 @@ fn every_operator_of_every_example_has_lines_in_every_listing() {
         for (tab, listing) in listings.iter().enumerate() {
             for operator in &operators {
                 let source = &text[operator.range()];
-                assert!(!lines_of(listing, *operator).is_empty(), "{name}, listing {tab}: {source}");
+                assert!(
+                    !lines_of(listing, *operator).is_empty(),
+                    "{name}, listing {tab}: {source}"
+                );
             }
         }
     }
@@ -57,7 +73,10 @@ fn a_fused_node_stands_for_all_its_operators() {
     let text = example("dense_layer.py");
     let drawing = panes(&text, &at("FuseTIR")).drawing.unwrap();
     let operators = ["R.nn.relu", "R.matmul", "R.add"].map(|words| operator(&text, words));
-    let mut nodes = drawing.shapes.iter().filter_map(|shape| shape.node.as_ref());
+    let mut nodes = drawing
+        .shapes
+        .iter()
+        .filter_map(|shape| shape.node.as_ref());
     assert!(nodes.any(|node| node.origins == operators));
 }
 
@@ -83,7 +102,11 @@ def main(x: R.Tensor((64,), "float32"), y: R.Tensor((64,), "float32")):
     return (a, b)
 "#;
     let listing = generated(text, Tab::Wasm);
-    let has = |words, instruction| lines_of(&listing, operator(text, words)).concat().contains(instruction);
+    let has = |words, instruction| {
+        lines_of(&listing, operator(text, words))
+            .concat()
+            .contains(instruction)
+    };
     for (root, sum) in [("R.sqrt(R.add(x", "R.add(x"), ("R.sqrt(R.add(y", "R.add(y")] {
         assert!(has(root, "f32x4.sqrt") && !has(root, "f32x4.add"), "{root}");
         assert!(has(sum, "f32x4.add") && !has(sum, "f32x4.sqrt"), "{sum}");

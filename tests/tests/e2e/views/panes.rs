@@ -22,7 +22,11 @@ fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
             .or_else(|| subject.explorer(None).generated_code(tab))
             .unwrap();
         assert_eq!(listing.origins.len(), listing.text.split('\n').count());
-        let sources: Vec<_> = listing.origin_sets.iter().flatten().map(|span| cut(&text, span.start, span.end))
+        let sources: Vec<_> = listing
+            .origin_sets
+            .iter()
+            .flatten()
+            .map(|span| cut(&text, span.start, span.end))
             .collect();
         for call in ["R.nn.softmax(scaled, axis=-1)", "R.matmul(weights, v)"] {
             assert!(

@@ -21,9 +21,14 @@ impl Node<'_> {
         let mut stretched = shapes.clone();
         let rank = shapes.iter().map(Vec::len).max().unwrap_or(0);
         for from_end in kept..rank {
-            let sizes = shapes.iter().filter_map(|shape| shape.iter().nth_back(from_end));
+            let sizes = shapes
+                .iter()
+                .filter_map(|shape| shape.iter().nth_back(from_end));
             let target = sizes.fold(Expr::i64(1), |target, size| self.meet(&target, size));
-            for size in stretched.iter_mut().filter_map(|shape| shape.iter_mut().nth_back(from_end)) {
+            for size in stretched
+                .iter_mut()
+                .filter_map(|shape| shape.iter_mut().nth_back(from_end))
+            {
                 if self.stretches(size, &target) {
                     *size = target.clone();
                 }
@@ -77,7 +82,10 @@ impl Node<'_> {
         let sizes = symbols.iter().rev().map(Var::expr);
         let size = sizes.reduce(|rest, size| Expr::select(size.clone().equals(1), rest, size));
         let size = simplified(size.unwrap_or(Expr::i64(1)));
-        self.emitter.stretchable.borrow_mut().insert(size.clone(), symbols);
+        self.emitter
+            .stretchable
+            .borrow_mut()
+            .insert(size.clone(), symbols);
         size
     }
 }

@@ -1,8 +1,8 @@
 //! Imports a node, and computes it at once if it is small and depends on no input.
 
 use tirlab_interp as interp;
-use tirlab_ir::graph::{Annotations, Atom, Binding, Type};
 use tirlab_ir::Tensor;
+use tirlab_ir::graph::{Annotations, Atom, Binding, Type};
 use tirlab_ops::Builder;
 use tirlab_source::{Result, Span};
 

@@ -53,7 +53,10 @@ impl<'a> Emitter<'a> {
     pub(super) fn region<T>(&self, emit: impl FnOnce() -> T) -> (Vec<Binding>, T) {
         let outer = std::mem::take(&mut self.builder.borrow_mut().bindings);
         let result = emit();
-        (replace(&mut self.builder.borrow_mut().bindings, outer), result)
+        (
+            replace(&mut self.builder.borrow_mut().bindings, outer),
+            result,
+        )
     }
 
     /// Forgets the types of bindings that will not be part of the function being built.

@@ -57,7 +57,10 @@ fn finish(emitter: Emitter, params: Vec<Param>, mut results: Vec<Atom>, span: Sp
         Atom::Tuple(results)
     };
     let mut module = emitter.module.into_inner();
-    module.set("main", emitter.builder.into_inner().finish(params, result, span));
+    module.set(
+        "main",
+        emitter.builder.into_inner().finish(params, result, span),
+    );
     module
 }
 
@@ -105,7 +108,11 @@ impl<'a> Scope<'a> {
         operator_sets: &'a [proto::OperatorSet],
         attributes: Vec<(&'a str, &'a proto::Attribute)>,
     ) -> Scope<'a> {
-        Scope { values: Map::default(), operator_sets, attributes }
+        Scope {
+            values: Map::default(),
+            operator_sets,
+            attributes,
+        }
     }
 
     /// `None` for a reference to an attribute that the call leaves out.
@@ -113,7 +120,10 @@ impl<'a> Scope<'a> {
         if attribute.ref_attr_name.is_empty() {
             return Some((&attribute.name, attribute));
         }
-        let (_, given) = self.attributes.iter().find(|(key, _)| *key == attribute.ref_attr_name)?;
+        let (_, given) = self
+            .attributes
+            .iter()
+            .find(|(key, _)| *key == attribute.ref_attr_name)?;
         Some((&attribute.name, given))
     }
 }
@@ -154,7 +164,9 @@ impl<'a> Importer<'a> {
     ) -> (Vec<Param>, Vec<Atom>) {
         for (stored, span) in graph.initializer.iter().zip(&listing.initializers) {
             let weight = self.recover(*span, |this| Ok(this.emitter.weights.known(stored)?));
-            self.scope.values.insert(&stored.name, weight.map(Named::from));
+            self.scope
+                .values
+                .insert(&stored.name, weight.map(Named::from));
         }
         let params = self.inputs(graph, listing, given, fixed);
         for (node, span) in graph.node.iter().zip(&listing.nodes) {
@@ -202,9 +214,16 @@ impl<'a> Importer<'a> {
                 self.scope.values.insert(&input.name, None);
                 continue;
             };
-            let stretchable = ty.symbols().into_iter().map(|symbol| (symbol.expr(), vec![symbol]));
+            let stretchable = ty
+                .symbols()
+                .into_iter()
+                .map(|symbol| (symbol.expr(), vec![symbol]));
             self.emitter.stretchable.borrow_mut().extend(stretchable);
-            let param = self.emitter.builder.borrow_mut().param(Var::new(name(&input.name)), ty);
+            let param = self
+                .emitter
+                .builder
+                .borrow_mut()
+                .param(Var::new(name(&input.name)), ty);
             let mut named = Named::from(Known::Atom(param.var.clone().into()));
             if let Some(value) = small_array(given, &input.name, params.len()) {
                 named.sources = next_bit;
@@ -226,11 +245,15 @@ impl<'a> Importer<'a> {
         if let Some(value) = self.scope.values.get(wanted) {
             return value.clone().ok_or(Failure::Inherited);
         }
-        let message =
-            format!("`{}` is not an input, a weight or an earlier node's output", name(wanted));
+        let message = format!(
+            "`{}` is not an input, a weight or an earlier node's output",
+            name(wanted)
+        );
         // Comparing with every name would make a model full of such errors take quadratic time.
         let candidates = self.scope.values.keys().take(1000);
-        Err(Diagnostic::invalid(Span::NONE, message).with_suggestion(wanted, candidates).into())
+        Err(Diagnostic::invalid(Span::NONE, message)
+            .with_suggestion(wanted, candidates)
+            .into())
     }
 
     /// Imports a node and names its outputs.
@@ -255,7 +278,9 @@ impl<'a> Importer<'a> {
             return Err(Diagnostic::unsupported(span, what).into());
         }
         let names = proto.output.iter().map(String::as_str);
-        self.scope.values.extend(names.zip(outputs.into_iter().map(Some)));
+        self.scope
+            .values
+            .extend(names.zip(outputs.into_iter().map(Some)));
         Ok(())
     }
 
@@ -302,14 +327,23 @@ impl<'a> Importer<'a> {
             "Shape" | "Size" => 0,
             _ => node.sources.iter().fold(0, |all, some| all | some),
         };
-        Ok(outputs.into_iter().map(|known| Named { known, sources }).collect())
+        Ok(outputs
+            .into_iter()
+            .map(|known| Named { known, sources })
+            .collect())
     }
 }
 
 /// The array that is given for an input, if it is small enough to hold axes, pads or scales.
-fn small_array<'t>(given: &'t [(String, Tensor)], name: &str, position: usize) -> Option<&'t Tensor> {
+fn small_array<'t>(
+    given: &'t [(String, Tensor)],
+    name: &str,
+    position: usize,
+) -> Option<&'t Tensor> {
     let by_position = format!("arr_{position}");
-    let (_, array) = given.iter().find(|(key, _)| *key == name || *key == by_position)?;
+    let (_, array) = given
+        .iter()
+        .find(|(key, _)| *key == name || *key == by_position)?;
     (array.len() <= 2 * limits::RANK).then_some(array)
 }
 
@@ -317,18 +351,32 @@ fn input_type<'a>(input: &'a proto::ValueInfo, symbols: &mut Map<&'a str, Expr>)
     let Some(ty) = input.tensor_type() else {
         unsupported!(Span::NONE, "an input that is not a tensor")
     };
-    let Some(shape) = ty.shape.as_ref().filter(|shape| shape.dim.len() <= limits::RANK) else {
-        unsupported!(Span::NONE, "an input whose rank is not stated, or is above {},", limits::RANK)
+    let Some(shape) = ty
+        .shape
+        .as_ref()
+        .filter(|shape| shape.dim.len() <= limits::RANK)
+    else {
+        unsupported!(
+            Span::NONE,
+            "an input whose rank is not stated, or is above {},",
+            limits::RANK
+        )
     };
     let symbol = |text: String| tir::Var::new(text, DType::I64).expr();
     let extents = shape.dim.iter().enumerate().map(|(axis, dim)| {
         match (dim.dim_value, dim.dim_param.as_str()) {
             (Some(size @ 0..), _) => Expr::i64(size),
             (_, "" | "?") => symbol(format!("{}_{axis}", name(&input.name))),
-            (_, text) => symbols.entry(text).or_insert_with(|| symbol(name(text))).clone(),
+            (_, text) => symbols
+                .entry(text)
+                .or_insert_with(|| symbol(name(text)))
+                .clone(),
         }
     });
-    Ok(Type::tensor(extents.collect(), tensor::dtype(ty.elem_type.into())?))
+    Ok(Type::tensor(
+        extents.collect(),
+        tensor::dtype(ty.elem_type.into())?,
+    ))
 }
 
 /// The same tensor, with a symbol bound to each size that depends on the data.
@@ -337,7 +385,10 @@ pub(super) fn with_named_sizes(node: &Node, atom: &Atom) -> Result<Known> {
     if let Type::Tensor(tensor) = builder.type_of(atom)
         && (tensor.dims == Dims::Unknown || tensor.dtype.is_void())
     {
-        unsupported!(node.span, "a result whose rank or element type depends on the data");
+        unsupported!(
+            node.span,
+            "a result whose rank or element type depends on the data"
+        );
     }
     builder.name_sizes(atom).map(Known::Atom)
 }

@@ -176,9 +176,9 @@ fn attribute(attribute: &proto::Attribute) -> String {
         proto::Attribute { i: Some(value), .. } => value.to_string(),
         proto::Attribute { f: Some(value), .. } => format!("{value:?}"),
         proto::Attribute { floats, .. } if !floats.is_empty() => list(floats),
-        proto::Attribute { strings, .. } if !strings.is_empty() => {
-            list(&Vec::from_iter(strings.iter().map(|text| String::from_utf8_lossy(text))))
-        }
+        proto::Attribute { strings, .. } if !strings.is_empty() => list(&Vec::from_iter(
+            strings.iter().map(|text| String::from_utf8_lossy(text)),
+        )),
         proto::Attribute { ints, .. } => list(ints),
     };
     format!("{}={text}", name(&attribute.name))

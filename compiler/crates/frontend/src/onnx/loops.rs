@@ -14,7 +14,10 @@ use super::node::{Node, op};
 pub(super) enum Count {
     Exactly(Expr),
     /// Up to a limit, while a condition holds. Either may be left out.
-    Until { limit: Option<Atom>, condition: Option<Atom> },
+    Until {
+        limit: Option<Atom>,
+        condition: Option<Atom>,
+    },
 }
 
 /// What one step gives.
@@ -30,7 +33,11 @@ pub(super) struct Iteration {
 impl Iteration {
     /// A step that never ends the loop early.
     pub(super) fn of(states: Vec<Atom>, rows: Vec<Atom>) -> Iteration {
-        Iteration { condition: None, states, rows }
+        Iteration {
+            condition: None,
+            states,
+            rows,
+        }
     }
 }
 
@@ -66,7 +73,9 @@ impl Node<'_> {
         step: Step<E>,
     ) -> std::result::Result<Vec<Atom>, E> {
         if matches!(&count, Count::Exactly(count) if count.is_int(1)) {
-            let Iteration { mut states, rows, .. } = step(&Expr::i64(0), initial)?;
+            let Iteration {
+                mut states, rows, ..
+            } = step(&Expr::i64(0), initial)?;
             for row in rows {
                 let shape = [vec![Expr::i64(1)], self.type_of(&row)?.0].concat();
                 states.push(self.reshape(&row, shape)?);
@@ -81,9 +90,16 @@ impl Node<'_> {
         loop {
             let traced = self.trace(initial, &assumed, step)?;
             let mut holds = true;
-            for (before, after) in assumed.iter_mut().flatten().zip(traced.sizes.iter().flatten()) {
+            for (before, after) in assumed
+                .iter_mut()
+                .flatten()
+                .zip(traced.sizes.iter().flatten())
+            {
                 let Some(size) = before else { continue };
-                if after.as_ref().is_none_or(|after| same_extent(size, after) != Some(true)) {
+                if after
+                    .as_ref()
+                    .is_none_or(|after| same_extent(size, after) != Some(true))
+                {
                     (*before, holds) = (None, false);
                 }
             }
@@ -104,9 +120,16 @@ impl Node<'_> {
         let step = tir::Var::new("step", DType::I64);
         let mut states = Vec::new();
         for (state, sizes) in initial.iter().zip(assumed) {
-            let shape = sizes.iter().map(|size| size.clone().unwrap_or_else(|| new_symbol("size")));
+            let shape = sizes
+                .iter()
+                .map(|size| size.clone().unwrap_or_else(|| new_symbol("size")));
             let ty = Type::tensor(shape.collect(), self.type_of(state)?.1);
-            states.push(self.emitter.builder.borrow_mut().param(Var::new("state"), ty));
+            states.push(
+                self.emitter
+                    .builder
+                    .borrow_mut()
+                    .param(Var::new("state"), ty),
+            );
         }
         let inputs: Vec<Atom> = states.iter().map(|state| Atom::from(&state.var)).collect();
         self.emitter.steps.borrow_mut().push(step.expr());
@@ -119,16 +142,32 @@ impl Node<'_> {
         for (before, after) in inputs.iter().zip(&given.states) {
             let (before, after) = (self.type_of(before)?, self.type_of(after)?);
             if (before.0.len(), before.1) != (after.0.len(), after.1) {
-                return Err(self.unsupported("a value whose rank or element type changes").into());
+                return Err(self
+                    .unsupported("a value whose rank or element type changes")
+                    .into());
             }
         }
         let mut sizes = Vec::new();
         for output in given.states.iter().chain(&given.rows) {
-            let steady = |size: Expr| size.vars().iter().all(|symbol| *symbol < step).then_some(size);
+            let steady = |size: Expr| {
+                size.vars()
+                    .iter()
+                    .all(|symbol| *symbol < step)
+                    .then_some(size)
+            };
             sizes.push(self.type_of(output)?.0.into_iter().map(steady).collect());
         }
-        let result = Atom::Tuple(vec![condition, Atom::Tuple(given.states), Atom::Tuple(given.rows)]);
-        Ok(Traced { step, states, body: Body { bindings, result }, sizes })
+        let result = Atom::Tuple(vec![
+            condition,
+            Atom::Tuple(given.states),
+            Atom::Tuple(given.rows),
+        ]);
+        Ok(Traced {
+            step,
+            states,
+            body: Body { bindings, result },
+            sizes,
+        })
     }
 
     /// A condition as a tensor of rank 0. One that is left out holds.
@@ -139,18 +178,36 @@ impl Node<'_> {
         }
     }
 
-    fn call_loop(&self, count: Count, initial: &[Atom], assumed: &[Steady], traced: Traced) -> Result<Vec<Atom>> {
+    fn call_loop(
+        &self,
+        count: Count,
+        initial: &[Atom],
+        assumed: &[Steady],
+        traced: Traced,
+    ) -> Result<Vec<Atom>> {
         let (limit, condition, length) = match count {
             Count::Exactly(count) => (self.size_tensor(count.clone())?, None, Some(count)),
-            Count::Until { limit: Some(limit), condition } => (self.reshape(&limit, Vec::new())?, condition, None),
-            Count::Until { limit: None, condition } => (scalar(DType::I64, i64::MAX), condition, None),
+            Count::Until {
+                limit: Some(limit),
+                condition,
+            } => (self.reshape(&limit, Vec::new())?, condition, None),
+            Count::Until {
+                limit: None,
+                condition,
+            } => (scalar(DType::I64, i64::MAX), condition, None),
         };
         let condition = self.flag_tensor(condition.as_ref())?;
         let rows = traced.sizes[initial.len()..].to_vec();
         let (body, captured) = self.outline(traced);
         let body_type = function_type(&body, body.returns.clone().unwrap_or(Type::Any));
         let name = self.emitter.module.borrow_mut().add("loop_body", body);
-        let args = vec![Atom::Global(name), limit, condition, Atom::Tuple(initial.to_vec()), Atom::Tuple(captured)];
+        let args = vec![
+            Atom::Global(name),
+            limit,
+            condition,
+            Atom::Tuple(initial.to_vec()),
+            Atom::Tuple(captured),
+        ];
         let tuple = {
             let mut builder = self.emitter.builder.borrow_mut();
             let mut types: Vec<Type> = args.iter().map(|arg| builder.type_of(arg)).collect();
@@ -164,7 +221,11 @@ impl Node<'_> {
             outputs.push(self.with_sizes(&self.field(&tuple, outputs.len())?, sizes)?);
         }
         for row in rows {
-            outputs.push(self.shaped_stack(&self.field(&tuple, outputs.len())?, length.clone(), row)?);
+            outputs.push(self.shaped_stack(
+                &self.field(&tuple, outputs.len())?,
+                length.clone(),
+                row,
+            )?);
         }
         Ok(outputs)
     }
@@ -172,9 +233,17 @@ impl Node<'_> {
     /// Gives sizes to a tensor of which only the rank is known.
     fn with_sizes(&self, tensor: &Atom, sizes: &[Option<Expr>]) -> Result<Atom> {
         let mut builder = self.emitter.builder.borrow_mut();
-        let dtype = builder.type_of(tensor).as_tensor().map_or(DType::VOID, |tensor| tensor.dtype);
-        let shape = sizes.iter().map(|size| size.clone().unwrap_or_else(|| new_symbol("size")));
-        builder.emit(Value::MatchCast(tensor.clone(), Type::tensor(shape.collect(), dtype)))
+        let dtype = builder
+            .type_of(tensor)
+            .as_tensor()
+            .map_or(DType::VOID, |tensor| tensor.dtype);
+        let shape = sizes
+            .iter()
+            .map(|size| size.clone().unwrap_or_else(|| new_symbol("size")));
+        builder.emit(Value::MatchCast(
+            tensor.clone(),
+            Type::tensor(shape.collect(), dtype),
+        ))
     }
 
     /// A stack of no rows has only sizes of 0, so those of a row are restored by a reshape.
@@ -182,7 +251,10 @@ impl Node<'_> {
         let stack = self.with_sizes(stack, &vec![None; row.len() + 1])?;
         let (found, dtype) = self.type_of(&stack)?;
         let known = [length].into_iter().chain(row);
-        let shape: Vec<Expr> = known.zip(found).map(|(known, found)| known.unwrap_or(found)).collect();
+        let shape: Vec<Expr> = known
+            .zip(found)
+            .map(|(known, found)| known.unwrap_or(found))
+            .collect();
         if shape.iter().any(|size| size.is_int(0)) {
             return Ok(op!(self, "zeros", Atom::Shape(shape); dtype = dtype));
         }
@@ -192,7 +264,12 @@ impl Node<'_> {
     /// The step as a function, and the values from outside that it takes after its states. The first
     /// of those is a shape that holds every symbolic size that it uses.
     fn outline(&self, traced: Traced) -> (Function, Vec<Atom>) {
-        let Traced { step, states, mut body, .. } = traced;
+        let Traced {
+            step,
+            states,
+            mut body,
+            ..
+        } = traced;
         let outer = self.emitter.builder.borrow();
         let mut builder = Builder::new(Annotations::default());
         builder.at(self.span);
@@ -215,12 +292,18 @@ impl Node<'_> {
                 let inner = renamed.entry(var.clone()).or_insert_with(|| {
                     let inner = Var::new(var.name().clone());
                     captured.push(Atom::from(&*var));
-                    params.push(declare(&inner, outer.type_of(&Atom::from(&*var)), &mut builder));
+                    params.push(declare(
+                        &inner,
+                        outer.type_of(&Atom::from(&*var)),
+                        &mut builder,
+                    ));
                     inner
                 });
                 *var = inner.clone();
             }
-            Atom::Shape(sizes) => sizes.iter().for_each(|size| size.collect_vars(&mut in_operands)),
+            Atom::Shape(sizes) => sizes
+                .iter()
+                .for_each(|size| size.collect_vars(&mut in_operands)),
             Atom::Prim(value) => value.collect_vars(&mut in_operands),
             _ => {}
         });
@@ -230,12 +313,22 @@ impl Node<'_> {
         symbols.dedup();
         let sizes: Vec<Expr> = symbols.iter().map(tir::Var::expr).collect();
         captured.insert(0, Atom::Shape(sizes.clone()));
-        params.insert(0, builder.param(Var::new("sizes"), Type::Shape(Dims::Known(sizes))));
-        let counter = builder.param(Var::new("counter"), Type::Shape(Dims::Known(vec![step.expr()])));
+        params.insert(
+            0,
+            builder.param(Var::new("sizes"), Type::Shape(Dims::Known(sizes))),
+        );
+        let counter = builder.param(
+            Var::new("counter"),
+            Type::Shape(Dims::Known(vec![step.expr()])),
+        );
         drop(outer);
         self.emitter.discard(&body.bindings);
         builder.bindings = body.bindings;
-        let mut function = builder.finish([vec![counter], states, params].concat(), body.result, self.span);
+        let mut function = builder.finish(
+            [vec![counter], states, params].concat(),
+            body.result,
+            self.span,
+        );
         function.private = true;
         (function, captured)
     }

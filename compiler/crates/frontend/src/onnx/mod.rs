@@ -50,8 +50,9 @@ pub(crate) fn import(
     options: &ReadOptions,
     diagnostics: &mut Diagnostics,
 ) -> Imported {
-    let damaged =
-        |why: &str| Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"));
+    let damaged = |why: &str| {
+        Diagnostic::invalid(Span::NONE, format!("this is not a valid ONNX model: {why}"))
+    };
     let decoded = proto::Model::decode(bytes).map_err(|error| damaged(&error.to_string()));
     let Some(model) = diagnostics.recover(decoded) else {
         return Imported::default();

@@ -48,7 +48,10 @@ impl Known {
             Known::Atom(atom) => return Ok(atom.clone()),
             Known::Sizes(sizes) => sizes,
             Known::Nibbles(_) => {
-                unsupported!(builder.span(), "using 4-bit integers, other than to dequantize them,")
+                unsupported!(
+                    builder.span(),
+                    "using 4-bit integers, other than to dequantize them,"
+                )
             }
         };
         // TVM's `full` takes no scalar value, so the way to a tensor is through a shape.
@@ -84,15 +87,25 @@ impl<'a> Node<'a> {
 
     /// The message goes on from the operator's name.
     pub(super) fn error(&self, message: impl std::fmt::Display) -> Diagnostic {
-        Diagnostic::invalid(self.span, format!("`{}` {message}", listing::name(self.kind())))
+        Diagnostic::invalid(
+            self.span,
+            format!("`{}` {message}", listing::name(self.kind())),
+        )
     }
 
     pub(super) fn unsupported(&self, what: impl std::fmt::Display) -> Diagnostic {
-        Diagnostic::unsupported(self.span, format!("`{}` with {what}", listing::name(self.kind())))
+        Diagnostic::unsupported(
+            self.span,
+            format!("`{}` with {what}", listing::name(self.kind())),
+        )
     }
 
     /// Fails if the node has one of these inputs, or one of these attributes with a value other than 0.
-    pub(super) fn refuse(&self, inputs: impl IntoIterator<Item = usize>, flags: &[&str]) -> Result<()> {
+    pub(super) fn refuse(
+        &self,
+        inputs: impl IntoIterator<Item = usize>,
+        flags: &[&str],
+    ) -> Result<()> {
         if let Some(index) = inputs.into_iter().find(|index| self.has(*index)) {
             return Err(self.unsupported(format_args!("an input at position {index}")));
         }
@@ -103,7 +116,10 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn with_inputs(&self, inputs: Vec<Known>) -> Node<'a> {
-        Node { inputs, ..self.clone() }
+        Node {
+            inputs,
+            ..self.clone()
+        }
     }
 
     pub(super) fn with_tensors(&self, inputs: impl IntoIterator<Item = Atom>) -> Node<'a> {
@@ -132,13 +148,20 @@ impl Node<'_> {
 
     pub(super) fn type_of(&self, x: &Atom) -> Result<(Vec<Expr>, DType)> {
         let ty = self.emitter.builder.borrow().type_of(x);
-        let parts = ty.as_tensor().and_then(|tensor| Some((tensor.dims.known()?.to_vec(), tensor.dtype)));
+        let parts = ty
+            .as_tensor()
+            .and_then(|tensor| Some((tensor.dims.known()?.to_vec(), tensor.dtype)));
         parts.ok_or_else(|| self.error(format!("needs a tensor, got {ty}")))
     }
 
     /// The sizes of a tensor that must have rank `N`.
     pub(super) fn dims<const N: usize>(&self, x: &Atom) -> Result<[Expr; N]> {
-        let wrong = |shape: Vec<Expr>| self.error(format!("needs a tensor of rank {N}, got rank {}", shape.len()));
+        let wrong = |shape: Vec<Expr>| {
+            self.error(format!(
+                "needs a tensor of rank {N}, got rank {}",
+                shape.len()
+            ))
+        };
         self.type_of(x)?.0.try_into().map_err(wrong)
     }
 
@@ -239,7 +262,14 @@ impl Node<'_> {
     /// `x[begin:end]` on one axis.
     pub(super) fn slice(&self, x: &Atom, axis: usize, begin: Expr, end: Expr) -> Result<Atom> {
         let axis = prims([Expr::i64(axis as i64)]);
-        Ok(op!(self, "strided_slice", x, axis, prims([begin]), prims([end])))
+        Ok(op!(
+            self,
+            "strided_slice",
+            x,
+            axis,
+            prims([begin]),
+            prims([end])
+        ))
     }
 
     /// `x[index]` on one axis, which it drops. A part of a constant along its first axis stays a constant.
@@ -252,7 +282,9 @@ impl Node<'_> {
         {
             let size = constant.bytes().len() / count;
             let bytes = &constant.bytes()[index * size..][..size];
-            let part = Tensor::filled(constant.dtype(), shape.to_vec(), |to| to.copy_from_slice(bytes));
+            let part = Tensor::filled(constant.dtype(), shape.to_vec(), |to| {
+                to.copy_from_slice(bytes)
+            });
             return Ok(part?.into());
         }
         Ok(op!(self, "take", x, Atom::Prim(index); axis = axis as i64))
@@ -264,7 +296,10 @@ impl Node<'_> {
         let axis = self.position_in(axis as i64, shape.len())?;
         match same_extent(&shape[axis], size) {
             Some(true) => Ok(x.clone()),
-            Some(false) => Err(self.error(format!("needs a size of {size} on axis {axis}, got {}", shape[axis]))),
+            Some(false) => Err(self.error(format!(
+                "needs a size of {size} on axis {axis}, got {}",
+                shape[axis]
+            ))),
             None => {
                 shape[axis] = size.clone();
                 let checked = Value::MatchCast(x.clone(), Type::tensor(shape, dtype));
@@ -296,19 +331,26 @@ impl Node<'_> {
     }
 
     pub(super) fn wants(&self, output: usize) -> bool {
-        self.proto.output.get(output).is_some_and(|name| !name.is_empty())
+        self.proto
+            .output
+            .get(output)
+            .is_some_and(|name| !name.is_empty())
     }
 
     fn known(&self, index: usize) -> Option<&Known> {
-        self.inputs.get(index).filter(|input| !matches!(input, Known::Atom(Atom::None)))
+        self.inputs
+            .get(index)
+            .filter(|input| !matches!(input, Known::Atom(Atom::None)))
     }
 
     fn required(&self, index: usize) -> Result<&Known> {
-        self.known(index).ok_or_else(|| self.error(format!("needs an input at position {index}")))
+        self.known(index)
+            .ok_or_else(|| self.error(format!("needs an input at position {index}")))
     }
 
     pub(super) fn input(&self, index: usize) -> Result<Atom> {
-        self.required(index)?.atom(&mut self.emitter.builder.borrow_mut())
+        self.required(index)?
+            .atom(&mut self.emitter.builder.borrow_mut())
     }
 
     pub(super) fn optional(&self, index: usize) -> Result<Option<Atom>> {
@@ -316,7 +358,9 @@ impl Node<'_> {
     }
 
     pub(super) fn all_inputs(&self) -> Result<Vec<Atom>> {
-        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+        (0..self.inputs.len().max(1))
+            .map(|index| self.input(index))
+            .collect()
     }
 
     /// The same node with its 4-bit inputs as bytes, for an operator that only dequantizes them.
@@ -348,7 +392,10 @@ impl Node<'_> {
     pub(super) fn shape_of_rank(&self, index: usize, least: usize) -> Result<Vec<Expr>> {
         let shape = self.shape(index)?;
         if shape.len() < least {
-            return Err(self.error(format!("needs input {index} to have rank {least} or more, got {}", shape.len())));
+            return Err(self.error(format!(
+                "needs input {index} to have rank {least} or more, got {}",
+                shape.len()
+            )));
         }
         Ok(shape)
     }
@@ -377,18 +424,30 @@ impl Node<'_> {
         let tensor = self.constant(index)?;
         match tensor.get(0) {
             Some(value) if tensor.len() == 1 => Ok(Expr::scalar(value, tensor.dtype())),
-            _ => Err(self.error(format!("needs one number for input {index}, got {}", tensor.len()))),
+            _ => Err(self.error(format!(
+                "needs one number for input {index}, got {}",
+                tensor.len()
+            ))),
         }
     }
 
     pub(super) fn constant_int(&self, index: usize) -> Result<i64> {
-        Ok(self.constant_number(index)?.cast(DType::I64).as_int().unwrap_or(0))
+        Ok(self
+            .constant_number(index)?
+            .cast(DType::I64)
+            .as_int()
+            .unwrap_or(0))
     }
 
     /// The integers of an input, if they are known without running.
     pub(super) fn static_sizes(&self, index: usize) -> Option<Vec<Expr>> {
         let items = self.inputs.get(index)?.sizes()?.items;
-        Some(items.into_iter().map(|item| item.cast(DType::I64)).collect())
+        Some(
+            items
+                .into_iter()
+                .map(|item| item.cast(DType::I64))
+                .collect(),
+        )
     }
 
     /// An input that holds sizes. Those only known while running are bound to new symbols.
@@ -411,11 +470,15 @@ impl Node<'_> {
 /// Attributes. The schema has checked their types, and a writer may leave out a value that is zero.
 impl<'a> Node<'a> {
     pub(super) fn attribute(&self, key: &str) -> Option<&'a proto::Attribute> {
-        self.attributes.iter().find(|(name, _)| *name == key).map(|(_, attribute)| *attribute)
+        self.attributes
+            .iter()
+            .find(|(name, _)| *name == key)
+            .map(|(_, attribute)| *attribute)
     }
 
     pub(super) fn int(&self, key: &str, default: i64) -> i64 {
-        self.attribute(key).map_or(default, |attribute| attribute.i.unwrap_or(0))
+        self.attribute(key)
+            .map_or(default, |attribute| attribute.i.unwrap_or(0))
     }
 
     /// An integer that counts something. It stays below 2³⁰, so that a product of two cannot overflow.
@@ -432,7 +495,9 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn float(&self, key: &str, default: f32) -> f64 {
-        self.attribute(key).map_or(default, |attribute| attribute.f.unwrap_or(0.0)).into()
+        self.attribute(key)
+            .map_or(default, |attribute| attribute.f.unwrap_or(0.0))
+            .into()
     }
 
     pub(super) fn text<'t>(&'t self, key: &str, default: &'t str) -> &'t str {
@@ -457,11 +522,14 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn floats(&self, key: &str) -> &'a [f32] {
-        self.attribute(key).map_or(&[], |attribute| &attribute.floats)
+        self.attribute(key)
+            .map_or(&[], |attribute| &attribute.floats)
     }
 
     pub(super) fn graph(&self, key: &str) -> Result<&'a proto::Graph> {
-        let graph = self.attribute(key).and_then(|attribute| attribute.g.as_deref());
+        let graph = self
+            .attribute(key)
+            .and_then(|attribute| attribute.g.as_deref());
         graph.ok_or_else(|| self.error(format!("needs a graph for `{key}`")))
     }
 
@@ -518,7 +586,11 @@ impl<'a> Node<'a> {
 
 /// The type in which to compute with elements of `dtype`: float32 for the 16-bit floats.
 pub(super) fn accumulator(dtype: DType) -> DType {
-    if dtype.is_float() && dtype.bits < 32 { DType::F32 } else { dtype }
+    if dtype.is_float() && dtype.bits < 32 {
+        DType::F32
+    } else {
+        dtype
+    }
 }
 
 pub(super) fn prims(items: impl IntoIterator<Item = Expr>) -> Atom {

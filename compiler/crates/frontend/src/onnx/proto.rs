@@ -24,7 +24,14 @@ pub(super) type Functions<'a> = Map<Callee<'a>, &'a Function>;
 impl Model {
     pub(super) fn functions_by_name(&self) -> Functions<'_> {
         let functions = self.functions.iter();
-        functions.map(|function| ((&*function.domain, &*function.name, &*function.overload), function)).collect()
+        functions
+            .map(|function| {
+                (
+                    (&*function.domain, &*function.name, &*function.overload),
+                    function,
+                )
+            })
+            .collect()
     }
 }
 
@@ -34,7 +41,9 @@ pub(super) fn is_default_domain(domain: &str) -> bool {
 
 /// The version that a model or a function names for a domain.
 pub(super) fn version_of(sets: &[OperatorSet], domain: &str) -> Option<i64> {
-    let is_it = |set: &&OperatorSet| set.domain == domain || is_default_domain(&set.domain) && is_default_domain(domain);
+    let is_it = |set: &&OperatorSet| {
+        set.domain == domain || is_default_domain(&set.domain) && is_default_domain(domain)
+    };
     sets.iter().find(is_it).map(|set| set.version)
 }
 
@@ -143,7 +152,10 @@ pub struct Attribute {
 
 impl Attribute {
     pub(super) fn float(value: f32) -> Attribute {
-        Attribute { f: Some(value), ..Attribute::default() }
+        Attribute {
+            f: Some(value),
+            ..Attribute::default()
+        }
     }
 
     /// ONNX's code for the type of the value that it holds, or else for the type that it states.
@@ -159,7 +171,10 @@ impl Attribute {
             !self.ints.is_empty(),
             !self.strings.is_empty(),
         ];
-        let mut codes = (1..).zip(held).filter(|(_, is_held)| *is_held).map(|(code, _)| code);
+        let mut codes = (1..)
+            .zip(held)
+            .filter(|(_, is_held)| *is_held)
+            .map(|(code, _)| code);
         if codes.clone().any(|code| code == self.r#type) {
             return self.r#type;
         }

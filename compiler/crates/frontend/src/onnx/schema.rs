@@ -91,15 +91,24 @@ pub(super) fn check(node: &proto::Node, sets: &[proto::OperatorSet], span: Span)
         return Err(unknown_operator(node, span));
     };
     let Some(version) = proto::version_of(sets, domain) else {
-        bail!(span, "the model names no operator set for the domain of `{operator}`");
+        bail!(
+            span,
+            "the model names no operator set for the domain of `{operator}`"
+        );
     };
     if version > newest(domain) {
         let newest = newest(domain);
-        unsupported!(span, "operator set {version}, which is newer than {newest},");
+        unsupported!(
+            span,
+            "operator set {version}, which is newer than {newest},"
+        );
     }
     let Some(schema) = schemas.iter().rfind(|schema| schema.since <= version) else {
         let since = schemas.first().map_or(1, |first| first.since);
-        bail!(span, "`{operator}` needs operator set {since} or later, and the model names {version}");
+        bail!(
+            span,
+            "`{operator}` needs operator set {since} or later, and the model names {version}"
+        );
     };
     schema.check(node).map_err(|error| {
         let help = format!("the model names operator set {version}");
@@ -114,57 +123,90 @@ fn unknown_operator(node: &proto::Node, span: Span) -> Diagnostic {
         return error.with_suggestion(&operator, SCHEMAS.keys());
     }
     let domain = name(&node.domain);
-    Diagnostic::unsupported(span, format!("the operator `{operator}` of the domain `{domain}`"))
+    Diagnostic::unsupported(
+        span,
+        format!("the operator `{operator}` of the domain `{domain}`"),
+    )
 }
 
 impl Schema {
     fn check(&self, node: &proto::Node) -> Result<()> {
         let operator = name(&node.op_type);
         // Names that start with two underscores are a tool's own notes, which ONNX's checker skips.
-        let given = || node.attribute.iter().filter(|given| !given.name.starts_with("__"));
+        let given = || {
+            node.attribute
+                .iter()
+                .filter(|given| !given.name.starts_with("__"))
+        };
         let mut seen = Vec::new();
         for attribute in given() {
             self.check_attribute(&operator, attribute)?;
             if seen.contains(&&attribute.name) {
-                bail!(Span::NONE, "`{operator}` has the attribute `{}` twice", attribute.name);
+                bail!(
+                    Span::NONE,
+                    "`{operator}` has the attribute `{}` twice",
+                    attribute.name
+                );
             }
             seen.push(&attribute.name);
         }
         for wanted in self.attributes.iter().filter(|wanted| wanted.is_required) {
             if given().all(|given| given.name != wanted.name) {
-                bail!(Span::NONE, "`{operator}` needs the attribute `{}`", wanted.name);
+                bail!(
+                    Span::NONE,
+                    "`{operator}` needs the attribute `{}`",
+                    wanted.name
+                );
             }
         }
         let last_given = node.input.iter().rposition(|input| !input.is_empty());
         let count = last_given.map_or(0, |last| last + 1);
         if count > self.most_inputs {
-            bail!(Span::NONE, "`{operator}` takes at most {} inputs, got {count}", self.most_inputs);
+            bail!(
+                Span::NONE,
+                "`{operator}` takes at most {} inputs, got {count}",
+                self.most_inputs
+            );
         }
         if node.input.len() < self.least_inputs {
-            bail!(Span::NONE, "`{operator}` needs {} inputs, got {count}", self.least_inputs);
+            bail!(
+                Span::NONE,
+                "`{operator}` needs {} inputs, got {count}",
+                self.least_inputs
+            );
         }
         Ok(())
     }
 
     fn check_attribute(&self, operator: &str, given: &proto::Attribute) -> Result<()> {
         let key = name(&given.name);
-        let Some(wanted) = self.attributes.iter().find(|wanted| wanted.name == given.name) else {
+        let Some(wanted) = self
+            .attributes
+            .iter()
+            .find(|wanted| wanted.name == given.name)
+        else {
             let names = self.attributes.iter().map(|known| known.name);
             let message = format!("`{operator}` has no attribute `{key}`");
-            let error = Diagnostic::invalid(Span::NONE, message).with_suggestion(&key, names.clone());
+            let error =
+                Diagnostic::invalid(Span::NONE, message).with_suggestion(&key, names.clone());
             if self.attributes.is_empty() {
                 return Err(error);
             }
             return Err(error.with_help(format!("its attributes are {}", join(names))));
         };
-        let position = usize::try_from(given.type_code()).ok().and_then(|code| code.checked_sub(1));
+        let position = usize::try_from(given.type_code())
+            .ok()
+            .and_then(|code| code.checked_sub(1));
         let (letter, found) = position
             .and_then(|position| TYPES.get(position).copied())
             .unwrap_or(('?', "a value of no known type"));
         if letter != wanted.letter {
             let expected = TYPES.iter().find(|(letter, _)| *letter == wanted.letter);
             let expected = expected.map_or("another type", |(_, name)| name);
-            bail!(Span::NONE, "`{key}` of `{operator}` must be {expected}, got {found}");
+            bail!(
+                Span::NONE,
+                "`{key}` of `{operator}` must be {expected}, got {found}"
+            );
         }
         Ok(())
     }

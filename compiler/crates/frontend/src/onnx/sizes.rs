@@ -28,11 +28,19 @@ pub(super) struct Sizes {
 
 impl Sizes {
     pub(super) fn scalar(item: Expr) -> Sizes {
-        Sizes { items: vec![item], shape: Vec::new(), dtype: DType::I64 }
+        Sizes {
+            items: vec![item],
+            shape: Vec::new(),
+            dtype: DType::I64,
+        }
     }
 
     pub(super) fn vector(items: Vec<Expr>, dtype: DType) -> Sizes {
-        Sizes { shape: vec![items.len()], items, dtype }
+        Sizes {
+            shape: vec![items.len()],
+            items,
+            dtype,
+        }
     }
 
     pub(super) fn of(tensor: &Tensor) -> Option<Sizes> {
@@ -41,7 +49,11 @@ impl Sizes {
             return None;
         }
         let items = tensor.scalars().map(|value| Expr::scalar(value, dtype));
-        Some(Sizes { items: items.collect(), shape: tensor.shape().to_vec(), dtype })
+        Some(Sizes {
+            items: items.collect(),
+            shape: tensor.shape().to_vec(),
+            dtype,
+        })
     }
 
     fn literals(&self) -> Option<Vec<i64>> {
@@ -52,10 +64,12 @@ impl Sizes {
     pub(super) fn known(mut self) -> Option<Known> {
         self.items = self.items.into_iter().map(simplified).collect();
         if let Some(values) = self.literals() {
-            let tensor = Tensor::from_fn(self.dtype, self.shape, |index| Scalar::Int(values[index]));
+            let tensor =
+                Tensor::from_fn(self.dtype, self.shape, |index| Scalar::Int(values[index]));
             return Some(Known::Atom(tensor.ok()?.into()));
         }
-        let is_small = self.items.len() <= MOST_ITEMS && self.items.iter().all(|item| item.size() <= LARGEST);
+        let is_small =
+            self.items.len() <= MOST_ITEMS && self.items.iter().all(|item| item.size() <= LARGEST);
         is_small.then_some(Known::Sizes(self))
     }
 }
@@ -65,7 +79,10 @@ pub(super) fn fold(n: &Node) -> Option<Vec<Known>> {
     if !proto::is_default_domain(&n.proto.domain) {
         return None;
     }
-    match of_shape(n).or_else(|| of_vectors(n)).or_else(|| computed(n)) {
+    match of_shape(n)
+        .or_else(|| of_vectors(n))
+        .or_else(|| computed(n))
+    {
         Some(sizes) => Some(vec![sizes.known()?]),
         None => rearranged(n),
     }
@@ -104,7 +121,10 @@ fn of_vectors(n: &Node) -> Option<Sizes> {
     match n.kind() {
         "Identity" => input(n, 0),
         "Gather" if is_first_axis(n.int("axis", 0)) => gather(vector_input(n, 0)?, input(n, 1)?),
-        "Slice" if (!n.has(3) || is_first_axis(literal_input(n, 3)?)) && (!n.has(4) || literal_input(n, 4)? == 1) => {
+        "Slice"
+            if (!n.has(3) || is_first_axis(literal_input(n, 3)?))
+                && (!n.has(4) || literal_input(n, 4)? == 1) =>
+        {
             let from = vector_input(n, 0)?;
             let range = python_range(literal_input(n, 1)?, literal_input(n, 2)?, from.items.len());
             Some(Sizes::vector(from.items.get(range)?.to_vec(), from.dtype))
@@ -117,7 +137,11 @@ fn of_vectors(n: &Node) -> Option<Sizes> {
         "Concat" if is_first_axis(n.int("axis", 1)) => {
             let (mut items, dtype) = (Vec::new(), input(n, 0)?.dtype);
             for index in 0..n.inputs.len() {
-                items.extend(vector_input(n, index).filter(|part| part.dtype == dtype)?.items);
+                items.extend(
+                    vector_input(n, index)
+                        .filter(|part| part.dtype == dtype)?
+                        .items,
+                );
             }
             Some(Sizes::vector(items, dtype))
         }
@@ -128,18 +152,32 @@ fn of_vectors(n: &Node) -> Option<Sizes> {
 
 fn gather(from: Sizes, indices: Sizes) -> Option<Sizes> {
     let pick = |index: i64| {
-        let from_front = if index < 0 { index + from.items.len() as i64 } else { index };
+        let from_front = if index < 0 {
+            index + from.items.len() as i64
+        } else {
+            index
+        };
         from.items.get(usize::try_from(from_front).ok()?).cloned()
     };
-    let items = indices.literals()?.into_iter().map(pick).collect::<Option<_>>()?;
-    Some(Sizes { items, shape: indices.shape, dtype: from.dtype })
+    let items = indices
+        .literals()?
+        .into_iter()
+        .map(pick)
+        .collect::<Option<_>>()?;
+    Some(Sizes {
+        items,
+        shape: indices.shape,
+        dtype: from.dtype,
+    })
 }
 
 fn product(n: &Node) -> Option<Sizes> {
     let from = vector_input(n, 0).filter(|from| from.dtype == DType::I64)?;
     match n.ints_or_input("axes", 1).ok()?.unwrap_or_default()[..] {
         [] if n.flag("noop_with_empty_axes", false) => Some(from),
-        [] | [0 | -1] if n.flag("keepdims", true) => Some(Sizes::vector(vec![Expr::product(from.items)], from.dtype)),
+        [] | [0 | -1] if n.flag("keepdims", true) => {
+            Some(Sizes::vector(vec![Expr::product(from.items)], from.dtype))
+        }
         [] | [0 | -1] => Some(Sizes::scalar(Expr::product(from.items))),
         _ => None,
     }
@@ -179,7 +217,9 @@ fn computed(n: &Node) -> Option<Sizes> {
         "GreaterOrEqual" => compare(Expr::ge),
         "Neg" if !dtype.is_bool() => elementwise(n, dtype, |x| Some(-x.first()?.clone())),
         "Where" if dtype.is_bool() => elementwise(n, input(n, 1)?.dtype, |x| match x {
-            [condition, a, b] if a.dtype() == b.dtype() => Some(Expr::select(condition.clone(), a.clone(), b.clone())),
+            [condition, a, b] if a.dtype() == b.dtype() => {
+                Some(Expr::select(condition.clone(), a.clone(), b.clone()))
+            }
             _ => None,
         }),
         "Cast" => {
@@ -204,10 +244,17 @@ fn quotient(a: Expr, b: &Expr) -> Option<Expr> {
 
 /// Applies `f` to operands that have one shape, or one item.
 fn elementwise(n: &Node, dtype: DType, f: impl Fn(&[Expr]) -> Option<Expr>) -> Option<Sizes> {
-    let operands = n.inputs.iter().map(Known::sizes).collect::<Option<Vec<_>>>()?;
-    let widest = operands.iter().max_by_key(|operand| (operand.items.len() != 1, operand.shape.len()))?;
+    let operands = n
+        .inputs
+        .iter()
+        .map(Known::sizes)
+        .collect::<Option<Vec<_>>>()?;
+    let widest = operands
+        .iter()
+        .max_by_key(|operand| (operand.items.len() != 1, operand.shape.len()))?;
     let fits = |operand: &Sizes| {
-        operand.shape == widest.shape || operand.items.len() == 1 && operand.shape.len() <= widest.shape.len()
+        operand.shape == widest.shape
+            || operand.items.len() == 1 && operand.shape.len() <= widest.shape.len()
     };
     if !operands.iter().all(fits) {
         return None;
@@ -216,15 +263,19 @@ fn elementwise(n: &Node, dtype: DType, f: impl Fn(&[Expr]) -> Option<Expr>) -> O
         let item = |operand: &Sizes| operand.items[index % operand.items.len()].clone();
         f(&operands.iter().map(item).collect::<Vec<_>>())
     });
-    Some(Sizes { items: items.collect::<Option<_>>()?, shape: widest.shape.clone(), dtype })
+    Some(Sizes {
+        items: items.collect::<Option<_>>()?,
+        shape: widest.shape.clone(),
+        dtype,
+    })
 }
 
 /// Any operator that only moves items: it is run on their positions, which then pick the items.
 fn rearranged(n: &Node) -> Option<Vec<Known>> {
     let moved = match n.kind() {
         "Concat" => n.inputs.len(),
-        "Expand" | "Flatten" | "Gather" | "Reshape" | "Slice" | "Split" | "Squeeze" | "Tile" | "Transpose"
-        | "Unsqueeze" => 1,
+        "Expand" | "Flatten" | "Gather" | "Reshape" | "Slice" | "Split" | "Squeeze" | "Tile"
+        | "Transpose" | "Unsqueeze" => 1,
         _ => return None,
     };
     let (data, settings) = n.inputs.split_at_checked(moved)?;
@@ -236,7 +287,11 @@ fn rearranged(n: &Node) -> Option<Vec<Known>> {
     for known in data {
         let sizes = known.sizes().filter(|sizes| sizes.dtype == dtype)?;
         let position = |index: usize| Scalar::Int((items.len() + index) as i64);
-        inputs.push(Known::Atom(Tensor::from_fn(DType::I64, sizes.shape, position).ok()?.into()));
+        inputs.push(Known::Atom(
+            Tensor::from_fn(DType::I64, sizes.shape, position)
+                .ok()?
+                .into(),
+        ));
         items.extend(sizes.items);
     }
     inputs.extend_from_slice(settings);
@@ -244,8 +299,16 @@ fn rearranged(n: &Node) -> Option<Vec<Known>> {
     n.emitter.discard(&unfolded);
     let picked = |positions: &Atom| {
         let positions = positions.as_tensor()?;
-        let items = positions.to_i64s().into_iter().map(|position| items.get(position as usize).cloned());
-        Sizes { items: items.collect::<Option<_>>()?, shape: positions.shape().to_vec(), dtype }.known()
+        let items = positions
+            .to_i64s()
+            .into_iter()
+            .map(|position| items.get(position as usize).cloned());
+        Sizes {
+            items: items.collect::<Option<_>>()?,
+            shape: positions.shape().to_vec(),
+            dtype,
+        }
+        .known()
     };
     outputs.ok()?.iter().map(picked).collect()
 }

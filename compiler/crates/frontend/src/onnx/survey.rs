@@ -17,7 +17,10 @@ pub(super) fn survey(
     for (outermost, span) in nodes.iter().zip(spans) {
         let mut pending = vec![(outermost, &model.opset_import)];
         while let Some((node, sets)) = pending.pop() {
-            let graphs = node.attribute.iter().filter_map(|attribute| attribute.g.as_deref());
+            let graphs = node
+                .attribute
+                .iter()
+                .filter_map(|attribute| attribute.g.as_deref());
             let nested = graphs.flat_map(|graph| &graph.node);
             pending.extend(nested.rev().map(|inner| (inner, sets)));
             if let Some(function) = functions.get(&node.callee()) {

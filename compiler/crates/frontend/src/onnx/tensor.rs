@@ -43,7 +43,11 @@ fn shape(tensor: &proto::Tensor) -> Result<Vec<usize>> {
     let sizes = tensor.dims.iter().map(|size| usize::try_from(*size).ok());
     match sizes.collect::<Option<Vec<_>>>() {
         Some(shape) if shape.len() <= limits::RANK => Ok(shape),
-        _ => bail!(Span::NONE, "a tensor needs at most {} sizes, none of them negative", limits::RANK),
+        _ => bail!(
+            Span::NONE,
+            "a tensor needs at most {} sizes, none of them negative",
+            limits::RANK
+        ),
     }
 }
 

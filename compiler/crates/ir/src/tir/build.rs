@@ -218,7 +218,11 @@ impl Expr {
         if is_number(&b) {
             return Expr::binary(op, b, a);
         }
-        Expr::select(a.clone().apply(Intrinsic::IsNan), a.clone(), Expr::binary(op, a, b))
+        Expr::select(
+            a.clone().apply(Intrinsic::IsNan),
+            a.clone(),
+            Expr::binary(op, a, b),
+        )
     }
 
     /// The operator and operands of a binary operation, or of what [`Expr::keeping_nan`] makes.
@@ -226,7 +230,8 @@ impl Expr {
         match self.kind() {
             ExprKind::Binary(op, a, b) => Some((*op, a, b)),
             ExprKind::Select(test, kept, otherwise) => {
-                let ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) = otherwise.kind() else {
+                let ExprKind::Binary(op @ (BinaryOp::Min | BinaryOp::Max), a, b) = otherwise.kind()
+                else {
                     return None;
                 };
                 let tests_a = matches!(test.as_intrinsic(), Some((Intrinsic::IsNan, [tested])) if tested == a);

@@ -17,18 +17,42 @@ pub(super) fn define(t: &mut Table) {
 }
 
 fn loop_type(c: &Context) -> Result<Type> {
-    let [Type::Func(body), count, condition, Type::Tuple(states), Type::Tuple(captured)] = c.types else {
+    let [
+        Type::Func(body),
+        count,
+        condition,
+        Type::Tuple(states),
+        Type::Tuple(captured),
+    ] = c.types
+    else {
         return Err(c.error("needs a function, a count, a condition and two tuples"));
     };
     let [integer, flag] = [DType::I64, DType::BOOL].map(|dtype| Type::tensor(Vec::new(), dtype));
-    ensure!(c, *count == integer, "needs {integer} for `count`, got {count}");
-    ensure!(c, *condition == flag, "needs {flag} for `condition`, got {condition}");
+    ensure!(
+        c,
+        *count == integer,
+        "needs {integer} for `count`, got {count}"
+    );
+    ensure!(
+        c,
+        *condition == flag,
+        "needs {flag} for `condition`, got {condition}"
+    );
     // Sizes may change from step to step, and are checked while running.
     let ranks = |types: &[Type]| forget(&Type::Tuple(types.to_vec()), &|_| true);
     let passed = ranks(&[&[Type::Shape(Dims::Rank(1))][..], states, captured].concat());
     let taken = ranks(body.params.as_deref().unwrap_or_default());
-    ensure!(c, compatible(&taken, &passed), "passes {passed} to a body that takes {taken}");
-    let wrong_result = || c.error(format!("needs a body that gives a bool, the states and rows, got {}", body.result));
+    ensure!(
+        c,
+        compatible(&taken, &passed),
+        "passes {passed} to a body that takes {taken}"
+    );
+    let wrong_result = || {
+        c.error(format!(
+            "needs a body that gives a bool, the states and rows, got {}",
+            body.result
+        ))
+    };
     let Type::Tuple(result) = &body.result else {
         return Err(wrong_result());
     };
@@ -43,7 +67,9 @@ fn loop_type(c: &Context) -> Result<Type> {
         types.iter().map(widened).collect()
     };
     match (with_axes(states, 0), with_axes(next, 0), with_axes(rows, 1)) {
-        (Some(states), Some(next), Some(stacks)) if states == next && compatible(goes_on, &flag) => {
+        (Some(states), Some(next), Some(stacks))
+            if states == next && compatible(goes_on, &flag) =>
+        {
             Ok(Type::Tuple([states, stacks].concat()))
         }
         _ => Err(wrong_result()),

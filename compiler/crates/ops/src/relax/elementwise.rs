@@ -52,8 +52,12 @@ pub(super) fn define(t: &mut Table) {
         ANY,
         floor_mod,
     );
-    binary_in_context(t, "maximum", "The greater of the two.", ANY, |c, a, b| c.maximum(a, b));
-    binary_in_context(t, "minimum", "The lesser of the two.", ANY, |c, a, b| c.minimum(a, b));
+    binary_in_context(t, "maximum", "The greater of the two.", ANY, |c, a, b| {
+        c.maximum(a, b)
+    });
+    binary_in_context(t, "minimum", "The lesser of the two.", ANY, |c, a, b| {
+        c.minimum(a, b)
+    });
     binary(t, "power", "`x1` to the power `x2`.", ANY, power);
     binary(
         t,

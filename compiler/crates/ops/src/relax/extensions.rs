@@ -12,14 +12,35 @@ pub(super) fn define(t: &mut Table) {
         let x = c.floats(0)?;
         Ok(c.compute(&x.shape, x.dtype, |i| exp_minus_one(x.at(i))))
     });
-    t.kernel("_bitcast", "x; dtype", "The same bits as another element type.", |c| {
-        let (x, dtype) = (c.tensor(0)?, c.dtype("dtype", DType::VOID)?);
-        ensure!(c, x.dtype.bytes() == dtype.bytes(), "needs types of one width, got {} and {dtype}", x.dtype);
-        // A bool is stored as a byte, and so has its bits by a plain conversion.
-        let is_plain = x.dtype.is_bool() || dtype.is_bool();
-        Ok(c.compute(&x.shape, dtype, |i| if is_plain { x.at(i) } else { x.at(i).reinterpret(dtype) }))
-    });
-    t.kernel("_stretch", "x, shape: shape", "A broadcast in which a symbolic size may be 1.", stretch);
+    t.kernel(
+        "_bitcast",
+        "x; dtype",
+        "The same bits as another element type.",
+        |c| {
+            let (x, dtype) = (c.tensor(0)?, c.dtype("dtype", DType::VOID)?);
+            ensure!(
+                c,
+                x.dtype.bytes() == dtype.bytes(),
+                "needs types of one width, got {} and {dtype}",
+                x.dtype
+            );
+            // A bool is stored as a byte, and so has its bits by a plain conversion.
+            let is_plain = x.dtype.is_bool() || dtype.is_bool();
+            Ok(c.compute(&x.shape, dtype, |i| {
+                if is_plain {
+                    x.at(i)
+                } else {
+                    x.at(i).reinterpret(dtype)
+                }
+            }))
+        },
+    );
+    t.kernel(
+        "_stretch",
+        "x, shape: shape",
+        "A broadcast in which a symbolic size may be 1.",
+        stretch,
+    );
     t.kernel(
         "_uniform",
         "shape: shape, counters: shape; seed",
@@ -43,7 +64,10 @@ fn stretch(c: &Context) -> Result<Array> {
     let targets = &shape[shape.len() - x.rank()..];
     for (size, target) in x.shape.iter().zip(targets) {
         if size != target {
-            c.require(size.clone().equals(target).or(size.clone().equals(1)), message)?;
+            c.require(
+                size.clone().equals(target).or(size.clone().equals(1)),
+                message,
+            )?;
         }
     }
     Ok(c.compute(&shape, x.dtype, |i| {
@@ -72,7 +96,9 @@ fn uniform(c: &Context) -> Result<Array> {
     const BITS: i64 = f32::MANTISSA_DIGITS as i64 - 1;
     let (shape, mut state) = (c.shape(0)?, Expr::int(c.int("seed")?, DType::U64));
     for counter in c.shape(1)? {
-        state = c.stage("T_state", &[], DType::U64, |_| split_mix(state, counter)).at(&[]);
+        state = c
+            .stage("T_state", &[], DType::U64, |_| split_mix(state, counter))
+            .at(&[]);
     }
     Ok(c.compute(&shape, DType::F32, |i| {
         let bits = split_mix(state, ravel(i, &shape)) >> (64 - BITS);

@@ -218,7 +218,9 @@ impl<'a> Sampler<'a> {
         if self.mode != "tf_crop_and_resize" {
             return Expr::bool(true);
         }
-        x.clone().ge(0).and(x.clone().le((from - 1).cast(self.dtype)))
+        x.clone()
+            .ge(0)
+            .and(x.clone().le((from - 1).cast(self.dtype)))
     }
 
     /// Result `index` of an axis that goes `from` one size `to` another.
@@ -238,7 +240,8 @@ impl<'a> Sampler<'a> {
             (_, "round_prefer_floor") => vec![((x - 0.5).apply(Intrinsic::Ceil), None)],
             (_, "round_prefer_ceil") => vec![((x + 0.5).apply(Intrinsic::Floor), None)],
             (_, "ceil_if_shrinking") => {
-                let [up, down] = [Intrinsic::Ceil, Intrinsic::Floor].map(|way| x.clone().apply(way));
+                let [up, down] =
+                    [Intrinsic::Ceil, Intrinsic::Floor].map(|way| x.clone().apply(way));
                 vec![(Expr::select(to.clone().lt(from), up, down), None)]
             }
             (_, "ceil") => vec![(x.apply(Intrinsic::Ceil), None)],
@@ -291,10 +294,12 @@ fn resize_axis(c: &Context) -> Result<Array> {
     if c.flag("antialias")? {
         return Ok(antialiased(c, &sampler, x, axis, &size));
     }
-    Ok(c.compute(&replaced(&x.shape, axis, size.clone()), x.dtype, |i| {
-        let element = |at: &[Expr]| x.at(&replaced(i, axis, at[0].clone()));
-        sampler.sample(&i[axis], &x.shape[axis], &size, &element)
-    }))
+    Ok(
+        c.compute(&replaced(&x.shape, axis, size.clone()), x.dtype, |i| {
+            let element = |at: &[Expr]| x.at(&replaced(i, axis, at[0].clone()));
+            sampler.sample(&i[axis], &x.shape[axis], &size, &element)
+        }),
+    )
 }
 
 /// The weight of a tap at `distance`: a triangle, or with `cubic` Keys's kernel with that parameter.
@@ -305,7 +310,11 @@ fn filter(distance: Expr, cubic: Option<f64>) -> Expr {
     };
     let near = (d * (a + 2.0) - (a + 3.0)) * d * d + 1.0;
     let far = (((d - 5.0) * d + 8.0) * d - 4.0) * a;
-    Expr::select(d.clone().le(1), near, Expr::select(d.clone().lt(2), far, zero))
+    Expr::select(
+        d.clone().le(1),
+        near,
+        Expr::select(d.clone().lt(2), far, zero),
+    )
 }
 
 /// When an axis shrinks, the filter widens by as much, so that every element counts.
@@ -314,30 +323,67 @@ fn antialiased(c: &Context, sampler: &Sampler, x: &Array, axis: usize, to: &Expr
     let cubic = (sampler.method == "cubic").then_some(sampler.alpha);
     let support = if cubic.is_some() { 2 } else { 1 };
     // The exact length is at least `to - 1/2`, which bounds how far the filter widens.
-    let reach = simplified((from * (2 * support)).ceil_div((to * 2 - 1).max(1)).max(support));
+    let reach = simplified(
+        (from * (2 * support))
+            .ceil_div((to * 2 - 1).max(1))
+            .max(support),
+    );
     let taps = [&reach * 2];
-    let centres = c.stage("T_centres", std::slice::from_ref(to), real, |i| sampler.coordinate(&i[0], from, to));
+    let centres = c.stage("T_centres", std::slice::from_ref(to), real, |i| {
+        sampler.coordinate(&i[0], from, to)
+    });
     let place = |i: &Expr, tap: &Expr| {
-        centres.at(std::slice::from_ref(i)).apply(Intrinsic::Floor).cast(DType::I64) + 1 + tap - &reach
+        centres
+            .at(std::slice::from_ref(i))
+            .apply(Intrinsic::Floor)
+            .cast(DType::I64)
+            + 1
+            + tap
+            - &reach
     };
     let weights = c.stage("T_weights", &[to.clone(), taps[0].clone()], real, |i| {
-        let (place, scale) = (place(&i[0], &i[1]), sampler.length(from, to) / from.clone().cast(real));
+        let (place, scale) = (
+            place(&i[0], &i[1]),
+            sampler.length(from, to) / from.clone().cast(real),
+        );
         let distance = (place.clone().cast(real) - centres.at(&i[..1])).apply(Intrinsic::Abs);
-        let counts = place.clone().ge(0).and(place.lt(from)).or(Expr::bool(!sampler.exclude_outside));
-        Expr::select(counts, filter(distance * scale.min(1), cubic), Expr::int(0, real))
+        let counts = place
+            .clone()
+            .ge(0)
+            .and(place.lt(from))
+            .or(Expr::bool(!sampler.exclude_outside));
+        Expr::select(
+            counts,
+            filter(distance * scale.min(1), cubic),
+            Expr::int(0, real),
+        )
     });
     let weight = |i: &Expr, tap: &Expr| weights.at(&[i.clone(), tap.clone()]);
-    let totals = c.reduce("T_totals", (&centres.shape, real), Reducer::Sum, &taps, |i, r| weight(&i[0], &r[0]));
+    let totals = c.reduce(
+        "T_totals",
+        (&centres.shape, real),
+        Reducer::Sum,
+        &taps,
+        |i, r| weight(&i[0], &r[0]),
+    );
     let shape = replaced(&x.shape, axis, to.clone());
     let sums = c.reduce("T_sums", (&shape, real), Reducer::Sum, &taps, |i, r| {
         let source = place(&i[axis], &r[0]).min(from - 1).max(0);
         let (weight, element) = (weight(&i[axis], &r[0]), x.at(&replaced(i, axis, source)));
         // A tap outside the filter must not bring in its NaN.
-        Expr::select(weight.clone().equals(0), Expr::int(0, real), weight * element)
+        Expr::select(
+            weight.clone().equals(0),
+            Expr::int(0, real),
+            weight * element,
+        )
     });
     c.compute(&shape, x.dtype, |i| {
         let within = sampler.is_within(&centres.at(&i[axis..=axis]), from);
-        Expr::select(within, sums.at(i) / totals.at(&i[axis..=axis]), Expr::float(sampler.outside, real))
+        Expr::select(
+            within,
+            sums.at(i) / totals.at(&i[axis..=axis]),
+            Expr::float(sampler.outside, real),
+        )
     })
 }
 

@@ -77,22 +77,32 @@ fn indices_of_maxima(c: &Context) -> Result<Array> {
     let x = c.tensor(0)?;
     ensure!(c, x.rank() > 2, "needs spatial axes, got {}", x.ty());
     let (maxima, sizes) = (c.ranked(1, x.rank())?, &x.shape[2..]);
-    let taps: Vec<_> = c.per_axis("pool_size", sizes.len(), 1)?.into_iter().map(Expr::i64).collect();
+    let taps: Vec<_> = c
+        .per_axis("pool_size", sizes.len(), 1)?
+        .into_iter()
+        .map(Expr::i64)
+        .collect();
     let (windows, is_column_major) = (Window::all(c, &taps)?, c.flag("column_major")?);
-    let first = c.reduce("T_first", (&maxima.shape, DType::I64), Reducer::Min, &taps, |i, r| {
-        let mut at = taps_at(&windows, [i[0].clone(), i[1].clone()], &i[2..], r);
-        let mut inside = Expr::bool(true);
-        for ((at, window), size) in at[2..].iter_mut().zip(&windows).zip(sizes) {
-            *at = &*at - window.before;
-            inside = inside.and(at.clone().ge(0)).and(at.clone().lt(size));
-        }
-        let mut is_maximum = x.at(&at).equals(maxima.at(i));
-        if x.dtype.is_float() {
-            is_maximum = is_maximum.or(x.at(&at).apply(Intrinsic::IsNan));
-        }
-        let found = Expr::if_then_else(inside, is_maximum, Expr::bool(false));
-        Expr::select(found, ravel(&at, &x.shape), Expr::highest(DType::I64))
-    });
+    let first = c.reduce(
+        "T_first",
+        (&maxima.shape, DType::I64),
+        Reducer::Min,
+        &taps,
+        |i, r| {
+            let mut at = taps_at(&windows, [i[0].clone(), i[1].clone()], &i[2..], r);
+            let mut inside = Expr::bool(true);
+            for ((at, window), size) in at[2..].iter_mut().zip(&windows).zip(sizes) {
+                *at = &*at - window.before;
+                inside = inside.and(at.clone().ge(0)).and(at.clone().lt(size));
+            }
+            let mut is_maximum = x.at(&at).equals(maxima.at(i));
+            if x.dtype.is_float() {
+                is_maximum = is_maximum.or(x.at(&at).apply(Intrinsic::IsNan));
+            }
+            let found = Expr::if_then_else(inside, is_maximum, Expr::bool(false));
+            Expr::select(found, ravel(&at, &x.shape), Expr::highest(DType::I64))
+        },
+    );
     if !is_column_major {
         return Ok(first);
     }
@@ -149,10 +159,16 @@ fn pool(c: &Context, rank: usize, reducer: Reducer) -> Result<Array> {
     } else {
         ("pool_sum", wide(x.dtype))
     };
-    let reduced = c.reduce(name, (&shape, dtype), c.by_nan_rule(reducer, dtype), &taps, |i, r| {
-        let i = result.standard(i);
-        padded.at(&layout.indices(&taps_at(&windows, [i[0].clone(), i[1].clone()], &i[2..], r)))
-    });
+    let reduced = c.reduce(
+        name,
+        (&shape, dtype),
+        c.by_nan_rule(reducer, dtype),
+        &taps,
+        |i, r| {
+            let i = result.standard(i);
+            padded.at(&layout.indices(&taps_at(&windows, [i[0].clone(), i[1].clone()], &i[2..], r)))
+        },
+    );
     if reducer == Reducer::Max {
         return Ok(reduced);
     }

@@ -213,7 +213,9 @@ fn arg_extreme(c: &Context, beats: fn(Expr, Expr) -> Expr) -> Result<Array> {
             let (new, old) = (element(k), element(&best.at(i)));
             let mut wins = beats(new.clone(), old.clone());
             if c.keeps_nan && x.dtype.is_float() {
-                wins = wins.or(new.apply(Intrinsic::IsNan).and(!old.apply(Intrinsic::IsNan)));
+                wins = wins.or(new
+                    .apply(Intrinsic::IsNan)
+                    .and(!old.apply(Intrinsic::IsNan)));
             }
             c.when(wins, [c.store(&best, i, k.clone())])
         });

@@ -73,7 +73,8 @@ fn scatter(
                 &result,
                 &place,
                 reducer.map_or(value.clone(), |reducer| {
-                    c.by_nan_rule(reducer, x.dtype).combine(result.at(&place), value)
+                    c.by_nan_rule(reducer, x.dtype)
+                        .combine(result.at(&place), value)
                 }),
             )
         },

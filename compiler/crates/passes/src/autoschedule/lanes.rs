@@ -2,8 +2,7 @@
 
 use crate::Context;
 use tirlab_ir::tir::{
-    BinaryOp, Block, Buffer, BufferDecl, Expr, IterKind, Loop, LoopKind, Mutator,
-    PrimFunc,
+    BinaryOp, Block, Buffer, BufferDecl, Expr, IterKind, Loop, LoopKind, Mutator, PrimFunc,
 };
 use tirlab_ir::tir::{Stmt, StmtKind, Substitution, Var};
 use tirlab_source::{Result, Span};

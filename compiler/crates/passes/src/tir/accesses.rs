@@ -60,7 +60,10 @@ pub(super) struct Accesses {
 impl Accesses {
     /// `None` if no block allocates anything.
     pub(super) fn of(body: &Stmt) -> Option<Accesses> {
-        let allocates = |stmt: &Stmt| stmt.as_block().is_some_and(|block| !block.allocs.is_empty());
+        let allocates = |stmt: &Stmt| {
+            stmt.as_block()
+                .is_some_and(|block| !block.allocs.is_empty())
+        };
         if !body.any(&mut |stmt| allocates(stmt)) {
             return None;
         }
@@ -71,14 +74,23 @@ impl Accesses {
 
     /// Also follows the buffers of `T.alloc_buffer`.
     pub(super) fn of_all(body: &Stmt) -> Accesses {
-        let mut accesses = Accesses { follows_allocations: true, ..Accesses::default() };
+        let mut accesses = Accesses {
+            follows_allocations: true,
+            ..Accesses::default()
+        };
         accesses.stmt(body);
         accesses
     }
 
     fn allocate(&mut self, buffer: &Buffer) {
         self.owners.insert(buffer.data.clone(), buffer.clone());
-        self.buffers.insert(buffer.clone(), Usage { outside: self.path.clone(), ..Usage::default() });
+        self.buffers.insert(
+            buffer.clone(),
+            Usage {
+                outside: self.path.clone(),
+                ..Usage::default()
+            },
+        );
     }
 
     /// Runs `inside` knowing what holds within `frames`.

@@ -79,13 +79,21 @@ pub(super) fn alignments(body: &Stmt, buffer: &Buffer) -> Vec<[i64; 3]> {
     let mut requests = Vec::new();
     body.walk(&mut |stmt| {
         let (annotations, position) = match stmt.kind() {
-            StmtKind::Block(block) if block.annotations.get(DIM_ALIGN).is_some() => (&block.annotations, output_position(block, buffer)),
-            StmtKind::Allocate { buffer: own, annotations } if own == buffer => (annotations, Some(-1)),
+            StmtKind::Block(block) if block.annotations.get(DIM_ALIGN).is_some() => {
+                (&block.annotations, output_position(block, buffer))
+            }
+            StmtKind::Allocate {
+                buffer: own,
+                annotations,
+            } if own == buffer => (annotations, Some(-1)),
             _ => return,
         };
         let entries = annotations.get(DIM_ALIGN).and_then(Attr::as_list);
         for entry in entries.into_iter().flatten().filter_map(Attr::as_ints) {
-            if let [index, axis, factor, offset] = entry[..] && factor > 0 && Some(index) == position {
+            if let [index, axis, factor, offset] = entry[..]
+                && factor > 0
+                && Some(index) == position
+            {
                 requests.push([axis, factor, offset]);
             }
         }
@@ -96,7 +104,9 @@ pub(super) fn alignments(body: &Stmt, buffer: &Buffer) -> Vec<[i64; 3]> {
 fn output_position(block: &Block, buffer: &Buffer) -> Option<i64> {
     let mut outputs: Vec<&Buffer> = Vec::new();
     block.body.walk(&mut |stmt| {
-        if let Some((output, ..)) = stmt.as_store() && !outputs.contains(&output) {
+        if let Some((output, ..)) = stmt.as_store()
+            && !outputs.contains(&output)
+        {
             outputs.push(output);
         }
     });
@@ -111,7 +121,9 @@ fn aligned_strides(body: &Stmt, buffer: &Buffer, shape: &[Expr]) -> Vec<Expr> {
     };
     let (mut strides, mut stride) = (shape.to_vec(), Expr::int(1, last.dtype()));
     for axis in (0..shape.len()).rev() {
-        if let Some([_, factor, offset]) = requests.iter().rfind(|request| request[0] == axis as i64) {
+        if let Some([_, factor, offset]) =
+            requests.iter().rfind(|request| request[0] == axis as i64)
+        {
             stride = &stride + (Expr::int(*offset, stride.dtype()) - &stride) % *factor;
         }
         strides[axis] = stride.clone();

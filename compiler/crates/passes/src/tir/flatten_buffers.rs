@@ -125,8 +125,15 @@ impl Flattener {
         let strides = decl.clone().build().effective_strides();
         let one = Expr::int(1, dtype);
         let size = if decl.strides.is_empty() {
-            let (constant, symbolic): (Vec<&Expr>, Vec<&Expr>) = decl.shape.iter().partition(|extent| extent.as_int().is_some());
-            let product = |extents: Vec<&Expr>| extents.into_iter().fold(one.clone(), |product, extent| product * extent);
+            let (constant, symbolic): (Vec<&Expr>, Vec<&Expr>) = decl
+                .shape
+                .iter()
+                .partition(|extent| extent.as_int().is_some());
+            let product = |extents: Vec<&Expr>| {
+                extents
+                    .into_iter()
+                    .fold(one.clone(), |product, extent| product * extent)
+            };
             product(symbolic) * product(constant)
         } else if self.style == Style::Tvm && strides.last().is_some_and(|stride| stride.is_int(1))
         {
@@ -289,7 +296,11 @@ impl ScopedMutator for Flattener {
     }
 
     fn define_buffer(&mut self, buffer: &Buffer, _: bool) -> Buffer {
-        if is_flat(buffer) { buffer.clone() } else { self.flattened(buffer) }
+        if is_flat(buffer) {
+            buffer.clone()
+        } else {
+            self.flattened(buffer)
+        }
     }
 
     fn buffer(&mut self, buffer: &Buffer) -> Buffer {

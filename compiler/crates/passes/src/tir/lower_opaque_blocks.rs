@@ -32,7 +32,13 @@ pub(crate) fn lower_blocks(kernel: &PrimFunc, style: Style, context: &Context) -
 }
 
 /// `original` is the whole body, with the blocks inside this one not yet lowered.
-fn lower_block(stmt: &Stmt, block: &Block, original: &Stmt, style: Style, context: &Context) -> Stmt {
+fn lower_block(
+    stmt: &Stmt,
+    block: &Block,
+    original: &Stmt,
+    style: Style,
+    context: &Context,
+) -> Stmt {
     let guarded = |body: Stmt| match &block.predicate {
         Some(predicate) => Stmt::guarded(predicate.clone(), body, stmt.span()),
         None => body,
@@ -43,7 +49,9 @@ fn lower_block(stmt: &Stmt, block: &Block, original: &Stmt, style: Style, contex
             annotations.set("buffer_allocated_addr", Attr::List(Vec::new()));
             annotations.set("buffer_data_alignment", TVM_ALIGNMENT);
             let requests = alignments(original, buffer).into_iter();
-            let entries: Vec<Attr> = requests.map(|[axis, factor, offset]| Attr::ints([-1, axis, factor, offset])).collect();
+            let entries: Vec<Attr> = requests
+                .map(|[axis, factor, offset]| Attr::ints([-1, axis, factor, offset]))
+                .collect();
             if !entries.is_empty() {
                 annotations.set(DIM_ALIGN, entries);
             }

@@ -1,8 +1,8 @@
 use super::Style;
-use super::flatten_buffers::is_accessed;
-use super::lower_match_buffer::without_views;
 use super::accesses::{Accesses, Frame, FrameId, Usage, shared_depth};
+use super::flatten_buffers::is_accessed;
 use super::linear::Linear;
+use super::lower_match_buffer::without_views;
 use super::races::racing_loops;
 use super::scoped::entry_facts;
 use super::written_before::covering_depth;
@@ -19,7 +19,12 @@ use tirlab_source::Result;
 /// loop whose temporary cannot be moved in becomes serial, unless its iterations touch separate parts of it. So does
 /// one that plainly races on a parameter.
 pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result<Stmt> {
-    let mut plan = Plan { style, homes: Map::default(), moved: Set::default(), contended: racing_loops(kernel) };
+    let mut plan = Plan {
+        style,
+        homes: Map::default(),
+        moved: Set::default(),
+        contended: racing_loops(kernel),
+    };
     // TVM's pipeline comes here with its views still in place.
     let analyzed = match style {
         Style::Own => kernel.body.clone(),
@@ -36,7 +41,9 @@ pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result
     }
     Ok(kernel.body.rewrite(|stmt| match stmt.kind() {
         StmtKind::Block(block) => Some(stmt.with_kind(StmtKind::Block(plan.without_moved(block)?))),
-        StmtKind::For(found) => Some(stmt.with_kind(StmtKind::For(plan.rehoused(stmt, found, context)?))),
+        StmtKind::For(found) => {
+            Some(stmt.with_kind(StmtKind::For(plan.rehoused(stmt, found, context)?)))
+        }
         _ => None,
     }))
 }
@@ -55,10 +62,16 @@ impl Plan {
         let Some(first) = usage.accesses.first() else {
             return;
         };
-        let depths = usage.accesses.iter().map(|access| shared_depth(&first.path, &access.path));
+        let depths = usage
+            .accesses
+            .iter()
+            .map(|access| shared_depth(&first.path, &access.path));
         let around = &first.path[..depths.min().unwrap_or(0)];
-        let divides = |position: usize, analyzer: &mut Analyzer| match &all.frames[around[position]] {
-            Frame::Loop { var, .. } => !usage.escapes && is_divided(all, usage, var, &around[..position], analyzer),
+        let divides = |position: usize, analyzer: &mut Analyzer| match &all.frames[around[position]]
+        {
+            Frame::Loop { var, .. } => {
+                !usage.escapes && is_divided(all, usage, var, &around[..position], analyzer)
+            }
             Frame::Guard(_) => true,
             Frame::Unknown => false,
         };
@@ -71,11 +84,20 @@ impl Plan {
             }
         }
         if let Some((var, _)) = loops(all, &around[..depth]).last() {
-            self.homes.entry(var.clone()).or_default().push(buffer.clone());
+            self.homes
+                .entry(var.clone())
+                .or_default()
+                .push(buffer.clone());
             self.moved.insert(buffer.clone());
         }
         for (position, frame) in around.iter().enumerate().skip(depth) {
-            if let Frame::Loop { var, kind: LoopKind::Parallel, .. } = &all.frames[*frame] && !divides(position, analyzer) {
+            if let Frame::Loop {
+                var,
+                kind: LoopKind::Parallel,
+                ..
+            } = &all.frames[*frame]
+                && !divides(position, analyzer)
+            {
                 self.contended.insert(var.clone(), buffer.clone());
             }
         }
@@ -83,18 +105,33 @@ impl Plan {
 
     /// `None` if the block mentions no buffer that moves.
     fn without_moved(&self, block: &Block) -> Option<Block> {
-        let declared = block.reads.iter().chain(&block.writes).flatten().map(|region| &region.buffer);
-        if !declared.chain(&block.allocs).any(|buffer| self.moved.contains(buffer)) {
+        let declared = block
+            .reads
+            .iter()
+            .chain(&block.writes)
+            .flatten()
+            .map(|region| &region.buffer);
+        if !declared
+            .chain(&block.allocs)
+            .any(|buffer| self.moved.contains(buffer))
+        {
             return None;
         }
-        let mut block = Block { reads: None, writes: None, ..block.clone() };
+        let mut block = Block {
+            reads: None,
+            writes: None,
+            ..block.clone()
+        };
         block.allocs.retain(|buffer| !self.moved.contains(buffer));
         Some(block)
     }
 
     /// `None` if the loop gets no buffer and keeps its kind.
     fn rehoused(&mut self, stmt: &Stmt, found: &Loop, context: &Context) -> Option<Loop> {
-        let (allocs, contended) = (self.homes.remove(&found.var), self.contended.get(&found.var));
+        let (allocs, contended) = (
+            self.homes.remove(&found.var),
+            self.contended.get(&found.var),
+        );
         if allocs.is_none() && contended.is_none() {
             return None;
         }
@@ -110,7 +147,11 @@ impl Plan {
             new.body = stmt.with_kind(StmtKind::Block(Block { allocs, ..home }));
         }
         if let Some(buffer) = contended {
-            let text = format!("`{}` made serial: its iterations may share elements of `{}`", found.var.name(), buffer.name);
+            let text = format!(
+                "`{}` made serial: its iterations may share elements of `{}`",
+                found.var.name(),
+                buffer.name
+            );
             context.remark(None, stmt.span(), text);
             new.kind = LoopKind::Serial;
         }
@@ -120,8 +161,15 @@ impl Plan {
 
 /// `body` with `buffer` allocated by the innermost block that holds all of its uses, if no loop lies between.
 fn into_only_user(body: &Stmt, buffer: &Buffer) -> Option<Stmt> {
-    let views = |block: &Block| block.matches.iter().any(|found| found.source.buffer == *buffer);
-    let uses = |stmt: &Stmt| is_accessed(stmt, buffer) || stmt.any(&mut |inner| inner.as_block().is_some_and(views));
+    let views = |block: &Block| {
+        block
+            .matches
+            .iter()
+            .any(|found| found.source.buffer == *buffer)
+    };
+    let uses = |stmt: &Stmt| {
+        is_accessed(stmt, buffer) || stmt.any(&mut |inner| inner.as_block().is_some_and(views))
+    };
     let mut items = body.as_slice().to_vec();
     let mut users = items.iter_mut().filter(|item| uses(item));
     let (Some(user), None) = (users.next(), users.next()) else {
@@ -129,7 +177,9 @@ fn into_only_user(body: &Stmt, buffer: &Buffer) -> Option<Stmt> {
     };
     let mut block = user.as_block()?.clone();
     let mut is_in_head = views(&block);
-    user.for_each_expr(|expr| is_in_head |= expr.any(&mut |part| part.as_load().is_some_and(|load| load.0 == buffer)));
+    user.for_each_expr(|expr| {
+        is_in_head |= expr.any(&mut |part| part.as_load().is_some_and(|load| load.0 == buffer))
+    });
     if is_in_head && !views(&block) {
         return None;
     }

@@ -38,10 +38,23 @@ struct Progress<'a> {
 
 impl<'a> HostLowerer<'a> {
     /// `result` is the type of the call, and `name` the binding's.
-    pub(super) fn graph_loop(&mut self, args: &[Datum<'a>], result: Option<&Type>, name: &str) -> Result<Datum<'a>> {
+    pub(super) fn graph_loop(
+        &mut self,
+        args: &[Datum<'a>],
+        result: Option<&Type>,
+        name: &str,
+    ) -> Result<Datum<'a>> {
         let builder = self.builder;
-        let ([Datum::Function(body), Datum::Tensor(count), condition, Datum::Tuple(initial), Datum::Tuple(captured)], Some(Layout::Tuple(results))) =
-            (args, result.and_then(Layout::of))
+        let (
+            [
+                Datum::Function(body),
+                Datum::Tensor(count),
+                condition,
+                Datum::Tuple(initial),
+                Datum::Tuple(captured),
+            ],
+            Some(Layout::Tuple(results)),
+        ) = (args, result.and_then(Layout::of))
         else {
             return Err(self.ill_formed_loop());
         };
@@ -72,24 +85,38 @@ impl<'a> HostLowerer<'a> {
     }
 
     fn ill_formed_loop(&self) -> Diagnostic {
-        self.builder.invalid("the operands of `loop` do not fit its body")
+        self.builder
+            .invalid("the operands of `loop` do not fit its body")
     }
 
-    fn start_loop(&mut self, condition: &Datum<'a>, initial: &[Datum<'a>], results: &[Layout], name: &str) -> Result<Progress<'a>> {
+    fn start_loop(
+        &mut self,
+        condition: &Datum<'a>,
+        initial: &[Datum<'a>],
+        results: &[Layout],
+        name: &str,
+    ) -> Result<Progress<'a>> {
         let builder = self.builder;
         let carry = |dtype: DType, address: Value<'a>, extents: &[Value<'a>]| Carried {
             dtype,
             address: builder.variable(address),
             spare: builder.variable(address),
             capacity: builder.variable(builder.i64(-1)),
-            extents: extents.iter().map(|extent| builder.variable(*extent)).collect(),
+            extents: extents
+                .iter()
+                .map(|extent| builder.variable(*extent))
+                .collect(),
         };
         let (mut states, mut stacks) = (Vec::new(), Vec::new());
         for state in initial {
             let Datum::Tensor(array) = state else {
                 return Err(self.ill_formed_loop());
             };
-            states.push(carry(array.dtype, array.address, &self.registers_of(state)[1..]));
+            states.push(carry(
+                array.dtype,
+                array.address,
+                &self.registers_of(state)[1..],
+            ));
         }
         let nothing = self.tir.allocate(&0.into(), None, name);
         for stack in results.iter().skip(initial.len()) {
@@ -112,10 +139,19 @@ impl<'a> HostLowerer<'a> {
         let mut registers = vec![carried.address.get()];
         registers.extend(rows);
         registers.extend(carried.extents.iter().map(|extent| extent.get()));
-        self.assemble(&Layout::Tensor(carried.dtype, registers.len() - 1), &mut registers.into_iter())
+        self.assemble(
+            &Layout::Tensor(carried.dtype, registers.len() - 1),
+            &mut registers.into_iter(),
+        )
     }
 
-    fn loop_step(&mut self, progress: &Progress<'a>, body: &Name, captured: &[Datum<'a>], name: &str) -> Result<()> {
+    fn loop_step(
+        &mut self,
+        progress: &Progress<'a>,
+        body: &Name,
+        captured: &[Datum<'a>],
+        name: &str,
+    ) -> Result<()> {
         let (builder, step) = (self.builder, progress.step.get());
         let floor = self.tir.allocate(&0.into(), None, name);
         progress.has_grown.set(builder.int(0, lir::Type::I32));
@@ -140,20 +176,32 @@ impl<'a> HostLowerer<'a> {
         for (state, next) in progress.states.iter().zip(states) {
             self.replace(progress, state, self.fitting(state, next)?, name);
         }
-        builder.when(progress.has_grown.get().negated(), || builder.push(InstKind::Release(floor.reg)));
+        builder.when(progress.has_grown.get().negated(), || {
+            builder.push(InstKind::Release(floor.reg))
+        });
         progress.step.set(step + 1);
         Ok(())
     }
 
     fn fitting<'d>(&self, carried: &Carried<'a>, datum: &'d Datum<'a>) -> Result<&'d Array<'a>> {
         match datum {
-            Datum::Tensor(array) if (array.dtype, array.extents.len()) == (carried.dtype, carried.extents.len()) => Ok(array),
+            Datum::Tensor(array)
+                if (array.dtype, array.extents.len()) == (carried.dtype, carried.extents.len()) =>
+            {
+                Ok(array)
+            }
             _ => Err(self.ill_formed_loop()),
         }
     }
 
     /// If `needed` bytes do not fit, raises the capacity and has `reallocate` act on the new one.
-    fn reserve(&mut self, progress: &Progress<'a>, carried: &Carried<'a>, needed: Value<'a>, reallocate: impl FnOnce(&mut Self, Value<'a>)) {
+    fn reserve(
+        &mut self,
+        progress: &Progress<'a>,
+        carried: &Carried<'a>,
+        needed: Value<'a>,
+        reallocate: impl FnOnce(&mut Self, Value<'a>),
+    ) {
         let (builder, capacity) = (self.builder, carried.capacity.get());
         builder.when(capacity.below(needed), || {
             let capacity = (capacity * 2).at_least(needed);
@@ -163,13 +211,24 @@ impl<'a> HostLowerer<'a> {
         });
     }
 
-    fn replace(&mut self, progress: &Progress<'a>, state: &Carried<'a>, next: &Array<'a>, name: &str) {
+    fn replace(
+        &mut self,
+        progress: &Progress<'a>,
+        state: &Carried<'a>,
+        next: &Array<'a>,
+        name: &str,
+    ) {
         let builder = self.builder;
-        self.reserve(progress, state, builder.emit(&self.bytes_of(next)), |this, capacity| {
-            for address in [state.address, state.spare] {
-                address.set(this.tir.allocate(&builder.atom(capacity), None, name));
-            }
-        });
+        self.reserve(
+            progress,
+            state,
+            builder.emit(&self.bytes_of(next)),
+            |this, capacity| {
+                for address in [state.address, state.spare] {
+                    address.set(this.tir.allocate(&builder.atom(capacity), None, name));
+                }
+            },
+        );
         let (old, new) = (state.address.get(), state.spare.get());
         self.copy_array(new, next);
         state.address.set(new);
@@ -179,13 +238,25 @@ impl<'a> HostLowerer<'a> {
         }
     }
 
-    fn append(&mut self, progress: &Progress<'a>, stack: &Carried<'a>, row: &Array<'a>, name: &str) {
+    fn append(
+        &mut self,
+        progress: &Progress<'a>,
+        stack: &Carried<'a>,
+        row: &Array<'a>,
+        name: &str,
+    ) {
         let (builder, step) = (self.builder, progress.step.get());
         for (extent, size) in stack.extents.iter().zip(&row.extents) {
             let (before, size) = (extent.get(), builder.emit(size));
-            let message = message!("the rows of a loop must have one shape, got sizes of ", " and ", "");
+            let message = message!(
+                "the rows of a loop must have one shape, got sizes of ",
+                " and ",
+                ""
+            );
             let differs = step.above(0) & before.differs(size);
-            self.tir.checks.trap_if(differs, DiagnosticKind::Trap, &[before, size], message);
+            self.tir
+                .checks
+                .trap_if(differs, DiagnosticKind::Trap, &[before, size], message);
             extent.set(size);
         }
         let bytes = builder.emit(&self.bytes_of(row));
@@ -193,7 +264,11 @@ impl<'a> HostLowerer<'a> {
         self.reserve(progress, stack, used + bytes, |this, capacity| {
             let larger = this.tir.allocate(&builder.atom(capacity), None, name);
             let (to, from) = (larger.reg, stack.address.get().reg);
-            builder.push(InstKind::CopyBytes { to, from, bytes: used.reg });
+            builder.push(InstKind::CopyBytes {
+                to,
+                from,
+                bytes: used.reg,
+            });
             stack.address.set(larger);
         });
         self.copy_array(stack.address.get().offset(used), row);

@@ -25,12 +25,18 @@ pub(super) fn split_heads(n: &Node, x: &Atom, heads: i64) -> Result<Atom> {
     if heads < 1 {
         return Err(n.error("needs its number of heads for an input of rank 3"));
     }
-    n.permute(&n.reshape(x, vec![batch, length, Expr::i64(heads), features / heads])?, [0, 2, 1, 3])
+    n.permute(
+        &n.reshape(x, vec![batch, length, Expr::i64(heads), features / heads])?,
+        [0, 2, 1, 3],
+    )
 }
 
 pub(super) fn merge_heads(n: &Node, x: &Atom) -> Result<Atom> {
     let [batch, heads, length, features] = n.dims(x)?;
-    n.reshape(&n.permute(x, [0, 2, 1, 3])?, vec![batch, length, heads * features])
+    n.reshape(
+        &n.permute(x, [0, 2, 1, 3])?,
+        vec![batch, length, heads * features],
+    )
 }
 
 /// Repeats each head for the neighbouring heads that share it.
@@ -76,7 +82,10 @@ impl Bias {
 
     /// Adds `penalty`, a tensor of rank 0, wherever `is_seen` is false.
     pub(super) fn hide(&mut self, n: &Node, is_seen: &Atom, penalty: &Atom) -> Result<()> {
-        self.add(n, op!(n, "where", is_seen, n.number(0.0, penalty)?, penalty))
+        self.add(
+            n,
+            op!(n, "where", is_seen, n.number(0.0, penalty)?, penalty),
+        )
     }
 }
 
@@ -98,7 +107,10 @@ impl Attended {
     /// The softmax of a row that is all minus infinity is NaN, where ONNX wants zeros.
     fn zero_where_blind(&self, n: &Node, x: &Atom) -> Result<Atom> {
         match &self.is_blind {
-            Some(is_blind) => n.elementwise("where", vec![is_blind.clone(), n.number(0.0, x)?, x.clone()]),
+            Some(is_blind) => n.elementwise(
+                "where",
+                vec![is_blind.clone(), n.number(0.0, x)?, x.clone()],
+            ),
             None => Ok(x.clone()),
         }
     }
@@ -124,7 +136,11 @@ pub(super) fn attend(n: &Node, [query, key, value]: [&Atom; 3], bias: Bias) -> R
     }
     let weights = op!(n, "nn.softmax", biased);
     let output = op!(n, "matmul", weights, shared(value)?);
-    let mut attended = Attended { output, stages: [scaled, capped, biased, weights], is_blind };
+    let mut attended = Attended {
+        output,
+        stages: [scaled, capped, biased, weights],
+        is_blind,
+    };
     attended.output = attended.zero_where_blind(n, &attended.output)?;
     Ok(attended)
 }
@@ -176,7 +192,11 @@ fn attention_bias(n: &Node, query: &Atom, key: &Atom) -> Result<Bias> {
         let padded = pad_axis_with(n, &term, last, [Expr::i64(0), missing], &hidden)?;
         bias.add(n, n.with_size(&padded, last, &keys)?)?;
     }
-    let past = if n.has(4) { n.shape_of_rank(4, 4)?.remove(2) } else { Expr::i64(0) };
+    let past = if n.has(4) {
+        n.shape_of_rank(4, 4)?.remove(2)
+    } else {
+        Expr::i64(0)
+    };
     let mut offset = n.size_tensor(past)?;
     if let Some(lengths) = n.optional(6)? {
         let lengths = n.along(&lengths, 0, 4)?;
@@ -184,8 +204,15 @@ fn attention_bias(n: &Node, query: &Atom, key: &Atom) -> Result<Bias> {
         offset = op!(n, "subtract", lengths, n.size_tensor(queries.clone())?);
     }
     let behind = n.int("left_window_size", -1);
-    let ahead = if n.flag("is_causal", false) { 0 } else { n.int("right_window_size", -1) };
-    for (reach, test, bound) in [(behind, "less_equal", behind), (ahead, "greater_equal", ahead.saturating_neg())] {
+    let ahead = if n.flag("is_causal", false) {
+        0
+    } else {
+        n.int("right_window_size", -1)
+    };
+    for (reach, test, bound) in [
+        (behind, "less_equal", behind),
+        (ahead, "greater_equal", ahead.saturating_neg()),
+    ] {
         if reach >= 0 {
             let distances = distances(n, &queries, &keys, &offset)?;
             bias.hide(n, &n.with_number(test, &distances, bound as f64)?, &hidden)?;
@@ -200,7 +227,11 @@ pub(super) fn rotate_input(n: &Node, cosines: &Atom, sines: &Atom, heads: i64) -
     let x = split_heads(n, &n.input(0)?, heads)?;
     let [_, _, _, features] = n.dims(&x)?;
     let stated = n.int("rotary_embedding_dim", 0);
-    let pairs = if stated > 0 { Expr::i64(stated / 2) } else { features / 2 };
+    let pairs = if stated > 0 {
+        Expr::i64(stated / 2)
+    } else {
+        features / 2
+    };
     let [cosines, sines] = [cosines, sines].map(|table| n.with_size(table, 2, &pairs));
     let rotated = rotate(n, &x, [&cosines?, &sines?], n.flag("interleaved", false))?;
     if n.shape(0)?.len() == 3 {
@@ -218,15 +249,31 @@ pub(super) fn rotate(n: &Node, x: &Atom, angles: [&Atom; 2], is_interleaved: boo
             return n.slice(x, 3, &pairs * which, &pairs * (which + 1));
         }
         let [axis, start, step] = [3, which, 2].map(|value| prims([Expr::i64(value)]));
-        Ok(op!(n, "strided_slice", x, axis, start, prims([turned.clone()]), step))
+        Ok(op!(
+            n,
+            "strided_slice",
+            x,
+            axis,
+            start,
+            prims([turned.clone()]),
+            step
+        ))
     };
     let (real, imaginary) = (half(0)?, half(1)?);
     let times = |part: &Atom, table: &Atom| {
-        n.elementwise("multiply", vec![part.clone(), op!(n, "expand_dims", table; axis = 1)])
+        n.elementwise(
+            "multiply",
+            vec![part.clone(), op!(n, "expand_dims", table; axis = 1)],
+        )
     };
     let [cosines, sines] = angles;
     let mut parts = vec![
-        op!(n, "subtract", times(&real, cosines)?, times(&imaginary, sines)?),
+        op!(
+            n,
+            "subtract",
+            times(&real, cosines)?,
+            times(&imaginary, sines)?
+        ),
         op!(n, "add", times(&real, sines)?, times(&imaginary, cosines)?),
     ];
     if is_interleaved {
@@ -242,35 +289,82 @@ pub(super) fn rotate(n: &Node, x: &Atom, angles: [&Atom; 2], is_interleaved: boo
 /// Each head's state is a matrix that every position decays, corrects and reads.
 fn linear_attention(node: &Node) -> Result<Vec<Atom>> {
     let n = &node.widened()?;
-    let rules = [("gated_delta", [true, true]), ("linear", [false, false]), ("gated", [true, false]), ("delta", [false, true])];
+    let rules = [
+        ("gated_delta", [true, true]),
+        ("linear", [false, false]),
+        ("gated", [true, false]),
+        ("delta", [false, true]),
+    ];
     if n.choice("update_rule", &rules)? != [n.has(4), n.has(5)] {
         return Err(n.error("needs `decay` and `beta` exactly where its `update_rule` uses them"));
     }
-    let (query_heads, key_heads) = (n.positive("q_num_heads", 0)?, n.positive("kv_num_heads", 0)?);
-    let heads = if n.int("v_num_heads", 0) == 0 { key_heads } else { n.positive("v_num_heads", 0)? };
+    let (query_heads, key_heads) = (
+        n.positive("q_num_heads", 0)?,
+        n.positive("kv_num_heads", 0)?,
+    );
+    let heads = if n.int("v_num_heads", 0) == 0 {
+        key_heads
+    } else {
+        n.positive("v_num_heads", 0)?
+    };
     let read_heads = Expr::i64(heads.max(query_heads));
     let query = share_heads(n, &split_heads(n, &n.input(0)?, query_heads)?, &read_heads)?;
-    let key = share_heads(n, &split_heads(n, &n.input(1)?, key_heads)?, &Expr::i64(heads))?;
+    let key = share_heads(
+        n,
+        &split_heads(n, &n.input(1)?, key_heads)?,
+        &Expr::i64(heads),
+    )?;
     let value = split_heads(n, &n.input(2)?, heads)?;
     let ([batch, _, length, key_width], [_, _, _, value_width]) = (n.dims(&key)?, n.dims(&value)?);
-    let decay = n.optional(4)?.map(|decay| split_heads(n, &op!(n, "exp", decay), heads)).transpose()?;
-    let rate = n.optional(5)?.map(|rate| n.permute(&op!(n, "expand_dims", rate; axis = 3), [0, 2, 1, 3])).transpose()?;
-    let empty = || n.zeros(vec![batch, Expr::i64(heads), key_width.clone(), value_width], n.dtype(0)?);
+    let decay = n
+        .optional(4)?
+        .map(|decay| split_heads(n, &op!(n, "exp", decay), heads))
+        .transpose()?;
+    let rate = n
+        .optional(5)?
+        .map(|rate| n.permute(&op!(n, "expand_dims", rate; axis = 3), [0, 2, 1, 3]))
+        .transpose()?;
+    let empty = || {
+        n.zeros(
+            vec![batch, Expr::i64(heads), key_width.clone(), value_width],
+            n.dtype(0)?,
+        )
+    };
     let initial = n.optional(3)?.map_or_else(empty, Ok)?;
-    let outputs = n.repeat(Count::Exactly(length), &[initial], &mut |step, states| -> Result<Iteration> {
+    let outputs = n.repeat(Count::Exactly(length), &[initial], &mut |step,
+                                                                      states|
+     -> Result<
+        Iteration,
+    > {
         // One position, as a row if `axis` is 2 and as a column if it is 3.
-        let now = |x: &Atom, axis: i64| -> Result<Atom> { Ok(op!(n, "expand_dims", n.pick(x, 2, step.clone())?; axis = axis)) };
+        let now = |x: &Atom, axis: i64| -> Result<Atom> {
+            Ok(op!(n, "expand_dims", n.pick(x, 2, step.clone())?; axis = axis))
+        };
         let (mut state, mut update) = (states[0].clone(), now(&value, 2)?);
         if let Some(decay) = &decay {
             state = op!(n, "multiply", state, now(decay, 3)?);
         }
         if let Some(rate) = &rate {
-            let error = op!(n, "subtract", update, op!(n, "matmul", now(&key, 2)?, state));
+            let error = op!(
+                n,
+                "subtract",
+                update,
+                op!(n, "matmul", now(&key, 2)?, state)
+            );
             update = op!(n, "multiply", error, now(rate, 2)?);
         }
         state = op!(n, "add", state, op!(n, "multiply", now(&key, 3)?, update));
-        let read = op!(n, "matmul", now(&query, 2)?, share_heads(n, &state, &read_heads)?);
-        let mut rows = vec![scale_scores(n, &op!(n, "squeeze", read; axis = vec![2i64]), &key_width)?];
+        let read = op!(
+            n,
+            "matmul",
+            now(&query, 2)?,
+            share_heads(n, &state, &read_heads)?
+        );
+        let mut rows = vec![scale_scores(
+            n,
+            &op!(n, "squeeze", read; axis = vec![2i64]),
+            &key_width,
+        )?];
         if n.wants(2) {
             rows.push(state.clone());
         }
@@ -278,7 +372,10 @@ fn linear_attention(node: &Node) -> Result<Vec<Atom>> {
     })?;
     let state_type = node.dtype(if n.has(3) { 3 } else { 0 })?;
     let output = merge_heads(n, &n.permute(&outputs[1], [1, 2, 0, 3])?)?;
-    let mut results = vec![n.cast(&output, node.dtype(0)?)?, n.cast(&outputs[0], state_type)?];
+    let mut results = vec![
+        n.cast(&output, node.dtype(0)?)?,
+        n.cast(&outputs[0], state_type)?,
+    ];
     if let Some(trajectory) = outputs.get(2) {
         results.push(n.cast(&n.permute(trajectory, [1, 0, 2, 3, 4])?, state_type)?);
     }

@@ -12,28 +12,41 @@ pub(super) fn define(t: &mut Table) {
         activated(n, &sum, |_| parameters.next())
     });
     t.one("com.microsoft.FusedGemm", |n| {
-        activated(n, &gemm(n)?, |key| Some(n.attribute(&format!("activation_{key}"))?.f.unwrap_or(0.0)))
+        activated(n, &gemm(n)?, |key| {
+            Some(n.attribute(&format!("activation_{key}"))?.f.unwrap_or(0.0))
+        })
     });
     t.one("com.microsoft.FusedMatMul", |n| {
         let a = transposed_if(n, "transA", batch_first(n, 0, "transBatchA")?)?;
         let b = transposed_if(n, "transB", batch_first(n, 1, "transBatchB")?)?;
-        n.cast(&n.scaled(&matmul(n, a, b)?, n.float("alpha", 1.0))?, n.dtype(0)?)
+        n.cast(
+            &n.scaled(&matmul(n, a, b)?, n.float("alpha", 1.0))?,
+            n.dtype(0)?,
+        )
     });
     for (name, relax) in [
         ("com.microsoft.Gelu", "nn.gelu"),
         ("com.microsoft.BiasGelu", "nn.gelu"),
         ("com.microsoft.FastGelu", "nn.gelu_tanh"),
     ] {
-        t.composite(name, move |n| Ok(op!(n, relax, n.plus_input(n.input(0)?, 1)?)));
+        t.composite(name, move |n| {
+            Ok(op!(n, relax, n.plus_input(n.input(0)?, 1)?))
+        });
     }
-    t.composite("com.microsoft.QuickGelu", |n| swish(n, &n.input(0)?, n.float("alpha", 1.702)));
+    t.composite("com.microsoft.QuickGelu", |n| {
+        swish(n, &n.input(0)?, n.float("alpha", 1.702))
+    });
     t.composite_many("com.microsoft.SkipLayerNormalization", |n| {
         let sum = n.plus_input(n.plus_input(n.input(0)?, 1)?, 4)?;
         with_sum(n, layer_norm(n, &sum, 2)?, sum)
     });
     t.composite_many("com.microsoft.SkipSimplifiedLayerNormalization", |n| {
         let sum = n.plus_input(n.plus_input(n.input(0)?, 1)?, 3)?;
-        with_sum(n, op!(n, "nn.rms_norm", sum, n.input(2)?; axes = -1, epsilon = epsilon(n)), sum)
+        with_sum(
+            n,
+            op!(n, "nn.rms_norm", sum, n.input(2)?; axes = -1, epsilon = epsilon(n)),
+            sum,
+        )
     });
     t.many("com.microsoft.EmbedLayerNormalization", embed);
 }
@@ -80,7 +93,8 @@ fn with_sum(n: &Node, normalized: Atom, sum: Atom) -> Result<Vec<Atom>> {
 
 fn embed(n: &Node) -> Result<Vec<Atom>> {
     let [batch, length] = n.dims(&n.input(0)?)?;
-    let rows = |table: usize, indices: Atom| n.widen(&op!(n, "take", n.input(table)?, indices; axis = 0));
+    let rows =
+        |table: usize, indices: Atom| n.widen(&op!(n, "take", n.input(table)?, indices; axis = 0));
     let positions = match n.optional(8)? {
         Some(positions) => positions,
         None => n.arange(&length)?,
@@ -90,10 +104,16 @@ fn embed(n: &Node) -> Result<Vec<Atom>> {
         sum = n.elementwise("add", vec![sum, rows(4, segments)?])?;
     }
     let lengths = match n.optional(7)? {
-        Some(mask) => op!(n, "sum", n.cast(&n.with_number("equal", &mask, 1.0)?, DType::I32)?; axis = 1),
+        Some(mask) => {
+            op!(n, "sum", n.cast(&n.with_number("equal", &mask, 1.0)?, DType::I32)?; axis = 1)
+        }
         None => n.zeros(vec![batch], DType::I32)?,
     };
     let parameters = n.with_tensors([n.widen(&n.input(5)?)?, n.widen(&n.input(6)?)?]);
     let dtype = n.dtype(2)?;
-    Ok(vec![n.cast(&layer_norm(&parameters, &sum, 0)?, dtype)?, lengths, n.cast(&sum, dtype)?])
+    Ok(vec![
+        n.cast(&layer_norm(&parameters, &sum, 0)?, dtype)?,
+        lengths,
+        n.cast(&sum, dtype)?,
+    ])
 }

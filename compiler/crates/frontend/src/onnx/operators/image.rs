@@ -6,8 +6,14 @@ pub(super) fn define(t: &mut Table) {
     t.composite("GridSample", grid_sample);
     t.composite("AffineGrid", |n| {
         let size = n.sizes(1)?.get(2..).unwrap_or_default().to_vec();
-        let (order, corners) = ([0].into_iter().chain(2..size.len() + 2).chain([1]), n.flag("align_corners", false));
-        n.permute(&op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = corners), order)
+        let (order, corners) = (
+            [0].into_iter().chain(2..size.len() + 2).chain([1]),
+            n.flag("align_corners", false),
+        );
+        n.permute(
+            &op!(n, "image.affine_grid", n.input(0)?, Atom::Shape(size); align_corners = corners),
+            order,
+        )
     });
     t.composite("RoiAlign", roi_align);
     t.composite("MaxRoiPool", |n| {
@@ -43,7 +49,13 @@ fn suppress(n: &Node) -> Result<Atom> {
     if n.flag("center_point_box", false) {
         let pair = |start: i64| n.slice(&boxes, 2, Expr::i64(start), Expr::i64(start + 2));
         let (centre, half) = (pair(0)?, n.scaled(&pair(2)?, 0.5)?);
-        boxes = n.concat(vec![op!(n, "subtract", centre, half), op!(n, "add", centre, half)], 2)?;
+        boxes = n.concat(
+            vec![
+                op!(n, "subtract", centre, half),
+                op!(n, "add", centre, half),
+            ],
+            2,
+        )?;
     }
     let mut args = vec![boxes.clone(), n.input(1)?];
     for (index, default) in [(2, 0.0), (3, 0.0), (4, f64::NEG_INFINITY)] {
@@ -65,9 +77,16 @@ fn roi_align(n: &Node) -> Result<Atom> {
     }
     let batches = n.cast(&n.along(&n.input(2)?, 0, 2)?, n.dtype(1)?)?;
     let attrs = Attrs::new()
-        .with("pooled_size", vec![n.int("output_height", 1), n.int("output_width", 1)])
+        .with(
+            "pooled_size",
+            vec![n.int("output_height", 1), n.int("output_width", 1)],
+        )
         .with("spatial_scale", 1.0)
         .with("aligned", aligned)
         .with("sample_ratio", n.int("sampling_ratio", 0));
-    n.emit("vision.roi_align", vec![n.input(0)?, n.concat(vec![batches, corners], 1)?], attrs)
+    n.emit(
+        "vision.roi_align",
+        vec![n.input(0)?, n.concat(vec![batches, corners], 1)?],
+        attrs,
+    )
 }

@@ -3,7 +3,9 @@
 use super::prelude::*;
 
 pub(super) fn define(t: &mut Table) {
-    t.one("MatMul", |n| n.cast(&matmul(n, n.input(0)?, n.input(1)?)?, n.dtype(0)?));
+    t.one("MatMul", |n| {
+        n.cast(&matmul(n, n.input(0)?, n.input(1)?)?, n.dtype(0)?)
+    });
     t.one("Gemm", |n| n.cast(&gemm(n)?, n.dtype(0)?));
     t.composite("Einsum", |n| {
         Ok(op!(n, "einsum", Atom::Tuple(n.all_inputs()?); subscripts = n.text("equation", "")))
@@ -15,7 +17,9 @@ pub(super) fn define(t: &mut Table) {
 pub(super) fn accumulating(n: &Node, a: &Atom, b: &Atom, attrs: Attrs) -> Result<Attrs> {
     let (dtype, other) = (n.type_of(a)?.1, n.type_of(b)?.1);
     if dtype != other {
-        return Err(n.error(format!("needs operands of one element type, got {dtype} and {other}")));
+        return Err(n.error(format!(
+            "needs operands of one element type, got {dtype} and {other}"
+        )));
     }
     if accumulator(dtype) == dtype {
         return Ok(attrs);
@@ -63,7 +67,12 @@ fn grouped_matmul(n: &Node) -> Result<Atom> {
     let x = n.reshape(&x, vec![rows.clone(), Expr::i64(1), Expr::i64(1), inner])?;
     let mut y = n.reshape(&matmul(n, x, weights)?, vec![rows, chosen, columns])?;
     if let Some(bias) = n.optional(3)? {
-        y = op!(n, "add", y, op!(n, "take", n.widen(&bias)?, groups; axis = 0));
+        y = op!(
+            n,
+            "add",
+            y,
+            op!(n, "take", n.widen(&bias)?, groups; axis = 0)
+        );
     }
     n.cast(&y, n.dtype(0)?)
 }

@@ -32,8 +32,19 @@ pub(super) fn define(t: &mut Table) {
     t.one("Max", |n| variadic(n, "maximum"));
     t.one("Min", |n| variadic(n, "minimum"));
     t.composite("Sum", |n| variadic(n, "add"));
-    t.composite("Mean", |n| n.with_number("divide", &variadic(n, "add")?, n.inputs.len() as f64));
-    t.composite("Mod", |n| binary(n, if n.flag("fmod", false) { "mod" } else { "floor_mod" }));
+    t.composite("Mean", |n| {
+        n.with_number("divide", &variadic(n, "add")?, n.inputs.len() as f64)
+    });
+    t.composite("Mod", |n| {
+        binary(
+            n,
+            if n.flag("fmod", false) {
+                "mod"
+            } else {
+                "floor_mod"
+            },
+        )
+    });
     t.composite("Pow", power);
     t.composite("Expm1", |n| Ok(op!(n, "_expm1", n.input(0)?)));
     t.one("BitShift", |n| {
@@ -47,7 +58,9 @@ pub(super) fn define(t: &mut Table) {
     t.one("Where", |n| n.elementwise("where", n.all_inputs()?));
     t.one("Cast", |n| n.cast(&n.input(0)?, dtype(n.int("to", 0))?));
     t.one("CastLike", |n| n.cast(&n.input(0)?, n.dtype(1)?));
-    t.one("BitCast", |n| Ok(op!(n, "_bitcast", n.input(0)?; dtype = dtype(n.int("to", 0))?)));
+    t.one("BitCast", |n| {
+        Ok(op!(n, "_bitcast", n.input(0)?; dtype = dtype(n.int("to", 0))?))
+    });
     t.one("Clip", clip);
     t.one("IsInf", is_infinite);
 }
@@ -79,7 +92,11 @@ fn variadic(n: &Node, name: &str) -> Result<Atom> {
 fn power(n: &Node) -> Result<Atom> {
     let [base, exponent] = operands(n)?;
     let (own, other) = (n.dtype(0)?, n.dtype(1)?);
-    let common = if other.is_float() && !own.is_float() { DType::F64 } else { own };
+    let common = if other.is_float() && !own.is_float() {
+        DType::F64
+    } else {
+        own
+    };
     let operands = vec![n.cast(&base, common)?, n.cast(&exponent, common)?];
     n.cast(&n.elementwise("power", operands)?, own)
 }
@@ -98,7 +115,10 @@ fn clip(n: &Node) -> Result<Atom> {
 
 fn is_infinite(n: &Node) -> Result<Atom> {
     let x = n.input(0)?;
-    match (n.flag("detect_negative", true), n.flag("detect_positive", true)) {
+    match (
+        n.flag("detect_negative", true),
+        n.flag("detect_positive", true),
+    ) {
         (true, true) => Ok(op!(n, "isinf", x)),
         (true, false) => n.with_number("equal", &x, f64::NEG_INFINITY),
         (false, true) => n.with_number("equal", &x, f64::INFINITY),

@@ -37,16 +37,28 @@ struct Table(Map<&'static str, Import>);
 
 impl Table {
     /// Adds an operator with one output.
-    fn one(&mut self, name: &'static str, import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static) {
+    fn one(
+        &mut self,
+        name: &'static str,
+        import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static,
+    ) {
         self.many(name, move |node| Ok(vec![import(node)?]));
     }
 
-    fn many(&mut self, name: &'static str, import: impl Fn(&Node) -> Result<Vec<Atom>> + Send + Sync + 'static) {
+    fn many(
+        &mut self,
+        name: &'static str,
+        import: impl Fn(&Node) -> Result<Vec<Atom>> + Send + Sync + 'static,
+    ) {
         self.0.insert(name, Box::new(import));
     }
 
     /// Adds an operator of several steps. On 16-bit floats it computes in float32 and rounds once.
-    fn composite(&mut self, name: &'static str, import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static) {
+    fn composite(
+        &mut self,
+        name: &'static str,
+        import: impl Fn(&Node) -> Result<Atom> + Send + Sync + 'static,
+    ) {
         self.composite_many(name, move |node| Ok(vec![import(node)?]));
     }
 
@@ -111,7 +123,10 @@ pub(super) fn import(node: &Node) -> Result<Vec<Atom>> {
 fn import_as(name: &str, node: &Node) -> Result<Vec<Atom>> {
     match TABLE.0.get(name) {
         Some(import) => import(node),
-        None => Err(Diagnostic::bug(node.span, format!("`{name}` has a schema and no importer"))),
+        None => Err(Diagnostic::bug(
+            node.span,
+            format!("`{name}` has a schema and no importer"),
+        )),
     }
 }
 

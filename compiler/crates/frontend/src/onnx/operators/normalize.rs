@@ -3,25 +3,45 @@
 use super::prelude::*;
 
 pub(super) fn define(t: &mut Table) {
-    t.one("Softmax", |n| along_rows(n, |x, axis| Ok(op!(n, "nn.softmax", x; axis = axis as i64))));
-    t.one("LogSoftmax", |n| along_rows(n, |x, axis| Ok(op!(n, "nn.log_softmax", x; axis = axis as i64))));
+    t.one("Softmax", |n| {
+        along_rows(n, |x, axis| Ok(op!(n, "nn.softmax", x; axis = axis as i64)))
+    });
+    t.one("LogSoftmax", |n| {
+        along_rows(n, |x, axis| {
+            Ok(op!(n, "nn.log_softmax", x; axis = axis as i64))
+        })
+    });
     t.one("Hardmax", |n| along_rows(n, |x, axis| hardmax(n, x, axis)));
     t.many("LayerNormalization", layer_normalization);
     t.one("RMSNormalization", rms_normalization);
     t.one("SimplifiedLayerNormalization", rms_normalization);
     t.many("BatchNormalization", batch_normalization);
     t.composite("InstanceNormalization", |n| {
-        n.emit("nn.instance_norm", n.all_inputs()?, from_axis(n, 2)?.with("channel_axis", 1))
+        n.emit(
+            "nn.instance_norm",
+            n.all_inputs()?,
+            from_axis(n, 2)?.with("channel_axis", 1),
+        )
     });
     t.composite("GroupNormalization", group_normalization);
     t.composite("MeanVarianceNormalization", standardize);
     t.composite("LpNormalization", |n| {
         let (x, axis) = (n.input(0)?, n.int("axis", -1));
-        let norm = lp_norm(n, &x, |powers| Ok(op!(n, "sum", powers; axis = axis, keepdims = true)))?;
-        Ok(op!(n, "where", n.with_number("equal", &norm, 0.0)?, norm, op!(n, "divide", x, norm)))
+        let norm = lp_norm(n, &x, |powers| {
+            Ok(op!(n, "sum", powers; axis = axis, keepdims = true))
+        })?;
+        Ok(op!(
+            n,
+            "where",
+            n.with_number("equal", &norm, 0.0)?,
+            norm,
+            op!(n, "divide", x, norm)
+        ))
     });
     t.composite("LRN", local_response);
-    t.composite("NegativeLogLikelihoodLoss", |n| likelihood_loss(n, n.input(0)?));
+    t.composite("NegativeLogLikelihoodLoss", |n| {
+        likelihood_loss(n, n.input(0)?)
+    });
     t.composite_many("SoftmaxCrossEntropyLoss", |n| {
         let logs = op!(n, "nn.log_softmax", n.input(0)?; axis = 1);
         Ok(vec![likelihood_loss(n, logs.clone())?, logs])
@@ -49,7 +69,9 @@ fn hardmax(n: &Node, x: &Atom, axis: usize) -> Result<Atom> {
 /// The attributes of a normalisation over every axis from `first` on.
 fn from_axis(n: &Node, first: usize) -> Result<Attrs> {
     let over = axes(first..n.shape(0)?.len());
-    Ok(Attrs::new().with("axes", over).with("epsilon", n.float("epsilon", 1e-5)))
+    Ok(Attrs::new()
+        .with("axes", over)
+        .with("epsilon", n.float("epsilon", 1e-5)))
 }
 
 /// Normalises input 0 from `axis` on by Relax's `name`, with the next inputs as scale and bias.
@@ -62,12 +84,20 @@ fn normalized(n: &Node, name: &str, parameters: &[(&str, f64)]) -> Result<Atom> 
     }
     let (mut args, mut later) = (vec![x.clone()], Vec::new());
     for ((operation, neutral), index) in parameters.iter().zip(1..) {
-        let given = n.optional(index)?.map(|given| n.cast(&given, dtype)).transpose()?;
+        let given = n
+            .optional(index)?
+            .map(|given| n.cast(&given, dtype))
+            .transpose()?;
         match given {
             Some(given) if fit => args.push(given),
             // Parameters that broadcast in some other way are applied afterwards.
             given => {
-                args.push(op!(n, "full", Atom::Shape(inner.clone()), n.number(*neutral, &x)?));
+                args.push(op!(
+                    n,
+                    "full",
+                    Atom::Shape(inner.clone()),
+                    n.number(*neutral, &x)?
+                ));
                 later.extend(given.map(|given| (operation, given)));
             }
         }
@@ -89,14 +119,25 @@ fn layer_normalization(node: &Node) -> Result<Vec<Atom>> {
     let (x, over) = (n.input(0)?, axes(n.axis(-1)?..n.shape(0)?.len()));
     let mean = op!(n, "mean", x; axis = over.clone(), keepdims = true);
     let variance = op!(n, "variance", x; axis = over, keepdims = true);
-    let inverse_deviation = op!(n, "rsqrt", n.with_number("add", &variance, n.float("epsilon", 1e-5))?);
+    let inverse_deviation = op!(
+        n,
+        "rsqrt",
+        n.with_number("add", &variance, n.float("epsilon", 1e-5))?
+    );
     let stash = n.dtype_or("stash_type", DType::F32)?;
-    Ok(vec![y, n.cast(&mean, stash)?, n.cast(&inverse_deviation, stash)?])
+    Ok(vec![
+        y,
+        n.cast(&mean, stash)?,
+        n.cast(&inverse_deviation, stash)?,
+    ])
 }
 
 /// The result has the element type of the scale.
 fn rms_normalization(n: &Node) -> Result<Atom> {
-    n.cast(&normalized(&n.widened()?, "nn.rms_norm", &[("multiply", 1.0)])?, n.dtype(1)?)
+    n.cast(
+        &normalized(&n.widened()?, "nn.rms_norm", &[("multiply", 1.0)])?,
+        n.dtype(1)?,
+    )
 }
 
 /// The data, the parameters and the statistics may each have an element type of their own.
@@ -112,7 +153,9 @@ fn batch_normalization(n: &Node) -> Result<Vec<Atom>> {
     let all = n.emit("nn.batch_norm", inputs.collect::<Result<_>>()?, attrs)?;
     let like_inputs: &[usize] = if training { &[0, 3, 4] } else { &[0] };
     let outputs = like_inputs.iter().enumerate();
-    outputs.map(|(output, input)| n.cast(&n.field(&all, output)?, n.dtype(*input)?)).collect()
+    outputs
+        .map(|(output, input)| n.cast(&n.field(&all, output)?, n.dtype(*input)?))
+        .collect()
 }
 
 fn group_normalization(n: &Node) -> Result<Atom> {
@@ -124,21 +167,40 @@ fn group_normalization(n: &Node) -> Result<Atom> {
         }
         _ => n.input(index),
     };
-    let attrs = from_axis(n, 2)?.with("num_groups", groups).with("channel_axis", 1);
-    n.emit("nn.group_norm", vec![n.input(0)?, per_channel(1)?, per_channel(2)?], attrs)
+    let attrs = from_axis(n, 2)?
+        .with("num_groups", groups)
+        .with("channel_axis", 1);
+    n.emit(
+        "nn.group_norm",
+        vec![n.input(0)?, per_channel(1)?, per_channel(2)?],
+        attrs,
+    )
 }
 
 fn standardize(n: &Node) -> Result<Atom> {
     let (x, over) = (n.input(0)?, n.ints("axes").unwrap_or(vec![0, 2, 3]));
     let deviation = op!(n, "std", x; axis = over.clone(), keepdims = true);
-    let centred = op!(n, "subtract", x, op!(n, "mean", x; axis = over, keepdims = true));
-    Ok(op!(n, "divide", centred, n.with_number("add", &deviation, n.float("epsilon", 1e-9))?))
+    let centred = op!(
+        n,
+        "subtract",
+        x,
+        op!(n, "mean", x; axis = over, keepdims = true)
+    );
+    Ok(op!(
+        n,
+        "divide",
+        centred,
+        n.with_number("add", &deviation, n.float("epsilon", 1e-9))?
+    ))
 }
 
 /// The `p`th root of what `sum` makes of the `p`th powers of the magnitudes.
 pub(super) fn lp_norm(n: &Node, x: &Atom, sum: impl FnOnce(Atom) -> Result<Atom>) -> Result<Atom> {
     // Operator set 1 gives the pools a float.
-    let p = n.attribute("p").and_then(|p| p.f).map_or(n.int("p", 2) as f64, f64::from);
+    let p = n
+        .attribute("p")
+        .and_then(|p| p.f)
+        .map_or(n.int("p", 2) as f64, f64::from);
     let total = sum(n.with_number("power", &op!(n, "abs", x), p)?)?;
     if p == 2.0 {
         return Ok(op!(n, "sqrt", total));
@@ -149,11 +211,20 @@ pub(super) fn lp_norm(n: &Node, x: &Atom, sum: impl FnOnce(Atom) -> Result<Atom>
 fn local_response(n: &Node) -> Result<Atom> {
     let (x, shape, size) = (n.input(0)?, n.shape_of_rank(0, 2)?, n.positive("size", 1)?);
     let flat = [&shape[..2], &[Expr::product(shape[2..].to_vec())]].concat();
-    let (squares, padding) = (n.reshape(&op!(n, "square", x), flat)?, vec![(size - 1) / 2, size / 2]);
-    let mean = op!(n, "nn.avg_pool1d", squares; pool_size = size, padding = padding, layout = "NWC");
+    let (squares, padding) = (
+        n.reshape(&op!(n, "square", x), flat)?,
+        vec![(size - 1) / 2, size / 2],
+    );
+    let mean =
+        op!(n, "nn.avg_pool1d", squares; pool_size = size, padding = padding, layout = "NWC");
     let scaled = n.scaled(&n.reshape(&mean, shape)?, n.float("alpha", 1e-4))?;
     let base = n.with_number("add", &scaled, n.float("bias", 1.0))?;
-    Ok(op!(n, "divide", x, n.with_number("power", &base, n.float("beta", 0.75))?))
+    Ok(op!(
+        n,
+        "divide",
+        x,
+        n.with_number("power", &base, n.float("beta", 0.75))?
+    ))
 }
 
 fn likelihood_loss(n: &Node, logs: Atom) -> Result<Atom> {

@@ -13,11 +13,20 @@ pub(super) fn define(t: &mut Table) {
 type Widths = [Expr; 2];
 
 fn pad(n: &Node) -> Result<Atom> {
-    let modes = [("constant", "constant"), ("reflect", "reflect"), ("edge", "replicate"), ("wrap", "circular")];
+    let modes = [
+        ("constant", "constant"),
+        ("reflect", "reflect"),
+        ("edge", "replicate"),
+        ("wrap", "circular"),
+    ];
     let (mut x, mode) = (n.input(0)?, n.choice("mode", &modes)?);
     let (cuts, pads) = cuts_and_pads(n)?;
     let (cuts, pads) = (by_axis(n, &cuts)?, by_axis(n, &pads)?);
-    let cut_all = |x: Atom| cuts.iter().enumerate().try_fold(x, |x, (axis, widths)| cut(n, &x, axis, widths.clone()));
+    let cut_all = |x: Atom| {
+        cuts.iter()
+            .enumerate()
+            .try_fold(x, |x, (axis, widths)| cut(n, &x, axis, widths.clone()))
+    };
     // What is cut off is not there to be reflected or wrapped. A constant margin can itself be cut.
     if mode != "constant" {
         x = cut_all(x)?;
@@ -30,7 +39,11 @@ fn pad(n: &Node) -> Result<Atom> {
 fn by_axis(n: &Node, amounts: &[Expr]) -> Result<Vec<Widths>> {
     let axes = n.positions(n.ints_or_input("axes", 3)?)?;
     if amounts.len() != 2 * axes.len() {
-        return Err(n.error(format!("needs two pads for each of {} axes, got {}", axes.len(), amounts.len())));
+        return Err(n.error(format!(
+            "needs two pads for each of {} axes, got {}",
+            axes.len(),
+            amounts.len()
+        )));
     }
     let mut widths = vec![[Expr::i64(0), Expr::i64(0)]; n.shape(0)?.len()];
     for (at, axis) in axes.iter().enumerate() {
@@ -103,7 +116,13 @@ fn cut(n: &Node, x: &Atom, axis: usize, [before, after]: Widths) -> Result<Atom>
 }
 
 /// Pads one axis with a tensor of rank 0, by widths that may be symbolic.
-pub(super) fn pad_axis_with(n: &Node, x: &Atom, axis: usize, widths: Widths, value: &Atom) -> Result<Atom> {
+pub(super) fn pad_axis_with(
+    n: &Node,
+    x: &Atom,
+    axis: usize,
+    widths: Widths,
+    value: &Atom,
+) -> Result<Atom> {
     let margin = |width: Expr| -> Result<Option<Atom>> {
         if width.is_int(0) {
             return Ok(None);
@@ -117,7 +136,13 @@ pub(super) fn pad_axis_with(n: &Node, x: &Atom, axis: usize, widths: Widths, val
     n.concat(parts.into_iter().flatten().collect(), axis as i64)
 }
 
-fn pad_axis_from_itself(n: &Node, x: &Atom, axis: usize, [before, after]: Widths, mode: &str) -> Result<Atom> {
+fn pad_axis_from_itself(
+    n: &Node,
+    x: &Atom,
+    axis: usize,
+    [before, after]: Widths,
+    mode: &str,
+) -> Result<Atom> {
     let size = n.type_of(x)?.0.remove(axis);
     let places = n.arange(&(&size + &before + after))?;
     let places = op!(n, "subtract", places, n.size_tensor(before)?);
@@ -141,7 +166,13 @@ fn center_crop_pad(n: &Node) -> Result<Atom> {
     let halves = |total: Expr| [simplified(&total / 2), simplified(&total - &total / 2)];
     for (axis, size) in axes.into_iter().zip(sizes) {
         x = cut(n, &x, axis, halves(positive_part(&shape[axis] - &size)))?;
-        x = pad_axis_with(n, &x, axis, halves(positive_part(&size - &shape[axis])), &n.number(0.0, &x)?)?;
+        x = pad_axis_with(
+            n,
+            &x,
+            axis,
+            halves(positive_part(&size - &shape[axis])),
+            &n.number(0.0, &x)?,
+        )?;
         x = n.with_size(&x, axis, &size)?;
     }
     Ok(x)

@@ -14,13 +14,17 @@ pub(super) fn define(t: &mut Table) {
         Ok(vec![maxima, indices])
     });
     t.one("AveragePool", |n| pool(n, "avg", n.input(0)?));
-    t.composite("LpPool", |n| lp_norm(n, &n.input(0)?, |powers| sum_pool(n, powers)));
+    t.composite("LpPool", |n| {
+        lp_norm(n, &n.input(0)?, |powers| sum_pool(n, powers))
+    });
     t.one("GlobalAveragePool", |n| match n.shape(0)?.len() {
         4 => Ok(op!(n, "nn.adaptive_avg_pool2d", n.input(0)?; output_size = vec![1i64, 1])),
         _ => globally(n, "mean", n.input(0)?),
     });
     t.one("GlobalMaxPool", |n| globally(n, "max", n.input(0)?));
-    t.composite("GlobalLpPool", |n| lp_norm(n, &n.input(0)?, |powers| globally(n, "sum", powers)));
+    t.composite("GlobalLpPool", |n| {
+        lp_norm(n, &n.input(0)?, |powers| globally(n, "sum", powers))
+    });
     t.one("MaxUnpool", unpool);
 }
 
@@ -47,7 +51,10 @@ fn sum_pool(n: &Node, x: Atom) -> Result<Atom> {
             window.pads[axis + window.rank] = needed.max(0);
         }
     }
-    let attrs = window.attrs().with("pool_size", window.taps.clone()).with("count_include_pad", true);
+    let attrs = window
+        .attrs()
+        .with("pool_size", window.taps.clone())
+        .with("count_include_pad", true);
     let mean = n.emit(&format!("nn.avg_pool{}d", window.rank), vec![x], attrs)?;
     n.scaled(&mean, window.taps.iter().map(|taps| *taps as f64).product())
 }
@@ -60,7 +67,11 @@ fn indices_of_maxima(n: &Node, maxima: &Atom) -> Result<Atom> {
     let window = Window::of_pool(n)?;
     let attrs = window.attrs().with("pool_size", window.taps);
     let attrs = attrs.with("column_major", n.flag("storage_order", false));
-    n.emit("_max_pool_indices", vec![n.input(0)?, maxima.clone()], attrs)
+    n.emit(
+        "_max_pool_indices",
+        vec![n.input(0)?, maxima.clone()],
+        attrs,
+    )
 }
 
 fn unpool(n: &Node) -> Result<Atom> {

@@ -12,10 +12,22 @@ pub(super) fn define(t: &mut Table) {
     ];
     for (shaped, like, distribution) in distributions {
         t.one(shaped, move |n| {
-            let shape = n.ints("shape").unwrap_or_default().into_iter().map(Expr::i64);
-            n.cast(&distribution(n, shape.collect())?, n.dtype_or("dtype", DType::F32)?)
+            let shape = n
+                .ints("shape")
+                .unwrap_or_default()
+                .into_iter()
+                .map(Expr::i64);
+            n.cast(
+                &distribution(n, shape.collect())?,
+                n.dtype_or("dtype", DType::F32)?,
+            )
         });
-        t.one(like, move |n| n.cast(&distribution(n, n.shape(0)?)?, n.dtype_or("dtype", n.dtype(0)?)?));
+        t.one(like, move |n| {
+            n.cast(
+                &distribution(n, n.shape(0)?)?,
+                n.dtype_or("dtype", n.dtype(0)?)?,
+            )
+        });
     }
     t.one("Bernoulli", |n| {
         let chances = n.cast(&n.input(0)?, DType::F32)?;
@@ -44,9 +56,22 @@ fn uniform(n: &Node, shape: Vec<Expr>) -> Result<Atom> {
 
 /// By the Box–Muller transform.
 fn normal(n: &Node, shape: Vec<Expr>) -> Result<Atom> {
-    let radius = op!(n, "sqrt", n.scaled(&op!(n, "log", draw(n, shape.clone(), 0)?), -2.0)?);
-    let standard = op!(n, "multiply", radius, op!(n, "cos", n.scaled(&draw(n, shape, 1)?, TAU)?));
-    n.with_number("add", &n.scaled(&standard, n.float("scale", 1.0))?, n.float("mean", 0.0))
+    let radius = op!(
+        n,
+        "sqrt",
+        n.scaled(&op!(n, "log", draw(n, shape.clone(), 0)?), -2.0)?
+    );
+    let standard = op!(
+        n,
+        "multiply",
+        radius,
+        op!(n, "cos", n.scaled(&draw(n, shape, 1)?, TAU)?)
+    );
+    n.with_number(
+        "add",
+        &n.scaled(&standard, n.float("scale", 1.0))?,
+        n.float("mean", 0.0),
+    )
 }
 
 /// A sample's class is the number of running probabilities that it passes.
@@ -55,8 +80,19 @@ fn multinomial(n: &Node) -> Result<Atom> {
     let [batch, classes] = n.dims(&logits)?;
     let running = op!(n, "cumsum", op!(n, "nn.softmax", logits); axis = 1);
     let bounds = op!(n, "expand_dims", n.slice(&running, 1, Expr::i64(0), classes - 1)?; axis = 1);
-    let samples = draw(n, vec![batch, Expr::i64(n.positive("sample_size", 1)?), Expr::i64(1)], 0)?;
-    let passed = n.cast(&op!(n, "less_equal", bounds, samples), n.dtype_or("dtype", DType::I32)?)?;
+    let samples = draw(
+        n,
+        vec![
+            batch,
+            Expr::i64(n.positive("sample_size", 1)?),
+            Expr::i64(1),
+        ],
+        0,
+    )?;
+    let passed = n.cast(
+        &op!(n, "less_equal", bounds, samples),
+        n.dtype_or("dtype", DType::I32)?,
+    )?;
     Ok(op!(n, "sum", passed; axis = 2))
 }
 
@@ -66,7 +102,11 @@ fn dropout(n: &Node) -> Result<Vec<Atom>> {
         if !n.wants(1) {
             return Ok(vec![x]);
         }
-        let dtype = if n.opset < 10 { n.dtype(0)? } else { DType::BOOL };
+        let dtype = if n.opset < 10 {
+            n.dtype(0)?
+        } else {
+            DType::BOOL
+        };
         return Ok(vec![x.clone(), op!(n, "ones_like", x; dtype = dtype)]);
     }
     let ratio = match n.optional(1)? {
@@ -74,7 +114,20 @@ fn dropout(n: &Node) -> Result<Vec<Atom>> {
         None => n.number(0.5, &x)?,
     };
     let ratio = op!(n, "where", n.input(2)?, ratio, n.number(0.0, &x)?);
-    let kept = op!(n, "greater_equal", n.cast(&draw(n, n.shape(0)?, 0)?, n.dtype(0)?)?, ratio);
-    let scaled = op!(n, "divide", x, op!(n, "subtract", n.number(1.0, &x)?, ratio));
-    Ok(vec![op!(n, "multiply", scaled, n.cast(&kept, n.dtype(0)?)?), kept])
+    let kept = op!(
+        n,
+        "greater_equal",
+        n.cast(&draw(n, n.shape(0)?, 0)?, n.dtype(0)?)?,
+        ratio
+    );
+    let scaled = op!(
+        n,
+        "divide",
+        x,
+        op!(n, "subtract", n.number(1.0, &x)?, ratio)
+    );
+    Ok(vec![
+        op!(n, "multiply", scaled, n.cast(&kept, n.dtype(0)?)?),
+        kept,
+    ])
 }

@@ -5,17 +5,31 @@ use super::prelude::*;
 use crate::onnx::loops::{Count, Iteration};
 
 pub(super) fn define(t: &mut Table) {
-    for (name, relax) in [("ReduceMax", "max"), ("ReduceMin", "min"), ("ReduceMean", "mean")] {
+    for (name, relax) in [
+        ("ReduceMax", "max"),
+        ("ReduceMin", "min"),
+        ("ReduceMean", "mean"),
+    ] {
         t.one(name, move |n| reduce(n, relax, &n.input(0)?));
     }
     for (name, relax) in [("ReduceSum", "sum"), ("ReduceProd", "prod")] {
         t.composite(name, move |n| reduce(n, relax, &n.input(0)?));
     }
-    t.composite("ReduceL1", |n| reduce(n, "sum", &op!(n, "abs", n.input(0)?)));
+    t.composite("ReduceL1", |n| {
+        reduce(n, "sum", &op!(n, "abs", n.input(0)?))
+    });
     t.composite("ReduceSumSquare", |n| sum_of_squares(n, &n.input(0)?));
-    t.composite("ReduceL2", |n| in_floats(n, &n.input(0)?, |x| Ok(op!(n, "sqrt", sum_of_squares(n, x)?))));
-    t.composite("ReduceLogSum", |n| in_floats(n, &n.input(0)?, |x| Ok(op!(n, "log", reduce(n, "sum", x)?))));
-    t.composite("ReduceLogSumExp", |n| in_floats(n, &n.input(0)?, |x| log_sum_exp(n, x)));
+    t.composite("ReduceL2", |n| {
+        in_floats(n, &n.input(0)?, |x| {
+            Ok(op!(n, "sqrt", sum_of_squares(n, x)?))
+        })
+    });
+    t.composite("ReduceLogSum", |n| {
+        in_floats(n, &n.input(0)?, |x| Ok(op!(n, "log", reduce(n, "sum", x)?)))
+    });
+    t.composite("ReduceLogSumExp", |n| {
+        in_floats(n, &n.input(0)?, |x| log_sum_exp(n, x))
+    });
     t.one("ArgMax", |n| place_of_extreme(n, "argmax"));
     t.one("ArgMin", |n| place_of_extreme(n, "argmin"));
     t.composite("CumSum", |n| running(n, "cumsum"));
@@ -45,7 +59,13 @@ fn sum_of_squares(n: &Node, x: &Atom) -> Result<Atom> {
 
 fn log_sum_exp(n: &Node, x: &Atom) -> Result<Atom> {
     let peak = op!(n, "max", x; axis = reduced_axes(n)?, keepdims = true);
-    let peak = op!(n, "where", op!(n, "isfinite", peak), peak, n.number(0.0, x)?);
+    let peak = op!(
+        n,
+        "where",
+        op!(n, "isfinite", peak),
+        peak,
+        n.number(0.0, x)?
+    );
     let total = reduce(n, "sum", &op!(n, "exp", op!(n, "subtract", x, peak)))?;
     let log = op!(n, "log", total);
     Ok(op!(n, "add", log, n.reshape(&peak, n.type_of(&log)?.0)?))
@@ -58,7 +78,12 @@ fn place_of_extreme(n: &Node, name: &str) -> Result<Atom> {
         return first(x);
     }
     let from_end = first(op!(n, "flip", x; axis = axis as i64))?;
-    Ok(op!(n, "subtract", n.size_tensor(&n.shape(0)?[axis] - 1)?, from_end))
+    Ok(op!(
+        n,
+        "subtract",
+        n.size_tensor(&n.shape(0)?[axis] - 1)?,
+        from_end
+    ))
 }
 
 fn running(n: &Node, name: &str) -> Result<Atom> {
@@ -75,8 +100,15 @@ fn running(n: &Node, name: &str) -> Result<Atom> {
 fn running_log_sum_exp(n: &Node) -> Result<Atom> {
     let (x, axis, mut shape) = (n.input(0)?, n.axis(0)?, n.shape(0)?);
     let (rank, count) = (shape.len(), Count::Exactly(shape.remove(axis)));
-    let nothing = op!(n, "full", Atom::Shape(shape), n.number(f64::NEG_INFINITY, &x)?);
-    let outputs = n.repeat(count, &[nothing], &mut |step, states| -> Result<Iteration> {
+    let nothing = op!(
+        n,
+        "full",
+        Atom::Shape(shape),
+        n.number(f64::NEG_INFINITY, &x)?
+    );
+    let outputs = n.repeat(count, &[nothing], &mut |step,
+                                                     states|
+     -> Result<Iteration> {
         let total = op!(n, "log_add_exp", states[0], n.pick(&x, axis, step.clone())?);
         Ok(Iteration::of(vec![total.clone()], vec![total]))
     })?;

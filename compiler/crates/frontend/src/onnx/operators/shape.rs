@@ -10,11 +10,18 @@ pub(super) fn define(t: &mut Table) {
     for name in ["Identity", "Optional", "OptionalGetElement"] {
         t.one(name, |n| n.input(0));
     }
-    t.one("OptionalHasElement", |n| Ok(Tensor::scalar(DType::BOOL, Scalar::Int(n.has(0).into())).into()));
+    t.one("OptionalHasElement", |n| {
+        Ok(Tensor::scalar(DType::BOOL, Scalar::Int(n.has(0).into())).into())
+    });
     // These two come here only if their sizes are too intricate to fold.
     t.one("Shape", |n| {
         let whole = n.tensor_of(Sizes::vector(n.shape(0)?, DType::I64))?;
-        n.slice(&whole, 0, Expr::i64(n.int("start", 0)), Expr::i64(n.int("end", i64::MAX)))
+        n.slice(
+            &whole,
+            0,
+            Expr::i64(n.int("start", 0)),
+            Expr::i64(n.int("end", i64::MAX)),
+        )
     });
     t.one("Size", |n| Ok(op!(n, "size", n.input(0)?)));
     t.one("Constant", constant);
@@ -26,7 +33,10 @@ pub(super) fn define(t: &mut Table) {
         Ok(op!(n, "full", Atom::Shape(n.sizes(0)?), Atom::from(value)))
     });
     t.one("EyeLike", |n| {
-        let (diagonal, dtype) = (Atom::Prim(Expr::i64(n.int("k", 0))), n.dtype_or("dtype", n.dtype(0)?)?);
+        let (diagonal, dtype) = (
+            Atom::Prim(Expr::i64(n.int("k", 0))),
+            n.dtype_or("dtype", n.dtype(0)?)?,
+        );
         Ok(op!(n, "eye_like", n.input(0)?, diagonal; dtype = dtype))
     });
     t.composite("Range", range);
@@ -40,7 +50,9 @@ pub(super) fn define(t: &mut Table) {
     t.one("Transpose", |n| {
         Ok(op!(n, "permute_dims", n.input(0)?; axes = n.ints("perm").map_or(Attr::None, Attr::ints)))
     });
-    t.one("Concat", |n| Ok(op!(n, "concat", Atom::Tuple(n.all_inputs()?); axis = n.int("axis", 1))));
+    t.one("Concat", |n| {
+        Ok(op!(n, "concat", Atom::Tuple(n.all_inputs()?); axis = n.int("axis", 1)))
+    });
     t.many("Split", split);
     t.one("Expand", expand);
     t.one("Tile", tile);
@@ -54,7 +66,10 @@ pub(super) fn define(t: &mut Table) {
 }
 
 fn constant(n: &Node) -> Result<Atom> {
-    let mut values = n.attributes.iter().filter(|(key, _)| !key.starts_with("__"));
+    let mut values = n
+        .attributes
+        .iter()
+        .filter(|(key, _)| !key.starts_with("__"));
     let (Some((key, value)), None) = (values.next(), values.next()) else {
         return Err(n.error("needs exactly one value"));
     };
@@ -62,7 +77,13 @@ fn constant(n: &Node) -> Result<Atom> {
         ("value", Some(tensor)) => n.emitter.weights.read(tensor)?,
         ("value_float", _) => Tensor::scalar(DType::F32, Scalar::Float(n.float(key, 0.0))),
         ("value_int", _) => Tensor::scalar(DType::I64, Scalar::Int(n.int(key, 0))),
-        ("value_floats", _) => vector(DType::F32, value.floats.iter().map(|value| Scalar::Float((*value).into())))?,
+        ("value_floats", _) => vector(
+            DType::F32,
+            value
+                .floats
+                .iter()
+                .map(|value| Scalar::Float((*value).into())),
+        )?,
         ("value_ints", _) => Tensor::from_i64(&value.ints),
         (other, _) => return Err(n.unsupported(format_args!("{other:?}"))),
     };
@@ -81,7 +102,11 @@ fn range(n: &Node) -> Result<Atom> {
     }
     let (start, step) = (n.input(0)?, n.input(2)?);
     let distance = n.cast(&op!(n, "subtract", n.input(1)?, start), DType::F64)?;
-    let count = op!(n, "ceil", op!(n, "divide", distance, n.cast(&step, DType::F64)?));
+    let count = op!(
+        n,
+        "ceil",
+        op!(n, "divide", distance, n.cast(&step, DType::F64)?)
+    );
     let count = Expr::product(n.bind_sizes(&op!(n, "nn.relu", count))?);
     let steps = op!(n, "arange", Atom::Prim(count); dtype = dtype);
     Ok(op!(n, "add", op!(n, "multiply", steps, step), start))
@@ -89,7 +114,9 @@ fn range(n: &Node) -> Result<Atom> {
 
 fn reshape(n: &Node) -> Result<Atom> {
     let (x, own) = (n.input(0)?, n.shape(0)?);
-    let stated = n.ints("shape").map(|sizes| sizes.into_iter().map(Expr::i64).collect());
+    let stated = n
+        .ints("shape")
+        .map(|sizes| sizes.into_iter().map(Expr::i64).collect());
     let Some(mut shape) = stated.or_else(|| n.static_sizes(1)) else {
         return n.reshape(&x, shape_while_running(n, &x)?);
     };
@@ -116,14 +143,27 @@ fn shape_while_running(n: &Node, x: &Atom) -> Result<Vec<Expr>> {
     }
     let others = n.with_number("maximum", &op!(n, "abs", op!(n, "prod", shape)), 1.0)?;
     let inferred = op!(n, "divide", op!(n, "size", x), others);
-    n.bind_sizes(&op!(n, "where", n.with_number("equal", &shape, -1.0)?, inferred, shape))
+    n.bind_sizes(&op!(
+        n,
+        "where",
+        n.with_number("equal", &shape, -1.0)?,
+        inferred,
+        shape
+    ))
 }
 
 fn flatten(n: &Node) -> Result<Atom> {
     let shape = n.shape(0)?;
-    let axis = if n.int("axis", 1) == shape.len() as i64 { shape.len() } else { n.axis(1)? };
+    let axis = if n.int("axis", 1) == shape.len() as i64 {
+        shape.len()
+    } else {
+        n.axis(1)?
+    };
     let (outer, inner) = shape.split_at(axis);
-    n.reshape(&n.input(0)?, vec![Expr::product(outer.to_vec()), Expr::product(inner.to_vec())])
+    n.reshape(
+        &n.input(0)?,
+        vec![Expr::product(outer.to_vec()), Expr::product(inner.to_vec())],
+    )
 }
 
 fn squeeze(n: &Node) -> Result<Atom> {
@@ -163,13 +203,27 @@ fn split(n: &Node) -> Result<Vec<Atom>> {
         return Err(n.error(format!("needs as many pieces as its {count} outputs")));
     }
     // Such a length could make their sum wrap around.
-    let is_wild = |length: &Expr| length.as_int().is_some_and(|length| !(0..i64::MAX / count).contains(&length));
+    let is_wild = |length: &Expr| {
+        length
+            .as_int()
+            .is_some_and(|length| !(0..i64::MAX / count).contains(&length))
+    };
     if let Some(length) = lengths.iter().find(|length| is_wild(length)) {
-        return Err(n.error(format!("cannot cut a piece of {length} from an axis of {size}")));
+        return Err(n.error(format!(
+            "cannot cut a piece of {length} from an axis of {size}"
+        )));
     }
-    let total = lengths.iter().fold(Expr::i64(0), |total, length| simplified(total + length));
-    if total.as_int().zip(size.as_int()).is_some_and(|(total, size)| total != size) {
-        return Err(n.error(format!("got pieces that add up to {total} for an axis of {size}")));
+    let total = lengths
+        .iter()
+        .fold(Expr::i64(0), |total, length| simplified(total + length));
+    if total
+        .as_int()
+        .zip(size.as_int())
+        .is_some_and(|(total, size)| total != size)
+    {
+        return Err(n.error(format!(
+            "got pieces that add up to {total} for an axis of {size}"
+        )));
     }
     let (x, mut start) = (n.with_size(&n.input(0)?, axis, &total)?, Expr::i64(0));
     let piece = |length: Expr| {
@@ -181,13 +235,18 @@ fn split(n: &Node) -> Result<Vec<Atom>> {
 
 fn expand(n: &Node) -> Result<Atom> {
     let (own, mut shape) = (n.shape(0)?, n.sizes(1)?);
-    shape.splice(..0, vec![Expr::i64(1); own.len().saturating_sub(shape.len())]);
+    shape.splice(
+        ..0,
+        vec![Expr::i64(1); own.len().saturating_sub(shape.len())],
+    );
     let mut operator = "broadcast_to";
     for (size, own) in shape.iter_mut().rev().zip(own.iter().rev()) {
         // A size that is only known while running may be a 1 that leaves the axis as it is.
         let target = match (size.as_int(), own.as_int()) {
             (Some(1), _) | (None, Some(0 | 2..)) => own.clone(),
-            (None, None) if size != own => Expr::select(size.clone().equals(1), own.clone(), size.clone()),
+            (None, None) if size != own => {
+                Expr::select(size.clone().equals(1), own.clone(), size.clone())
+            }
             _ => size.clone(),
         };
         if target != *own && n.stretches(own, size) {
@@ -204,15 +263,28 @@ fn tile(n: &Node) -> Result<Atom> {
     }
     let (x, shape, repeats) = (n.input(0)?, n.shape(0)?, n.sizes(1)?);
     if repeats.len() != shape.len() {
-        return Err(n.error(format!("needs {} repeats, got {}", shape.len(), repeats.len())));
+        return Err(n.error(format!(
+            "needs {} repeats, got {}",
+            shape.len(),
+            repeats.len()
+        )));
     }
     if let Some(repeats) = repeats.iter().map(Expr::as_int).collect::<Option<Vec<_>>>() {
         return Ok(op!(n, "tile", x; repeats = repeats));
     }
-    let paired = |outer: &[Expr]| outer.iter().zip(&shape).flat_map(|(a, b)| [a.clone(), b.clone()]).collect();
+    let paired = |outer: &[Expr]| {
+        outer
+            .iter()
+            .zip(&shape)
+            .flat_map(|(a, b)| [a.clone(), b.clone()])
+            .collect()
+    };
     let spaced = n.reshape(&x, paired(&vec![Expr::i64(1); shape.len()]))?;
     let repeated = op!(n, "broadcast_to", spaced, Atom::Shape(paired(&repeats)));
-    n.reshape(&repeated, repeats.iter().zip(&shape).map(|(a, b)| a * b).collect())
+    n.reshape(
+        &repeated,
+        repeats.iter().zip(&shape).map(|(a, b)| a * b).collect(),
+    )
 }
 
 /// The side of a block, and whether a block's cells lie outside the channels in the depth.
@@ -224,19 +296,49 @@ fn blocks(n: &Node) -> Result<(Expr, bool)> {
 fn depth_to_space(n: &Node) -> Result<Atom> {
     let ([batch, depth, height, width], (side, cells_first)) = (n.dims(&n.input(0)?)?, blocks(n)?);
     let channels = depth / (&side * &side);
-    let shape = vec![batch.clone(), channels.clone(), &height * &side, &width * &side];
+    let shape = vec![
+        batch.clone(),
+        channels.clone(),
+        &height * &side,
+        &width * &side,
+    ];
     if cells_first {
-        return rearranged(n, [&batch, &side, &side, &channels, &height, &width], [0, 3, 4, 1, 5, 2], shape);
+        return rearranged(
+            n,
+            [&batch, &side, &side, &channels, &height, &width],
+            [0, 3, 4, 1, 5, 2],
+            shape,
+        );
     }
-    rearranged(n, [&batch, &channels, &side, &side, &height, &width], [0, 1, 4, 2, 5, 3], shape)
+    rearranged(
+        n,
+        [&batch, &channels, &side, &side, &height, &width],
+        [0, 1, 4, 2, 5, 3],
+        shape,
+    )
 }
 
 fn space_to_depth(n: &Node) -> Result<Atom> {
-    let ([batch, channels, height, width], (side, cells_first)) = (n.dims(&n.input(0)?)?, blocks(n)?);
+    let ([batch, channels, height, width], (side, cells_first)) =
+        (n.dims(&n.input(0)?)?, blocks(n)?);
     let (height, width) = (height / &side, width / &side);
-    let order = if cells_first { [0, 3, 5, 1, 2, 4] } else { [0, 1, 3, 5, 2, 4] };
-    let shape = vec![batch.clone(), &channels * &side * &side, height.clone(), width.clone()];
-    rearranged(n, [&batch, &channels, &height, &side, &width, &side], order, shape)
+    let order = if cells_first {
+        [0, 3, 5, 1, 2, 4]
+    } else {
+        [0, 1, 3, 5, 2, 4]
+    };
+    let shape = vec![
+        batch.clone(),
+        &channels * &side * &side,
+        height.clone(),
+        width.clone(),
+    ];
+    rearranged(
+        n,
+        [&batch, &channels, &height, &side, &width, &side],
+        order,
+        shape,
+    )
 }
 
 fn rearranged(n: &Node, parts: [&Expr; 6], order: [usize; 6], shape: Vec<Expr>) -> Result<Atom> {
@@ -250,6 +352,10 @@ fn triangle(n: &Node) -> Result<Atom> {
         _ if n.has(1) => n.reshape(&n.input(1)?, Vec::new())?,
         _ => Atom::Prim(Expr::i64(0)),
     };
-    let name = if n.flag("upper", true) { "triu" } else { "tril" };
+    let name = if n.flag("upper", true) {
+        "triu"
+    } else {
+        "tril"
+    };
     Ok(op!(n, name, n.input(0)?, diagonal))
 }

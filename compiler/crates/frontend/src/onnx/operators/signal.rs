@@ -24,7 +24,12 @@ pub(super) fn define(t: &mut Table) {
 /// The first `count` angles of a turn that has `period` of them.
 fn angles(n: &Node, count: &Expr, period: Expr) -> Result<Atom> {
     let places = n.scaled(&n.cast(&n.arange(count)?, DType::F64)?, TAU)?;
-    Ok(op!(n, "divide", places, n.cast(&n.size_tensor(period)?, DType::F64)?))
+    Ok(op!(
+        n,
+        "divide",
+        places,
+        n.cast(&n.size_tensor(period)?, DType::F64)?
+    ))
 }
 
 /// The sum of `weights[k] * cos(k * angle)`.
@@ -63,26 +68,49 @@ impl Transform {
         };
         // Terms past the signal's end are zeros, and so need no rows.
         let terms = simplified(given.min(terms));
-        let x = n.slice(&n.cast(x, DType::F64)?, shape.len(), Expr::i64(0), terms.clone())?;
+        let x = n.slice(
+            &n.cast(x, DType::F64)?,
+            shape.len(),
+            Expr::i64(0),
+            terms.clone(),
+        )?;
         let matrix = self.matrix(n, &terms, &results)?;
         let matrix = n.slice(&matrix, 1, Expr::i64(0), parts.clone())?;
         let matrix = n.slice(&matrix, 3, Expr::i64(0), Expr::i64(result_parts))?;
         let inner = terms * parts;
         let rows = n.reshape(&x, vec![Expr::product(shape.clone()), inner.clone()])?;
-        let product = op!(n, "matmul", rows, n.reshape(&matrix, vec![inner, &results * result_parts])?);
+        let product = op!(
+            n,
+            "matmul",
+            rows,
+            n.reshape(&matrix, vec![inner, &results * result_parts])?
+        );
         shape.extend([results, Expr::i64(result_parts)]);
         n.reshape(&product, shape)
     }
 
     /// Its axes are the term, the term's part, the result and the result's part.
     fn matrix(&self, n: &Node, terms: &Expr, results: &Expr) -> Result<Atom> {
-        let (term, length) = (n.along(&n.arange(terms)?, 0, 2)?, n.size_tensor(self.length.clone())?);
-        let turns = op!(n, "floor_mod", op!(n, "multiply", term, n.arange(results)?), length);
+        let (term, length) = (
+            n.along(&n.arange(terms)?, 0, 2)?,
+            n.size_tensor(self.length.clone())?,
+        );
+        let turns = op!(
+            n,
+            "floor_mod",
+            op!(n, "multiply", term, n.arange(results)?),
+            length
+        );
         let angles = angles(n, &self.length, self.length.clone())?;
         let cosines = op!(n, "take", op!(n, "cos", angles), turns; axis = 0);
-        let sines = n.scaled(&op!(n, "sin", angles), if self.is_inverse { 1.0 } else { -1.0 })?;
+        let sines = n.scaled(
+            &op!(n, "sin", angles),
+            if self.is_inverse { 1.0 } else { -1.0 },
+        )?;
         let sines = op!(n, "take", sines, turns; axis = 0);
-        let stack = |parts: [Atom; 2], axis: i64| Ok(op!(n, "stack", Atom::Tuple(parts.into()); axis = axis));
+        let stack = |parts: [Atom; 2], axis: i64| {
+            Ok(op!(n, "stack", Atom::Tuple(parts.into()); axis = axis))
+        };
         let of_real: Result<Atom> = stack([cosines.clone(), sines.clone()], 2);
         let of_imaginary = stack([op!(n, "negative", sines), cosines], 2);
         let mut matrix = stack([of_real?, of_imaginary?], 1)?;
@@ -102,7 +130,11 @@ impl Transform {
 fn fourier(n: &Node) -> Result<Atom> {
     let shape = n.shape_of_rank(0, 2)?;
     let default_axis = if n.opset < 20 { 1 } else { -2 };
-    let axis = n.position(if n.has(2) { n.constant_int(2)? } else { n.int("axis", default_axis) })?;
+    let axis = n.position(if n.has(2) {
+        n.constant_int(2)?
+    } else {
+        n.int("axis", default_axis)
+    })?;
     let last = shape.len() - 1;
     if axis == last {
         return Err(n.error("cannot transform the axis of real and imaginary parts"));
@@ -117,7 +149,11 @@ fn fourier(n: &Node) -> Result<Atom> {
     };
     let mut swap: Vec<usize> = (0..=last).collect();
     swap.swap(axis, last - 1);
-    let transform = Transform { length, is_inverse, is_one_sided };
+    let transform = Transform {
+        length,
+        is_inverse,
+        is_one_sided,
+    };
     let y = transform.apply(n, &n.permute(&n.input(0)?, swap.clone())?)?;
     n.cast(&n.permute(&y, swap)?, n.dtype(0)?)
 }
@@ -138,14 +174,21 @@ fn short_time_fourier(n: &Node) -> Result<Atom> {
         Some(window) => Expr::product(n.type_of(window)?.0),
         None => samples.clone(),
     };
-    let starts = n.scaled(&n.arange(&simplified((samples - &length) / step + 1))?, step as f64)?;
+    let starts = n.scaled(
+        &n.arange(&simplified((samples - &length) / step + 1))?,
+        step as f64,
+    )?;
     let places = op!(n, "add", n.along(&starts, 0, 2)?, n.arange(&length)?);
     let mut frames = op!(n, "take", signal, places; axis = 1);
     if let Some(window) = window {
         let window = n.with_size(&n.cast(&window, DType::F64)?, 0, &length)?;
         frames = op!(n, "multiply", frames, n.along(&window, 0, 2)?);
     }
-    let transform = Transform { length, is_inverse: false, is_one_sided: n.flag("onesided", true) };
+    let transform = Transform {
+        length,
+        is_inverse: false,
+        is_one_sided: n.flag("onesided", true),
+    };
     n.cast(&transform.apply(n, &frames)?, n.dtype(0)?)
 }
 
@@ -154,25 +197,66 @@ fn mel_filters(n: &Node) -> Result<Atom> {
     /// The frequency, in hertz, at which the mel scale turns from linear to logarithmic.
     const CORNER: f64 = 700.0;
     let (filters, length, rate) = (n.constant_int(0)?, n.constant_int(1)?, n.constant_int(2)?);
-    if ![filters, length, rate].iter().all(|size| (1..super::window::LARGEST).contains(size)) {
+    if ![filters, length, rate]
+        .iter()
+        .all(|size| (1..super::window::LARGEST).contains(size))
+    {
         return Err(n.error("needs positive sizes and a positive rate, all below 2³⁰"));
     }
     let pitch = |index: usize| -> Result<f64> {
-        let hertz = n.constant_number(index)?.cast(DType::F64).as_float().unwrap_or(0.0);
+        let hertz = n
+            .constant_number(index)?
+            .cast(DType::F64)
+            .as_float()
+            .unwrap_or(0.0);
         Ok(libm::log1p(hertz / CORNER))
     };
     let (low, high) = (pitch(3)?, pitch(4)?);
     let steps = n.cast(&n.arange(&Expr::i64(filters + 2))?, DType::F64)?;
-    let pitches = n.with_number("add", &n.scaled(&steps, (high - low) / (filters + 2) as f64)?, low)?;
-    let corners = op!(n, "floor", n.scaled(&op!(n, "_expm1", pitches), CORNER * (length + 1) as f64 / rate as f64)?);
+    let pitches = n.with_number(
+        "add",
+        &n.scaled(&steps, (high - low) / (filters + 2) as f64)?,
+        low,
+    )?;
+    let corners = op!(
+        n,
+        "floor",
+        n.scaled(
+            &op!(n, "_expm1", pitches),
+            CORNER * (length + 1) as f64 / rate as f64
+        )?
+    );
     let corner = |first: i64| n.slice(&corners, 0, Expr::i64(first), Expr::i64(first + filters));
     let (left, peak, right) = (corner(0)?, corner(1)?, corner(2)?);
-    let bins = n.along(&n.cast(&n.arange(&Expr::i64(length / 2 + 1))?, DType::F64)?, 0, 2)?;
+    let bins = n.along(
+        &n.cast(&n.arange(&Expr::i64(length / 2 + 1))?, DType::F64)?,
+        0,
+        2,
+    )?;
     let slope = |foot: &Atom| -> Result<Atom> {
-        let width = n.with_number("maximum", &op!(n, "abs", op!(n, "subtract", foot, peak)), 1.0)?;
-        Ok(op!(n, "divide", op!(n, "abs", op!(n, "subtract", bins, peak)), width))
+        let width = n.with_number(
+            "maximum",
+            &op!(n, "abs", op!(n, "subtract", foot, peak)),
+            1.0,
+        )?;
+        Ok(op!(
+            n,
+            "divide",
+            op!(n, "abs", op!(n, "subtract", bins, peak)),
+            width
+        ))
     };
-    let fall = op!(n, "where", op!(n, "less", bins, peak), slope(&left)?, slope(&right)?);
-    let heights = op!(n, "nn.relu", op!(n, "subtract", n.number(1.0, &fall)?, fall));
+    let fall = op!(
+        n,
+        "where",
+        op!(n, "less", bins, peak),
+        slope(&left)?,
+        slope(&right)?
+    );
+    let heights = op!(
+        n,
+        "nn.relu",
+        op!(n, "subtract", n.number(1.0, &fall)?, fall)
+    );
     n.cast(&heights, n.dtype_or("output_datatype", DType::F32)?)
 }

@@ -103,11 +103,19 @@ pub(super) fn same_padding(n: &Node) -> Result<Option<bool>> {
 }
 
 /// An attribute of `count` integers, none below `least`.
-pub(super) fn list(n: &Node, key: &str, default: Vec<i64>, count: usize, least: i64) -> Result<Vec<i64>> {
+pub(super) fn list(
+    n: &Node,
+    key: &str,
+    default: Vec<i64>,
+    count: usize,
+    least: i64,
+) -> Result<Vec<i64>> {
     let values = n.ints(key).unwrap_or(default);
     if values.len() != count || !values.iter().all(|value| (least..LARGEST).contains(value)) {
         let shown = crate::onnx::listing::list(&values);
-        return Err(n.error(format!("needs {count} values from {least} to 2³⁰ for `{key}`, got {shown}")));
+        return Err(n.error(format!(
+            "needs {count} values from {least} to 2³⁰ for `{key}`, got {shown}"
+        )));
     }
     Ok(values)
 }

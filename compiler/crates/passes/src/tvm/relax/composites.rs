@@ -26,7 +26,9 @@ pub(super) fn merge_composite_functions(module: &Module, context: &Context) -> R
                     continue;
                 }
                 let producers = producers(block, &merged.types);
-                for group in find_regions(block, &producers, &uses, &merged.types, module).in_order(&producers) {
+                for group in find_regions(block, &producers, &uses, &merged.types, module)
+                    .in_order(&producers)
+                {
                     let members: Vec<&Binding> =
                         group.iter().map(|member| &block[*member]).collect();
                     let backend = members
@@ -39,7 +41,10 @@ pub(super) fn merge_composite_functions(module: &Module, context: &Context) -> R
                         continue;
                     };
                     let region = as_region(&outlined.function, backend, module);
-                    let callee = result.add(&region_name(&outlined.name, backend, module, &result), region);
+                    let callee = result.add(
+                        &region_name(&outlined.name, backend, module, &result),
+                        region,
+                    );
                     body.bindings
                         .extend(outlined.call(callee, &mut merged.types));
                     changed = true;
@@ -93,7 +98,8 @@ fn backend_of<'a>(value: &Value, module: &'a Module) -> Option<&'a str> {
 fn find_regions(
     block: &[Binding],
     producers: &[Vec<usize>],
-    uses: &Map<Var, usize>, types: &Annotations,
+    uses: &Map<Var, usize>,
+    types: &Annotations,
     module: &Module,
 ) -> Partition {
     let mut groups = Partition::new(block.len());
@@ -105,9 +111,17 @@ fn find_regions(
             // Taking tuples apart and putting them together stays in the region, unless a tuple would leave it.
             Value::GetItem(..) | Value::Atom(_) => {
                 let stays = |position: &usize| is_only_unpacked(*position, block, uses, types);
-                let first = producers[position].first().and_then(|producer| backends[*producer]);
-                let is_inside = producers[position].iter().all(|producer| backends[*producer] == first && stays(producer));
-                if is_inside && stays(&position) { first } else { None }
+                let first = producers[position]
+                    .first()
+                    .and_then(|producer| backends[*producer]);
+                let is_inside = producers[position]
+                    .iter()
+                    .all(|producer| backends[*producer] == first && stays(producer));
+                if is_inside && stays(&position) {
+                    first
+                } else {
+                    None
+                }
             }
             value => backend_of(value, module),
         };
@@ -131,13 +145,21 @@ fn find_regions(
 }
 
 /// Whether the binding is no tuple, or one that is only taken apart, at once or under other names.
-fn is_only_unpacked(position: usize, block: &[Binding], uses: &Map<Var, usize>, types: &Annotations) -> bool {
+fn is_only_unpacked(
+    position: usize,
+    block: &[Binding],
+    uses: &Map<Var, usize>,
+    types: &Annotations,
+) -> bool {
     if !matches!(types.get(&block[position].var), Some(Type::Tuple(_))) {
         return true;
     }
     let (mut names, mut seen) = (Set::from_iter([&block[position].var]), 0);
     for binding in &block[position + 1..] {
-        let count = used_vars(&binding.value).iter().filter(|var| names.contains(*var)).count();
+        let count = used_vars(&binding.value)
+            .iter()
+            .filter(|var| names.contains(*var))
+            .count();
         if count > 0 && matches!(binding.value, Value::GetItem(..) | Value::Atom(_)) {
             seen += count;
             if matches!(types.get(&binding.var), Some(Type::Tuple(_))) {
@@ -145,7 +167,11 @@ fn is_only_unpacked(position: usize, block: &[Binding], uses: &Map<Var, usize>, 
             }
         }
     }
-    names.iter().filter_map(|name| uses.get(*name)).sum::<usize>() == seen
+    names
+        .iter()
+        .filter_map(|name| uses.get(*name))
+        .sum::<usize>()
+        == seen
 }
 
 /// Whether a path from the group `from` to the group `to` passes through a third.
