@@ -34,3 +34,4 @@ pub use engine::{Engine, Runnable};
 
 pub use options::Options;
 pub use signature::{Signature, Slot};
+pub(crate) use steps::{listed as listed_pass, standard_passes};

@@ -90,12 +90,17 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
     .concat()
 }
 
+/// The pipeline of a target whose backend adds nothing.
+pub(crate) fn standard_passes() -> Vec<Pass> {
+    passes_for(None)
+}
+
 fn is_front(pass: &Pass) -> bool {
     front::PASSES.contains(pass)
 }
 
 /// The pass that one entry of a pass list asks for.
-pub(super) fn listed(pipeline: &[Pass], entry: &str) -> Result<Pass> {
+pub(crate) fn listed(pipeline: &[Pass], entry: &str) -> Result<Pass> {
     let call = read_pass_call(entry)?;
     let Found::Pass(pass) = catalogue::find_listed(pipeline, &call) else {
         let names = pipeline

@@ -2,6 +2,7 @@
 //!
 //! Every span in this data counts UTF-16 units, as a browser does. Times are in milliseconds.
 
+mod catalogue;
 mod comparison;
 mod dumps;
 mod explorer;
@@ -23,6 +24,9 @@ mod types;
 mod values;
 mod verdicts;
 
+pub use catalogue::{
+    CatalogueEntry, PassExample, PassParameter, catalogue, nothing_found, tvm_pipeline,
+};
 pub use comparison::{Agreement, TextDifference};
 pub use explorer::{Explorer, Panes};
 pub use focus::{Focus, Tab};

@@ -76,6 +76,45 @@ impl PassChanges {
         }
     }
 
+    /// Adds the pass that `entry` asks for, after the one with the key `after`, or else first.
+    pub fn insert(&mut self, standard: &[String], after: Option<&str>, entry: &str) {
+        let slots = self.apply(standard);
+        let (mut key, mut count) = (entry.to_owned(), 1);
+        while position(&slots, &key).is_some() {
+            count += 1;
+            key = format!("{entry} {count}");
+        }
+        self.moves.push(Move {
+            key,
+            after: after.map(str::to_owned),
+            added: Some(entry.to_owned()),
+        });
+    }
+
+    /// Whether the pass with this key was added, and so can be removed.
+    pub fn is_added(&self, key: &str) -> bool {
+        let adds_it = |step: &Move| step.key == key && step.added.is_some();
+        self.moves.iter().any(adds_it)
+    }
+
+    /// Takes out a pass that was added. The others keep their order.
+    pub fn remove(&mut self, key: &str) {
+        if !self.is_added(key) {
+            return;
+        }
+        // What was put after it now follows what it followed at that time.
+        let mut before_it = None;
+        for step in &mut self.moves {
+            if step.key == key {
+                before_it.clone_from(&step.after);
+            } else if step.after.as_deref() == Some(key) {
+                step.after.clone_from(&before_it);
+            }
+        }
+        self.moves.retain(|step| step.key != key);
+        self.off.retain(|off| off != key);
+    }
+
     /// Moves a pass by one place, if there is one on that side.
     pub fn shift(&mut self, standard: &[String], key: &str, later: bool) {
         let mut slots = self.apply(standard);

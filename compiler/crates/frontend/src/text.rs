@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::paste::{self, Excerpt};
 use super::script::{self, Dialects, Embedded, Evaluation, Offer, Rank, Script};
-use super::{Candidate, Language, Program, ReadOptions, Reading, relay};
+use super::{Candidate, Language, Program, ReadOptions, Reading, ScriptStep, relay};
 use tirlab_ir::join;
 use tirlab_source::{Diagnostic, Diagnostics, Result, Span, limits};
 
@@ -76,6 +76,15 @@ pub(super) fn read(text: &str, options: &ReadOptions, reading: &mut Reading) -> 
     }
     if offer.diagnostics.has_errors() {
         paste::foreign_dialect(text).map_or(Ok(()), Err)?;
+    }
+    for step in &offer.steps {
+        // A refused primitive is an error of its own, and no mere skipped line.
+        if let ScriptStep::Schedule(trace) = step
+            && let Some(refusal) = trace.failure()
+        {
+            let skipped = &mut evaluation.skipped;
+            skipped.retain(|_, cause| cause.span() != refusal.span());
+        }
     }
     let skipped = skipped(&document.script, &evaluation, reading);
     reading.diagnostics.extend(

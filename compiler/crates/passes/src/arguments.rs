@@ -39,7 +39,8 @@ impl ParameterKind {
         }
     }
 
-    fn described(self) -> &'static str {
+    /// A few words, such as `an integer`.
+    pub fn described(self) -> &'static str {
         match self {
             ParameterKind::Flag => "True or False",
             ParameterKind::Integer => "an integer",

@@ -198,6 +198,12 @@ impl Pass {
         self.looks_for
     }
 
+    /// The name of its example in `tests/filetests/passes`.
+    pub fn example_file(&self) -> String {
+        let is_relay = *self == crate::front::RELAY_TO_RELAX;
+        format!("{}.{}", self.name, if is_relay { "relay" } else { "py" })
+    }
+
     /// Whether it gives TVM's result.
     pub fn fidelity(&self) -> Fidelity {
         self.fidelity

@@ -66,9 +66,14 @@ pub fn reference(pipeline: &[Pass]) -> String {
             pass.looks_for()
         );
     }
+    page += "\n## TVM's default pipeline\n\nThese are the passes of TVM's pipeline for a CPU that tirlab has, in TVM's order. The rest serve TVM's own runtime\nand other targets.\n\n";
+    for (position, name) in tvm::default_pipeline().enumerate() {
+        let _ = writeln!(page, "{}. `{name}`", position + 1);
+    }
     page
 }
 
 fn link(pass: &Pass) -> String {
-    format!("[{0}](../tests/filetests/passes/{0}.py)", pass.name())
+    let file = pass.example_file();
+    format!("[{}](../tests/filetests/passes/{file})", pass.name())
 }

@@ -72,6 +72,14 @@ impl Trace {
         Trace { instructions }
     }
 
+    /// Why the schedule could not be followed to its end, if it could not.
+    pub fn failure(&self) -> Option<&Diagnostic> {
+        match self.instructions.last()? {
+            Instruction::Failure(cause) => Some(cause),
+            _ => None,
+        }
+    }
+
     /// Applies the primitives to `module` in order, and reports each one that is not a mere query.
     /// Kernels that they touch are marked as scheduled. A refusal stops there, and points at its call.
     pub fn apply(&self, module: &Module, mut report: impl FnMut(Step)) -> Result<Module> {

@@ -1,5 +1,6 @@
 //! The views of the page. The page itself is tested in `tests/browser`.
 
+mod catalogue;
 mod drawing;
 mod origins;
 mod panes;

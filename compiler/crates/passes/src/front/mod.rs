@@ -11,6 +11,13 @@ use tirlab_infer as infer;
 use tirlab_ir::Module;
 use tirlab_source::Result;
 
+pub(crate) const RELAY_TO_RELAX: Pass = Pass::on_module(
+    "RelayToRelax",
+    "Rewrites first-order Relay as Relax",
+    relay_to_relax::relay_to_relax,
+)
+.looking_for("Relay functions");
+
 pub const PASSES: &[Pass] = &[
     Pass::on_module(
         "ExpandMeta",
@@ -24,12 +31,7 @@ pub const PASSES: &[Pass] = &[
         infer_type,
     )
     .looking_for("values that have no type yet"),
-    Pass::on_module(
-        "RelayToRelax",
-        "Rewrites first-order Relay as Relax",
-        relay_to_relax::relay_to_relax,
-    )
-    .looking_for("Relay functions"),
+    RELAY_TO_RELAX,
 ];
 
 /// Errors go to `context`, all of them, and the result has whatever types could be found.
