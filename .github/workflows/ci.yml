@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4
@@ -28,10 +28,11 @@ jobs:
             ~/.cargo/registry
             target
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'environment.yml') }}
+      # Without these, the tests of Arm code are skipped.
+      - run: sudo apt-get update && sudo apt-get install -y qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
       - run: .ci/run
         shell: bash -el {0}
-      - run: ./dev test dist
-        shell: bash -el {0}
+      # This is the folder that the browser tests have just run on.
       - uses: actions/upload-pages-artifact@v3
         with:
           path: dist

@@ -2,16 +2,28 @@ import { autocompletion, type CompletionContext } from "@codemirror/autocomplete
 import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
 import { bracketMatching, indentUnit } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
-import { Compartment, EditorState, type Extension, StateEffect, StateField } from "@codemirror/state";
+import { type ChangeSet, Compartment, EditorState, type Extension, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, type DecorationSet, EditorView, hoverTooltip, keymap, placeholder } from "@codemirror/view";
-import type { OnPoint, Span } from "./selection";
+import { Scroller } from "./reveal";
+import type { OnPoint, Span, Wanted } from "./selection";
 import { CODE, LANGUAGES, type Syntax } from "./syntax";
 import { WRAPPING } from "./wrapping";
 
 type Problem = { span: Span; error: boolean; message: string; help: string[] };
+type Place = { from: number; to: number };
 type Completion = { name: string; help: string };
 
-/** One highlighted range, which an edit clears. */
+type Events = {
+  /** It is `whole` if nothing of the text before is left. */
+  edit(edit: { text: string; whole: boolean }): void;
+  point?: OnPoint;
+  typeAt?(offset: number): Promise<string | undefined>;
+  isLink?(text: string): boolean;
+  /** Takes a paste that cannot go into the text: a link, or anything while the text is read-only. */
+  open?(text: string): void;
+};
+
+/** Highlighted ranges, which an edit clears. */
 function highlight(className: string) {
   const effect = StateEffect.define<DecorationSet>();
   const field = StateField.define({
@@ -21,7 +33,16 @@ function highlight(className: string) {
     provide: (self) => EditorView.decorations.from(self),
   });
   const style = Decoration.mark({ class: className });
-  return { field, of: (from: number, to: number) => effect.of(Decoration.set(from < to ? style.range(from, to) : [])) };
+  const ranges = (places: Place[]) => places.map(({ from, to }) => style.range(from, to));
+  return { field, of: (places: Place[]) => effect.of(Decoration.set(ranges(places), true)) };
+}
+
+function replacesAll(changes: ChangeSet) {
+  let isAll = true;
+  changes.iterGaps(() => {
+    isAll = false;
+  });
+  return isAll;
 }
 
 const [CHOSEN, HOVERED] = [highlight("lit"), highlight("near")];
@@ -31,15 +52,16 @@ export class Editor {
   private readonly view: EditorView;
   private readonly extensions: Extension;
   private readonly language = new Compartment();
+  private readonly scroller: Scroller;
   private syntax: Syntax = "python";
   private completions: Completion[] = [];
 
   constructor(
     parent: HTMLElement,
-    onChange: (text: string) => void,
-    onPoint: OnPoint,
-    typeAt: (offset: number) => Promise<string | undefined>,
+    label: string,
+    private readonly events: Events,
   ) {
+    const point = (spans: Span[], chosen: boolean) => events.point?.({ spans, chosen });
     this.extensions = [
       CODE,
       WRAPPING,
@@ -48,33 +70,34 @@ export class Editor {
       history(),
       bracketMatching(),
       indentUnit.of("    "),
-      placeholder("Paste TVMScript, Relay text or a whole bug report, or drop an ONNX model."),
+      placeholder(`Paste TVMScript, Relay text or a whole bug report${events.open ? ", or drop an ONNX model" : ""}.`),
       // The page runs the program on Mod-Enter, and opens dropped files itself.
       keymap.of([{ key: "Mod-Enter", run: () => true }, ...defaultKeymap, ...historyKeymap, indentWithTab]),
       EditorView.domEventHandlers({
         drop: (event) => Boolean(event.dataTransfer?.files.length),
+        paste: (event) => this.openPaste(event.clipboardData?.getData("text/plain") ?? ""),
         mousemove: (event, view) => {
           const offset = view.posAtCoords(event);
-          if (offset !== null && event.buttons === 0) onPoint(...this.spanAt(offset), false);
+          if (offset !== null && event.buttons === 0) point(this.spansAt(offset), false);
         },
-        mouseleave: () => onPoint(0, 0, false),
+        mouseleave: () => point([], false),
       }),
       autocompletion({ override: [(context) => this.complete(context)], icons: false }),
       hoverTooltip(async (_, offset) => {
-        const text = await typeAt(offset);
+        const text = await events.typeAt?.(offset);
         if (!text) return null;
         const dom = Object.assign(document.createElement("div"), { className: "type-hint", textContent: text });
         return { pos: offset, above: true, create: () => ({ dom }) };
       }),
-      EditorView.contentAttributes.of({ "aria-label": "Program text", tabindex: "0" }),
+      EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
       EditorView.updateListener.of((update) => {
         const { from, to } = update.state.selection.main;
-        if (update.docChanged) onChange(update.state.doc.toString());
-        else if (update.selectionSet && from < to) onPoint(from, to, true);
-        else if (update.selectionSet) onPoint(...this.spanAt(from), true);
+        if (update.docChanged) events.edit({ text: update.state.doc.toString(), whole: replacesAll(update.changes) });
+        else if (update.selectionSet) point(from < to ? [{ start: from, end: to }] : this.spansAt(from), true);
       }),
     ];
     this.view = new EditorView({ parent });
+    this.scroller = new Scroller(parent);
   }
 
   /** Starts on another text, with no history. */
@@ -107,18 +130,29 @@ export class Editor {
     this.view.dispatch(setDiagnostics(this.view.state, diagnostics));
   }
 
-  mark(start: number, end: number, chosen: boolean, scroll: boolean) {
-    const { from, to } = this.clamp({ start, end });
-    const scrolling = scroll && from < to ? [EditorView.scrollIntoView(from, { yMargin: 60, xMargin: 60 })] : [];
-    this.view.dispatch({ effects: [(chosen ? CHOSEN : HOVERED).of(from, to), ...scrolling] });
+  mark(selection: Wanted[], chosen: boolean, scroll: boolean) {
+    const places = selection.map(({ span }) => this.clamp(span)).filter(({ from, to }) => from < to);
+    this.view.dispatch({ effects: (chosen ? CHOSEN : HOVERED).of(places) });
+    if (scroll && places.length > 0) this.scroller.scroll(() => this.reveal(selection[0].span));
   }
 
   goTo(offset: number) {
-    this.view.dispatch({
-      selection: { anchor: this.clamp({ start: offset, end: offset }).from },
-      scrollIntoView: true,
+    this.scroller.scroll(() => {
+      const anchor = this.clamp({ start: offset, end: offset }).from;
+      this.view.dispatch({ selection: { anchor }, scrollIntoView: true });
+      this.view.focus();
     });
-    this.view.focus();
+  }
+
+  private reveal(span: Span) {
+    this.view.dispatch({ effects: EditorView.scrollIntoView(this.clamp(span).from, { yMargin: 60, xMargin: 60 }) });
+  }
+
+  /** Whether the page took the paste. */
+  private openPaste(text: string) {
+    const isForPage = text.trim() !== "" && (this.view.state.readOnly || Boolean(this.events.isLink?.(text)));
+    if (isForPage) this.events.open?.(text);
+    return isForPage;
   }
 
   private clamp({ start, end }: Span) {
@@ -127,13 +161,13 @@ export class Editor {
   }
 
   /** The character at `offset`, or the nearest one on its line: indentation belongs to no statement. */
-  private spanAt(offset: number): [number, number] {
+  private spansAt(offset: number): Span[] {
     const line = this.view.state.doc.lineAt(offset);
     const first = line.text.search(/\S/);
-    if (first < 0) return [0, 0];
+    if (first < 0) return [];
     const last = line.from + line.text.replace(/[\s;,]{1,8}$/, "").length - 1;
     const start = Math.max(line.from + first, Math.min(offset, last));
-    return [start, start + 1];
+    return [{ start, end: start + 1 }];
   }
 
   private complete(context: CompletionContext) {

@@ -1,20 +1,22 @@
-type OnFiles = (files: { name: string; bytes: Uint8Array }[], failure?: string) => void;
+/** `protocol::File`. */
+export type OpenedFile = { name: string; bytes: Uint8Array };
+type Events = { files(files: OpenedFile[]): void; failure(reason: string): void };
 
 /** More than any dump folder holds. */
 const MOST_FILES = 2000;
 /** Half of what a 32-bit worker can address. */
 const MOST_BYTES = 1 << 30;
 
-async function deliver(found: Promise<File[]>, onFiles: OnFiles) {
+async function deliver(found: Promise<File[]>, events: Events) {
   try {
     const files = (await found).filter((file) => !file.name.startsWith("."));
     if (files.length > MOST_FILES || files.reduce((sum, file) => sum + file.size, 0) > MOST_BYTES) {
       throw new Error(`the page opens at most ${MOST_FILES} files, of 1 GB in all`);
     }
     const read = async (file: File) => ({ name: file.name, bytes: new Uint8Array(await file.arrayBuffer()) });
-    onFiles(await Promise.all(files.map(read)));
+    events.files(await Promise.all(files.map(read)));
   } catch (error) {
-    onFiles([], error instanceof Error ? error.message : String(error));
+    events.failure(error instanceof Error ? error.message : String(error));
   }
 }
 
@@ -45,7 +47,7 @@ async function dropped(transfer: DataTransfer) {
 }
 
 /** Reads the files and folders that are dropped anywhere on the page. */
-export function watchDrops(onFiles: OnFiles) {
+export function watchDrops(events: Events) {
   const show = (dropping: boolean) => document.body.classList.toggle("dropping", dropping);
   document.addEventListener("dragover", (event) => {
     if (show(Boolean(event.dataTransfer?.types.includes("Files")))) event.preventDefault();
@@ -55,14 +57,14 @@ export function watchDrops(onFiles: OnFiles) {
     show(false);
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
-    void deliver(dropped(event.dataTransfer), onFiles);
+    void deliver(dropped(event.dataTransfer), events);
   });
 }
 
-export function pickFiles(folder: boolean, onFiles: OnFiles) {
+export function pickFiles(folder: boolean, events: Events) {
   const input = document.createElement("input");
   Object.assign(input, { type: "file", multiple: true, webkitdirectory: folder });
-  input.addEventListener("change", () => deliver(Promise.resolve([...(input.files ?? [])]), onFiles));
+  input.addEventListener("change", () => deliver(Promise.resolve([...(input.files ?? [])]), events));
   input.click();
 }
 

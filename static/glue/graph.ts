@@ -1,18 +1,28 @@
 import { Camera, type Rect } from "./camera";
 import { download } from "./files";
-import { counterparts, Lights, type OnPoint, type Span } from "./selection";
+import { Scroller } from "./reveal";
+import { counterparts, Lights, type OnPoint, type Span, type Wanted } from "./selection";
 
 /** `tirlab::view::Node`. */
-type Node = { name: string; title: string; span: Span; fold?: string };
+type Node = { name: string; title: string; origins: Span[]; fold?: string; hidden: string };
 /** `tirlab::view::Shape`. The compiler has escaped the text in `svg`. */
 type Shape = { bounds: Rect; svg: string; node?: Node };
 /** `tirlab::view::Drawing`. */
 type Drawing = { width: number; height: number; head: string; shapes: Shape[] };
+type Events = {
+  point: OnPoint;
+  choose(node?: Node): void;
+  fold(key: string): void;
+  /** How many nodes match, while there is a search. */
+  found(count?: number): void;
+};
 
 const EMPTY: Drawing = { width: 1, height: 1, head: "", shapes: [] };
 const SVG = "http://www.w3.org/2000/svg";
-/** A drawing opens no smaller than this, so that it can be read. */
+/** A node that is looked for is shown no smaller than this. */
 const READABLE = 0.8;
+/** A drawing opens whole if that leaves it this large, at which its 12 px titles can still be made out. */
+const SMALLEST_WHOLE = 0.45;
 /** Below this, text is a smear that only costs time. */
 const LEGIBLE = 0.25;
 
@@ -21,23 +31,32 @@ const overlaps = (a: Rect, b: Rect) =>
 const holds = (a: Rect, b: Rect) =>
   a.x <= b.x && a.y <= b.y && b.x + b.width <= a.x + a.width && b.y + b.height <= a.y + a.height;
 
+/** What to look for, in turn: a name as it is written, such as `R.nn.relu`, is drawn without its namespaces. */
+function spellings(query: string) {
+  const text = query.trim().toLowerCase();
+  return [text, text.replace(/^(r|t|relax|relay|cls)\.(op\.)?/, ""), text.replace(/^.*\./, "")].filter(Boolean);
+}
+
 /** Shows a drawing that the compiler has laid out. Only the shapes near the frame are in the document. */
 export class Graph {
   private readonly svg = document.createElementNS(SVG, "svg");
   private readonly layer = this.svg.appendChild(document.createElementNS(SVG, "g"));
   private readonly camera: Camera;
+  private readonly scroller: Scroller;
   private drawing = EMPTY;
-  private origins: number[] = [];
+  private origins: Span[][] = [];
   private elements = new Map<number, SVGGElement>();
   private rendered?: Rect;
   private lights = new Lights();
+  /** The node that the keys start from. */
   private current = -1;
+  private query = "";
+  /** Whether a search has asked for a box to be unfolded, and goes on in the next drawing. */
+  private isUnfolding = false;
 
   constructor(
     private readonly frame: HTMLElement,
-    onPoint: OnPoint,
-    private readonly onChoose: (node?: Node) => void,
-    private readonly onFold: (key: string) => void,
+    private readonly events: Events,
   ) {
     this.svg.setAttribute("aria-hidden", "true");
     frame.append(this.svg);
@@ -47,50 +66,57 @@ export class Graph {
       (target) => this.click(target),
     );
     frame.addEventListener("pointerover", (event) => {
-      const span = this.drawing.shapes[this.indexOf(event.target as Element)]?.node?.span;
-      onPoint(span?.start ?? 0, span?.end ?? 0, false);
+      events.point({ spans: this.origins[this.indexOf(event.target as Element)] ?? [], chosen: false });
     });
-    frame.addEventListener("pointerleave", () => onPoint(0, 0, false));
+    frame.addEventListener("pointerleave", () => events.point({ spans: [], chosen: false }));
     frame.addEventListener("keydown", (event) => this.press(event));
     new ResizeObserver(() => (this.camera.moved ? this.render() : this.home())).observe(frame);
+    this.scroller = new Scroller(frame);
   }
 
   /** Keeps the user's pan and zoom if `inPlace`, as after an edit. */
   show(drawing = EMPTY, inPlace = false) {
     this.drawing = drawing;
-    this.origins = drawing.shapes.flatMap(({ node }) => [node?.span.start ?? 0, node?.span.end ?? 0]);
+    this.origins = drawing.shapes.map(({ node }) => node?.origins ?? []);
     this.elements.clear();
     this.lights = new Lights();
     this.rendered = undefined;
     if (inPlace && this.camera.moved && overlaps(this.camera.visible, this.whole)) this.render();
     else this.home();
+    if (this.isUnfolding) this.find(this.query, false);
+    else if (this.query) this.events.found(this.matches().length);
   }
 
-  mark(start: number, end: number, chosen: boolean, scroll: boolean) {
-    const found = counterparts(this.origins, { start, end });
+  mark(selection: Wanted[], chosen: boolean, scroll: boolean) {
+    const found = counterparts(this.origins, selection);
     this.lights.set(found, chosen);
     for (const [index, element] of this.elements) element.setAttribute("class", this.lights.classOf(index));
-    if (scroll && found.length > 0) this.reveal(found[found.length - 1]);
+    if (!scroll) return;
+    // A box comes before the nodes in it.
+    this.current = found.at(-1) ?? -1;
+    this.scroller.scroll(() => this.reveal(this.current));
   }
 
   fit() {
-    const { frame, drawing } = this;
-    this.camera.place(this.whole, Math.min(1, frame.clientWidth / drawing.width, frame.clientHeight / drawing.height));
+    this.camera.place(this.whole, this.fittingScale);
   }
 
   zoom(factor: number) {
     this.camera.zoom(factor);
   }
 
-  /** Chooses the first node that matches, or the next if `again`. Returns how many match. */
-  find(query: string, again: boolean): number {
-    const matches = this.nodes().filter((index) => {
-      const node = this.drawing.shapes[index].node;
-      return `${node?.title} ${node?.name}`.toLowerCase().includes(query.toLowerCase());
-    });
-    if (query && matches.length > 0)
-      this.choose(matches[again ? (matches.indexOf(this.current) + 1) % matches.length : 0]);
-    return matches.length;
+  /** Chooses the first node that matches, or the next if `again`. Then it also unfolds a box that hides the match. */
+  find(query: string, again: boolean) {
+    const mayUnfold = again || this.isUnfolding;
+    this.query = query.trim();
+    const matches = this.matches();
+    this.events.found(this.query ? matches.length : undefined);
+    const index = matches[again ? (matches.indexOf(this.current) + 1) % matches.length : 0];
+    const node = this.drawing.shapes[index]?.node;
+    const hidesIt = spellings(query).some((text) => node?.hidden.toLowerCase().includes(text));
+    this.isUnfolding = mayUnfold && hidesIt;
+    if (node) this.choose(index);
+    if (this.isUnfolding && node?.fold) this.events.fold(node.fold);
   }
 
   save() {
@@ -108,18 +134,36 @@ export class Graph {
     return indices.sort((a, b) => shapes[a].bounds.y - shapes[b].bounds.y || shapes[a].bounds.x - shapes[b].bounds.x);
   }
 
-  private home() {
+  private matches() {
+    for (const text of spellings(this.query)) {
+      const matches = this.nodes().filter((index) => {
+        const node = this.drawing.shapes[index].node;
+        return `${node?.title} ${node?.name}\n${node?.hidden}`.toLowerCase().includes(text);
+      });
+      if (matches.length > 0) return matches;
+    }
+    return [];
+  }
+
+  private get fittingScale() {
     const { frame, drawing } = this;
-    const fitting = Math.min(1, frame.clientWidth / drawing.width, frame.clientHeight / drawing.height);
-    const scale = Math.max(fitting || 0, READABLE);
+    return Math.min(1, frame.clientWidth / drawing.width, frame.clientHeight / drawing.height) || 0;
+  }
+
+  /** Fits the whole drawing or, where that would leave a smear, its width, from the top. */
+  private home() {
+    if (this.fittingScale >= SMALLEST_WHOLE) return this.fit();
+    const { frame, drawing } = this;
+    const byWidth = Math.min(1, frame.clientWidth / drawing.width) || 0;
+    if (byWidth >= LEGIBLE) return this.camera.place(this.whole, byWidth);
     // The top of a wide drawing may be far from its middle.
-    const first = drawing.width * scale > 1.1 * frame.clientWidth && drawing.shapes[this.nodes()[0]];
-    this.camera.place(first ? { ...first.bounds, y: 0, height: drawing.height } : this.whole, scale);
+    const first = drawing.shapes[this.nodes()[0]]?.bounds ?? this.whole;
+    this.camera.place({ ...first, y: 0, height: drawing.height }, SMALLEST_WHOLE);
   }
 
   private reveal(index: number) {
-    const { bounds } = this.drawing.shapes[index];
-    if (this.camera.scale >= LEGIBLE && holds(this.camera.visible, bounds)) return;
+    const bounds = this.drawing.shapes[index]?.bounds;
+    if (!bounds || (this.camera.scale >= LEGIBLE && holds(this.camera.visible, bounds))) return;
     this.camera.place(bounds, Math.max(this.camera.scale, READABLE));
     this.camera.moved = true;
   }
@@ -127,8 +171,8 @@ export class Graph {
   private choose(index: number) {
     this.current = index;
     const node = this.drawing.shapes[index]?.node;
-    if (node) this.reveal(index);
-    this.onChoose(node);
+    this.reveal(index);
+    this.events.choose(node);
   }
 
   private indexOf(target: Element) {
@@ -138,7 +182,7 @@ export class Graph {
   private click(target: Element) {
     const index = this.indexOf(target);
     const fold = this.drawing.shapes[index]?.node?.fold;
-    if (fold && target.closest(".fold")) this.onFold(fold);
+    if (fold && target.closest(".fold")) this.events.fold(fold);
     else this.choose(index);
   }
 
@@ -158,7 +202,7 @@ export class Graph {
       "=": () => this.zoom(1.25),
       "-": () => this.zoom(0.8),
       "0": () => this.fit(),
-      Enter: () => fold && this.onFold(fold),
+      Enter: () => fold && this.events.fold(fold),
       Escape: () => this.choose(-1),
     };
     const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : actions[event.key];

@@ -1,43 +1,64 @@
 import { defaultKeymap } from "@codemirror/commands";
-import { Compartment, EditorState, RangeSetBuilder } from "@codemirror/state";
+import { Compartment, EditorState, type Extension, RangeSetBuilder } from "@codemirror/state";
 import { Decoration, EditorView, keymap } from "@codemirror/view";
-import { counterparts, Lights, type OnPoint, type Span } from "./selection";
+import { Scroller } from "./reveal";
+import { counterparts, Lights, type OnPoint, type Span, type Wanted } from "./selection";
 import { CODE, LANGUAGES, type Syntax } from "./syntax";
+import { WRAPPING } from "./wrapping";
 
 /** `tirlab::view::Listing`. */
-type Data = { text: string; syntax: Syntax; origins: number[]; changes: string; calls: number[]; kernels: number[] };
+export type Data = { text: string; syntax: Syntax; origins: number[]; origin_sets: Span[][]; changes: string };
+export type Events = { point?: OnPoint; resize(): void };
 
-const EMPTY: Data = { text: "", syntax: "python", origins: [], changes: "", calls: [], kernels: [] };
-const CHANGE_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@": "skipped" };
+export const EMPTY: Data = { text: "", syntax: "python", origins: [], origin_sets: [], changes: "" };
+const CHANGE_CLASSES: Record<string, string> = { "+": "added", "-": "removed", "@": "skipped", "~": "filler" };
+/** In pixels: line numbers of four digits, the folds, the padding and a scroll bar. */
+const MARGINS = 68;
+/** In columns. Any narrower, and breaking a line at its structure leaves a word to a line. */
+const NARROWEST = 44;
+/** A line this far down the pane, or higher, has room for what follows it, and is not scrolled to. */
+const IN_SIGHT = 0.75;
+/** For a pane that is hidden. */
+const USUAL_COLUMNS = 60;
 
 /** Read-only code whose lines know their place in the source. Only the visible lines are rendered. */
 export class Listing {
   private readonly view: EditorView;
   private readonly language = new Compartment();
+  private readonly scroller: Scroller;
   private data = EMPTY;
+  private origins: Span[][] = [];
   private lights = new Lights();
 
-  constructor(parent: HTMLElement, onPoint: OnPoint) {
+  constructor(
+    private readonly parent: HTMLElement,
+    label: string,
+    events: Events,
+    wrapping: Extension = WRAPPING,
+  ) {
     const point = (offset: number, chosen: boolean) => {
       const line = this.view.state.doc.lineAt(offset).number - 1;
-      onPoint(this.data.origins[2 * line] ?? 0, this.data.origins[2 * line + 1] ?? 0, chosen);
+      events.point?.({ spans: this.origins[line] ?? [], chosen });
     };
     const extensions = [
       CODE,
+      wrapping,
       this.language.of(LANGUAGES.python),
       EditorState.readOnly.of(true),
       keymap.of(defaultKeymap),
-      EditorView.contentAttributes.of({ "aria-label": "Listing", tabindex: "0", inputmode: "none" }),
+      EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0", inputmode: "none" }),
       EditorView.decorations.of((view) => this.decorate(view)),
       EditorView.domEventHandlers({
         mousemove: (event, view) => point(view.posAtCoords(event, false), false),
-        mouseleave: () => onPoint(0, 0, false),
+        mouseleave: () => events.point?.({ spans: [], chosen: false }),
       }),
       EditorView.updateListener.of((update) => {
         if (update.selectionSet) point(update.state.selection.main.head, true);
       }),
     ];
     this.view = new EditorView({ parent, extensions });
+    this.scroller = new Scroller(parent);
+    new ResizeObserver(() => events.resize()).observe(parent);
   }
 
   /** Keeps the scroll position if `inPlace`, as after an edit. */
@@ -45,6 +66,7 @@ export class Listing {
     const [before, after] = [this.data.text, data.text];
     const effects = data.syntax === this.data.syntax ? [] : [this.language.reconfigure(LANGUAGES[data.syntax])];
     this.data = data;
+    this.origins = data.origins.map((set) => data.origin_sets[set] ?? []);
     this.lights = new Lights();
     // Replacing only what differs keeps the folds and the view around it.
     const shortest = inPlace ? Math.min(before.length, after.length) : 0;
@@ -56,31 +78,45 @@ export class Listing {
     this.view.dispatch({ changes, effects });
   }
 
-  mark(start: number, end: number, chosen: boolean, scroll: boolean) {
-    const lines = this.linesOf({ start, end });
+  mark(selection: Wanted[], chosen: boolean, scroll: boolean) {
+    const lines = counterparts(this.origins, selection);
     this.lights.set(lines, chosen);
-    const { doc } = this.view.state;
-    const first = scroll && lines[0] < doc.lines ? doc.line(lines[0] + 1).from : undefined;
-    this.view.dispatch({ effects: first === undefined ? [] : EditorView.scrollIntoView(first, { y: "center" }) });
+    this.view.dispatch({});
+    if (scroll && lines.length > 0) this.reveal(this.mostTelling(lines));
+  }
+
+  /** Scrolls to a line, counted from 0. */
+  reveal(line: number) {
+    this.scroller.scroll(() => {
+      const { doc } = this.view.state;
+      const { from } = doc.line(Math.min(line + 1, doc.lines));
+      const { scrollTop, clientHeight } = this.view.scrollDOM;
+      const depth = this.view.lineBlockAt(from).top - scrollTop;
+      if (depth >= 0 && depth < IN_SIGHT * clientHeight) return;
+      this.view.dispatch({ effects: EditorView.scrollIntoView(from, { y: "start", yMargin: clientHeight / 4 }) });
+    });
   }
 
   text() {
     return this.data.text;
   }
 
-  /** Like operators share one kernel, whose lines all come from the first of them. */
-  private linesOf(selected: Span) {
-    const { origins, calls, kernels } = this.data;
-    const called = counterparts(calls, selected);
-    if (called.length === 0) return counterparts(origins, selected);
-    const spans = new Map(called.map((call) => [kernels[2 * call], kernels[2 * call + 1]]));
-    const own = called.length === 1 ? [calls[2 * called[0]], calls[2 * called[0] + 1]] : [selected.start, selected.end];
-    const ranges = [own, ...spans];
-    const isInside = (line: number) =>
-      ranges.some(
-        ([start, end]) => origins[2 * line + 1] > 0 && start <= origins[2 * line] && origins[2 * line + 1] <= end,
-      );
-    return Array.from({ length: origins.length / 2 }, (_, line) => line).filter(isInside);
+  /** How many characters fit on a line. */
+  columns() {
+    const ruler = document.createElement("canvas").getContext("2d");
+    if (!ruler || this.parent.clientWidth === 0) return USUAL_COLUMNS;
+    const { fontSize, fontFamily } = getComputedStyle(this.view.scrollDOM);
+    ruler.font = `${fontSize} ${fontFamily}`;
+    return Math.max(NARROWEST, Math.floor((this.parent.clientWidth - MARGINS) / ruler.measureText("0").width));
+  }
+
+  get scrolling() {
+    return this.view.scrollDOM;
+  }
+
+  /** A fused kernel's head belongs to all its operators, so the first line that belongs to the fewest says most. */
+  private mostTelling(lines: number[]) {
+    return lines.reduce((best, line) => (this.origins[line].length < this.origins[best].length ? line : best));
   }
 
   private decorate(view: EditorView) {

@@ -2,4 +2,9 @@
 export { Editor } from "./editor";
 export { download, pickFiles, watchDrops } from "./files";
 export { Graph } from "./graph";
+export { open, watchHost } from "./host";
+export { Library } from "./library";
 export { Listing } from "./listing";
+export { boot, embedding, startWorker } from "./loading";
+export { revealStep } from "./reveal";
+export { SideBySide } from "./side-by-side";

@@ -1,29 +1,38 @@
 /** A range of the source in UTF-16 units. Every pane speaks of the selection in these terms. */
 export type Span = { start: number; end: number };
 
-/** Reports what the pointer is over or, if `chosen`, what was clicked. `0, 0` is nothing. */
-export type OnPoint = (start: number, end: number, chosen: boolean) => void;
+/** Reports what the pointer is over or, if `chosen`, what was clicked. */
+export type OnPoint = (point: { spans: Span[]; chosen: boolean }) => void;
 
-/**
- * Finds the counterparts of `selected` among `origins`, which holds a start and an end for each thing in a pane.
- * They are the things that came from inside it or, if there are none, from the smallest range around it.
- */
-export function counterparts(origins: ArrayLike<number>, selected: Span): number[] {
-  if (selected.end === 0) return [];
+/** A part of the selection. If it is `exact`, it is an operator, and only what has that very span is its own. */
+export type Wanted = { span: Span; exact: boolean };
+
+const covers = (outer: Span, inner: Span) => outer.start <= inner.start && inner.end <= outer.end;
+
+/** Finds the things of a pane that stand for the selection. `origins` has the spans that each thing came from. */
+export function counterparts(origins: Span[][], selection: Wanted[]): number[] {
+  const found = new Set(selection.flatMap((wanted) => counterpartsOf(origins, wanted)));
+  return [...found].sort((a, b) => a - b);
+}
+
+/** They are the things that came from inside the span or, if there are none, from the smallest range around it. */
+function counterpartsOf(origins: Span[][], { span, exact }: Wanted): number[] {
   const inside: number[] = [];
   let around: number[] = [];
   let smallest = Number.POSITIVE_INFINITY;
-  for (let index = 0; 2 * index < origins.length; index++) {
-    const [start, end] = [origins[2 * index], origins[2 * index + 1]];
-    if (end === 0) continue;
-    if (selected.start <= start && end <= selected.end) {
-      inside.push(index);
-    } else if (start <= selected.start && selected.end <= end && end - start <= smallest) {
-      if (end - start < smallest) around = [];
-      smallest = end - start;
-      around.push(index);
+  origins.forEach((spans, thing) => {
+    for (const origin of spans) {
+      const length = origin.end - origin.start;
+      if (origin.end === 0) continue;
+      if (covers(span, origin) && (!exact || covers(origin, span))) {
+        inside.push(thing);
+      } else if (!exact && covers(origin, span) && length <= smallest) {
+        if (length < smallest) around = [];
+        smallest = length;
+        around.push(thing);
+      }
     }
-  }
+  });
   return inside.length > 0 ? inside : around;
 }
 

@@ -1,4 +1,4 @@
-// Four panes leave the editor narrow, so its lines wrap, and go on a little deeper than they began.
+// Four panes leave each narrow, so lines wrap, and go on a little deeper than they began.
 import { type Extension, RangeSetBuilder, type Text } from "@codemirror/state";
 import { Decoration, EditorView } from "@codemirror/view";
 

@@ -1,4 +1,5 @@
 // Just enough of NumPy's and ONNX's file formats, written from their specifications.
+import { randomBytes } from "node:crypto";
 import { crc32, inflateRawSync } from "node:zlib";
 
 const little = (...fields: [number, 2 | 4][]) =>
@@ -43,16 +44,31 @@ export function readNpz(file: Buffer) {
   });
 }
 
-/** A field of a protocol buffer. Numbers and lengths must be below 128. */
+function varint(value: number): number[] {
+  return value < 128 ? [value] : [(value & 127) | 128, ...varint(value >>> 7)];
+}
+
+/** A field of a protocol buffer. */
 function field(number: number, ...content: (Buffer | string | number)[]) {
-  if (typeof content[0] === "number") return Buffer.from([number << 3, content[0]]);
+  if (typeof content[0] === "number") return Buffer.from([number << 3, ...varint(content[0])]);
   const bytes = Buffer.concat(content.map((part) => Buffer.from(part as Buffer | string)));
-  return Buffer.concat([Buffer.from([(number << 3) | 2, bytes.length]), bytes]);
+  return Buffer.concat([Buffer.from([(number << 3) | 2, ...varint(bytes.length)]), bytes]);
+}
+
+const vectorType = (length: number) => field(2, field(1, field(1, 1), field(2, field(1, field(1, length)))));
+
+/** `y = Add(x, w)` on float32 vectors, where `w` is a weight that does not compress. */
+export function weightedModel(length: number) {
+  const values = Float32Array.from(new Uint32Array(new Uint8Array(randomBytes(4 * length)).buffer));
+  const weight = field(5, field(1, length), field(2, 1), field(8, "w"), field(9, Buffer.from(values.buffer)));
+  const node = field(1, field(1, "x"), field(1, "w"), field(2, "y"), field(4, "Add"));
+  const ends = [field(11, field(1, "x"), vectorType(length)), field(12, field(1, "y"), vectorType(length))];
+  return Buffer.concat([field(1, 8), field(7, node, field(2, "g"), weight, ...ends), field(8, field(2, 17))]);
 }
 
 /** `y = Relu(x)` on float32[4], at opset 17. */
 export function reluModel() {
-  const type = field(2, field(1, field(1, 1), field(2, field(1, field(1, 4)))));
+  const type = vectorType(4);
   const node = field(1, field(1, "x"), field(2, "y"), field(4, "Relu"));
   const graph = field(7, node, field(2, "g"), field(11, field(1, "x"), type), field(12, field(1, "y"), type));
   return Buffer.concat([field(1, 8), graph, field(8, field(2, 17))]);

@@ -29,6 +29,31 @@ export function chain(count: number) {
   return `${head}${bindings.join("")}        R.output(v${count})\n    return v${count}\n`;
 }
 
+/** A module whose functions each apply one operator to four numbers. */
+export function module(name: string, functions: Record<string, string>, size = "4") {
+  const define = ([function_, operator]: string[]) =>
+    `    @R.function\n    def ${function_}(x: R.Tensor((${size},), "float32")):\n        return R.${operator}(x)\n`;
+  return `@I.ir_module\nclass ${name}:\n${Object.entries(functions).map(define).join("")}`;
+}
+
+/** A stage as TVM's `DumpIR` writes it. */
+export const stage = (body: string) => `@I.ir_module
+class Module:
+    @T.prim_func(s_tir=True)
+    def main(X: T.Buffer((4,), "float32"), Y: T.Buffer((4,), "float32"), Z: T.Buffer((4,), "float32")):
+        for i in range(4):
+            Z[i] = X[i] * T.float32(2.0)
+        for i in range(4):
+            Y[i] = ${body}
+`;
+
+/** A folder of `count` stages, which give another answer from stage `bad` on. */
+export function dump(count: number, bad: number) {
+  const name = (index: number) => `${String(index).padStart(3, "0")}_tirx.Pass${index}.py`;
+  const text = (index: number) => stage(`X[${index < bad ? "i" : "3 - i"}] + T.float32(${index}) * T.float32(0)`);
+  return Object.fromEntries(Array.from({ length: count }, (_, index) => [name(index), text(index)]));
+}
+
 export class Lab {
   readonly source: Locator;
   readonly tree: Locator;
@@ -36,6 +61,8 @@ export class Lab {
   readonly tir: Locator;
   readonly passes: Locator;
   readonly output: Locator;
+  readonly difference: Locator;
+  readonly dialog: Locator;
   readonly editor: Locator;
   readonly notice: Locator;
 
@@ -47,7 +74,9 @@ export class Lab {
     this.tir = region("TIR");
     this.passes = region("Passes");
     this.output = region("Output");
-    this.editor = this.source.getByRole("textbox");
+    this.difference = region("Difference");
+    this.dialog = page.getByRole("dialog");
+    this.editor = this.source.getByRole("textbox", { name: "Program text" });
     this.notice = page.locator(".notice");
   }
 
@@ -60,15 +89,58 @@ export class Lab {
     await expect(this.page.getByRole("main")).toHaveAttribute("aria-busy", "false");
   }
 
-  async write(text: string) {
-    await this.editor.focus();
+  /** Pastes over the whole text. */
+  async write(text: string, editor = this.editor) {
+    await editor.focus();
     await this.page.keyboard.press("ControlOrMeta+a");
-    await this.editor.evaluate((editor, text) => {
+    await editor.evaluate((editor, text) => {
       const clipboardData = new DataTransfer();
       clipboardData.setData("text/plain", text);
       editor.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
     }, text);
     await this.page.keyboard.press("ControlOrMeta+Home");
+    await this.settled();
+  }
+
+  /** Types at the start of the text. */
+  async type(text: string) {
+    await this.editor.press("ControlOrMeta+Home");
+    await this.page.keyboard.insertText(text);
+    await this.settled();
+  }
+
+  async choose(label: string, option: string | { index: number }) {
+    await this.page.getByLabel(label, { exact: true }).selectOption(option);
+    await this.settled();
+  }
+
+  async reload() {
+    await this.page.reload();
+    await this.settled();
+  }
+
+  async newTab(address = "") {
+    const other = new Lab(await this.page.context().newPage());
+    await other.open(address);
+    return other;
+  }
+
+  /** Opens the list of saved work, and gives its entries. */
+  async works() {
+    await this.press("My work");
+    await expect(this.dialog).toBeVisible();
+    return this.dialog.getByRole("listitem");
+  }
+
+  async openWork(text: string) {
+    await this.press("Open", (await this.works()).filter({ hasText: text }).first());
+    await expect(this.dialog).toBeHidden();
+    await this.settled();
+  }
+
+  async switchPass(name: string) {
+    await this.pick(name);
+    await this.passes.getByLabel("On", { exact: true }).click();
     await this.settled();
   }
 
@@ -82,7 +154,7 @@ export class Lab {
   }
 
   async pick(name: string, modifiers: "Shift"[] = []) {
-    await this.step(name).first().locator(".name").click({ modifiers });
+    await this.step(name).first().click({ modifiers });
     await this.settled();
   }
 
@@ -135,12 +207,10 @@ export class Lab {
 export const test = base.extend<{ lab: Lab }>({
   lab: async ({ page, context, baseURL }, use) => {
     const faults: string[] = [];
+    const isOurs = (url: string) => url.startsWith(`${baseURL}`) || url.startsWith("blob:");
     context.on("console", (message) => message.type() === "error" && faults.push(`console: ${message.text()}`));
     context.on("weberror", (error) => faults.push(`uncaught: ${error.error()}`));
-    context.on(
-      "request",
-      (request) => request.url().startsWith(`${baseURL}`) || faults.push(`request: ${request.url()}`),
-    );
+    context.on("request", (request) => isOurs(request.url()) || faults.push(`request: ${request.url()}`));
     const lab = new Lab(page);
     await lab.open();
     await use(lab);

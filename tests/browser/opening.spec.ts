@@ -1,16 +1,6 @@
 import { reluModel, writeNpz } from "./formats";
-import { chain, example, expect, test } from "./lab";
+import { chain, dump, example, expect, module, stage, test } from "./lab";
 
-/** A stage as TVM's `DumpIR` writes it. */
-const stage = (body: string) => `@I.ir_module
-class Module:
-    @T.prim_func(s_tir=True)
-    def main(X: T.Buffer((4,), "float32"), Y: T.Buffer((4,), "float32"), Z: T.Buffer((4,), "float32")):
-        for i in range(4):
-            Z[i] = X[i] * T.float32(2.0)
-        for i in range(4):
-            Y[i] = ${body}
-`;
 const GUARDED = stage("T.if_then_else(i < 3, X[i + 1], T.float32(0.0))");
 
 test("a picked file opens, and a dropped ONNX model runs", async ({ lab }) => {
@@ -27,9 +17,7 @@ test("a picked file opens, and a dropped ONNX model runs", async ({ lab }) => {
 });
 
 test("a text with several programs offers each", async ({ lab }) => {
-  const module = (name: string, op: string) =>
-    `@I.ir_module\nclass ${name}:\n    @R.function\n    def main(x: R.Tensor((2,), "float32")):\n        return R.${op}(x)\n`;
-  await lab.write(module("Before", "exp") + module("After", "tanh"));
+  await lab.write(module("Before", { main: "exp" }) + module("After", { main: "tanh" }));
   await expect(lab.node("exp")).toBeVisible();
   await lab.source.getByLabel("Program", { exact: true }).selectOption({ index: 1 });
   await expect(lab.node("tanh")).toBeVisible();
@@ -82,4 +70,33 @@ test("a new file's parse tree starts at its top", async ({ lab }) => {
   await expect(lab.editor).toContainText("v0");
   await lab.settled();
   await expect.poll(() => tree.evaluate((frame) => frame.scrollTop)).toBe(0);
+});
+
+test("a UTF-16 script can be edited", async ({ lab }) => {
+  await lab.drop({ "script.py": Buffer.from(`\ufeff# größer\r\n${module("M", { main: "exp" })}`, "utf16le") });
+  await expect(lab.node("exp")).toBeVisible();
+  await lab.type("# more\n");
+  await expect(lab.editor).toContainText("# more# größer");
+});
+
+test("a paste is taken after a model, be it sound or damaged", async ({ lab }) => {
+  for (const model of [reluModel().subarray(0, 30), reluModel()]) {
+    await lab.drop({ "model.onnx": model });
+    await expect(lab.editor).not.toContainText("class");
+    await lab.settled();
+    await lab.write(module("M", { main: "tanh" }));
+    await expect(lab.node("tanh")).toBeVisible();
+    await lab.type("# mine\n");
+    await expect(lab.editor).toContainText("# mine");
+  }
+});
+
+test("the bad stage of a long dump is picked, and in view on a small screen", async ({ lab }) => {
+  await lab.page.setViewportSize({ width: 1280, height: 800 });
+  await lab.drop(dump(60, 47));
+  await expect(lab.passes).toContainText("TVM's stages");
+  await lab.press("Check passes");
+  await expect(lab.step("047_tirx.Pass47")).toHaveAttribute("aria-selected", "true");
+  await expect(lab.step("047_tirx.Pass47")).toBeInViewport({ ratio: 1 });
+  await expect(lab.output).toContainText("tirlab reduce");
 });

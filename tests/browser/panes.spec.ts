@@ -1,4 +1,4 @@
-import { chain, example, expect, test } from "./lab";
+import { chain, example, expect, module, test } from "./lab";
 
 test("it opens on an example, with four panes side by side that follow an edit", async ({ lab }) => {
   const boxes = await Promise.all([lab.source, lab.tree, lab.graph, lab.tir].map((pane) => pane.boundingBox()));
@@ -10,7 +10,7 @@ test("it opens on an example, with four panes side by side that follow an edit",
   await lab.write(example("dense_layer.py").replace("(8, 64)", "(5, 64)").replaceAll("product", "renamed"));
   await expect(lab.tree).toContainText("renamed");
   await expect(lab.node("matmul")).toContainText("float32[5, 32]");
-  await expect(lab.tir).toContainText("T.int64(5)");
+  await expect(lab.tir).toContainText("(5, 64)");
 });
 
 test("an error is underlined at its place, and the other panes keep the last good result, dimmed", async ({ lab }) => {
@@ -130,5 +130,93 @@ def main(A: T.Buffer((4,), "float32")):
 
   await lab.write(`@R.function\ndef main(x: R.Tensor((4,), "${markup}")):\n    return x\n`);
   await expect(lab.output).toContainText("<img src=x");
-  await expect(lab.page.locator("main img, main script")).toHaveCount(0);
+  await expect(lab.page.locator("main img[src], main script")).toHaveCount(0);
+});
+
+test("TIR is compact and needs no sideways scrolling, and one switch or Copy gives TVM's exact text", async ({
+  lab,
+}) => {
+  await lab.write(example("convolution.py"));
+  await expect(lab.tir).not.toContainText("T.int64(");
+  const overflow = (frame: Element) => frame.scrollWidth - frame.clientWidth;
+  expect(await lab.tir.locator(".cm-scroller").evaluate(overflow)).toBe(0);
+  expect(await lab.listing()).toContain("T.int64(");
+  await lab.tir.getByLabel("Exact text").check();
+  await expect(lab.tir).toContainText("T.int64(");
+});
+
+test("each pane comes back from being collapsed or maximised", async ({ lab }) => {
+  const contents = {
+    Source: lab.editor.getByText("R.matmul"),
+    "Parse tree": lab.tree.getByText("FunctionDef"),
+    "Typed graph": lab.node("matmul"),
+    TIR: lab.tir.getByText("matmul").first(),
+  };
+  for (const [name, content] of Object.entries(contents)) {
+    await lab.press(`Collapse ${name}`);
+    await expect(content).toBeHidden();
+    for (const other of Object.values(contents)) if (other !== content) await expect(other).toBeVisible();
+    await lab.press(`Expand ${name}`);
+    await lab.press(`Maximise ${name}`);
+    await expect(content).toBeVisible();
+    expect((await lab.page.getByRole("region", { name, exact: true }).boundingBox())?.width).toBe(1440);
+    await lab.press(`Restore ${name}`);
+    for (const each of Object.values(contents)) await expect(each).toBeVisible();
+  }
+});
+
+test("the graph opens fitted", async ({ lab }) => {
+  await lab.choose("Examples", "Attention");
+  for (const title of ["q", "k", "v", "result"]) await expect(lab.node(title)).toBeInViewport({ ratio: 1 });
+});
+
+test("the Function chooser and the tabs are whole at 900 px", async ({ lab }) => {
+  await lab.page.setViewportSize({ width: 900, height: 700 });
+  await lab.write(module("M", { main: "exp", other: "tanh" }));
+  const controls = [lab.page.getByLabel("Function"), ...(await lab.tir.locator("header button").all())];
+  for (const control of controls) await expect(control).toBeInViewport({ ratio: 1 });
+});
+
+test("a dimmed pane lights nothing", async ({ lab }) => {
+  await lab.write(example("dense_layer.py").replace("return y", "return yy"));
+  await lab.editor.getByText("R.matmul").click();
+  await expect(lab.tree.getByRole("treeitem", { selected: true })).toBeVisible();
+  await expect(lab.page.locator(".stale .lit, .stale .near")).toHaveCount(0);
+});
+
+test("a click lands on the line that a type's tooltip covers", async ({ lab }) => {
+  await lab.editor.getByText("R.add").hover();
+  const hint = await lab.page.locator(".type-hint").boundingBox();
+  await lab.page.mouse.click((hint?.x ?? 0) + 8, (hint?.y ?? 0) + 12);
+  await expect(lab.node("matmul")).toHaveClass("lit");
+});
+
+const CALLS = `@I.ir_module
+class Module:
+    @R.function(private=True)
+    def inner(x: R.Tensor((4,), "float32")):
+        return R.tanh(x)
+
+    @R.function
+    def main(x: R.Tensor((4,), "float32")):
+        y = Module.inner(x)
+        y = Module.inner(y)
+        return R.exp(y)
+`;
+
+test("of two boxes whose results share a name, one folds", async ({ lab }) => {
+  await lab.write(CALLS);
+  await lab.graph.locator(".fold").first().click();
+  await lab.settled();
+  await expect(lab.node("tanh")).toHaveCount(1);
+});
+
+test("Find takes a name as it is written, looks into folded boxes, and follows the program", async ({ lab }) => {
+  await lab.write(CALLS);
+  await lab.graph.getByRole("searchbox").fill("R.tanh");
+  await expect(lab.graph).toContainText("2 found");
+  await lab.page.keyboard.press("Enter");
+  await expect(lab.node("tanh").first()).toHaveClass("lit");
+  await lab.write(example("dense_layer.py"));
+  await expect(lab.graph).toContainText("0 found");
 });

@@ -15,8 +15,11 @@ test("a pass has a time and a summary, and shows the program at its point or as 
   await lab.pick("VectorizeLoop", ["Shift"]);
   await expect(lab.tir).toContainText("from Parse to VectorizeLoop");
 
-  await lab.passes.getByLabel("Changed only").check();
-  await expect(lab.step("ExpandMeta")).toHaveCount(0);
+  const nameWidth = async () => (await lab.step("ExpandMeta").locator(".name").boundingBox())?.width;
+  expect(await nameWidth()).toBeLessThan(2);
+  expect((await lab.passes.boundingBox())?.height).toBeLessThan(100);
+  await lab.passes.getByLabel("Show all").check();
+  expect(await nameWidth()).toBeGreaterThan(40);
 });
 
 test("arrow keys step through the passes", async ({ lab }) => {
@@ -40,7 +43,7 @@ test("passes switch off and move, and a pipeline that cannot work says why", asy
   await expect.poll(place).toBe(before - 1);
 
   await lab.press("Reset passes");
-  await lab.step("InferType").locator(".switch").click();
+  await lab.switchPass("InferType");
   await lab.output.getByRole("button", { name: "Problems" }).click();
   await expect(lab.output).toContainText("InferType");
 });
@@ -53,7 +56,7 @@ test("each primitive of a schedule is a step with its diff, and Run times before
   await expect(lab.tir.locator(".added", { hasText: "T.vectorized(16)" })).toBeVisible();
   await expect(lab.source.locator(".lit").first()).toContainText("sch.vectorize");
   await lab.run();
-  await expect(lab.output).toContainText(/with the schedule, and in .* without/);
+  await expect(lab.output).toContainText(/with the schedule, and in .* with the loops of main as written/);
 
   await lab.write(example("schedule.py").replace("sch.vectorize(j_inner)", "sch.vectorize(k)"));
   await lab.output.getByRole("button", { name: "Problems" }).click();
@@ -74,4 +77,30 @@ test("a backend that the text declares is a target, with its region drawn", asyn
   await expect(lab.graph.locator(".region")).toHaveCount(0);
   await lab.page.getByLabel("Target").selectOption("Target: pebble");
   await expect(lab.graph.locator(".region")).toHaveCount(1);
+});
+
+test("a second click on Later moves the pass again", async ({ lab }) => {
+  await lab.pick("FoldConstant");
+  const place = async () => (await lab.passes.locator(".name").allTextContents()).indexOf("FoldConstant");
+  const [before, button] = [await place(), await lab.passes.getByRole("button", { name: "Later" }).boundingBox()];
+  for (const _ of [1, 2]) await lab.page.mouse.click((button?.x ?? 0) + 10, (button?.y ?? 0) + 10);
+  await expect.poll(place).toBe(before + 2);
+});
+
+test("a diff is copied as a unified diff", async ({ lab }) => {
+  await lab.pick("FuseTIR");
+  await lab.press("Diff");
+  expect(await lab.listing()).toMatch(
+    /^--- .*\n\+\+\+ .*\n@@ -\d+,\d+ \+\d+,\d+ @@\n[\s\S]*^\+ +def fused_matmul_add_relu/m,
+  );
+});
+
+test("the overview shows Relay as it was written, and its errors name its operators", async ({ lab }) => {
+  await lab.write(example("meta_table.relay"));
+  await expect(lab.node("nn.dense")).toBeVisible();
+  await lab.write(
+    '#[version = "0.0.5"]\ndef @main(%x: Tensor[(2, 3), float32], %w: Tensor[(4, 5), float32]) { nn.dense(%x, %w) }',
+  );
+  await expect(lab.output).toContainText("nn.dense");
+  await expect(lab.output).not.toContainText("matmul");
 });

@@ -63,6 +63,7 @@ test("a trap is shown at its source line", async ({ lab }) => {
 });
 
 test("Stop ends a program that never would, and the page works meanwhile and after", async ({ lab }) => {
+  await lab.run();
   await lab.write(
     '@T.prim_func\ndef main(A: T.Buffer((1,), "int32")):\n    A[0] = 1\n    while A[0] > 0:\n        A[0] = 1\n',
   );
@@ -70,19 +71,79 @@ test("Stop ends a program that never would, and the page works meanwhile and aft
   await lab.write(example("dense_layer.py"));
   await expect(lab.node("matmul")).toBeVisible();
   await lab.press("Stop");
+  await expect(lab.output).toContainText("Stopped");
+  await expect(lab.output).not.toContainText("Ran in");
   await lab.run();
 });
 
-test("a number that is being typed stays when a result arrives", async ({ lab }) => {
-  await lab.press("Results");
-  const seed = lab.output.getByLabel("Seed");
-  await seed.fill("7");
-  // A real click would take the focus, and so end the typing.
-  await lab.page.getByRole("button", { name: "Run", exact: true }).dispatchEvent("click");
-  await expect(lab.output).toContainText("Ran in");
-  await expect(seed).toHaveValue("7");
-  await seed.blur();
-  await expect(lab.output).toContainText("have changed since");
+test("Ctrl+Enter runs with the seed that was just typed", async ({ lab }) => {
+  await lab.run();
+  const summary = lab.output.locator(".values h3");
+  const before = String(await summary.textContent());
+  await lab.output.getByLabel("Seed").fill("7");
+  await lab.page.keyboard.press("ControlOrMeta+Enter");
+  await expect(summary).not.toHaveText(before);
+  await expect(lab.output).not.toContainText("have changed since");
+  await expect(lab.output.getByLabel("Seed")).toHaveValue("7");
+});
+
+test("a schedule is timed against its own kernel as written, with the other kernels as they were", async ({ lab }) => {
+  await lab.write(`@I.ir_module
+class Module:
+    @T.prim_func(s_tir=True)
+    def double(A: T.Buffer((128, 128), "float32"), B: T.Buffer((128, 128), "float32")):
+        for i, j in T.grid(128, 128):
+            with T.sblock("B"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                B[vi, vj] = A[vi, vj] * T.float32(2)
+
+    @R.function
+    def main(x: R.Tensor((128, 512), "float32"), w: R.Tensor((512, 128), "float32")):
+        y = R.matmul(x, w)
+        return R.call_tir(Module.double, (y,), R.Tensor((128, 128), "float32"))
+
+sch = s_tir.Schedule(Module)
+i, j = sch.get_loops(sch.get_sblock("B", func_name="double"))
+sch.split(i, factors=[None, 1])
+`);
+  await lab.run();
+  await expect(lab.output).toContainText("with the loops of double as written");
+});
+
+test("without a storage plan, intermediate tensors are not called results", async ({ lab }) => {
+  await lab.switchPass("FuseOps");
+  await lab.switchPass("StaticPlanBlockMemory");
+  await lab.press("Memory");
+  await expect(lab.output.locator(".storage > span")).toHaveText([/^intermediate/, /^intermediate/, /^result/]);
+});
+
+test("a heat map pools its values, and marks a lone NaN", async ({ lab }) => {
+  await lab.write('@R.function\ndef main(x: R.Tensor((1024,), "float32")):\n    return R.negative(x)\n');
+  const values = Array.from({ length: 1024 }, (_, index) => (index === 501 ? Number.NaN : index % 4));
+  await lab.drop({ "inputs.npz": writeNpz("x", values) });
+  await expect(lab.output).toContainText("Inputs from inputs.npz");
+  await lab.run();
+  const colours = await lab.output.locator("canvas").evaluate((canvas: HTMLCanvasElement) => {
+    const pixel = (x: number) => String(canvas.getContext("2d")?.getImageData(x, 0, 1, 1).data);
+    return Array.from({ length: canvas.width }, (_, x) => pixel(x));
+  });
+  expect(colours.filter((colour) => colour !== "224,120,20,255")).toEqual(["220,0,200,255"]);
+});
+
+test("a constant index past a buffer's end is underlined before any run", async ({ lab }) => {
+  await lab.write('@T.prim_func\ndef main(A: T.Buffer((4,), "int32")):\n    A[4] = 1\n');
+  await expect(lab.source.locator(".cm-lintRange").first()).toContainText("A[");
+});
+
+test("a message names the page's control, and no flag of the command", async ({ lab }) => {
+  await lab.write(
+    '@R.function\ndef main(x: R.Tensor((4,), "float32")):\n    w: R.Tensor((4,), "float32") = metadata["relax.expr.Constant"][0]\n    return R.add(x, w)\n',
+  );
+  await lab.press("Run");
+  await expect(lab.output.locator(".problems")).toContainText("Random values for omitted constants");
+  await expect(lab.output).not.toContainText("--");
+  await lab.output.getByLabel("Random values for omitted constants").check();
+  await lab.run();
 });
 
 test("when a worker dies the page says so, keeps the text and goes on", async ({ lab }) => {

@@ -15,7 +15,10 @@ const TYPES = {
 };
 
 createServer(async (request, response) => {
-  const path = request.url === PREFIX ? `${PREFIX}index.html` : (request.url ?? "");
+  const [asked] = (request.url ?? "").split("?");
+  const path = asked === PREFIX ? `${PREFIX}index.html` : asked;
+  // A browser asks for this by itself when it shows a file that is not a page.
+  if (path === "/favicon.ico") return response.writeHead(204).end();
   const name = basename(path);
   const content = path === PREFIX + name && (await readFile(join(folder, name)).catch(() => null));
   response.writeHead(content ? 200 : 404, { "content-type": TYPES[extname(name)] ?? "text/plain" });

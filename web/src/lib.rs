@@ -1,4 +1,4 @@
-//! The playground: a Yew page, and the worker that runs the compiler for it.
+//! The playground: a Yew page, and the workers that run the compiler for it.
 
 #![cfg(target_arch = "wasm32")]
 

@@ -1,8 +1,10 @@
 //! What the page and its workers say to each other. It is plain data, carried by serde-wasm-bindgen.
 
 use serde::{Deserialize, Serialize};
-use tirlab::pipeline::Options;
-use tirlab::view::{Completion, Focus, Outcome, Outline, Problem, Reduction, Slot, Tree, Verdicts};
+use serde_bytes::ByteBuf;
+use tirlab::view::{
+    Agreement, Completion, Focus, Outcome, Outline, Problem, Reduction, Settings, Tree, Verdicts,
+};
 use wasm_bindgen::JsValue;
 
 /// Undefined for a value that JavaScript cannot hold, which the reader then refuses.
@@ -10,6 +12,7 @@ pub fn to_js(value: &impl Serialize) -> JsValue {
     serde_wasm_bindgen::to_value(value).unwrap_or_default()
 }
 
+/// A file that the user opened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct File {
     pub name: String,
@@ -17,6 +20,7 @@ pub struct File {
     pub bytes: Vec<u8>,
 }
 
+/// What the compiler reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     Text(String),
@@ -24,47 +28,19 @@ pub enum Source {
     Files(Vec<File>),
 }
 
-/// What the user has chosen that changes the program or its inputs.
+/// The program that the open one is compared with.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Settings {
-    /// Without the pass list, which is made from `passes`.
-    pub options: Options,
-    /// `None` until a pass is moved or switched off.
-    pub passes: Option<Vec<Slot>>,
-}
-
-impl Settings {
-    /// With the passes that are switched on.
-    pub fn to_options(&self) -> Options {
-        let names = |slots: &Vec<Slot>| {
-            slots
-                .iter()
-                .filter(|slot| slot.on)
-                .map(|slot| slot.name.clone())
-                .collect()
-        };
-        let mut options = self.options.clone();
-        options.passes = self.passes.as_ref().map(names);
-        options
-    }
-}
-
-impl From<Options> for Settings {
-    fn from(mut options: Options) -> Settings {
-        let passes = options.passes.take().map(|names| {
-            names
-                .into_iter()
-                .map(|name| Slot { name, on: true })
-                .collect()
-        });
-        Settings { options, passes }
-    }
+pub struct Second {
+    /// `None` if it stands in the same text as the first.
+    pub text: Option<String>,
+    /// Which program of that text it is.
+    pub program: usize,
 }
 
 /// A request, and the program that it is about.
 #[derive(Serialize, Deserialize)]
-pub struct Letter<S> {
+pub struct Call<S> {
     /// `None` if it is the one that this worker was last given.
     pub source: Option<S>,
     pub settings: Settings,
@@ -73,6 +49,7 @@ pub struct Letter<S> {
     pub request: Request,
 }
 
+/// What a worker is asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     /// With `quick`, only the passes that the panes need are run.
@@ -81,64 +58,92 @@ pub enum Request {
         quick: bool,
         with_tree: bool,
     },
+    /// The listing as Copy gives it.
+    Copy(Focus),
+    /// How the second program's text differs.
+    Difference(Second, Focus),
     TypeAt(u32),
     Completions,
-    /// `view` is JSON.
-    MakeLink {
-        view: String,
-    },
+    Share(Sharing),
     OpenLink(String),
-    Run {
-        inputs: Option<File>,
-    },
-    Check {
-        inputs: Option<File>,
-    },
-    Reduce,
-    Report {
-        inputs: Option<File>,
-        base: String,
-    },
+    /// Reads a text, or a file that Share saved.
+    OpenFile(File),
+    /// Shows a link's verdict, which is JSON, without running anything.
+    Recall(String),
+    /// A job and its `.npz` inputs. Only the runner takes these.
+    Job(Job, Option<File>),
 }
 
+/// Work that runs the program, and so may never end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Job {
+    Run,
+    Check,
+    Reduce,
+    /// A bug report, whose link starts with this address.
+    Report(String),
+    Compare(Second),
+}
+
+/// What goes with the program when it is shared.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sharing {
+    pub form: Form,
+    /// JSON, as is `verdict`.
+    pub view: String,
+    pub verdict: Option<String>,
+    pub inputs: Option<File>,
+}
+
+/// How a program is shared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    Link,
+    LinkWithoutWeights,
+    File,
+}
+
+/// What a worker answers.
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// The worker has loaded, and can be sent letters.
+    /// The worker has loaded, and can be called.
     Ready,
     Shown(Box<Shown>),
+    /// A listing or a report, for the clipboard.
+    Text(String),
+    Difference(Box<Difference>),
     Type(Option<String>),
     Completions(Vec<Completion>),
-    Link(String),
-    Opened {
-        text: String,
-        settings: Settings,
-        view: String,
-    },
+    Link(Offer),
+    File(ByteBuf),
+    Opened(Box<Opened>),
+    /// The file is a model, or something else that no editor can hold.
+    NotText,
     /// With the results as an `.npz` file.
-    Ran(Outcome, serde_bytes::ByteBuf),
-    Checked(Verdicts),
+    Ran(Outcome, ByteBuf),
+    Checked(Box<Verdicts>),
+    Compared(Agreement),
     /// The smallest program so far. More replies follow until `done`.
     Reduced {
-        best: Reduction,
+        best: Box<Reduction>,
         done: bool,
     },
-    Report(String),
-    Failed(Vec<Problem>),
+    Failed(Problem),
     /// The worker is gone, for this reason.
     Died(String),
 }
 
 impl Reply {
+    /// Whether it ends its call.
     pub fn is_last(&self) -> bool {
         !matches!(self, Reply::Reduced { done: false, .. })
     }
 }
 
+/// What the panes show.
 #[derive(Serialize, Deserialize)]
 pub struct Shown {
     pub outline: Outline,
-    /// Whether every pass was tried, so that the outline is whole.
-    pub complete: bool,
     /// What stands in the editor for files that are not text.
     pub text: Option<String>,
     pub tree: Option<Tree>,
@@ -147,4 +152,42 @@ pub struct Shown {
     pub drawing: JsValue,
     #[serde(with = "serde_wasm_bindgen::preserve")]
     pub listing: JsValue,
+}
+
+/// How two programs' texts differ.
+#[derive(Serialize, Deserialize)]
+pub struct Difference {
+    /// The outline of the second.
+    pub second: Outline,
+    /// A `view::Listing`, or undefined if either has an error.
+    #[serde(with = "serde_wasm_bindgen::preserve")]
+    pub listing: JsValue,
+    pub is_same: bool,
+    pub unified: String,
+}
+
+/// A link, or what can be done for lack of one.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Offer {
+    Link {
+        fragment: String,
+        /// In plain words.
+        left_out: Vec<String>,
+    },
+    TooLarge {
+        fits_without_weights: bool,
+    },
+}
+
+/// What a link or a file held.
+#[derive(Serialize, Deserialize)]
+pub struct Opened {
+    pub source: Source,
+    pub settings: Settings,
+    /// JSON, as is `verdict`.
+    pub view: Option<String>,
+    pub verdict: Option<String>,
+    pub inputs: Option<File>,
+    /// What its maker left out, in plain words.
+    pub left_out: Vec<String>,
 }

@@ -7,13 +7,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use gloo::utils::{body, document, window};
+use gloo::utils::{body, document};
 use tirlab::source::Span;
-use tirlab::view::{Slot, Tree};
-use tirlab_web::page::document::Document;
-use tirlab_web::page::share::{command, markdown};
-use tirlab_web::page::tree::{TreeProps, TreeView};
-use tirlab_web::protocol::{File, Letter, Request, Settings, Source, to_js};
+use tirlab::view::{Settings, Tree};
+use tirlab_web::page::document::{Dock, Document};
+use tirlab_web::page::sharing::{command, iframe, markdown};
+use tirlab_web::page::ui::tree::{TreeProps, TreeView};
+use tirlab_web::protocol::{Call, File, Request, Source, to_js};
 use wasm_bindgen_test::{wasm_bindgen_test, wasm_bindgen_test_configure};
 use yew::platform::time::sleep;
 
@@ -35,48 +35,23 @@ fn statements(count: usize) -> Tree {
 }
 
 #[wasm_bindgen_test]
-fn a_letter_reaches_the_worker_as_it_was_written() {
+fn a_call_reaches_the_worker_as_it_was_written() {
     let source = Source::Files(vec![File {
         name: "größer.onnx".to_owned(),
         bytes: vec![0, 255, 7],
     }]);
-    let mut settings = Settings {
-        passes: Some(vec![Slot {
-            name: "FuseOps".to_owned(),
-            on: false,
-        }]),
-        ..Settings::default()
-    };
+    let mut settings = Settings::default();
+    settings.pass_changes.switch("FuseOps");
     settings.options.dims.insert("n".to_owned(), 5);
-    let letter = Letter {
+    let call = Call {
         source: Some(&source),
         settings: settings.clone(),
         stage: None,
         request: Request::TypeAt(3),
     };
-    let read: Letter<Source> = carried(&letter);
+    let read: Call<Source> = carried(&call);
     assert_eq!((read.source, read.settings), (Some(source), settings));
     assert!(matches!(read.request, Request::TypeAt(3)));
-}
-
-#[wasm_bindgen_test]
-fn only_the_passes_that_are_on_reach_the_compiler() {
-    let slot = |name: &str, on| Slot {
-        name: name.to_owned(),
-        on,
-    };
-    let settings = Settings {
-        passes: Some(vec![slot("FuseOps", false), slot("FuseTIR", true)]),
-        ..Settings::default()
-    };
-    assert_eq!(
-        settings.to_options().passes,
-        Some(vec!["FuseTIR".to_owned()])
-    );
-    assert_eq!(
-        Settings::from(settings.to_options()).passes,
-        Some(vec![slot("FuseTIR", true)])
-    );
 }
 
 #[wasm_bindgen_test]
@@ -89,6 +64,7 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
         tree: tree.clone(),
         chosen,
         hovered: Span::NONE,
+        visibility: [true; 3],
         on_point: yew::Callback::noop(),
     };
     let root = document().create_element("div").unwrap();
@@ -115,34 +91,24 @@ async fn the_tree_renders_only_rows_in_sight_and_reveals_the_selection() {
 }
 
 #[wasm_bindgen_test]
-fn work_of_version_1_is_read_and_another_tabs_work_is_not_lost() {
-    let stored = r#"{"text":"theirs","settings":{"options":{"seed":4},"passes":null},"view":{"dock":"memory"},"edited":true}"#;
-    window()
-        .local_storage()
-        .unwrap()
-        .unwrap()
-        .set_item("tirlab.v1.work", stored)
-        .unwrap();
-    let theirs = Document::saved().unwrap();
-    assert_eq!((&*theirs.text, theirs.settings.options.seed), ("theirs", 4));
-
-    let ours = Document {
-        text: "ours".to_owned(),
-        edited: true,
-        ..Document::default()
-    };
-    assert!(ours.save());
-    assert_eq!(
-        (Document::saved(), Document::earlier()),
-        (Some(ours), vec![theirs])
-    );
+fn a_document_of_version_2_is_read() {
+    let stored = r#"{"text":"mine","settings":{"options":{"seed":4},"pass_changes":{"off":["FuseOps"],"moves":[{"key":"B","after":null,"added":null}]}},"view":{"dock":"memory","comparing":true,"second":{"text":"theirs","program":0}},"edited":true}"#;
+    let Document { settings, view, .. } = serde_json::from_str(stored).unwrap();
+    let slots = settings
+        .pass_changes
+        .apply(&["FuseOps".to_owned(), "B".to_owned()]);
+    let slots: Vec<_> = slots.iter().map(|slot| (&*slot.name, slot.on)).collect();
+    assert_eq!(slots, [("B", true), ("FuseOps", false)]);
+    assert_eq!((settings.options.seed, view.dock), (4, Dock::Memory));
+    assert_eq!(view.second.text.as_deref(), Some("theirs"));
 }
 
 #[wasm_bindgen_test]
 fn copied_text_cannot_leave_its_fence_or_its_quotes() {
     assert!(markdown("```\n# x\n", "python", "u").starts_with("````python\n```\n# x\n````\n"));
     assert_eq!(
-        command("http://h/it's/#v1.A"),
+        command("run", "http://h/it's/#v1.A"),
         r"tirlab run 'http://h/it'\''s/#v1.A'"
     );
+    assert!(iframe("http://h/\"><b>").starts_with(r#"<iframe src="http://h/&quot;><b>" "#));
 }

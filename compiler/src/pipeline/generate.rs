@@ -1,7 +1,7 @@
 //! Chooses a generator, and hands it the newest stage.
 
 use super::Compilation;
-use crate::target::{Artifact, CodeGenerator, CodeKind, Line, Purpose, Request};
+use crate::target::{Artifact, CodeGenerator, CodeKind, LIR, Line, Purpose, Request};
 use tirlab_codegen::lower::Zeroing;
 use tirlab_codegen::{InstructionSet, lir};
 use tirlab_ir::{Machine, Module};
@@ -45,6 +45,27 @@ impl Compilation {
             found.listings().contains(&name)
         })?;
         self.with_request(Purpose::Read, |request| generator.listing(name, &request))
+    }
+
+    /// The names that [`listing`](Self::listing) takes for this target: those of its generator and, if that works on
+    /// the low-level IR, those of the other generators that do.
+    pub fn listings(&self) -> Vec<String> {
+        let Some(own) = self.target.as_ref().map(|target| target.generator()) else {
+            return Vec::new();
+        };
+        let lowers = |generator: &CodeGenerator| generator.listings().contains(&LIR);
+        let mut generators = Vec::new();
+        if lowers(own) {
+            generators.extend(self.compiler.registry.generators().filter(lowers));
+        }
+        generators.push(own.clone());
+        let mut names = Vec::<String>::new();
+        for name in generators.iter().flat_map(|generator| generator.listings()) {
+            if names.iter().all(|known| known != name) {
+                names.push((*name).to_owned());
+            }
+        }
+        names
     }
 
     /// The newest stage in the low-level IR, with vectors as wide as `machine` has.

@@ -11,7 +11,7 @@ mod resolved;
 pub use artifact::{Artifact, BuiltFile};
 pub(crate) use artifact::{Callable, Code, MachineCode};
 pub use backend::{Backend, Phase};
-pub(crate) use builtin::{WASM, portable, target_for};
+pub(crate) use builtin::{LIR, WASM, portable, target_for};
 pub use generator::{CodeGenerator, CodeKind, Generator, Purpose, Request};
 pub use registry::Registry;
 pub(crate) use resolved::Target;

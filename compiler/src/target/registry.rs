@@ -36,10 +36,10 @@ impl Default for Registry {
 }
 
 impl Registry {
-    /// The built-in targets, of which only `wasm` generates code, with no listing but the low-level IR. The others
-    /// still choose schedules. A program that uses no other registry links neither Cranelift nor any disassembler.
-    pub fn wasm_only() -> Registry {
-        Registry::of_builtin(Generators::wasm_only())
+    /// The built-in targets, which choose schedules as usual and generate no code. A program that uses no other
+    /// registry links no code generator.
+    pub fn without_generators() -> Registry {
+        Registry::of_builtin(Generators::none())
     }
 
     fn of_builtin(generators: Generators) -> Registry {

@@ -9,6 +9,7 @@ use tirlab_source::Diagnostic;
 
 use super::listing::CodeLine;
 use super::origins::{Origins, operator_spans};
+use super::outline::{code_tabs, fields};
 use super::settings::standard_passes;
 use super::{
     Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
@@ -266,6 +267,8 @@ impl Explorer {
                 .backends()
                 .map(|backend| backend.name().to_owned())
                 .collect(),
+            listings: code_tabs(compilation),
+            parameters: fields(compilation),
             omits_constants: compilation
                 .checked()
                 .is_ok_and(|module| first_omitted_constant(module).is_some()),
@@ -285,7 +288,7 @@ impl Explorer {
         match focus.tab {
             Tab::Tir | Tab::Module => Some(self.script(shown, focus)),
             Tab::Trace => Some(self.traces()),
-            _ => None,
+            Tab::Generated(_) => None,
         }
     }
 

@@ -28,28 +28,54 @@ impl Focus {
     }
 }
 
-/// A tab of the listing pane.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+/// A tab of the listing pane. Links store its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum Tab {
+    /// The kernels.
     #[default]
     Tir,
+    /// The kernels and the graph functions.
     Module,
     /// The schedules that were chosen automatically.
     Trace,
-    Clif,
-    X86,
-    Wasm,
+    /// A code generator's listing, by the name that [`Compilation::listing`](crate::pipeline::Compilation::listing) takes.
+    Generated(String),
 }
 
 impl Tab {
     /// Whether it shows the module at the picked stage. The others show the end of the pipeline.
-    pub fn is_script(self) -> bool {
+    pub fn is_script(&self) -> bool {
         matches!(self, Tab::Tir | Tab::Module)
     }
 
     /// Whether it shows what a code generator makes.
-    pub fn is_generated(self) -> bool {
-        !self.is_script() && self != Tab::Trace
+    pub fn is_generated(&self) -> bool {
+        matches!(self, Tab::Generated(_))
+    }
+}
+
+impl From<String> for Tab {
+    fn from(name: String) -> Tab {
+        match &*name {
+            "tir" => Tab::Tir,
+            "module" => Tab::Module,
+            "trace" => Tab::Trace,
+            // Links of version 1 call these two by their labels.
+            "x86" => Tab::Generated("asm".to_owned()),
+            "wasm" => Tab::Generated("wat".to_owned()),
+            _ => Tab::Generated(name),
+        }
+    }
+}
+
+impl From<Tab> for String {
+    fn from(tab: Tab) -> String {
+        match tab {
+            Tab::Tir => "tir".to_owned(),
+            Tab::Module => "module".to_owned(),
+            Tab::Trace => "trace".to_owned(),
+            Tab::Generated(name) => name,
+        }
     }
 }

@@ -1,15 +1,14 @@
+//! Lines of code with their origins, and the difference between two such listings.
+
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, ChangeTag, TextDiff};
 
 use super::Places;
+use super::diff::{CONTEXT_LINES, edits, sign, unified};
 use super::origins::Origins;
 use tirlab_ir::graph::Op;
 use tirlab_ir::print::{self, Filter, PrintOptions, Printed};
 use tirlab_ir::{Map, Module, Name, Set};
 use tirlab_source::Span;
-
-/// Unchanged lines that a diff keeps around each change.
-const CONTEXT_LINES: usize = 3;
 
 /// How a text is coloured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -164,7 +163,7 @@ impl Listing {
         } else {
             (&old_words, &new_words)
         };
-        let edits = similar::capture_diff_slices(Algorithm::Patience, old_keys, new_keys);
+        let edits = edits(old_keys, new_keys);
         let mut diff = Listing {
             syntax: after.syntax,
             sides: Some([before, after].map(|side| format!("{}\n", side.text))),
@@ -188,11 +187,7 @@ impl Listing {
                     (None, Some(line)) => diff.push_copy(old[line], before, line),
                     (None, None) => continue,
                 }
-                diff.changes.push(match change.tag() {
-                    ChangeTag::Equal => ' ',
-                    ChangeTag::Delete => '-',
-                    ChangeTag::Insert => '+',
-                });
+                diff.changes.push(sign(change.tag()));
             }
         }
         let changed = !diff.changes.is_empty();
@@ -202,13 +197,10 @@ impl Listing {
 
     /// What Copy gives: the text or, of a diff, a unified diff that `patch` reads.
     pub fn into_copy(self) -> String {
-        let Some([before, after]) = &self.sides else {
-            return self.text;
-        };
-        let diff = TextDiff::configure()
-            .algorithm(Algorithm::Patience)
-            .diff_lines(before, after);
-        diff.unified_diff().header("before", "after").to_string()
+        match &self.sides {
+            Some([before, after]) => unified(before, after),
+            None => self.text,
+        }
     }
 
     fn skip(&mut self, lines: usize) {

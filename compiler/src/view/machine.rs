@@ -1,19 +1,16 @@
 //! The listings of generated code. Nothing else in the panes needs a code generator,
 //! so the page's first worker, which never calls this, is built without them.
 
-use tirlab_codegen::Line;
-use tirlab_source::Result;
-
 use super::listing::CodeLine;
 use super::origins::Origins;
-use super::{Explorer, Listing, Syntax, Tab};
+use super::{Explorer, Listing, Syntax};
 
 impl Explorer {
-    /// The listing of a tab that [shows generated code](Tab::is_generated). `None` if the program has an error.
-    pub fn generated_code(&mut self, tab: Tab) -> Option<Listing> {
+    /// The listing that a [`Tab::Generated`](super::Tab::Generated) names. `None` if the program has an error.
+    pub fn generated_code(&mut self, name: &str) -> Option<Listing> {
         self.compilation.checked_index()?;
         self.compilation.finish();
-        let lines = match self.generated_lines(tab) {
+        let lines = match self.compilation.listing(name) {
             Ok(lines) => lines,
             Err(error) => {
                 return Some(Listing::note(&format!(
@@ -36,14 +33,5 @@ impl Explorer {
             &origins,
             &self.places,
         ))
-    }
-
-    fn generated_lines(&self, tab: Tab) -> Result<Vec<Line>> {
-        let compilation = &self.compilation;
-        Ok(match tab {
-            Tab::Clif => compilation.listing("clif")?,
-            Tab::X86 => compilation.listing("asm")?,
-            _ => compilation.listing("wat")?,
-        })
     }
 }

@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod comparison;
+mod diff;
 mod dumps;
 mod explorer;
 mod focus;
@@ -32,10 +33,10 @@ pub use explorer::{Explorer, Panes};
 pub use focus::{Focus, Tab};
 pub use graph::{Drawing, Node, Rect, Shape, graph_dot, graph_svg};
 pub use listing::{Listing, Syntax};
-pub use outline::{Completion, Outline, Problem, completions};
+pub use outline::{CodeTab, Completion, Field, Outline, Problem, completions};
 pub use pass_changes::{PassChanges, Slot};
 use places::Places;
-pub use run::{KernelTime, Outcome, WasmHost};
+pub use run::{Baseline, KernelTime, Outcome, WasmHost};
 pub use settings::Settings;
 pub use steps::{Step, StepState};
 pub use storage::{Lifetime, Storage, StoragePlan};

@@ -1,6 +1,10 @@
+//! What stands around the panes.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Places, Settings, Step, StoragePlan, Syntax};
+use crate::pipeline::Compilation;
+use tirlab_frontend::ParameterOrigin;
 use tirlab_source::{Diagnostic, Setting, SourceFile, Span};
 
 /// Everything around the panes: problems, the pass list, and what the menus offer.
@@ -16,6 +20,10 @@ pub struct Outline {
     /// The places of the program's operators. A selection inside one means the smallest, and not those in its operands.
     pub operators: Vec<Span>,
     pub targets: Vec<String>,
+    /// The listings of generated code that the target has. There are none if the text could not be read.
+    pub listings: Vec<CodeTab>,
+    /// The values that the text leaves open.
+    pub parameters: Vec<Field>,
     /// The symbolic sizes of the inputs, with the value that seeded inputs give each.
     pub sizes: Vec<(String, u32)>,
     pub omits_constants: bool,
@@ -32,6 +40,57 @@ pub struct Outline {
     pub storage: StoragePlan,
 }
 
+/// A tab that shows generated code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CodeTab {
+    /// What the generator calls the listing.
+    pub name: String,
+    /// What the reader calls it.
+    pub label: String,
+}
+
+pub(super) fn code_tabs(compilation: &Compilation) -> Vec<CodeTab> {
+    let target = compilation.options().target.as_deref();
+    let is_arm = target.is_some_and(|target| target.starts_with("aarch64"));
+    let tab = |name: String| CodeTab {
+        label: match &*name {
+            "asm" if is_arm => "Arm".to_owned(),
+            "asm" => "x86".to_owned(),
+            "wat" => "Wasm".to_owned(),
+            _ => name.to_ascii_uppercase(),
+        },
+        name,
+    };
+    compilation.listings().into_iter().map(tab).collect()
+}
+
+/// A parameter of a kernel factory, or a name that the text leaves undefined.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// Its key in `Options::definitions`.
+    pub name: String,
+    /// The value in force.
+    pub value: String,
+    /// Whether it has none, so that using it is an error.
+    pub is_missing: bool,
+}
+
+pub(super) fn fields(compilation: &Compilation) -> Vec<Field> {
+    let mut fields = Vec::<Field>::new();
+    for parameter in compilation.parameters() {
+        // One definition serves every function that has a parameter of its name.
+        if fields.iter().all(|field| *field.name != *parameter.name) {
+            fields.push(Field {
+                name: parameter.name.to_string(),
+                value: parameter.value.clone(),
+                is_missing: parameter.origin == ParameterOrigin::Missing,
+            });
+        }
+    }
+    fields
+}
+
+/// An error or a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Problem {
     /// Otherwise it is a warning.
@@ -85,7 +144,7 @@ impl Problem {
 /// Where the page has the control for `setting`, if it has one.
 fn control(setting: Setting) -> Option<&'static str> {
     match setting {
-        Setting::Define => Some("its value is set under Parameters"),
+        Setting::Define => Some("give values in the fields under the source"),
         Setting::Entry => Some("choose a Function in the toolbar"),
         Setting::Inputs => Some("the inputs and their sizes are chosen under Results"),
         Setting::Passes => Some("Reset passes brings back the standard list"),

@@ -1,8 +1,10 @@
 //! The user's changes to the pass list. They are kept apart from the list, which follows the text and the target.
 
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, DiffOp};
+use similar::DiffOp;
 use tirlab_ir::Map;
+
+use super::diff;
 
 /// What was switched off, moved or added. A change to a pass that the list lacks has no effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +41,9 @@ impl PassChanges {
     pub(super) fn between(standard: &[String], wanted: &[String]) -> PassChanges {
         let (standard_keys, keys) = (numbered(standard), numbered(wanted));
         let mut changes = PassChanges::default();
-        for edit in similar::capture_diff_slices(Algorithm::Patience, &standard_keys, &keys) {
+        let [old, new] =
+            [&standard_keys, &keys].map(|keys| Vec::from_iter(keys.iter().map(String::as_str)));
+        for edit in diff::edits(&old, &new) {
             if matches!(edit, DiffOp::Equal { .. }) {
                 continue;
             }

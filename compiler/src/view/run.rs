@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Explorer, Instance, Values};
 use crate::exchange::npz;
-use crate::pipeline::{Compilation, Input, Options, StageKind};
+use crate::pipeline::{Compilation, Stage, StageKind};
 use tirlab_codegen::lir::Program;
 use tirlab_codegen::wasm::{self, WasmOptions};
+use tirlab_ir::tir::PrimFunc;
 use tirlab_ir::{Func, Tensor};
 use tirlab_passes::Machine;
 use tirlab_source::{Result, Span};
@@ -37,10 +38,17 @@ pub struct Outcome {
     /// How many results there are to show, of which `values` has the first.
     pub count: usize,
     pub time: f64,
-    /// The time of the loops as they were written, if the text has a schedule.
-    pub unscheduled_time: Option<f64>,
+    /// What the text's schedule is measured against, if it has one.
+    pub baseline: Option<Baseline>,
     /// The slowest first.
     pub kernels: Vec<KernelTime>,
+}
+
+/// The same program, but with the scheduled kernels as they were written.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub kernels: Vec<String>,
+    pub time: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,8 +144,10 @@ impl Explorer {
         let results = loaded.run(inputs)?;
         let (time, _) = loaded.time(inputs, &now)?;
         // A program that needs its schedule in order to run has no time without it.
-        let unscheduled_time = unscheduled(compilation)
-            .and_then(|plain| Some(Loaded::new(&plain, host).ok()?.time(inputs, &now).ok()?.0));
+        let baseline = unscheduled(compilation).and_then(|(plain, kernels)| {
+            let (time, _) = Loaded::new(&plain, host).ok()?.time(inputs, &now).ok()?;
+            Some(Baseline { kernels, time })
+        });
 
         loaded = Loaded::of(program, compilation, host, true)?;
         loaded.time(inputs, &now)?;
@@ -169,7 +179,7 @@ impl Explorer {
                 values,
                 count,
                 time,
-                unscheduled_time,
+                baseline,
                 kernels,
             },
             npz::write(&results)?,
@@ -177,22 +187,31 @@ impl Explorer {
     }
 }
 
-/// The same program with its loops as they were written, if it has a schedule.
-fn unscheduled(compilation: &Compilation) -> Option<Compilation> {
-    compilation
-        .stages()
-        .iter()
-        .find(|stage| stage.kind == StageKind::ScheduleStep)?;
-    let options = Options {
-        no_schedule: true,
-        no_auto_schedule: true,
-        ..compilation.options().clone()
-    };
-    Some(
-        compilation
-            .compiler()
-            .compile(Input::new("", compilation.source().text()), &options),
-    )
+/// The program with the kernels that its schedule changes left as they were written, and their names.
+fn unscheduled(compilation: &Compilation) -> Option<(Compilation, Vec<String>)> {
+    let stages = compilation.stages();
+    let is_step = |stage: &Stage| stage.kind == StageKind::ScheduleStep;
+    let written = &stages[stages.iter().position(is_step)?.checked_sub(1)?].module;
+    let scheduled = &stages.iter().rfind(|stage| is_step(stage))?.module;
+    let (mut module, mut names) = (written.clone(), Vec::new());
+    for (name, kernel) in written.prim_funcs() {
+        let is_kept = |other: &Func| other.same(&Func::Prim(kernel.clone()));
+        if !scheduled.get(name).is_some_and(is_kept) {
+            // The mark keeps the automatic passes away from it, as they keep away from the scheduled one.
+            let mut kernel = PrimFunc::clone(kernel);
+            kernel.attrs.set(PrimFunc::IS_SCHEDULED, true);
+            module.set(name.clone(), kernel);
+            names.push(name.to_string());
+        }
+    }
+    if names.is_empty() {
+        return None;
+    }
+    let compiler = compilation.compiler();
+    Some((
+        compiler.compile_module(module, compilation.options()),
+        names,
+    ))
 }
 
 /// A TIR function gives back all its buffers, and those that it changed come first.

@@ -73,6 +73,9 @@ fn drop_meaningless(options: &mut Options, compilation: &Compilation) {
     if options.program >= compilation.candidates().len() {
         options.program = 0;
     }
+    let parameters = compilation.parameters();
+    let is_parameter = |name: &str| parameters.iter().any(|parameter| *parameter.name == *name);
+    options.definitions.retain(|name, _| is_parameter(name));
     let Some(module) = as_read(compilation) else {
         return;
     };

@@ -1,7 +1,7 @@
 //! The pass list: the stages that ran, merged with the passes that are switched off or were not reached.
 
 use serde::{Deserialize, Serialize};
-use tirlab_passes::{Pass, autoschedule, front, fuse, graph, tir};
+use tirlab_passes::{Fidelity, Pass, autoschedule, front, fuse, graph, tir};
 use tirlab_source::Span;
 
 use super::pass_changes::numbered;
@@ -63,7 +63,10 @@ pub(super) fn steps(compilation: &Compilation, changes: &PassChanges) -> Vec<Ste
     let (mut steps, mut waiting) = (Vec::new(), &slots[..]);
     for (index, stage) in compilation.stages().iter().enumerate() {
         let mut step = Step::of_stage(stage, index);
-        if let Some(place) = waiting.iter().position(|slot| made(slot, stage)) {
+        if let Some(place) = waiting
+            .iter()
+            .position(|slot| made(slot, stage, compilation))
+        {
             let skipped = waiting[..place].iter();
             steps.extend(skipped.map(|slot| Step::idle(slot, &passes, index.saturating_sub(1))));
             step.slot = Some(waiting[place].key.clone());
@@ -89,10 +92,10 @@ pub(super) fn steps(compilation: &Compilation, changes: &PassChanges) -> Vec<Ste
     steps
 }
 
-/// Whether the pass in `slot` could have made `stage`. A slot's name may have a namespace.
-fn made(slot: &Slot, stage: &Stage) -> bool {
-    let is_named = slot.name == stage.name || slot.name.rsplit('.').next() == Some(&stage.name);
-    slot.on && stage.kind == StageKind::Pass && is_named
+/// Whether the pass in `slot` could have made `stage`. A link may spell a name in several ways.
+fn made(slot: &Slot, stage: &Stage, compilation: &Compilation) -> bool {
+    let is_its_pass = || compilation.find_pass(&slot.name).ok() == stage.pass;
+    slot.on && stage.kind == StageKind::Pass && (slot.name == stage.name || is_its_pass())
 }
 
 fn group(steps: &mut [Step]) {
@@ -111,6 +114,20 @@ fn group(steps: &mut [Step]) {
     }
 }
 
+/// What a pass does, how near it is to TVM's, and why it may have done nothing.
+fn summary(pass: &Pass, changed: bool) -> String {
+    let mut text = pass.summary().to_owned();
+    match pass.fidelity() {
+        Fidelity::Own => {}
+        Fidelity::CloseToTvm(how) => text += &format!(" (close to TVM: {how})"),
+        fidelity => text += &format!(" ({})", fidelity.label()),
+    }
+    if !changed && !pass.looks_for().is_empty() {
+        text += &format!(". It changed nothing: it looks for {}", pass.looks_for());
+    }
+    text
+}
+
 impl Step {
     fn of_stage(stage: &Stage, index: usize) -> Step {
         let mut step = Step {
@@ -123,6 +140,9 @@ impl Step {
         };
         if stage.changed {
             step.state = StepState::Changed;
+        }
+        if let Some(pass) = &stage.pass {
+            step.summary = summary(pass, stage.changed);
         }
         if matches!(stage.kind, StageKind::PastedPass | StageKind::ScheduleStep) {
             step.group = SCRIPT.to_owned();

@@ -1,26 +1,25 @@
-//! The user's work, and how it survives a reload.
+//! What is saved of a piece of work, and the changes that the controls make to it.
 
-use gloo::utils::window;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tirlab::view::Focus;
-use web_sys::Storage;
+use tirlab::view::{Focus, PassChanges, Settings, Tab};
 
-use crate::protocol::Settings;
+use crate::protocol::Second;
 
-/// The format's version is in the keys, so that another version's work is left alone.
-const WORK: &str = "tirlab.v1.work";
-const EARLIER: &str = "tirlab.v1.earlier";
-const THEME: &str = "tirlab.v1.theme";
-const MOST_EARLIER: usize = 10;
+/// The least share of the width that a pane can be dragged to, in percent.
+pub(super) const NARROWEST: f64 = 8.0;
+/// Heights of the dock, in pixels: of its tabs alone, with a few problems, and with a heat map.
+pub(super) const LOWEST_DOCK: f64 = 32.0;
+const PROBLEMS_DOCK: f64 = 125.0;
+const ROOMY_DOCK: f64 = 260.0;
 
+/// A piece of work, without its files. The browser stores it as JSON, so its fields keep their names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Document {
     pub text: String,
     pub settings: Settings,
     pub view: View,
-    /// Whether it holds changes that exist nowhere else.
+    /// Whether it is more than one of the examples, and so is kept.
     pub edited: bool,
 }
 
@@ -30,28 +29,95 @@ pub struct Document {
 pub struct View {
     pub focus: Focus,
     pub dock: Dock,
-    pub changed_only: bool,
-    /// Each pane's share of the width.
+    /// Whether the pass list also names the passes that changed nothing.
+    pub all_passes: bool,
+    /// Each main pane's share of the width.
     pub widths: [f64; 4],
     pub collapsed: [bool; 4],
+    pub maximised: Option<Pane>,
+    /// The one pane that a phone shows.
+    #[serde(skip)]
+    pub front: Pane,
     /// In pixels.
     pub dock_height: f64,
+    /// Whether the program is shown beside `second`.
+    pub comparing: bool,
+    pub second: Second,
 }
 
 impl Default for View {
     fn default() -> View {
-        let (focus, dock, changed_only, collapsed) = Default::default();
         View {
-            focus,
-            dock,
-            changed_only,
-            collapsed,
-            widths: [32.0, 16.0, 21.0, 31.0],
-            dock_height: 96.0,
+            focus: Focus::default(),
+            dock: Dock::Problems,
+            all_passes: false,
+            widths: [29.0, 14.0, 21.0, 36.0],
+            collapsed: [false; 4],
+            maximised: None,
+            front: Pane::Source,
+            dock_height: 72.0,
+            comparing: false,
+            second: Second::default(),
         }
     }
 }
 
+/// A part of the page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pane {
+    #[default]
+    Source,
+    Tree,
+    Graph,
+    Listing,
+    Second,
+    Difference,
+    Passes,
+    Output,
+}
+
+impl Pane {
+    /// Those that have a width and can be collapsed, in order.
+    pub(super) const MAIN: [Pane; 4] = [Pane::Source, Pane::Tree, Pane::Graph, Pane::Listing];
+    pub(super) const EMBEDDABLE: [Pane; 6] = [
+        Pane::Source,
+        Pane::Tree,
+        Pane::Graph,
+        Pane::Listing,
+        Pane::Passes,
+        Pane::Output,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// What an embedding's address calls it.
+    pub(super) fn key(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Pane::Source => ("Source", "source"),
+            Pane::Tree => ("Parse tree", "tree"),
+            Pane::Graph => ("Typed graph", "graph"),
+            Pane::Listing => ("TIR", "tir"),
+            Pane::Second => ("Second program", "second"),
+            Pane::Difference => ("Difference", "difference"),
+            Pane::Passes => ("Passes", "passes"),
+            Pane::Output => ("Output", "output"),
+        }
+    }
+
+    /// Its place among the main panes.
+    pub(super) fn index(self) -> Option<usize> {
+        Pane::MAIN.iter().position(|pane| *pane == self)
+    }
+}
+
+/// A tab of the dock under the panes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dock {
@@ -63,85 +129,169 @@ pub enum Dock {
     Check,
 }
 
-impl Document {
-    /// This tab's work or, in a new tab, the work that was last touched in any.
-    pub fn saved() -> Option<Document> {
-        read(session(), WORK).or_else(|| read(local(), WORK))
-    }
+/// A change to what is compiled or run.
+#[derive(Clone)]
+pub(super) enum Setting {
+    Program(usize),
+    Entry(String),
+    Target(Option<String>),
+    Seed(u32),
+    Size(String, u32),
+    /// Gives a parameter a value, or with an empty one takes it back.
+    Define(String, String),
+    RandomConstants(bool),
+    SwitchPass(String),
+    MovePass {
+        key: String,
+        later: bool,
+    },
+    ResetPasses,
+}
 
-    /// Whether the browser had room for it.
-    pub fn save(&self) -> bool {
-        // Another tab may have left the only lasting copy of its work there.
-        let own: Option<Document> = read(session(), WORK);
-        let foreign = read::<Document>(local(), WORK)
-            .filter(|last| own.is_none_or(|own| own.text != last.text));
-        if let Some(foreign) = foreign.filter(|foreign| foreign.text != self.text) {
-            foreign.set_aside();
+impl Setting {
+    /// `standard` is the pass list that the changes apply to.
+    pub(super) fn apply(self, settings: &mut Settings, standard: &[String]) {
+        let Settings {
+            options,
+            pass_changes,
+        } = settings;
+        match self {
+            Setting::Program(program) => options.program = program,
+            Setting::Entry(entry) => options.entry = Some(entry),
+            Setting::Target(target) => options.target = target,
+            Setting::Seed(seed) => options.seed = seed,
+            Setting::Size(name, size) => _ = options.dims.insert(name, size.into()),
+            Setting::Define(name, value) if value.is_empty() => {
+                options.definitions.remove(&name);
+            }
+            Setting::Define(name, value) => _ = options.definitions.insert(name, value),
+            Setting::RandomConstants(on) => options.random_constants = on,
+            Setting::SwitchPass(key) => pass_changes.switch(&key),
+            Setting::MovePass { key, later } => pass_changes.shift(standard, &key, later),
+            Setting::ResetPasses => {
+                *pass_changes = PassChanges::default();
+                options.passes = None;
+                options.no_auto_schedule = false;
+                options.no_schedule = false;
+            }
         }
-        write(session(), WORK, self) & write(local(), WORK, self)
     }
+}
 
-    /// Keeps edited work that is about to be replaced. False if it should be kept and there is no room.
-    pub fn set_aside(&self) -> bool {
-        if !self.edited || self.text.trim().is_empty() {
-            return true;
+/// A change to what is shown.
+#[derive(Clone)]
+pub(super) enum ViewChange {
+    /// Picks a step by its key, or the overview.
+    Pick(Option<String>),
+    /// Picks a step, and compares it with the one that was picked before.
+    PickAndCompare(Option<String>),
+    Diff(bool),
+    Base(Option<String>),
+    Tab(Tab),
+    Exact(bool),
+    /// Folds or unfolds the graph's box with this key.
+    Fold(String),
+    AllPasses(bool),
+    Dock(Dock),
+    /// Raises the dock by some pixels, up to a height.
+    RaiseDock {
+        by: f64,
+        highest: f64,
+    },
+    /// Moves a share of the width to one main pane from another.
+    Widen {
+        to: usize,
+        from: usize,
+        by: f64,
+    },
+    Collapse(usize, bool),
+    Maximise(Option<Pane>),
+    Front(Pane),
+    Comparing(bool),
+    SecondText(String),
+    Second(Second),
+}
+
+impl ViewChange {
+    pub(super) fn apply(self, view: &mut View) {
+        let focus = &mut view.focus;
+        match self {
+            ViewChange::Pick(key) => pick(focus, key, None),
+            ViewChange::PickAndCompare(key) => {
+                let base = focus.base.take().or(focus.stage.take());
+                pick(focus, key, base);
+            }
+            ViewChange::Diff(on) => {
+                focus.diff = on;
+                let stage = focus.stage.take();
+                pick(focus, stage, None);
+            }
+            ViewChange::Base(base) => focus.base = base,
+            ViewChange::Tab(tab) => focus.tab = tab,
+            ViewChange::Exact(on) => focus.exact = on,
+            ViewChange::Fold(key) => match focus.toggled.iter().position(|other| *other == key) {
+                Some(index) => _ = focus.toggled.remove(index),
+                None => focus.toggled.push(key),
+            },
+            ViewChange::AllPasses(on) => view.all_passes = on,
+            ViewChange::Dock(dock) => view.open_dock(dock),
+            ViewChange::RaiseDock { by, highest } => {
+                view.dock_height = (view.dock_height + by).min(highest).max(LOWEST_DOCK);
+            }
+            ViewChange::Widen { to, from, by } => {
+                let by = by.max(NARROWEST - view.widths[to]);
+                let by = by.min(view.widths[from] - NARROWEST);
+                view.widths[to] += by;
+                view.widths[from] -= by;
+            }
+            ViewChange::Collapse(index, on) => view.collapsed[index] = on,
+            ViewChange::Maximise(pane) => view.maximised = pane,
+            ViewChange::Front(pane) => view.bring_forward(pane),
+            ViewChange::Comparing(on) => (view.comparing, view.maximised) = (on, None),
+            ViewChange::SecondText(text) => view.second.text = Some(text),
+            ViewChange::Second(second) => view.second = second,
         }
-        let mut earlier = Document::earlier();
-        earlier.retain(|other| other.text != self.text);
-        earlier.insert(0, self.clone());
-        (1..=earlier.len().min(MOST_EARLIER))
-            .rev()
-            .any(|kept| write(local(), EARLIER, &earlier[..kept]))
     }
+}
 
-    /// The work that was set aside, newest first.
-    pub fn earlier() -> Vec<Document> {
-        read(local(), EARLIER).unwrap_or_default()
+fn pick(focus: &mut Focus, key: Option<String>, base: Option<String>) {
+    focus.diff = key.is_some() && (focus.diff || base.is_some());
+    // The other tabs show the end of the pipeline, whatever is picked.
+    if key.is_some() && !focus.tab.is_script() {
+        focus.tab = Tab::Tir;
     }
+    (focus.stage, focus.base) = (key, base);
+}
 
-    /// Enough of the text to tell it from others in a menu.
-    pub fn title(&self) -> String {
-        let lines = || {
-            self.text
-                .lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
+impl View {
+    /// The view of another program, with the panes as the user has arranged them.
+    pub(super) fn for_another_program(&self) -> View {
+        let mut view = View {
+            widths: self.widths,
+            collapsed: self.collapsed,
+            front: self.front,
+            all_passes: self.all_passes,
+            ..View::default()
         };
-        let telling = lines()
-            .find(|line| line.starts_with("def "))
-            .or_else(|| lines().next())
-            .unwrap_or_default();
-        format!(
-            "{} ({} lines)",
-            telling.chars().take(36).collect::<String>(),
-            self.text.lines().count()
-        )
+        view.focus.exact = self.focus.exact;
+        view
     }
-}
 
-pub fn saved_theme() -> Option<String> {
-    read(local(), THEME)
-}
+    fn open_dock(&mut self, dock: Dock) {
+        let least = match dock {
+            Dock::Problems => PROBLEMS_DOCK,
+            _ => ROOMY_DOCK,
+        };
+        self.dock = dock;
+        self.dock_height = self.dock_height.max(least);
+    }
 
-pub fn save_theme(theme: &str) {
-    write(local(), THEME, theme);
-}
-
-// A browser may refuse storage altogether, and gloo's wrappers would panic then.
-fn local() -> Option<Storage> {
-    window().local_storage().ok()?
-}
-
-fn session() -> Option<Storage> {
-    window().session_storage().ok()?
-}
-
-fn read<T: DeserializeOwned>(storage: Option<Storage>, key: &str) -> Option<T> {
-    serde_json::from_str(&storage?.get_item(key).ok()??).ok()
-}
-
-fn write<T: Serialize + ?Sized>(storage: Option<Storage>, key: &str, value: &T) -> bool {
-    storage
-        .zip(serde_json::to_string(value).ok())
-        .is_some_and(|(storage, json)| storage.set_item(key, &json).is_ok())
+    /// Makes sure that `pane` can be seen.
+    fn bring_forward(&mut self, pane: Pane) {
+        self.front = pane;
+        self.maximised.take_if(|maximised| *maximised != pane);
+        if let Some(index) = pane.index() {
+            self.collapsed[index] = false;
+        }
+    }
 }

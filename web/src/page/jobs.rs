@@ -1,171 +1,181 @@
-//! Running, checking and reducing. They have a worker of their own, which Stop kills.
+//! Running, checking, comparing and reducing. They have a worker of their own, which Stop kills.
 
-use tirlab::view::{Outcome, Problem, Reduction, Verdicts};
+use tirlab::view::{Agreement, Outcome, Problem, Reduction, Verdicts};
 
-use super::App;
-use super::client::Client;
-use super::document::Dock;
-use super::share::base_address;
-use crate::protocol::{Reply, Request, to_js};
+use super::client::{Client, RUNNER};
+use super::glue;
+use super::message::Sender;
+use super::work::Work;
+use crate::protocol::{Job, Reply, Request};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Job {
+pub(super) enum JobEvent {
+    /// Runs the program or, while two are compared, both.
     Run,
-    Check,
-    Reduce,
-    Report,
+    Start(Job),
+    Stop,
+    Answered(Reply),
+    /// A link's verdict is ready to be shown.
+    Recalled(Reply),
+    SaveResults,
 }
 
-/// What a job gave.
-pub(super) struct Done<T> {
-    pub(super) result: Result<T, Vec<Problem>>,
-    /// Whether the program or its inputs have changed since.
-    pub(super) outdated: bool,
-}
-
+/// How far a job has come.
 #[derive(Default)]
+pub(super) enum Progress<T> {
+    #[default]
+    NotStarted,
+    Running,
+    Stopped,
+    Failed(Problem),
+    Done(T),
+}
+
+/// The last job of one kind.
+pub(super) struct Latest<T> {
+    pub(super) progress: Progress<T>,
+    /// Whether the program or its inputs have changed since it started.
+    pub(super) is_outdated: bool,
+}
+
+impl<T> Default for Latest<T> {
+    fn default() -> Latest<T> {
+        Latest {
+            progress: Progress::NotStarted,
+            is_outdated: false,
+        }
+    }
+}
+
+impl<T> Latest<T> {
+    /// What it gave, if that still holds.
+    pub(super) fn current(&self) -> Option<&T> {
+        match &self.progress {
+            Progress::Done(result) if !self.is_outdated => Some(result),
+            _ => None,
+        }
+    }
+
+    fn start(&mut self) {
+        self.progress = Progress::Running;
+        self.is_outdated = false;
+    }
+
+    /// Ends it without a result, if it is the one that runs. A reduction keeps its best so far.
+    fn end(&mut self, problem: Option<&Problem>) {
+        if matches!(self.progress, Progress::Running) {
+            self.progress = problem.cloned().map_or(Progress::Stopped, Progress::Failed);
+        }
+    }
+}
+
 pub(super) struct Jobs {
+    sender: Sender,
     worker: Client,
     pub(super) running: Option<Job>,
-    /// Whether the program has changed under the running job.
-    overtaken: bool,
-    pub(super) run: Option<Done<Outcome>>,
-    pub(super) results_file: Vec<u8>,
-    pub(super) check: Option<Done<Verdicts>>,
-    pub(super) reduction: Option<Result<Reduction, Vec<Problem>>>,
+    pub(super) run: Latest<Outcome>,
+    pub(super) check: Latest<Verdicts>,
+    pub(super) comparison: Latest<Agreement>,
+    pub(super) reduction: Latest<Reduction>,
+    /// Whether `check` came with a link, and was not run here.
+    pub(super) is_recalled: bool,
+    results_file: Vec<u8>,
 }
 
 impl Jobs {
-    pub(super) fn outdate(&mut self) {
-        self.overtaken = true;
-        self.run.iter_mut().for_each(|done| done.outdated = true);
-        self.check.iter_mut().for_each(|done| done.outdated = true);
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.worker.cancel();
-        *self = Jobs::default();
-    }
-}
-
-impl App {
-    pub(super) fn run(&mut self) {
-        let dock = if self.document.view.dock == Dock::Profile {
-            Dock::Profile
-        } else {
-            Dock::Results
-        };
-        self.start(
-            Job::Run,
-            dock,
-            Request::Run {
-                inputs: self.inputs.clone(),
-            },
-        );
-    }
-
-    pub(super) fn check(&mut self) {
-        (self.jobs.check, self.jobs.reduction) = (None, None);
-        self.start(
-            Job::Check,
-            Dock::Check,
-            Request::Check {
-                inputs: self.inputs.clone(),
-            },
-        );
-    }
-
-    pub(super) fn reduce(&mut self) {
-        self.jobs.reduction = None;
-        // Of dumps, the stage to reduce is the one that was found at fault.
-        if let Some(Done {
-            result:
-                Ok(Verdicts {
-                    first_bad: Some(key),
-                    ..
-                }),
-            outdated: false,
-        }) = &self.jobs.check
-        {
-            self.pick(Some(key.clone()), false);
+    pub(super) fn new(sender: &Sender) -> Jobs {
+        Jobs {
+            sender: sender.clone(),
+            worker: Client::new(RUNNER, sender),
+            running: None,
+            run: Latest::default(),
+            check: Latest::default(),
+            comparison: Latest::default(),
+            reduction: Latest::default(),
+            is_recalled: false,
+            results_file: Vec::new(),
         }
-        self.start(Job::Reduce, Dock::Check, Request::Reduce);
     }
 
-    pub(super) fn copy_report(&mut self) {
-        let request = Request::Report {
-            inputs: self.inputs.clone(),
-            base: base_address(),
-        };
-        self.start(Job::Report, self.document.view.dock, request);
+    pub(super) fn start(&mut self, job: Job, work: &Work) {
+        self.stop();
+        match job {
+            Job::Run => self.run.start(),
+            Job::Check => {
+                self.check.start();
+                self.reduction = Latest::default();
+                self.is_recalled = false;
+            }
+            Job::Reduce => self.reduction.start(),
+            Job::Compare(_) => self.comparison.start(),
+            Job::Report(_) => {}
+        }
+        self.running = Some(job.clone());
+        let request = Request::Job(job, work.inputs.clone());
+        let on_reply = self.sender.on(JobEvent::Answered);
+        self.worker.ask(work, request, on_reply);
     }
 
     pub(super) fn stop(&mut self) {
-        if self.jobs.running.take().is_some() {
-            self.jobs.worker.cancel();
+        if self.running.take().is_some() {
+            self.worker.cancel();
+            self.end(None);
         }
     }
 
-    fn start(&mut self, job: Job, dock: Dock, request: Request) {
+    pub(super) fn record(&mut self, reply: Reply) {
+        if reply.is_last() {
+            self.running = None;
+        }
+        match reply {
+            Reply::Ran(outcome, file) => {
+                self.run.progress = Progress::Done(outcome);
+                self.results_file = file.into_vec();
+            }
+            Reply::Checked(verdicts) => self.check.progress = Progress::Done(*verdicts),
+            Reply::Compared(agreement) => self.comparison.progress = Progress::Done(agreement),
+            Reply::Reduced { best, .. } => self.reduction.progress = Progress::Done(*best),
+            Reply::Failed(problem) => self.end(Some(&problem)),
+            _ => self.end(None),
+        }
+    }
+
+    /// Shows a link's verdict, unless the user has checked for themselves or changed the program meanwhile.
+    pub(super) fn recall(&mut self, verdicts: Verdicts) {
+        if matches!(self.check.progress, Progress::NotStarted) {
+            self.check.progress = Progress::Done(verdicts);
+            self.is_recalled = true;
+        }
+    }
+
+    pub(super) fn has_run(&self) -> bool {
+        !matches!(self.run.progress, Progress::NotStarted)
+    }
+
+    pub(super) fn save_results(&self) {
+        glue::download("results.npz", &self.results_file);
+    }
+
+    /// The program or its inputs have changed.
+    pub(super) fn outdate(&mut self) {
+        self.run.is_outdated = true;
+        self.check.is_outdated = true;
+        self.comparison.is_outdated = true;
+        self.reduction.is_outdated = true;
+    }
+
+    /// Other work was opened.
+    pub(super) fn clear(&mut self) {
         self.stop();
-        (self.jobs.running, self.jobs.overtaken) = (Some(job), false);
-        self.show_in_dock(dock);
-        self.ask(&self.jobs.worker, request, move |app, reply| {
-            app.finish(job, reply)
-        });
+        *self = Jobs {
+            worker: self.worker.clone(),
+            ..Jobs::new(&self.sender)
+        };
     }
 
-    fn finish(&mut self, job: Job, reply: Reply) {
-        let outdated = self.jobs.overtaken;
-        self.jobs.running.take_if(|_| reply.is_last());
-        match (job, reply) {
-            (_, Reply::Ran(outcome, file)) => {
-                (self.jobs.run, self.jobs.results_file) = (
-                    Some(Done {
-                        result: Ok(outcome),
-                        outdated,
-                    }),
-                    file.into_vec(),
-                );
-            }
-            (_, Reply::Checked(verdicts)) => {
-                if let Some(key) = verdicts.first_bad.clone().filter(|_| !outdated) {
-                    self.document.view.focus.diff = true;
-                    self.pick(Some(key), false);
-                }
-                self.jobs.check = Some(Done {
-                    result: Ok(verdicts),
-                    outdated,
-                });
-            }
-            (_, Reply::Reduced { best, .. }) => self.jobs.reduction = Some(Ok(best)),
-            (_, Reply::Report(report)) => self.copy("The bug report", &report),
-            (Job::Run, Reply::Failed(problems)) => {
-                if let Some(widgets) = self.widgets.as_ref().filter(|_| !outdated) {
-                    widgets.editor.set_problems(to_js(&problems));
-                }
-                self.jobs.run = Some(Done {
-                    result: Err(problems),
-                    outdated,
-                });
-            }
-            (Job::Check, Reply::Failed(problems)) => {
-                self.jobs.check = Some(Done {
-                    result: Err(problems),
-                    outdated,
-                })
-            }
-            (Job::Reduce, Reply::Failed(problems)) => self.jobs.reduction = Some(Err(problems)),
-            (Job::Report, Reply::Failed(problems)) => {
-                self.tell(
-                    problems
-                        .iter()
-                        .map(|problem| format!("There is no report: {}.", problem.message))
-                        .take(1)
-                        .collect::<String>(),
-                );
-            }
-            _ => {}
-        }
+    fn end(&mut self, problem: Option<&Problem>) {
+        self.run.end(problem);
+        self.check.end(problem);
+        self.comparison.end(problem);
+        self.reduction.end(problem);
     }
 }

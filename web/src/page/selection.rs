@@ -1,83 +1,48 @@
-//! The one selection. It is a span of the source, and each pane finds its own counterparts.
+//! The one selection. It is a set of spans of the source, and each pane finds its own counterparts.
 
+use serde::Serialize;
 use tirlab::source::Span;
-use wasm_bindgen::JsValue;
-use wasm_bindgen::closure::Closure;
-use yew::Callback;
 
-use super::{App, Message, Pane};
+use super::document::Pane;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// What was clicked, or what the pointer is over.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Pointed {
-    pub(super) span: Span,
-    /// `None` for the dock.
+    /// A fused node or instruction has several. The first is the main one.
+    pub(super) spans: Vec<Span>,
+    /// `None` for the dock and the pass list.
     pub(super) from: Option<Pane>,
+}
+
+/// What a pane looks for among its things' origins.
+#[derive(Serialize)]
+pub(super) struct Wanted {
+    span: Span,
+    /// An operator's span also covers its nested arguments, whose code is not its own. So only that very span counts.
+    exact: bool,
+}
+
+impl Pointed {
+    pub(super) fn main_span(&self) -> Span {
+        self.spans.first().copied().unwrap_or(Span::NONE)
+    }
+
+    /// A span inside one of `operators` stands for the smallest of them around it.
+    pub(super) fn wanted(&self, operators: &[Span]) -> Vec<Wanted> {
+        let wanted = |span: &Span| {
+            let around = operators.iter().filter(|operator| operator.contains(*span));
+            let smallest = around.min_by_key(|operator| operator.end - operator.start);
+            Wanted {
+                span: *smallest.unwrap_or(span),
+                exact: smallest.is_some(),
+            }
+        };
+        self.spans.iter().map(wanted).collect()
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Selection {
     pub(super) chosen: Pointed,
     pub(super) hovered: Pointed,
-}
-
-impl App {
-    /// Takes a span, and whether it was chosen or only hovered over.
-    pub(super) fn on_point(&self, from: Option<Pane>) -> Callback<(Span, bool)> {
-        self.link.callback(move |(span, chosen)| {
-            Box::new(move |app: &mut App| app.point(Pointed { span, from }, chosen)) as Message
-        })
-    }
-
-    pub(super) fn on_point_for_glue(&self, from: Pane) -> JsValue {
-        let point = self.on_point(Some(from));
-        Closure::<dyn Fn(u32, u32, bool)>::new(move |start, end, chosen| {
-            point.emit((Span { start, end }, chosen))
-        })
-        .into_js_value()
-    }
-
-    pub(super) fn point(&mut self, pointed: Pointed, chosen: bool) -> bool {
-        let is_stale = pointed
-            .from
-            .is_some_and(|pane| self.showing.stale[pane as usize]);
-        if is_stale || (!chosen && self.selection.hovered == pointed) {
-            return false;
-        }
-        if chosen {
-            self.selection.chosen = pointed;
-            self.node.take_if(|_| pointed.from != Some(Pane::Graph));
-        } else {
-            self.selection.hovered = pointed;
-        }
-        self.light(chosen, chosen);
-        true
-    }
-
-    /// Marks the selection in the widgets. The pane that it came from does not scroll.
-    pub(super) fn light(&self, chosen: bool, scroll: bool) {
-        let Some(widgets) = &self.widgets else { return };
-        let Pointed { span, from } = if chosen {
-            self.selection.chosen
-        } else {
-            self.selection.hovered
-        };
-        let scrolls = |pane| scroll && from != Some(pane);
-        let in_editor = if from == Some(Pane::Source) {
-            Span::NONE
-        } else {
-            span
-        };
-        widgets.editor.mark(
-            in_editor.start,
-            in_editor.end,
-            chosen,
-            scrolls(Pane::Source),
-        );
-        widgets
-            .graph
-            .mark(span.start, span.end, chosen, scrolls(Pane::Graph));
-        widgets
-            .listing
-            .mark(span.start, span.end, chosen, scrolls(Pane::Listing));
-    }
 }

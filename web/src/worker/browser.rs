@@ -65,15 +65,11 @@ impl Exports {
     fn bytes(&self, address: u32, length: usize) -> Result<Uint8Array> {
         let bytes = Uint8Array::new(&self.memory.buffer())
             .subarray(address, address.saturating_add(length as u32));
-        let outside = || {
-            Diagnostic::bug(
-                Span::NONE,
-                "the generated code gave an address outside its memory",
-            )
-        };
-        Some(bytes)
-            .filter(|bytes| bytes.length() as usize == length)
-            .ok_or_else(outside)
+        if bytes.length() as usize != length {
+            let message = "the generated code gave an address outside its memory";
+            return Err(Diagnostic::bug(Span::NONE, message));
+        }
+        Ok(bytes)
     }
 }
 

@@ -1,179 +1,182 @@
+//! What a worker remembers between calls, and how it answers each.
+
 use std::sync::Arc;
 
-use tirlab::exchange::link::Link;
 use tirlab::pipeline::Compiler;
 use tirlab::source::{Diagnostic, Result, Span};
-use tirlab::view::{self, Focus, Problem, Subject};
+use tirlab::view::{self, Explorer, Focus, Listing, Panes, Problem, Settings, Subject, Tab};
 use wasm_bindgen::JsValue;
 
 use super::browser::Browser;
-use crate::protocol::{File, Letter, Reply, Request, Settings, Shown, Source, to_js};
-
-/// The key of a link's view under which the passes that are switched off keep their places.
-const ARRANGED: &str = "passes";
+use super::{Serve, post, sharing};
+use crate::protocol::{Call, Difference, Job, Reply, Request, Second, Shown, Source, to_js};
 
 /// The program that the worker was last told of, and as much of its compilation as was needed.
-pub struct Session {
+pub(super) struct Session {
     compiler: Compiler,
     source: Source,
     settings: Settings,
+    stage: Option<String>,
     subject: Option<Subject>,
 }
 
-impl Default for Session {
-    fn default() -> Session {
-        let compiler = Compiler::new().with_host(Arc::new(Browser));
+impl Session {
+    pub(super) fn new(compiler: Compiler) -> Session {
         Session {
-            compiler,
+            compiler: compiler.with_host(Arc::new(Browser)),
             source: Source::Text(String::new()),
             settings: Settings::default(),
+            stage: None,
             subject: None,
         }
     }
-}
 
-impl Session {
-    /// `progress` takes the replies that come before the last.
-    pub fn answer(&mut self, letter: Letter<Source>, progress: &dyn Fn(Reply)) -> Reply {
-        let Letter {
-            source,
-            settings,
-            stage,
-            request,
-        } = letter;
-        self.subject
-            .take_if(|_| source.is_some() || settings != self.settings);
-        self.settings = settings;
-        if let Some(source) = source {
+    pub(super) fn answer(&mut self, call: Call<Source>, serve: Serve) -> Reply {
+        if call.source.is_some() || call.settings != self.settings {
+            self.subject = None;
+        }
+        if let Some(source) = call.source {
             self.source = source;
         }
-        self.serve(request, stage.as_deref(), progress)
-            .unwrap_or_else(|error| {
-                let placed = self
-                    .subject
-                    .as_mut()
-                    .map(|subject| subject.explorer(stage.as_deref()).problem(&error));
-                Reply::Failed(vec![placed.unwrap_or_else(|| Problem::unplaced(&error))])
-            })
+        (self.settings, self.stage) = (call.settings, call.stage);
+        serve(self, call.request).unwrap_or_else(|error| Reply::Failed(self.problem(&error)))
     }
 
-    fn serve(
-        &mut self,
-        request: Request,
-        stage: Option<&str>,
-        progress: &dyn Fn(Reply),
-    ) -> Result<Reply> {
-        Ok(match &request {
+    /// Answers whatever needs no generated code and runs no program.
+    pub(super) fn view(&mut self, request: Request) -> Result<Reply> {
+        Ok(match request {
             Request::Show {
                 focus,
                 quick,
                 with_tree,
-            } => Reply::Shown(self.show(focus, *quick, *with_tree)?.into()),
-            Request::TypeAt(offset) => {
-                Reply::Type(self.subject()?.explorer(stage).type_at(*offset))
+            } => {
+                let panes = self.subject()?.panes(&focus, quick);
+                self.shown(panes, with_tree)?
             }
+            Request::Copy(focus) => {
+                let listing = self.subject()?.panes(&focus, true).listing;
+                Reply::Text(listing.map(Listing::into_copy).unwrap_or_default())
+            }
+            Request::Difference(second, focus) => self.difference(&second, &focus)?,
+            Request::TypeAt(offset) => Reply::Type(self.explorer()?.type_at(offset)),
             Request::Completions => Reply::Completions(view::completions()),
-            Request::MakeLink { view } => Reply::Link(self.make_link(view)?),
-            Request::OpenLink(fragment) => open_link(fragment)?,
-            Request::Run { inputs } => {
-                let (outcome, results) = self
-                    .subject()?
-                    .explorer(stage)
-                    .run(bytes(inputs), &Browser)?;
+            Request::Share(extras) => {
+                let options = self.subject()?.options().clone();
+                sharing::share(&self.source, options, extras, &self.compiler)?
+            }
+            Request::OpenLink(text) => sharing::open_link(&text)?,
+            Request::OpenFile(file) => sharing::open_file(&file)?,
+            Request::Recall(verdict) => sharing::recall(self.subject()?, &verdict)?,
+            Request::Job(..) => {
+                return Err(Diagnostic::bug(Span::NONE, "this worker runs no program"));
+            }
+        })
+    }
+
+    /// Answers everything.
+    pub(super) fn run(&mut self, request: Request) -> Result<Reply> {
+        match request {
+            Request::Show {
+                focus, with_tree, ..
+            } => {
+                let mut panes = self.subject()?.panes(&focus, false);
+                if let Tab::Generated(name) = &focus.tab
+                    && let Some(listing) = self.explorer()?.generated_code(name)
+                {
+                    panes.listing = Some(listing);
+                }
+                self.shown(panes, with_tree)
+            }
+            Request::Job(job, inputs) => self.job(job, inputs.as_ref().map(|file| &*file.bytes)),
+            request => self.view(request),
+        }
+    }
+
+    fn job(&mut self, job: Job, inputs: Option<&[u8]>) -> Result<Reply> {
+        Ok(match job {
+            Job::Run => {
+                let (outcome, results) = self.explorer()?.run(inputs, &Browser)?;
                 Reply::Ran(outcome, results.into())
             }
-            Request::Check { inputs } => {
-                Reply::Checked(self.subject()?.check(bytes(inputs), &Browser)?)
+            Job::Check => Reply::Checked(self.subject()?.check(inputs, &Browser)?.into()),
+            Job::Reduce => {
+                let reduced = |best, done| Reply::Reduced {
+                    best: Box::new(best),
+                    done,
+                };
+                let stage = self.stage.clone();
+                let progress = |best| post(reduced(best, false));
+                reduced(self.subject()?.reduce(stage.as_deref(), &progress)?, true)
             }
-            Request::Reduce => {
-                let best = self.subject()?.reduce(stage, &|best| {
-                    progress(Reply::Reduced { best, done: false })
-                })?;
-                Reply::Reduced { best, done: true }
-            }
-            Request::Report { inputs, base } => {
-                Reply::Report(self.subject()?.report(bytes(inputs), &Browser, base)?)
+            Job::Report(base) => Reply::Text(self.subject()?.report(inputs, &Browser, &base)?),
+            Job::Compare(second) => {
+                let mut second = self.second(&second);
+                let first = self.explorer()?;
+                Reply::Compared(first.agreement(second.explorer(None), inputs, &Browser)?)
             }
         })
     }
 
     fn subject(&mut self) -> Result<&mut Subject> {
-        let (options, arranged) = (self.settings.to_options(), self.settings.passes.clone());
         let subject = match (self.subject.take(), &self.source) {
             (Some(subject), _) => subject,
-            (None, Source::Text(text)) => {
-                Subject::of_text(text, &self.compiler, &options, arranged)
-            }
+            (None, Source::Text(text)) => Subject::of_text(text, &self.compiler, &self.settings),
             (None, Source::Files(files)) => {
-                let files: Vec<_> = files
-                    .iter()
-                    .map(|file| (&*file.name, &*file.bytes))
-                    .collect();
-                Subject::of_files(&files, &self.compiler, &options, arranged)?
+                let files = files.iter().map(|file| (&*file.name, &*file.bytes));
+                Subject::of_files(&files.collect::<Vec<_>>(), &self.compiler, &self.settings)?
             }
         };
         Ok(self.subject.insert(subject))
     }
 
-    fn show(&mut self, focus: &Focus, quick: bool, with_tree: bool) -> Result<Shown> {
-        let subject = self.subject()?;
-        let panes = subject.panes(focus, quick);
-        Ok(Shown {
-            tree: (with_tree || panes.outline.is_dump)
-                .then(|| subject.explorer(focus.stage.as_deref()).tree()),
+    /// The program or, of dumps, the picked stage.
+    fn explorer(&mut self) -> Result<&mut Explorer> {
+        let stage = self.stage.clone();
+        Ok(self.subject()?.explorer(stage.as_deref()))
+    }
+
+    /// The second program has the first one's settings, as far as they suit it.
+    fn second(&self, second: &Second) -> Subject {
+        let text = match (&second.text, &self.source) {
+            (Some(text), _) | (None, Source::Text(text)) => text,
+            (None, Source::Files(_)) => "",
+        };
+        let mut settings = self.settings.clone();
+        settings.options.program = second.program;
+        Subject::of_text(text, &self.compiler, &settings)
+    }
+
+    fn difference(&mut self, second: &Second, focus: &Focus) -> Result<Reply> {
+        let mut second = self.second(second);
+        let second = second.explorer(None);
+        let difference = self.explorer()?.difference(second, focus);
+        Ok(Reply::Difference(Box::new(Difference {
+            second: second.outline(),
+            listing: to_js(&difference.as_ref().map(|difference| &difference.listing)),
+            is_same: difference.as_ref().is_some_and(|found| found.is_same),
+            unified: difference.map(|found| found.unified).unwrap_or_default(),
+        })))
+    }
+
+    fn shown(&mut self, panes: Panes, with_tree: bool) -> Result<Reply> {
+        let mut tree = None;
+        // Each stage of a dump has a tree of its own.
+        if with_tree || panes.outline.is_dump {
+            tree = Some(self.explorer()?.tree());
+        }
+        Ok(Reply::Shown(Box::new(Shown {
             outline: panes.outline,
-            complete: !quick,
             text: panes.text,
+            tree,
             drawing: panes.drawing.as_ref().map_or(JsValue::UNDEFINED, to_js),
             listing: panes.listing.as_ref().map_or(JsValue::UNDEFINED, to_js),
-        })
+        })))
     }
 
-    fn make_link(&self, view: &str) -> Result<String> {
-        let Source::Text(text) = &self.source else {
-            return Err(Diagnostic::invalid(
-                Span::NONE,
-                "a link holds one text, not a model or a folder",
-            ));
-        };
-        let mut link = Link::new(text, self.settings.to_options());
-        let mut view: serde_json::Map<_, _> = serde_json::from_str(view).unwrap_or_default();
-        view.extend(
-            self.settings
-                .passes
-                .as_ref()
-                .map(|slots| (ARRANGED.to_owned(), serde_json::json!(slots))),
-        );
-        link.view = view.into();
-        link.to_fragment()
+    fn problem(&mut self, error: &Diagnostic) -> Problem {
+        match &mut self.subject {
+            Some(subject) => subject.explorer(self.stage.as_deref()).problem(error),
+            None => Problem::unplaced(error),
+        }
     }
-}
-
-fn bytes(file: &Option<File>) -> Option<&[u8]> {
-    file.as_ref().map(|file| &*file.bytes)
-}
-
-fn open_link(fragment: &str) -> Result<Reply> {
-    let Link {
-        source,
-        options,
-        view,
-        ..
-    } = Link::parse(fragment)?;
-    let plain = Settings::from(options.clone());
-    let arranged = Settings {
-        passes: serde_json::from_value(view[ARRANGED].clone()).ok(),
-        ..plain.clone()
-    };
-    // The options say what runs. The view only adds where the other passes stood.
-    let settings = if arranged.to_options() == options {
-        arranged
-    } else {
-        plain
-    };
-    Ok(Reply::Opened {
-        text: source,
-        settings,
-        view: view.to_string(),
-    })
 }

@@ -22,7 +22,7 @@ const EXTENSIONS: [(&str, InstructionSet); 2] = [
 ];
 
 /// The listing that every generator here has: the low-level IR.
-const LIR: &str = "lir";
+pub(crate) const LIR: &str = "lir";
 
 /// The best target for a processor. Without one, code can only run as Wasm.
 pub(crate) fn target_for(processor: Option<InstructionSet>) -> &'static str {
@@ -57,11 +57,11 @@ impl Generators {
         }
     }
 
-    pub(super) fn wasm_only() -> Generators {
+    pub(super) fn none() -> Generators {
         Generators {
-            native: |set| CodeGenerator::new(Absent(native::machine(set))),
-            wasm: wasm::without_text,
-            c: || CodeGenerator::new(Absent(Machine::SIMD128)),
+            native: |set| CodeGenerator::new(Absent(native::machine(set), native::LISTINGS)),
+            wasm: || CodeGenerator::new(Absent(Machine::SIMD128, wasm::LISTINGS)),
+            c: || CodeGenerator::new(Absent(Machine::SIMD128, &[LIR])),
         }
     }
 
@@ -140,18 +140,22 @@ impl Backend for Builtin {
     }
 }
 
-/// Stands for a generator that was left out, so that its target can still be scheduled for.
-struct Absent(Machine);
+/// Stands for a generator that was left out, so that its target can still be scheduled for and its listings named.
+struct Absent(Machine, &'static [&'static str]);
 
 impl Generator for Absent {
     fn machine(&self) -> Machine {
         self.0
     }
 
+    fn listings(&self) -> &[&str] {
+        self.1
+    }
+
     fn generate(&self, _: &Request) -> Result<Artifact> {
         unsupported!(
             Span::NONE,
-            "generating this target's code with a registry of Wasm alone"
+            "generating code with a registry that has no generators"
         )
     }
 }

@@ -10,6 +10,7 @@ use tirlab_source::Result;
 
 const CLIF: &str = "clif";
 const ASSEMBLY: &str = "asm";
+pub(super) const LISTINGS: &[&str] = &[LIR, CLIF, ASSEMBLY];
 
 impl CodeGenerator {
     /// x86-64 through Cranelift alone, with 128-bit vectors.
@@ -88,7 +89,7 @@ impl Generator for Native {
     }
 
     fn listings(&self) -> &[&str] {
-        &[LIR, CLIF, ASSEMBLY]
+        LISTINGS
     }
 
     fn listing(&self, name: &str, request: &Request) -> Result<Vec<Line>> {

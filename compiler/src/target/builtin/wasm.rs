@@ -8,26 +8,16 @@ use tirlab_ir::Machine;
 use tirlab_source::Result;
 
 const TEXT: &str = "wat";
-
-type Printer = fn(&wasm::Module) -> Result<Vec<Line>>;
+pub(super) const LISTINGS: &[&str] = &[LIR, TEXT];
 
 impl CodeGenerator {
     /// WebAssembly with SIMD.
     pub fn wasm() -> CodeGenerator {
-        CodeGenerator::new(Wasm {
-            printer: Some(wasm::Module::listing),
-        })
+        CodeGenerator::new(Wasm)
     }
 }
 
-/// The same without the text format, whose printer is large.
-pub(super) fn without_text() -> CodeGenerator {
-    CodeGenerator::new(Wasm { printer: None })
-}
-
-struct Wasm {
-    printer: Option<Printer>,
-}
+struct Wasm;
 
 impl Wasm {
     fn module(&self, request: &Request) -> Result<wasm::Module> {
@@ -55,16 +45,12 @@ impl Generator for Wasm {
     }
 
     fn listings(&self) -> &[&str] {
-        if self.printer.is_some() {
-            &[LIR, TEXT]
-        } else {
-            &[LIR]
-        }
+        LISTINGS
     }
 
     fn listing(&self, name: &str, request: &Request) -> Result<Vec<Line>> {
-        match self.printer {
-            Some(print) if name == TEXT => print(&self.module(request)?),
+        match name {
+            TEXT => self.module(request)?.listing(),
             _ => Ok(request.lower(self.machine(), &[])?.listing()),
         }
     }

@@ -168,17 +168,16 @@ fn what_a_generator_refuses_is_not_run_by_another() {
 }
 
 #[test]
-fn a_registry_of_wasm_alone_runs_any_targets_schedules() {
+fn a_registry_without_generators_schedules_for_any_target() {
     let mut options = Options::default();
     options.target = Some("wide -avx512".to_owned());
-    let compilation = Compiler::of_registry(Registry::wasm_only())
-        .compile(Input::new("test.py", SQUARE_PLUS_ONE), &options);
-    let code = expect(&compilation, compilation.load(Engine::Wasm));
-    let results = code
-        .run(&[floats(&[1., 2., 3.]), floats(&[0.; 3])])
-        .unwrap();
-    assert_eq!(results[1], floats(&[2., 5., 10.]));
-    assert!(compilation.listing("lir").is_ok());
+    let compile =
+        |compiler: Compiler| compiler.compile(Input::new("test.py", SQUARE_PLUS_ONE), &options);
+    let compilation = compile(Compiler::of_registry(Registry::without_generators()));
+    let printed = |compilation: &tirlab::pipeline::Compilation| {
+        tirlab::ir::print::script(compilation.result().unwrap(), &Default::default()).text
+    };
+    assert_eq!(printed(&compilation), printed(&compile(Compiler::new())));
     for absent in ["asm", "clif", "wat"] {
         let error = compilation.listing(absent).unwrap_err();
         assert!(error.message().contains("no registered backend"), "{error}");

@@ -1,11 +1,11 @@
 //! Each operator finds its own code, through inlining, fusion and shared kernels.
 
 use tirlab::source::Span;
-use tirlab::view::{Focus, Listing, Tab};
+use tirlab::view::{Focus, Listing};
 
 use super::{at, example, panes, subject};
 
-fn generated(text: &str, tab: Tab) -> Listing {
+fn generated(text: &str, tab: &str) -> Listing {
     subject(text).explorer(None).generated_code(tab).unwrap()
 }
 
@@ -28,7 +28,7 @@ fn lines_of(listing: &Listing, operator: Span) -> Vec<&str> {
 fn an_inlined_operator_keeps_its_instructions() {
     let text = example("dense_layer.py");
     let (add, relu) = (operator(&text, "R.add"), operator(&text, "R.nn.relu"));
-    for (tab, addition) in [(Tab::X86, "addps"), (Tab::Wasm, "f32x4.add")] {
+    for (tab, addition) in [("asm", "addps"), ("wat", "f32x4.add")] {
         let listing = generated(&text, tab);
         let has_addition = |operator| {
             lines_of(&listing, operator)
@@ -55,7 +55,7 @@ fn every_operator_of_every_example_has_lines_in_every_listing() {
         let operators = panes(&text, &Focus::default()).outline.operators;
         assert!(!operators.is_empty(), "{name}");
         let mut listings = vec![panes(&text, &Focus::default()).listing.unwrap()];
-        listings.extend([Tab::Clif, Tab::X86, Tab::Wasm].map(|tab| generated(&text, tab)));
+        listings.extend(["lir", "clif", "asm", "wat"].map(|tab| generated(&text, tab)));
         for (tab, listing) in listings.iter().enumerate() {
             for operator in &operators {
                 let source = &text[operator.range()];
@@ -101,7 +101,7 @@ def main(x: R.Tensor((64,), "float32"), y: R.Tensor((64,), "float32")):
     b = R.sqrt(R.add(y, y))
     return (a, b)
 "#;
-    let listing = generated(text, Tab::Wasm);
+    let listing = generated(text, "wat");
     let has = |words, instruction| {
         lines_of(&listing, operator(text, words))
             .concat()

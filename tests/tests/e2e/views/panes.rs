@@ -12,9 +12,9 @@ fn cut(text: &str, start: u32, end: u32) -> String {
 fn every_listing_has_lines_from_each_operator_at_utf16_offsets() {
     let text = format!("# 🙂 größer\n{}", example("attention.py"));
     let mut subject = subject(&text);
-    for tab in [Tab::Tir, Tab::Module, Tab::Clif, Tab::X86, Tab::Wasm] {
+    for tab in ["tir", "module", "lir", "clif", "asm", "wat"] {
         let focus = Focus {
-            tab,
+            tab: Tab::from(tab.to_owned()),
             ..Focus::default()
         };
         let listing = subject.panes(&focus, true).listing;

@@ -1,7 +1,8 @@
 //! Settings follow the text: what no longer means anything has no effect.
 
 use tirlab::pipeline::{Compiler, Options};
-use tirlab::view::{Focus, Outline, Settings, StepState, Subject};
+use tirlab::target::Registry;
+use tirlab::view::{Focus, Outline, Settings, StepState, Subject, Tab};
 
 use super::{at, example};
 
@@ -31,6 +32,7 @@ fn choices_that_were_made_for_another_text_are_ignored() {
     options.entry = Some("other".to_owned());
     options.target = Some("pebble".to_owned());
     options.dims.insert("n".to_owned(), 5);
+    options.definitions.insert("m".to_owned(), "5".to_owned());
     let outline = outline(&example("dense_layer.py"), &options.into());
     assert_eq!(outline.problems, []);
     assert_eq!(outline.settings, Settings::default());
@@ -110,4 +112,48 @@ fn the_pass_list_of_a_link_runs_just_as_it_is_listed() {
     let as_changes = outline(&text, &options.clone().into()).settings;
     assert_eq!(as_changes.options.passes, None);
     assert_eq!(open(&text, &as_changes).options(), &options);
+}
+
+#[test]
+fn the_code_tabs_follow_the_target_even_where_no_generator_is_linked() {
+    let text = example("dense_layer.py");
+    let compiler = Compiler::of_registry(Registry::without_generators());
+    for (target, assembly) in [("wasm", "x86"), ("aarch64", "Arm")] {
+        let mut settings = Settings::default();
+        settings.options.target = Some(target.to_owned());
+        let mut subject = Subject::of_text(&text, &compiler, &settings);
+        let tabs = subject.explorer(None).outline().listings;
+        assert_eq!(tabs, outline(&text, &settings).listings);
+        let labels: Vec<_> = tabs.iter().map(|tab| &*tab.label).collect();
+        assert_eq!(labels, ["LIR", "CLIF", assembly, "Wasm"]);
+    }
+}
+
+#[test]
+fn the_tabs_of_version_1_name_their_listings() {
+    for (stored, name) in [("clif", "clif"), ("x86", "asm"), ("wasm", "wat")] {
+        let focus: Focus = serde_json::from_str(&format!(r#"{{"tab":"{stored}"}}"#)).unwrap();
+        assert_eq!(focus.tab, Tab::Generated(name.to_owned()));
+    }
+}
+
+#[test]
+fn a_factory_has_a_field_for_each_parameter() {
+    let text = r#"
+def make(n: int, dtype: str):
+    @T.prim_func
+    def main(A: T.Buffer((n,), dtype)):
+        for i in range(n):
+            A[i] = A[i] + A[i]
+    return main
+"#;
+    let mut settings = Settings::default();
+    let definitions = &mut settings.options.definitions;
+    definitions.insert("n".to_owned(), "6".to_owned());
+    definitions.insert("of_another_text".to_owned(), "1".to_owned());
+    let outline = outline(text, &settings);
+    let fields = outline.parameters.iter();
+    let fields: Vec<_> = fields.map(|field| (&*field.name, &*field.value)).collect();
+    assert_eq!(fields, [("n", "6"), ("dtype", "float32")]);
+    assert!(outline.problems.iter().all(|problem| !problem.error));
 }

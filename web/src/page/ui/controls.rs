@@ -1,6 +1,6 @@
 //! Small controls and formats that several parts of the page use.
 
-use web_sys::{HtmlInputElement, HtmlSelectElement};
+use web_sys::{HtmlDialogElement, HtmlInputElement, HtmlSelectElement};
 use yew::prelude::*;
 
 /// Calls `callback` for the events that `select` makes something of.
@@ -10,9 +10,9 @@ pub(super) fn filtered<E, T: 'static>(
 ) -> Callback<E> {
     let callback = callback.clone();
     Callback::from(move |event| {
-        select(event)
-            .into_iter()
-            .for_each(|value| callback.emit(value))
+        if let Some(value) = select(event) {
+            callback.emit(value);
+        }
     })
 }
 
@@ -46,6 +46,7 @@ struct NumberProps {
     on_change: Callback<u32>,
 }
 
+/// A number counts as soon as it is typed, so that Ctrl+Enter runs with it.
 #[function_component]
 fn NumberInput(props: &NumberProps) -> Html {
     let (input, value) = (use_node_ref(), props.value);
@@ -53,19 +54,38 @@ fn NumberInput(props: &NumberProps) -> Html {
     use_effect_with(value, {
         let input = input.clone();
         move |value| {
-            input
-                .cast::<HtmlInputElement>()
-                .into_iter()
-                .for_each(|input| input.set_value(&value.to_string()))
+            if let Some(input) = input.cast::<HtmlInputElement>() {
+                input.set_value(&value.to_string());
+            }
         }
     });
-    let onchange = props.on_change.reform(move |event: Event| {
+    let oninput = filtered(&props.on_change, |event: InputEvent| {
         let input: HtmlInputElement = event.target_unchecked_into();
-        let number = input.value().parse().unwrap_or(value);
-        input.set_value(&number.to_string());
-        number
+        input.value().parse().ok()
     });
-    html! { <input ref={input} type="number" min="0" {onchange} /> }
+    let onblur = move |event: FocusEvent| {
+        let input: HtmlInputElement = event.target_unchecked_into();
+        input.set_value(&value.to_string());
+    };
+    html! { <input ref={input} type="number" min="0" {oninput} {onblur} /> }
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct TextProps {
+    pub(super) value: AttrValue,
+    pub(super) placeholder: AttrValue,
+    pub(super) on_change: Callback<String>,
+}
+
+/// A short piece of code, which counts as soon as it is typed.
+#[function_component]
+pub(super) fn TextInput(props: &TextProps) -> Html {
+    let oninput = props
+        .on_change
+        .reform(|event: InputEvent| event.target_unchecked_into::<HtmlInputElement>().value());
+    html! {
+        <input type="text" spellcheck="false" autocapitalize="off" value={&props.value} placeholder={&props.placeholder} {oninput} />
+    }
 }
 
 #[derive(PartialEq, Properties)]
@@ -83,24 +103,55 @@ pub(super) fn Choice(props: &ChoiceProps) -> Html {
     use_effect({
         let select = select.clone();
         move || {
-            select
-                .cast::<HtmlSelectElement>()
-                .into_iter()
-                .for_each(|select| select.set_selected_index(chosen as i32))
+            if let Some(select) = select.cast::<HtmlSelectElement>() {
+                select.set_selected_index(chosen as i32);
+            }
         }
     });
-    let onchange = props.on_change.reform(|event: Event| {
-        usize::try_from(
-            event
-                .target_unchecked_into::<HtmlSelectElement>()
-                .selected_index(),
-        )
-        .unwrap_or(0)
+    let onchange = filtered(&props.on_change, |event: Event| {
+        let select: HtmlSelectElement = event.target_unchecked_into();
+        usize::try_from(select.selected_index()).ok()
     });
     html! {
         <select ref={select} aria-label={&props.label} title={&props.label} {onchange}>
             {for props.options.iter().map(|option| html! { <option>{option}</option> })}
         </select>
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct ModalProps {
+    pub(super) title: AttrValue,
+    pub(super) on_close: Callback<()>,
+    pub(super) children: Html,
+}
+
+/// A dialog that is open for as long as it is drawn.
+#[function_component]
+pub(super) fn Modal(props: &ModalProps) -> Html {
+    let dialog = use_node_ref();
+    use_effect_with((), {
+        let dialog = dialog.clone();
+        move |()| {
+            if let Some(dialog) = dialog.cast::<HtmlDialogElement>() {
+                let _ = dialog.show_modal();
+            }
+        }
+    });
+    // Closing it the browser's way gives the focus back to the button that opened it.
+    let close = {
+        let dialog = dialog.clone();
+        move |_| {
+            if let Some(dialog) = dialog.cast::<HtmlDialogElement>() {
+                dialog.close();
+            }
+        }
+    };
+    html! {
+        <dialog ref={dialog} aria-label={&props.title} onclose={props.on_close.reform(|_| ())}>
+            <h2>{&props.title}{icon_button("Close", "×", close.into())}</h2>
+            {props.children.clone()}
+        </dialog>
     }
 }
 

@@ -19,6 +19,8 @@ pub struct TreeProps {
     pub tree: Rc<Tree>,
     pub chosen: Span,
     pub hovered: Span,
+    /// What decides whether it can be seen. A hidden tree cannot scroll, so it reveals the selection when this changes.
+    pub visibility: [bool; 3],
     /// Takes a span, and whether it was chosen or only hovered over.
     pub on_point: Callback<(Span, bool)>,
 }
@@ -27,6 +29,7 @@ impl PartialEq for TreeProps {
     fn eq(&self, other: &TreeProps) -> bool {
         Rc::ptr_eq(&self.tree, &other.tree)
             && (self.chosen, self.hovered) == (other.chosen, other.hovered)
+            && self.visibility == other.visibility
     }
 }
 
@@ -87,15 +90,17 @@ impl TreeView {
         }
     }
 
+    fn current_row(&self) -> Option<usize> {
+        self.rows.binary_search(&self.current?).ok()
+    }
+
     fn choose(&mut self, props: &TreeProps, node: usize) {
         (self.current, self.reveal) = (Some(node), true);
         props.on_point.emit((props.tree.span(node), true));
     }
 
     fn press(&mut self, props: &TreeProps, event: &KeyboardEvent) -> Option<()> {
-        let row = self
-            .current
-            .and_then(|current| self.rows.binary_search(&current).ok());
+        let row = self.current_row();
         let node = *self.rows.get(row.unwrap_or(0))?;
         let is_open = self.open[node] && props.tree.has_children(node);
         let next = match (event.key().as_str(), row) {
@@ -161,6 +166,7 @@ impl Component for TreeView {
 
     fn changed(&mut self, context: &Context<Self>, old: &TreeProps) -> bool {
         let TreeProps { tree, chosen, .. } = context.props();
+        self.reveal |= context.props().visibility != old.visibility;
         if Rc::ptr_eq(tree, &old.tree) && *chosen == old.chosen {
             return true;
         }
@@ -194,10 +200,9 @@ impl Component for TreeView {
                 return std::mem::replace(&mut self.first_row, first_row) != first_row;
             }
             TreeMessage::Toggle(node) => {
-                self.open
-                    .get_mut(node)
-                    .into_iter()
-                    .for_each(|open| *open = !*open);
+                if let Some(open) = self.open.get_mut(node) {
+                    *open = !*open;
+                }
                 self.list_rows(&props.tree);
             }
             TreeMessage::Choose(node) if node < props.tree.len() => self.choose(props, node),
@@ -241,12 +246,10 @@ impl Component for TreeView {
     }
 
     fn rendered(&mut self, _: &Context<Self>, _: bool) {
-        let row = self
-            .current
-            .filter(|_| self.reveal)
-            .and_then(|current| self.rows.binary_search(&current).ok());
-        self.reveal = false;
-        let Some((row, frame)) = row.zip(self.frame.cast::<Element>()) else {
+        if !std::mem::take(&mut self.reveal) {
+            return;
+        }
+        let Some((row, frame)) = self.current_row().zip(self.frame.cast::<Element>()) else {
             return;
         };
         let (y, top, height) = (

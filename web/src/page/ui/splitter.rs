@@ -1,3 +1,5 @@
+//! The handles between panes.
+
 use web_sys::Element;
 use yew::prelude::*;
 
@@ -11,6 +13,7 @@ pub(super) struct SplitterProps {
     pub(super) label: AttrValue,
     /// Whether it stands between things that are side by side.
     pub(super) upright: bool,
+    pub(super) hidden: bool,
     /// From 0 to 100.
     pub(super) position: f64,
     /// Takes the pixels moved, rightwards or downwards.
@@ -29,12 +32,14 @@ pub(super) fn Splitter(props: &SplitterProps) -> Html {
     };
     let onpointermove = filtered(&props.on_move, move |event: PointerEvent| {
         let handle: Element = event.target_unchecked_into();
-        handle.has_pointer_capture(event.pointer_id()).then(|| {
-            let bounds = handle.get_bounding_client_rect();
-            match upright {
-                true => f64::from(event.client_x()) - bounds.x(),
-                false => f64::from(event.client_y()) - bounds.y(),
-            }
+        if !handle.has_pointer_capture(event.pointer_id()) {
+            return None;
+        }
+        let bounds = handle.get_bounding_client_rect();
+        Some(if upright {
+            f64::from(event.client_x()) - bounds.x()
+        } else {
+            f64::from(event.client_y()) - bounds.y()
         })
     });
     let onkeydown = filtered(&props.on_move, |event: KeyboardEvent| {
@@ -49,6 +54,7 @@ pub(super) fn Splitter(props: &SplitterProps) -> Html {
             class="splitter"
             role="separator"
             tabindex="0"
+            hidden={props.hidden}
             aria-label={&props.label}
             aria-orientation={if upright { "vertical" } else { "horizontal" }}
             aria-valuenow={props.position.round().to_string()}
