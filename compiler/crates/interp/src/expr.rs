@@ -141,6 +141,13 @@ impl Frame<'_> {
         let intrinsic = match callee {
             Callee::Intrinsic(intrinsic) => *intrinsic,
             Callee::Global(name) => return self.call_function(name, args),
+            Callee::Gpu(intrinsic) => {
+                unsupported!(
+                    Span::NONE,
+                    "running `T.{}` outside a launch",
+                    intrinsic.name()
+                )
+            }
             Callee::Opaque { name, .. } => unsupported!(Span::NONE, "running `T.{name}`"),
         };
         match (intrinsic, args) {

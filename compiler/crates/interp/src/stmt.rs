@@ -2,7 +2,7 @@
 
 use super::frame::{Frame, Local};
 use tirlab_ir::Scalar;
-use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind};
+use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Loop, Stmt, StmtKind};
 use tirlab_source::{Diagnostic, Result, unsupported};
 
 /// How a statement ended.
@@ -122,7 +122,7 @@ impl Frame<'_> {
     }
 
     fn for_loop(&mut self, stmt: &Stmt, found: &Loop) -> Result<Flow> {
-        if let LoopKind::Thread(thread) = &found.kind {
+        if let Some(thread) = found.kind.axis() {
             unsupported!(
                 stmt.span(),
                 "running a loop bound to the GPU thread `{thread}`"

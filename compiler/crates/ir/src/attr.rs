@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::tir::{Buffer, Expr, ExprKind, Var};
+use super::tir::{Buffer, Expr, ExprKind, Reducer, Var};
 use super::{DType, Name, Tensor};
 use tirlab_source::{Diagnostic, Span};
 
@@ -60,6 +60,8 @@ pub enum Attr {
         params: Vec<Var>,
         results: Vec<Expr>,
     },
+    /// `T.comm_reducer(…)`.
+    Reducer(Box<Reducer>),
     /// A reference that `ExpandMeta` has yet to replace.
     Meta(MetaRef),
     /// A value that tirlab only carries, such as `T.target({…})`: the dotted name and its arguments.

@@ -8,7 +8,7 @@ use super::state::refuse;
 use super::tree::{Site, domains_of, ranges_of};
 use tirlab_arith::{Access, Accesses, Analyzer};
 use tirlab_ir::tir::{
-    BinaryOp, Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, Var,
+    BinaryOp, Block, Buffer, Expr, IterKind, Loop, LoopKind, Stmt, StmtKind, ThreadAxis, Var,
 };
 use tirlab_source::Result;
 
@@ -154,7 +154,7 @@ impl Schedule {
     /// Checks that the iterations of a loop may run at once.
     pub(super) fn check_parallel(&self, site: &Site, found: &Loop) -> Result<()> {
         // The threads of a GPU block can reduce together.
-        if matches!(&found.kind, LoopKind::Thread(axis) if axis.starts_with("threadIdx")) {
+        if matches!(found.kind.axis(), Some(ThreadAxis::Thread(_))) {
             return Ok(());
         }
         let accesses = Schedule::transparent_accesses(site, found)?;

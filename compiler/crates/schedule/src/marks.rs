@@ -29,7 +29,7 @@ impl Schedule {
 
     /// Binds a loop to a GPU thread index such as `threadIdx.x`. The result can be shown, but not run.
     pub fn bind(&mut self, target: LoopRef, thread_axis: &str) -> Result<()> {
-        self.set_kind(target, LoopKind::Thread(thread_axis.into()))?;
+        self.set_kind(target, LoopKind::bound(thread_axis))?;
         self.record(format_args!(
             "bind(loop={target}, thread_axis={})",
             quoted(thread_axis)

@@ -2,6 +2,7 @@
 
 use super::literal::{python_float, quoted};
 use super::{Era, Printer};
+use crate::tir::Reducer;
 use crate::{Attr, Attrs, tuple};
 
 impl Printer {
@@ -33,6 +34,7 @@ impl Printer {
                 self.names.leave(scope);
                 text
             }
+            Attr::Reducer(reducer) => self.reducer(reducer),
             Attr::Meta(reference) => self.reference(reference),
             Attr::Call {
                 name,
@@ -45,6 +47,20 @@ impl Printer {
             }
             Attr::Verbatim(text) => text.to_string(),
         }
+    }
+
+    fn reducer(&mut self, reducer: &Reducer) -> String {
+        let scope = self.names.enter();
+        let params = reducer.left.iter().chain(&reducer.right);
+        let params: Vec<_> = params.map(|param| self.define_scalar(param)).collect();
+        let results = match &self.exprs(&reducer.results)[..] {
+            [only] => only.clone(),
+            several => tuple(several),
+        };
+        self.names.leave(scope);
+        let identities = self.exprs(&reducer.identities).join(", ");
+        let params = params.join(", ");
+        format!("T.comm_reducer(lambda {params}: {results}, [{identities}])")
     }
 
     fn attrs(&mut self, items: &[Attr]) -> Vec<String> {

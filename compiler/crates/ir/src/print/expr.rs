@@ -165,6 +165,7 @@ impl Printer {
                 ("T.nearbyint(".to_owned(), &[][..])
             }
             Callee::Intrinsic(intrinsic) => (["T.", intrinsic.name(), "("].concat(), &[][..]),
+            Callee::Gpu(intrinsic) => (["T.", intrinsic.name(), "("].concat(), &[][..]),
             Callee::Global(name) => (["Module.", &self.global(name), "("].concat(), &[][..]),
             Callee::Opaque { name, keywords } => (["T.", name, "("].concat(), &keywords[..]),
         };

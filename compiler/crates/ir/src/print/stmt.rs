@@ -4,7 +4,7 @@ use super::expr::scalar_type;
 use super::literal::quoted;
 use super::names::{Entity, identifier};
 use super::{Era, Printer};
-use crate::tir::{Buffer, Expr, Loop, LoopKind, Param, PrimFunc, Stmt, StmtKind};
+use crate::tir::{Buffer, Expr, Loop, LoopKind, Param, PrimFunc, Stmt, StmtKind, ThreadAxis};
 use crate::{Attrs, tuple};
 use tirlab_source::Span;
 
@@ -15,6 +15,15 @@ const ROUTINE_ATTRIBUTES: [&str; 4] = [
     "global_symbol",
     "op_pattern",
 ];
+
+/// The axis of a loop that `T.launch_thread` can spell, which has no start and no annotations.
+fn launched_axis(found: &Loop) -> Option<&ThreadAxis> {
+    let is_bare = found.min.is_int(0) && found.annotations.is_empty();
+    match &found.kind {
+        LoopKind::Thread(thread) if thread.is_launched && is_bare => Some(&thread.axis),
+        _ => None,
+    }
+}
 
 impl Printer {
     pub(super) fn prim_func(&mut self, name: &str, function: &PrimFunc) {
@@ -164,6 +173,9 @@ impl Printer {
         let span = stmt.span();
         match stmt.kind() {
             StmtKind::Seq(_) => self.suite(stmt),
+            StmtKind::For(found) if let Some(axis) = launched_axis(found) => {
+                self.launch(found, axis, span)
+            }
             StmtKind::For(outer) => self.loop_nest(outer, span),
             StmtKind::Block(block) => self.block(block, span),
             StmtKind::If { .. } => self.branches(stmt),
@@ -263,6 +275,7 @@ impl Printer {
             ) => {
                 format!("assert {}, {}", self.expr(condition), quoted(message))
             }
+            (StmtKind::Evaluate(call), _) if call.as_gpu_op().is_some() => self.expr(call),
             (StmtKind::Evaluate(value), _) => format!("T.evaluate({})", self.expr(value)),
             (StmtKind::Return(value), Era::Current) => format!("return {}", self.expr(value)),
             (StmtKind::Return(value), Era::Classic) => format!("T.ret({})", self.expr(value)),
@@ -323,6 +336,16 @@ impl Printer {
         }
     }
 
+    fn launch(&mut self, found: &Loop, axis: &ThreadAxis, span: Span) {
+        let extent = self.loop_bound(found, &found.extent);
+        let scope = self.names.enter();
+        let var = self.define_scalar(&found.var);
+        let axis = quoted(&axis.to_string());
+        let head = format!("with T.launch_thread({axis}, {extent}) as {var}:");
+        self.headed(head, span, &found.body);
+        self.names.leave(scope);
+    }
+
     /// One loop, or as many as fit in a `T.grid`.
     fn loop_nest(&mut self, outer: &Loop, span: Span) {
         let is_plain = |it: &Loop| {
@@ -378,7 +401,7 @@ impl Printer {
             LoopKind::Vectorized => "T.vectorized",
             LoopKind::Unrolled => "T.unroll",
             LoopKind::Thread(thread) => {
-                arguments += &format!(", thread={}", quoted(thread));
+                arguments += &format!(", thread={}", quoted(&thread.axis.to_string()));
                 "T.thread_binding"
             }
         };

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Expr, Var};
+use super::{Expr, MemoryScope, Var};
 use crate::identity::{fresh_id, identified_by_id};
 use crate::{DType, Name};
 use tirlab_source::Span;
@@ -31,8 +31,8 @@ pub struct BufferDecl {
     pub elem_offset: Option<Expr>,
     /// The pointer to its memory. Buffers that share one are views of each other.
     pub data: Var,
-    /// `global`, `local`, `shared` and so on. All are plain memory on a CPU.
-    pub scope: Name,
+    /// Where it lives on a GPU.
+    pub scope: MemoryScope,
     /// Where it was declared.
     pub span: Span,
 }
@@ -43,7 +43,7 @@ impl BufferDecl {
         name: impl Into<Name>,
         dtype: DType,
         shape: Vec<Expr>,
-        scope: impl Into<Name>,
+        scope: impl Into<MemoryScope>,
     ) -> BufferDecl {
         let (name, scope) = (name.into(), scope.into());
         let data = Var::pointer(name.clone(), dtype, scope.clone());

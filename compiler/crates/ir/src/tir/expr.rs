@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHasher;
 
-use super::{Buffer, Intrinsic};
+use super::{Buffer, GpuIntrinsic, Intrinsic};
 use crate::identity::{fresh_id, identified_by_id};
 use crate::{DType, Name, Scalar};
 use tirlab_source::{Span, with_room_for_a_level};
@@ -155,7 +155,9 @@ pub enum Callee {
     Intrinsic(Intrinsic),
     /// Another TIR function of the module. A buffer is passed as its data pointer.
     Global(Name),
-    /// `T.name(args…)` that parses and prints but does not run: GPU intrinsics, packed and external calls.
+    /// An operation of a GPU's threads. [`Expr::as_gpu_op`] names its arguments.
+    Gpu(GpuIntrinsic),
+    /// `T.name(args…)` that parses and prints but does not run: vendors' intrinsics, packed and external calls.
     /// The last arguments are passed by the `keywords`.
     Opaque { name: Name, keywords: Vec<Name> },
 }

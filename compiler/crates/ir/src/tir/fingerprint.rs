@@ -1,7 +1,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Buffer, Expr, ExprKind, Param, PrimFunc, Stmt, StmtKind, Var};
-use crate::{Attrs, Map};
+use crate::{Attr, Attrs, Map};
 
 /// A function with its names, spans and declared regions left out. Equal fingerprints compute the same thing.
 ///
@@ -143,7 +143,15 @@ impl Encoder {
             }
             StmtKind::Bind { var, .. } => self.var(var),
             StmtKind::Allocate { buffer, .. } | StmtKind::Declare(buffer) => self.buffer(buffer),
-            StmtKind::Attr { key, .. } => key.hash(self),
+            StmtKind::Attr { node, key, .. } => {
+                key.hash(self);
+                if let Attr::Reducer(reducer) = node {
+                    let parameters = reducer.left.iter().chain(&reducer.right);
+                    parameters.for_each(|var| self.var(var));
+                    let values = reducer.results.iter().chain(&reducer.identities);
+                    values.for_each(|value| self.expr(value));
+                }
+            }
             StmtKind::Assert { message, .. } => message.hash(self),
             StmtKind::While { .. }
             | StmtKind::Evaluate(_)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{Buffer, BufferRegion, Expr, Range, Var};
+use super::{Buffer, BufferRegion, Expr, Range, Thread, ThreadAxis, Var};
 use crate::{Attr, Attrs, Name};
 use tirlab_source::{Span, with_room_for_a_level};
 
@@ -16,19 +16,37 @@ pub enum LoopKind {
     /// In order, each with code of its own.
     Unrolled,
     /// Bound to a GPU thread index, by `T.thread_binding` or `T.launch_thread`.
-    Thread(Name),
+    Thread(Thread),
 }
 
 impl LoopKind {
     /// Whether, on a GPU, the iterations of such a loop all see one copy of `buffer`, even if it is allocated inside.
     pub fn shares(&self, buffer: &Buffer) -> bool {
-        let LoopKind::Thread(axis) = self else {
-            return false;
-        };
-        match buffer.scope.split('.').next() {
-            Some("shared") => axis.starts_with("threadIdx") || axis.starts_with("vthread"),
-            Some("warp") => &**axis == "threadIdx.x",
-            _ => false,
+        self.axis()
+            .is_some_and(|axis| buffer.scope.is_shared_along(axis))
+    }
+
+    /// The kind of a `T.thread_binding`.
+    pub fn bound(axis: impl Into<ThreadAxis>) -> LoopKind {
+        LoopKind::Thread(Thread {
+            axis: axis.into(),
+            is_launched: false,
+        })
+    }
+
+    /// The kind of a `T.launch_thread`.
+    pub fn launched(axis: impl Into<ThreadAxis>) -> LoopKind {
+        LoopKind::Thread(Thread {
+            axis: axis.into(),
+            is_launched: true,
+        })
+    }
+
+    /// The GPU's index that such a loop stands for, if any.
+    pub fn axis(&self) -> Option<&ThreadAxis> {
+        match self {
+            LoopKind::Thread(thread) => Some(&thread.axis),
+            _ => None,
         }
     }
 }

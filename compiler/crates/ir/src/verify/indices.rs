@@ -42,7 +42,7 @@ fn check_function(function: &PrimFunc, found: &mut Diagnostics) {
 fn for_each_load(expr: &Expr, visit: &mut impl FnMut(&Buffer, &[Expr], Span)) {
     match expr.kind() {
         ExprKind::Call {
-            callee: Callee::Opaque { .. },
+            callee: Callee::Gpu(_) | Callee::Opaque { .. },
             ..
         } => return,
         ExprKind::Load {

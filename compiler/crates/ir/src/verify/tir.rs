@@ -4,14 +4,16 @@
 //! - the operands of an operation share a type that the operation takes, and a store has its buffer's;
 //! - conditions are bool, and the bounds of loops and block iterators are integers;
 //! - `break` and `continue` are inside a loop;
-//! - a call has the right number of arguments, and a function that it names is in the module.
+//! - a call has the right number of arguments, and a function that it names is in the module;
+//! - a GPU operation has the arguments that it takes, and an all-reduce has values of its reducer's types;
+//! - no `break` or `continue` leaves a loop over a GPU's index.
 
 use super::scope::Scope;
 use crate::tir::{
-    BinaryOp, Block, Buffer, BufferRegion, Callee, Expr, ExprKind, Intrinsic, Param, PrimFunc,
-    Stmt, StmtKind, Var,
+    BinaryOp, Block, Buffer, BufferRegion, Callee, Expr, ExprKind, GpuOp, Intrinsic, Param,
+    PrimFunc, Stmt, StmtKind, Var,
 };
-use crate::{DType, Func, Module};
+use crate::{Attr, DType, Func, Module};
 use tirlab_source::{Diagnostic, Diagnostics, Span};
 
 pub(super) fn verify(function: &PrimFunc, module: &Module, found: &mut Diagnostics) {
@@ -22,6 +24,7 @@ pub(super) fn verify(function: &PrimFunc, module: &Module, found: &mut Diagnosti
         buffers: Scope::default(),
         span: function.span,
         loops: 0,
+        reduced: Vec::new(),
     };
     for param in &function.params {
         match param {
@@ -45,6 +48,8 @@ struct Verifier<'a> {
     /// The innermost place that is known.
     span: Span,
     loops: usize,
+    /// The types that the innermost reducer combines.
+    reduced: Vec<DType>,
 }
 
 impl Verifier<'_> {
@@ -133,7 +138,13 @@ impl Verifier<'_> {
                 this.integer(&found.min, "a loop's start");
                 this.integer(&found.extent, "a loop's extent");
                 this.define(&found.var);
-                this.loop_body(&found.body);
+                if found.kind.axis().is_some() {
+                    let loops = std::mem::take(&mut this.loops);
+                    this.scoped(&found.body);
+                    this.loops = loops;
+                } else {
+                    this.loop_body(&found.body);
+                }
             }),
             StmtKind::While { condition, body } => {
                 // TVM also takes an integer here.
@@ -164,6 +175,19 @@ impl Verifier<'_> {
                 self.use_var(&buffer.data);
                 self.define_buffer(buffer);
             }
+            StmtKind::Attr {
+                node: Attr::Reducer(reducer),
+                body,
+                ..
+            } => {
+                self.require(reducer.is_well_formed(), || {
+                    "the reducer does not combine two tuples like its identities".to_owned()
+                });
+                let types = reducer.identities.iter().map(Expr::dtype).collect();
+                let outer = std::mem::replace(&mut self.reduced, types);
+                self.scoped(body);
+                self.reduced = outer;
+            }
             StmtKind::Attr { value, body, .. } => {
                 self.expr(value);
                 self.scoped(body);
@@ -172,7 +196,8 @@ impl Verifier<'_> {
             StmtKind::Evaluate(value) | StmtKind::Return(value) => self.expr(value),
             StmtKind::Break | StmtKind::Continue => {
                 self.require(self.loops > 0, || {
-                    "`break` and `continue` must be inside a loop".to_owned()
+                    "`break` and `continue` must be inside a loop that is not over threads"
+                        .to_owned()
                 });
             }
         }
@@ -399,6 +424,22 @@ impl Verifier<'_> {
                     });
                 }
             }
+            ExprKind::Call {
+                callee: Callee::Gpu(intrinsic),
+                args,
+            } => match GpuOp::parse(*intrinsic, args) {
+                // One without a reducer can still be shown, as the tests of TVM's printer have it.
+                Some(GpuOp::AllReduce { values, .. }) if !self.reduced.is_empty() => {
+                    let given = values.iter().map(Expr::dtype);
+                    self.require(given.eq(self.reduced.iter().copied()), || {
+                        "the all-reduce's values do not have the types of its reducer".to_owned()
+                    });
+                }
+                Some(_) => {}
+                None => self.require(false, || {
+                    format!("`T.{}` does not take these arguments", intrinsic.name())
+                }),
+            },
             ExprKind::Call {
                 callee: Callee::Global(name),
                 args,

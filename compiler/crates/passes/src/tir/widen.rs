@@ -261,7 +261,7 @@ impl ScopedMutator for Widener<'_> {
         if matches!(
             expr.kind(),
             ExprKind::Call {
-                callee: Callee::Global(_) | Callee::Opaque { .. },
+                callee: Callee::Global(_) | Callee::Gpu(_) | Callee::Opaque { .. },
                 ..
             }
         ) {
@@ -273,7 +273,7 @@ impl ScopedMutator for Widener<'_> {
                 matches!(
                     part.kind(),
                     ExprKind::Call {
-                        callee: Callee::Global(_) | Callee::Opaque { .. },
+                        callee: Callee::Global(_) | Callee::Gpu(_) | Callee::Opaque { .. },
                         ..
                     }
                 )

@@ -72,6 +72,12 @@ impl<'a> TirLowerer<'a> {
                 callee: Callee::Opaque { name, .. },
                 ..
             } => self.builder.unsupported(format!("running `T.{name}`")),
+            ExprKind::Call {
+                callee: Callee::Gpu(intrinsic),
+                ..
+            } => self
+                .builder
+                .unsupported(format!("running `T.{}` outside a launch", intrinsic.name())),
             _ => self
                 .builder
                 .unsupported(format!("computing with a value of type {}", expr.dtype())),

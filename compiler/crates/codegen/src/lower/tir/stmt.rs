@@ -250,7 +250,7 @@ impl<'a> TirLowerer<'a> {
     }
 
     fn for_loop(&mut self, found: &Loop) -> Result<()> {
-        if let LoopKind::Thread(tag) = &found.kind {
+        if let Some(tag) = found.kind.axis() {
             return Err(self.builder.unsupported(format!(
                 "running a loop that is bound to the GPU thread `{tag}`"
             )));

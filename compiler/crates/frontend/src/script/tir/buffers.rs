@@ -78,7 +78,9 @@ pub(super) fn register(dialects: &mut Dialects) {
     });
     dialects.register_operator("Buffer", Operator::Attribute, 0, property);
     dialects.register_method("Buffer", "scope", |_, call| {
-        Ok(Value::Str(buffer_of(&call.positional[0])?.scope.clone()))
+        Ok(Value::Str(
+            buffer_of(&call.positional[0])?.scope.clone().into(),
+        ))
     });
     dialects.register_method("Buffer", "view", view);
 }
@@ -169,7 +171,7 @@ fn describe(
     ) {
         _ if scope.given().is_some() => scope_of(&scope)?,
         (Some((_, scope)), _) if !scope.is_empty() => scope.clone(),
-        (_, Some(matched)) => matched.scope.clone(),
+        (_, Some(matched)) => matched.scope.clone().into(),
         _ => "global".into(),
     };
     let mut decl = BufferDecl::new(call.target(0, "buffer"), dtype, extents, scope);

@@ -52,7 +52,7 @@ pub(super) fn register(dialects: &mut Dialects) {
             let Some(thread) = call.take("thread").or(last) else {
                 bail!(call.span, "`T.thread_binding` needs `thread`")
             };
-            single(call, LoopKind::Thread(thread.string()?))
+            single(call, LoopKind::bound(&*thread.string()?))
         },
     );
     dialects.register_function(
@@ -288,7 +288,7 @@ pub(super) fn launch(
         parser.define(thread.name(), var.expr());
     }
     let header = Loop {
-        kind: LoopKind::Thread(tag),
+        kind: LoopKind::launched(&*tag),
         ..Loop::new(var.clone(), extent, Stmt::nop())
     };
     open(parser, FrameKind::Loop(header), span).map(|()| var.expr())

@@ -6,6 +6,7 @@ mod buffers;
 mod control;
 mod frames;
 mod function;
+mod gpu;
 mod indexing;
 mod loops;
 mod math;
@@ -59,5 +60,6 @@ pub(super) fn register(dialects: &mut Dialects) {
     operators::register(dialects);
     scalars::register(dialects);
     math::register(dialects);
+    gpu::register(dialects);
     opaque::register(dialects);
 }

@@ -1,4 +1,4 @@
-//! What parses, checks and prints but does not run: GPU intrinsics, packed and external calls, targets.
+//! What parses, checks and prints but does not run: vendors' intrinsics, packed and external calls, targets.
 
 use super::assignment::emit_bind;
 use super::buffers::buffer_of;
@@ -112,20 +112,6 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_alias("T.TensorMap", "T.handle");
     dialects.register_alias("tvm.target.Target", "T.target");
     dialects.register_function(
-        "T.comm_reducer",
-        "A reduction across GPU threads.",
-        |parser, call| {
-            Ok(Attr::Verbatim(
-                parser
-                    .text
-                    .get(call.span.range())
-                    .unwrap_or_default()
-                    .into(),
-            )
-            .into())
-        },
-    );
-    dialects.register_function(
         "T.index_map",
         "A mapping of indices, from a lambda.",
         |parser, call| {
@@ -214,6 +200,9 @@ pub(super) fn call(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         .iter()
         .chain(call.keywords.iter().map(|(_, operand)| operand));
     let args = operands.map(argument).collect::<Result<Vec<_>>>()?;
+    if let Some(operation) = super::gpu::operation(&call, &args) {
+        return Ok(operation.at(call.span).into());
+    }
     let keywords = call
         .keywords
         .iter()

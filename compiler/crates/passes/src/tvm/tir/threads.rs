@@ -2,10 +2,10 @@
 
 use tirlab_arith::Analyzer;
 use tirlab_ir::tir::{
-    Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution, Var,
-    mutate_stmt_children,
+    Buffer, Expr, ExprKind, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind, Substitution,
+    ThreadAxis, Var, mutate_stmt_children,
 };
-use tirlab_ir::{DType, Map, Name};
+use tirlab_ir::{DType, Map};
 use tirlab_source::{Result, bail};
 
 use super::lanes::distribute;
@@ -18,12 +18,9 @@ use crate::tir::{
 /// TVM writes out a virtual thread of fewer iterations than this, and makes a loop of a longer one.
 const UNROLLED_THREADS: i64 = 16;
 
-fn axis_of(stmt: &Stmt) -> Option<(&Name, &Loop)> {
+fn axis_of(stmt: &Stmt) -> Option<(&ThreadAxis, &Loop)> {
     let found = stmt.as_loop()?;
-    match &found.kind {
-        LoopKind::Thread(axis) => Some((axis, found)),
-        _ => None,
-    }
+    Some((found.kind.axis()?, found))
 }
 
 /// Why the iterations of `found` may not run in another order, if there is a reason.
@@ -89,9 +86,9 @@ fn unify(launch: &Stmt) -> Result<Stmt> {
     for (axis, found, span) in bound {
         let position = axes
             .iter()
-            .position(|known| known.kind == found.kind)
+            .position(|known| known.kind.axis() == Some(axis))
             .unwrap_or_else(|| {
-                let var = found.var.fresh(axis.replace('.', "_"));
+                let var = found.var.fresh(axis.to_string().replace('.', "_"));
                 axes.push(Loop {
                     kind: found.kind.clone(),
                     ..Loop::new(var, found.extent.clone(), Stmt::nop())
@@ -145,7 +142,8 @@ impl ScopedMutator for Injector<'_> {
 
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         let stmt = stmt_children(self, stmt, analyzer);
-        let Some((_, found)) = axis_of(&stmt).filter(|(axis, _)| axis.starts_with("vthread"))
+        let Some((_, found)) =
+            axis_of(&stmt).filter(|(axis, _)| matches!(axis, ThreadAxis::Virtual(_)))
         else {
             return stmt;
         };
