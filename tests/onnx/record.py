@@ -78,7 +78,7 @@ def evaluate(case: Case) -> list[np.ndarray]:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         results = onnxruntime.InferenceSession(case.model().SerializeToString(), options).run(None, case.inputs())
-    return [np.asarray(result) for result in results]
+    return [np.asarray(part) for result in results for part in (result if isinstance(result, list) else [result])]
 
 
 def record(case: Case, data: bytearray) -> dict[str, object]:

@@ -15,6 +15,7 @@ def fused() -> None:
     runtime_case(f'y = {MS}.FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(x, w, b)', x=real(3, 4), w=real(8, 4), b=bias, special=True)
     runtime_case(f"y = {MS}.FusedMatMul<alpha=0.5, transB=1>(x, z)", x=x, z=real(2, 4, 8), special=True)
     runtime_case(f"y = {MS}.FusedMatMul<transBatchA=1, transA=1>(x, z)", x=x, z=real(3, 2, 4))
+    runtime_case(f"y = {MS}.TransposeMatMul<alpha=2.0, transA=1>(x, z)", x=x, z=real(2, 3, 4), special=True)
     for call in ["Gelu(x)", "BiasGelu(x, b)", "FastGelu(x, b)", "QuickGelu(x)"]:
         runtime_case(f"y = {MS}.{call}", x=x, b=bias, special=call != "QuickGelu(x)")
     runtime_case("y = SimplifiedLayerNormalization(x, s)", x=x, s=scale, special=True)
@@ -66,6 +67,16 @@ def quantized() -> None:
         runtime_case(f"y = {MS}.QGemm<transB=1>(x, s, z, w, ws, wz, b{ending})", x=byte(3, 5), **weights, b=whole(5), big=fixed(1.7), **common)
     runtime_case(f"y = {MS}.MatMulIntegerToFloat(x, w, s, ws, z, wz, b)", x=byte(3, 5), **weights, b=real(5), **common)
     runtime_case(f"y = {MS}.DynamicQuantizeMatMul(x, w, ws, wz, b)", x=real(3, 5), **weights, b=real(5), half=False)
+    runtime_case(f"y = {MS}.NhwcMaxPool<kernel_shape=[2, 2], pads=[1, 0, 0, 1]>(x)", x=byte(1, 3, 4, 2))
+    tables = {"words": byte(5, 8), "places": byte(4, 8), "kinds": byte(2, 8), "g": byte(8), "b": byte(8)}
+    indices = {"ids": whole(2, 3, low=0, high=4), "kind": whole(2, 3, low=0, high=1), "mask": given([[1, 1, 0], [1, 0, 0]], "int32")}
+    inputs = "ids, kind, words, places, kinds, g, b, mask, s, out, s, out, s, z, z, other, z, other"
+    runtime_case(f"y, lengths = {MS}.QEmbedLayerNormalization({inputs})", **tables, **indices, **common, other=fixed(99, "uint8"))
+    w, r = (whole(2, rows, 8, low=-60, high=60, dtype="int8").weight for rows in [3, 2])
+    call = f'y, h, c = {MS}.DynamicQuantizeLSTM<hidden_size=2, direction="bidirectional">(x, w, r, b, "", "", "", "", ws, z, rs, zs)'
+    scales = {"ws": fixed([0.01, 0.02]), "z": fixed([0, 3], "int8"), "rs": real(2, 8, low=0.01, high=0.04).weight, "zs": fixed([[0] * 8] * 2, "int8")}
+    # ONNX Runtime quantizes the rows of each thread together, so only a batch of 1 has one answer.
+    runtime_case(call, x=real(8, 1, 3).named("n", 1, 3), w=w, r=r, b=real(2, 16, low=-1, high=1), **scales, half=False)
 
 
 def packed() -> None:
@@ -75,6 +86,9 @@ def packed() -> None:
         values = {"x": real(4, 40), "w": byte(5, 3, 2 * bits).weight, "s": scales}
         runtime_case(f"{call}(x, w, s)", **values, special=bits == 4, half=bits == 4)
         runtime_case(f'{call}(x, w, s, z, "", b)', **values, z=byte(5, -(-3 * bits // 8)).weight, b=real(5), half=False)
+    for kind in [0, 1]:
+        call = f"y = {MS}.MatMulBnb4<K=21, N=5, block_size=16, quant_type={kind}>(x, w, s)"
+        runtime_case(call, x=real(4, 21), w=byte(53).weight, s=real(7, low=0.5).weight, special=kind == 1)
     at, call = given([[4, -5, 2]], "int64"), f"y = {MS}.GatherBlockQuantized<block_size=16>"
     runtime_case(f"{call}(w, at, s)", s=scales, w=byte(5, 24).weight, at=at)
     runtime_case(f"{call}(w, at, s, z)", s=scales, w=byte(5, 24).weight, at=at, z=byte(5, 2).weight, half=False)

@@ -83,6 +83,8 @@ def products() -> None:
     case("y = Conv(x, w)", x=given(np.ones((1, 512, 3, 3))), w=fixed(np.ones((1, 512, 3, 3))), special=False)
     runtime_case('y = Conv<auto_pad="SAME_LOWER", strides=[2]>(x, w)', x=real(1, 2, 8).named(1, 2, "n"), w=real(3, 2, 3).weight)
     case("y = ConvTranspose<strides=[2, 1], pads=[1, 0, 0, 1]>(x, w, b)", x=real(1, 2, 3, 4), w=real(2, 3, 2, 2), b=real(3))
+    deformed = {"x": real(2, 4, 4, 5), "w": real(4, 2, 2, 3), "at": real(2, 24, 2, 3, low=-1, high=1), "b": real(4), "m": real(2, 12, 2, 3)}
+    case("y = DeformConv<group=2, offset_group=2, pads=[1, 0, 0, 2], strides=[2, 1], dilations=[1, 2]>(x, w, at, b, m)", **deformed, special=False)
     case('y, state = CausalConvWithState<activation="silu", dilation=2>(x, w, b, past)', x=real(2, 3, 5), w=real(3, 1, 3), b=real(3), past=real(2, 3, 4))
     case("y = Col2Im<pads=[0, 1, 0, 1], strides=[2, 1]>(x, image, block)", x=real(1, 8, 8), image=[4, 3], block=[2, 2])
 
@@ -94,6 +96,11 @@ def pools() -> None:
         runtime_case(f"y, at = MaxPool<kernel_shape=[2, 2], pads=[1, 0, 0, 0], storage_order={order}>(x)", x=image)
     case("y = AveragePool<kernel_shape=[3, 2], pads=[1, 0, 1, 1]>(x)", x=image, oracle="runtime")
     case("y = LpPool<kernel_shape=[2, 2], p=3>(x)", x=real(1, 2, 4, 4, low=-200, high=200), oracle="runtime")
+    for call in ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1, ", "LpPool<"]:
+        for side in ["UPPER", "LOWER"]:
+            runtime_case(f'y = {call}kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_{side}">(x)', x=image.named(1, 2, "h", "w"))
+    runtime_case('y = MaxPool<kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER">(x)', x=whole(1, 2, 6, high=-1, dtype="int8").named(1, 2, "w"))
+    runtime_case("y = LpPool<kernel_shape=[2, 1], strides=[2, 3], ceil_mode=1>(x)", x=image.named(1, 2, "h", "w"))
     for name in ["GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"]:
         case(f"y = {name}(x)", x=real(2, 4, 3, 3))
     case("y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, at)", x=real(1, 2, 3), at=given([[[0, 3, 4], [7, 8, 11]]], "int64"))
@@ -163,6 +170,20 @@ def shapes() -> None:
     case('y = DepthToSpace<blocksize=2, mode="CRD">(x)', x=real(1, 8, 1, 2))
     case("y = SpaceToDepth<blocksize=2>(x)", x=real(1, 2, 2, 4))
     case("y = ReverseSequence(x, lengths)", x=real(4, 3), lengths=given([4, 1, 2], "int64"))
+
+
+def sequences() -> None:
+    """ONNX Runtime gives a sequence as a list, which is recorded as its tensors in order."""
+    x, z = real(2, 5), real(2, 5)
+    runtime_case("s = SequenceConstruct(x, z)", x=x, z=real(3), special=True)
+    runtime_case("e = SequenceEmpty() s = SequenceInsert(e, x) t = SequenceInsert(s, z, at)", x=x, z=z, at=-1, special=True, half=False)
+    runtime_case("s = SplitToSequence<axis=1>(x, length)", x=x.named("n", 5), length=2, special=True)
+    runtime_case("s = SplitToSequence<axis=-1>(x, lengths) t = SequenceErase(s, at)", x=x.named(2, "n"), lengths=[1, 3, 1], at=1, special=True)
+    runtime_case("s = SplitToSequence<keepdims=0>(w) y = SequenceAt(s, at)", w=fixed([[1, 2], [3, 4]]), at=-1, half=False)
+    runtime_case("s = SplitToSequence<keepdims=0>(x) y = SequenceAt(s, at)", x=x, at=0, special=True)
+    runtime_case("s = SplitToSequence<axis=1>(x) y = SequenceLength(s)", x=x)
+    for new_axis in [0, 1]:
+        runtime_case(f"s = SequenceConstruct(x, z, x) y = ConcatFromSequence<axis=-1, new_axis={new_axis}>(s)", x=x, z=z, special=True)
 
 
 def padding() -> None:
@@ -326,7 +347,7 @@ def control_flow() -> None:
 
 
 for family in [
-    elementwise, activations, symbolic_ones, products, pools, reductions, normalisations, shapes, padding, indexing,
-    images, quantization, randomness, signals, recurrence, attention, control_flow,
+    elementwise, activations, symbolic_ones, products, pools, reductions, normalisations, shapes, sequences, padding,
+    indexing, images, quantization, randomness, signals, recurrence, attention, control_flow,
 ]:  # fmt: skip
     family()

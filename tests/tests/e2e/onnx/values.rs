@@ -137,7 +137,7 @@ fn an_imported_model_means_the_same_when_printed_and_read_back() {
 fn every_importer_has_recorded_values_a_schema_and_a_line_in_the_manual() {
     let importers: BTreeSet<String> = onnx_operators().map(str::to_owned).collect();
     // These give what later nodes take, so no case ends in them.
-    let inner = ["Optional".to_owned()];
+    let inner = ["Optional", "SequenceEmpty"].map(str::to_owned);
     let recorded = cases().into_iter().map(|case| case.operator).chain(inner);
     let recorded: BTreeSet<_> = recorded
         .filter(|name| !name.starts_with("local."))

@@ -36,7 +36,8 @@ pub(super) fn import_folding(node: &Node) -> Result<Vec<Atom>> {
 }
 
 fn evaluate(node: &Node, bindings: &[Binding], results: &[Atom]) -> Option<Vec<Tensor>> {
-    if bindings.is_empty() {
+    let is_sequence = |result: &Atom| matches!(result, Atom::Tuple(_));
+    if bindings.is_empty() || results.iter().any(is_sequence) {
         return None;
     }
     let is_small = |ty: &Type| {

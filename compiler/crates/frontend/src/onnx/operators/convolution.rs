@@ -2,7 +2,6 @@
 
 use super::activation::swish;
 use super::linear::accumulating;
-use super::pad::pad_axis_with;
 use super::prelude::*;
 use super::window::{LARGEST, Window, list, same_padding};
 
@@ -32,19 +31,8 @@ pub(super) fn with_bias(n: &Node, y: Atom) -> Result<Atom> {
 
 /// Convolves input 0 with input 1, in their accumulator's type.
 pub(super) fn convolve(n: &Node) -> Result<Atom> {
-    let (mut x, weight, mut window) = (n.input(0)?, n.input(1)?, Window::of_weight(n)?);
-    if let Some(extra_at_end) = same_padding(n)? {
-        for (axis, size) in n.shape(0)?[2..].iter().enumerate() {
-            let total = simplified(window.same_total(axis, size));
-            window.share(axis, total.as_int().unwrap_or(0), extra_at_end);
-            // An attribute cannot hold padding that depends on a symbolic size.
-            if total.as_int().is_none() {
-                let before = (&total + i64::from(!extra_at_end)) / 2;
-                let after = total - &before;
-                x = pad_axis_with(n, &x, axis + 2, [before, after], &n.number(0.0, &x)?)?;
-            }
-        }
-    }
+    let (x, weight, mut window) = (n.input(0)?, n.input(1)?, Window::of_weight(n)?);
+    let x = window.pad_as_asked(n, &x, &n.number(0.0, &x)?)?;
     let attrs = accumulating(
         n,
         &x,

@@ -16,14 +16,9 @@ pub(super) fn define(t: &mut Table) {
             Some(n.attribute(&format!("activation_{key}"))?.f.unwrap_or(0.0))
         })
     });
-    t.one("com.microsoft.FusedMatMul", |n| {
-        let a = transposed_if(n, "transA", batch_first(n, 0, "transBatchA")?)?;
-        let b = transposed_if(n, "transB", batch_first(n, 1, "transBatchB")?)?;
-        n.cast(
-            &n.scaled(&matmul(n, a, b)?, n.float("alpha", 1.0))?,
-            n.dtype(0)?,
-        )
-    });
+    for name in ["com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul"] {
+        t.one(name, scaled_matmul);
+    }
     for (name, relax) in [
         ("com.microsoft.Gelu", "nn.gelu"),
         ("com.microsoft.BiasGelu", "nn.gelu"),
@@ -49,6 +44,14 @@ pub(super) fn define(t: &mut Table) {
         )
     });
     t.many("com.microsoft.EmbedLayerNormalization", embed);
+    t.many("com.microsoft.QEmbedLayerNormalization", embed_quantized);
+}
+
+fn scaled_matmul(n: &Node) -> Result<Atom> {
+    let a = transposed_if(n, "transA", batch_first(n, 0, "transBatchA")?)?;
+    let b = transposed_if(n, "transB", batch_first(n, 1, "transBatchB")?)?;
+    let product = n.scaled(&matmul(n, a, b)?, n.float("alpha", 1.0))?;
+    n.cast(&product, n.dtype(0)?)
 }
 
 /// Applies the node's `activation`, if it has one, and rounds to the type of its data.
@@ -89,6 +92,21 @@ fn with_sum(n: &Node, normalized: Atom, sum: Atom) -> Result<Vec<Atom>> {
         return Err(n.unsupported("its statistics as outputs"));
     }
     Ok(vec![normalized, sum.clone(), sum.clone(), sum])
+}
+
+/// Inputs 2 to 6 are quantized. Their scales follow the mask, and their zero points follow those.
+fn embed_quantized(n: &Node) -> Result<Vec<Atom>> {
+    let mut inputs = Vec::new();
+    for index in 0..8 {
+        inputs.push(match n.optional(index)? {
+            Some(levels) if (2..=6).contains(&index) => {
+                let (scale, zero) = (n.input(index + 6)?, n.input(index + 11)?);
+                op!(n, "dequantize", levels, scale, zero; out_dtype = DType::F32)
+            }
+            other => other.unwrap_or(Atom::None),
+        });
+    }
+    embed(&n.with_tensors(inputs))
 }
 
 fn embed(n: &Node) -> Result<Vec<Atom>> {

@@ -3,6 +3,7 @@
 mod activation;
 mod attention;
 mod convolution;
+mod deformable;
 mod fused;
 mod fused_attention;
 mod image;
@@ -18,6 +19,7 @@ mod random;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sequence;
 mod shape;
 mod signal;
 mod window;
@@ -89,6 +91,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         activation::define,
         attention::define,
         convolution::define,
+        deformable::define,
         fused::define,
         fused_attention::define,
         image::define,
@@ -104,6 +107,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         recurrent::define,
         reduce::define,
         resize::define,
+        sequence::define,
         shape::define,
         signal::define,
     ] {

@@ -5,15 +5,8 @@ use super::prelude::*;
 use super::window::Window;
 
 pub(super) fn define(t: &mut Table) {
-    t.many("MaxPool", |n| {
-        let maxima = pool(n, "max", n.input(0)?)?;
-        if !n.wants(1) {
-            return Ok(vec![maxima]);
-        }
-        let indices = indices_of_maxima(n, &maxima)?;
-        Ok(vec![maxima, indices])
-    });
-    t.one("AveragePool", |n| pool(n, "avg", n.input(0)?));
+    t.many("MaxPool", max_pool);
+    t.one("AveragePool", average_pool);
     t.composite("LpPool", |n| {
         lp_norm(n, &n.input(0)?, |powers| sum_pool(n, powers))
     });
@@ -28,50 +21,78 @@ pub(super) fn define(t: &mut Table) {
     t.one("MaxUnpool", unpool);
 }
 
-fn pool(n: &Node, kind: &str, x: Atom) -> Result<Atom> {
-    let window = Window::of_pool(n)?;
+fn pool(n: &Node, kind: &str, window: &Window, x: Atom) -> Result<Atom> {
     let attrs = window
         .attrs()
         .with("ceil_mode", n.flag("ceil_mode", false))
         .with("count_include_pad", n.flag("count_include_pad", false))
-        .with("pool_size", window.taps);
+        .with("pool_size", window.taps.clone());
     n.emit(&format!("nn.{kind}_pool{}d", window.rank), vec![x], attrs)
+}
+
+fn max_pool(n: &Node) -> Result<Vec<Atom>> {
+    let (x, dtype, mut window) = (n.input(0)?, n.dtype(0)?, Window::of_pool(n)?);
+    let lowest = match dtype.integer_range() {
+        Some((least, _)) => Scalar::Int(least as i64),
+        None => Scalar::Float(f64::NEG_INFINITY),
+    };
+    let padded = window.pad_as_asked(n, &x, &Tensor::scalar(dtype, lowest).into())?;
+    let maxima = pool(n, "max", &window, padded.clone())?;
+    if !n.wants(1) {
+        return Ok(vec![maxima]);
+    }
+    if padded != x {
+        return Err(n.unsupported("indices, `auto_pad`, strides and symbolic sizes"));
+    }
+    let attrs = window
+        .attrs()
+        .with("pool_size", window.taps)
+        .with("column_major", n.flag("storage_order", false));
+    let indices = n.emit("_max_pool_indices", vec![x, maxima.clone()], attrs)?;
+    Ok(vec![maxima, indices])
+}
+
+fn average_pool(n: &Node) -> Result<Atom> {
+    let (x, mut window) = (n.input(0)?, Window::of_pool(n)?);
+    let padded = window.pad_as_asked(n, &x, &n.number(0.0, &x)?)?;
+    if padded == x || n.flag("count_include_pad", false) {
+        return pool(n, "avg", &window, padded);
+    }
+    // The zeros that were added count in the mean. A mean of ones tells how much of each window they are.
+    let means = pool(n, "avg", &window, n.widen(&padded)?)?;
+    let mut shape = n.shape(0)?;
+    shape[..2].fill(Expr::i64(1));
+    let ones = op!(n, "full", Atom::Shape(shape), n.number(1.0, &means)?);
+    let ones = window.pad_as_asked(n, &ones, &n.number(0.0, &means)?)?;
+    let shares = pool(n, "avg", &window, ones)?;
+    n.cast(&op!(n, "divide", means, shares), n.dtype(0)?)
 }
 
 /// The mean times the number of taps is the sum, once the padding covers every window.
 fn sum_pool(n: &Node, x: Atom) -> Result<Atom> {
     let mut window = Window::of_pool(n)?;
+    let x = window.pad_as_asked(n, &x, &n.number(0.0, &x)?)?;
+    let mut places = Vec::new();
     if n.flag("ceil_mode", false) {
-        let (places, sizes) = (n.type_of(&pool(n, "max", x.clone())?)?.0, n.shape(0)?);
-        for axis in 0..window.rank {
-            let end = (&places[axis + 2] - 1) * window.strides[axis] + window.reach(axis);
-            let Some(needed) = (end - &sizes[axis + 2] - window.pads[axis]).as_int() else {
-                return Err(n.unsupported("`ceil_mode` and symbolic sizes"));
-            };
-            window.pads[axis + window.rank] = needed.max(0);
+        places = n.type_of(&pool(n, "max", &window, x.clone())?)?.0;
+        for (after, stride) in window.pads[window.rank..].iter_mut().zip(&window.strides) {
+            *after += stride - 1;
         }
     }
     let attrs = window
         .attrs()
         .with("pool_size", window.taps.clone())
         .with("count_include_pad", true);
-    let mean = n.emit(&format!("nn.avg_pool{}d", window.rank), vec![x], attrs)?;
-    n.scaled(&mean, window.taps.iter().map(|taps| *taps as f64).product())
+    let mut means = n.emit(&format!("nn.avg_pool{}d", window.rank), vec![x], attrs)?;
+    // A last window that starts in the padding is dropped.
+    for (axis, count) in places.into_iter().enumerate().skip(2) {
+        means = n.slice(&means, axis, Expr::i64(0), count)?;
+    }
+    n.scaled(&means, window.taps.iter().map(|taps| *taps as f64).product())
 }
 
 fn globally(n: &Node, name: &str, x: Atom) -> Result<Atom> {
     Ok(op!(n, name, x; axis = axes(2..n.shape(0)?.len()), keepdims = true))
-}
-
-fn indices_of_maxima(n: &Node, maxima: &Atom) -> Result<Atom> {
-    let window = Window::of_pool(n)?;
-    let attrs = window.attrs().with("pool_size", window.taps);
-    let attrs = attrs.with("column_major", n.flag("storage_order", false));
-    n.emit(
-        "_max_pool_indices",
-        vec![n.input(0)?, maxima.clone()],
-        attrs,
-    )
 }
 
 fn unpool(n: &Node) -> Result<Atom> {

@@ -15,6 +15,7 @@ pub(super) fn define(t: &mut Table) {
         Ok(quantize_dynamically(n, &n.input(0)?)?.into())
     });
     t.one("com.microsoft.MatMulNBits", packed_matmul);
+    t.one("com.microsoft.MatMulBnb4", coded_matmul);
     t.one("com.microsoft.GatherBlockQuantized", gather_blocks);
 }
 
@@ -260,6 +261,43 @@ fn packed_matmul(n: &Node) -> Result<Atom> {
     }
     let product = matmul(n, n.widen(&n.input(0)?)?, weight)?;
     n.cast(&n.plus_input(product, 5)?, n.dtype(0)?)
+}
+
+/// The magnitudes of bitsandbytes' 4-bit floats, in twelfths. The highest bit of a code is its sign.
+const FP4_TWELFTHS: [f64; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
+
+/// NF4, from the QLoRA paper: sixteen quantiles of the normal distribution.
+#[rustfmt::skip]
+const NF4: [f64; 16] = [
+    -1.0, -0.696_192_801, -0.525_073_051, -0.394_917_488, -0.284_441_382, -0.184_773_430, -0.091_050_036, 0.0,
+    0.079_580_300, 0.160_930_201, 0.246_112_302, 0.337_915_242, 0.440_709_829, 0.562_617_004, 0.722_956_836, 1.0,
+];
+
+/// The weight's codes stand for numbers that are not evenly spaced, so it is decoded at import.
+fn coded_matmul(n: &Node) -> Result<Atom> {
+    let size = |key: &str| n.positive(key, 0).map(|size| size as usize);
+    let (inner, columns, block) = (size("K")?, size("N")?, size("block_size")?);
+    let table: [f64; 16] = match n.int("quant_type", 0) {
+        0 => std::array::from_fn(|code| FP4_TWELFTHS[code % 8] / [12.0, -12.0][code / 8]),
+        1 => NF4,
+        other => return Err(n.error(format!("has no `quant_type` {other}"))),
+    };
+    if !n.flag("transB", true) {
+        return Err(n.unsupported("`transB=0`"));
+    }
+    let (codes, scales) = (n.constant(1)?.bytes(), n.constant(2)?.to_f64s());
+    let count = inner.saturating_mul(columns);
+    if codes.len() != count.div_ceil(2) || scales.len() != count.div_ceil(block) {
+        return Err(n.error("needs `K` times `N` codes, and a scale for each block of them"));
+    }
+    let weight = Tensor::from_fn(DType::F32, vec![inner, columns], |index| {
+        let stored = index % columns * inner + index / columns;
+        // The first of a pair is in the high half of its byte.
+        let code = (codes[stored / 2] >> (4 - stored % 2 * 4)) & 15;
+        Scalar::Float(table[usize::from(code)] * scales[stored / block])
+    })?;
+    let product = matmul(n, n.widen(&n.input(0)?)?, weight.into())?;
+    n.cast(&product, n.dtype(0)?)
 }
 
 /// Gathers first, so that only the chosen rows are dequantized.

@@ -21,6 +21,9 @@ pub(super) fn define(t: &mut Table) {
     t.one("com.microsoft.QLinearConv", |n| {
         channels_first(n, quantized_convolution)
     });
+    t.one("com.microsoft.NhwcMaxPool", |n| {
+        from_channels_last(n, |n| delegate("MaxPool", n))
+    });
     t.one("com.microsoft.QGemm", quantized_gemm);
     t.one("com.microsoft.MatMulIntegerToFloat", |n| {
         let scale = op!(
@@ -33,16 +36,8 @@ pub(super) fn define(t: &mut Table) {
         n.cast(&n.plus_input(product, 6)?, n.dtype(2)?)
     });
     t.one("com.microsoft.DynamicQuantizeMatMul", |n| {
-        let [x, scale, zero] = quantize_dynamically(n, &n.input(0)?)?;
-        let product = matmul(
-            n,
-            centred(n, &x, Some(zero))?,
-            centred(n, &n.input(1)?, n.optional(3)?)?,
-        )?;
-        n.plus_input(
-            rescaled(n, &product, &op!(n, "multiply", scale, n.input(2)?))?,
-            4,
-        )
+        let weight = centred(n, &n.input(1)?, n.optional(3)?)?;
+        n.plus_input(dynamic_matmul(n, &n.input(0)?, weight, &n.input(2)?)?, 4)
     });
     through_floats(t);
 }
@@ -106,6 +101,13 @@ fn quantized(n: &Node, x: &Atom, index: usize, dtype: DType) -> Result<Atom> {
 
 pub(super) fn rescaled(n: &Node, sums: &Atom, scale: &Atom) -> Result<Atom> {
     Ok(op!(n, "multiply", n.cast(sums, DType::F32)?, scale))
+}
+
+/// Quantizes `x` to its own range, and multiplies it by a centred `weight` in units of `scale`.
+pub(super) fn dynamic_matmul(n: &Node, x: &Atom, weight: Atom, scale: &Atom) -> Result<Atom> {
+    let [levels, own_scale, zero] = quantize_dynamically(n, x)?;
+    let product = matmul(n, centred(n, &levels, Some(zero))?, weight)?;
+    rescaled(n, &product, &op!(n, "multiply", own_scale, scale))
 }
 
 /// Takes sums in units of `scale` to the scale at `index`, with one multiplication for each.
@@ -184,6 +186,10 @@ fn channels_first(n: &Node, import: impl FnOnce(&Node) -> Result<Atom>) -> Resul
     if !n.flag("channels_last", false) {
         return import(n);
     }
+    from_channels_last(n, import)
+}
+
+fn from_channels_last(n: &Node, import: impl FnOnce(&Node) -> Result<Atom>) -> Result<Atom> {
     let last = n.shape_of_rank(0, 3)?.len() - 1;
     let mut moved = n.clone();
     moved.inputs[0] = crate::onnx::node::Known::Atom(

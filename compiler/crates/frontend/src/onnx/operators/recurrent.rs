@@ -2,7 +2,10 @@
 
 use super::activation::Activation;
 use super::prelude::*;
+use super::quantize::centred;
+use super::quantized::dynamic_matmul;
 use crate::onnx::loops::{Count, Iteration};
+use crate::onnx::node::Known;
 
 pub(super) fn define(t: &mut Table) {
     for (name, cell) in [
@@ -12,6 +15,13 @@ pub(super) fn define(t: &mut Table) {
     ] {
         t.composite_many(name, move |n| recurrent(n, cell));
     }
+    t.many("com.microsoft.DynamicQuantizeLSTM", |n| {
+        let mut transposed = n.clone();
+        for index in [WEIGHT, RECURRENCE] {
+            transposed.inputs[index] = Known::Atom(n.permute(&n.input(index)?, [0, 2, 1])?);
+        }
+        recurrent(&transposed, Cell::LongShortTerm)
+    });
 }
 
 // The positions of the inputs that the three share.
@@ -21,6 +31,9 @@ const BIAS: usize = 3;
 const LENGTHS: usize = 4;
 const FIRST_STATE: usize = 5;
 const PEEPHOLES: usize = 7;
+// In a quantized layer. A zero point follows each.
+const WEIGHT_SCALE: usize = 8;
+const RECURRENCE_SCALE: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cell {
@@ -193,6 +206,17 @@ impl Layer<'_, '_> {
         Ok(op!(self.n, "matmul", x, self.n.permute(weight, [1, 0])?))
     }
 
+    /// As [`project`](Self::project). If the node has the input `scale`, the product is one of integers.
+    fn project_quantized(&self, x: &Atom, weight: &Atom, scale: usize) -> Result<Atom> {
+        let n = self.n;
+        if !n.has(scale) {
+            return self.project(x, weight);
+        }
+        let own = |input: usize| n.pick(&n.input(input)?, 0, Expr::i64(self.index as i64));
+        let weight = centred(n, &n.permute(weight, [1, 0])?, Some(own(scale + 1)?))?;
+        dynamic_matmul(n, x, weight, &own(scale)?)
+    }
+
     /// Gives every step's output, and then the last states.
     fn run(&self, x: &Atom, is_reversed: bool) -> Result<Vec<Atom>> {
         let n = self.n;
@@ -252,7 +276,7 @@ impl Layer<'_, '_> {
     /// The projected inputs with every bias that can be added at once, and the weights of a step.
     fn prepare(&self, x: &Atom) -> Result<(Atom, Weights)> {
         let (n, gates) = (self.n, self.cell.gates());
-        let mut projected = self.project(x, &self.required(WEIGHT)?)?;
+        let mut projected = self.project_quantized(x, &self.required(WEIGHT)?, WEIGHT_SCALE)?;
         let mut weights = Weights {
             recurrence: vec![self.required(RECURRENCE)?],
             inner_bias: None,
@@ -288,12 +312,8 @@ impl Layer<'_, '_> {
         if self.cell == Cell::Gated {
             return Ok(vec![self.gated_step(weights, x, &states[0])?]);
         }
-        let sums = op!(
-            self.n,
-            "add",
-            self.project(&states[0], &weights.recurrence[0])?,
-            x
-        );
+        let recurred = self.project_quantized(&states[0], &weights.recurrence[0], RECURRENCE_SCALE)?;
+        let sums = op!(self.n, "add", recurred, x);
         if self.cell == Cell::Plain {
             return Ok(vec![self.activate(0, &sums)?]);
         }

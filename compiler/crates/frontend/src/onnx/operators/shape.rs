@@ -202,6 +202,12 @@ fn split(n: &Node) -> Result<Vec<Atom>> {
     if lengths.len() as i64 != count || n.int("num_outputs", count) != count {
         return Err(n.error(format!("needs as many pieces as its {count} outputs")));
     }
+    cut_into(n, axis, lengths)
+}
+
+/// Input 0 in pieces of these `lengths` along `axis`, which they must fill.
+pub(super) fn cut_into(n: &Node, axis: usize, lengths: Vec<Expr>) -> Result<Vec<Atom>> {
+    let (size, count) = (n.shape(0)?.remove(axis), lengths.len() as i64);
     // Such a length could make their sum wrap around.
     let is_wild = |length: &Expr| {
         length

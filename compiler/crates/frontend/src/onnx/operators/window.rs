@@ -1,5 +1,6 @@
 //! The geometry that convolutions and pools share.
 
+use super::pad::pad_axis_with;
 use super::prelude::*;
 
 /// Sizes of windows stay below this, so that arithmetic on them cannot overflow.
@@ -38,8 +39,9 @@ impl Window {
         Ok(window)
     }
 
+    /// The window of a pool, before any `auto_pad`.
     pub(super) fn of_pool(n: &Node) -> Result<Window> {
-        Window::stated(n, spatial_rank(n)?, Vec::new())?.padded_as_asked(n)
+        Window::stated(n, spatial_rank(n)?, Vec::new())
     }
 
     /// From the first tap to just past the last.
@@ -48,23 +50,28 @@ impl Window {
     }
 
     /// The padding that gives one result for each stride of an axis of `size`.
-    pub(super) fn same_total(&self, axis: usize, size: &Expr) -> Expr {
+    fn same_total(&self, axis: usize, size: &Expr) -> Expr {
         let past_last_start = (size - 1) % self.strides[axis];
         (Expr::i64(self.reach(axis) - 1) - past_last_start).max(0)
     }
 
-    /// Applies `auto_pad`.
-    pub(super) fn padded_as_asked(mut self, n: &Node) -> Result<Window> {
+    /// Applies `auto_pad`. An attribute cannot hold padding that depends on a symbolic size, so that
+    /// is added to `x`, as `fill`.
+    pub(super) fn pad_as_asked(&mut self, n: &Node, x: &Atom, fill: &Atom) -> Result<Atom> {
+        let mut x = x.clone();
         let Some(extra_at_end) = same_padding(n)? else {
-            return Ok(self);
+            return Ok(x);
         };
         for (axis, size) in n.shape(0)?[2..].iter().enumerate() {
-            let Some(total) = simplified(self.same_total(axis, size)).as_int() else {
-                return Err(n.unsupported("`auto_pad`, strides and symbolic sizes"));
-            };
-            self.share(axis, total, extra_at_end);
+            let total = simplified(self.same_total(axis, size));
+            self.share(axis, total.as_int().unwrap_or(0), extra_at_end);
+            if total.as_int().is_none() {
+                let before = (&total + i64::from(!extra_at_end)) / 2;
+                let after = total - &before;
+                x = pad_axis_with(n, &x, axis + 2, [before, after], fill)?;
+            }
         }
-        Ok(self)
+        Ok(x)
     }
 
     /// Shares `total` padding between the two ends of an axis.
