@@ -352,6 +352,9 @@ fn a_parallel_loop_that_updates_one_element_runs_serially() {
         ("B[0] = B[0] + A[i]", true),
         ("at = A[i] % 64\n        B[at] = B[at] + 1", true),
         (reduction, true),
+        ("B[i // 64] = A[i]", true),
+        ("if i > 0:\n            A[i] = A[i - 1] + 1", true),
+        ("if i % 2 == 1:\n            A[i] = A[i - 1] + 1", false),
         ("at = 4095 - i\n        A[at] = A[at] + B[0]", false),
     ] {
         let text = format!("{head}    for i in T.parallel(4096):\n        {body}\n");

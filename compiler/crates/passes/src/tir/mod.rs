@@ -15,6 +15,7 @@ mod masked_tail;
 mod opaque_blocks;
 mod partition_loops;
 mod races;
+mod rehearsal;
 mod remove_no_op;
 mod scoped;
 mod simplify;

@@ -4,6 +4,7 @@ use super::flatten_buffers::is_accessed;
 use super::linear::Linear;
 use super::lower_match_buffer::without_views;
 use super::races::racing_loops;
+use super::rehearsal::colliding_loops;
 use super::scoped::entry_facts;
 use super::written_before::covering_depth;
 use crate::Context;
@@ -25,6 +26,9 @@ pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result
         moved: Set::default(),
         contended: racing_loops(kernel),
     };
+    if style == Style::Own {
+        plan.contended.extend(colliding_loops(kernel));
+    }
     // TVM's pipeline comes here with its views still in place.
     let analyzed = match style {
         Style::Own => kernel.body.clone(),
