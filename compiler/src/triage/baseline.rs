@@ -4,21 +4,18 @@
 //! values. That names the kernel, sees a fault that later layers would blur, and runs a repeated layer once.
 //! Where the graph has changed, the whole program runs, and reuses every call that is as it was.
 
-use tirlab_interp::{Argument, Written};
 use tirlab_ir::graph::{Atom, Value};
 use tirlab_ir::print::{self, Filter, PrintOptions};
-use tirlab_ir::{self as ir, Func, Map, Module, Name, Scalar, Set, Tensor};
+use tirlab_ir::{self as ir, Func, Module, Name, Set, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result};
 
 use super::Fault;
-use super::compare::{Difference, Probe, describe, first_difference_beyond_rounding};
+use super::compare::{Difference, Probe, first_difference_beyond_rounding};
 use super::execute::{Execution, KernelCall};
 use super::kernels::KernelCode;
 use super::locate::{self, Change};
+use super::replay::replay;
 use super::trials::{Bench, Trial};
-
-/// Further calls of one kernel are replayed until they add up to this much: about 50 ms of compiled code.
-const REPLAYED_NODES: f64 = 3e8;
 
 /// A program as the newest sound stage has it, with the trials that its reference ran.
 pub(super) struct Baseline {
@@ -267,7 +264,6 @@ impl Baseline {
         first_difference_beyond_rounding(results, &trial.expected, probe)
     }
 
-    /// Repeats the trial's calls of the `changed` kernels, and gives the new calls if all agree with the old.
     fn replay(
         &self,
         bench: &Bench,
@@ -275,25 +271,13 @@ impl Baseline {
         trial: &Trial,
         changed: &Set<Name>,
     ) -> Result<Vec<KernelCall>, Objection> {
-        let old_calls = calls_to_replay(&trial.calls, changed);
-        let new_calls = bench.executor.replay(module, &old_calls);
-        let mut agreed = Vec::new();
-        for (old, new) in old_calls.into_iter().zip(new_calls) {
-            let change = Change {
-                before: &self.module,
-                after: module,
-                entry: &trial.entry,
-            };
-            let new = new
-                .map_err(|error| {
-                    let function = change.function_to_blame(Some(&old.name));
-                    Objection::of_error(&error, Some(&function))
-                })
-                .and_then(|new| compare_calls(bench, &change, old, new, trial.is_given))
-                .map_err(|found| found.edited(|failure| failure.is_in_kernel = true))?;
-            agreed.push(new);
-        }
-        Ok(agreed)
+        let change = Change {
+            before: &self.module,
+            after: module,
+            entry: &trial.entry,
+        };
+        let replayed = replay(bench, &change, trial, changed);
+        replayed.map_err(|found| found.edited(|failure| failure.is_in_kernel = true))
     }
 
     /// Compares a kernel that no trial calls, such as one in a branch not taken, on arguments of its own.
@@ -311,102 +295,6 @@ impl Baseline {
         }
         Ok(())
     }
-}
-
-/// Each changed kernel's first call with each set of shapes, and as many more as are cheap.
-fn calls_to_replay<'c>(calls: &'c [KernelCall], changed: &Set<Name>) -> Vec<&'c KernelCall> {
-    let mut spent: Map<(&Name, Vec<&[usize]>), f64> = Map::default();
-    let mut chosen = Vec::new();
-    for call in calls.iter().filter(|call| changed.contains(&call.name)) {
-        let shapes = call.before.iter().map(|argument| argument.tensor.shape());
-        let spent = spent.entry((&call.name, shapes.collect())).or_default();
-        if *spent == 0.0 || *spent + call.nodes <= REPLAYED_NODES {
-            *spent += call.nodes;
-            chosen.push(call);
-        }
-    }
-    chosen
-}
-
-/// Gives `new` back if it left its arguments as `old` did.
-fn compare_calls(
-    bench: &Bench,
-    change: &Change,
-    old: &KernelCall,
-    new: KernelCall,
-    are_chosen: bool,
-) -> Result<KernelCall, Objection> {
-    if old.after == new.after {
-        return Ok(new);
-    }
-    let failed = |position: usize, element: Option<usize>, words: &dyn Fn(&str) -> String| {
-        let kernel = change.after.get(&new.name).and_then(Func::as_prim);
-        let param = kernel.and_then(|kernel| kernel.params.get(position));
-        let param = format!("`{}`", param.map_or("", |param| param.name()));
-        let function = change.function_to_blame(Some(&new.name));
-        let writer = element.and_then(|element| {
-            let place = (position, element);
-            bench.executor.writer(change.after, &new, place)
-        });
-        let message = format!("on equal arguments to `{}`, {}", new.name, words(&param));
-        Objection::of(Fault::in_function(message, change.after, &function, writer))
-    };
-    let mut actual = Vec::new();
-    for (position, (new, old)) in new.after.iter().zip(&old.after).enumerate() {
-        if new.written != Written::All
-            && let Some(lost) = (0..old.tensor.len()).find(|at| old.holds(*at) && !new.holds(*at))
-        {
-            let place = old.tensor.coordinates(lost);
-            let words = |param: &str| format!("element {place:?} of {param} is never written");
-            return Err(failed(position, None, &words));
-        }
-        actual.push(masked(new, old).map_err(|error| Objection::Unknown(error.to_string()))?);
-    }
-    let (inputs, expected) = (tensors(&old.before), tensors(&old.after));
-    let run = |inputs: &[Tensor]| {
-        let mut arguments = old.before.clone();
-        for (argument, input) in arguments.iter_mut().zip(inputs) {
-            argument.tensor = input.clone();
-        }
-        let call = bench.executor.call(change.before, &old.name, arguments);
-        Some(tensors(&call.ok()?.after))
-    };
-    let probe = Probe {
-        inputs: &inputs,
-        results: &expected,
-        are_chosen,
-        run: &run,
-    };
-    match first_difference_beyond_rounding(&actual, &expected, probe) {
-        None => Ok(new),
-        Some(Difference {
-            result, element, ..
-        }) => {
-            let words = |param: &str| describe(param, &actual[result], &expected[result], element);
-            Err(failed(result, element, &words))
-        }
-    }
-}
-
-fn tensors(arguments: &[Argument]) -> Vec<Tensor> {
-    let arguments = arguments.iter();
-    arguments.map(|argument| argument.tensor.clone()).collect()
-}
-
-/// The values of `new`, with zeros where `old` holds nothing: a kernel may put anything there.
-fn masked(new: &Argument, old: &Argument) -> Result<Tensor> {
-    let tensor = &new.tensor;
-    if old.written == Written::All {
-        return Ok(tensor.clone());
-    }
-    Tensor::from_fn(
-        tensor.dtype(),
-        tensor.shape().to_vec(),
-        |index| match tensor.get(index) {
-            Some(value) if old.holds(index) => value,
-            _ => Scalar::Int(0),
-        },
-    )
 }
 
 fn has_same_graph(before: &Module, after: &Module) -> bool {

@@ -5,8 +5,9 @@ use tirlab_ir::{self as ir, Map, Module, Name, Tensor};
 use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
 
 use super::baseline::Objection;
-use super::search::{Search, Track, with_kernels_of};
-use super::values::{check_sizes, omitted_types};
+use super::library::without_library_calls;
+use super::search::{Search, Track, makes_constants, with_kernels_of};
+use super::values::{check_sizes, is_complete, omitted_types, with_omitted_types};
 use super::{BuiltModule, Checker, Dump, DumpedStage, Fault, Outcome, Verdicts, locate};
 use crate::exchange::recording;
 use crate::pipeline::{Input, Options, Signature};
@@ -16,6 +17,10 @@ pub const BUILT_MODULE: &str = "built module";
 
 /// `CallingConv::kCPackedFunc`, which `MakePackedAPI` gives to the functions that it has rewritten.
 const PACKED: &str = "\"calling_conv\": 1";
+
+/// How many changed stages are read to learn the types of omitted constants. `LegalizeOps` states them all, and
+/// TVM's pipelines run it within their first few.
+const LOOK_AHEAD: usize = 4;
 
 impl Checker<'_> {
     /// Finds the first of TVM's passes that changes the answer. Of `options`, the entry, sizes and seed count.
@@ -41,7 +46,7 @@ impl Checker<'_> {
         // The built modules are recorded between the dump's stages.
         let mut dumped: Map<usize, &DumpedStage> = Map::default();
         let mut previous: Option<&DumpedStage> = None;
-        for stage in dump.stages() {
+        for (position, stage) in dump.stages().iter().enumerate() {
             if recording::starts_a_program(&stage.text)? && previous.take().is_some() {
                 walk.end_program();
             }
@@ -51,7 +56,7 @@ impl Checker<'_> {
             dumped.insert(walk.search.count(), stage);
             match previous.replace(stage) {
                 Some(previous) if previous.text == stage.text => walk.repeat(stage),
-                _ => walk.check(stage)?,
+                _ => walk.check(stage, &dump.stages()[position + 1..])?,
             }
             self.report_progress(walk.search.last());
         }
@@ -114,7 +119,7 @@ impl Walk<'_> {
         self.search.repeat(&stage.name, track.as_mut());
     }
 
-    fn check(&mut self, stage: &DumpedStage) -> Result<()> {
+    fn check(&mut self, stage: &DumpedStage, later: &[DumpedStage]) -> Result<()> {
         let name = &*stage.name;
         if stage.text.contains(PACKED) {
             // That program has been compiled. Whatever follows under its names is another.
@@ -131,29 +136,51 @@ impl Walk<'_> {
             self.search.push(name, Outcome::Skipped(reason.to_owned()));
             return Ok(());
         }
-        match self.read(stage) {
-            Ok(module) => return self.follow(name, &module),
-            Err(Objection::Unknown(reason)) => self.search.skip(name, reason),
-            Err(Objection::Failed(failure)) => {
-                let track = if self.is_on_side {
-                    &self.side
-                } else {
-                    &self.main
-                };
-                self.search.fail(name, *failure, track.as_ref());
+        let text = self.dump.whole_text(stage).into_owned();
+        self.whole_length = text.len();
+        let objection = match self.read(name, text) {
+            Ok(module) => {
+                let typed = self.typed_by(later, &module).unwrap_or(module);
+                return self.follow(name, &typed);
+            }
+            Err(objection) => objection,
+        };
+        match (objection, self.side.as_mut().or(self.main.as_mut())) {
+            (Objection::Unknown(reason), Some(track)) => self.search.skip_in(track, name, reason),
+            (Objection::Unknown(reason), None) => self.search.skip(name, reason),
+            (Objection::Failed(failure), track) => {
+                self.search.fail(name, *failure, track.as_deref())
             }
         }
         Ok(())
     }
 
-    fn read(&mut self, stage: &DumpedStage) -> Result<Module, Objection> {
+    /// The module with the types that a `later` stage gives its omitted constants, if its own text leaves some open.
+    fn typed_by(&self, later: &[DumpedStage], module: &Module) -> Option<Module> {
+        let own = omitted_types(module);
+        if own.values().all(is_complete) {
+            return None;
+        }
+        let changed = later.chunk_by(|a, b| a.text == b.text).map(|run| &run[0]);
+        let mut candidates = changed
+            .take(LOOK_AHEAD)
+            .take_while(|stage| !makes_constants(&stage.name));
+        let types = candidates.find_map(|stage| {
+            let read = self.read(&stage.name, stage.text_alone().into_owned());
+            let types = omitted_types(&read.ok()?);
+            (types.keys().eq(own.keys()) && types.values().all(is_complete)).then_some(types)
+        })?;
+        // If a pass has renumbered the constants, these types contradict the annotations.
+        let typed = with_omitted_types(module, &types).ok()?;
+        tirlab_ops::legalize(&typed).is_ok().then_some(typed)
+    }
+
+    fn read(&self, name: &str, text: String) -> Result<Module, Objection> {
         let compiler = self.search.bench.executor.compiler;
-        let text = self.dump.whole_text(stage).into_owned();
-        self.whole_length = text.len();
-        let input = Input::new(&stage.name, text);
+        let input = Input::new(name, text);
         let compilation = compiler.check(input, &Options::default());
         let error = match compilation.checked() {
-            Ok(module) => return Ok(module.clone()),
+            Ok(module) => return Ok(without_library_calls(module)),
             Err(error) => error,
         };
         // Only the verifier's word counts against a stage. Text that tirlab cannot read or type may be sound.

@@ -8,6 +8,7 @@ use tirlab_frontend::{Language, decode};
 use tirlab_ir::{Module, Tensor};
 use tirlab_source::{Result, Span, bail, limits};
 
+use super::text::functions;
 use super::{Checker, Dump};
 use crate::exchange::link::{Link, SharedFile};
 use crate::exchange::npz;
@@ -183,8 +184,14 @@ impl Opened {
     }
 
     fn link_to_dump(&self, dump: &Dump, checker: &Checker) -> Result<Link> {
-        let texts = dump.stages().iter().map(|stage| &*stage.text);
-        check_choices(checker.compiler, &self.options, texts)?;
+        let is_defined = |entry: &str| {
+            let mut all = dump
+                .stages()
+                .iter()
+                .flat_map(|stage| functions(&stage.text));
+            all.any(|(name, _)| name == entry)
+        };
+        check_choices(checker.compiler, &self.options, is_defined)?;
         let mut link = Link::of_files(dump.to_files(), self.options.clone());
         link.verdict = Some(checker.check_dump(dump, &self.options)?.to_shared());
         Ok(link)
@@ -203,7 +210,9 @@ impl Opened {
         match compilation.checked() {
             Err(error) if text.is_empty() || lacks_program => return Err(error),
             // The text may declare the backend, which the compilation's own compiler then knows.
-            Err(_) => check_choices(compilation.compiler(), options, [text])?,
+            Err(_) => check_choices(compilation.compiler(), options, |entry| {
+                text.contains(entry)
+            })?,
             Ok(module) => check_entry(&compilation, module, checker)?,
         }
         let (Contents::File(model), Language::Onnx) = (&self.contents, compilation.language())
@@ -239,10 +248,10 @@ fn check_entry(compilation: &Compilation, module: &Module, checker: &Checker) ->
 }
 
 /// Checks the target, the passes and the entry, for texts that may not be readable.
-fn check_choices<'t>(
+fn check_choices(
     compiler: &Compiler,
     options: &Options,
-    texts: impl IntoIterator<Item = &'t str>,
+    is_defined: impl Fn(&str) -> bool,
 ) -> Result<()> {
     // An empty module has no errors of its own.
     let empty = compiler.check_module(Module::default(), options);
@@ -250,7 +259,7 @@ fn check_choices<'t>(
         return Err(error.clone());
     }
     if let Some(entry) = &options.entry
-        && !texts.into_iter().any(|text| text.contains(entry))
+        && !is_defined(entry)
     {
         bail!(Span::NONE, "there is no function `{entry}`");
     }

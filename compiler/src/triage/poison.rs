@@ -16,17 +16,31 @@ pub(super) fn argument(argument: &Argument) -> Result<Tensor> {
     if argument.written == Written::All {
         return Ok(tensor.clone());
     }
-    let dtype = tensor.dtype();
-    let poison = match dtype.integer_range() {
-        Some((least, greatest)) => [greatest, least, greatest / 3].map(|n| Scalar::Int(n as i64)),
-        None => [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(Scalar::Float),
-    };
-    Tensor::from_fn(dtype, tensor.shape().to_vec(), |index| {
-        match tensor.get(index) {
+    let poison = values(tensor.dtype());
+    Tensor::from_fn(
+        tensor.dtype(),
+        tensor.shape().to_vec(),
+        |index| match tensor.get(index) {
             Some(value) if argument.holds(index) => value,
             _ => poison[index % poison.len()],
-        }
-    })
+        },
+    )
+}
+
+/// Whether an element holds what [`argument`] puts there.
+pub(super) fn is_at(tensor: &Tensor, index: usize) -> bool {
+    let poison = values(tensor.dtype());
+    match (tensor.get(index), poison[index % poison.len()]) {
+        (Some(Scalar::Float(found)), Scalar::Float(poison)) if poison.is_nan() => found.is_nan(),
+        (found, poison) => found == Some(poison),
+    }
+}
+
+fn values(dtype: DType) -> [Scalar; 3] {
+    match dtype.integer_range() {
+        Some((least, greatest)) => [greatest, least, greatest / 3].map(|n| Scalar::Int(n as i64)),
+        None => [f64::INFINITY, f64::NEG_INFINITY, f64::NAN].map(Scalar::Float),
+    }
 }
 
 /// The kernel, with each of its temporaries filled where it is allocated.

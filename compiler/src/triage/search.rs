@@ -1,5 +1,7 @@
 //! Walks through the stages of a program, keeps the record, and draws the conclusion.
 
+use std::collections::BTreeSet;
+
 use tirlab_ir::tir::PrimFunc;
 use tirlab_ir::{Func, Module, Name, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span};
@@ -29,11 +31,12 @@ pub(super) struct Track {
     pub(super) baseline: Baseline,
     /// The position of the newest stage that is known to be sound.
     pub(super) last_sound: usize,
+    gaps: Vec<Gap>,
 }
 
 /// A stage since the last sound one that changed the program and could not be compared.
 struct Gap {
-    name: String,
+    position: usize,
     /// Whether its kernels were compared, though its graph could not be.
     has_sound_kernels: bool,
 }
@@ -44,7 +47,8 @@ pub(super) struct Search<'a> {
     /// Why `arrays` did not fit, as long as they have fitted no reference.
     misfit: Option<Diagnostic>,
     verdicts: Verdicts,
-    gaps: Vec<Gap>,
+    /// The positions of the stages whose faults no comparison would have shown.
+    unchecked: BTreeSet<usize>,
     /// Whether some stage that changed the program has passed.
     has_compared_a_change: bool,
     /// The reason for the first stage that was skipped where it should have been compared.
@@ -61,7 +65,7 @@ impl<'a> Search<'a> {
             arrays,
             misfit: None,
             verdicts: Verdicts::default(),
-            gaps: Vec::new(),
+            unchecked: BTreeSet::new(),
             has_compared_a_change: false,
             first_gap: None,
             doubt: None,
@@ -98,12 +102,18 @@ impl<'a> Search<'a> {
         self.push(name, outcome);
     }
 
-    /// Records a stage that could have brought a fault, and that cannot be compared.
-    pub(super) fn skip(&mut self, name: &str, reason: String) {
-        self.gaps.push(Gap {
-            name: name.to_owned(),
+    /// As [`skip`](Self::skip). The stage is a suspect if the next one of `track` to be compared fails.
+    pub(super) fn skip_in(&mut self, track: &mut Track, name: &str, reason: String) {
+        track.gaps.push(Gap {
+            position: self.count(),
             has_sound_kernels: false,
         });
+        self.skip(name, reason);
+    }
+
+    /// Records a stage that could have brought a fault, and that cannot be compared.
+    pub(super) fn skip(&mut self, name: &str, reason: String) {
+        self.unchecked.insert(self.count());
         self.first_gap.get_or_insert_with(|| reason.clone());
         self.push(name, Outcome::Skipped(reason));
     }
@@ -124,8 +134,10 @@ impl<'a> Search<'a> {
                     self.doubt.clone_from(&baseline.doubt);
                     let trials = baseline.trials.iter();
                     self.verdicts.inputs = trials.map(|trial| trial.describe()).collect();
+                    if !self.unchecked.is_empty() {
+                        self.unchecked.insert(self.count());
+                    }
                 }
-                self.gaps.clear();
                 let last_sound = self.verdicts.stages.len();
                 self.push(
                     name,
@@ -134,6 +146,7 @@ impl<'a> Search<'a> {
                 Some(Track {
                     baseline,
                     last_sound,
+                    gaps: Vec::new(),
                 })
             }
             Err(error) if error.kind() != DiagnosticKind::Trap => {
@@ -193,7 +206,12 @@ impl<'a> Search<'a> {
         trials.retain(|trial| module.get(&trial.entry).is_some());
         let reason = match self.judge(name, module, &mut track.baseline) {
             Judgement::Passed => {
-                self.gaps.clear();
+                for gap in track.gaps.drain(..) {
+                    self.unchecked.remove(&gap.position);
+                }
+                if track.baseline.doubt.is_some() {
+                    self.unchecked.insert(self.count());
+                }
                 self.has_compared_a_change = true;
                 track.last_sound = self.verdicts.stages.len();
                 return self.push(name, passed(&track.baseline));
@@ -206,17 +224,17 @@ impl<'a> Search<'a> {
             }
             Judgement::Incomparable(reason) => reason,
         };
-        let mut entries: Vec<Name> = Vec::new();
-        entries.extend(
-            track
-                .baseline
-                .trials
-                .iter()
-                .map(|trial| trial.entry.clone()),
-        );
+        let trials = track.baseline.trials.iter();
+        let mut entries: Vec<Name> = trials.map(|trial| trial.entry.clone()).collect();
         entries.dedup();
-        if let Some(new) = self.start(name, module, &entries, Some(reason)) {
-            *track = new;
+        let position = self.count();
+        self.unchecked.insert(position);
+        match self.start(name, module, &entries, Some(reason)) {
+            Some(new) => *track = new,
+            None => track.gaps.push(Gap {
+                position,
+                has_sound_kernels: false,
+            }),
         }
     }
 
@@ -225,7 +243,7 @@ impl<'a> Search<'a> {
             return judgement;
         }
         let (old, new) = (omitted_types(&baseline.module), omitted_types(module));
-        let is_maker = !old.is_empty() && CONSTANT_MAKERS.iter().any(|pass| name.ends_with(pass));
+        let is_maker = !old.is_empty() && makes_constants(name);
         if has_new_constants(&old, &new) {
             // An operator's omitted operand may have any shape that broadcasts. Its kernel tells which.
             let is_retyped = !is_maker
@@ -260,8 +278,8 @@ impl<'a> Search<'a> {
                 self.fail(name, *failure, Some(track));
             }
             outcome => {
-                self.skip(name, reason);
-                if let Some(gap) = self.gaps.last_mut() {
+                self.skip_in(track, name, reason);
+                if let Some(gap) = track.gaps.last_mut() {
                     gap.has_sound_kernels = matches!(outcome, Some(Ok(())));
                 }
             }
@@ -273,9 +291,9 @@ impl<'a> Search<'a> {
             self.record_reference(&track.baseline, failure.trial);
             self.sound_before_failure = Some(track.last_sound);
         }
-        let gaps = self.gaps.iter();
+        let gaps = track.iter().flat_map(|track| &track.gaps);
         let gaps = gaps.filter(|gap| !(failure.is_in_kernel && gap.has_sound_kernels));
-        let mut suspects: Vec<String> = gaps.map(|gap| gap.name.clone()).collect();
+        let mut suspects: Vec<String> = gaps.map(|gap| self.name_at(gap.position)).collect();
         self.verdicts.conclusion = if suspects.is_empty() {
             Conclusion::FirstBad
         } else {
@@ -308,9 +326,16 @@ impl<'a> Search<'a> {
             };
         }
         if has_run {
+            for gap in &track.gaps {
+                self.unchecked.remove(&gap.position);
+            }
             self.has_compared_a_change = true;
             self.push(name, passed(baseline));
         }
+    }
+
+    fn name_at(&self, position: usize) -> String {
+        self.verdicts.stages[position].name.clone()
     }
 
     /// How many stages have been recorded.
@@ -323,7 +348,12 @@ impl<'a> Search<'a> {
         if let Some(error) = self.misfit {
             return Err(error);
         }
-        let mut verdicts = self.verdicts;
+        let unchecked = self.unchecked.iter();
+        let unchecked = unchecked.map(|position| self.name_at(*position)).collect();
+        let mut verdicts = Verdicts {
+            unchecked,
+            ..self.verdicts
+        };
         if let Some((name, fault)) = verdicts.failure() {
             let last = verdicts.stages.len() - 1;
             let diff = self.sound_before_failure.and_then(|sound| {
@@ -349,6 +379,10 @@ impl<'a> Search<'a> {
         verdicts.conclusion = Conclusion::NoVerdict(reason);
         Ok(verdicts)
     }
+}
+
+pub(super) fn makes_constants(stage: &str) -> bool {
+    CONSTANT_MAKERS.iter().any(|pass| stage.ends_with(pass))
 }
 
 enum Judgement {

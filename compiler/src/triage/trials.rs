@@ -17,13 +17,14 @@ const CHEAP_NODES: f64 = 3e6;
 const DEFAULT_SIZES: Sizes = &[];
 
 /// Tried in order, until the results vary and are finite.
-const FIRST_CHOICES: [(Range, Sizes); 7] = [
+const FIRST_CHOICES: [(Range, Sizes); 8] = [
     (Range::Seeded, DEFAULT_SIZES),
     (Range::Balanced, DEFAULT_SIZES),
     (Range::Positive, DEFAULT_SIZES),
     (Range::AboveOne, DEFAULT_SIZES),
     (Range::Small, DEFAULT_SIZES),
     (Range::Wide, DEFAULT_SIZES),
+    (Range::Integers, DEFAULT_SIZES),
     (Range::Seeded, &[64]),
 ];
 

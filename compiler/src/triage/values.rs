@@ -171,6 +171,11 @@ pub(super) fn omitted_types(module: &Module) -> OmittedTypes {
     types
 }
 
+/// Whether a value of this type can be made up.
+pub(super) fn is_complete(ty: &TensorType) -> bool {
+    ty.dims.literal().is_some() && ty.dtype.is_runnable()
+}
+
 /// Whether `after` has more constants of some kind than `before`.
 pub(super) fn has_new_constants(before: &OmittedTypes, after: &OmittedTypes) -> bool {
     let mut surplus: Map<Option<ConstantKind>, i64> = Map::default();
@@ -262,8 +267,8 @@ impl MadeUpConstants {
             let message = "the omitted constants pass the memory limit";
             return Err(Diagnostic::limit(span, message));
         }
-        // An int64 constant is usually an index, and only 0 is in range for every axis.
-        let value = if ty.dtype == DType::I64 {
+        // An int64 constant is usually an index, and only 0 is in range for every axis. A step needs a positive one.
+        let value = if ty.dtype == DType::I64 && range != Range::Positive {
             Tensor::zeros(ty.dtype, shape)?
         } else {
             let mix = |seed: u64, extent: &usize| seed.wrapping_mul(1_000_003) ^ *extent as u64;

@@ -158,6 +158,8 @@ pub struct Verdicts {
     pub diff: Option<String>,
     /// Words for each set of inputs that the program ran on.
     pub inputs: Vec<String>,
+    /// The stages that changed the program, and whose faults no comparison would have shown.
+    pub unchecked: Vec<String>,
     pub(super) reference: Option<Reference>,
 }
 
@@ -203,9 +205,15 @@ impl Verdicts {
                     [only] => only.clone(),
                     several => format!("{} sets of inputs", several.len()),
                 };
-                format!(
-                    "{counts}, on {inputs}, and none of those changes the result. That is a test, not a proof."
-                )
+                let caveat = match &self.unchecked[..] {
+                    [] => "That is a test, not a proof.".to_owned(),
+                    [only] => format!("A fault in `{only}` would go unseen."),
+                    all @ [first, .., last] => format!(
+                        "A fault in {} others, from `{first}` to `{last}`, would go unseen.",
+                        all.len()
+                    ),
+                };
+                format!("{counts}, on {inputs}, and none of those changes the result. {caveat}")
             }
             Conclusion::FirstBad => format!("The first bad stage is `{last}`. Up to it, {counts}."),
             Conclusion::Suspects(names) => format!(

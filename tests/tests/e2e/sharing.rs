@@ -132,6 +132,9 @@ fn choices_that_name_nothing_are_refused_but_a_faulty_program_is_not() {
             assert!(error.contains("nonesuch"), "{error}");
         }
     }
+    sandbox
+        .tirlab(&["share", "d", "--entry", "mai"])
+        .exits_with(1);
 }
 
 #[test]

@@ -18,6 +18,9 @@ const FOLDING_LIMITS: Limits = Limits {
     steps: 1_000_000,
 };
 
+/// Edits a function in place. `None` if it does not apply.
+type Cut<'m> = Box<dyn Fn(&mut Function) -> Option<()> + 'm>;
+
 /// Keeps one kernel alone as the entry, or removes runs of functions.
 pub(super) fn drop_functions<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> {
     let mut edits: Edits = Vec::new();
@@ -51,7 +54,7 @@ pub(super) fn cut_bindings<'m>(module: &'m Module, entry: &'m str) -> Edits<'m> 
         return Vec::new();
     };
     let mut edits: Edits = Vec::new();
-    let mut add = |cut: Box<dyn Fn(&mut Function) -> Option<()> + 'm>| {
+    let mut add = |cut: Cut<'m>| {
         edits.push(Box::new(move || {
             let mut edited = (**function).clone();
             cut(&mut edited)?;

@@ -38,6 +38,9 @@ type Edits<'m> = Vec<Box<dyn Fn() -> Option<Module> + 'm>>;
 
 type EditKind = for<'m> fn(&'m Module, &'m str) -> Edits<'m>;
 
+/// The edited versions of a text, without the given number of them at the start.
+type TextEdits = fn(&str, usize) -> Box<dyn Iterator<Item = String> + '_>;
+
 /// Coarse edits come first, since each test may take seconds.
 const EDIT_KINDS: [EditKind; 9] = [
     graph::drop_functions,
@@ -223,8 +226,8 @@ impl Search<'_> {
         None
     }
 
-    /// Tries the texts that `edits_of` makes from the best one, skipping the given number of them.
-    fn edit_text(&mut self, edits_of: fn(&str, usize) -> Box<dyn Iterator<Item = String> + '_>) {
+    /// Tries the texts that `edits_of` makes from the best one.
+    fn edit_text(&mut self, edits_of: TextEdits) {
         let mut cursor = Cursor::new(&self.best);
         loop {
             let best = self.best.clone();

@@ -331,3 +331,165 @@ fn a_reports_link_shows_the_fault_in_the_kernel_alone() {
         (&"002_C".into(), &"first".into())
     );
 }
+
+#[test]
+fn a_gap_stays_a_suspect_while_another_program_is_compiled() {
+    let side = |formula| module("4", &[("tir_function", formula)], false);
+    let [before, after] = ["R.add(x, x)", "R.multiply(x, x)"].map(|result| graph("(4,)", result));
+    let verdicts = check([
+        &before,
+        &graph("(4,)", "= 1"),
+        &side("A[i] + A[i]"),
+        &side("A[i] * T.float32(2)"),
+        "T.func_attr({\"calling_conv\": 1})",
+        &after,
+    ]);
+    let suspects = ["1", "5"].map(str::to_owned).to_vec();
+    assert_eq!(verdicts.conclusion, Conclusion::Suspects(suspects));
+}
+
+#[test]
+fn the_summary_names_the_stages_whose_faults_would_go_unseen() {
+    let doubled = "R.multiply(x, R.const(2, \"float32\"))";
+    let stages = ["R.add(x, x)", "= 1", doubled, "= 2"].map(|result| graph("(4,)", result));
+    let verdicts = check(stages);
+    assert_eq!(verdicts.unchecked, ["3"]);
+    assert!(
+        verdicts
+            .summary()
+            .contains("A fault in `3` would go unseen")
+    );
+}
+
+#[test]
+fn a_later_stage_tells_the_types_of_omitted_constants() {
+    let first = r#"n = TypeVar("n")
+@R.function
+def main(x: R.Tensor((n, 3), "float32")):
+    y: R.Tensor((n, 3), "float32") = R.add(x, metadata["ir.GenericConst"][0])
+    return y
+"#;
+    let legalized = |operator: &str| {
+        format!(
+            r#"n = TypeVar("n")
+@I.ir_module
+class Module:
+    @T.prim_func
+    def add(A: T.Buffer((n, 3), "float32"), B: T.Buffer((3,), "float32"), C: T.Buffer((n, 3), "float32")):
+        for i, j in T.grid(n, 3):
+            C[i, j] = A[i, j] {operator} B[j]
+
+    @R.function
+    def main(x: R.Tensor((n, 3), "float32")):
+        y = R.call_tir(Module.add, (x, metadata["ir.GenericConst"][0]), out_ty=R.Tensor((n, 3), "float32"))
+        return y
+"#
+        )
+    };
+    assert_all_agree(&check([first, &legalized("+")]));
+    assert_eq!(blamed(&check([first, &legalized("-")])), ("1", "add"));
+}
+
+#[test]
+fn a_kernel_that_confuses_two_omitted_constants_is_blamed() {
+    let stage = |formula: &str| {
+        format!(
+            r#"@I.ir_module
+class Module:
+    @T.prim_func
+    def affine(A: T.Buffer((3,), "float32"), G: T.Buffer((3,), "float32"), B: T.Buffer((3,), "float32"), C: T.Buffer((3,), "float32")):
+        for i in range(3):
+            C[i] = {formula}
+
+    @R.function
+    def main(x: R.Tensor((3,), "float32")):
+        y = R.call_tir(Module.affine, (x, metadata["ir.GenericConst"][0], metadata["ir.GenericConst"][1]), out_ty=R.Tensor((3,), "float32"))
+        return y
+"#
+        )
+    };
+    let formulas = [
+        "A[i] * G[i] + B[i]",
+        "B[i] + G[i] * A[i]",
+        "A[i] * B[i] + G[i]",
+    ];
+    assert_eq!(blamed(&check(formulas.map(stage))), ("2", "affine"));
+}
+
+#[test]
+fn a_kernel_that_sorts_with_tvms_library_is_compared() {
+    let stage = |call: &str, settings: &str, dtype: &str| {
+        let array = |name: &str, dtype: &str| {
+            format!(
+                "T.tvm_stack_make_array({name}.data, T.tvm_stack_make_shape(9), 0, 1, T.{dtype}(0), 0)"
+            )
+        };
+        let (data, result) = (array("A", "float32"), array("B", dtype));
+        format!(
+            r#"@I.ir_module
+class Module:
+    @T.prim_func
+    def order(A: T.Buffer((9,), "float32"), B: T.Buffer((9,), "{dtype}")):
+        T.call_packed("tvm.contrib.sort.{call}", {data}, {result}, {settings})
+
+    @R.function
+    def main(x: R.Tensor((9,), "float32")):
+        return R.call_tir(Module.order, (x,), out_ty=R.Tensor((9,), "{dtype}"))
+"#
+        )
+    };
+    for (operator, call, settings, dtype) in [
+        ("R.sort(x)", "sort", "-1", "float32"),
+        ("R.argsort(x, dtype='int64')", "argsort", "0", "int64"),
+        (
+            "R.topk(x, k=9, ret_type='values', largest=False)",
+            "topk",
+            "9, -1, 'values'",
+            "float32",
+        ),
+    ] {
+        let [ascending, descending] = ["True", "False"]
+            .map(|flag| stage(call, &format!("{settings}, T.bool({flag})"), dtype));
+        let verdicts = check([graph("(9,)", operator), ascending, descending]);
+        assert_eq!(blamed(&verdicts), ("2", "order"));
+    }
+}
+
+#[test]
+fn operators_that_tvm_leaves_to_its_runtime_are_compared() {
+    let unique = |is_sorted: &str| {
+        let flags = format!("{is_sorted}, False, False, False");
+        let result = "ty_args=(R.Tensor(dtype='float32', ndim=1),)";
+        graph(
+            "(9,)",
+            &format!("R.call_pure_packed('relax.run.unique', x, {flags}, {result})"),
+        )
+    };
+    let verdicts = check([
+        graph("(9,)", "R.unique(x)"),
+        unique("True"),
+        unique("False"),
+    ]);
+    assert_eq!(verdicts.first_bad().unwrap().0, "2");
+}
+
+#[test]
+fn a_result_that_is_partly_written_may_become_short_enough_to_interpret() {
+    let stage = |repeats: usize| {
+        format!(
+            r#"@I.ir_module
+class Module:
+    @T.prim_func
+    def half(A: T.Buffer((8,), "float32"), B: T.Buffer((16,), "float32")):
+        for again, i in T.grid({repeats}, 8):
+            B[i] = A[i]
+
+    @R.function
+    def main(x: R.Tensor((8,), "float32")):
+        y = R.call_tir(Module.half, (x,), out_ty=R.Tensor((16,), "float32"))
+        return R.strided_slice(y, axes=[0], begin=[0], end=[8])
+"#
+        )
+    };
+    assert_all_agree(&check([100_000, 1, 100_000].map(stage)));
+}

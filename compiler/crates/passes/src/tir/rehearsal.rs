@@ -76,7 +76,9 @@ impl Rehearsal {
     fn outside(&mut self, stmt: &Stmt) {
         self.bind_definitions(stmt);
         match stmt.kind() {
-            StmtKind::For(found) if found.kind == LoopKind::Parallel => return self.parallel(found),
+            StmtKind::For(found) if found.kind == LoopKind::Parallel => {
+                return self.parallel(found);
+            }
             StmtKind::Allocate { buffer, .. } => self.shared.extend([buffer.data.clone()]),
             _ => {}
         }
@@ -119,7 +121,9 @@ impl Rehearsal {
             });
         });
         match stmt.kind() {
-            StmtKind::Store { buffer, indices, .. } => self.touch(buffer, indices, true),
+            StmtKind::Store {
+                buffer, indices, ..
+            } => self.touch(buffer, indices, true),
             StmtKind::For(found) => {
                 for step in self.range(found).take(self.statements_left) {
                     self.values.insert(found.var.clone(), step);
@@ -150,11 +154,14 @@ impl Rehearsal {
         let Some(place) = indices.iter().map(|index| self.value(index)).collect() else {
             return;
         };
-        let usage = self.elements.entry((buffer.clone(), place)).or_insert(Usage {
-            first_iteration: self.iteration,
-            has_several_users: false,
-            is_written: false,
-        });
+        let usage = self
+            .elements
+            .entry((buffer.clone(), place))
+            .or_insert(Usage {
+                first_iteration: self.iteration,
+                has_several_users: false,
+                is_written: false,
+            });
         usage.has_several_users |= usage.first_iteration != self.iteration;
         usage.is_written |= is_write;
         if usage.has_several_users && usage.is_written {

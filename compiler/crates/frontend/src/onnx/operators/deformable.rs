@@ -19,12 +19,22 @@ fn convolve(n: &Node) -> Result<Atom> {
     }
     let [batch, channels, height, width] = n.dims(&n.input(0)?)?;
     let [_, _, rows, columns] = n.dims(&n.input(OFFSETS)?)?;
-    let (groups, taps) = (n.positive("offset_group", 1)?, window.taps[0] * window.taps[1]);
+    let (groups, taps) = (
+        n.positive("offset_group", 1)?,
+        window.taps[0] * window.taps[1],
+    );
     // The channels that share their offsets are sampled as one image.
     let images = &batch * groups;
     let x = vec![images.clone(), &channels / groups, height, width];
     let x = n.reshape(&n.input(0)?, x)?;
-    let planes = |count: i64| vec![images.clone(), Expr::i64(count), &rows * taps, columns.clone()];
+    let planes = |count: i64| {
+        vec![
+            images.clone(),
+            Expr::i64(count),
+            &rows * taps,
+            columns.clone(),
+        ]
+    };
     let grid = vec![
         n.reshape(&coordinates(n, &window, &images, 1)?, planes(1))?,
         n.reshape(&coordinates(n, &window, &images, 0)?, planes(1))?,
@@ -57,7 +67,12 @@ fn coordinates(n: &Node, window: &Window, images: &Expr, axis: usize) -> Result<
     let tap = steps(&taps[axis], window.dilations[axis], axis + 1)?;
     let place = steps(&places[axis], window.strides[axis], axis + 3)?;
     let dtype = n.dtype(0)?;
-    let cells = op!(n, "add", offsets, n.cast(&op!(n, "add", tap, place), dtype)?);
+    let cells = op!(
+        n,
+        "add",
+        offsets,
+        n.cast(&op!(n, "add", tap, place), dtype)?
+    );
     let centres = n.with_number("add", &cells, 0.5 - window.pads[axis] as f64)?;
     let shares = op!(n, "divide", centres, n.cast(&n.size_tensor(size)?, dtype)?);
     n.with_number("subtract", &n.scaled(&shares, 2.0)?, 1.0)

@@ -88,7 +88,10 @@ fn sum_pool(n: &Node, x: Atom) -> Result<Atom> {
     for (axis, count) in places.into_iter().enumerate().skip(2) {
         means = n.slice(&means, axis, Expr::i64(0), count)?;
     }
-    n.scaled(&means, window.taps.iter().map(|taps| *taps as f64).product())
+    n.scaled(
+        &means,
+        window.taps.iter().map(|taps| *taps as f64).product(),
+    )
 }
 
 fn globally(n: &Node, name: &str, x: Atom) -> Result<Atom> {

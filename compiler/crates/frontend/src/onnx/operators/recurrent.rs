@@ -312,7 +312,8 @@ impl Layer<'_, '_> {
         if self.cell == Cell::Gated {
             return Ok(vec![self.gated_step(weights, x, &states[0])?]);
         }
-        let recurred = self.project_quantized(&states[0], &weights.recurrence[0], RECURRENCE_SCALE)?;
+        let recurred =
+            self.project_quantized(&states[0], &weights.recurrence[0], RECURRENCE_SCALE)?;
         let sums = op!(self.n, "add", recurred, x);
         if self.cell == Cell::Plain {
             return Ok(vec![self.activate(0, &sums)?]);
