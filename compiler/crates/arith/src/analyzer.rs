@@ -9,8 +9,13 @@ use super::poly::{Atom, AtomKind, Poly};
 use tirlab_ir::tir::{Expr, Range, Var};
 use tirlab_ir::{DType, Map};
 
-/// What a symbolic size counts as when judging overflow. A hash's multiplier overflows even at this.
+/// What a symbolic size counts as when judging overflow. An index of any real rank fits int32 with sizes this small,
+/// while the products in a hash function still do not.
 const NOMINAL_SIZE: i64 = 16;
+/// The terms, and the nodes of each atom, of a value that is put in its variable's place. That is enough for the index
+/// of a tiled nest, and keeps a chain of bindings that each use the last one twice from growing exponentially.
+const MOST_INLINED_TERMS: usize = 12;
+const LARGEST_INLINED_ATOM: usize = 32;
 
 /// Every question is answered soundly: `false` and `None` mean "not known".
 #[derive(Clone, Default)]
@@ -54,9 +59,10 @@ impl Analyzer {
             return;
         }
         let poly = self.exact(value);
-        let is_plain =
-            |atom: &Rc<Atom>| atom.pure && atom.expr.size() <= 32 && !atom.expr.may_trap();
-        if poly.terms.len() <= 12 && poly.atoms().all(is_plain) {
+        let is_plain = |atom: &Rc<Atom>| {
+            atom.pure && atom.expr.size() <= LARGEST_INLINED_ATOM && !atom.expr.may_trap()
+        };
+        if poly.terms.len() <= MOST_INLINED_TERMS && poly.atoms().all(is_plain) {
             self.vars.get_mut().insert(var.clone(), poly);
         } else {
             self.set_between(var, poly.clone(), poly);
@@ -169,7 +175,7 @@ impl Analyzer {
             Some(atom) => poly.split_by(1, std::slice::from_ref(atom)),
             None => (Poly::default(), poly.clone()),
         };
-        let is_linear = !coefficient.spoilt
+        let is_linear = !coefficient.is_invalid
             && !coefficient
                 .atoms()
                 .chain(rest.atoms())
@@ -234,7 +240,7 @@ impl Analyzer {
         let bounds = between(self.poly_bounds(&first), self.poly_bounds(&last));
         let nominal = between(first.nominal(), last.nominal());
         let symbolic = !(first.terms.is_empty() && last.terms.is_empty());
-        let is_stable = first.is_pure() && last.is_pure() && !first.spoilt && !last.spoilt;
+        let is_stable = first.is_pure() && last.is_pure() && !first.is_invalid && !last.is_invalid;
         let order = self.bindings.replace(self.bindings.get() + 1);
         let kind = if is_stable {
             AtomKind::Ranged { first, last, order }

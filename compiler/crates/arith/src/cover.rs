@@ -14,9 +14,13 @@ const LIKELY_INDICES: Interval = Interval {
     max: 1 << 24,
 };
 
+/// The polynomials whose ends one question may ask for. Each atom asks for two, so nested ones double the count.
+const MOST_STEPS: u32 = 1_000;
+
 /// The least and the greatest value.
 type Ends = (Poly, Poly);
 
+/// Finds the ends of polynomials while the `relaxed` variables run over their ranges.
 struct Relaxation<'a> {
     analyzer: &'a Analyzer,
     relaxed: &'a [(Var, Range)],
@@ -46,7 +50,7 @@ impl Analyzer {
             analyzer: self,
             relaxed,
             dtype,
-            steps: 1_000,
+            steps: MOST_STEPS,
         };
         let ends = if range.extent.is_int(1) {
             relaxation.ends(&first)
@@ -104,7 +108,10 @@ impl Relaxation<'_> {
     }
 
     fn ends(&mut self, poly: &Poly) -> Option<Ends> {
-        self.steps = self.steps.checked_sub(1).filter(|_| !poly.spoilt)?;
+        if poly.is_invalid {
+            return None;
+        }
+        self.steps = self.steps.checked_sub(1)?;
         let (mut least, mut greatest) = (Poly::from(poly.constant), Poly::from(poly.constant));
         for term in &poly.terms {
             let (varying, fixed): (Vec<_>, Vec<_>) = term
@@ -122,9 +129,9 @@ impl Relaxation<'_> {
                 (low, high) = (low.times(&first), high.times(&last));
             }
             if !varying.is_empty() && !self.analyzer.proves_nonnegative(&scale) {
-                self.analyzer
-                    .proves_nonnegative(&scale.scaled(-1))
-                    .then_some(())?;
+                if !self.analyzer.proves_nonnegative(&scale.scaled(-1)) {
+                    return None;
+                }
                 (low, high) = (high, low);
             }
             (least, greatest) = (
@@ -132,7 +139,7 @@ impl Relaxation<'_> {
                 greatest.plus(&high.times(&scale)),
             );
         }
-        (!least.spoilt && !greatest.spoilt).then_some((least, greatest))
+        (!least.is_invalid && !greatest.is_invalid).then_some((least, greatest))
     }
 
     fn atom_ends(&mut self, atom: &Rc<Atom>) -> Option<Ends> {

@@ -3,8 +3,10 @@
 //! A run of digits has one form, `x % high // low`. Operands are exact, and each rule checks that
 //! the operands that it makes still fit the type.
 
+use std::rc::Rc;
+
 use super::Analyzer;
-use super::poly::{AtomKind, Poly, Term};
+use super::poly::{Atom, AtomKind, Poly, Term};
 use tirlab_ir::DType;
 use tirlab_ir::tir::BinaryOp;
 
@@ -169,43 +171,77 @@ impl Analyzer {
             let AtomKind::Div(whole, divisor) = &atom.kind else {
                 return None;
             };
-            let dtype = atom.expr.dtype();
-            let weight = term.poly().split_by(1, std::slice::from_ref(atom)).0;
-            let exchanged = |old: Poly, new: Poly| {
-                let exchanged = sum
-                    .includes(&old)
-                    .then(|| sum.minus(&term.poly()).minus(&old).plus(&new));
-                exchanged.filter(|exchanged| !exchanged.spoilt)
+            let quotient = Quotient {
+                sum,
+                term,
+                atom,
+                whole,
+                divisor,
+                weight: term.poly().split_by(1, std::slice::from_ref(atom)).0,
             };
-            let others = || sum.atoms().filter(|other| *other != atom);
-            if let Some(scale) = weight.exact_quotient(divisor) {
-                let scaled = whole.times(&scale);
-                let has_digits = others()
-                    .any(|other| matches!(other.kind, AtomKind::Mod(..) | AtomKind::Div(..)));
-                if has_digits || sum.includes(&scaled.scaled(-1)) {
-                    let low = self.remainder(whole, divisor, dtype).times(&scale);
-                    let joined = exchanged(low.clone(), scaled.clone())
-                        .or_else(|| exchanged(scaled.scaled(-1), low.scaled(-1)));
-                    if joined.is_some() {
-                        return joined;
-                    }
-                }
-            }
-            let high = divisor.as_constant().filter(|high| *high > 0)?;
-            others().find_map(|other| {
-                let AtomKind::Div(_, low) = &other.kind else {
-                    return None;
-                };
-                let low = low
-                    .as_constant()
-                    .filter(|low| (1..high).contains(low) && high % low == 0)?;
-                let scale = weight.exact_quotient(&(high / low).into())?;
-                let middle = self.quotient_by(&self.remainder_by(whole, high, dtype), low, dtype);
-                exchanged(
-                    middle.times(&scale),
-                    self.quotient_by(whole, low, dtype).times(&scale),
-                )
-            })
+            self.join_remainder(&quotient)
+                .or_else(|| self.join_middle_digits(&quotient))
         })
+    }
+
+    /// `x // d * d + x % d` is `x`, and `x // d * d - x` is `-(x % d)`.
+    fn join_remainder(&self, quotient: &Quotient) -> Option<Poly> {
+        let scale = quotient.weight.exact_quotient(quotient.divisor)?;
+        let whole = quotient.whole.times(&scale);
+        let is_digit = |atom: &Rc<Atom>| matches!(atom.kind, AtomKind::Mod(..) | AtomKind::Div(..));
+        if !quotient.other_atoms().any(is_digit) && !quotient.sum.includes(&whole.scaled(-1)) {
+            return None;
+        }
+        let dtype = quotient.atom.expr.dtype();
+        let low = self
+            .remainder(quotient.whole, quotient.divisor, dtype)
+            .times(&scale);
+        let joined = quotient.exchanged(&low, &whole);
+        joined.or_else(|| quotient.exchanged(&whole.scaled(-1), &low.scaled(-1)))
+    }
+
+    /// `x // 16 * 4 + x % 16 // 4` is `x // 4`.
+    fn join_middle_digits(&self, quotient: &Quotient) -> Option<Poly> {
+        let high = quotient.divisor.as_constant().filter(|high| *high > 0)?;
+        let (whole, dtype) = (quotient.whole, quotient.atom.expr.dtype());
+        quotient.other_atoms().find_map(|other| {
+            let AtomKind::Div(_, low) = &other.kind else {
+                return None;
+            };
+            let low = low.as_constant()?;
+            if !(1..high).contains(&low) || high % low != 0 {
+                return None;
+            }
+            let scale = quotient.weight.exact_quotient(&(high / low).into())?;
+            let middle = self.quotient_by(&self.remainder_by(whole, high, dtype), low, dtype);
+            let joined = self.quotient_by(whole, low, dtype);
+            quotient.exchanged(&middle.times(&scale), &joined.times(&scale))
+        })
+    }
+}
+
+/// A term of a sum that is `weight * (whole // divisor)`.
+struct Quotient<'a> {
+    sum: &'a Poly,
+    term: &'a Term,
+    /// `whole // divisor`.
+    atom: &'a Rc<Atom>,
+    whole: &'a Poly,
+    divisor: &'a Poly,
+    weight: Poly,
+}
+
+impl Quotient<'_> {
+    fn other_atoms(&self) -> impl Iterator<Item = &Rc<Atom>> {
+        self.sum.atoms().filter(|other| *other != self.atom)
+    }
+
+    /// The sum with `new` in the place of this term and of `old`, if it has `old`.
+    fn exchanged(&self, old: &Poly, new: &Poly) -> Option<Poly> {
+        if !self.sum.includes(old) {
+            return None;
+        }
+        let sum = self.sum.minus(&self.term.poly()).minus(old).plus(new);
+        (!sum.is_invalid).then_some(sum)
     }
 }

@@ -84,9 +84,8 @@ impl Interval {
     pub(super) fn times(self, other: Interval) -> Interval {
         let multiply = |a: i64, b: i64| match (a, b) {
             (0, _) | (_, 0) => 0,
-            (i64::MIN | i64::MAX, _) | (_, i64::MIN | i64::MAX) => {
-                [i64::MIN, i64::MAX][usize::from((a < 0) == (b < 0))]
-            }
+            (i64::MIN | i64::MAX, _) | (_, i64::MIN | i64::MAX) if (a < 0) == (b < 0) => i64::MAX,
+            (i64::MIN | i64::MAX, _) | (_, i64::MIN | i64::MAX) => i64::MIN,
             _ => a.saturating_mul(b),
         };
         let (a, b) = (multiply(self.min, other.min), multiply(self.min, other.max));

@@ -48,7 +48,7 @@ pub(super) fn negated(condition: &Expr) -> Expr {
     }
 }
 
-/// What is nonnegative exactly when `a op b`, for an order; the difference, for an equality.
+/// For an inequality, a polynomial that is nonnegative exactly when `a op b`. For `==` and `!=`, the difference.
 fn margin(op: BinaryOp, a: &Poly, b: &Poly) -> Poly {
     match op {
         BinaryOp::Lt => b.minus(a).shifted(-1),
@@ -67,9 +67,8 @@ impl Analyzer {
         }
         let traps = self.traps.borrow().len();
         let mut pending = vec![condition.clone()];
-        while let Some(part) = pending
-            .pop()
-            .filter(|_| self.truths.borrow().len() < MOST_ASSUMPTIONS)
+        while self.truths.borrow().len() < MOST_ASSUMPTIONS
+            && let Some(part) = pending.pop()
         {
             match part.kind() {
                 ExprKind::Binary(BinaryOp::And, a, b) => pending.extend([b.clone(), a.clone()]),
@@ -136,7 +135,7 @@ impl Analyzer {
     }
 
     /// Decides a condition that was assumed, or whose opposite was.
-    pub(super) fn recalled(&self, condition: Expr) -> Expr {
+    pub(super) fn decided_by_assumption(&self, condition: Expr) -> Expr {
         let truths = self.truths.borrow();
         if truths.contains(&condition) {
             Expr::bool(true)
@@ -194,34 +193,29 @@ impl Analyzer {
             // `i * 4 + j < 12` does not depend on a `j` below 4.
             (margin, is_reduced) = (high, true);
         }
-        if is_reduced && !margin.spoilt {
-            let difference = match op {
-                Lt => margin.scaled(-1).shifted(-1),
-                Le => margin.scaled(-1),
-                Gt => margin.shifted(1),
-                _ => margin,
-            };
-            let terms: Vec<_> = difference
-                .terms
-                .iter()
-                .filter(|term| term.coefficient > 0)
-                .cloned()
-                .collect();
-            let constant = if terms.is_empty() {
-                difference.constant
-            } else {
-                0
-            };
-            let left = Poly {
-                terms,
-                constant,
-                spoilt: difference.spoilt,
-            };
-            let right = left.minus(&difference);
-            if left.fits(dtype) && right.fits(dtype) {
-                return Expr::binary(op, left.build(dtype), right.build(dtype));
-            }
+        if is_reduced && let Some([left, right]) = sides(op, margin, dtype) {
+            return Expr::binary(op, left, right);
         }
         Expr::binary(op, a.build(dtype), b.build(dtype))
     }
+}
+
+/// The two sides of the comparison `op` that has this [`margin`], with no negative term on either.
+fn sides(op: BinaryOp, margin: Poly, dtype: DType) -> Option<[Expr; 2]> {
+    let difference = match op {
+        BinaryOp::Lt => margin.scaled(-1).shifted(-1),
+        BinaryOp::Le => margin.scaled(-1),
+        BinaryOp::Gt => margin.shifted(1),
+        _ => margin,
+    };
+    let mut left = difference.clone();
+    left.terms.retain(|term| term.coefficient > 0);
+    if !left.terms.is_empty() {
+        left.constant = 0;
+    }
+    let right = left.minus(&difference);
+    if difference.is_invalid || !left.fits(dtype) || !right.fits(dtype) {
+        return None;
+    }
+    Some([left.build(dtype), right.build(dtype)])
 }

@@ -7,6 +7,7 @@ use super::{Analyzer, Interval};
 use tirlab_ir::DType;
 use tirlab_ir::tir::{BinaryOp, Callee, Expr, ExprKind, Intrinsic, Var};
 
+/// Nodes that multiplying out may always make. Past them, a product may be no larger than its two operands.
 const LARGEST_EXPANSION: usize = 128;
 
 /// Whether values of `dtype` have polynomials. A uint64 does not fit their coefficients.
@@ -15,7 +16,7 @@ pub(super) fn is_polynomial(dtype: DType) -> bool {
 }
 
 impl Analyzer {
-    /// A polynomial that is congruent to `expr`, and not spoilt. The type must have polynomials.
+    /// A polynomial that is congruent to `expr`, and not invalid. The type must have polynomials.
     pub(super) fn poly(&self, expr: &Expr) -> Poly {
         match expr.kind() {
             ExprKind::Int(value) => (*value).into(),
@@ -52,14 +53,14 @@ impl Analyzer {
             Some(atom)
                 if atom.bounds.as_constant().is_some() || !self.facts.borrow().is_empty() =>
             {
-                self.settled(atom.clone())
+                self.narrowed(atom.clone())
             }
             _ => poly,
         }
     }
 
     /// The atom with the bounds that the assumptions give it, or its value if they leave only one.
-    fn settled(&self, mut atom: Rc<Atom>) -> Poly {
+    fn narrowed(&self, mut atom: Rc<Atom>) -> Poly {
         let mut bounds = atom.bounds;
         for fact in self.facts.borrow().iter() {
             let [term] = &fact.terms[..] else { continue };
@@ -90,7 +91,7 @@ impl Analyzer {
         }
         let bounds = Interval::of(expr.dtype()).intersect(bounds);
         let pure = expr.is_pure();
-        self.settled(Rc::new(Atom {
+        self.narrowed(Rc::new(Atom {
             expr,
             kind: AtomKind::Opaque,
             bounds,
@@ -102,7 +103,7 @@ impl Analyzer {
 
     /// The atom `a op b`, for a floor division or remainder, a minimum or a maximum.
     pub(super) fn compound(&self, op: BinaryOp, a: Poly, b: Poly, dtype: DType) -> Poly {
-        if a.spoilt || b.spoilt {
+        if a.is_invalid || b.is_invalid {
             return a.plus(&b);
         }
         let expr = Expr::new(ExprKind::Binary(op, a.build(dtype), b.build(dtype)), dtype);
@@ -136,7 +137,7 @@ impl Analyzer {
             BinaryOp::FloorDiv => AtomKind::Div(a, b),
             _ => AtomKind::Mod(a, b),
         };
-        self.settled(Rc::new(Atom {
+        self.narrowed(Rc::new(Atom {
             expr,
             kind,
             bounds,
@@ -172,7 +173,7 @@ impl Analyzer {
         // Multiplying out copies atoms, and a large one copied at every level would grow exponentially.
         let has_swollen =
             op == BinaryOp::Mul && result.size() > (a.size() + b.size()).max(LARGEST_EXPANSION);
-        if result.spoilt || has_swollen {
+        if result.is_invalid || has_swollen {
             self.unexpanded(op, a, b, dtype)
         } else {
             result
@@ -194,68 +195,49 @@ impl Analyzer {
         )
     }
 
+    /// `expr`, which is `a op b` for exact polynomials and an operator other than a sum or a product.
     fn nonlinear(&self, op: BinaryOp, a: Poly, b: Poly, expr: &Expr) -> Poly {
-        use BinaryOp::*;
         let dtype = expr.dtype();
-        if matches!(op, Min | Max) {
+        if matches!(op, BinaryOp::Min | BinaryOp::Max) {
             return self.extreme(op, a, b, dtype);
         }
-        let (left, right) = (self.poly_bounds(&a), self.poly_bounds(&b));
-        let rebuilt = || Expr::binary(op, a.build(dtype), b.build(dtype)).at(expr.span());
-        if op.is_division() {
-            let is_size =
-                !b.terms.is_empty() && b.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
-            let can_be_zero = right.min <= 0
-                && right.max >= 0
-                && !self.proves_nonnegative(&b.clone().shifted(-1));
-            if can_be_zero && !is_size {
-                let kept = rebuilt();
-                self.traps.borrow_mut().push(kept.clone());
-                let bounds = match op {
-                    FloorMod if right.min >= 0 => left.floor_mod(right),
-                    FloorDiv if right.min >= 0 => left.floor_div(right),
-                    _ => Interval::EVERYTHING,
-                };
-                return self.opaque(kept, bounds);
-            }
-            let floors = matches!(op, FloorDiv | FloorMod)
-                || (right.min >= 0 && self.proves_nonnegative(&a));
-            if floors && (right.max > 0 || is_size) {
-                let divided = if matches!(op, FloorDiv | Div) {
-                    self.quotient(&a, &b, dtype)
-                } else {
-                    self.remainder(&a, &b, dtype)
-                };
-                if !divided.spoilt {
-                    return divided;
-                }
-            }
+        if op.is_division()
+            && let Some(divided) = self.division(op, &a, &b, expr)
+        {
+            return divided;
         }
-        let bounds = match (op, right.as_constant()) {
-            (Div, Some(divisor @ 1..)) => left
-                .floor_div(Interval::point(divisor))
-                .plus(Interval::new(0, 1)),
-            (Mod, Some(divisor @ 1..)) => Interval::new(1 - divisor, divisor - 1),
-            (Shr, Some(count @ 0..63)) => left.floor_div(Interval::point(1 << count)),
-            (Shl, Some(count @ 0..62)) => {
-                let shifted = left.times(Interval::point(1 << count));
-                if shifted.is_finite() && Interval::of(dtype).contains(shifted) {
-                    shifted
-                } else {
-                    Interval::EVERYTHING
-                }
-            }
-            (BitAnd, _) if left.min >= 0 && right.min >= 0 => {
-                Interval::new(0, left.max.min(right.max))
-            }
-            (BitAnd, _) if left.min >= 0 => Interval::new(0, left.max),
-            (BitAnd, _) if right.min >= 0 => Interval::new(0, right.max),
-            (BitOr | BitXor, _) if left.min >= 0 && right.min >= 0 => {
-                Interval::new(0, left.plus(right).max)
-            }
-            _ => Interval::EVERYTHING,
+        let bounds = bounds_of(op, self.poly_bounds(&a), self.poly_bounds(&b), dtype);
+        self.opaque(rebuilt(op, &a, &b, expr), bounds)
+    }
+
+    /// A division that may trap, or that floors. `None` for any other.
+    fn division(&self, op: BinaryOp, a: &Poly, b: &Poly, expr: &Expr) -> Option<Poly> {
+        use BinaryOp::{Div, FloorDiv, FloorMod};
+        let divisor = self.poly_bounds(b);
+        let is_size =
+            !b.terms.is_empty() && b.atoms().all(|atom| matches!(atom.kind, AtomKind::Size));
+        let can_be_zero = divisor.contains(Interval::point(0))
+            && !self.proves_nonnegative(&b.clone().shifted(-1));
+        if can_be_zero && !is_size {
+            let kept = rebuilt(op, a, b, expr);
+            self.traps.borrow_mut().push(kept.clone());
+            let bounds = match op {
+                FloorMod if divisor.min >= 0 => self.poly_bounds(a).floor_mod(divisor),
+                FloorDiv if divisor.min >= 0 => self.poly_bounds(a).floor_div(divisor),
+                _ => Interval::EVERYTHING,
+            };
+            return Some(self.opaque(kept, bounds));
+        }
+        let floors =
+            matches!(op, FloorDiv | FloorMod) || (divisor.min >= 0 && self.proves_nonnegative(a));
+        if !floors || (divisor.max <= 0 && !is_size) {
+            return None;
+        }
+        let divided = match op {
+            FloorDiv | Div => self.quotient(a, b, expr.dtype()),
+            _ => self.remainder(a, b, expr.dtype()),
         };
-        self.opaque(rebuilt(), bounds)
+        (!divided.is_invalid).then_some(divided)
     }
 
     /// The minimum or maximum of two exact polynomials.
@@ -346,7 +328,7 @@ impl Analyzer {
             expr.is_pure(),
         );
         let nominal = bounds.intersect(a_nominal.union(b_nominal));
-        self.settled(Rc::new(Atom {
+        self.narrowed(Rc::new(Atom {
             expr,
             kind: AtomKind::Opaque,
             bounds,
@@ -381,5 +363,38 @@ impl Analyzer {
             pure,
         })
         .into()
+    }
+}
+
+/// `a op b`, with the type and the place of `original`.
+fn rebuilt(op: BinaryOp, a: &Poly, b: &Poly, original: &Expr) -> Expr {
+    let dtype = original.dtype();
+    Expr::binary(op, a.build(dtype), b.build(dtype)).at(original.span())
+}
+
+/// The bounds of a truncating division or of an operation on bits.
+fn bounds_of(op: BinaryOp, left: Interval, right: Interval, dtype: DType) -> Interval {
+    use BinaryOp::*;
+    match (op, right.as_constant()) {
+        (Div, Some(divisor @ 1..)) => left
+            .floor_div(Interval::point(divisor))
+            .plus(Interval::new(0, 1)),
+        (Mod, Some(divisor @ 1..)) => Interval::new(1 - divisor, divisor - 1),
+        (Shr, Some(count @ 0..63)) => left.floor_div(Interval::point(1 << count)),
+        (Shl, Some(count @ 0..62)) => {
+            let shifted = left.times(Interval::point(1 << count));
+            if shifted.is_finite() && Interval::of(dtype).contains(shifted) {
+                shifted
+            } else {
+                Interval::EVERYTHING
+            }
+        }
+        (BitAnd, _) if left.min >= 0 && right.min >= 0 => Interval::new(0, left.max.min(right.max)),
+        (BitAnd, _) if left.min >= 0 => Interval::new(0, left.max),
+        (BitAnd, _) if right.min >= 0 => Interval::new(0, right.max),
+        (BitOr | BitXor, _) if left.min >= 0 && right.min >= 0 => {
+            Interval::new(0, left.plus(right).max)
+        }
+        _ => Interval::EVERYTHING,
     }
 }

@@ -10,7 +10,8 @@ use super::Interval;
 use tirlab_ir::DType;
 use tirlab_ir::tir::{BinaryOp, Expr, ExprKind};
 
-/// Past these a polynomial is spoilt, which keeps products of sums from growing without bound.
+/// Past these a polynomial is invalid, which keeps products of sums from growing without bound. The index of a tiled
+/// convolution over symbolic sizes has about a dozen terms, of at most four factors.
 const MOST_TERMS: usize = 48;
 const MOST_FACTORS: usize = 8;
 
@@ -69,7 +70,7 @@ pub(super) struct Poly {
     pub(super) terms: Vec<Term>,
     pub(super) constant: i64,
     /// A coefficient overflowed or there were too many terms, so that it stands for nothing.
-    pub(super) spoilt: bool,
+    pub(super) is_invalid: bool,
 }
 
 /// A total order that does not depend on addresses or hashes, so that output is reproducible.
@@ -170,9 +171,9 @@ impl From<Rc<Atom>> for Poly {
 }
 
 impl Poly {
-    fn spoilt() -> Poly {
+    fn invalid() -> Poly {
         Poly {
-            spoilt: true,
+            is_invalid: true,
             ..Poly::default()
         }
     }
@@ -199,7 +200,7 @@ impl Poly {
     }
 
     pub(super) fn as_constant(&self) -> Option<i64> {
-        (self.terms.is_empty() && !self.spoilt).then_some(self.constant)
+        (self.terms.is_empty() && !self.is_invalid).then_some(self.constant)
     }
 
     pub(super) fn is_zero(&self) -> bool {
@@ -209,13 +210,16 @@ impl Poly {
     /// The atom, if this is one atom plus a constant.
     pub(super) fn as_shifted_atom(&self) -> Option<&Rc<Atom>> {
         match &self.terms[..] {
-            [term] if term.coefficient == 1 && !self.spoilt => term.as_atom(),
+            [term] if term.coefficient == 1 && !self.is_invalid => term.as_atom(),
             _ => None,
         }
     }
 
     pub(super) fn as_atom(&self) -> Option<&Rc<Atom>> {
-        self.as_shifted_atom().filter(|_| self.constant == 0)
+        if self.constant != 0 {
+            return None;
+        }
+        self.as_shifted_atom()
     }
 
     pub(super) fn atoms(&self) -> impl Iterator<Item = &Rc<Atom>> {
@@ -282,13 +286,13 @@ impl Poly {
             let constant = self
                 .constant
                 .checked_add(other.constant.checked_mul(scale)?)?;
-            (terms.len() <= MOST_TERMS && !self.spoilt && !other.spoilt).then_some(Poly {
+            (terms.len() <= MOST_TERMS && !self.is_invalid && !other.is_invalid).then_some(Poly {
                 terms,
                 constant,
-                spoilt: false,
+                is_invalid: false,
             })
         };
-        merge().unwrap_or_else(Poly::spoilt)
+        merge().unwrap_or_else(Poly::invalid)
     }
 
     pub(super) fn plus(&self, other: &Poly) -> Poly {
@@ -306,19 +310,20 @@ impl Poly {
     pub(super) fn shifted(self, offset: i64) -> Poly {
         self.constant
             .checked_add(offset)
-            .map_or_else(Poly::spoilt, |constant| Poly { constant, ..self })
+            .map_or_else(Poly::invalid, |constant| Poly { constant, ..self })
     }
 
     pub(super) fn times(&self, other: &Poly) -> Poly {
-        if self.spoilt || other.spoilt || self.terms.len() * other.terms.len() > MOST_TERMS {
-            return Poly::spoilt();
+        if self.is_invalid || other.is_invalid || self.terms.len() * other.terms.len() > MOST_TERMS
+        {
+            return Poly::invalid();
         }
         let mut sum = self.scaled(other.constant);
         for right in &other.terms {
             sum = sum.add_scaled(&right.poly(), self.constant);
             for left in &self.terms {
                 if left.factors.len() + right.factors.len() > MOST_FACTORS {
-                    return Poly::spoilt();
+                    return Poly::invalid();
                 }
                 let factors = left
                     .factors
@@ -336,11 +341,11 @@ impl Poly {
     /// takes the terms that divide exactly, and the rest's constant is from zero to below the divisor.
     pub(super) fn split(&self, divisor: i64) -> (Poly, Poly) {
         let mut quotient = Poly {
-            spoilt: self.spoilt,
+            is_invalid: self.is_invalid,
             ..self.constant.div_euclid(divisor).into()
         };
         let mut rest = Poly {
-            spoilt: self.spoilt,
+            is_invalid: self.is_invalid,
             ..self.constant.rem_euclid(divisor).into()
         };
         for term in &self.terms {
@@ -360,7 +365,7 @@ impl Poly {
         let (mut quotient, mut rest) = (
             Poly::default(),
             Poly {
-                spoilt: self.spoilt,
+                is_invalid: self.is_invalid,
                 ..self.constant.into()
             },
         );
@@ -390,7 +395,7 @@ impl Poly {
     }
 
     fn interval(&self, of: impl Fn(&Atom) -> Interval) -> Interval {
-        if self.spoilt {
+        if self.is_invalid {
             return Interval::EVERYTHING;
         }
         self.terms
@@ -427,7 +432,7 @@ impl Poly {
                 .is_some_and(|atom| Interval::of(dtype).contains(Interval::of(atom.expr.dtype())))
     }
 
-    /// The expression, with the largest strides first as people write indices. It must not be spoilt.
+    /// The expression, with the largest strides first as people write indices. It must not be invalid.
     pub(super) fn build(&self, dtype: DType) -> Expr {
         let mut terms: Vec<&Term> = self.terms.iter().collect();
         terms.sort_by_key(|term| {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::poly::{Atom, AtomKind, Poly};
 use super::{Analyzer, Interval};
 
-/// The substitutions that one proof may try.
+/// The substitutions that one proof may try: a few for each of the dozen loops around a tile's index.
 const STEPS: u32 = 48;
 
 impl Analyzer {
@@ -53,6 +53,7 @@ impl Analyzer {
         self.proves_nonnegative(value) && self.proves_nonnegative(&end.minus(value).shifted(-1))
     }
 
+    /// Whether `poly` is proved nonnegative within the `steps` that are left.
     fn search(&self, poly: &Poly, steps: &mut u32) -> bool {
         let bounds = self.poly_bounds(poly);
         if bounds.min >= 0 {
@@ -82,25 +83,8 @@ impl Analyzer {
             _ if self.search(&slope.scaled(-1), steps) => false,
             _ => return false,
         };
-        let at = |value: &Poly| slope.times(value).plus(&rest);
-        match (&atom.kind, rises) {
-            (AtomKind::Min(a, b), true) | (AtomKind::Max(a, b), false)
-                if self.search(&at(a), steps) && self.search(&at(b), steps) =>
-            {
-                return true;
-            }
-            // Multiplying through by the divisor is exact for a slope of one.
-            (AtomKind::Div(a, b), _) if !b.terms.is_empty() && b.bounds().min >= 0 => {
-                let cleared = match slope.as_constant() {
-                    Some(1) => Some(a.plus(&rest.times(b))),
-                    Some(-1) => Some(rest.clone().shifted(1).times(b).minus(a).shifted(-1)),
-                    _ => None,
-                };
-                if cleared.is_some_and(|cleared| self.search(&cleared, steps)) {
-                    return true;
-                }
-            }
-            _ => {}
+        if self.search_by_definition(atom, [&slope, &rest], rises, steps) {
+            return true;
         }
         let steepness = if rises {
             slope.clone()
@@ -117,6 +101,32 @@ impl Analyzer {
                 steps,
             )
         })
+    }
+
+    /// Proves `slope * atom + rest >= 0` from what the atom is, where its bounds alone would lose too much.
+    fn search_by_definition(
+        &self,
+        atom: &Atom,
+        [slope, rest]: [&Poly; 2],
+        rises: bool,
+        steps: &mut u32,
+    ) -> bool {
+        let at = |value: &Poly| slope.times(value).plus(rest);
+        match (&atom.kind, rises) {
+            (AtomKind::Min(a, b), true) | (AtomKind::Max(a, b), false) => {
+                self.search(&at(a), steps) && self.search(&at(b), steps)
+            }
+            // Multiplying through by the divisor is exact for a slope of one.
+            (AtomKind::Div(a, b), _) if !b.terms.is_empty() && b.bounds().min >= 0 => {
+                let cleared = match slope.as_constant() {
+                    Some(1) => a.plus(&rest.times(b)),
+                    Some(-1) => rest.clone().shifted(1).times(b).minus(a).shifted(-1),
+                    _ => return false,
+                };
+                self.search(&cleared, steps)
+            }
+            _ => false,
+        }
     }
 
     /// Nonnegative polynomials that bound `atom` from below or above, each with the size of its coefficient there.

@@ -7,6 +7,10 @@ use tirlab_ir::tir::{
 };
 use tirlab_ir::{Map, Set};
 
+/// Nodes of a bound value that is written out in the indices that use it. A chain of bindings that each use the last
+/// one twice would otherwise grow exponentially.
+const LARGEST_WRITTEN_OUT: usize = 256;
+
 /// One load or store, with block iterators and bound variables written out.
 #[derive(Clone, Debug)]
 pub struct Access {
@@ -99,10 +103,9 @@ impl Collector {
     }
 
     fn define(&mut self, var: &Var, value: &Expr) {
-        match self
-            .resolved(value)
-            .filter(|value| value.size() <= 256 && value.is_pure() && !value.dtype().is_handle())
-        {
+        match self.resolved(value).filter(|value| {
+            value.size() <= LARGEST_WRITTEN_OUT && value.is_pure() && !value.dtype().is_handle()
+        }) {
             Some(value) => {
                 self.values.set_var(var, value);
                 self.has_values = true;

@@ -9,6 +9,10 @@ use tirlab_ir::tir::{
 };
 use tirlab_ir::{DType, Scalar};
 
+/// Nodes of one lane of a vector operation that is still simplified, in the hope of a ramp. Flat indices have fewer.
+const LARGEST_LANE: usize = 64;
+
+/// Rewrites each operand of an expression with a function.
 struct Parts<F>(F);
 
 impl<F: FnMut(&Expr) -> Expr> Mutator for Parts<F> {
@@ -73,7 +77,7 @@ impl Analyzer {
 
     #[inline(never)]
     fn rewrite_condition(&self, expr: &Expr) -> Expr {
-        self.recalled(match expr.kind() {
+        self.decided_by_assumption(match expr.kind() {
             ExprKind::Binary(op @ (BinaryOp::And | BinaryOp::Or), ..) => self.connective(*op, expr),
             ExprKind::Binary(op, a, b)
                 if op.is_comparison() && is_polynomial(a.dtype()) && a.dtype() == b.dtype() =>
@@ -187,7 +191,7 @@ impl Analyzer {
         let lane = self.bind_lane(lanes);
         let scalar = scalar(lane)?;
         // Simplifying what is inside a load or a call once more for each operator would take exponential time.
-        if scalar.size() > 64 || scalar.may_trap() || !scalar.is_pure() {
+        if scalar.size() > LARGEST_LANE || scalar.may_trap() || !scalar.is_pure() {
             return (!scalar.uses(lane) && !scalar.may_trap()).then(|| scalar.broadcast(lanes));
         }
         let scalar = self.rewrite(&scalar);
