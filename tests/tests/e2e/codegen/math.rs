@@ -46,6 +46,9 @@ fn program(name: &str, arity: usize, dtype: DType) -> String {
     let trips = COUNT / 8;
     let call = match name {
         "capped_exp" => format!("T.exp(T.min(T.Broadcast(T.{dtype}(0), 8), X{at}))"),
+        _ if let Some(exponent) = name.strip_prefix("pow to ") => {
+            format!("T.pow(X{at}, T.Broadcast(T.{dtype}({exponent}), 8))")
+        }
         _ => format!("T.{name}(X{at}{second})"),
     };
     format!(
@@ -146,6 +149,15 @@ bounds! {
     hypot 2 [1.0, 8.0] f64::hypot;
     pow 2 [1.0, 2048.0] f64::powf;
     exp10 1 [1.0, 2048.0] |x, _| 10f64.powf(x);
+}
+
+#[test]
+fn powers_that_are_made_of_roots() {
+    for exponent in [0.25, -0.5, 0.5, 0.75, -0.75, -1.0] {
+        assert_within(&format!("pow to {exponent}"), 1, [4.0, 2048.0], |x, _| {
+            x.iter().map(|x| x.powf(exponent)).collect()
+        });
+    }
 }
 
 /// Rust has no `erf`, and its inverse hyperbolic functions lose digits. The interpreter has libm's.

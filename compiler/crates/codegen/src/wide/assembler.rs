@@ -178,6 +178,7 @@ impl Assembler {
             [R(a), R(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), M(b), R(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), M(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
+            [M(a), R(b), R(c)] => Some(Instruction::with3(code, a, b, c)),
             [M(a), R(b), I(c)] => Some(Instruction::with3(code, a, b, c)),
             [R(a), R(b), R(c), R(d)] => Some(Instruction::with4(code, a, b, c, d)),
             [R(a), R(b), M(c), R(d)] => Some(Instruction::with4(code, a, b, c, d)),

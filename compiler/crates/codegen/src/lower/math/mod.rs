@@ -48,6 +48,9 @@ pub(super) fn apply<'a>(intrinsic: Intrinsic, x: Value<'a>, y: Value<'a>) -> Opt
         Pow if y.as_float() == Some(1.0) => return Some(x),
         Pow if y.as_float() == Some(2.0) => return Some(x * x),
         Pow if y.as_float() == Some(3.0) => return Some(x * x * x),
+        Pow if is_single && let Some(power) = y.as_float().and_then(|y| power_by_roots(x, y)) => {
+            return Some(power);
+        }
         Pow => pow,
         Exp10 => |x, _| pow(x.like(10.0), x),
         Log2 => |x, _| log_parts(x, |power, rest| rest.mul_add(LOG2_E, power)),
@@ -83,6 +86,28 @@ pub(super) fn apply<'a>(intrinsic: Intrinsic, x: Value<'a>, y: Value<'a>) -> Opt
         &(0..x.ty().lanes).map(lane).collect::<Vec<_>>(),
         x.ty().lanes,
     ))
+}
+
+/// `x` to a power of one to four quarters, of either sign, as norms and local response normalisation take it.
+fn power_by_roots(x: Value<'_>, exponent: f64) -> Option<Value<'_>> {
+    // Unlike a root, a fractional power is positive for -0 and for -∞.
+    let root = || {
+        (x + 0.0)
+            .unless(x.equals(f64::NEG_INFINITY), f64::INFINITY)
+            .sqrt()
+    };
+    let power = match exponent.abs() * 4.0 {
+        1.0 => root().sqrt(),
+        2.0 => root(),
+        3.0 => root() * root().sqrt(),
+        4.0 => x,
+        _ => return None,
+    };
+    Some(if exponent < 0.0 {
+        x.like(1.0) / power
+    } else {
+        power
+    })
 }
 
 /// `coefficients` start with the constant term.
