@@ -407,6 +407,11 @@ impl Scope<'_> {
             ("reshape", [Datum::Array(array), Datum::Shape(shape)], _) => {
                 Datum::Array(array.reshaped(shape)?)
             }
+            ("memory.view", [Datum::Array(array), Datum::Shape(shape), _], Some(dtype))
+                if !shape.is_empty() =>
+            {
+                Datum::Array(array.viewed(shape, dtype)?)
+            }
             ("shape_of", [Datum::Array(array)], _) => Datum::Shape(array.shape.clone()),
             ("tensor_to_shape", [Datum::Array(array)], _) => {
                 Datum::Shape(array.to_tensor("the shape", Span::NONE)?.to_i64s())

@@ -268,6 +268,22 @@ impl Array {
         })
     }
 
+    /// The start of the same memory under another shape and type.
+    pub(super) fn viewed(&self, shape: &[i64], dtype: DType) -> Result<Array> {
+        let view = Array {
+            data: self.data.clone(),
+            dtype,
+            shape: shape.to_vec(),
+        };
+        match (view.range(), self.range()) {
+            (Some(part), Some(whole)) if part.end <= whole.end => Ok(view),
+            _ => {
+                let message = format!("a view of {dtype}{shape:?} does not fit in its tensor");
+                Err(Diagnostic::trap(Span::NONE, message))
+            }
+        }
+    }
+
     /// The bytes of its memory that it covers, if it lies within them.
     fn range(&self) -> Option<std::ops::Range<usize>> {
         let size = element_count(&self.shape)?.checked_mul(self.dtype.bytes())?;

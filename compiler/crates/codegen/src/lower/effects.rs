@@ -68,10 +68,12 @@ pub(super) fn writes_arguments(module: &Module, writes: &Map<Name, Vec<bool>>) -
                     check(&call.kernel, &call.args);
                     call.inplace.is_empty()
                 }
-                Value::Call(call) => matches!(
-                    call.op.as_relax(),
-                    Some("builtin.alloc_tensor" | "memory.alloc_tensor")
-                ),
+                Value::Call(call) => match call.op.as_relax() {
+                    Some("builtin.alloc_tensor" | "memory.alloc_tensor") => true,
+                    Some("reshape" | "memory.view") => call.args.first().is_some_and(is_own),
+                    _ => false,
+                },
+                Value::Atom(atom) => is_own(atom),
                 _ => false,
             };
             if makes_own {

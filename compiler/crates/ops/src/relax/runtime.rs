@@ -113,10 +113,10 @@ pub(super) fn define(t: &mut Table) {
     );
     t.expansion("null_value", "", "No value.", |_, _| Ok(Atom::None));
     let view = "data, shape: shape=None, dtype: dtype=None, relative_byte_offset=None";
-    t.typed(
+    t.builtin(
         "memory.view",
         view,
-        "The same bytes under another shape, type or offset.",
+        "The same bytes under another shape, type or offset. It runs if it has a shape, a type and no offset.",
         |c| {
             let x = c.tensor(0)?;
             let given = |index: usize| {

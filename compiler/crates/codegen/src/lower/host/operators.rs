@@ -37,6 +37,11 @@ impl<'a> HostLowerer<'a> {
                 };
                 Datum::Tensor(self.reshape(array, extents, name))
             }
+            ("memory.view", [Datum::Tensor(array), Datum::Shape(extents), Datum::DType(_)])
+                if !extents.is_empty() && dtype.is_runnable() =>
+            {
+                Datum::Tensor(self.place_in_storage(array, &Poly::default(), extents, dtype, name))
+            }
             ("loop", args) => self.graph_loop(args, ty, name)?,
             ("shape_of", [Datum::Tensor(array)]) => Datum::Shape(array.extents.clone()),
             ("tensor_to_shape", [Datum::Tensor(array)]) => {
