@@ -85,6 +85,7 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let checking = started.elapsed();
     let inputs = inputs.bind(&mut compilation);
     let started = Instant::now();
+    common.fix_sizes(&mut compilation)?;
     let (compilation, inputs) = (program::prepare(compilation, engine)?, inputs?);
     let source = compilation.source();
     let runnable = compilation.load(engine).within(source)?;

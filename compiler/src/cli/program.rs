@@ -42,7 +42,7 @@ pub(super) struct Common {
     /// Threads for compiling and running [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// A symbolic size of generated inputs [default: 8]
+    /// A symbolic size of generated inputs [default: 8]. `bench` and `build` compile for that size alone
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim, value_delimiter = ',')]
     dims: Vec<(String, i64)>,
     /// A value for a parameter of a kernel factory, or for a name that the text leaves undefined
@@ -135,6 +135,15 @@ impl Common {
         }
     }
 
+    /// Narrows a checked program to the sizes that `--dim` gives.
+    pub(super) fn fix_sizes(&self, compilation: &mut Compilation) -> Outcome {
+        if compilation.diagnostics().has_errors() {
+            return Ok(());
+        }
+        let fixed = compilation.fix_sizes(&self.dims.iter().cloned().collect());
+        fixed.within(compilation.source())
+    }
+
     /// The options of a link, or the defaults, with what the command line says on top.
     pub(super) fn options(&self, mut options: Options) -> Options {
         options.target = self.target.clone().or(options.target);
@@ -177,12 +186,12 @@ impl ProgramArguments {
         reported(self.open()?.check(&self.common.compiler(), false))
     }
 
-    /// Opens the program and runs the whole pipeline.
+    /// Opens the program and runs the whole pipeline, for the sizes that `--dim` gives.
     pub(super) fn compile(&self) -> Outcome<Compilation> {
-        reported(finished(
-            self.open()?
-                .check(&self.common.compiler().forgetting_stages(), false),
-        ))
+        let compiler = self.common.compiler().forgetting_stages();
+        let mut compilation = self.open()?.check(&compiler, false);
+        self.common.fix_sizes(&mut compilation)?;
+        reported(finished(compilation))
     }
 }
 

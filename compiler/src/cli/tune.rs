@@ -64,7 +64,9 @@ pub(super) fn tune(arguments: &Arguments) -> Outcome {
     interrupt::catch();
     let deadline = Instant::now() + Duration::from_secs(arguments.budget.into());
     let goes_on = || !interrupt::has_come() && Instant::now() < deadline;
-    let searches = bench.search(&module, compilation.machine(), &goes_on);
+    let searches = bench
+        .search(&module, compilation.machine(), &goes_on)
+        .within(compilation.source())?;
 
     let entry = compilation.entry().within(source)?.0;
     let program = self_contained(&module, Era::Current);
@@ -124,15 +126,23 @@ struct Search {
 
 impl Bench {
     /// Gives each kernel one candidate in turn, slowest kernel first, so that a short budget still reaches them all.
-    fn search(&self, module: &Module, machine: Machine, goes_on: &dyn Fn() -> bool) -> Vec<Search> {
-        let kernels = module
-            .prim_funcs()
-            .take_while(|_| goes_on())
-            .filter_map(|(name, kernel)| {
-                let (mut alone, traces) = (
-                    Module::default(),
-                    autoschedule::candidate_traces(name, kernel, machine),
-                );
+    fn search(
+        &self,
+        module: &Module,
+        machine: Machine,
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<Vec<Search>> {
+        let mut candidates = Vec::new();
+        for (name, kernel) in module.prim_funcs().take_while(|_| goes_on()) {
+            candidates.push((
+                name,
+                kernel,
+                autoschedule::candidate_traces(name, kernel, machine)?,
+            ));
+        }
+        let kernels = candidates.into_iter().take_while(|_| goes_on()).filter_map(
+            |(name, kernel, traces)| {
+                let mut alone = Module::default();
                 alone.set(name.clone(), Func::Prim(kernel.clone()));
                 let text = self_contained(&alone, Era::Current);
                 let (runnable, inputs) = self
@@ -145,7 +155,8 @@ impl Bench {
                     best: 0,
                     champion: Contender::new(runnable, inputs).ok()?,
                 })
-            });
+            },
+        );
         let mut searches: Vec<Search> = kernels.collect();
         searches.sort_by_key(|search| std::cmp::Reverse(search.champion.first_time));
 
@@ -184,7 +195,7 @@ impl Bench {
             }
         }
         progress.finish_and_clear();
-        searches
+        Ok(searches)
     }
 
     fn load(&self, text: &str, entry: &str) -> Result<(Runnable, Vec<Tensor>)> {

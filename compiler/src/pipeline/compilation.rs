@@ -1,6 +1,6 @@
 //! The record of one compilation, and the runner that writes it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::PoisonError;
 use std::time::Duration;
 
@@ -186,10 +186,27 @@ impl Compilation {
         if let Some(pass) =
             entry.and_then(|(name, function)| graph::bind_input_types(name, function, inputs))
         {
-            self.pending.push_front(Step::Pass(pass.clone()));
-            self.run_through_pass(&pass);
-            self.checked = self.checked.map(|_| self.stages.len() - 1);
+            self.narrow_entry(pass);
         }
+    }
+
+    /// Compiles the entry for these values of its symbolic sizes alone. Those that are not named stay symbolic.
+    /// Call it between [`Compiler::check`] and [`finish`](Self::finish).
+    pub fn fix_sizes(&mut self, sizes: &BTreeMap<String, i64>) -> Result<()> {
+        if sizes.is_empty() {
+            return Ok(());
+        }
+        self.signature()?.check_sizes(sizes)?;
+        let pass = graph::fix_sizes(self.entry()?.0, sizes);
+        self.narrow_entry(pass);
+        Ok(())
+    }
+
+    /// Runs a pass after which the entry takes fewer inputs. Its result stands for the checked program.
+    fn narrow_entry(&mut self, pass: Pass) {
+        self.pending.push_front(Step::Pass(pass.clone()));
+        self.run_through_pass(&pass);
+        self.checked = self.checked.map(|_| self.stages.len() - 1);
     }
 
     /// Runs the passes that are left.

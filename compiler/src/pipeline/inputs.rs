@@ -89,7 +89,8 @@ impl Sizes<'_> {
 }
 
 impl Signature {
-    fn sizes<'a>(&self, chosen: &'a BTreeMap<String, i64>, max_memory: u64) -> Result<Sizes<'a>> {
+    /// Fails if a name in `chosen` is not that of a symbolic size.
+    pub(super) fn check_sizes(&self, chosen: &BTreeMap<String, i64>) -> Result<()> {
         let symbols = self.symbols();
         if let Some(name) = chosen
             .keys()
@@ -101,6 +102,11 @@ impl Signature {
             );
             return Err(error.with_suggestion(name, symbols.iter().map(|symbol| &**symbol.name())));
         }
+        Ok(())
+    }
+
+    fn sizes<'a>(&self, chosen: &'a BTreeMap<String, i64>, max_memory: u64) -> Result<Sizes<'a>> {
+        self.check_sizes(chosen)?;
         Ok(Sizes {
             found: Map::default(),
             chosen,

@@ -78,7 +78,11 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
         &target.map_or(Vec::new(), Target::graph_passes),
         // Layouts are chosen while operators still say what they are.
         layout::PASSES,
-        &[graph::LEGALIZE_OPS, graph::FOLD_CONSTANT],
+        &[
+            graph::SPLIT_WIDE_CALLS,
+            graph::LEGALIZE_OPS,
+            graph::FOLD_CONSTANT,
+        ],
         fuse::PASSES,
         autoschedule::PASSES,
         // Scheduling packs weights and so changes calls, which must still be `call_tir`.

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::Places;
 use tirlab_ir::Map;
 use tirlab_ir::graph::{Atom, Binding, Function, Type, Value, Var};
+use tirlab_ir::tir::Expr;
 use tirlab_source::Span;
 
 /// Which tensors share which storage, and when each is alive.
@@ -45,6 +46,7 @@ impl StoragePlan {
             places,
             plan: StoragePlan::default(),
             storages: Map::default(),
+            parts: Map::default(),
             held: Map::default(),
         };
         function.body.walk(&mut |binding| reader.read(binding));
@@ -73,6 +75,8 @@ struct Reader<'a> {
     places: &'a Places,
     plan: StoragePlan,
     storages: Map<&'a Var, usize>,
+    /// What stands for each symbolic offset in a storage.
+    parts: Map<(usize, &'a Expr), usize>,
     /// The tensors that each variable keeps alive: a view or a tuple holds those that it was made from.
     held: Map<&'a Var, Vec<TensorId>>,
 }
@@ -88,13 +92,10 @@ impl<'a> Reader<'a> {
             let storage = self.add_storage(var, bytes.map(|bytes| bytes as u64), true);
             self.storages.insert(var, storage);
         } else if let Some(call) = value.as_op("memory.alloc_tensor") {
-            let offset = match call.args.get(1) {
-                Some(Atom::Prim(offset)) => offset.as_int().unwrap_or(0) as u64,
-                _ => 0,
-            };
-            let storage = call.args.first().and_then(Atom::as_var);
-            if let Some(storage) = storage.and_then(|storage| self.storages.get(storage)) {
-                self.add_tensor(binding, *storage, offset);
+            if let [Atom::Var(storage), Atom::Prim(offset), ..] = &call.args[..]
+                && let Some(&storage) = self.storages.get(storage)
+            {
+                self.place(binding, storage, offset);
             }
         } else if value.as_op("builtin.alloc_tensor").is_some() {
             let storage = self.add_storage(var, self.bytes(var), false);
@@ -102,6 +103,19 @@ impl<'a> Reader<'a> {
         } else {
             self.note_uses(binding);
         }
+    }
+
+    /// A symbolic offset cannot be drawn, so each one is shown as a storage of its own.
+    fn place(&mut self, binding: &'a Binding, storage: usize, offset: &'a Expr) {
+        if let Some(offset) = offset.as_int() {
+            return self.add_tensor(binding, storage, offset as u64);
+        }
+        let part = match self.parts.get(&(storage, offset)) {
+            Some(part) => *part,
+            None => self.add_storage(&binding.var, None, true),
+        };
+        self.parts.insert((storage, offset), part);
+        self.add_tensor(binding, part, 0);
     }
 
     fn note_uses(&mut self, binding: &'a Binding) {

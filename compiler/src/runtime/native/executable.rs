@@ -171,7 +171,11 @@ impl Executable {
                 best.1 = best.1.min(time);
             }
         }
-        Ok(profile::by_kernel(&self.program, &best))
+        Ok(profile::by_kernel(
+            &self.program,
+            &self.slots(inputs)?,
+            &best,
+        ))
     }
 
     /// The entry's slots, with each input's address and extents.

@@ -50,7 +50,7 @@ fn attention_is_one_kernel() {
 
 #[test]
 fn a_depthwise_convolution_feeds_a_pointwise_one_with_no_padded_copy() {
-    let (size, channels, filters) = (64, 35, 9);
+    let (size, channels, filters) = (64, 40, 9);
     let layout = "data_layout=\"NHWC\", kernel_layout=\"OHWI\"";
     let each = constant(&[channels, 3, 3, 1]);
     let lines = [

@@ -1,6 +1,9 @@
 //! Fusion, layouts and automatic schedules keep the answer, at sizes that no tile divides.
 
 mod chains;
+mod exactness;
+mod narrow;
+mod networks;
 
 use tirlab::ir::Tensor;
 use tirlab::pipeline::{Compilation, Engine, Options};

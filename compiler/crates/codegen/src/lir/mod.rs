@@ -23,13 +23,17 @@
 mod inst;
 mod print;
 mod program;
+mod spill;
 mod verify;
+mod work;
 
 pub use inst::{
     Address, BinaryOp, Comparison, Inst, InstKind, Lane, Op, Packing, Reg, Storage, Type, UnaryOp,
     walk, walk_mut,
 };
 pub use program::{FuncId, Function, FunctionKind, Port, Program, Signature, TrapSite};
+pub(crate) use spill::spill_long_ranges;
+pub use work::flops_by_kernel;
 
 /// What [`Op::Allocate`] and [`Op::Output`] should align to. Only speed depends on it.
 pub const ALIGNMENT: usize = 64;

@@ -365,6 +365,14 @@ fn piecewise(index: &Expr, arms: &[(Expr, Expr)]) -> Expr {
     }
 }
 
+/// The sum as a tree, which stays shallow however many terms it has.
+fn balanced_sum(terms: &[Expr]) -> Expr {
+    match terms.split_at(terms.len() / 2) {
+        ([], rest) => rest.first().cloned().unwrap_or(Expr::i64(0)),
+        (low, high) => balanced_sum(low) + balanced_sum(high),
+    }
+}
+
 fn concat(c: &Context) -> Result<Array> {
     let parts = c.tensors(0)?;
     let (first, flat) = (parts[0], !c.is_set("axis"));
@@ -373,8 +381,8 @@ fn concat(c: &Context) -> Result<Array> {
     } else {
         c.axis("axis", first.rank())?
     };
-    let mut ends = vec![Expr::i64(0)];
-    for (index, part) in parts.iter().enumerate() {
+    let mut lengths = Vec::new();
+    for part in &parts {
         if !flat {
             ensure!(
                 c,
@@ -391,22 +399,23 @@ fn concat(c: &Context) -> Result<Array> {
                 )?;
             }
         }
-        ends.push(simplified(
-            &ends[index]
-                + if flat {
-                    part.count()
-                } else {
-                    part.shape[axis].clone()
-                },
-        ));
+        lengths.push(if flat {
+            part.count()
+        } else {
+            part.shape[axis].clone()
+        });
     }
-    let total = ends[parts.len()].clone();
+    let total = simplified(balanced_sum(&lengths));
     let shape = if flat {
         vec![total]
     } else {
         replaced(&first.shape, axis, total)
     };
     Ok(c.compute(&shape, c.common_dtype(&parts)?, |i| {
+        let mut ends = vec![Expr::i64(0)];
+        for (index, length) in lengths.iter().enumerate() {
+            ends.push(simplified(&ends[index] + length));
+        }
         let arms = parts
             .iter()
             .zip(ends.windows(2))

@@ -92,6 +92,11 @@ fn lower(found: &Loop, span: Span, context: &Context) -> Option<Stmt> {
         });
         let mut steps = Loop::new(step.clone(), &found.extent / width - &first, body);
         steps.min = first.cast(step.dtype());
+        if width == 1 && steps.extent.as_int().is_none() {
+            // Less than a quad is left. Only a guard shows later passes that a symbolic end is kept to.
+            steps.extent = index(3);
+            steps.body = Stmt::guarded(step.expr().lt(&found.extent), steps.body, span);
+        }
         if steps.extent.is_int(0) {
             Stmt::nop()
         } else {

@@ -1,29 +1,47 @@
 //! Nests over rows: elementwise chains, transposes, softmax, normalisation. What a row needs is computed just
 //! before it, so the data crosses the memory bus once and the rest happens in the first-level cache.
 
-use super::loops::{Piece, TASKS, count, is_cheap, period, selector};
-use super::streams::Wish;
-use super::tile::{Walk, lanes};
-use super::{Plan, Scheduler};
-use crate::fuse::{Access, Axis, Stage, innermost};
-use crate::tir::MAX_LANES;
-use tirlab_ir::tir::{BinaryOp, Expr, IterKind, Stmt, Var};
+use tirlab_ir::tir::{BinaryOp, Block, Expr, IterKind, Stmt, Var};
+use tirlab_ir::{DType, join};
 use tirlab_source::Result;
 
-/// Elements of which a few copies fit in the first-level cache.
-const LONG_ROW: i64 = 1024;
+use super::access::Stride;
+use super::inner::{LIGHT_OPERATIONS, is_cheap, period, selector};
+use super::loops::{AxisLoop, SizedLoop, TASKS, handles, iterations};
+use super::plan::Planner;
+use super::prefetch::Prefetch;
+use super::scheduler::Scheduler;
+use crate::fuse::{Access, Axis, Stage, perfect_nest};
+use crate::tir::MAX_LANES;
 
-/// A stage with its innermost loops, each with its axis.
-type Nest<'a> = (&'a Stage, Vec<(Piece, &'a Axis)>);
+/// Elements of a row of which the few copies that a nest makes fill half of a 32 KB first-level cache.
+const LONG_ROW: i64 = 1024;
+/// Rows that go through a stage together. Eight chains hide the latency of four cycles on two ports.
+const MAX_ROWS_TOGETHER: i64 = 8;
+/// Fewer elements than two short vectors are left as scalars.
+const SMALLEST_SCHEDULED: i64 = 8;
+/// Vector steps in a task that is cut from one long row, which makes its call cheap beside its work.
+const STEPS_PER_TASK: i64 = 64;
+/// How many times as long as a light formula any other is taken to be.
+const HEAVY_WORK: i64 = 4;
+
+/// A stage, and the producers that are computed under its outer loops.
+pub(super) struct RowNest {
+    pub(super) last: usize,
+    /// The axes of `last` that become those loops, outermost first.
+    outer: Vec<RowAxis>,
+    /// Consumers first, each with the number of outer loops that it stands in.
+    pub(super) producers: Vec<(usize, usize)>,
+}
 
 /// The axis of a stage that one outer loop fixes, as `var // period`.
 #[derive(Clone, PartialEq)]
-struct Shared {
+struct RowAxis {
     var: Var,
     period: i64,
 }
 
-impl Shared {
+impl RowAxis {
     fn is(&self, index: &Expr) -> bool {
         match index.as_binary(BinaryOp::FloorDiv) {
             Some((a, b)) => a.as_var() == Some(&self.var) && b.is_int(self.period),
@@ -32,169 +50,245 @@ impl Shared {
     }
 }
 
-impl Scheduler {
-    /// Schedules `last`, with the producers that fit under its outer loops. Gives those.
-    pub(super) fn rows(&mut self, plan: &Plan, last: usize) -> Result<Vec<usize>> {
-        let stage = &plan.stages[last];
-        let is_row = |axis: &&Axis| {
-            let is_vector =
-                !stage.is_reduction() && Walk::of(&stage.output, axis) == Walk::Contiguous;
-            !is_vector && (period(stage, axis).is_some() || selector(stage, axis).is_none())
-        };
-        let shared = |axis: &Axis| Shared {
-            var: axis.var.clone(),
-            period: period(stage, axis).unwrap_or(1),
-        };
-        let members = members(
-            plan,
-            last,
-            stage.spatial_axes().filter(is_row).map(shared).collect(),
-        );
-        let Some((_, keys)) = members.iter().skip(1).max_by_key(|(_, keys)| keys.len()) else {
-            return self.lone_stage(stage).map(|()| Vec::new());
-        };
+impl RowNest {
+    pub(super) fn describe(&self, stages: &[Stage]) -> String {
+        let members = self.producers.iter().rev().map(|(stage, _)| *stage);
+        let names = members
+            .chain([self.last])
+            .map(|at| format!("`{}`", stages[at].name));
+        let axes = self.outer.iter().map(|axis| match axis.period {
+            1 => axis.var.name().to_string(),
+            period => format!("{} // {period}", axis.var.name()),
+        });
+        format!("{} together for each {}", join(names), join(axes))
+    }
+}
 
-        let (_, loops) = self.own_loops(stage)?;
-        let (mut units, mut outer, mut inner, mut last_row) =
-            (Vec::new(), Vec::new(), Vec::new(), None);
-        for (piece, axis) in loops.iter().copied().zip(&stage.axes) {
-            match members[0].1[..keys.len()]
-                .iter()
-                .find(|key| key.var == axis.var)
-            {
-                Some(Shared { period: 1, .. }) => {
-                    outer.push(piece);
-                    last_row = Some((piece, axis));
-                }
-                Some(key) => {
-                    let (tiles, within) = self.split(piece, key.period)?;
-                    outer.push(tiles);
-                    last_row = None;
-                    inner.push((within, axis));
-                }
-                None if piece.is_unit()
-                    && !axis.is_reduce
-                    && inner.is_empty()
-                    && outer.is_empty() =>
-                {
-                    units.push(piece)
-                }
-                None => inner.push((piece, axis)),
+impl Planner<'_> {
+    /// `None` if no producer fits under the outer loops of `last`.
+    pub(super) fn row_nest(&self, last: usize) -> Option<RowNest> {
+        let mut members = vec![(last, row_axes(&self.stages[last]))];
+        for at in (0..last).rev() {
+            // A tiled stage and its epilogue have a nest of their own.
+            if !self.is_movable(at) || self.anchor_of(at).is_some() {
+                continue;
+            }
+            let axes = self.shared_axes(at, &members);
+            if !axes.is_empty() {
+                members.push((at, axes));
             }
         }
-        let order: Vec<Piece> = units
-            .iter()
-            .chain(&outer)
-            .chain(inner.iter().map(|(piece, _)| piece))
-            .copied()
-            .collect();
-        if !order
-            .iter()
-            .map(|piece| piece.handle)
-            .eq(loops.iter().map(|piece| piece.handle))
-        {
-            self.reorder(&order)?;
-        }
-
-        let depth = members
-            .iter()
-            .map(|(_, keys)| keys.len())
-            .min()
-            .unwrap_or(0);
-        let stages = || members.iter().map(|(member, _)| &plan.stages[*member]);
-        let row = inner
-            .iter()
-            .map(|(piece, _)| piece.extent.unwrap_or(LONG_ROW))
-            .fold(1, i64::saturating_mul);
-        if let Some((rows, axis)) =
-            last_row.filter(|_| depth == outer.len() && stages().any(Stage::is_reduction))
-            && let Some(together) = rows_together(rows, row)
-        {
-            let within;
-            (outer[depth - 1], within) = self.split(rows, together)?;
-            inner.insert(0, (within, axis));
-        }
-
-        let step_bytes =
-            count(&inner.iter().map(|(piece, _)| *piece).collect::<Vec<_>>()).saturating_mul(4);
-        let mut nests = vec![(stage, inner)];
-        for (member, keys) in &members[1..] {
-            let stage = &plan.stages[*member];
-            nests.push((stage, self.attach_nest(stage, outer[keys.len() - 1])?));
-        }
-        self.shape_nests(&nests, step_bytes)?;
-        self.parallelize(
-            &outer[..depth],
-            nests
-                .iter()
-                .map(|(stage, _)| work(stage))
-                .fold(0, i64::saturating_add),
-        )?;
-        Ok(members[1..].iter().map(|(member, _)| *member).collect())
+        let (_, mut outer) = members.remove(0);
+        let producers = members.into_iter().map(|(at, axes)| (at, axes.len()));
+        let producers: Vec<(usize, usize)> = producers.collect();
+        outer.truncate(producers.iter().map(|(_, depth)| *depth).max()?);
+        Some(RowNest {
+            last,
+            outer,
+            producers,
+        })
     }
 
-    /// Shapes the innermost loops of the stages that share a step of `step_bytes`, the last stage first.
-    fn shape_nests(&mut self, nests: &[Nest], step_bytes: i64) -> Result<()> {
-        let last = nests[0].0;
-        let slowest = nests
-            .iter()
-            .position(|(stage, _)| !stage.is_reduction() && work(stage) > 2 * last.iterations());
-        for (at, (stage, loops)) in nests.iter().enumerate() {
-            let plain = self.shape_inner(stage, loops)?;
-            // The other stages wait for memory, unless the one that computes most fetches for them.
-            if let Some(steps) = plain
-                .last()
-                .filter(|_| slowest == Some(at) && self.within.is_none())
-            {
-                let each_step = step_bytes / count(&plain).max(1);
-                let is_stream = |stage: &Stage, access: &Access| {
-                    stage.is_one_to_one(access) && stage.is_in_order(access)
-                };
-                let reads = nests.iter().flat_map(|(stage, _)| {
-                    stage.reads.iter().filter(|read| is_stream(stage, read))
-                });
-                let mut wishes: Vec<Wish> = reads
-                    .map(|read| Wish {
-                        buffer: &read.buffer,
-                        distance: step_bytes,
-                        each_step,
-                    })
-                    .collect();
-                wishes.dedup_by_key(|wish| wish.buffer);
-                if is_stream(last, &last.output) {
-                    wishes.push(Wish {
-                        buffer: &last.output.buffer,
-                        distance: 0,
-                        each_step,
-                    });
-                }
-                self.prefetch(*steps, &wishes)?;
+    /// The axes of `producer` that the outer loops fix alike for every read of it by `members`.
+    fn shared_axes(&self, producer: usize, members: &[(usize, Vec<RowAxis>)]) -> Vec<RowAxis> {
+        let stage = &self.stages[producer];
+        let mut common: Option<Vec<RowAxis>> = None;
+        for consumer in self.consumers(producer) {
+            let Some((_, outer)) = members.iter().find(|(member, _)| *member == consumer) else {
+                return Vec::new();
+            };
+            for read in self.stages[consumer].reads_of(&stage.output.buffer) {
+                let fixed = fixed_axes(stage, read, outer);
+                let common = common.get_or_insert_with(|| fixed.clone());
+                let alike = common.iter().zip(&fixed).take_while(|(a, b)| a == b);
+                common.truncate(alike.count());
             }
+        }
+        common.unwrap_or_default()
+    }
+}
+
+/// The axes that can be outer loops: all but those that become vectors or are unrolled.
+fn row_axes(stage: &Stage) -> Vec<RowAxis> {
+    let row_axis = |axis: &Axis| {
+        let period = period(stage, axis);
+        let is_unrolled = period.is_none() && selector(stage, axis).is_some();
+        if is_vector_axis(stage, axis) || is_unrolled {
+            return None;
+        }
+        Some(RowAxis {
+            var: axis.var.clone(),
+            period: period.unwrap_or(1),
+        })
+    };
+    stage.spatial_axes().filter_map(row_axis).collect()
+}
+
+fn is_vector_axis(stage: &Stage, axis: &Axis) -> bool {
+    !stage.is_reduction() && Stride::of(&stage.output, axis) == Stride::Unit
+}
+
+/// The axes of `producer` that the first few of a consumer's `outer` axes fix through `read`.
+fn fixed_axes(producer: &Stage, read: &Access, outer: &[RowAxis]) -> Vec<RowAxis> {
+    let fixed = |(depth, row_axis): (usize, &RowAxis)| {
+        let dimension = read.indices.iter().position(|index| row_axis.is(index))?;
+        let var = producer.output.indices[dimension].as_var()?;
+        let axis = &producer.axes[producer.position(var)?];
+        // A stage with one element for each row has no vectors to lose.
+        let has_vectors = producer.spatial_axes().count() > depth + 1;
+        if (has_vectors && is_vector_axis(producer, axis)) || selector(producer, axis).is_some() {
+            return None;
+        }
+        Some(RowAxis {
+            var: var.clone(),
+            period: 1,
+        })
+    };
+    outer.iter().enumerate().map_while(fixed).collect()
+}
+
+/// The loops of the last stage of a [`RowNest`].
+struct RowLoops<'a> {
+    outer: Vec<SizedLoop>,
+    inner: Vec<AxisLoop<'a>>,
+    /// The axis of the last outer loop, if that runs over all of it.
+    row_axis: Option<&'a Axis>,
+}
+
+impl Scheduler {
+    pub(super) fn rows(&mut self, nest: &RowNest, stages: &[Stage]) -> Result<()> {
+        let last = &stages[nest.last];
+        let mut loops = self.row_loops(nest, last)?;
+        let depths = nest.producers.iter().map(|(_, depth)| *depth);
+        let shared_depth = depths.min().unwrap_or(0);
+        let mut members = nest.producers.iter().map(|(at, _)| &stages[*at]);
+        let has_reduction = last.is_reduction() || members.any(Stage::is_reduction);
+        if has_reduction && shared_depth == loops.outer.len() {
+            self.group_short_rows(&mut loops)?;
+        }
+
+        let inner: Vec<SizedLoop> = loops.inner.iter().map(|(each, _)| *each).collect();
+        let row_bytes = iterations(&inner).saturating_mul(last.output.buffer.dtype.bytes() as i64);
+        let mut members = vec![(last, loops.inner)];
+        for (at, depth) in &nest.producers {
+            let stage = &stages[*at];
+            members.push((stage, self.attach_nest(stage, loops.outer[depth - 1])?));
+        }
+        // The other stages wait for memory, unless the one that computes most fetches for them.
+        let busiest = members.iter().position(|(stage, _)| {
+            !stage.is_reduction() && work(stage) > 2 * last.likely_iterations()
+        });
+        let member_stages: Vec<&Stage> = members.iter().map(|(stage, _)| *stage).collect();
+        for (position, (stage, inner)) in members.iter().enumerate() {
+            let plain = self.shape_inner(stage, inner)?;
+            if busiest == Some(position) && self.within.is_none() {
+                self.prefetch_rows(&member_stages, &plain, row_bytes)?;
+            }
+        }
+        let total = member_stages.into_iter().map(work);
+        let total = total.fold(0, i64::saturating_add);
+        self.parallelize(&loops.outer[..shared_depth], total)
+            .map(drop)
+    }
+
+    /// Puts the loops of the nest's outer axes first.
+    fn row_loops<'a>(&mut self, nest: &RowNest, stage: &'a Stage) -> Result<RowLoops<'a>> {
+        let (_, own) = self.own_loops(stage)?;
+        let mut loops = RowLoops {
+            outer: Vec::new(),
+            inner: Vec::new(),
+            row_axis: None,
+        };
+        let mut leading_units = Vec::new();
+        for (each, axis) in own.iter().copied().zip(&stage.axes) {
+            let is_leading = loops.outer.is_empty() && loops.inner.is_empty();
+            match nest.outer.iter().find(|outer| outer.var == axis.var) {
+                Some(RowAxis { period: 1, .. }) => {
+                    loops.outer.push(each);
+                    loops.row_axis = Some(axis);
+                }
+                Some(RowAxis { period, .. }) => {
+                    let (tiles, within) = self.split(each, *period)?;
+                    loops.outer.push(tiles);
+                    loops.inner.push((within, axis));
+                    loops.row_axis = None;
+                }
+                None if is_leading && each.is_unit() && !axis.is_reduce => leading_units.push(each),
+                None => loops.inner.push((each, axis)),
+            }
+        }
+        let mut order = [&leading_units[..], &loops.outer].concat();
+        order.extend(loops.inner.iter().map(|(each, _)| *each));
+        if handles(&order) != handles(&own) {
+            self.reorder(&order)?;
+        }
+        Ok(loops)
+    }
+
+    /// A row's stages each wait for the one before. The processor overlaps short rows only if they stand side by side.
+    fn group_short_rows(&mut self, loops: &mut RowLoops) -> Result<()> {
+        let (Some(axis), Some(rows)) = (loops.row_axis, loops.outer.last_mut()) else {
+            return Ok(());
+        };
+        let extents = loops.inner.iter().map(|(each, _)| each.extent);
+        let length = extents.fold(1i64, |length, extent| {
+            length.saturating_mul(extent.unwrap_or(LONG_ROW))
+        });
+        if let Some(together) = rows_together(rows.extent, length) {
+            let within;
+            (*rows, within) = self.split(*rows, together)?;
+            loops.inner.insert(0, (within, axis));
         }
         Ok(())
     }
 
+    /// Has the last of the `plain` loops fetch the next row of what `stages` read, and this row of the first's result.
+    fn prefetch_rows(
+        &mut self,
+        stages: &[&Stage],
+        plain: &[SizedLoop],
+        row_bytes: i64,
+    ) -> Result<()> {
+        let Some(steps) = plain.last() else {
+            return Ok(());
+        };
+        let bytes_per_step = row_bytes / iterations(plain).max(1);
+        let reads = stages
+            .iter()
+            .flat_map(|stage| stage.reads.iter().map(|read| (*stage, read, row_bytes)));
+        let result = stages.first().map(|last| (*last, &last.output, 0));
+        let mut prefetches: Vec<Prefetch> = reads
+            .chain(result)
+            .filter(|(stage, access, _)| stage.is_one_to_one(access) && stage.is_in_order(access))
+            .map(|(_, access, distance)| Prefetch {
+                buffer: &access.buffer,
+                distance,
+                bytes_per_step,
+            })
+            .collect();
+        prefetches.dedup_by_key(|prefetch| prefetch.buffer);
+        self.prefetch(*steps, &prefetches)
+    }
+
     /// Schedules a stage in loops of its own.
     pub(super) fn lone_stage(&mut self, stage: &Stage) -> Result<()> {
-        if stage.iterations() < 8 {
+        if stage.iterations() < SMALLEST_SCHEDULED {
             return Ok(());
         }
-        let loops: Vec<_> = self
-            .own_loops(stage)?
-            .1
-            .into_iter()
-            .zip(&stage.axes)
-            .collect();
+        let (_, loops) = self.own_loops(stage)?;
+        let loops: Vec<AxisLoop> = loops.into_iter().zip(&stage.axes).collect();
         let mut outer = self.shape_inner(stage, &loops)?;
-        outer.drain(..outer.iter().take_while(|piece| piece.is_unit()).count());
+        outer.drain(..outer.iter().take_while(|each| each.is_unit()).count());
         // The loop of single vectors must stay inside the tasks.
-        if let Some(steps) = outer.pop_if(|_| !stage.is_reduction()) {
-            let needs_tasks = count(&outer) < TASKS && self.is_worth_threads(work(stage));
-            if needs_tasks && steps.extent.is_none_or(|count| count >= 256) {
-                outer.push(self.split(steps, 64)?.0);
+        if !stage.is_reduction()
+            && let Some(steps) = outer.pop()
+        {
+            let is_long = steps.extent.is_none_or(|count| count >= 4 * STEPS_PER_TASK);
+            if is_long && iterations(&outer) < TASKS && self.is_worth_threads(work(stage)) {
+                outer.push(self.split(steps, STEPS_PER_TASK)?.0);
             }
         }
-        self.parallelize(&outer, work(stage))
+        self.parallelize(&outer, work(stage)).map(drop)
     }
 
     /// For a kernel that is not all stages, such as a scatter. Its nests keep their order.
@@ -202,119 +296,66 @@ impl Scheduler {
         if let Some(stage) = Stage::of(nest) {
             return self.lone_stage(&stage);
         }
-        let Some(block) = innermost(nest)
-            .as_block()
-            .filter(|block| block.init.is_none())
-        else {
+        let Some(block) = perfect_nest(nest).1.as_block() else {
             return Ok(());
         };
-        let Some(iter) = block
-            .iters
-            .last()
-            .filter(|iter| iter.kind == IterKind::Spatial)
-        else {
+        let Some((dtype, extent)) = stored_slice(block) else {
             return Ok(());
         };
-        let Some((buffer, indices, value)) = block.body.as_slice().last().and_then(Stmt::as_store)
-        else {
-            return Ok(());
-        };
-        let lanes = lanes(buffer.dtype, self.machine);
-        let is_slice = indices.split_last().is_some_and(|(last, rest)| {
-            last.as_var() == Some(&iter.var) && rest.iter().all(|index| !index.uses(&iter.var))
-        });
-        let reads_elsewhere = value.any(&mut |expr| {
-            expr.as_load()
-                .is_some_and(|(read, at)| read.data == buffer.data && at != indices)
-        });
-        let extent = iter.domain.extent.as_int();
-        if lanes == 1
-            || !is_slice
-            || reads_elsewhere
-            || extent.is_some_and(|extent| extent < self.machine.least_lanes())
-        {
+        let lanes = self.machine.lanes_of(dtype);
+        if lanes == 1 || extent.is_some_and(|extent| extent < self.machine.least_lanes()) {
             return Ok(());
         }
         let block = self.sch.get_block(&block.name)?;
         let Some(&handle) = self.sch.get_loops(block)?.last() else {
             return Ok(());
         };
-        let (_, vector) = self.split(
-            Piece { handle, extent },
-            if extent.is_some() {
-                MAX_LANES.min(8 * lanes)
-            } else {
-                lanes
-            },
-        )?;
+        // The index of a slice is computed once for each step, so a step is as long as is known to fit.
+        let width = match extent {
+            Some(_) => MAX_LANES.min(2 * self.choices.vectors * lanes),
+            None => lanes,
+        };
+        let (_, vector) = self.split(SizedLoop::new(handle, extent), width)?;
         self.sch.vectorize(vector.handle)
     }
 }
 
-/// How many rows of this length go through each stage together, if more than one.
-///
-/// A row's stages each wait for the one before. The processor overlaps short rows only if they stand side by side.
-fn rows_together(rows: Piece, length: i64) -> Option<i64> {
-    let most = (LONG_ROW / length.max(1)).min(8);
-    let divisor = (most / 2..=most)
-        .rfind(|size| *size > 1 && rows.extent.is_some_and(|rows| rows % size == 0));
-    Some(divisor.unwrap_or(most))
-        .filter(|size| *size > 1 && rows.extent.is_none_or(|rows| rows >= 4 * size))
-}
-
-/// In units of one cheap operation on one element.
-fn work(stage: &Stage) -> i64 {
-    stage
-        .iterations()
-        .saturating_mul(if is_cheap(&stage.value, 4) { 1 } else { 4 })
-}
-
-/// `last` and then its producers, consumers first, each with the outer loops of `last` that it can stand under.
-fn members(plan: &Plan, last: usize, keys: Vec<Shared>) -> Vec<(usize, Vec<Shared>)> {
-    let mut members = vec![(last, keys)];
-    for at in (0..last)
-        .rev()
-        .filter(|at| plan.is_movable(*at) && plan.tiles[*at].is_none())
-    {
-        let producer = &plan.stages[at];
-        let mut common: Option<Vec<Shared>> = None;
-        for consumer in plan.consumers(at) {
-            let keys = members
-                .iter()
-                .find(|(member, _)| *member == consumer)
-                .map_or(&[][..], |(_, keys)| keys);
-            for read in plan.stages[consumer].reads_of(&producer.output.buffer) {
-                let fixed = keys.iter().enumerate().map_while(|(depth, key)| {
-                    let var = producer.output.indices
-                        [read.indices.iter().position(|index| key.is(index))?]
-                    .as_var()?;
-                    let axis = &producer.axes[producer.position(var)?];
-                    // A row's scalars have no vectors to lose.
-                    let is_vector = !producer.is_reduction()
-                        && Walk::of(&producer.output, axis) == Walk::Contiguous
-                        && producer.spatial_axes().count() > depth + 1;
-                    (!is_vector && selector(producer, axis).is_none()).then(|| Shared {
-                        var: var.clone(),
-                        period: 1,
-                    })
-                });
-                common = Some(match common {
-                    Some(common) => fixed
-                        .zip(common)
-                        .take_while(|(a, b)| a == b)
-                        .map(|(a, _)| a)
-                        .collect(),
-                    None => fixed.collect(),
-                });
-            }
-        }
-        // An epilogue belongs with its contraction.
-        let is_epilogue = super::tiled::anchor_of(plan, at).is_some();
-        members.extend(
-            common
-                .filter(|keys| !keys.is_empty() && !is_epilogue)
-                .map(|keys| (at, keys)),
-        );
+/// The type and the literal length of the slice that the block's last iterator stores, if its elements are independent.
+fn stored_slice(block: &Block) -> Option<(DType, Option<i64>)> {
+    let iter = block.iters.last()?;
+    let (buffer, indices, value) = block.body.as_slice().last()?.as_store()?;
+    let (last, others) = indices.split_last()?;
+    let is_slice =
+        last.as_var() == Some(&iter.var) && others.iter().all(|index| !index.uses(&iter.var));
+    let reads_elsewhere = value.any(&mut |expr| {
+        expr.as_load()
+            .is_some_and(|(read, at)| read.data == buffer.data && at != indices)
+    });
+    if block.init.is_some() || iter.kind != IterKind::Spatial || !is_slice || reads_elsewhere {
+        return None;
     }
-    members
+    Some((buffer.dtype, iter.domain.extent.as_int()))
+}
+
+/// How many of `rows` of this length go through each stage together, if more than one.
+fn rows_together(rows: Option<i64>, length: i64) -> Option<i64> {
+    /// With fewer groups, the threads would have too few tasks.
+    const LEAST_GROUPS: i64 = 4;
+    let most = (LONG_ROW / length.max(1)).min(MAX_ROWS_TOGETHER);
+    let divides = |size: &i64| *size > 1 && rows.is_some_and(|rows| rows % size == 0);
+    let size = (most / 2..=most).rfind(divides).unwrap_or(most);
+    if size <= 1 || rows.is_some_and(|rows| rows < LEAST_GROUPS * size) {
+        return None;
+    }
+    Some(size)
+}
+
+/// In units of one light operation on one element.
+fn work(stage: &Stage) -> i64 {
+    let each = if is_cheap(&stage.value, LIGHT_OPERATIONS) {
+        1
+    } else {
+        HEAVY_WORK
+    };
+    stage.likely_iterations().saturating_mul(each)
 }

@@ -1,18 +1,17 @@
 //! `FuseOps`: moves each group of kernel calls into a `Primitive` function.
 
+use tirlab_ir::graph::{Annotations, Atom, Binding, Body, CallTir, Function, Value, Var};
+use tirlab_ir::{Map, Module, Name};
+use tirlab_source::{Diagnostic, Result, Span};
+
 use super::chain::Chains;
+use super::primitive::outline;
 use super::role::{Kind, Role, bind_sizes};
 use crate::Context;
-use tirlab_ir::graph::{
-    Annotations, Atom, Binding, Body, CallTir, Dims, Function, Param, Type, Value, Var,
-};
-use tirlab_ir::tir::{self, Mutator, Substitution};
-use tirlab_ir::{Map, Module, Name};
-use tirlab_source::Result;
 
 /// Scheduling a kernel takes time quadratic in its stages, and longer chains save no more memory traffic.
 pub(super) const MAX_STAGES: usize = 24;
-/// Each input holds an address register and a prefetch stream.
+/// Each input holds an address register and a prefetch stream. A constant of one element needs neither.
 const MAX_INPUTS: usize = 12;
 
 /// Walks each body backwards. A call joins the group of its consumers when they are all in one, so a group
@@ -33,11 +32,8 @@ pub(super) fn fuse_ops(module: &Module, context: &Context) -> Result<Module> {
             continue;
         }
         let mut fused = Function::clone(function);
-        if grouper.body(
-            &mut fused.body,
-            &mut fused.types,
-            &function.body.use_counts(),
-        ) {
+        let use_counts = function.body.use_counts();
+        if grouper.body(&mut fused.body, &mut fused.types, &use_counts)? {
             grouper.result.set(name.clone(), fused);
         }
     }
@@ -63,7 +59,7 @@ pub(super) struct Group {
     inputs: usize,
     has_anchor: bool,
     has_reduce: bool,
-    /// How many bindings with effects come after it.
+    /// How many bindings with effects come after it. A call joins only a group of its own epoch.
     pub(super) epoch: usize,
     /// Why its result is not computed in its consumers' group.
     refusal: Option<&'static str>,
@@ -75,6 +71,80 @@ struct Uses {
     group: Option<usize>,
     count: usize,
     path: Path,
+}
+
+/// The groups of one body, as they grow from its end.
+#[derive(Default)]
+struct Grouping<'a> {
+    groups: Vec<Group>,
+    uses: Map<&'a Var, Uses>,
+    epoch: usize,
+}
+
+impl<'a> Grouping<'a> {
+    /// The group that the call which binds `var` goes into, and its path there. It has `total` uses in all.
+    fn group_for(&mut self, var: &Var, total: usize, role: &Role) -> (usize, Path) {
+        let refusal = match self.uses.get(var) {
+            None => None,
+            Some(&Uses {
+                group: Some(group),
+                count,
+                path,
+            }) if count == total => match admits(&self.groups[group], role, path, self.epoch) {
+                Ok(()) => return (group, path),
+                Err(reason) => Some(reason),
+            },
+            Some(_) => Some("is needed in several places"),
+        };
+        self.groups.push(Group {
+            epoch: self.epoch,
+            inputs: 1,
+            refusal,
+            ..Group::default()
+        });
+        (self.groups.len() - 1, Path::OneToOne)
+    }
+
+    /// Adds the call at `position` to a group, of which its result was an input.
+    fn add(
+        &mut self,
+        (index, path): (usize, Path),
+        position: usize,
+        call: &'a CallTir,
+        role: &Role,
+    ) {
+        let group = &mut self.groups[index];
+        group.members.push(position);
+        group.stages += role.stages;
+        group.inputs = group.inputs.saturating_sub(1);
+        group.has_anchor |= role.kind == Kind::Anchor;
+        group.has_reduce |= role.kind == Kind::Reduce;
+        for (arg, one_to_one) in call.args.iter().zip(&role.one_to_one) {
+            let Some(var) = arg.as_var() else {
+                let is_number = arg
+                    .as_tensor()
+                    .map_or(matches!(arg, Atom::Prim(_)), |constant| constant.len() == 1);
+                group.inputs += usize::from(!is_number);
+                continue;
+            };
+            let path = path.max(match role.kind {
+                Kind::Anchor => Path::Operand,
+                Kind::Map | Kind::Transpose if *one_to_one => Path::OneToOne,
+                _ => Path::Other,
+            });
+            let uses = self.uses.entry(var).or_insert(Uses {
+                group: Some(index),
+                count: 0,
+                path,
+            });
+            if uses.group != Some(index) {
+                uses.group = None;
+            }
+            group.inputs += usize::from(uses.count == 0 || uses.group.is_none());
+            uses.count += 1;
+            uses.path = uses.path.max(path);
+        }
+    }
 }
 
 struct Grouper<'a> {
@@ -91,60 +161,45 @@ impl Grouper<'_> {
         body: &mut Body,
         types: &mut Annotations,
         use_counts: &Map<Var, usize>,
-    ) -> bool {
+    ) -> Result<bool> {
         let mut changed = false;
         for binding in &mut body.bindings {
-            if let Value::If {
-                then, otherwise, ..
-            } = &mut binding.value
-            {
-                changed |=
-                    self.body(then, types, use_counts) | self.body(otherwise, types, use_counts);
+            // A closure has types of its own, and never runs as generated code.
+            if matches!(binding.value, Value::Closure(_)) {
+                continue;
+            }
+            for inner in binding.value.bodies_mut() {
+                changed |= self.body(inner, types, use_counts)?;
             }
         }
         let mut groups = self.choose_groups(body, types, use_counts);
-        Chains {
+        let chains = Chains {
             body,
             roles: &self.roles,
             use_counts,
-        }
-        .join(&mut groups);
-        for (group, reason) in groups
-            .iter()
-            .filter_map(|group| Some((group, group.refusal?)))
-        {
-            let Binding { var, span, .. } = &body.bindings[group.members[0]];
-            self.context.remark(
-                Some(var),
-                *span,
-                format!("not fused with its consumer: `{}` {reason}", var.name()),
-            );
-        }
-        let mut slots: Vec<Option<Binding>> = std::mem::take(&mut body.bindings)
-            .into_iter()
-            .map(Some)
-            .collect();
-        for group in groups
-            .iter()
-            .rev()
-            .filter(|group| group.members.len() + group.chained.len() > 1)
-        {
+            cached_bytes: self.context.machine.caches.level2_bytes / 2,
+        };
+        chains.join(&mut groups);
+        self.explain(&groups, body);
+        groups.retain(|group| group.members.len() + group.chained.len() > 1);
+        let bindings = std::mem::take(&mut body.bindings).into_iter();
+        let mut slots: Vec<Option<Binding>> = bindings.map(Some).collect();
+        for group in groups.iter().rev() {
             let mut members = Vec::new();
             for part in group.chained.iter().rev().chain([&group.members]) {
-                members.extend(
-                    self.anchor_last(
-                        part.iter()
-                            .rev()
-                            .filter_map(|at| slots[*at].take())
-                            .collect(),
-                    ),
-                );
+                let part = part.iter().rev().filter_map(|at| slots[*at].take());
+                members.extend(self.anchor_last(part));
             }
-            slots[group.members[0]] = self.outline(&members, types);
-            changed = true;
+            let call = outline(&members, types, &mut self.result).ok_or_else(|| {
+                Diagnostic::bug(
+                    Span::NONE,
+                    "a group holds something other than kernel calls",
+                )
+            })?;
+            slots[group.members[0]] = Some(call);
         }
         body.bindings = slots.into_iter().flatten().collect();
-        changed
+        Ok(changed || !groups.is_empty())
     }
 
     fn choose_groups(
@@ -153,58 +208,28 @@ impl Grouper<'_> {
         types: &Annotations,
         use_counts: &Map<Var, usize>,
     ) -> Vec<Group> {
-        let (mut groups, mut uses, mut epoch) =
-            (Vec::<Group>::new(), Map::<&Var, Uses>::default(), 0);
+        let mut grouping = Grouping::default();
         for (position, binding) in body.bindings.iter().enumerate().rev() {
             let Some((call, role)) = self.fusible(binding, types) else {
-                epoch += usize::from(may_have_effects(binding));
+                grouping.epoch += usize::from(may_have_effects(binding));
                 continue;
             };
             let total = use_counts.get(&binding.var).copied().unwrap_or(0);
-            let verdict = uses.get(&binding.var).map(|used| {
-                match used.group.filter(|_| used.count == total) {
-                    Some(group) => {
-                        admits(&groups[group], role, used.path, epoch).map(|()| (group, used.path))
-                    }
-                    None => Err("is needed in several places"),
-                }
-            });
-            let (index, path) = verdict.and_then(Result::ok).unwrap_or_else(|| {
-                groups.push(Group {
-                    epoch,
-                    inputs: 1,
-                    refusal: verdict.and_then(Result::err),
-                    ..Group::default()
-                });
-                (groups.len() - 1, Path::OneToOne)
-            });
-            let group = &mut groups[index];
-            group.members.push(position);
-            group.stages += role.stages;
-            group.inputs = group.inputs.saturating_sub(1);
-            group.has_anchor |= role.kind == Kind::Anchor;
-            group.has_reduce |= role.kind == Kind::Reduce;
-            for (arg, one_to_one) in call.args.iter().zip(&role.one_to_one) {
-                let path = path.max(match role.kind {
-                    Kind::Anchor => Path::Operand,
-                    Kind::Map | Kind::Transpose if *one_to_one => Path::OneToOne,
-                    _ => Path::Other,
-                });
-                let known = arg.as_var().and_then(|var| uses.get(var));
-                group.inputs += usize::from(known.is_none_or(|used| used.group != Some(index)));
-                if let Some(var) = arg.as_var() {
-                    let used = uses.entry(var).or_insert(Uses {
-                        group: Some(index),
-                        count: 0,
-                        path,
-                    });
-                    used.group = used.group.filter(|other| *other == index);
-                    used.count += 1;
-                    used.path = used.path.max(path);
-                }
+            let place = grouping.group_for(&binding.var, total, role);
+            grouping.add(place, position, call, role);
+        }
+        grouping.groups
+    }
+
+    /// Remarks on each group whose result its consumers could not take in.
+    fn explain(&self, groups: &[Group], body: &Body) {
+        for group in groups {
+            if let Some(reason) = group.refusal {
+                let Binding { var, span, .. } = &body.bindings[group.members[0]];
+                let text = format!("not fused with its consumer: `{}` {reason}", var.name());
+                self.context.remark(Some(var), *span, text);
             }
         }
-        groups
     }
 
     fn fusible<'b>(
@@ -216,154 +241,32 @@ impl Grouper<'_> {
             return None;
         };
         let kernel = self.source.get(&call.kernel)?.as_prim()?;
-        let role = self
-            .roles
-            .get(&call.kernel)
-            .filter(|_| bind_sizes(kernel, call, types).is_some());
-        if role.is_none() {
-            let text = format!(
-                "not fused: `{}` is scheduled, or is not one formula for each element",
-                call.kernel
-            );
-            self.context.remark(Some(&binding.var), binding.span, text);
-        }
-        Some((call, role?))
+        let reason = match self.roles.get(&call.kernel) {
+            Some(role) if bind_sizes(kernel, call, types).is_some() => return Some((call, role)),
+            Some(_) => "has arguments that can only be checked while running",
+            None => "is scheduled, or is not one formula for each element",
+        };
+        let text = format!("not fused: `{}` {reason}", call.kernel);
+        self.context.remark(Some(&binding.var), binding.span, text);
+        None
     }
 
     /// Puts the members that do not need the anchor before it, so that the rest can follow it tile by tile.
-    fn anchor_last(&self, members: Vec<Binding>) -> Vec<Binding> {
+    fn anchor_last(&self, members: impl Iterator<Item = Binding>) -> Vec<Binding> {
         let (mut early, mut late) = (Vec::new(), Vec::<Binding>::new());
         for member in members {
-            let role = if let Value::CallTir(call) = &member.value {
-                self.roles.get(&call.kernel)
+            let is_anchor = matches!(&member.value, Value::CallTir(call)
+                if self.roles.get(&call.kernel).is_some_and(|role| role.kind == Kind::Anchor));
+            let is_late = |arg: &Atom| late.iter().any(|other| arg.as_var() == Some(&other.var));
+            let waits = member.value.operands().any(is_late);
+            if is_anchor || waits {
+                late.push(member);
             } else {
-                None
-            };
-            let mut operands = member.value.operands().filter_map(Atom::as_var);
-            let waits = operands.any(|var| late.iter().any(|other| other.var == *var));
-            drop(operands);
-            if waits || role.is_some_and(|role| role.kind == Kind::Anchor) {
-                &mut late
-            } else {
-                &mut early
-            }
-            .push(member);
-        }
-        early.into_iter().chain(late).collect()
-    }
-
-    /// Adds a function that holds `members`, and gives the binding that calls it.
-    fn outline(&mut self, members: &[Binding], types: &mut Annotations) -> Option<Binding> {
-        let last = members.last()?;
-        let calls = || {
-            members.iter().filter_map(|member| match &member.value {
-                Value::CallTir(call) => Some((member, call)),
-                _ => None,
-            })
-        };
-        let mut inputs: Vec<(Atom, Type)> = Vec::new();
-        for arg in calls().flat_map(|(_, call)| &call.args) {
-            let is_inside = members
-                .iter()
-                .any(|member| arg.as_var() == Some(&member.var));
-            if !is_inside && inputs.iter().all(|(input, _)| input != arg) {
-                inputs.push((arg.clone(), types.of(arg)?));
+                early.push(member);
             }
         }
-
-        let mut symbols: Vec<tir::Var> = Vec::new();
-        for ty in inputs
-            .iter()
-            .map(|(_, ty)| ty)
-            .chain(calls().map(|(_, call)| &call.result))
-        {
-            ty.extents()
-                .for_each(|extent| extent.collect_vars(&mut symbols));
-        }
-        let stands_alone = |var: &tir::Var| {
-            inputs
-                .iter()
-                .flat_map(|(_, ty)| ty.extents())
-                .any(|extent| extent.as_var() == Some(var))
-        };
-        let unbound: Vec<tir::Expr> = symbols
-            .iter()
-            .filter(|var| !stands_alone(var))
-            .map(tir::Var::expr)
-            .collect();
-        if !unbound.is_empty() {
-            inputs.insert(
-                0,
-                (
-                    Atom::Shape(unbound.clone()),
-                    Type::Shape(Dims::Known(unbound)),
-                ),
-            );
-        }
-        let mut renewed: Substitution = symbols
-            .iter()
-            .map(|var| (var, var.fresh(var.name().clone()).expr()))
-            .collect();
-        let mut renew = |ty: &Type| ty.map_exprs(&mut |extent| renewed.expr(extent));
-
-        let (mut params, mut inner) = (Vec::new(), Vec::<(Atom, Var)>::new());
-        for (atom, ty) in &inputs {
-            let var = Var::new(
-                atom.as_var()
-                    .map_or_else(|| format!("p{}", params.len()).into(), |v| v.name().clone()),
-            );
-            params.push(Param {
-                var: var.clone(),
-                declared: Some(renew(ty)),
-                span: last.span,
-            });
-            inner.push((atom.clone(), var));
-        }
-        let span = members
-            .iter()
-            .fold(last.span, |span, member| span.join(member.span));
-        let mut function = Function::new(
-            params,
-            Body {
-                bindings: Vec::new(),
-                result: Atom::UNIT,
-            },
-            span,
-        );
-        let mut name = String::from("group");
-        for (member, call) in calls() {
-            let inside = |arg: &Atom| {
-                inner
-                    .iter()
-                    .find(|(outer, _)| outer == arg)
-                    .map(|(_, var)| Atom::from(var))
-            };
-            let args = call.args.iter().map(inside).collect::<Option<_>>()?;
-            let (var, ty) = (Var::new(member.var.name().clone()), renew(&call.result));
-            function.types.set(var.clone(), ty.clone());
-            function.returns = Some(ty.clone());
-            function.body.result = Atom::from(&var);
-            let call = CallTir::new(call.kernel.clone(), args, ty);
-            if name.len() < 48 {
-                name = format!(
-                    "{name}_{}",
-                    call.kernel.trim_end_matches(|c: char| c.is_ascii_digit())
-                );
-            }
-            function
-                .body
-                .bindings
-                .push(Binding::new(var.clone(), call, member.span));
-            inner.push((Atom::from(&member.var), var));
-        }
-        function.private = true;
-        function.attrs.set(Function::PRIMITIVE, true);
-        members[..members.len() - 1]
-            .iter()
-            .for_each(|member| types.erase(&member.var));
-        let callee = Atom::Global(self.result.add(&name, function));
-        let args = inputs.into_iter().map(|(atom, _)| atom).collect();
-        Some(last.sibling(last.var.clone(), Value::Apply { callee, args }))
+        early.extend(late);
+        early
     }
 }
 
@@ -372,9 +275,7 @@ fn admits(group: &Group, role: &Role, path: Path, epoch: usize) -> Result<(), &'
     if group.epoch != epoch {
         return Err("would move past a call that may have effects");
     }
-    if group.stages + role.stages > MAX_STAGES
-        || group.inputs + role.one_to_one.len() > MAX_INPUTS + 1
-    {
+    if group.stages + role.stages > MAX_STAGES || group.inputs + role.inputs > MAX_INPUTS + 1 {
         return Err("would make the group too large");
     }
     match role.kind {
@@ -397,6 +298,7 @@ fn may_have_effects(binding: &Binding) -> bool {
     match &binding.value {
         Value::CallTir(call) => !call.inplace.is_empty(),
         Value::Atom(_) | Value::GetItem(..) | Value::MatchCast(..) => false,
-        value => !binding.dataflow && value.as_op("reshape").is_none(),
+        Value::Call(call) if matches!(call.op.as_relax(), Some("reshape" | "memory.view")) => false,
+        _ => !binding.dataflow,
     }
 }

@@ -1,66 +1,43 @@
 //! `FuseTIR`: turns each `Primitive` function into one kernel.
 
+use tirlab_ir::graph::{Annotations, Atom, Binding, CallTir, Function, Type, Value, Var};
+use tirlab_ir::tir::{self, Block, Buffer, Fingerprint, Mutator, Param, PrimFunc, Stmt, StmtKind};
+use tirlab_ir::{Map, Module, Name, Set};
+use tirlab_source::{Result, Span};
+
 use super::role::{Role, bind_sizes};
 use crate::Context;
 use crate::graph::remove_uncalled;
-use tirlab_ir::graph::{Annotations, Atom, CallTir, Function, Type, Value, Var};
-use tirlab_ir::tir::{self, Block, Buffer, Fingerprint, Mutator, Param, PrimFunc, Stmt, StmtKind};
-use tirlab_ir::{Map, Module, Name, Set};
-use tirlab_source::Result;
 
 /// The stages of a group's kernels are laid end to end, joined by buffers that scheduling then shrinks or removes.
 /// Groups that compute the same thing share one kernel. A group of any other form stays a function.
 pub(super) fn fuse_tir(module: &Module, context: &Context) -> Result<Module> {
     let mut result = module.clone();
-    let (mut merged, mut known) = (
-        Map::<&Name, Merged>::default(),
-        Map::<Fingerprint, Name>::default(),
-    );
+    let mut merged = Map::<&Name, Merged>::default();
+    let mut known = Map::<Fingerprint, Name>::default();
     let mut is_fusible = Map::<Name, bool>::default();
-    for (name, group) in module
-        .graph_functions()
-        .filter(|(_, group)| group.attrs.flag(Function::PRIMITIVE))
-    {
-        let Some((kernel, scalars)) = merge(group, module, &mut is_fusible) else {
-            continue;
-        };
-        let hint = name.replacen("group", "fused", 1);
-        let shared = known
-            .entry(Fingerprint::of(&kernel))
-            .or_insert_with(|| result.add(&hint, kernel));
-        merged.insert(
-            name,
-            Merged {
+    for (name, group) in module.graph_functions() {
+        if group.attrs.flag(Function::PRIMITIVE)
+            && let Some((kernel, scalars)) = merge(group, module, &mut is_fusible)
+        {
+            let hint = name.replacen("group", "fused", 1);
+            let shared = known.entry(Fingerprint::of(&kernel));
+            let kernel = shared.or_insert_with(|| result.add(&hint, kernel)).clone();
+            let target = Merged {
                 group,
-                kernel: shared.clone(),
+                kernel,
                 scalars,
-            },
-        );
+            };
+            merged.insert(name, target);
+        }
     }
     if merged.is_empty() {
         return Ok(result);
     }
-    for (name, function) in module
-        .graph_functions()
-        .filter(|(name, _)| !merged.contains_key(name))
-    {
-        let (mut caller, mut changed) = (Function::clone(function), false);
-        caller.body.walk_mut(&mut |binding| {
-            let Value::Apply {
-                callee: Atom::Global(callee),
-                args,
-            } = &binding.value
-            else {
-                return;
-            };
-            if let Some(call) = merged
-                .get(callee)
-                .and_then(|target| target.call(args, &binding.var, &function.types))
-            {
-                (binding.value, changed) = (call.into(), true);
-            }
-        });
-        if changed {
+    for (name, function) in module.graph_functions() {
+        if !merged.contains_key(name)
+            && let Some(caller) = calling_kernels(function, &merged)
+        {
             result.set(name.clone(), caller);
         }
     }
@@ -68,6 +45,25 @@ pub(super) fn fuse_tir(module: &Module, context: &Context) -> Result<Module> {
     Ok(result)
 }
 
+/// The function with each call of a `merged` group made to its kernel, if it has such a call.
+fn calling_kernels(function: &Function, merged: &Map<&Name, Merged>) -> Option<Function> {
+    let (mut caller, mut changed) = (function.clone(), false);
+    caller.body.walk_mut(&mut |binding| {
+        if let Value::Apply {
+            callee: Atom::Global(callee),
+            args,
+        } = &binding.value
+            && let Some(target) = merged.get(callee)
+            && let Some(call) = target.call(args, &binding.var, &function.types)
+        {
+            binding.value = call.into();
+            changed = true;
+        }
+    });
+    changed.then_some(caller)
+}
+
+/// A group, and the kernel that was made of it.
 struct Merged<'a> {
     group: &'a Function,
     kernel: Name,
@@ -84,83 +80,108 @@ impl Merged<'_> {
                 return None;
             }
             for (declared, given) in declared.extents().zip(given.extents()) {
-                declared
-                    .as_var()
-                    .into_iter()
-                    .for_each(|var| sizes.set_var(var, given.clone()));
+                if let Some(var) = declared.as_var() {
+                    sizes.set_var(var, given.clone());
+                }
             }
-            tensors.extend(declared.as_tensor().map(|_| arg.clone()));
+            if declared.as_tensor().is_some() {
+                tensors.push(arg.clone());
+            }
         }
         for var in &self.scalars {
             tensors.push(Atom::Prim(sizes.get(var)?.clone()));
         }
-        let ty = types.get(result).filter(|ty| {
-            ty.as_tensor()
-                .is_some_and(|tensor| tensor.dims.known().is_some())
-        })?;
-        Some(CallTir::new(self.kernel.clone(), tensors, ty.clone()))
+        let tensor = types.get(result)?.as_tensor()?;
+        let ty = Type::tensor(tensor.dims.known()?.to_vec(), tensor.dtype);
+        Some(CallTir::new(self.kernel.clone(), tensors, ty))
     }
 }
 
+/// The kernel of a group, and the sizes that it takes as numbers. `is_fusible` remembers the verdict on each kernel.
 fn merge(
     group: &Function,
     module: &Module,
     is_fusible: &mut Map<Name, bool>,
 ) -> Option<(PrimFunc, Vec<tir::Var>)> {
-    let (mut buffers, mut params) = (Map::<&Var, Buffer>::default(), Vec::new());
+    let mut merger = Merger::default();
     for param in &group.params {
-        match group.param_type(param)? {
-            Type::Shape(_) => {}
-            ty => {
-                let buffer = buffer_for(param.var.name(), ty)?;
-                buffers.insert(&param.var, buffer.clone());
-                params.push(Param::Buffer(buffer));
-            }
+        let ty = group.param_type(param)?;
+        if !matches!(ty, Type::Shape(_)) {
+            let buffer = buffer_for(param.var.name(), ty)?;
+            merger.buffers.insert(&param.var, buffer.clone());
+            merger.inputs.push(buffer);
         }
     }
-    let (mut allocs, mut nests, mut names) = (Vec::new(), Vec::new(), Set::<Name>::default());
-    let mut output = None;
     for binding in &group.body.bindings {
         let Value::CallTir(call) = &binding.value else {
             return None;
         };
         let kernel = module.get(&call.kernel)?.as_prim()?;
-        if !*is_fusible
-            .entry(call.kernel.clone())
-            .or_insert_with(|| Role::of(kernel).is_some())
-        {
+        let verdict = is_fusible.entry(call.kernel.clone());
+        if !*verdict.or_insert_with(|| Role::of(kernel).is_some()) {
             return None;
         }
+        merger.append(binding, call, kernel, &group.types)?;
+    }
+    let result = merger.buffers.get(group.body.result.as_var()?)?.clone();
+    if merger.output.as_ref() != Some(&result) {
+        return None;
+    }
+    Some(merger.finish(result, group.span))
+}
+
+/// A kernel that is being put together.
+#[derive(Default)]
+struct Merger<'a> {
+    buffers: Map<&'a Var, Buffer>,
+    inputs: Vec<Buffer>,
+    allocs: Vec<Buffer>,
+    /// What the last call so far writes.
+    output: Option<Buffer>,
+    nests: Vec<Stmt>,
+    block_names: Set<Name>,
+    /// The symbols in the numbers that calls pass.
+    passed: Vec<tir::Var>,
+}
+
+impl<'a> Merger<'a> {
+    /// Adds a copy of the stages of `kernel`, as `call` runs them.
+    fn append(
+        &mut self,
+        binding: &'a Binding,
+        call: &CallTir,
+        kernel: &PrimFunc,
+        types: &Annotations,
+    ) -> Option<()> {
         let written = buffer_for(&kernel.buffers().last()?.name, &call.result)?;
-        let (mut copy, sizes) = (
-            tir::Substitution::renewing(),
-            bind_sizes(kernel, call, &group.types)?,
-        );
+        let sizes = bind_sizes(kernel, call, types)?;
+        let mut copy = tir::Substitution::renewing();
         for var in kernel.symbols() {
             copy.set_var(&var, sizes.get(&var)?.clone());
         }
-        let given: Vec<&Buffer> = call
-            .args
-            .iter()
-            .map(|arg| buffers.get(arg.as_var()?))
-            .collect::<Option<_>>()?;
-        for (declared, given) in kernel.buffers().zip(given.into_iter().chain([&written])) {
-            copy.set_buffer(declared, given.clone());
+        for (param, arg) in kernel.params.iter().zip(&call.args) {
+            match param {
+                Param::Buffer(declared) => {
+                    copy.set_buffer(declared, self.buffers.get(arg.as_var()?)?.clone());
+                }
+                Param::Scalar(var) => {
+                    let size = sizes.get(var)?;
+                    size.collect_vars(&mut self.passed);
+                    copy.set_var(var, size.clone());
+                }
+            }
         }
+        copy.set_buffer(kernel.buffers().last()?, written.clone());
         let body = copy.stmt(&kernel.body);
         let root = body.as_block()?;
-        allocs.extend(
-            output
-                .replace(written.clone())
-                .into_iter()
-                .chain(root.allocs.iter().cloned()),
-        );
+        self.allocs.extend(self.output.replace(written.clone()));
+        self.allocs.extend(root.allocs.iter().cloned());
         // A kernel of tirlab's own may serve many calls, and has the span of the first.
         let is_generated = !body.any(&mut |stmt| stmt.span() != kernel.span);
-        nests.push(root.body.rewrite(|stmt| {
+        self.nests.push(root.body.rewrite(|stmt| {
             let mut kind = stmt.kind().clone();
             if let StmtKind::Block(block) = &mut kind {
-                block.name = unique(&block.name, &mut names);
+                block.name = unique(&block.name, &mut self.block_names);
                 (block.reads, block.writes) = (None, None);
             }
             if let StmtKind::Store { value, .. } = &mut kind
@@ -169,45 +190,37 @@ fn merge(
             {
                 *value = value.clone().at(binding.span);
             }
-            Some(Stmt::new(
-                kind,
-                if is_generated {
-                    binding.span
-                } else {
-                    stmt.span()
-                },
-            ))
+            let span = if is_generated {
+                binding.span
+            } else {
+                stmt.span()
+            };
+            Some(Stmt::new(kind, span))
         }));
-        buffers.insert(&binding.var, written);
+        self.buffers.insert(&binding.var, written);
+        Some(())
     }
-    let output = output.filter(|output| {
-        group.body.result.as_var().and_then(|var| buffers.get(var)) == Some(output)
-    })?;
 
-    let mut scalars = Vec::new();
-    let outer = || params.iter().filter_map(Param::as_buffer).chain([&output]);
-    outer()
-        .chain(&allocs)
-        .flat_map(|buffer| &buffer.shape)
-        .for_each(|extent| extent.collect_vars(&mut scalars));
-    scalars.retain(|var| {
-        outer()
-            .flat_map(|buffer| &buffer.shape)
-            .all(|extent| extent.as_var() != Some(var))
-    });
-    params.extend(scalars.iter().cloned().map(Param::Scalar));
-    params.push(Param::Buffer(output));
+    fn finish(self, output: Buffer, span: Span) -> (PrimFunc, Vec<tir::Var>) {
+        let buffers = self.inputs.iter().chain([&output]);
+        let extents: Vec<&tir::Expr> = buffers.flat_map(|buffer| &buffer.shape).collect();
+        let inner_extents = self.allocs.iter().flat_map(|buffer| &buffer.shape);
+        let mut scalars = self.passed;
+        for extent in extents.iter().copied().chain(inner_extents) {
+            extent.collect_vars(&mut scalars);
+        }
+        scalars.retain(|var| extents.iter().all(|extent| extent.as_var() != Some(var)));
 
-    let mut root = Block::new("root", Vec::new(), Stmt::seq(nests));
-    root.allocs = allocs;
-    let mut kernel = PrimFunc::new(
-        params,
-        Stmt::new(StmtKind::Block(root), group.span),
-        group.span,
-    );
-    kernel.private = true;
-    kernel.attrs.set(PrimFunc::NO_ALIAS, true);
-    Some((kernel, scalars))
+        let mut params: Vec<Param> = self.inputs.into_iter().map(Param::Buffer).collect();
+        params.extend(scalars.iter().cloned().map(Param::Scalar));
+        params.push(Param::Buffer(output));
+        let mut root = Block::new("root", Vec::new(), Stmt::seq(self.nests));
+        root.allocs = self.allocs;
+        let mut kernel = PrimFunc::new(params, Stmt::new(StmtKind::Block(root), span), span);
+        kernel.private = true;
+        kernel.attrs.set(PrimFunc::NO_ALIAS, true);
+        (kernel, scalars)
+    }
 }
 
 fn buffer_for(name: &Name, ty: &Type) -> Option<Buffer> {

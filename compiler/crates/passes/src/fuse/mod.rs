@@ -1,17 +1,24 @@
 //! Fusion: [`FuseOps`](group) chooses the groups, and [`FuseTIR`](merge) makes one kernel of each.
+//!
+//! Both judge a kernel by its [stages](stage) alone, as the automatic scheduler does.
 
 mod chain;
+mod estimate;
 mod group;
 mod merge;
+mod outline;
+mod primitive;
 mod role;
 mod stage;
 
-pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY};
-pub(crate) use stage::{Access, Axis, innermost, is_left_as_written, likely_bytes};
-pub use stage::{Outline, Stage, stages};
+pub(crate) use estimate::{LONG_AXIS, likely_bytes, likely_shape};
+pub(crate) use outline::{Outline, is_left_as_written, stages};
+pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY, bind_sizes};
+pub(crate) use stage::{Access, Axis, Stage, perfect_nest};
 
 use super::Pass;
 
+/// The passes that fuse kernels, in order.
 pub const PASSES: &[Pass] = &[
     Pass::on_module(
         "FuseOps",

@@ -1,10 +1,14 @@
 //! What a kernel can be in a group, judged from its loops alone.
 
-use super::chain::{Link, is_tall};
-use super::stage::{Stage, is_left_as_written, stages};
 use tirlab_arith as arith;
-use tirlab_ir::graph::{Annotations, CallTir, Type};
-use tirlab_ir::tir::{Buffer, Expr, Mutator, PrimFunc, Substitution};
+use tirlab_ir::DType;
+use tirlab_ir::graph::{Annotations, Atom, CallTir};
+use tirlab_ir::tir::{Buffer, Expr, Mutator, Param, PrimFunc, Substitution};
+
+use super::chain::ChainRole;
+use super::estimate::likely_bytes;
+use super::outline::{is_left_as_written, stages};
+use super::stage::Stage;
 
 /// TVM's attribute for a kernel's fusion pattern.
 pub(crate) const PATTERN_KEY: &str = "op_pattern";
@@ -26,114 +30,127 @@ pub(super) enum Kind {
 #[derive(Clone, Debug)]
 pub(super) struct Role {
     pub(super) kind: Kind,
-    /// For each input, whether each of its elements makes exactly one element of the result.
+    /// For each argument, whether each of its elements makes exactly one element of the result.
     pub(super) one_to_one: Vec<bool>,
+    /// How many of the arguments are tensors of more than one element.
+    pub(super) inputs: usize,
     pub(super) stages: usize,
-    pub(super) link: Option<Link>,
-    /// Whether its result is worth keeping out of memory by a chain.
-    pub(super) is_tall: bool,
+    pub(super) in_chain: Option<ChainRole>,
+    /// The likely size of its result, if that is float32: chains are not worth making of other types.
+    pub(super) chained_bytes: i64,
 }
 
 impl Role {
     /// `None` unless the kernel is unscheduled stages that read its inputs and fill its last parameter.
     pub(super) fn of(kernel: &PrimFunc) -> Option<Role> {
-        let buffers: Vec<&Buffer> = kernel
-            .params
-            .iter()
-            .map(|param| param.as_buffer())
-            .collect::<Option<_>>()?;
-        let (output, inputs) = buffers.split_last()?;
-        let stages = stages(kernel).filter(|_| !is_left_as_written(kernel))?;
-        let last = stages.last()?;
-        if last.output.buffer != **output
-            || stages
-                .iter()
-                .any(|stage| inputs.contains(&&stage.output.buffer))
-        {
+        let (output, inputs) = kernel.params.split_last()?;
+        let output = output.as_buffer()?;
+        let is_size_or_tensor = |param: &Param| match param {
+            Param::Scalar(var) => var.dtype() == DType::I64,
+            Param::Buffer(_) => true,
+        };
+        if !inputs.iter().all(is_size_or_tensor) || is_left_as_written(kernel) {
             return None;
         }
-        let asks_to_anchor = kernel
-            .attrs
-            .get(PATTERN_KEY)
-            .and_then(|pattern| pattern.as_int())
-            == Some(ANCHOR_PATTERN);
-        let kind = if asks_to_anchor
-            || stages
-                .iter()
-                .any(|stage| stage.is_contraction() || stage.is_windowed())
-        {
-            Kind::Anchor
-        } else if stages.iter().any(Stage::is_reduction) {
-            Kind::Reduce
-        } else if stages.len() == 1 && last.as_transpose().is_some() {
-            Kind::Transpose
-        } else {
-            Kind::Map
+        let stages = stages(kernel)?;
+        let last = stages.last()?;
+        let writes_input = |stage: &Stage| {
+            let mut buffers = inputs.iter().filter_map(Param::as_buffer);
+            buffers.any(|input| *input == stage.output.buffer)
         };
+        if last.output.buffer != *output || stages.iter().any(writes_input) {
+            return None;
+        }
         let keeps_size = stages
             .iter()
             .all(|stage| stage.iterations() == last.iterations());
-        let is_one_to_one = |input: &&Buffer| {
-            keeps_size
-                && stages
-                    .iter()
-                    .all(|stage| stage.reads_of(input).all(|read| stage.is_one_to_one(read)))
+        let is_one_to_one = |param: &Param| {
+            let Some(input) = param.as_buffer() else {
+                return false;
+            };
+            let reads_each_once =
+                |stage: &Stage| stage.reads_of(input).all(|read| stage.is_one_to_one(read));
+            keeps_size && stages.iter().all(reads_each_once)
         };
+        let is_long = |input: &&Buffer| !input.shape.iter().all(|extent| extent.is_int(1));
+        let is_f32 = output.dtype == DType::F32;
         Some(Role {
-            kind,
+            kind: Kind::of(kernel, &stages),
             one_to_one: inputs.iter().map(is_one_to_one).collect(),
+            inputs: inputs
+                .iter()
+                .filter_map(Param::as_buffer)
+                .filter(is_long)
+                .count(),
             stages: stages.len(),
-            link: Link::of(&stages, inputs),
-            is_tall: is_tall(output),
+            in_chain: ChainRole::of(&stages, inputs),
+            chained_bytes: if is_f32 { likely_bytes(output) } else { 0 },
         })
     }
 }
 
+impl Kind {
+    fn of(kernel: &PrimFunc, stages: &[Stage]) -> Kind {
+        let pattern = kernel.attrs.get(PATTERN_KEY).and_then(|key| key.as_int());
+        let is_anchor = |stage: &Stage| stage.is_contraction() || stage.is_windowed();
+        if pattern == Some(ANCHOR_PATTERN) || stages.iter().any(is_anchor) {
+            Kind::Anchor
+        } else if stages.iter().any(Stage::is_reduction) {
+            Kind::Reduce
+        } else if matches!(stages, [only] if only.as_transpose().is_some()) {
+            Kind::Transpose
+        } else {
+            Kind::Map
+        }
+    }
+}
+
 /// The values of the kernel's symbolic sizes at this call. `None` if the call would have to check a shape
-/// while running, since a fused kernel no longer could.
-pub(super) fn bind_sizes(
+/// while running, since a rewritten call no longer could.
+pub(crate) fn bind_sizes(
     kernel: &PrimFunc,
     call: &CallTir,
     types: &Annotations,
 ) -> Option<Substitution> {
-    let mut given: Vec<Type> = call
-        .args
-        .iter()
-        .map(|arg| types.of(arg))
-        .collect::<Option<_>>()?;
-    given.push(call.result.clone());
-    if given.len() != kernel.params.len() || !call.inplace.is_empty() {
+    if call.args.len() + 1 != kernel.params.len() || !call.inplace.is_empty() {
         return None;
     }
-    let mut pairs: Vec<(&Expr, &Expr)> = Vec::new();
-    for (buffer, ty) in kernel.buffers().zip(&given) {
-        let tensor = ty
-            .as_tensor()
-            .filter(|tensor| tensor.dtype == buffer.dtype)?;
-        pairs.extend(
-            buffer.shape.iter().zip(
-                tensor
-                    .dims
-                    .known()
-                    .filter(|extents| extents.len() == buffer.rank())?,
-            ),
-        );
-    }
     let mut sizes = Substitution::default();
-    for (declared, actual) in &pairs {
-        if let Some(var) = declared.as_var().filter(|var| sizes.get(var).is_none()) {
-            sizes.set_var(var, (*actual).clone());
+    // Each extent as the kernel declares it, and as the call gives it.
+    let mut extents: Vec<(&Expr, Expr)> = Vec::new();
+    for (position, param) in kernel.params.iter().enumerate() {
+        let (buffer, ty) = match (param, call.args.get(position)) {
+            (Param::Scalar(var), Some(Atom::Prim(value))) if value.dtype() == var.dtype() => {
+                sizes.set_var(var, value.clone());
+                continue;
+            }
+            (Param::Scalar(_), _) => return None,
+            (Param::Buffer(buffer), Some(arg)) => (buffer, types.of(arg)?),
+            (Param::Buffer(buffer), None) => (buffer, call.result.clone()),
+        };
+        let tensor = ty.as_tensor()?;
+        let given = tensor.dims.known()?;
+        if tensor.dtype != buffer.dtype || given.len() != buffer.rank() {
+            return None;
+        }
+        extents.extend(buffer.shape.iter().zip(given.iter().cloned()));
+    }
+    for (declared, given) in &extents {
+        if let Some(var) = declared.as_var()
+            && sizes.get(var).is_none()
+        {
+            sizes.set_var(var, given.clone());
         }
     }
-    let agree = pairs.iter().all(
-        |(declared, actual)| match (declared.as_int(), actual.as_int()) {
-            (Some(a), Some(b)) => a == b,
-            _ => {
-                let declared = sizes.expr(declared);
-                declared.dtype() == actual.dtype()
-                    && (declared == **actual || arith::equal(&declared, actual))
-            }
-        },
-    );
-    agree.then_some(sizes)
+    let mut agrees = |(declared, given): &(&Expr, Expr)| {
+        if let (Some(a), Some(b)) = (declared.as_int(), given.as_int()) {
+            return a == b;
+        }
+        let declared = sizes.expr(declared);
+        declared.dtype() == given.dtype() && (declared == *given || arith::equal(&declared, given))
+    };
+    if !extents.iter().all(&mut agrees) {
+        return None;
+    }
+    Some(sizes)
 }

@@ -1,19 +1,29 @@
-//! An unscheduled kernel, read as a list of formulas.
+//! A stage: one loop nest of an unscheduled kernel, read as a formula for each element of its result.
 
 use tirlab_ir::tir::{
-    BinaryOp, Block, Buffer, Expr, ExprKind, Intrinsic, IterKind, Loop, LoopKind, Mutator,
-    PrimFunc, Stmt, StmtKind, Substitution, Var,
+    BinaryOp, Block, Buffer, Expr, ExprKind, Intrinsic, IterKind, Loop, Mutator, Stmt,
+    Substitution, Var,
 };
-use tirlab_ir::{Name, Set};
+use tirlab_ir::{DType, Name, Set};
+use tirlab_source::Span;
+
+use super::estimate::{LONG_AXIS, likely_shape};
+
+/// The most taps along one axis of a small window. Up to here, copies of a tile for the edges cost less than padding.
+const SMALL_WINDOW: i64 = 4;
+/// Channels that every machine has a vector for, or a whole number of them.
+const WHOLE_CHANNELS: i64 = 8;
 
 /// One loop of a stage, known by the block iterator that it is bound to.
 #[derive(Clone, Debug)]
-pub struct Axis {
-    pub var: Var,
-    pub extent: Expr,
+pub(crate) struct Axis {
+    pub(crate) var: Var,
+    pub(crate) extent: Expr,
+    /// The extent, or an [estimate](super::estimate) of a symbolic one.
+    pub(crate) likely: i64,
     pub(crate) is_reduce: bool,
     /// The iterator's position in its block.
-    pub iter: usize,
+    pub(crate) iter: usize,
 }
 
 impl Axis {
@@ -21,33 +31,21 @@ impl Axis {
         self.extent.is_int(1)
     }
 
-    pub(crate) fn likely_extent(&self) -> i64 {
-        likely(&self.extent)
+    /// Whether the extent is symbolic, and may well be one.
+    pub(crate) fn is_batch(&self) -> bool {
+        self.likely == 1 && !self.is_unit()
     }
 }
 
-/// The extent, with a moderate guess for a symbolic one.
-fn likely(extent: &Expr) -> i64 {
-    extent.as_int().unwrap_or(256)
-}
-
-/// The size of a buffer, with the same guess.
-pub(crate) fn likely_bytes(buffer: &Buffer) -> i64 {
-    buffer
-        .shape
-        .iter()
-        .map(likely)
-        .fold(buffer.dtype.bytes() as i64, i64::saturating_mul)
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Access {
-    pub buffer: Buffer,
+/// A load or a store of one element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Access {
+    pub(crate) buffer: Buffer,
     pub(crate) indices: Vec<Expr>,
 }
 
 impl Access {
-    pub fn uses(&self, axis: &Axis) -> bool {
+    pub(crate) fn uses(&self, axis: &Axis) -> bool {
         self.indices.iter().any(|index| index.uses(&axis.var))
     }
 
@@ -83,58 +81,32 @@ impl Access {
 ///
 /// Iterators that take one value are replaced by zero.
 #[derive(Clone, Debug)]
-pub struct Stage {
-    pub name: Name,
+pub(crate) struct Stage {
+    pub(crate) name: Name,
     /// In the order of the loops.
     pub(crate) axes: Vec<Axis>,
+    /// How many iterators the block has. One that takes a single value need not have a loop.
     pub(crate) iterators: usize,
-    pub output: Access,
-    pub value: Expr,
+    pub(crate) output: Access,
+    pub(crate) value: Expr,
+    /// What a reduction starts from.
+    pub(crate) init: Option<Expr>,
+    pub(crate) span: Span,
     /// Every load in `value` but those of the output, each once.
-    pub reads: Vec<Access>,
+    pub(crate) reads: Vec<Access>,
 }
 
 impl Stage {
     /// `None` unless the nest writes each element of its buffer, and each from its own iterations alone.
-    pub fn of(nest: &Stmt) -> Option<Stage> {
-        let (mut loops, mut inner) = (Vec::new(), nest);
-        while let Some(found) = inner.as_loop() {
-            loops.push(found);
-            inner = &found.body;
-        }
+    pub(crate) fn of(nest: &Stmt) -> Option<Stage> {
+        let (loops, inner) = perfect_nest(nest);
         let block = inner.as_block()?;
         let (buffer, indices, value) = block.body.as_store()?;
         if block.predicate.is_some() || !block.allocs.is_empty() || !block.matches.is_empty() {
             return None;
         }
-        let mut axes = Vec::new();
-        for found in &loops {
-            let (at, iter) = block
-                .iters
-                .iter()
-                .enumerate()
-                .find(|(_, iter)| iter.value.as_var() == Some(&found.var))?;
-            let is_reduce = iter.kind == IterKind::Reduce;
-            let is_whole = found.min.is_int(0)
-                && iter.domain.min.is_int(0)
-                && same(&found.extent, &iter.domain.extent);
-            let is_outer = |other: &&Loop| found.extent.uses(&other.var);
-            if !is_whole
-                || !(is_reduce || iter.kind == IterKind::Spatial)
-                || loops.iter().any(is_outer)
-            {
-                return None;
-            }
-            if !found.extent.is_pure() || block.body.uses(&found.var) {
-                return None;
-            }
-            axes.push(Axis {
-                var: iter.var.clone(),
-                extent: iter.domain.extent.clone(),
-                is_reduce,
-                iter: at,
-            });
-        }
+        let axes = loops.iter().map(|found| axis_of(found, &loops, block));
+        let axes: Vec<Axis> = axes.collect::<Option<_>>()?;
         let units = block
             .iters
             .iter()
@@ -145,54 +117,64 @@ impl Stage {
             indices: indices.iter().map(|index| zeros.expr(index)).collect(),
         };
         let value = zeros.expr(value);
-        let mut reads: Vec<Access> = Vec::new();
-        value.walk(&mut |expr| {
-            if let Some((buffer, indices)) = expr.as_load() {
-                let read = Access {
-                    buffer: buffer.clone(),
-                    indices: indices.iter().map(without_zero_terms).collect(),
-                };
-                if !reads.contains(&read) {
-                    reads.push(read);
-                }
-            }
-        });
         let reduces = axes.iter().any(|axis| axis.is_reduce);
-        reads.retain(|read| !(reduces && *read == output));
-        let stage = Stage {
+        let mut reads = distinct_loads(&value);
+        if reduces {
+            reads.retain(|read| *read != output);
+        }
+        let init = match &block.init {
+            None if !reduces => None,
+            Some(init) if reduces => match init.as_store()? {
+                (target, at, start) if target == buffer && at == indices => Some(zeros.expr(start)),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let mut stage = Stage {
             name: block.name.clone(),
             axes,
             iterators: block.iters.len(),
             output,
             value,
+            init,
+            span: block.body.span(),
             reads,
         };
+        stage.estimate_extents();
         let is_sound = stage.covers_output() && stage.reads_of(buffer).next().is_none();
-        let inits_output = match block.init.as_ref().map(Stmt::as_store) {
-            Some(Some((target, at, _))) => reduces && target == buffer && at == indices,
-            Some(None) => false,
-            None => !reduces,
-        };
-        (is_sound && inits_output && !stage.value.dtype().is_vector()).then_some(stage)
+        (is_sound && !stage.value.dtype().is_vector()).then_some(stage)
     }
 
+    /// Gives each spatial axis the estimate for its dimension of the result.
+    fn estimate_extents(&mut self) {
+        let shape = &self.output.buffer.shape;
+        if shape.iter().all(|extent| extent.as_int().is_some()) {
+            return;
+        }
+        let likely = likely_shape(shape);
+        for axis in &mut self.axes {
+            if let Some(dimension) = self.output.dimension_of(axis) {
+                axis.likely = likely[dimension];
+            }
+        }
+    }
+
+    /// Whether the spatial axes and the dimensions of the result match one to one.
     fn covers_output(&self) -> bool {
         let mut seen = Set::default();
-        let covers = self
-            .output
-            .indices
-            .iter()
-            .zip(&self.output.buffer.shape)
-            .all(|(index, extent)| {
-                match index
-                    .as_var()
-                    .and_then(|var| self.spatial_axes().find(|axis| axis.var == *var))
-                {
-                    Some(axis) => seen.insert(&axis.var) && same(&axis.extent, extent),
-                    None => index.is_int(0) && extent.is_int(1),
-                }
-            });
-        covers && seen.len() == self.spatial_axes().count()
+        for (index, extent) in self.output.indices.iter().zip(&self.output.buffer.shape) {
+            let axis = self
+                .spatial_axes()
+                .find(|axis| index.as_var() == Some(&axis.var));
+            let is_covered = match axis {
+                Some(axis) => seen.insert(&axis.var) && same(&axis.extent, extent),
+                None => index.is_int(0) && extent.is_int(1),
+            };
+            if !is_covered {
+                return false;
+            }
+        }
+        seen.len() == self.spatial_axes().count()
     }
 
     /// The spatial axes that take more than one value.
@@ -213,7 +195,7 @@ impl Stage {
         self.axes.iter().any(|axis| axis.is_reduce)
     }
 
-    pub fn position(&self, var: &Var) -> Option<usize> {
+    pub(crate) fn position(&self, var: &Var) -> Option<usize> {
         self.axes.iter().position(|axis| axis.var == *var)
     }
 
@@ -221,11 +203,30 @@ impl Stage {
         self.reads.iter().filter(move |read| read.buffer == *buffer)
     }
 
-    /// How often the body runs, with guesses for symbolic extents.
+    /// How often the body runs if every symbolic axis is long.
     pub(crate) fn iterations(&self) -> i64 {
-        self.axes
-            .iter()
-            .fold(1, |count, axis| count.saturating_mul(axis.likely_extent()))
+        let extents = self.axes.iter().map(|axis| axis.extent.as_int());
+        extents.fold(1, |count, extent| {
+            count.saturating_mul(extent.unwrap_or(LONG_AXIS))
+        })
+    }
+
+    /// How often the body runs, by the estimates for symbolic axes.
+    pub(crate) fn likely_iterations(&self) -> i64 {
+        let extents = self.axes.iter().map(|axis| axis.likely);
+        extents.fold(1, i64::saturating_mul)
+    }
+
+    /// Whether each element of `read` serves several results.
+    pub(crate) fn reuses(&self, read: &Access) -> bool {
+        self.spatial_axes().any(|axis| !read.uses(axis))
+    }
+
+    /// Whether the store rounds the value, so that a reader of the value itself would get another number.
+    ///
+    /// Only bfloat16 does so: it computes in float32.
+    pub(crate) fn rounds_on_store(&self) -> bool {
+        self.output.buffer.dtype == DType::BF16 && !is_copy(&self.value)
     }
 
     /// Whether each iteration reads an element of its own, and every element is read.
@@ -263,9 +264,12 @@ impl Stage {
 
     /// Whether it sums products of two operands, at least one of which serves several results.
     pub(crate) fn is_contraction(&self) -> bool {
-        let is_product =
-            |term: &Expr| term.any(&mut |expr| expr.as_binary(BinaryOp::Mul).is_some());
-        let is_shared = |read: &Access| self.spatial_axes().any(|axis| !read.uses(axis));
+        // An intrinsic of two operands may be a dot product of the integers that they pack.
+        let multiplies = |expr: &Expr| {
+            expr.as_binary(BinaryOp::Mul).is_some()
+                || matches!(expr.as_intrinsic(), Some((_, [_, _])))
+        };
+        let is_product = |term: &Expr| term.any(&mut |expr| multiplies(expr));
         let mut operands = self
             .reads
             .iter()
@@ -274,7 +278,7 @@ impl Stage {
             .as_binary(BinaryOp::Add)
             .is_some_and(|(a, b)| is_product(a) || is_product(b))
             && operands.clone().count() == 2
-            && operands.any(is_shared)
+            && operands.any(|read| self.reuses(read))
     }
 
     /// The operand of a matrix product of which each row makes one row of the result.
@@ -286,10 +290,10 @@ impl Stage {
                 && !read.uses(columns)
                 && read.fastest_index().and_then(Expr::as_var) == Some(&depth.var)
         };
-        self.reads
-            .iter()
-            .find(is_rows)
-            .filter(|_| self.is_contraction())
+        if !self.is_contraction() {
+            return None;
+        }
+        self.reads.iter().find(is_rows)
     }
 
     /// Whether it copies one buffer, in order, and puts a constant around it.
@@ -302,14 +306,16 @@ impl Stage {
         inside.as_load().is_some() && is_constant && self.reads.iter().all(keeps_channels)
     }
 
-    /// Whether it slides a window of a few elements over each channel of `read`, with the channels last.
+    /// Whether it slides a window of a few elements over each channel of `read`, an image of literal size whose
+    /// channels are last and fill whole vectors. Tiles then differ only at the image's edges.
     pub(crate) fn is_small_window_over(&self, read: &Access) -> bool {
-        let is_small = |axis: &Axis| {
-            axis.extent
-                .as_int()
-                .is_some_and(|extent| !axis.is_reduce || extent <= 4)
+        let is_small = |axis: &Axis| match axis.extent.as_int() {
+            Some(extent) => !axis.is_reduce || extent <= SMALL_WINDOW,
+            None => axis.is_batch(),
         };
+        let channels = self.output.buffer.shape.last().and_then(Expr::as_int);
         self.is_windowed()
+            && channels.is_some_and(|channels| channels % WHOLE_CHANNELS == 0)
             && self.axes.iter().all(is_small)
             && self.spatial_axes().all(|axis| read.uses(axis))
             && read.fastest_index() == self.output.fastest_index()
@@ -327,9 +333,73 @@ impl Stage {
     }
 }
 
-/// Equality of extents, which may be literals of different widths.
+/// The loops of a perfect nest, outermost first, and the statement inside them.
+pub(crate) fn perfect_nest(mut nest: &Stmt) -> (Vec<&Loop>, &Stmt) {
+    let mut loops = Vec::new();
+    while let Some(found) = nest.as_loop() {
+        loops.push(found);
+        nest = &found.body;
+    }
+    (loops, nest)
+}
+
+/// The axis of the loop `found` of `nest`, if it takes one iterator of `block` through its whole domain.
+fn axis_of(found: &Loop, nest: &[&Loop], block: &Block) -> Option<Axis> {
+    let mut iters = block.iters.iter().enumerate();
+    let (position, iter) = iters.find(|(_, iter)| iter.value.as_var() == Some(&found.var))?;
+    let is_reduce = iter.kind == IterKind::Reduce;
+    let is_whole = found.min.is_int(0)
+        && iter.domain.min.is_int(0)
+        && same(&found.extent, &iter.domain.extent);
+    let is_rectangular =
+        found.extent.is_pure() && !nest.iter().any(|other| found.extent.uses(&other.var));
+    let is_axis = is_whole && is_rectangular && (is_reduce || iter.kind == IterKind::Spatial);
+    if !is_axis || block.body.uses(&found.var) {
+        return None;
+    }
+    Some(Axis {
+        var: iter.var.clone(),
+        extent: iter.domain.extent.clone(),
+        likely: iter.domain.extent.as_int().unwrap_or(LONG_AXIS),
+        is_reduce,
+        iter: position,
+    })
+}
+
+fn distinct_loads(value: &Expr) -> Vec<Access> {
+    let (mut loads, mut seen) = (Vec::new(), Set::default());
+    value.walk(&mut |expr| {
+        let Some((buffer, indices)) = expr.as_load() else {
+            return;
+        };
+        let load = Access {
+            buffer: buffer.clone(),
+            indices: indices.iter().map(without_zero_terms).collect(),
+        };
+        if seen.insert(load.clone()) {
+            loads.push(load);
+        }
+    });
+    loads
+}
+
+/// Whether the value is always an element of some buffer, or zero.
+fn is_copy(value: &Expr) -> bool {
+    match (value.kind(), value.as_intrinsic()) {
+        (ExprKind::Select(_, a, b), _) | (_, Some((Intrinsic::IfThenElse, [_, a, b]))) => {
+            is_copy(a) && is_copy(b)
+        }
+        _ => value.as_load().is_some() || value.as_float() == Some(0.0),
+    }
+}
+
+/// Equality of extents, which may be literals of different widths, or one size written in two ways.
 fn same(a: &Expr, b: &Expr) -> bool {
-    a == b || (a.as_int().is_some() && a.as_int() == b.as_int())
+    match (a.as_int(), b.as_int()) {
+        (Some(a), Some(b)) => a == b,
+        (None, None) => a == b || (a.size() + b.size() > 2 && tirlab_arith::equal(a, b)),
+        _ => false,
+    }
 }
 
 fn without_zero_terms(index: &Expr) -> Expr {
@@ -338,123 +408,5 @@ fn without_zero_terms(index: &Expr) -> Expr {
             Some(Expr::binary(*op, a.clone(), b.clone()))
         }
         _ => None,
-    })
-}
-
-/// The statements of a root block, sorted by what they do.
-#[derive(Default)]
-pub struct Outline {
-    /// Assertions about sizes.
-    pub(crate) checks: Vec<Stmt>,
-    /// A reduction that may be empty has its init in a nest of its own. Here the two are one nest.
-    pub(crate) nests: Vec<Stmt>,
-    /// The extents that must be positive for `nests` to mean what the kernel does.
-    pub(crate) nonempty: Vec<Expr>,
-}
-
-impl Outline {
-    pub fn of(kernel: &PrimFunc) -> Outline {
-        let mut outline = Outline::default();
-        let statements = kernel
-            .body
-            .as_block()
-            .map_or(&[][..], |root| root.body.as_slice());
-        let binds = statements
-            .iter()
-            .any(|stmt| matches!(stmt.kind(), StmtKind::Bind { .. }));
-        for stmt in statements {
-            if !binds
-                && matches!(stmt.kind(), StmtKind::Assert { condition, .. } if condition.is_pure())
-            {
-                outline.checks.push(stmt.clone());
-            } else if let Some((whole, stage)) =
-                outline.nests.last().and_then(|init| with_init(stmt, init))
-            {
-                let extents = stage.reduce_axes().map(|axis| axis.extent.clone());
-                outline
-                    .nonempty
-                    .extend(extents.filter(|extent| extent.as_int().is_none_or(|count| count < 1)));
-                outline.nests.pop();
-                outline.nests.push(whole);
-            } else {
-                outline.nests.push(stmt.clone());
-            }
-        }
-        outline
-    }
-}
-
-/// The reduction `update` with the constant that `init` fills its buffer with as its own init.
-fn with_init(update: &Stmt, init: &Stmt) -> Option<(Stmt, Stage)> {
-    let block = innermost(update)
-        .as_block()
-        .filter(|block| block.init.is_none())?;
-    block
-        .iters
-        .iter()
-        .find(|iter| iter.kind == IterKind::Reduce)?;
-    let ((buffer, indices, _), start) = (block.body.as_store()?, Stage::of(init)?);
-    if start.output.buffer != *buffer || start.value.as_scalar().is_none() {
-        return None;
-    }
-    let init = Stmt::store(buffer, indices.to_vec(), start.value, init.span());
-    let whole = update.rewrite(|stmt| {
-        let mut block = stmt.as_block()?.clone();
-        (block.init, block.reads) = (Some(init.clone()), None);
-        Some(stmt.with_kind(StmtKind::Block(block)))
-    });
-    Stage::of(&whole).map(|stage| (whole, stage))
-}
-
-/// The statement inside a perfect nest of loops.
-pub(crate) fn innermost(mut nest: &Stmt) -> &Stmt {
-    while let Some(found) = nest.as_loop() {
-        nest = &found.body;
-    }
-    nest
-}
-
-/// The kernel as stages that each write a dense buffer of their own, if it is nothing else.
-pub fn stages(kernel: &PrimFunc) -> Option<Vec<Stage>> {
-    let root = kernel.body.as_block()?;
-    let is_dense = |buffer: &Buffer| buffer.strides.is_empty() && buffer.elem_offset.is_none();
-    if !root.iters.is_empty()
-        || !root.matches.is_empty()
-        || !kernel.buffers().chain(&root.allocs).all(is_dense)
-    {
-        return None;
-    }
-    let stages: Vec<Stage> = Outline::of(kernel)
-        .nests
-        .iter()
-        .map(Stage::of)
-        .collect::<Option<_>>()?;
-    let mut touched = Set::default();
-    for stage in &stages {
-        touched.extend(stage.reads.iter().map(|read| &read.buffer.data));
-        if !touched.insert(&stage.output.buffer.data) {
-            return None;
-        }
-    }
-    Some(stages)
-}
-
-/// Whether the kernel's author chose its loops, so that no automatic pass may change them.
-pub(crate) fn is_left_as_written(kernel: &PrimFunc) -> bool {
-    let has_chosen_loop = &mut |stmt: &Stmt| match stmt.kind() {
-        StmtKind::For(found) => found.kind != LoopKind::Serial,
-        StmtKind::Block(block) => !is_bound_one_to_one(block),
-        _ => false,
-    };
-    kernel.attrs.flag(PrimFunc::IS_SCHEDULED)
-        || !kernel.has_blocks()
-        || kernel.body.any(has_chosen_loop)
-}
-
-fn is_bound_one_to_one(block: &Block) -> bool {
-    let mut seen = Set::default();
-    block.iters.iter().all(|iter| match iter.value.as_var() {
-        Some(var) => seen.insert(var),
-        None => iter.value.is_int(0) && iter.domain.extent.is_int(1),
     })
 }

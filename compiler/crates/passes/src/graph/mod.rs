@@ -3,11 +3,13 @@
 mod canonicalize;
 mod dead_code;
 mod explicit_outputs;
+mod fix_sizes;
 mod fold_constant;
 mod inline;
 mod plan_storage;
 mod random_constants;
 mod specialize;
+mod wide_calls;
 
 use super::Pass;
 pub(crate) use canonicalize::replace_vars;
@@ -15,6 +17,7 @@ pub(crate) use dead_code::has_effect;
 pub(crate) use dead_code::{remove_bindings_except, remove_unreachable};
 pub use dead_code::{remove_dead_bindings, remove_uncalled};
 pub(crate) use explicit_outputs::{FORCE_PURE, Outputs, with_explicit_outputs};
+pub use fix_sizes::fix_sizes;
 pub use random_constants::{first_omitted_constant, randomize_constants};
 pub use specialize::bind_input_types;
 
@@ -37,6 +40,13 @@ pub const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
     dead_code::eliminate_dead_code,
 )
 .looking_for("pure bindings and private functions that nothing uses");
+
+pub const SPLIT_WIDE_CALLS: Pass = Pass::on_module(
+    "SplitWideCalls",
+    "Joins or splits very many tensors in several steps",
+    wide_calls::split_wide_calls,
+)
+.looking_for("a `concat`, a `stack` or a `split` of more than 40 tensors");
 
 pub const LEGALIZE_OPS: Pass = Pass::on_module(
     "LegalizeOps",

@@ -8,11 +8,13 @@ use tirlab_source::Result;
 
 /// A cache line.
 const ALIGNMENT: usize = 64;
+/// From this many bytes on, rounding up to a line adds at most a quarter.
+const SMALLEST_ROUNDED: usize = 4 * ALIGNMENT;
 
 /// Places each tensor that only kernels see in storage that dead tensors have left.
 ///
-/// Tensors of literal size share one arena. One of symbolic size reuses a storage of the same size
-/// expression. Results, and whatever a call or a branch might keep, stay ordinary allocations.
+/// Tensors share an arena if their sizes are multiples of one *unit*: the product of their symbolic extents, which is
+/// one for all of literal size. Results, and whatever a call or a branch might keep, stay ordinary allocations.
 /// Run after `CallTIRRewrite`.
 pub(super) fn plan_storage(
     function: &Function,
@@ -39,9 +41,8 @@ fn plan_body(body: &mut Body, module: &Module, types: &mut Annotations) -> bool 
     }
     let mut planner = Planner {
         types,
-        arena_var: Var::new("arena"),
-        arena: Arena::default(),
-        spare: Map::default(),
+        storages: Vec::new(),
+        by_unit: Map::default(),
         out: Vec::new(),
     };
     let mut places: Map<usize, Place> = Map::default();
@@ -82,7 +83,7 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
                 ..
             } => (false, !matches!(module.get(name), Some(Func::Prim(_)))),
             Value::Call(call) => match call.op.as_relax() {
-                Some("reshape") => (true, false),
+                Some("reshape" | "memory.view") => (true, false),
                 Some("shape_of" | "tensor_to_shape" | "assert_op") => (false, false),
                 _ => (false, true),
             },
@@ -107,17 +108,26 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
     last_use
 }
 
-enum Place {
-    InArena { offset: usize, size: usize },
-    Alone { storage: Var, size: Expr },
+/// A part of an arena, in bytes for each of its units.
+struct Place {
+    storage: usize,
+    offset: usize,
+    size: usize,
+}
+
+/// An arena, and the binding that allocates it.
+struct Storage {
+    arena: Arena,
+    var: Var,
+    unit: Expr,
+    position: usize,
 }
 
 struct Planner<'a> {
     types: &'a mut Annotations,
-    arena_var: Var,
-    arena: Arena,
-    /// Storages of symbolic size that hold nothing now, by size.
-    spare: Map<Expr, Vec<Var>>,
+    storages: Vec<Storage>,
+    /// The storage for each unit. Tensors of only a few bytes for each unit have one for each such size.
+    by_unit: Map<(Expr, Option<usize>), usize>,
     out: Vec<Binding>,
 }
 
@@ -125,78 +135,74 @@ impl Planner<'_> {
     fn place(&mut self, binding: &mut Binding) -> Option<Place> {
         let tensor = self.types.get(&binding.var)?.as_tensor()?.clone();
         let extents = tensor.dims.known()?.to_vec();
-        let (place, storage, offset) = if tensor.dims.literal().is_some() {
-            let size = tensor.bytes()?.max(1).next_multiple_of(ALIGNMENT);
-            let offset = self.arena.take(size)?;
-            (
-                Place::InArena { offset, size },
-                self.arena_var.clone(),
-                offset,
-            )
-        } else {
-            let size = tirlab_arith::simplify(
-                &(Expr::product(extents.iter().cloned()) * tensor.dtype.bytes() as i64),
-            );
-            let storage = self
-                .spare
-                .get_mut(&size)
-                .and_then(Vec::pop)
-                .unwrap_or_else(|| {
-                    let storage = self.storage(binding, Var::new("storage"), size.clone());
-                    self.out.push(storage.clone());
-                    storage.var
-                });
-            (
-                Place::Alone {
-                    storage: storage.clone(),
-                    size,
-                },
-                storage,
-                0,
-            )
+        let (literal, symbolic): (Vec<Expr>, Vec<Expr>) = extents
+            .iter()
+            .cloned()
+            .partition(|extent| extent.as_int().is_some());
+        let bytes = Type::tensor(literal, tensor.dtype).as_tensor()?.bytes()?;
+        // Rounding a few bytes up to a line, for each of many units, would multiply the memory.
+        let is_small = !symbolic.is_empty() && bytes % ALIGNMENT != 0 && bytes < SMALLEST_ROUNDED;
+        let (size, class) = match is_small {
+            true => (bytes, Some(bytes)),
+            false => (bytes.max(1).next_multiple_of(ALIGNMENT), None),
         };
+        let unit = tirlab_arith::simplify(&Expr::product(symbolic));
+        let storage = self.storage_for(binding, unit, class);
+        let Storage {
+            arena, var, unit, ..
+        } = &mut self.storages[storage];
+        let offset = arena.take(size)?;
         let operands = vec![
-            storage.into(),
-            Atom::Prim(Expr::i64(offset as i64)),
+            Atom::from(&*var),
+            Atom::Prim(&*unit * offset as i64),
             Atom::Shape(extents),
             Atom::DType(tensor.dtype),
         ];
         binding.value = Call::relax("memory.alloc_tensor", operands, Attrs::new()).into();
-        Some(place)
+        Some(Place {
+            storage,
+            offset,
+            size,
+        })
     }
 
     fn release(&mut self, place: Place) {
-        match place {
-            Place::InArena { offset, size } => self.arena.give_back(offset, size),
-            Place::Alone { storage, size } => self.spare.entry(size).or_default().push(storage),
-        }
+        self.storages[place.storage]
+            .arena
+            .give_back(place.offset, place.size);
     }
 
-    fn storage(&mut self, beside: &Binding, var: Var, size: Expr) -> Binding {
-        let operands = vec![
-            Atom::Shape(vec![size]),
-            Atom::Prim(Expr::i64(0)),
-            Atom::Str("global".into()),
-            Atom::DType(DType::U8),
-        ];
-        self.types.set(var.clone(), Type::Any);
-        beside.sibling(
-            var,
-            Call::relax("memory.alloc_storage", operands, Attrs::new()),
-        )
+    /// A new storage is allocated just before `first`, where the symbols of its unit are known.
+    fn storage_for(&mut self, first: &Binding, unit: Expr, class: Option<usize>) -> usize {
+        *self
+            .by_unit
+            .entry((unit.clone(), class))
+            .or_insert_with(|| {
+                let var = Var::new(if unit.is_int(1) { "arena" } else { "storage" });
+                self.types.set(var.clone(), Type::Any);
+                self.out
+                    .push(first.sibling(var.clone(), Value::Atom(Atom::UNIT)));
+                self.storages.push(Storage {
+                    arena: Arena::default(),
+                    var,
+                    unit,
+                    position: self.out.len() - 1,
+                });
+                self.storages.len() - 1
+            })
     }
 
+    /// Gives each storage its size, now that it is known.
     fn finish(mut self) -> Vec<Binding> {
-        let uses_arena = |binding: &Binding| {
-            binding.value.operands().next().and_then(Atom::as_var) == Some(&self.arena_var)
-        };
-        if let Some(first) = self.out.iter().position(uses_arena) {
-            let arena = self.storage(
-                &self.out[first].clone(),
-                self.arena_var.clone(),
-                Expr::i64(self.arena.size as i64),
-            );
-            self.out.insert(first, arena);
+        for storage in self.storages {
+            let operands = vec![
+                Atom::Shape(vec![storage.unit * storage.arena.size as i64]),
+                Atom::Prim(Expr::i64(0)),
+                Atom::Str("global".into()),
+                Atom::DType(DType::U8),
+            ];
+            let allocation = Call::relax("memory.alloc_storage", operands, Attrs::new());
+            self.out[storage.position].value = allocation.into();
         }
         self.out
     }

@@ -108,19 +108,19 @@ pub(super) fn masked(
     ))
 }
 
-/// Fills each of `tiles` with zeros where it is allocated.
-pub(super) fn zeroed(body: &Stmt, tiles: &Set<Buffer>) -> Stmt {
-    const LANES: i64 = 8;
+/// Fills each of `tiles` with zeros where it is allocated. A store of fewer than the machine's `lanes` would have the
+/// whole tile kept in registers that narrow.
+pub(super) fn zeroed(body: &Stmt, tiles: &Set<Buffer>, lanes: i64) -> Stmt {
     body.rewrite(|stmt| {
         let StmtKind::Allocate { buffer, .. } = stmt.kind() else {
             return None;
         };
         let size = tiles.get(buffer)?.shape[0].as_int()?;
-        let fills = (0..size).step_by(LANES as usize).map(|start| {
+        let fills = (0..size).step_by(lanes as usize).map(|start| {
             let index = Expr::ramp(
                 Expr::i32(start as i32),
                 Expr::i32(1),
-                (size - start).min(LANES) as u16,
+                (size - start).min(lanes) as u16,
             );
             Stmt::store(buffer, vec![index], Expr::int(0, buffer.dtype), stmt.span())
         });

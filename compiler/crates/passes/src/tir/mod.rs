@@ -32,6 +32,7 @@ pub(crate) use self::lower_init::lower_init_blocks;
 pub(crate) use self::lower_match_buffer::lower_match_buffers;
 pub(crate) use self::lower_opaque_blocks::lower_blocks;
 pub(crate) use self::opaque_blocks::{convert_blocks_to_opaque, without_iterators};
+pub(crate) use self::partition_loops::UNPARTITIONED_KEY;
 pub(crate) use self::partition_loops::partition_loops;
 pub(crate) use self::scoped::{ScopedMutator, entry_facts, jumps_out, stmt_children};
 pub(crate) use self::simplify::simplify;

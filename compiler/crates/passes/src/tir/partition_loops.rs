@@ -11,6 +11,9 @@ use tirlab_source::Result;
 /// Statements, counted as unrolled, that partitioning may add to one function.
 const GROWTH: i64 = 2_000;
 
+/// The annotation of a loop that keeps one copy of its body, and leaves the guards to the loops inside.
+pub(crate) const UNPARTITIONED_KEY: &str = "tirlab.unpartitioned";
+
 /// Takes guards out of the iterations that do not need them.
 ///
 /// - A loop whose whole body is guarded gets a shorter range.
@@ -48,6 +51,7 @@ impl ScopedMutator for Partitioner {
         }
         if self.may_copy
             && !self.pieces.contains(&found.var)
+            && !found.annotations.flag(UNPARTITIONED_KEY)
             && matches!(found.kind, LoopKind::Serial | LoopKind::Parallel)
         {
             let guards = guards_in(found, analyzer);

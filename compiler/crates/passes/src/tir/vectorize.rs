@@ -30,7 +30,7 @@ pub(super) fn vectorize_loops(kernel: &PrimFunc, context: &Context) -> Result<St
     Ok(if vectorizer.blended.is_empty() {
         body
     } else {
-        masked_tail::zeroed(&body, &vectorizer.blended)
+        masked_tail::zeroed(&body, &vectorizer.blended, context.machine().lanes())
     })
 }
 

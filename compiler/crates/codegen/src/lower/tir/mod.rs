@@ -124,7 +124,7 @@ impl<'a> TirLowerer<'a> {
         cleanup::simplify(&mut body);
         let regs = cleanup::renumber(self.builder, &self.params, &mut body);
         let (params, span) = (self.params.len(), self.builder.span());
-        self.unit.functions.push(Function {
+        let mut function = Function {
             origin: self.name.clone(),
             name: self.name,
             kind,
@@ -133,7 +133,11 @@ impl<'a> TirLowerer<'a> {
             body,
             buffer_bytes,
             span,
-        });
+        };
+        if kind == FunctionKind::Host {
+            crate::lir::spill_long_ranges(&mut function, &mut self.checks.traps);
+        }
+        self.unit.functions.push(function);
         self.unit.traps = self.checks.traps;
         self.unit
     }

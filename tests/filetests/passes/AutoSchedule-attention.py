@@ -1,0 +1,11 @@
+# passes: ConvertLayout LegalizeOps FuseOps FuseTIR NormalizeShapes PackWeights AutoSchedule
+# target: wide
+# show: remarks
+# skip: too large to interpret
+# A head's scores exist for one strip of rows at a time, at any length.
+@R.function
+def main(q: R.Tensor((8, "n", 64), "float32"), k: R.Tensor((8, "n", 64), "float32")):
+    with R.dataflow():
+        y = R.matmul(R.nn.softmax(R.matmul(q, R.permute_dims(k, axes=[0, 2, 1]))), k)
+        R.output(y)
+    return y
