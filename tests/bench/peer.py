@@ -1,4 +1,4 @@
-"""Times one peer on one model, in a process of its own: `peer.py onnxruntime|tvm FOLDER THREADS`.
+"""Times one peer on one model, in a process of its own: `peer.py onnxruntime|openvino|tvm FOLDER THREADS`.
 
 It prints the same JSON as `tirlab bench`, and leaves the answer in FOLDER/PEER.npy.
 """
@@ -26,6 +26,17 @@ def prepare_onnxruntime(model: Path, feed: dict[str, Any], threads: int) -> Prep
     return time.perf_counter() - started, lambda: session.run(None, feed)[0]
 
 
+def prepare_openvino(model: Path, feed: dict[str, Any], threads: int) -> Prepared:
+    """In float32: on a processor with bfloat16 instructions, OpenVINO would otherwise round to those."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report the run.
+    import openvino
+
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    started = time.perf_counter()
+    request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return time.perf_counter() - started, lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
 def prepare_tvm(model: Path, feed: dict[str, Any], threads: int) -> Prepared:
     """The default CPU pipeline with LLVM, untuned. Importing the model is not counted."""
     os.environ["TVM_NUM_THREADS"] = str(threads)
@@ -43,7 +54,7 @@ def prepare_tvm(model: Path, feed: dict[str, Any], threads: int) -> Prepared:
 
 
 def main(peer: str, folder: Path, threads: int) -> None:
-    prepare = {"onnxruntime": prepare_onnxruntime, "tvm": prepare_tvm}[peer]
+    prepare = {"onnxruntime": prepare_onnxruntime, "openvino": prepare_openvino, "tvm": prepare_tvm}[peer]
     compile_seconds, call = prepare(folder / "model.onnx", dict(np.load(folder / "inputs.npz")), threads)
     answer = call()
     np.save(folder / f"{peer}.npy", answer if isinstance(answer, np.ndarray) else answer.numpy())
