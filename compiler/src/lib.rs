@@ -1,9 +1,9 @@
 //! tirlab reads TVMScript, Relay text and ONNX, keeps every stage of compiling them, and runs the result.
 //!
-//! The modules follow the compiler's flow, and each imports only from those before it:
-//! `source`, `ir`, `arith`, `infer`, `ops`, `interp`, `pattern`, `schedule`, `frontend`, `passes`,
-//! `codegen`, `target`, `runtime`, `pipeline`, `exchange`, `triage`, `view`, `cli`.
+//! Start at [`pipeline`], which compiles and runs. [`triage`] compares stages and programs, `measure` times and tunes,
+//! and [`target`] is where a backend plugs in. `docs/embedding.md` is the guide.
 
+#![deny(missing_docs)]
 // Parts that only the command or the native runtime call are unused without them. The full build finds real dead code.
 #![cfg_attr(
     not(all(feature = "cli", feature = "wasm-engine")),
@@ -14,19 +14,29 @@
 #[doc(hidden)]
 pub mod cli;
 pub mod exchange;
+#[cfg(feature = "native")]
+pub mod files;
+#[cfg(feature = "native")]
+pub mod measure;
 pub mod pipeline;
 #[cfg(feature = "native")]
 mod runtime;
 pub mod target;
 pub mod triage;
 #[doc(hidden)]
+#[allow(missing_docs)]
 pub mod view;
+
+/// The parse tree as text, and the graph as a picture.
+pub mod drawing {
+    pub use crate::view::{graph_dot, graph_svg, tree_text};
+}
 
 /// Spans, diagnostics and limits.
 pub mod source {
     pub use tirlab_source::{
-        Cancellation, Diagnostic, DiagnosticKind, Diagnostics, Host, Position, Result, SerialHost,
-        Setting, SourceFile, Span, limits,
+        Cancellation, Diagnostic, DiagnosticKind, Diagnostics, Host, Position, Result, STACK_BYTES,
+        SerialHost, Setting, SourceFile, Span, limits, with_deep_stack,
     };
 }
 
@@ -34,7 +44,7 @@ pub mod source {
 pub mod ir {
     pub use tirlab_ir::{
         Attr, Attrs, Constructor, DType, DataType, Element, Func, MetaRef, MetaTable, Module, Name,
-        Scalar, Tensor, TypeCode, verify,
+        Scalar, Tensor, TypeCode, join, verify,
     };
 
     /// Graph functions: Relax, Relay and a backend's own dialect.

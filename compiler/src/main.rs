@@ -1,3 +1,5 @@
+//! The `tirlab` command.
+
 fn main() -> std::process::ExitCode {
-    tirlab::cli::main()
+    tirlab::cli::main(std::env::args_os()).into()
 }

@@ -1,6 +1,8 @@
 use clap::{Parser, Subcommand};
 
-use super::{bench, bisect, build, check, diff, fmt, opt, reduce, run, share, show, targets, tune};
+use super::{
+    bench, bisect, build, check, diff, fmt, opt, reduce, run, serve, share, show, targets, tune,
+};
 
 /// Looks inside TVM programs and ONNX models, and runs them.
 #[derive(Parser)]
@@ -34,6 +36,8 @@ pub(super) enum Command {
     Tune(tune::Arguments),
     /// Print a link to a program, a model or a dump, which the playground and every command open
     Share(share::Arguments),
+    /// Serve the playground on this machine, and follow a file as it is edited
+    Serve(serve::Arguments),
     /// Find the first pass that changes the answer: tirlab's own, or TVM's from a DumpIR folder or a log
     Bisect(bisect::Arguments),
     /// Compare two programs, in any two languages: their text and their results

@@ -3,13 +3,11 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use serde::Serialize;
 
-use super::failure::{Locate, Outcome};
+use super::failure::{self, Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
-use crate::pipeline::Runnable;
-use crate::runtime::native::{self, KernelProfile};
-use tirlab_ir::Tensor;
-use tirlab_source::Result;
+use crate::measure::{self, KernelProfile};
+use crate::source::Diagnostic;
 
 const MEASURING_TIME: Duration = Duration::from_millis(500);
 
@@ -59,23 +57,6 @@ fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
 }
 
-/// The best of at least two calls, made for about `budget`.
-pub(super) fn best_time(
-    runnable: &Runnable,
-    inputs: &[Tensor],
-    budget: Duration,
-) -> Result<Duration> {
-    let (started, mut best, mut calls) = (Instant::now(), Duration::MAX, 0);
-    while calls < 2 || started.elapsed() < budget {
-        let call = Instant::now();
-        let outputs = runnable.run(inputs)?;
-        best = best.min(call.elapsed());
-        drop(outputs);
-        calls += 1;
-    }
-    Ok(best)
-}
-
 pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let common = &arguments.program.common;
     let (engine, opened) = (common.engine()?, arguments.program.open()?);
@@ -91,30 +72,26 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     let runnable = compilation.load(engine).within(source)?;
     let compile_ms = milliseconds(checking + started.elapsed());
 
-    let best = best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
+    for remark in runnable.remarks() {
+        failure::show(source, &Diagnostic::warning(remark.span, &*remark.text));
+    }
+    let best = measure::best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
     let runs = (MEASURING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
-    let profile = runnable
-        .as_native()
-        .map(|native| native.profile(&inputs, runs))
-        .transpose()
-        .within(source)?;
-    let peaks = runnable
-        .as_native()
-        .map(|_| native::measure_peaks(&compilation.compiler().pool()));
+    let profile = measure::profile(&runnable, &inputs, runs).within(source)?;
+    let peaks = profile.as_ref().map(|profile| profile.peaks);
     let stages = compilation.stages().iter().map(|stage| StageTime {
         name: stage.name.clone(),
         ms: milliseconds(stage.time),
     });
-    let mut kernels: Vec<Kernel> = profile.iter().flatten().map(Kernel::of).collect();
-    kernels.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+    let kernels = profile.iter().flat_map(|profile| &profile.kernels);
     let report = Report {
         compile_ms,
         run_ms: milliseconds(best),
         threads: common.threads(),
         stages: stages.collect(),
-        kernels,
-        peak_gflops: peaks.as_ref().map(|peaks| peaks.gflops),
-        peak_gb_per_s: peaks.as_ref().map(|peaks| peaks.gigabytes_per_second),
+        kernels: kernels.map(Kernel::of).collect(),
+        peak_gflops: peaks.map(|peaks| peaks.gflops),
+        peak_gb_per_s: peaks.map(|peaks| peaks.gigabytes_per_second),
     };
     files::print(&if arguments.json {
         serde_json::json!(report).to_string()
@@ -126,10 +103,9 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
 impl Kernel {
     fn of(profile: &KernelProfile) -> Kernel {
         let nanoseconds = profile.time.as_nanos() as f64;
-        let rate = |count: Option<u64>| {
-            count
-                .filter(|_| nanoseconds > 0.0)
-                .map(|count| count as f64 / nanoseconds)
+        let rate = |count: Option<u64>| match count {
+            Some(count) if nanoseconds > 0.0 => Some(count as f64 / nanoseconds),
+            _ => None,
         };
         Kernel {
             name: profile.name.to_string(),

@@ -8,9 +8,8 @@ use super::failure::{Failure, Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
 use super::share::DEFAULT_BASE;
-use crate::pipeline::Compilation;
-use crate::source::{Result, SourceFile};
-use crate::triage::{self, Checked, Checker, Conclusion, Dump, Opened, Verdicts};
+use crate::pipeline::Compiler;
+use crate::triage::{Checked, Checker, Conclusion, Finding, Opened, Verdicts};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -29,14 +28,6 @@ pub(super) struct Arguments {
     program: ProgramArguments,
 }
 
-/// What was checked and what came of it.
-struct Finding {
-    verdicts: Verdicts,
-    /// The text that the fault's span points into.
-    source: SourceFile,
-    report: Option<Result<String>>,
-}
-
 pub(super) fn bisect(arguments: &Arguments) -> Outcome {
     let common = &arguments.program.common;
     let (compiler, opened) = (common.compiler(), arguments.program.open()?);
@@ -52,24 +43,17 @@ pub(super) fn bisect(arguments: &Arguments) -> Outcome {
     {
         checker = checker.with_inputs(arrays);
     }
-    let base = arguments.report.as_ref().map(|_| &*arguments.base);
-    let finding = match opened.dump() {
-        Some(dump) => check_dump(&checker, &dump, &opened, base),
-        None => {
-            let compilation = program::reported(opened.check(&compiler, false));
-            compilation.and_then(|compilation| check_passes(&checker, compilation, base))
-        }
-    };
+    let finding = find(&checker, &compiler, opened);
     spinner.finish_and_clear();
     let finding = finding?;
     let verdicts = &finding.verdicts;
     let printed = files::print(&if arguments.json {
         json(verdicts)
     } else {
-        text(verdicts, &finding.source)
+        finding.to_string()
     });
-    if let (Some(path), Some(report)) = (&arguments.report, finding.report) {
-        files::write(path, report?.as_bytes())?;
+    if let Some(path) = &arguments.report {
+        files::write(path, finding.report(&checker, &arguments.base)?.as_bytes())?;
     }
     match verdicts.conclusion {
         Conclusion::Agree => printed,
@@ -77,61 +61,13 @@ pub(super) fn bisect(arguments: &Arguments) -> Outcome {
     }
 }
 
-/// With a `base` for its link, it also writes the report.
-fn check_dump(
-    checker: &Checker,
-    dump: &Dump,
-    opened: &Opened,
-    base: Option<&str>,
-) -> Outcome<Finding> {
-    let options = &opened.options;
-    let verdicts = checker.check_dump(dump, options)?;
-    let last = &dump.stages()[verdicts.stages.len() - 1];
-    let source = SourceFile::new(opened.file_of_stage(&last.name), last.text.clone());
-    Ok(Finding {
-        source: source.starting_after_line(last.lines_before),
-        report: base.map(|base| checker.report_dump(dump, options, &verdicts, base)),
-        verdicts,
-    })
-}
-
-fn check_passes(
-    checker: &Checker,
-    mut compilation: Compilation,
-    base: Option<&str>,
-) -> Outcome<Finding> {
+fn find(checker: &Checker, compiler: &Compiler, opened: Opened) -> Outcome<Finding> {
+    if let Some(dump) = opened.dump() {
+        return Ok(Finding::of_dump(checker, dump, &opened)?);
+    }
+    let compilation = program::reported(opened.check(compiler, false))?;
     let source = compilation.source().clone();
-    let verdicts = checker.check_passes(&mut compilation).within(&source)?;
-    Ok(Finding {
-        source,
-        report: base.map(|base| checker.report_passes(&compilation, &verdicts, base)),
-        verdicts,
-    })
-}
-
-fn text(verdicts: &Verdicts, source: &SourceFile) -> String {
-    let mut text = String::new();
-    for Checked { name, outcome, .. } in &verdicts.stages {
-        let reason = match outcome {
-            triage::Outcome::Failed(_) => "",
-            _ => outcome.reason().unwrap_or_default(),
-        };
-        let name = name.escape_debug().to_string();
-        text += format!("{:11}{name:48}{reason}", outcome.word()).trim_end();
-        text += "\n";
-    }
-    if let Some((name, fault)) = verdicts.failure() {
-        let lead = match verdicts.conclusion {
-            Conclusion::FirstBad => format!("the first bad stage is `{name}`: "),
-            Conclusion::FailsAsWritten => "no pass is at fault, since ".to_owned(),
-            _ => format!("`{name}` is wrong: "),
-        };
-        text += &format!("\n{}\n", source.render(&fault.to_diagnostic(&lead), false));
-    }
-    if let Some(diff) = &verdicts.diff {
-        text += &format!("\n{diff}");
-    }
-    format!("{text}\n{}", verdicts.summary())
+    Finding::of_passes(checker, compilation).within(&source)
 }
 
 fn json(verdicts: &Verdicts) -> String {

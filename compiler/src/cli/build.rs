@@ -47,7 +47,7 @@ pub(super) fn build(arguments: &Arguments) -> Outcome {
         *format
     };
     // The C compiler's folder must go too, so an interruption waits for it, and then ends this before any output.
-    let held = crate::runtime::signals::hold();
+    let held = super::signals::hold();
     let built = compilation
         .build(&name, format)
         .within(compilation.source())?;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::failure::{Failure, Outcome, with_flag};
 use super::files;
 use super::program::ProgramArguments;
-use tirlab_source::{Diagnostic, DiagnosticKind, SourceFile};
+use crate::source::{Diagnostic, SourceFile};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -50,18 +50,9 @@ pub(super) fn to_json(source: &SourceFile, diagnostic: &Diagnostic) -> Value {
         span.map(|span| source.position(span.start)),
         span.map(|span| source.position(span.end)),
     );
-    let kind = match diagnostic.kind() {
-        DiagnosticKind::Invalid => "invalid",
-        DiagnosticKind::Unsupported => "unsupported",
-        DiagnosticKind::Limit => "limit",
-        DiagnosticKind::Trap => "trap",
-        DiagnosticKind::Bug => "bug",
-        DiagnosticKind::Warning => "warning",
-        DiagnosticKind::Cancelled => "cancelled",
-    };
     json!({
         "severity": if diagnostic.is_error() { "error" } else { "warning" },
-        "kind": kind,
+        "kind": diagnostic.kind().name(),
         "message": diagnostic.message(),
         "help": with_flag(diagnostic).help(),
         "file": source.name(),

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::failure::{Failure, Outcome};
 use super::files;
-use super::opened;
 use super::program::{self, Inputs, ProgramArguments};
 use crate::triage::Checker;
 
@@ -31,7 +30,7 @@ pub(super) fn diff(arguments: &Arguments) -> Outcome {
     let common = &arguments.program.common;
     let (compiler, first) = (common.compiler(), arguments.program.open()?);
     let mut second = match &arguments.other {
-        Some(path) => opened::open(path)?,
+        Some(path) => files::open(path)?,
         None => first.clone(),
     };
     let own_program = second.options.program;

@@ -1,9 +1,8 @@
 //! How a command ends badly, and what it then prints.
 
 use std::io::{IsTerminal, Write};
-use std::process::ExitCode;
 
-use tirlab_source::{Diagnostic, DiagnosticKind, Setting, SourceFile, Span};
+use crate::source::{Diagnostic, DiagnosticKind, Setting, SourceFile, Span};
 
 /// `EX_SOFTWARE` of sysexits.h.
 pub(super) const EXIT_BUG: u8 = 70;
@@ -25,17 +24,18 @@ impl Failure {
         Diagnostic::invalid(Span::NONE, format!("{action}: {error}")).into()
     }
 
-    pub(super) fn report(self) -> ExitCode {
+    /// Shows what is still to be shown, and gives the exit status.
+    pub(super) fn report(self) -> u8 {
         match self {
             Failure::Errors(source, errors) => {
                 errors.iter().for_each(|error| show(&source, error));
                 let is_bug = errors
                     .iter()
                     .any(|error| error.kind() == DiagnosticKind::Bug);
-                ExitCode::from(if is_bug { EXIT_BUG } else { 1 })
+                if is_bug { EXIT_BUG } else { 1 }
             }
-            Failure::Reported => ExitCode::FAILURE,
-            Failure::OutputClosed => ExitCode::SUCCESS,
+            Failure::Reported => 1,
+            Failure::OutputClosed => 0,
         }
     }
 }

@@ -1,54 +1,34 @@
 //! Reading and writing files and the standard streams.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use super::failure::{Failure, Outcome};
-use tirlab_source::{Diagnostic, Span};
+use super::failure::{self, Failure, Locate, Outcome};
+use crate::exchange::npz;
+use crate::ir::Tensor;
+use crate::source::{Diagnostic, SourceFile, Span};
+use crate::triage::Opened;
 
-/// Protocol Buffers, and so ONNX, end here. It also stops an endless stream.
-const FILE_BYTES: u64 = 2 << 30;
-
-/// Reads a file, or standard input for `-`.
-pub(super) fn read(path: &Path) -> Outcome<Vec<u8>> {
-    read_up_to(path, FILE_BYTES)
+/// Opens what a command is given, and says what the sender of a link left out.
+pub(super) fn open(path: &Path) -> Outcome<Opened> {
+    let opened = crate::files::open(path)?;
+    for what in &opened.left_out {
+        let note = format!("the sender left out {}", what.escape_debug());
+        failure::show(
+            &SourceFile::default(),
+            &Diagnostic::warning(Span::NONE, note),
+        );
+    }
+    Ok(opened)
 }
 
-pub(super) fn read_up_to(path: &Path, limit: u64) -> Outcome<Vec<u8>> {
-    let failed =
-        |error: std::io::Error| Failure::io(format_args!("cannot read {}", path.display()), &error);
-    let too_large = || {
-        Diagnostic::limit(
-            Span::NONE,
-            format!(
-                "{} is larger than the limit of {limit} bytes",
-                path.display()
-            ),
-        )
-        .into()
-    };
-    let (reader, size): (Box<dyn Read>, u64) = if path == Path::new("-") {
-        (Box::new(std::io::stdin()), 0)
-    } else {
-        let file = std::fs::File::open(path).map_err(failed)?;
-        let size = file.metadata().map_err(failed)?.len();
-        (Box::new(file), size)
-    };
-    if size > limit {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    reader
-        .take(limit.saturating_add(1))
-        .read_to_end(&mut bytes)
-        .map_err(failed)?;
-    if bytes.len() as u64 > limit {
-        Err(too_large())
-    } else {
-        Ok(bytes)
-    }
+/// Reads the arrays of an `.npz` file.
+pub(super) fn read_arrays(path: &Path, max_memory: u64) -> Outcome<Vec<(String, Tensor)>> {
+    // An archive adds its headers to what the arrays take.
+    let bytes = crate::files::read(path, max_memory.saturating_add(1 << 24))?;
+    npz::read(&bytes, max_memory).within(&SourceFile::new(path.display().to_string(), ""))
 }
 
 /// Replaces the file in one step, so that a failure or an interruption leaves the old one as it was.
@@ -72,7 +52,7 @@ pub(super) fn write_together(files: &[(&Path, &[u8])]) -> Outcome {
         std::fs::write(path, contents).map_err(|error| failed(path, error))?;
     }
     // Until every file is in place, an interruption would leave temporary files or half of the new ones.
-    let _held = crate::runtime::signals::hold();
+    let _held = super::signals::hold();
     let mut staged = Vec::new();
     for (path, contents) in &files {
         staged.push(Staged::new(path, contents).map_err(|error| failed(path, error))?);

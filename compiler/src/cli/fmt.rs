@@ -3,8 +3,8 @@ use clap::{Args, ValueEnum};
 use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::ProgramArguments;
-use tirlab_ir::Module;
-use tirlab_ir::print::{self, Era, PrintOptions};
+use crate::ir::Module;
+use crate::ir::print::{self, Era, PrintOptions};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 enum EraName {

@@ -10,38 +10,37 @@ mod failure;
 mod files;
 mod fmt;
 mod interrupt;
-mod opened;
 mod opt;
 mod program;
 mod reduce;
 mod run;
+mod serve;
 mod share;
 mod show;
+mod signals;
 mod targets;
 mod tune;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::Parser;
 
 use self::arguments::{Arguments, Command};
 use self::failure::Outcome;
+use crate::source::STACK_BYTES;
 
-/// Walks over trees recurse, up to the limits on nesting, and an unoptimised build has large frames.
-const STACK_BYTES: usize = 256 << 20;
-
-/// Runs the command with the process's arguments.
-pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+/// Runs the command, whose name is the first of `arguments`, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { command } = Arguments::parse_from(arguments);
     let worker = std::thread::Builder::new()
         .stack_size(STACK_BYTES)
         .spawn(move || match dispatch(command) {
-            Ok(()) => ExitCode::SUCCESS,
+            Ok(()) => 0,
             Err(failure) => failure.report(),
         });
     match worker.map(std::thread::JoinHandle::join) {
         Ok(Ok(code)) => code,
-        Ok(Err(_panic)) => ExitCode::from(failure::EXIT_BUG),
+        Ok(Err(_panic)) => failure::EXIT_BUG,
         Err(error) => failure::Failure::io("cannot start", &error).report(),
     }
 }
@@ -60,6 +59,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Reduce(arguments) => reduce::reduce(&arguments),
         Command::Tune(arguments) => tune::tune(&arguments),
         Command::Targets(arguments) => targets::targets(&arguments),
+        Command::Serve(arguments) => serve::serve(&arguments),
         Command::Share(arguments) => share::share(&arguments),
     }
 }

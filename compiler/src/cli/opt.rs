@@ -7,10 +7,10 @@ use similar::TextDiff;
 use super::failure::{Locate, Outcome};
 use super::program::{self, Common, ProgramArguments};
 use super::{files, fmt};
+use crate::ir::print::Era;
+use crate::passes::{Fidelity, Pass, tvm_passes};
 use crate::pipeline::{Compilation, Stage};
-use tirlab_ir::print::Era;
-use tirlab_passes::{Fidelity, Pass, tvm};
-use tirlab_source::SourceFile;
+use crate::source::SourceFile;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -34,7 +34,7 @@ pub(super) fn opt(arguments: &Arguments) -> Outcome {
     let compiler = arguments.common.compiler();
     let Some(file) = arguments.file.clone() else {
         let pipeline = compiler.passes();
-        let mut passes = pipeline.iter().chain(tvm::passes());
+        let mut passes = pipeline.iter().chain(tvm_passes());
         return passes.try_for_each(|pass| files::print(&listing(pass)));
     };
     let mut compilation = ProgramArguments {
@@ -86,7 +86,7 @@ fn listing(pass: &Pass) -> String {
     let (name, label) = (pass.name(), pass.fidelity().label());
     let mut text = format!("{name:55}{label:14}{}", pass.summary());
     if !pass.parameters().is_empty() {
-        let _ = write!(text, "\n    takes {}", tirlab_ir::join(pass.parameters()));
+        let _ = write!(text, "\n    takes {}", crate::ir::join(pass.parameters()));
     }
     if let Fidelity::CloseToTvm(difference) = pass.fidelity() {
         let _ = write!(text, "\n    {difference}");

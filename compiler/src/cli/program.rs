@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::failure::{self, Failure, Locate, Outcome};
-use super::{files, opened};
+use super::files;
 use crate::exchange::npz;
+use crate::ir::Tensor;
 use crate::pipeline::{Compilation, Compiler, Engine, Options};
+use crate::source::{Diagnostic, limits};
 use crate::triage::Opened;
-use tirlab_ir::Tensor;
-use tirlab_source::{Diagnostic, SourceFile, limits};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub(super) enum EngineName {
@@ -127,7 +127,7 @@ impl Common {
             EngineName::Wasm => Ok(Engine::Wasm),
             #[cfg(not(feature = "wasm-engine"))]
             EngineName::Wasm => Err(Diagnostic::unsupported(
-                tirlab_source::Span::NONE,
+                crate::source::Span::NONE,
                 "the Wasm engine, in a build without its feature,",
             )
             .into()),
@@ -176,7 +176,7 @@ pub(super) struct ProgramArguments {
 
 impl ProgramArguments {
     pub(super) fn open(&self) -> Outcome<Opened> {
-        let mut opened = opened::open(&self.file)?;
+        let mut opened = files::open(&self.file)?;
         opened.options = self.common.options(opened.options);
         Ok(opened)
     }
@@ -244,11 +244,7 @@ impl Inputs {
                 .map(|bytes| npz::read(bytes, max_memory))
                 .transpose()?);
         };
-        // An archive adds its headers to what the arrays take.
-        let bytes = files::read_up_to(path, max_memory.saturating_add(1 << 24))?;
-        npz::read(&bytes, max_memory)
-            .map(Some)
-            .within(&SourceFile::new(path.display().to_string(), ""))
+        files::read_arrays(path, max_memory).map(Some)
     }
 
     /// The entry's inputs, which also settle any rank or element type that a checked program leaves open.

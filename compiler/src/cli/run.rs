@@ -6,10 +6,9 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
 use crate::exchange::npz;
-use crate::source::SourceFile;
+use crate::ir::graph::TensorType;
+use crate::ir::{Func, Scalar, Tensor, join};
 use crate::triage::{Probe, check_expected};
-use tirlab_ir::graph::TensorType;
-use tirlab_ir::{Func, Scalar, Tensor, join};
 
 /// The values that a summary shows of each result.
 const SHOWN: usize = 8;
@@ -59,8 +58,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         files::write(path, &npz::write(&outputs)?)?;
     }
     if let Some(path) = &arguments.expect {
-        let expected = npz::read(&files::read(path)?, compiler.max_memory());
-        let expected = expected.within(&SourceFile::new(path.display().to_string(), ""))?;
+        let expected = files::read_arrays(path, compiler.max_memory())?;
         let probe = Probe {
             inputs: &inputs,
             results: &outputs,

@@ -5,8 +5,8 @@ use super::files;
 use super::program::{self, ProgramArguments};
 use crate::pipeline::Compilation;
 
-use tirlab_ir::print::{self, Filter, PrintOptions};
-use tirlab_source::Result;
+use crate::ir::print::{self, Filter, PrintOptions};
+use crate::source::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum View {
@@ -68,7 +68,7 @@ pub(super) fn show(arguments: &Arguments) -> Outcome {
     match (arguments.stage, &arguments.after) {
         // A tree is most useful when what follows it went wrong.
         (View::Tree, _) if !compilation.tree().is_empty() => {
-            return files::print(&crate::view::tree_text(compilation.tree()));
+            return files::print(&crate::drawing::tree_text(compilation.tree()));
         }
         (View::Tree, _) | (View::Graph, None) => {}
         (View::Graph | View::Tir, Some(pass))
@@ -104,8 +104,8 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
             .collect())
     };
     match (arguments.stage, arguments.format) {
-        (View::Graph, Format::Dot) => crate::view::graph_dot(module, entry),
-        (View::Graph, Format::Svg) => crate::view::graph_svg(module, entry),
+        (View::Graph, Format::Dot) => crate::drawing::graph_dot(module, entry),
+        (View::Graph, Format::Svg) => crate::drawing::graph_svg(module, entry),
         (View::Graph, Format::Text) if module.graph_functions().next().is_some() => {
             script(Filter::Graph)
         }

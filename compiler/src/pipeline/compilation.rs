@@ -11,13 +11,17 @@ use tirlab_frontend::{Candidate, Language, Parameter, Program, Reading, SyntaxNo
 use tirlab_ir::{self as ir, Func, Module, Name, Tensor};
 use tirlab_passes::{Context, Machine, Pass, Remark, front, graph};
 use tirlab_schedule::Trace;
-use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span};
+use tirlab_source::{
+    Diagnostic, DiagnosticKind, Diagnostics, Result, SourceFile, Span, with_deep_stack,
+};
 
+/// What made a stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StageKind {
     /// The program as it was read.
     Read,
+    /// A pass of the pipeline.
     Pass,
     /// A pass that the pasted script applies, before the standard ones.
     PastedPass,
@@ -29,16 +33,23 @@ pub enum StageKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stage {
+    /// The step's name.
     pub name: String,
+    /// What the step does, in one line.
     pub summary: String,
+    /// What kind of step it was.
     pub kind: StageKind,
     /// The pass that made it, if one did.
     pub pass: Option<Pass>,
     /// For a schedule step, its call.
     pub span: Span,
+    /// The program after it.
     pub module: Module,
+    /// How long it took.
     pub time: Duration,
+    /// Whether the module differs from the one before.
     pub changed: bool,
+    /// What the pass says of its choices.
     pub remarks: Vec<Remark>,
     /// For each kernel that this pass scheduled, the calls that did it.
     pub traces: Vec<(Name, String)>,
@@ -141,11 +152,10 @@ impl Compilation {
             self.diagnostics
                 .recover(self.compiler.registry.declare(declaration));
         }
-        let declared = program
-            .backends
-            .last()
-            .filter(|_| !self.diagnostics.has_errors())
-            .map(|backend| &backend.name);
+        let declared = match program.backends.last() {
+            Some(backend) if !self.diagnostics.has_errors() => Some(&backend.name),
+            _ => None,
+        };
         let requested = self
             .options
             .target
@@ -252,31 +262,36 @@ impl Compilation {
             .any(|stage| stage.kind == StageKind::PastedPass)
     }
 
+    /// Whether no step is left to run.
     pub fn is_finished(&self) -> bool {
         self.pending.is_empty()
     }
 
     fn run_while(&mut self, goes_on: impl Fn(&Compilation) -> bool) {
-        while goes_on(self) {
-            let Some(step) = self.pending.pop_front() else {
-                return;
-            };
-            let outcome = match &step {
-                Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
-                Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
-                Step::Lacking(call) => Err(steps::lacking(call)),
-                Step::Check => self.check(),
-                Step::Schedule(trace) => self.apply_schedule(trace),
-            };
-            let went_wrong = self.diagnostics.recover(outcome).is_none();
-            // Up to the check, going on finds more of the user's errors at once.
-            if went_wrong
-                || self.diagnostics.has_errors()
-                    && (self.typed.is_some() || matches!(step, Step::Check))
+        with_deep_stack(|| {
+            while goes_on(self)
+                && let Some(step) = self.pending.pop_front()
             {
-                self.pending.clear();
-                self.failed_step = Some(step.name().to_owned());
+                let outcome = self.run_step(&step);
+                let went_wrong = self.diagnostics.recover(outcome).is_none();
+                // Up to the check, going on finds more of the user's errors at once.
+                let is_checked = self.typed.is_some() || matches!(step, Step::Check);
+                if went_wrong || is_checked && self.diagnostics.has_errors() {
+                    self.pending.clear();
+                    self.failed_step = Some(step.name().to_owned());
+                }
             }
+        });
+    }
+
+    fn run_step(&mut self, step: &Step) -> Result<()> {
+        self.compiler.cancellation.check()?;
+        match step {
+            Step::Pass(pass) => self.run_pass(pass, StageKind::Pass),
+            Step::Pasted(pass) => self.run_pass(pass, StageKind::PastedPass),
+            Step::Lacking(call) => Err(steps::lacking(call)),
+            Step::Check => self.check(),
+            Step::Schedule(trace) => self.apply_schedule(trace),
         }
     }
 
@@ -296,8 +311,9 @@ impl Compilation {
             .stages
             .last()
             .is_none_or(|before| !before.module.same(&module));
-        let is_kept = self.compiler.keeps_stages;
-        if let Some(before) = self.stages.last_mut().filter(|_| !is_kept) {
+        if !self.compiler.keeps_stages
+            && let Some(before) = self.stages.last_mut()
+        {
             before.module = Module::default();
         }
         let (name, summary) = (name.to_owned(), summary.to_owned());
@@ -461,6 +477,7 @@ impl Compilation {
         &self.source
     }
 
+    /// The language that the program was read as.
     pub fn language(&self) -> Language {
         self.language
     }
@@ -480,12 +497,13 @@ impl Compilation {
         &self.tree
     }
 
+    /// The options that it was started with.
     pub fn options(&self) -> &Options {
         &self.options
     }
 
-    #[cfg(feature = "cli")]
-    pub(crate) fn machine(&self) -> Machine {
+    /// The processor that kernels are scheduled for.
+    pub fn machine(&self) -> Machine {
         self.machine
     }
 
@@ -494,10 +512,12 @@ impl Compilation {
         &self.compiler
     }
 
+    /// The stages so far, from the program as it was read.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
     }
 
+    /// The errors and warnings so far.
     pub fn diagnostics(&self) -> &Diagnostics {
         &self.diagnostics
     }
@@ -524,12 +544,12 @@ impl Compilation {
     }
 
     /// The function that runs, in the newest stage.
-    pub(crate) fn entry(&self) -> Result<(&Name, &Func)> {
+    pub fn entry(&self) -> Result<(&Name, &Func)> {
         self.result()?.entry(self.entry_name())
     }
 
     /// The function that was asked for, or else the one that the typed program offers. Passes add others beside it.
-    pub(crate) fn entry_name(&self) -> Option<&str> {
+    pub fn entry_name(&self) -> Option<&str> {
         let offered = || Some(&**self.stages[self.typed?].module.entry(None).ok()?.0);
         self.options.entry.as_deref().or_else(offered)
     }

@@ -6,12 +6,12 @@ use bytes::Bytes;
 
 use super::{Compilation, Options, steps};
 #[cfg(feature = "native")]
-use crate::runtime::native::ThreadPool;
+use crate::runtime::native::{SystemHost, ThreadPool};
 use crate::target::{self, Registry};
 use tirlab_frontend::script::Dialects;
 use tirlab_frontend::{self as frontend, ReadOptions, Reading};
 use tirlab_passes::Pass;
-use tirlab_source::{Host, Result, SerialHost, limits};
+use tirlab_source::{Cancellation, Host, Result, limits, with_deep_stack};
 
 type LoadFile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
@@ -72,6 +72,7 @@ pub struct Compiler {
     dialects: Option<Arc<Dialects>>,
     pub(super) max_memory: u64,
     pub(super) keeps_stages: bool,
+    pub(super) cancellation: Cancellation,
 }
 
 impl Default for Compiler {
@@ -81,7 +82,8 @@ impl Default for Compiler {
 }
 
 impl Compiler {
-    /// A compiler with one thread and no clock.
+    /// A compiler as the command has it: the built-in backends, the system's clock and a thread for each core.
+    /// Without the `native` feature it has one thread, and its clock stands still.
     pub fn new() -> Compiler {
         Compiler::of_registry(Registry::default())
     }
@@ -90,7 +92,10 @@ impl Compiler {
     /// generator that `registry` lacks.
     pub fn of_registry(registry: Registry) -> Compiler {
         Compiler {
-            host: Arc::new(SerialHost),
+            #[cfg(feature = "native")]
+            host: Arc::new(SystemHost::new()),
+            #[cfg(not(feature = "native"))]
+            host: Arc::new(tirlab_source::SerialHost),
             #[cfg(feature = "native")]
             pool: None,
             registry,
@@ -98,9 +103,11 @@ impl Compiler {
             dialects: None,
             max_memory: limits::DEFAULT_MEMORY_BYTES,
             keeps_stages: true,
+            cancellation: Cancellation::new(),
         }
     }
 
+    /// Compiles with the clock and the threads that `host` lends.
     pub fn with_host(self, host: Arc<dyn Host>) -> Compiler {
         Compiler { host, ..self }
     }
@@ -152,12 +159,25 @@ impl Compiler {
     }
 
     /// Lets each stage go once the next exists, so that weights which were repacked are not held twice.
-    #[cfg(feature = "cli")]
-    pub(crate) fn forgetting_stages(self) -> Compiler {
+    /// Only the newest [`Stage`](super::Stage) then has its module, so the interpreter needs an unfinished compilation.
+    pub fn forgetting_stages(self) -> Compiler {
         Compiler {
             keeps_stages: false,
             ..self
         }
+    }
+
+    /// Lets another thread stop this compiler's work, and the runs of what it compiled.
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Compiler {
+        Compiler {
+            cancellation,
+            ..self
+        }
+    }
+
+    /// The flag that stops its work.
+    pub fn cancellation(&self) -> &Cancellation {
+        &self.cancellation
     }
 
     pub(crate) fn host(&self) -> &dyn Host {
@@ -166,7 +186,7 @@ impl Compiler {
 
     #[cfg(feature = "native")]
     pub(crate) fn pool(&self) -> Arc<ThreadPool> {
-        self.pool.clone().unwrap_or_else(|| ThreadPool::new(1))
+        self.pool.clone().unwrap_or_else(SystemHost::pool)
     }
 
     /// The bytes that a running program may hold.
@@ -174,6 +194,7 @@ impl Compiler {
         self.max_memory
     }
 
+    /// The backends that [`Options::target`] can name.
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
@@ -207,7 +228,7 @@ impl Compiler {
             dialects: self.dialects.as_deref(),
             external: input.external.map(|_| &external as frontend::ExternalData),
         };
-        let reading = frontend::read(input.name, input.bytes, &read_options);
+        let reading = with_deep_stack(|| frontend::read(input.name, input.bytes, &read_options));
         Compilation::start(self, reading, options, self.host.now() - started)
     }
 

@@ -8,9 +8,9 @@ use crate::runtime::native;
 use crate::target::{Artifact, Code, CodeKind, Purpose};
 use crate::target::{Callable, Line};
 use tirlab_interp as interp;
-use tirlab_ir::Tensor;
+use tirlab_ir::{Module, Name, Tensor};
 use tirlab_passes::front;
-use tirlab_source::{Result, with_deep_stack};
+use tirlab_source::{Cancellation, Result, with_deep_stack};
 
 /// What runs a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,17 +30,23 @@ enum Loaded {
     #[cfg(feature = "native")]
     Native(native::Executable),
     Callable(Callable),
+    Interpreted {
+        module: Module,
+        entry: Name,
+        limits: interp::Limits,
+    },
 }
 
-/// A compiled entry function.
+/// A compiled entry function. Any number of threads may run it at once.
 pub struct Runnable {
     signature: Signature,
     code: Loaded,
     remarks: Vec<Line>,
+    cancellation: Cancellation,
 }
 
 impl Runnable {
-    /// What it takes.
+    /// What it takes and gives.
     pub fn signature(&self) -> &Signature {
         &self.signature
     }
@@ -52,11 +58,30 @@ impl Runnable {
 
     /// A graph function gives its results, with tuples flattened. A TIR function gives all its buffers after the call.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_cancellable(inputs, &self.cancellation)
+    }
+
+    /// As [`run`](Self::run), which watches the compiler's flag, but watching this one.
+    ///
+    /// Machine code and the interpreter stop soon after it is set. Wasm, C and a backend's own code run to their end.
+    pub fn run_cancellable(
+        &self,
+        inputs: &[Tensor],
+        cancellation: &Cancellation,
+    ) -> Result<Vec<Tensor>> {
+        cancellation.check()?;
         self.signature.check(inputs)?;
         match &self.code {
             #[cfg(feature = "native")]
-            Loaded::Native(executable) => executable.run(inputs),
+            Loaded::Native(executable) => executable.run(inputs, cancellation),
             Loaded::Callable(run) => run(inputs),
+            Loaded::Interpreted {
+                module,
+                entry,
+                limits,
+            } => with_deep_stack(|| {
+                interp::run_on_zeroed_memory(module, entry, inputs, limits, cancellation)
+            }),
         }
     }
 
@@ -71,7 +96,7 @@ impl Runnable {
 }
 
 impl Compilation {
-    /// What the entry function takes.
+    /// What the entry function takes and gives.
     pub fn signature(&self) -> Result<Signature> {
         // No pass changes it, so it is known even if one failed.
         let (_, function) = match self.stages().last() {
@@ -125,12 +150,13 @@ impl Compilation {
                 Purpose::Run,
                 true,
             )?)?,
-            Engine::Interp => (Loaded::Callable(self.interpreted()?), Vec::new()),
+            Engine::Interp => (self.interpreted()?, Vec::new()),
         };
         Ok(Runnable {
             signature,
             code,
             remarks,
+            cancellation: self.compiler.cancellation.clone(),
         })
     }
 
@@ -159,7 +185,7 @@ impl Compilation {
         Ok((loaded, artifact.remarks))
     }
 
-    fn interpreted(&self) -> Result<Callable> {
+    fn interpreted(&self) -> Result<Loaded> {
         let (module, entry) = (self.checked()?, self.entry()?.0.clone());
         front::require_relax(module, Some(&entry))?;
         require_constants(module)?;
@@ -168,8 +194,10 @@ impl Compilation {
             memory_bytes: self.compiler.max_memory,
             ..interp::Limits::default()
         };
-        Ok(Box::new(move |inputs| {
-            with_deep_stack(|| interp::run_on_zeroed_memory(&module, &entry, inputs, &limits))
-        }))
+        Ok(Loaded::Interpreted {
+            module,
+            entry,
+            limits,
+        })
     }
 }

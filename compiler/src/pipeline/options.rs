@@ -40,6 +40,26 @@ pub struct Options {
     pub seed: u32,
 }
 
+impl Options {
+    /// Sets [`target`](Self::target).
+    pub fn with_target(mut self, target: impl Into<String>) -> Options {
+        self.target = Some(target.into());
+        self
+    }
+
+    /// Sets [`entry`](Self::entry).
+    pub fn with_entry(mut self, entry: impl Into<String>) -> Options {
+        self.entry = Some(entry.into());
+        self
+    }
+
+    /// Sets [`passes`](Self::passes).
+    pub fn with_passes(mut self, passes: impl IntoIterator<Item: Into<String>>) -> Options {
+        self.passes = Some(passes.into_iter().map(Into::into).collect());
+        self
+    }
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

@@ -1,4 +1,4 @@
-//! What an entry function takes.
+//! What an entry function takes and gives.
 
 use tirlab_codegen::lower::written_params;
 use tirlab_ir::graph::{Dims, TensorType, Type};
@@ -23,15 +23,28 @@ pub(super) enum Role {
 pub struct Slot {
     /// A field of a tuple is `name.0`, `name.1` and so on.
     pub name: String,
+    /// Its element type and shape.
     pub ty: TensorType,
+    /// Where the parameter is declared.
     pub span: Span,
     pub(super) role: Role,
 }
 
-/// The arrays that an entry function takes, in order, with tuples flattened.
+/// One array that the entry gives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// The model's name for it, a TIR function's buffer, or else `output0`, `output1` and so on.
+    pub name: String,
+    /// Its element type and shape, as far as they are known before a run.
+    pub ty: TensorType,
+}
+
+/// The arrays that an entry function takes and gives, in order, with tuples flattened.
 #[derive(Clone, Debug)]
 pub struct Signature {
     pub(super) slots: Vec<Slot>,
+    outputs: Vec<Output>,
     pub(super) span: Span,
 }
 
@@ -48,10 +61,56 @@ fn read_buffers(kernel: &PrimFunc) -> Set<&Var> {
     read
 }
 
+/// The array that stands for a value of type `leaf`, if one can.
+fn array_type(leaf: &Type) -> Option<TensorType> {
+    match leaf {
+        Type::Tensor(tensor) => Some(tensor.clone()),
+        Type::Prim(dtype) => Some(TensorType::new(Dims::Known(Vec::new()), *dtype)),
+        Type::Shape(dims) => {
+            let length = match dims.rank() {
+                Some(rank) => Dims::Known(vec![Expr::i64(rank as i64)]),
+                None => Dims::Rank(1),
+            };
+            Some(TensorType::new(length, DType::I64))
+        }
+        _ => None,
+    }
+}
+
+fn outputs(function: &Func) -> Vec<Output> {
+    match function {
+        Func::Graph(function) => {
+            let result = function
+                .types
+                .of(&function.body.result)
+                .unwrap_or(Type::Any);
+            let output = |(index, leaf)| Output {
+                name: function.result_name(index),
+                ty: array_type(leaf).unwrap_or_else(|| TensorType::new(Dims::Unknown, DType::VOID)),
+            };
+            result
+                .leaves()
+                .into_iter()
+                .enumerate()
+                .map(output)
+                .collect()
+        }
+        Func::Prim(kernel) => kernel
+            .buffers()
+            .map(|buffer| Output {
+                name: buffer.name.to_string(),
+                ty: TensorType::new(Dims::Known(buffer.shape.clone()), buffer.dtype),
+            })
+            .collect(),
+    }
+}
+
 impl Signature {
+    /// Fails if a parameter cannot be passed as arrays.
     pub fn of(function: &Func) -> Result<Signature> {
         let mut signature = Signature {
             slots: Vec::new(),
+            outputs: outputs(function),
             span: function.span(),
         };
         match function {
@@ -77,8 +136,14 @@ impl Signature {
         Ok(signature)
     }
 
+    /// What the function takes.
     pub fn slots(&self) -> &[Slot] {
         &self.slots
+    }
+
+    /// What it gives.
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
     }
 
     fn add(
@@ -127,31 +192,24 @@ impl Signature {
     }
 
     fn add_leaves(&mut self, name: String, ty: &Type, span: Span) -> Result<()> {
-        match ty {
-            Type::Tensor(tensor) => {
-                self.add(name, tensor.dims.clone(), tensor.dtype, span, Role::Tensor)
+        if let Type::Tuple(fields) = ty {
+            for (index, field) in fields.iter().enumerate() {
+                self.add_leaves(format!("{name}.{index}"), field, span)?;
             }
-            Type::Prim(dtype) => self.add(
-                name,
-                Dims::Known(Vec::new()),
-                *dtype,
-                span,
-                Role::Scalar(None),
-            ),
-            Type::Shape(dims) => {
-                let length = dims.rank().map_or(Dims::Rank(1), |rank| {
-                    Dims::Known(vec![Expr::i64(rank as i64)])
-                });
-                self.add(name, length, DType::I64, span, Role::Shape(dims.clone()))
-            }
-            Type::Tuple(fields) => fields.iter().enumerate().try_for_each(|(index, field)| {
-                self.add_leaves(format!("{name}.{index}"), field, span)
-            }),
-            other => unsupported!(
-                span.or(self.span),
-                "passing `{name}`, of type {other}, from outside"
-            ),
+            return Ok(());
         }
+        let Some(array) = array_type(ty) else {
+            unsupported!(
+                span.or(self.span),
+                "passing `{name}`, of type {ty}, from outside"
+            );
+        };
+        let role = match ty {
+            Type::Prim(_) => Role::Scalar(None),
+            Type::Shape(dims) => Role::Shape(dims.clone()),
+            _ => Role::Tensor,
+        };
+        self.add(name, array.dims, array.dtype, span, role)
     }
 
     /// Checks the count, and each input's dtype, rank and literal extents. Running checks the symbolic ones.

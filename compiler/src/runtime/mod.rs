@@ -5,7 +5,5 @@ mod c_compiler;
 mod code_memory;
 pub(crate) mod native;
 pub(crate) mod processor;
-#[cfg(feature = "cli")]
-pub(crate) mod signals;
 #[cfg(feature = "wasm-engine")]
 pub(crate) mod wasm_engine;

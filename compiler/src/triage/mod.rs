@@ -10,6 +10,7 @@ mod compare;
 mod dump;
 mod dumped_passes;
 mod execute;
+mod finding;
 mod kernels;
 mod library;
 mod locate;
@@ -31,6 +32,7 @@ pub use compare::{Difference, Probe, first_difference, first_difference_beyond_r
 pub use dump::{Dump, DumpedStage};
 pub use dumped_passes::BUILT_MODULE;
 pub use execute::CodeRunner;
+pub use finding::Finding;
 pub use opened::Opened;
 pub use own_passes::{GENERATED_CODE, check_passes};
 pub use programs::{Agreement, Comparison, check_expected};

@@ -91,7 +91,7 @@ fn layers_import_one_way() {
 }
 
 #[test]
-fn only_the_runtime_and_the_command_touch_the_outside() {
+fn only_the_outer_layers_touch_the_outside() {
     let outside = [
         "std::fs",
         "std::thread",
@@ -101,8 +101,18 @@ fn only_the_runtime_and_the_command_touch_the_outside() {
         "unsafe {",
     ];
     for folder in layer_folders() {
-        if !folder.ends_with("runtime") && !folder.ends_with("cli") {
+        let outer = ["runtime", "files", "measure", "cli"];
+        if !outer.iter().any(|layer| folder.ends_with(layer)) {
             assert_never_says(&folder, &outside.map(str::to_owned));
         }
     }
+}
+
+#[test]
+fn the_command_uses_only_public_modules() {
+    let private = ["tirlab_", "crate::runtime", "crate::view"];
+    assert_never_says(
+        &repository().join("compiler/src/cli"),
+        &private.map(str::to_owned),
+    );
 }

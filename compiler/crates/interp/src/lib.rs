@@ -20,7 +20,7 @@ use self::graph::Datum;
 use self::memory::{Array, Heap};
 use tirlab_ir::tir::{Param, PrimFunc};
 use tirlab_ir::{Func, Module, Tensor};
-use tirlab_source::{Diagnostic, Result, Span, limits};
+use tirlab_source::{Cancellation, Diagnostic, Result, Span, limits};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -46,29 +46,20 @@ pub fn run(
     inputs: &[Tensor],
     limits: &Limits,
 ) -> Result<Vec<Tensor>> {
-    run_in(
-        Heap::new(limits.memory_bytes, false),
-        module,
-        entry,
-        inputs,
-        limits,
-    )
+    let heap = Heap::new(limits.memory_bytes, false);
+    run_in(heap, module, entry, inputs, limits, None)
 }
 
-/// As [`run`], but memory that was not written holds zeros, as it does in generated code.
+/// As [`run`], but memory that was not written holds zeros, as it does in generated code, and it can be cancelled.
 pub fn run_on_zeroed_memory(
     module: &Module,
     entry: &str,
     inputs: &[Tensor],
     limits: &Limits,
+    cancellation: &Cancellation,
 ) -> Result<Vec<Tensor>> {
-    run_in(
-        Heap::new(limits.memory_bytes, false).zeroed(),
-        module,
-        entry,
-        inputs,
-        limits,
-    )
+    let heap = Heap::new(limits.memory_bytes, false).zeroed();
+    run_in(heap, module, entry, inputs, limits, Some(cancellation))
 }
 
 fn run_in(
@@ -77,11 +68,15 @@ fn run_in(
     entry: &str,
     inputs: &[Tensor],
     limits: &Limits,
+    cancellation: Option<&Cancellation>,
 ) -> Result<Vec<Tensor>> {
     let span = module.get(entry).map_or(Span::NONE, Func::span);
     let module = &tirlab_ops::legalize(module)?;
-    Run::new(module, limits, heap)
-        .call_entry(entry, inputs)?
+    let run = Run {
+        cancellation,
+        ..Run::new(module, limits, heap)
+    };
+    run.call_entry(entry, inputs)?
         .iter()
         .enumerate()
         .map(|(index, result)| result.to_tensor(index, span))
@@ -95,6 +90,7 @@ struct Run<'a> {
     steps_left: Cell<u64>,
     depth: Cell<usize>,
     runner: Option<KernelRunner<'a>>,
+    cancellation: Option<&'a Cancellation>,
 }
 
 impl<'a> Run<'a> {
@@ -105,6 +101,7 @@ impl<'a> Run<'a> {
             steps_left: Cell::new(limits.steps),
             depth: Cell::new(0),
             runner: None,
+            cancellation: None,
         }
     }
 
@@ -135,6 +132,9 @@ impl<'a> Run<'a> {
     }
 
     fn step(&self, span: Span) -> Result<()> {
+        if let Some(cancellation) = self.cancellation {
+            cancellation.check()?;
+        }
         let left = self.steps_left.get().checked_sub(1);
         self.steps_left.set(left.ok_or_else(|| {
             Diagnostic::limit(span, "the program runs too long for the interpreter")

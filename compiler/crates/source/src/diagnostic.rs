@@ -24,6 +24,21 @@ pub enum DiagnosticKind {
     Cancelled,
 }
 
+impl DiagnosticKind {
+    /// Its name in lower case, as JSON and Python give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            DiagnosticKind::Invalid => "invalid",
+            DiagnosticKind::Unsupported => "unsupported",
+            DiagnosticKind::Limit => "limit",
+            DiagnosticKind::Trap => "trap",
+            DiagnosticKind::Bug => "bug",
+            DiagnosticKind::Warning => "warning",
+            DiagnosticKind::Cancelled => "cancelled",
+        }
+    }
+}
+
 /// A choice of the user's that gets past an error. The command and the page each have their own name for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Setting {

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use tirlab_source::Cancellation;
+
 use super::ThreadPool;
 use super::arena::{Arena, Output, Spares};
 
@@ -20,6 +22,7 @@ pub(super) struct Context<'a> {
     parallel: unsafe extern "C" fn(&Context, Task, usize, i64) -> i32,
     trap: extern "C" fn(&Context, usize, i64, i64),
     clock: extern "C" fn(&Context, i64),
+    cancelled: &'a AtomicBool,
     call: &'a Call<'a>,
     arena: &'a Mutex<Arena>,
     /// What other threads' arenas held when this thread's task began.
@@ -35,6 +38,7 @@ pub(super) struct Call<'a> {
     pub(super) arenas: &'a [Mutex<Arena>],
     pub(super) spares: &'a Arc<Spares>,
     pub(super) max_memory: u64,
+    pub(super) cancellation: &'a Cancellation,
     pub(super) output_bytes: std::sync::atomic::AtomicU64,
     pub(super) record: Mutex<Record>,
 }
@@ -66,6 +70,7 @@ impl Call<'_> {
             parallel,
             trap,
             clock,
+            cancelled: self.cancellation.flag(),
             call: self,
             arena,
             held_elsewhere,
@@ -124,6 +129,9 @@ unsafe extern "C" fn parallel(context: &Context, task: Task, captures: usize, co
         .unwrap_or_default();
     let held_elsewhere = context.held_elsewhere;
     let run = |thread: usize, range: std::ops::Range<usize>| {
+        if call.cancellation.is_cancelled() {
+            has_failed.store(true, Ordering::Relaxed);
+        }
         if !has_failed.load(Ordering::Relaxed) {
             let context = if thread == 0 {
                 call.context(caller, held_elsewhere)

@@ -13,9 +13,12 @@ use crate::target::MachineCode;
 use tirlab_codegen::lir::Program;
 use tirlab_codegen::{c, cranelift};
 use tirlab_ir::Tensor;
-use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
+use tirlab_source::{Cancellation, Diagnostic, Result, Span, bail, unsupported};
 
 type Entry = unsafe extern "C" fn(*const Context, *mut u64) -> i32;
+
+/// Room for the spills of calls that nest to their limit. It is less than a usual thread has, so few calls must move.
+const CODE_STACK_BYTES: usize = 1 << 20;
 
 /// What keeps the code in memory.
 enum Loaded {
@@ -114,13 +117,22 @@ impl Executable {
         }
     }
 
+    /// The threads that it runs on.
+    pub(crate) fn pool(&self) -> &ThreadPool {
+        &self.pool
+    }
+
     /// Whether its kernels can be timed one by one.
     pub(crate) fn has_profile(&self) -> bool {
         matches!(self.loaded, Loaded::Mapped { .. })
     }
 
-    pub(crate) fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let (slots, mut record) = self.call(inputs)?;
+    pub(crate) fn run(
+        &self,
+        inputs: &[Tensor],
+        cancellation: &Cancellation,
+    ) -> Result<Vec<Tensor>> {
+        let (slots, mut record) = self.call(inputs, cancellation)?;
         let mut results = Vec::new();
         for (index, port) in self.program.signature.outputs.iter().enumerate() {
             let shape = slots[port.slot + 1..][..port.rank]
@@ -165,9 +177,10 @@ impl Executable {
         };
         let timed = Executable::of_machine_code(machine, self.pool.clone(), self.max_memory)?;
         *lock(&timed.idle_arenas) = std::mem::take(&mut lock(&self.idle_arenas));
-        let mut best = timed.call(inputs)?.1.timings;
+        let never = Cancellation::new();
+        let mut best = timed.call(inputs, &never)?.1.timings;
         for _ in 0..runs {
-            for (best, (_, time)) in best.iter_mut().zip(timed.call(inputs)?.1.timings) {
+            for (best, (_, time)) in best.iter_mut().zip(timed.call(inputs, &never)?.1.timings) {
                 best.1 = best.1.min(time);
             }
         }
@@ -213,7 +226,7 @@ impl Executable {
         Ok(slots)
     }
 
-    fn call(&self, inputs: &[Tensor]) -> Result<(Vec<u64>, Record)> {
+    fn call(&self, inputs: &[Tensor], cancellation: &Cancellation) -> Result<(Vec<u64>, Record)> {
         let mut slots = self.slots(inputs)?;
         let arenas = lock(&self.idle_arenas)
             .pop()
@@ -224,15 +237,21 @@ impl Executable {
             arenas: &arenas,
             spares: &self.spares,
             max_memory: self.max_memory,
+            cancellation,
             output_bytes: 0.into(),
             record: Mutex::default(),
         };
-        // SAFETY: `loaded` keeps the entry's code alive. The slots describe live tensors of the right dtype and
-        // rank, and lowering keeps every access within them.
-        let status = unsafe { (self.entry)(&call.context(0, 0), slots.as_mut_ptr()) };
+        let status = stacker::maybe_grow(CODE_STACK_BYTES, CODE_STACK_BYTES, || {
+            // SAFETY: `loaded` keeps the entry's code alive. The slots describe live tensors of the right dtype and
+            // rank, and lowering keeps every access within them.
+            unsafe { (self.entry)(&call.context(0, 0), slots.as_mut_ptr()) }
+        });
         let record = std::mem::take(&mut *lock(&call.record));
         arenas.iter().for_each(|arena| lock(arena).clear());
         lock(&self.idle_arenas).push(arenas);
+        if status != 0 && record.trap.is_none() {
+            cancellation.check()?;
+        }
         match record
             .trap
             .and_then(|(site, values)| Some(self.program.traps.get(site)?.diagnostic(values)))

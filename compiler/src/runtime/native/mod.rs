@@ -8,6 +8,7 @@ mod pool;
 mod profile;
 
 pub(crate) use executable::Executable;
+pub use peaks::Peaks;
 pub(crate) use peaks::measure_peaks;
-pub(crate) use pool::ThreadPool;
-pub(crate) use profile::KernelProfile;
+pub(crate) use pool::{SystemHost, ThreadPool};
+pub use profile::KernelProfile;

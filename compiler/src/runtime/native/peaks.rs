@@ -17,12 +17,14 @@ const ROUNDS: u64 = 250_000;
 /// Bytes that a trial copies. With their source, they are twice what a large last-level cache holds.
 const COPIED_BYTES: usize = 32 << 20;
 
+/// The most that this machine was measured to do, on all the threads that a program runs on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Peaks {
-    /// float32 multiply-adds on registers, each counted as two operations.
-    pub(crate) gflops: f64,
-    /// A large copy, with bytes read and bytes written both counted.
-    pub(crate) gigabytes_per_second: f64,
+#[non_exhaustive]
+pub struct Peaks {
+    /// Of float32 multiply-adds on registers, each counted as two operations.
+    pub gflops: f64,
+    /// Read and written, in a copy that is larger than the caches.
+    pub gigabytes_per_second: f64,
 }
 
 pub(crate) fn measure_peaks(pool: &ThreadPool) -> Peaks {

@@ -6,17 +6,14 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use tirlab_source::Host;
+use tirlab_source::{Host, STACK_BYTES};
 
 /// How long a worker looks for the next job before it sleeps.
 const SPIN: Duration = Duration::from_micros(500);
-
-/// Passes recurse as deep as an expression nests.
-const STACK_BYTES: usize = 64 << 20;
 
 /// A thread's share of a loop is cut into this many pieces, which others may take if it falls behind.
 const PIECES_PER_THREAD: usize = 8;
@@ -190,5 +187,31 @@ impl Host for ThreadPool {
 
     fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
         self.split(count, 1, &|_, range| range.for_each(task));
+    }
+}
+
+static EVERY_CORE: LazyLock<Arc<ThreadPool>> =
+    LazyLock::new(|| ThreadPool::new(thread::available_parallelism().map_or(1, usize::from)));
+
+/// The system's clock, and a thread for each core. The whole process shares those threads, which start on first use.
+pub(crate) struct SystemHost(Instant);
+
+impl SystemHost {
+    pub(crate) fn new() -> SystemHost {
+        SystemHost(Instant::now())
+    }
+
+    pub(crate) fn pool() -> Arc<ThreadPool> {
+        EVERY_CORE.clone()
+    }
+}
+
+impl Host for SystemHost {
+    fn now(&self) -> Duration {
+        self.0.elapsed()
+    }
+
+    fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        EVERY_CORE.for_each(count, task);
     }
 }

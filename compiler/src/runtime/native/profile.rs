@@ -7,16 +7,20 @@ use indexmap::IndexMap;
 use tirlab_codegen::lir::{Program, flops_by_kernel};
 use tirlab_ir::Name;
 
-/// What all calls of one kernel take in one run of the program.
+/// All the calls of one kernel in one run.
 #[derive(Clone, Debug)]
-pub(crate) struct KernelProfile {
-    pub(crate) name: Name,
-    pub(crate) calls: usize,
-    pub(crate) time: Duration,
-    /// Floating-point operations in the generated code, unless the length of a loop depends on data.
-    pub(crate) flops: Option<u64>,
-    /// The size of its arguments, if their shapes are literal.
-    pub(crate) bytes: Option<u64>,
+#[non_exhaustive]
+pub struct KernelProfile {
+    /// The kernel's name.
+    pub name: Name,
+    /// How often it was called.
+    pub calls: usize,
+    /// The time of all those calls.
+    pub time: Duration,
+    /// Their float operations in the generated code, unless the length of a loop depends on data.
+    pub flops: Option<u64>,
+    /// The size of their arguments, if the shapes are literal.
+    pub bytes: Option<u64>,
 }
 
 /// Sums the `timings` of each kernel, in the order of their first calls. `slots` are those of the timed run.

@@ -61,6 +61,7 @@ impl Native {
             wide: vectors.includes(InstructionSet::Avx2),
             listings: request.purpose == Purpose::Read,
             profile: false,
+            cancellable: request.purpose == Purpose::Run,
         };
         Ok((request.lower(machine(vectors), &[])?, options))
     }

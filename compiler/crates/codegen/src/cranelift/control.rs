@@ -1,7 +1,7 @@
 //! Translates a function's control flow and calls to CLIF.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{
     self, AbiParam, Block, ExtFuncData, ExternalName, FuncRef, InstBuilder, MemFlagsData,
     Signature, SourceLoc, StackSlotData, StackSlotKind, UserExternalName, UserFuncName, Value,
@@ -10,7 +10,7 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use super::ops::{Home, QUADS, Quads, clif_type, quads};
-use super::{FUNCTIONS, Options, WIDE_LOOPS};
+use super::{FUNCTIONS, Options, WIDE_LOOPS, cancellation};
 use crate::Line;
 use crate::lir::{FuncId, Function, FunctionKind, Inst, InstKind, Op, Program, Reg, Service};
 use crate::wide::{self, WideLoop};
@@ -233,12 +233,13 @@ impl Translator<'_> {
                 body,
             } => match self.offer_to_wide(inst) {
                 Some(compiled) => self.call_wide(compiled),
-                None => self.counted_loop(*counter, [*start, *end], body, inst.span)?,
+                None => self.counted_loop(*counter, [*start, *end], body, inst)?,
             },
             InstKind::Loop(body) => {
                 let [head, after] = self.blocks();
                 self.jump(head);
                 self.builder.switch_to_block(head);
+                self.leave_if_cancelled();
                 self.loop_body(body, [head, after])?;
                 self.builder.seal_block(head);
                 self.enter(after);
@@ -305,6 +306,10 @@ impl Translator<'_> {
         if !self.options.wide || !wide::has_vectors(self.function, nest) {
             return None;
         }
+        // `wide` never looks whether the call was cancelled, so it only gets the loops inside a long one.
+        if self.options.cancellable && cancellation::is_long(self.summary, nest) {
+            return None;
+        }
 
         let reason = match wide::compile(
             self.function,
@@ -337,7 +342,7 @@ impl Translator<'_> {
         counter: Reg,
         [start, end]: [Reg; 2],
         body: &[Inst],
-        span: Span,
+        nest: &Inst,
     ) -> Result<()> {
         let [head, latch, after] = self.blocks();
         let index = self.builder.append_block_param(head, I64);
@@ -354,7 +359,10 @@ impl Translator<'_> {
         self.homes[counter.index()] = Home::Values([index; QUADS]);
         self.loop_body(body, [latch, after])?;
         self.enter(latch);
-        self.locate(span);
+        self.locate(nest.span);
+        if cancellation::looks_in_each_iteration(self.summary, nest) {
+            self.leave_if_cancelled();
+        }
         let next = self.builder.ins().iadd_imm_s(index, 1);
         repeat_from(self, next);
         self.builder.seal_block(head);
@@ -431,6 +439,21 @@ impl Translator<'_> {
         let call = self.builder.ins().call(function, &args);
         self.check_status(call);
         clock(self, callee.0.into());
+        self.leave_if_cancelled();
+    }
+
+    fn leave_if_cancelled(&mut self) {
+        if !self.options.cancellable {
+            return;
+        }
+        let flag = self.field(Service::Cancelled);
+        let is_set = self
+            .builder
+            .ins()
+            .atomic_load(I8, MemFlagsData::trusted(), flag);
+        let (failure, [after]) = (self.failure(), self.blocks());
+        self.branch(is_set, [failure, after]);
+        self.enter(after);
     }
 
     /// Passes the loop's registers, in and out, through a record on the stack.

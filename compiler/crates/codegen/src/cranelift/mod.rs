@@ -13,12 +13,14 @@
 //!     int (*parallel)(struct context *, int (*task)(struct context *, void *, int64_t, int64_t), void *, int64_t);
 //!     void (*trap)(struct context *, uint64_t site, int64_t, int64_t);
 //!     void (*clock)(struct context *, int64_t kernel); /* only in code compiled for profiling */
+//!     const _Atomic bool *cancelled; /* only in code that can be cancelled */
 //!     /* the runtime's own fields */
 //! };
 //! ```
 //!
 //! `parallel` gives each task the context of the thread that runs it.
 
+mod cancellation;
 mod control;
 mod link;
 mod listing;
@@ -54,6 +56,8 @@ pub struct Options {
     pub listings: bool,
     /// Whether hosts call the context's `clock` around each kernel.
     pub profile: bool,
+    /// Whether long work reads the context's `cancelled`, and returns nonzero once that is set.
+    pub cancellable: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -49,6 +49,7 @@ pub(crate) enum Service {
     Parallel,
     Trap,
     Clock,
+    Cancelled,
 }
 
 impl Service {

@@ -60,7 +60,7 @@ impl Summary {
         self.sets.get(reg.index()).is_some_and(|sets| *sets > 1)
     }
 
-    fn constant(&self, reg: Reg) -> Option<u64> {
+    pub(crate) fn constant(&self, reg: Reg) -> Option<u64> {
         self.constants.get(reg.index()).copied().flatten()
     }
 }

@@ -1,5 +1,5 @@
 use super::{Atom, Dims, Op, Type, Value, Var};
-use crate::{Attrs, Map, Name};
+use crate::{Attr, Attrs, Map, Name};
 use tirlab_source::Span;
 
 /// One step of a graph: `var = value`.
@@ -238,6 +238,15 @@ impl Function {
             pure: true,
             span,
         }
+    }
+
+    /// What the model calls a result, or else `output0`, `output1` and so on.
+    pub fn result_name(&self, index: usize) -> String {
+        let given = match self.attrs.get(Self::RESULT_NAMES) {
+            Some(Attr::List(names)) => names.get(index).and_then(Attr::as_str),
+            _ => None,
+        };
+        given.map_or_else(|| format!("output{index}"), str::to_owned)
     }
 
     /// The type that was inferred or declared for `param`.

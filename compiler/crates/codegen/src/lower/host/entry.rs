@@ -7,7 +7,7 @@ use crate::lower::Unit;
 use crate::lower::value::Value;
 use tirlab_ir::graph::{Dims, Function, Type};
 use tirlab_ir::tir::{Expr, Param, PrimFunc};
-use tirlab_ir::{Attr, DType, Func, Map, Name};
+use tirlab_ir::{DType, Func, Map, Name};
 use tirlab_source::Result;
 
 /// The signature so far, and the address of the slots.
@@ -140,7 +140,7 @@ impl<'a> HostLowerer<'a> {
             .unwrap_or_default();
         let mut made_in_place = Map::default();
         for (index, result) in results.into_iter().enumerate() {
-            let name = result_name(function, index);
+            let name = function.result_name(index);
             let array = match result {
                 Datum::Tensor(array) => array,
                 Datum::Shape(extents) => self.shape_as_array(&extents, &name)?,
@@ -225,13 +225,4 @@ fn leaf_names(name: &str, ty: &Type) -> Vec<Name> {
     };
     let field_names = |(index, field)| leaf_names(&format!("{name}.{index}"), field);
     fields.iter().enumerate().flat_map(field_names).collect()
-}
-
-/// What the model calls a result, or else `output0`, `output1` and so on.
-fn result_name(function: &Function, index: usize) -> String {
-    let given = match function.attrs.get(Function::RESULT_NAMES) {
-        Some(Attr::List(names)) => names.get(index).and_then(Attr::as_str),
-        _ => None,
-    };
-    given.map_or_else(|| format!("output{index}"), str::to_owned)
 }

@@ -11,13 +11,13 @@ const ENDING: [libc::c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, lib
 static PENDING: AtomicI32 = AtomicI32::new(0);
 
 /// When this is dropped, each signal gets its handler back, and one that came meanwhile is raised again.
-pub(crate) struct Held {
+pub(super) struct Held {
     #[cfg(unix)]
     handlers: [libc::sighandler_t; ENDING.len()],
 }
 
 /// Holds back an interruption. A write past the limit on a file's size then fails as any other does.
-pub(crate) fn hold() -> Held {
+pub(super) fn hold() -> Held {
     Held {
         // SAFETY: the handler only stores to an atomic, which is allowed in one.
         #[cfg(unix)]
