@@ -36,6 +36,36 @@ jobs:
       - uses: actions/upload-pages-artifact@v3
         with:
           path: dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: site
+          path: dist
+
+  wheel:
+    if: github.event_name == 'push'
+    needs: test
+    strategy:
+      matrix:
+        os: [ubuntu-22.04, macos-latest]
+    runs-on: ${{ matrix.os }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          name: site
+          path: dist
+      - run: rustup update stable
+      - run: ./dev wheel
+        env:
+          TIRLAB_SITE: dist
+          MATURIN_PEP517_ARGS: ${{ runner.os == 'Linux' && '--compatibility manylinux_2_35' || '' }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ runner.os }}
+          path: target/wheels
 
   publish:
     if: github.event_name == 'push'

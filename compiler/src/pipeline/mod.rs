@@ -33,5 +33,5 @@ pub use compiler::{Compiler, Input};
 pub use engine::{Engine, Runnable};
 
 pub use options::Options;
-pub(crate) use steps::{listed as listed_pass, standard_passes};
 pub use signature::{Output, Signature, Slot};
+pub(crate) use steps::{listed as listed_pass, standard_passes};
