@@ -404,6 +404,15 @@ impl Scope<'_> {
             }
         });
         Ok(match (name, &self.atoms(&call.args)?[..], dtype) {
+            // A closure is a function, and the last of its arguments.
+            ("make_closure", parts @ [_, Datum::Tuple(_)], _) => Datum::Tuple(parts.to_vec()),
+            (
+                "invoke_closure" | "invoke_pure_closure",
+                [Datum::Tuple(closure), Datum::Tuple(args)],
+                _,
+            ) if let [function, Datum::Tuple(captured)] = &closure[..] => {
+                self.apply(function, [&args[..], captured].concat())?
+            }
             ("reshape", [Datum::Array(array), Datum::Shape(shape)], _) => {
                 Datum::Array(array.reshaped(shape)?)
             }

@@ -135,7 +135,8 @@ impl Variables {
             })
         }
         let mut nodes = 0;
-        Some(expand(self, ty, 0, &mut nodes)).filter(|_| nodes <= TYPE_NODES)
+        let expanded = expand(self, ty, 0, &mut nodes);
+        (nodes <= TYPE_NODES).then_some(expanded)
     }
 
     /// A generic function's type with new variables for its parameters. Any other type as it is.

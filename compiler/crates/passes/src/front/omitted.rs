@@ -142,7 +142,11 @@ impl Search<'_> {
                         );
                     }
                     None if found.evidence == Evidence::None => {
-                        let rank = tensor.dims.rank().filter(|_| evidence == Evidence::Certain);
+                        let rank = if evidence == Evidence::Certain {
+                            tensor.dims.rank()
+                        } else {
+                            None
+                        };
                         found.ty =
                             TensorType::new(rank.map_or(Dims::Unknown, Dims::Rank), tensor.dtype);
                     }
@@ -174,10 +178,12 @@ impl Search<'_> {
             );
         }
         function.body.walk(&mut |binding| {
-            let returned = function
-                .returns
-                .as_ref()
-                .filter(|_| function.body.result.as_var() == Some(&binding.var));
+            let is_result = function.body.result.as_var() == Some(&binding.var);
+            let returned = if is_result {
+                function.returns.as_ref()
+            } else {
+                None
+            };
             let stated = binding.declared.as_ref().or(returned);
             let found = self.binding(binding, stated);
             // A tuple of tuples may double with each binding, and only tensors are of use here.

@@ -60,8 +60,13 @@ fn convert(module: &Module, entry: Option<&str>) -> Result<Module> {
         .map(|(name, _)| name)
         .collect();
     let entry = module.entry(entry).ok();
-    if let Some((name, Func::Graph(function))) =
-        entry.or_else(|| module.functions().next().filter(|_| all.is_empty()))
+    // With no entry and nothing but generic functions, the first of them stands for the rest.
+    let first = if all.is_empty() {
+        module.functions().next()
+    } else {
+        None
+    };
+    if let Some((name, Func::Graph(function))) = entry.or(first)
         && !function.type_params.is_empty()
     {
         unsupported!(
@@ -186,8 +191,9 @@ impl<'a> Conversion<'a> {
             private: function.private,
         };
         if function.type_params.is_empty() {
-            self.pending
-                .extend(self.made.insert(name.clone()).then_some(job));
+            if self.made.insert(name.clone()) {
+                self.pending.push_back(job);
+            }
             return Ok(name.clone());
         }
         let key = (
@@ -321,43 +327,7 @@ impl<'a> Conversion<'a> {
                 let tuple = scope.atom(tuple)?;
                 scope.builder.field(&tuple, *index)?
             }
-            Value::Apply { callee, args } => {
-                let mut args = scope.atoms(args)?;
-                let name = match scope.callee(callee) {
-                    Some(Callee::Global(name)) => {
-                        let types: Vec<_> =
-                            args.iter().map(|arg| scope.builder.type_of(arg)).collect();
-                        self.global(&name, &types, span)?
-                    }
-                    Some(Callee::Lifted(name, captured)) => {
-                        args.extend(
-                            scope
-                                .atoms(&captured.into_iter().map(Atom::Var).collect::<Vec<_>>())?,
-                        );
-                        name
-                    }
-                    None => {
-                        unsupported!(span, "calling a function that is only known while running")
-                    }
-                };
-                let ty = job.type_of(&binding.var, span)?;
-                let call = Value::Apply {
-                    callee: Atom::Global(name),
-                    args,
-                };
-                let result = scope.builder.bind_typed(
-                    Var::new("lv"),
-                    call,
-                    relation::forget(&ty, &|_| true),
-                );
-                // Relax knows all of a shape or only its rank, so a cast keeps the sizes that are literal.
-                match ty.symbols().is_empty() {
-                    true => result,
-                    false => scope
-                        .builder
-                        .emit(Value::MatchCast(result, relay::with_new_sizes(&ty)))?,
-                }
-            }
+            Value::Apply { callee, args } => self.apply(job, scope, binding, callee, args)?,
             Value::If {
                 condition,
                 then,
@@ -379,6 +349,48 @@ impl<'a> Conversion<'a> {
             }
             _ => unsupported!(span, "compiling a data type or a `match`"),
         }))
+    }
+
+    /// A call of a function of the module, or of a closure that has become one.
+    fn apply(
+        &mut self,
+        job: &Job<'a>,
+        scope: &mut Scope,
+        binding: &Binding,
+        callee: &Atom,
+        args: &[Atom],
+    ) -> Result<Atom> {
+        let span = binding.span;
+        let mut args = scope.atoms(args)?;
+        let name = match scope.callee(callee) {
+            Some(Callee::Global(name)) => {
+                let types: Vec<_> = args.iter().map(|arg| scope.builder.type_of(arg)).collect();
+                self.global(&name, &types, span)?
+            }
+            Some(Callee::Lifted(name, captured)) => {
+                args.extend(scope.atoms(&captured.into_iter().map(Atom::Var).collect::<Vec<_>>())?);
+                name
+            }
+            None => {
+                unsupported!(span, "calling a function that is only known while running")
+            }
+        };
+        let ty = job.type_of(&binding.var, span)?;
+        let call = Value::Apply {
+            callee: Atom::Global(name),
+            args,
+        };
+        let result =
+            scope
+                .builder
+                .bind_typed(Var::new("lv"), call, relation::forget(&ty, &|_| true));
+        // Relax knows all of a shape or only its rank, so a cast keeps the sizes that are literal.
+        if ty.symbols().is_empty() {
+            return Ok(result);
+        }
+        scope
+            .builder
+            .emit(Value::MatchCast(result, relay::with_new_sizes(&ty)))
     }
 
     fn branch(

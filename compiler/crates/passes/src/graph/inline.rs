@@ -18,12 +18,14 @@ pub(super) fn inline_functions(
     module: &Module,
     _: &Context,
 ) -> Result<Option<Function>> {
+    let exposed = super::closures::expose_closures(function, module);
+    let function = exposed.as_ref().unwrap_or(function);
     let mut has_calls = false;
     function
         .body
         .walk(&mut |binding| has_calls |= matches!(binding.value, Value::Apply { .. }));
     if !has_calls {
-        return Ok(None);
+        return Ok(exposed);
     }
     let mut result = function.clone();
     let mut inliner = Inliner {
@@ -33,7 +35,11 @@ pub(super) fn inline_functions(
         changed: false,
     };
     inliner.body(&mut result.body);
-    Ok(inliner.changed.then_some(result))
+    Ok(if inliner.changed {
+        Some(result)
+    } else {
+        exposed
+    })
 }
 
 struct Inliner<'a> {

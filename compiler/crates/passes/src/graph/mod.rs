@@ -1,6 +1,7 @@
 //! Passes on the typed graph that every target shares.
 
 mod canonicalize;
+mod closures;
 mod dead_code;
 mod explicit_outputs;
 mod fix_sizes;
