@@ -224,6 +224,7 @@ impl Explorer {
         let (language, syntax) = match compilation.language() {
             Language::TvmScript => ("TVMScript", Syntax::Python),
             Language::Relay => ("Relay", Syntax::Relay),
+            Language::PrimFn => ("TIR (primfn)", Syntax::Relay),
             Language::Onnx => ("ONNX, read-only", Syntax::Python),
         };
         let read = compilation.stages().first().map(|stage| &stage.module);

@@ -7,10 +7,12 @@ mod notebook;
 pub mod onnx;
 mod pass_call;
 mod paste;
+mod primfn;
 mod read;
 mod reading;
 pub mod relay;
 pub mod script;
+mod te;
 mod text;
 mod tree;
 

@@ -14,6 +14,8 @@ use tirlab_source::{Diagnostics, Result, SourceFile, Span};
 pub enum Language {
     TvmScript,
     Relay,
+    /// TIR as TVM printed it up to 0.11.
+    PrimFn,
     Onnx,
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::paste::{self, Excerpt};
 use super::script::{self, Dialects, Embedded, Evaluation, Offer, Rank, Script};
-use super::{Candidate, Language, Program, ReadOptions, Reading, ScriptStep, relay};
+use super::{Candidate, Language, Program, ReadOptions, Reading, ScriptStep, primfn, relay};
 use tirlab_ir::join;
 use tirlab_source::{Diagnostic, Diagnostics, Result, Span, limits};
 
@@ -14,7 +14,7 @@ const QUOTED_PROGRAMS: usize = 256;
 
 /// Where a program that stands apart from the script comes from.
 enum Apart<'d> {
-    /// Relay text, or a notebook's output. It is only read if it is chosen.
+    /// Text that is not Python, or a notebook's output. It is only read if it is chosen.
     Unread(&'d Excerpt),
     /// TVMScript in a string, with the script that the string holds.
     Quoted(Box<Offer>, Rc<Script>),
@@ -181,6 +181,9 @@ impl Reader<'_> {
             }
             for apart in self.programs_of(excerpt) {
                 let (name, span, module) = match &apart {
+                    Apart::Unread(_) if excerpt.language == Language::PrimFn => {
+                        ("primfn".into(), excerpt.span(), None)
+                    }
                     Apart::Unread(_) => ("Relay".into(), excerpt.span(), None),
                     Apart::Broken(span, _) => ("TVMScript".into(), *span, None),
                     Apart::Quoted(offer, _) => {
@@ -201,7 +204,7 @@ impl Reader<'_> {
     }
 
     fn programs_of<'d>(&self, excerpt: &'d Excerpt) -> Vec<Apart<'d>> {
-        if excerpt.language == Language::Relay {
+        if excerpt.language != Language::TvmScript {
             return vec![Apart::Unread(excerpt)];
         }
         match excerpt.script(self.text).map(Rc::new) {
@@ -221,12 +224,26 @@ impl Reader<'_> {
         match apart {
             Apart::Unread(excerpt) if excerpt.language == Language::Relay => {
                 let parsed = relay::parse(
-                    &excerpt.relay(self.text),
+                    &excerpt.masked(self.text),
                     self.options.tree,
                     &mut offer.diagnostics,
                 );
                 (reading.language, reading.tree, offer.module) =
                     (Language::Relay, parsed.tree, parsed.module);
+            }
+            Apart::Unread(excerpt) if excerpt.language == Language::PrimFn => {
+                reading.language = Language::PrimFn;
+                match primfn::modules(&excerpt.masked(self.text))
+                    .into_iter()
+                    .next()
+                {
+                    Some((_, Ok(module))) => offer.module = Some(module),
+                    Some((_, Err(error))) => offer.diagnostics.push(error),
+                    None => offer.diagnostics.push(Diagnostic::invalid(
+                        excerpt.span(),
+                        "this text holds no whole function",
+                    )),
+                }
             }
             Apart::Unread(excerpt) => match self.programs_of(excerpt).into_iter().next() {
                 Some(first) => self.complete(offer, first, reading),

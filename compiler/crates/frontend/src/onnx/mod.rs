@@ -4,6 +4,7 @@
 //! spans point there.
 
 mod broadcast;
+mod built;
 mod constants;
 mod control;
 mod emitter;
@@ -23,6 +24,7 @@ use prost::Message;
 use tirlab_ir::Module;
 use tirlab_source::{Diagnostic, Diagnostics, Span};
 
+pub(crate) use self::built::{Places, import_built};
 use crate::{ReadOptions, SyntaxNode};
 
 #[derive(Default)]

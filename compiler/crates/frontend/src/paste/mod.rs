@@ -9,6 +9,7 @@ mod lines;
 mod mask;
 mod missing;
 mod prefix;
+mod primfn;
 mod python;
 mod relay;
 mod strays;
@@ -47,8 +48,8 @@ impl Excerpt {
         Span::new(self.region.range.clone())
     }
 
-    /// The Relay text, with all else blanked.
-    pub(super) fn relay(&self, text: &str) -> String {
+    /// Text that is not Python, with all else blanked.
+    pub(super) fn masked(&self, text: &str) -> String {
         mask::mask(&self.region.lines(text), 0, self.region.escaped)
     }
 
@@ -148,6 +149,12 @@ fn written_in(text: &str, region: &Region, strings: &[Region]) -> Vec<(Language,
     if lines.iter().any(|line| python::starts_program(line.text)) {
         return vec![(Language::TvmScript, region.clone())];
     }
-    let relay = |range| (Language::Relay, Region { range, ..*region });
-    relay::programs(&lines).into_iter().map(relay).collect()
+    let (language, ranges) = match primfn::programs(&lines, region.escaped) {
+        ranges if ranges.is_empty() => (Language::Relay, relay::programs(&lines)),
+        ranges => (Language::PrimFn, ranges),
+    };
+    ranges
+        .into_iter()
+        .map(|range| (language, Region { range, ..*region }))
+        .collect()
 }

@@ -4,7 +4,7 @@ use ruff_python_ast::{self as ast, Expr};
 
 use super::dispatch::{Function, Passing};
 use super::evaluate::placed;
-use super::{Arguments, Operand, Operator, Parser, Value, python};
+use super::{Arguments, Operand, Operator, Parser, Value, program, python};
 use tirlab_source::{Diagnostic, Result, Span};
 
 impl Parser<'_> {
@@ -78,6 +78,12 @@ impl Parser<'_> {
         Ok(self.freeze(&Operand::new(result, span))?.value)
     }
 
+    /// Calls the function that has this dotted name.
+    pub(super) fn call_named(&mut self, name: &str, arguments: Arguments) -> Result<Value> {
+        let callee = Operand::new(Value::Path(name.into()), arguments.span);
+        self.call(&callee, arguments)
+    }
+
     pub(super) fn call_live(
         &mut self,
         callee: &Operand,
@@ -119,7 +125,11 @@ impl Parser<'_> {
             let result = self.invoke(function, arguments.clone());
             return result.inspect_err(|cause| self.lend(&arguments, true, cause));
         }
-        let error = self.unknown_function(&arguments);
+        let mut error = self.unknown_function(&arguments);
+        // It comes from another file of the user's, who can say what it gives.
+        if !python::is_library(&arguments.name) {
+            error = program::left_open(self, error);
+        }
         let may_change = python::may_change_arguments(&arguments.name, &arguments);
         self.lend(&arguments, may_change, &error);
         Err(error)

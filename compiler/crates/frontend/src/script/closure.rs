@@ -9,7 +9,7 @@ use super::dispatch::{Function, Passing, statements};
 use super::doubt::Jump;
 use super::heap::DoubtKind;
 use super::scope::ScopeId;
-use super::{Arguments, Dialects, Operand, Parser, Value, program, span_of};
+use super::{Arguments, Dialects, Operand, Parser, Value, program, python, span_of};
 use tirlab_ir::{Name, Set};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits};
 
@@ -191,6 +191,13 @@ impl Closure {
 
     pub(super) fn name(&self) -> &Name {
         &self.name
+    }
+
+    /// The class in whose body it is defined.
+    pub(super) fn own_class(&self, parser: &mut Parser<'_>) -> Option<Value> {
+        parser.scoped_in(self.scope?, |parser| {
+            parser.variables.get(python::OWN_CLASS).cloned()
+        })
     }
 
     /// Its `def`, unless it is a lambda or a macro.

@@ -31,7 +31,7 @@ pub(super) enum Passing {
 #[derive(Clone, Copy)]
 pub(super) struct Function {
     pub(super) handler: FunctionHandler,
-    help: &'static str,
+    pub(super) help: &'static str,
     pub(super) passing: Passing,
     pub(super) changes_receiver: bool,
 }

@@ -5,7 +5,7 @@ use ruff_python_ast::Stmt;
 use super::heap::{Doubt, DoubtKind};
 use super::node::mentioned_names;
 use super::scope::Write;
-use super::{Node, NodeKind, Parser, Value};
+use super::{Node, NodeKind, Parser, Value, program};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result, Span};
 
 /// A statement that leaves its block, other than `return`.
@@ -169,7 +169,11 @@ impl Parser<'_> {
     pub(super) fn forget(&mut self, body: &[Stmt], cause: &Diagnostic) {
         for node in body.iter().map(Node) {
             for name in node.names() {
-                self.define(name, Value::Failed(cause.clone()));
+                let defined = program::defined_in_place_of(self, name, cause);
+                self.define(
+                    name,
+                    defined.unwrap_or_else(|| Value::Failed(cause.clone())),
+                );
             }
             if !matches!(node.kind(), NodeKind::FunctionDef | NodeKind::ClassDef) {
                 for inner in node.bodies() {

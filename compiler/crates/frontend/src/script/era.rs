@@ -76,6 +76,12 @@ impl Evidence {
         self.from_24 |= name == "tirx";
     }
 
+    /// A module of `tvm`, which scripts that build their program name in place of `T`.
+    fn note_module(&mut self, name: &str) {
+        self.through_23 |= matches!(name, "tir" | "relay");
+        self.from_24 |= matches!(name, "tirx" | "s_tir");
+    }
+
     fn note_member(&mut self, name: &str) {
         self.old_blocks |= name == "block";
         self.new_blocks |= name == "sblock";
@@ -111,6 +117,17 @@ impl<'a> SourceOrderVisitor<'a> for Evidence {
                     .iter()
                     .for_each(|alias| self.note_import(&alias.name));
             }
+            Stmt::ImportFrom(import)
+                if import
+                    .module
+                    .as_ref()
+                    .is_some_and(|name| name.as_str() == "tvm") =>
+            {
+                import
+                    .names
+                    .iter()
+                    .for_each(|alias| self.note_module(&alias.name));
+            }
             Stmt::AnnAssign(assign) => {
                 let head = assign
                     .annotation
@@ -129,7 +146,17 @@ impl<'a> SourceOrderVisitor<'a> for Evidence {
             expr = &operation.left;
         }
         match expr {
-            Expr::Attribute(_) => self.note_member(member_of_t(expr).unwrap_or_default()),
+            Expr::Attribute(attribute) => {
+                self.note_member(member_of_t(expr).unwrap_or_default());
+                self.through_23 |= attribute.attr.as_str() == "create_schedule";
+                if attribute
+                    .value
+                    .as_name_expr()
+                    .is_some_and(|name| name.id == "tvm")
+                {
+                    self.note_module(&attribute.attr);
+                }
+            }
             Expr::Call(call) => {
                 let mut keywords = call
                     .arguments

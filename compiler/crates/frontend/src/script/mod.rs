@@ -14,15 +14,21 @@ mod evaluate;
 mod heap;
 mod ir;
 mod node;
+mod onnx;
 mod operand;
 mod parser;
 mod program;
 mod python;
 mod relax;
+mod relay;
 mod scope;
+mod signature;
 mod syntax;
+mod te;
 mod tir;
+mod topi;
 mod tree;
+mod unbound;
 mod value;
 
 pub use arguments::Arguments;
@@ -32,17 +38,22 @@ pub use operand::Operand;
 pub use parser::Parser;
 pub(crate) use program::{Embedded, Evaluation, Offer, Rank, Script, evaluate};
 pub(crate) use syntax::{last_name, parse_python, span_of};
+pub(crate) use tir::{fixed_point_product, round_ties_away};
 pub(crate) use tree::syntax_tree;
 pub use value::{Items, Object, Value};
 
 impl Default for Dialects {
-    /// Parse-time Python, and TVM's three dialects.
+    /// Parse-time Python, TVMScript's three dialects, and the libraries that build programs.
     fn default() -> Dialects {
         let mut dialects = Dialects::empty();
         python::register(&mut dialects);
         ir::register(&mut dialects);
         tir::register(&mut dialects);
         relax::register(&mut dialects);
+        te::register(&mut dialects);
+        topi::register(&mut dialects);
+        relay::register(&mut dialects);
+        onnx::register(&mut dialects);
         program::register(&mut dialects);
         dialects
     }

@@ -467,6 +467,11 @@ pub(super) fn bind_plainly(parser: &mut Parser<'_>, name: &str, value: Operand) 
     let is_shared = parser.variables.declared_owner(name).is_some();
     match parser.heap.doubts.last() {
         Some(doubt) if is_shared => parser.define(name, Value::Failed(doubt.cause.clone())),
+        _ if let Value::Failed(cause) = &value.value
+            && let Some(defined) = super::program::defined_in_place_of(parser, name, cause) =>
+        {
+            parser.define(name, defined)
+        }
         _ => parser.define(name, value.value),
     }
     Ok(())

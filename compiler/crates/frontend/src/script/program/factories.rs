@@ -1,29 +1,24 @@
 //! Functions that the script never calls, such as tests and kernel factories, and the values that the user defines.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use ruff_python_ast::{self as ast, Expr, Stmt};
 
+use super::assumptions::{Kind, captured_names};
 use super::history::{history, stand_in};
 use super::modules::module_value;
 use crate::script::closure::{Closure, Definitions};
 use crate::script::heap::DoubtKind;
 use crate::script::node::mentioned_names;
-use crate::script::{Dialects, Node, Operand, Parser, Value, last_name, span_of, syntax};
+use crate::script::{
+    Dialects, Node, Operand, Parser, Value, last_name, python, span_of, syntax, tir,
+};
 use crate::{Parameter, ParameterOrigin};
-use tirlab_ir::tir::{Param, Var};
-use tirlab_ir::{DType, Module, Name, Set};
-use tirlab_source::{Diagnostic, Result, Span};
+use tirlab_ir::{DType, Name, Set};
+use tirlab_source::{Diagnostic, Result, Setting, Span};
 
 /// The name of the function that TVM prints a trace as.
 pub(super) const TRACE_FUNCTION: &str = "apply_trace";
-
-/// Parameters that are known by their names to be no sizes.
-const NO_SIZES: [&str; 16] = [
-    "self", "cls", "sch", "target", "dev", "device", "ctx", "bb", "name", "shape", "config", "cfg",
-    "args", "x", "data", "tmp_path",
-];
 
 #[derive(Default)]
 pub(super) struct Factories {
@@ -34,8 +29,8 @@ pub(super) struct Factories {
     in_force: Vec<Parameter>,
     /// The names that the text leaves undefined, and that the user has defined or that a program needs.
     pub(super) undefined: Vec<Parameter>,
-    /// The variables that stand for numbers which were not given.
-    symbols: Vec<Var>,
+    /// The uncalled function that is running.
+    running: Option<Name>,
 }
 
 pub(super) fn register(dialects: &mut Dialects) {
@@ -103,10 +98,67 @@ pub(super) fn parameters_in_force(parser: &mut Parser<'_>) -> Vec<Parameter> {
     parser.state::<Factories>().in_force.clone()
 }
 
-/// Whether the value is a number that was not given, and has been left symbolic.
-pub(in crate::script) fn is_assumed(parser: &mut Parser<'_>, value: &Value) -> bool {
-    let symbols = &parser.state::<Factories>().symbols;
-    matches!(value, Value::Expr(expr) if expr.as_var().is_some_and(|var| symbols.contains(var)))
+/// Marks the reason why a value is unknown as one that the user can get past, if a factory is running.
+pub(in crate::script) fn left_open(parser: &Parser<'_>, cause: Diagnostic) -> Diagnostic {
+    if parser.heap.is_in(DoubtKind::Uncalled) && !parser.is_strict {
+        return cause.with_setting(Setting::Define);
+    }
+    cause
+}
+
+/// The user's value for a factory's own variable, which `cause` would leave unknown.
+pub(in crate::script) fn defined_in_place_of(
+    parser: &mut Parser<'_>,
+    name: &str,
+    cause: &Diagnostic,
+) -> Option<Value> {
+    if cause.setting() != Some(Setting::Define) {
+        return None;
+    }
+    let function = parser.state::<Factories>().running.clone()?;
+    let (text, value) = definition(parser, name)?;
+    put_in_force(parser, &function, name, text, ParameterOrigin::Defined);
+    Some(value)
+}
+
+/// Treats as parameters the variables that `program` takes from its factory, and that depend on
+/// something left open, such as the `n` of `n, _ = x.shape`.
+pub(super) fn assume_captured(parser: &mut Parser<'_>, program: Node<'_>) {
+    let Some(function) = parser.state::<Factories>().running.clone() else {
+        return;
+    };
+    for (name, kind) in captured_names(program) {
+        let is_open = match parser.variables.get(name) {
+            Some(Value::Failed(cause)) => cause.setting() == Some(Setting::Define),
+            _ => false,
+        };
+        let is_missing =
+            |it: &Parameter| &*it.name == name && it.origin == ParameterOrigin::Missing;
+        if is_open && !parser.state::<Factories>().in_force.iter().any(is_missing) {
+            let (text, value) = kind.assume(parser, name);
+            put_in_force(parser, &function, name, text, ParameterOrigin::Assumed);
+            parser.define(name, value);
+        }
+    }
+}
+
+fn put_in_force(
+    parser: &mut Parser<'_>,
+    function: &str,
+    name: &str,
+    value: String,
+    origin: ParameterOrigin,
+) {
+    let in_force = &mut parser.state::<Factories>().in_force;
+    let parameter = Parameter {
+        name: name.into(),
+        function: Some(function.into()),
+        value,
+        origin,
+    };
+    if !in_force.contains(&parameter) {
+        in_force.push(parameter);
+    }
 }
 
 /// Whether a program is written anywhere in these statements.
@@ -169,13 +221,20 @@ fn search(parser: &mut Parser<'_>, function: &Closure, definition: &ast::StmtFun
     // A function inside a factory is part of it, and has its parameters too.
     let outer = parser.state::<Enclosing>().around(span);
     parser.state::<Factories>().in_force = outer;
+    parser.state::<Factories>().running = Some(function.name().clone());
     let outcome = parser.in_doubt(DoubtKind::Uncalled, &cause, |parser| {
         let mut values = Vec::new();
         for (name, default) in &function.parameters {
-            values.push((
-                name.clone(),
+            let value = match (
                 value_for(parser, definition, name, default.as_ref()),
-            ));
+                &**name,
+            ) {
+                (Value::Failed(cause), "self") => {
+                    python::unknown_instance(function.own_class(parser), cause)
+                }
+                (value, _) => value,
+            };
+            values.push((name.clone(), value));
         }
         let parameters = parameters_in_force(parser);
         parser.state::<Enclosing>().0.push((span, parameters));
@@ -185,6 +244,7 @@ fn search(parser: &mut Parser<'_>, function: &Closure, definition: &ast::StmtFun
         parser.stopped.entry(cause.span()).or_insert(cause);
     }
     parser.state::<Factories>().in_force.clear();
+    parser.state::<Factories>().running = None;
 }
 
 /// The uncalled functions that have been searched, with their parameters.
@@ -246,10 +306,16 @@ fn value_for(
             .unwrap_or_default()
             .to_owned()
     };
-    let annotation = declared
-        .and_then(|it| it.annotation())
-        .map(|annotation| text_of(parser, annotation));
+    let kind = Kind::of(
+        name,
+        declared.and_then(|it| it.annotation()),
+        &function.body,
+    );
     let (text, value, origin) = if let Some((text, value)) = definition(parser, name) {
+        let value = match (kind, value) {
+            (Some(Kind::Target), Value::Str(target)) => tir::target_named(&target),
+            (_, value) => value,
+        };
         (text, value, ParameterOrigin::Defined)
     } else if let Some((value, written)) = default.zip(declared.and_then(|it| it.default())) {
         (
@@ -261,8 +327,9 @@ fn value_for(
         (value.describe(), value, ParameterOrigin::Default)
     } else if let Some(module) = nearby_module(parser, function, name) {
         return module;
-    } else if let Some((text, value)) = assumption(parser, name, annotation.as_deref()) {
-        (text.to_owned(), value, ParameterOrigin::Assumed)
+    } else if let Some(kind) = kind {
+        let (text, value) = kind.assume(parser, name);
+        (text, value, ParameterOrigin::Assumed)
     } else {
         let message = format!(
             "`{name}` is a parameter of `{}`, and its value is not known",
@@ -270,19 +337,14 @@ fn value_for(
         );
         let error = Diagnostic::invalid(Span::NONE, message)
             .with_help("give it a default, or call the function");
-        let error = error.with_setting(tirlab_source::Setting::Define);
+        let error = error.with_setting(Setting::Define);
         (
             String::new(),
             Value::Failed(error),
             ParameterOrigin::Missing,
         )
     };
-    parser.state::<Factories>().in_force.push(Parameter {
-        name: name.clone(),
-        function: Some(function.name.as_str().into()),
-        value: text,
-        origin,
-    });
+    put_in_force(parser, &function.name, name, text, origin);
     value
 }
 
@@ -336,77 +398,4 @@ fn nearby_module(
     }
     let version = stand_in(parser, span_of(function)).ok()??;
     Some(module_value(parser, version))
-}
-
-/// A data type is taken to be float32, and a number to be symbolic.
-fn assumption(
-    parser: &mut Parser<'_>,
-    name: &Name,
-    annotation: Option<&str>,
-) -> Option<(&'static str, Value)> {
-    if name.to_lowercase().contains("dtype")
-        || annotation.is_some_and(|it| it.ends_with("DataType"))
-    {
-        return Some(("float32", "float32".into()));
-    }
-    let is_flag = ["is_", "has_", "use_", "with_", "enable_"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix));
-    let dtype = match annotation {
-        Some("float") => DType::F32,
-        Some("int") => DType::I32,
-        None if !is_flag
-            && !NO_SIZES
-                .iter()
-                .any(|word| name.rsplit('_').next() == Some(word)) =>
-        {
-            DType::I32
-        }
-        _ => return None,
-    };
-    let symbol = Var::new(name.clone(), dtype);
-    parser.state::<Factories>().symbols.push(symbol.clone());
-    Some(("symbolic", symbol.expr().into()))
-}
-
-/// Gives each kernel a parameter for every symbolic number that it uses and that no buffer's shape binds.
-pub(super) fn bind_symbols(parser: &mut Parser<'_>, module: &mut Module) {
-    let symbols = &parser.state::<Factories>().symbols;
-    if module.graph_functions().next().is_some() {
-        return;
-    }
-    for (name, kernel) in module.clone().prim_funcs() {
-        let mut used = kernel.symbols();
-        kernel
-            .body
-            .walk_exprs(&mut |expr| used.extend(expr.as_var().cloned()));
-        let extents = || kernel.buffers().flat_map(|buffer| buffer.layout_exprs());
-        let is_bound = |symbol: &Var| extents().any(|extent| extent.as_var() == Some(symbol));
-        let mut kernel = kernel.clone();
-        for symbol in symbols
-            .iter()
-            .filter(|symbol| used.contains(symbol) && !is_bound(symbol))
-        {
-            Arc::make_mut(&mut kernel)
-                .params
-                .push(Param::Scalar(symbol.clone()));
-        }
-        module.set(name.clone(), tirlab_ir::Func::Prim(kernel));
-    }
-}
-
-/// Tells which parameters were given no value, and what was taken for them.
-pub(super) fn note_of(parameters: &[Parameter], span: Span) -> Option<Diagnostic> {
-    let assumed: Vec<&Parameter> = parameters
-        .iter()
-        .filter(|it| it.origin == ParameterOrigin::Assumed)
-        .collect();
-    let function = assumed.first()?.function.as_ref()?;
-    let taken = tirlab_ir::join(
-        assumed
-            .iter()
-            .map(|it| format!("`{}` is {}", it.name, it.value)),
-    );
-    let message = format!("nothing gives `{function}` its arguments, so {taken}");
-    Some(Diagnostic::warning(span, message).with_setting(tirlab_source::Setting::Define))
 }

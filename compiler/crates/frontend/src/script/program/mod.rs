@@ -4,6 +4,7 @@
 //! step to the root's tree of steps; a module or a function in the script is a [`Version`], which is a place in that
 //! tree. When the script ends, each root is offered with the steps on the way to one of its leaves.
 
+mod assumptions;
 mod backends;
 mod factories;
 mod history;
@@ -15,12 +16,16 @@ mod run;
 mod schedules;
 mod written;
 
-pub(super) use factories::{assume_unknown_arguments, defined_value, end_assumptions, is_assumed};
+pub(super) use assumptions::is_assumed;
+pub(super) use factories::{
+    assume_unknown_arguments, defined_in_place_of, defined_value, end_assumptions, left_open,
+};
 pub(super) use modules::{
-    compiled, function, member_of, module, module_of, take_function, with_steps,
+    function, member_of, module, module_of, supersede, take_function, with_steps,
 };
 pub(crate) use offers::{Offer, Rank};
 pub(crate) use run::{Embedded, Evaluation, Script, evaluate};
+pub(super) use schedules::skips_imported_code;
 pub(super) use written::{read_written, starts_here};
 
 use super::Dialects;

@@ -152,6 +152,20 @@ pub(in crate::script) fn with_steps(
     Ok(module_value(parser, version))
 }
 
+/// Says that the steps of `new` pass through `old`, so that `new` is offered first.
+pub(in crate::script) fn supersede(
+    parser: &mut Parser<'_>,
+    old: &Value,
+    new: &Value,
+) -> Result<()> {
+    let old = version_of(parser, &Operand::new(old.clone(), Span::NONE))?.root;
+    let new = version_of(parser, &Operand::new(new.clone(), Span::NONE))?.root;
+    let roots = &mut history(parser).roots;
+    roots[new].used = roots[old].used;
+    roots[old].successor = Some(new);
+    Ok(())
+}
+
 /// The place in the history of a module or a function, or of what a builder can turn into a function.
 fn version_of(parser: &mut Parser<'_>, operand: &Operand) -> Result<Version> {
     operand.check_known()?;
@@ -418,7 +432,7 @@ fn with_attrs(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
 }
 
 /// Marks the program as one that the script compiles. What that gives is unknown, so this is always an error.
-pub(in crate::script) fn compiled(parser: &mut Parser<'_>, operand: &Operand) -> Result<Value> {
+fn compiled(parser: &mut Parser<'_>, operand: &Operand) -> Result<Value> {
     mark(parser, operand, Use::Compiled)?;
     Err(Diagnostic::unsupported(
         Span::NONE,

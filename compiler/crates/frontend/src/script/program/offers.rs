@@ -1,6 +1,6 @@
 //! Turns the history of a script into the programs that are offered, in order.
 
-use super::factories::{bind_symbols, note_of};
+use super::assumptions::{bind_symbols, note_of};
 use super::history::{Action, History, Origin, Root, Use, history};
 use crate::script::Parser;
 use crate::{Parameter, ScriptStep};

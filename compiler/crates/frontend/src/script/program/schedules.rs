@@ -286,6 +286,9 @@ fn call_primitive(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value>
         .ok_or_else(|| schedule.expected("a schedule"))?;
     cell.check()?;
     call.name = name.clone();
+    if &**name == "annotate" && skips_imported_code(parser, &call) {
+        return Ok(Value::None);
+    }
     let is_query = name.starts_with("get_");
     if !is_query {
         parser.heap.change(cell, call.span)?;
@@ -298,6 +301,23 @@ fn call_primitive(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value>
     result
         .map_err(|error| error.or_at(span))
         .inspect_err(|cause| parser.heap.spoil(cell, cause))
+}
+
+/// Whether `call` is a pragma that links in code which is not known, such as a C compiler's output.
+///
+/// It is left out with a warning. The calls of that code stay in the kernel, and cannot run.
+pub(in crate::script) fn skips_imported_code(parser: &mut Parser<'_>, call: &Arguments) -> bool {
+    let imports = |key: &Operand| matches!(&key.value, Value::Str(key) if key.trim_start_matches("pragma_").starts_with("import_"));
+    let is_unknown = call
+        .operands()
+        .last()
+        .is_some_and(|code| code.check_known().is_err());
+    let is_skipped = is_unknown && call.operands().any(imports);
+    if is_skipped {
+        let message = "the code that this imports is not known, so the pragma is left out";
+        parser.report(Diagnostic::warning(call.span, message));
+    }
+    is_skipped
 }
 
 fn run(parser: &mut Parser<'_>, schedule: &Operand, call: Call) -> Result<Value> {

@@ -1,5 +1,6 @@
 //! Programs that are written out, as a decorated class or function.
 
+use super::factories::{assume_captured, parameters_in_force};
 use super::history::{Origin, Root, Version, add_root, history};
 use super::modules::{function_value, module_value};
 use crate::script::heap::DoubtKind;
@@ -25,8 +26,13 @@ pub(in crate::script) fn read_written(
     node: Node<'_>,
 ) -> Result<()> {
     let name: Name = node.names().concat().into();
+    assume_captured(parser, node);
     let root = root_for(parser, &name, node)?;
+    let parameters = parameters_in_force(parser);
     let record = &mut history(parser).roots[root];
+    if parameters.len() > record.parameters.len() {
+        record.parameters = parameters;
+    }
     record.span = record.span.join(node.span());
     let (mut module, mut diagnostics) = (
         std::mem::take(&mut record.module),

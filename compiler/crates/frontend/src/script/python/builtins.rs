@@ -7,7 +7,9 @@ use super::lists::{self, keyed, values_of};
 use super::operators::{float, integer};
 use super::{classes, holds, numpy};
 use crate::script::dispatch::{Function, Passing};
-use crate::script::{Arguments, Dialects, FunctionHandler, Operand, Operator, Parser, Value};
+use crate::script::{
+    Arguments, Dialects, FunctionHandler, Operand, Operator, Parser, Value, program,
+};
 use tirlab_ir::DType;
 use tirlab_source::{Result, Span, bail};
 
@@ -317,6 +319,13 @@ fn extreme(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
         return default.ok_or_else(|| parser.raise("ValueError", call.span, message));
     };
     for item in items {
+        let mut is_assumed = |item: &Operand| program::is_assumed(parser, &item.value);
+        if key.is_none() && (is_assumed(&item.0) || is_assumed(&best.0)) {
+            let pair = Arguments::new(vec![best.0, item.0], call.span);
+            let value = parser.call_named(&format!("T.{}", call.name), pair)?;
+            best = (Operand::new(value.clone(), call.span), value);
+            continue;
+        }
         let order = order(parser, &item.0, &best.0).map_err(|error| {
             let is_symbolic = [&item.0, &best.0]
                 .iter()
@@ -386,9 +395,7 @@ fn belongs(parser: &mut Parser<'_>, value: &Value, class: &Operand, span: Span) 
         }
         None => classes::is_instance(value, &class.value),
         // A size that was left symbolic stands for an integer.
-        Some("int") if kind == "PrimExpr" && crate::script::program::is_assumed(parser, value) => {
-            true
-        }
+        Some("int") if kind == "PrimExpr" && program::is_assumed(parser, value) => true,
         Some("int") => matches!(kind, "int" | "bool"),
         Some("np.ndarray") => numpy::is_array(value),
         Some("T.PrimExpr" | "I.PrimExpr") => kind == "PrimExpr",

@@ -16,8 +16,9 @@ use tirlab_source::{Diagnostic, Result, Span, bail, limits, unsupported};
 const CLASS: &str = "class";
 const INSTANCE: &str = "instance";
 const SUPER: &str = "super";
+const UNKNOWN_INSTANCE: &str = "self";
 /// The name under which methods see their class, as in Python.
-const OWN_CLASS: &str = "__class__";
+pub(in crate::script) const OWN_CLASS: &str = "__class__";
 
 struct Class {
     name: Name,
@@ -33,6 +34,12 @@ struct Class {
 struct Instance {
     class: Value,
     fields: Table,
+}
+
+/// The `self` of a method that nothing calls. Its methods are known, and its fields are not.
+struct UnknownInstance {
+    class: Value,
+    cause: Diagnostic,
 }
 
 /// A function under `@property`, `@staticmethod` or `@classmethod`.
@@ -86,6 +93,12 @@ pub(super) fn register(dialects: &mut Dialects) {
         Ok(Value::tuple(items))
     });
     dialects.define_method(INSTANCE, "__iter__", iterate);
+    dialects.register_operator(
+        UNKNOWN_INSTANCE,
+        Operator::Attribute,
+        0,
+        |_, _, operands, span| known_method(&operands[0], &operands[1], span),
+    );
 }
 
 /// Runs the body of a `class` statement, and gives the class.
@@ -143,6 +156,27 @@ fn lineage(class: &Value) -> impl Iterator<Item = &Value> {
     std::iter::successors(Some(class), |class| {
         class.as_object::<Class>()?.base.as_ref()
     })
+}
+
+/// An instance of `class` whose fields are unknown for `cause`. With no class, all of it is.
+pub(in crate::script) fn unknown_instance(class: Option<Value>, cause: Diagnostic) -> Value {
+    match class {
+        Some(class) => Value::object(UNKNOWN_INSTANCE, UnknownInstance { class, cause }),
+        None => Value::Failed(cause),
+    }
+}
+
+fn known_method(instance: &Operand, name: &Operand, span: Span) -> Result<Value> {
+    let Some(UnknownInstance { class, cause }) = instance.value.as_object() else {
+        return Err(instance.expected("an instance"));
+    };
+    let mut classes = lineage(class).filter_map(Value::as_object::<Class>);
+    match classes.find_map(|class| class.members.get(name).ok()?) {
+        Some(method) if method.as_object::<Closure>().is_some() => Ok(Value::Method(
+            [instance.value.clone(), method].into_iter().collect(),
+        )),
+        _ => Err(cause.clone().or_at(span)),
+    }
 }
 
 /// The name of a class, and its place.

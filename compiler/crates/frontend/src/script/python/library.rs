@@ -5,7 +5,9 @@ use std::f64::consts;
 use super::builtins::{fold, number, only, to_integer};
 use super::lists::{self, values_of};
 use crate::script::dispatch::{Function, Passing};
-use crate::script::{Arguments, Dialects, FunctionHandler, Operand, Operator, Parser, Value};
+use crate::script::{
+    Arguments, Dialects, FunctionHandler, Operand, Operator, Parser, Value, program,
+};
 use tirlab_source::{Result, bail};
 
 /// Functions of one float, under the names that `math` and NumPy share.
@@ -98,6 +100,11 @@ fn real_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     else {
         return Err(parser.unknown_function(&call));
     };
+    if base.given().is_none() && program::is_assumed(parser, &x.value) {
+        let name = format!("T.{}", call.member().trim_start_matches('f'));
+        let argument = x.with(x.expr()?.cast(tirlab_ir::DType::F32));
+        return parser.call_named(&name, Arguments::new(vec![argument], call.span));
+    }
     let result = function(number(parser, &x)?);
     Ok(Value::Float(match base.given() {
         Some(base) if call.member() == "log" => result / libm::log(number(parser, base)?),
@@ -275,6 +282,12 @@ const IN_PLACE: &[&str] = &[
     "set_model_props",
 ];
 
+/// Whether the dotted name belongs to a library that tirlab knows.
+pub(in crate::script) fn is_library(name: &str) -> bool {
+    let root = name.split('.').next();
+    root.is_some_and(|root| READING_LIBRARIES.contains(&root))
+}
+
 /// Whether a function of this name, from anywhere, only looks at its arguments.
 pub(in crate::script) fn only_reads(name: Option<&str>) -> bool {
     const STEMS: [&str; 9] = [
@@ -293,8 +306,7 @@ pub(in crate::script) fn only_reads(name: Option<&str>) -> bool {
 
 /// Whether a call that is not followed, of the function with this dotted name, may change what it is given.
 pub(in crate::script) fn may_change_arguments(name: &str, call: &Arguments) -> bool {
-    let (root, last) = (name.split('.').next(), name.rsplit('.').next());
-    let is_reading = root.is_some_and(|root| READING_LIBRARIES.contains(&root)) || only_reads(last);
+    let is_reading = is_library(name) || only_reads(name.rsplit('.').next());
     !is_reading || is_in_place(name, call)
 }
 

@@ -14,15 +14,15 @@ mod operators;
 mod statements;
 mod strings;
 
-pub(super) use classes::{attributes, class_name, is_made_by};
+pub(super) use classes::{OWN_CLASS, attributes, class_name, is_made_by, unknown_instance};
 pub(super) use compare::{holds, truth};
 pub(super) use control::Pace;
 pub(super) use dicts::entries;
 pub(super) use exceptions::Exception;
 pub(super) use format::interpolate;
-pub(super) use library::{is_in_place, may_change_arguments, only_reads};
+pub(super) use library::{is_in_place, is_library, may_change_arguments, only_reads};
 pub(super) use lists::{escape_picked, item_at, sequence};
-pub(super) use numpy::{array_value, scalar, tensor};
+pub(super) use numpy::{constant, scalar, tensor};
 pub(super) use operators::apply;
 pub(super) use statements::{store, visit_aug_assign, visit_definition, visit_return};
 

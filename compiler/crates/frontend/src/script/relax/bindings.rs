@@ -1,5 +1,6 @@
 //! The bindings of the function being read. A nested call is bound to a variable as soon as it is evaluated.
 
+use crate::script::unbound::Unbound;
 use crate::script::{Operand, Parser, Value, ir};
 use tirlab_ir::graph::{self, Atom, Binding, Body, Type, Var};
 use tirlab_ir::{Attr, Attrs, Map, Name, tir};
@@ -16,6 +17,14 @@ pub(super) struct Builder {
     pub(super) stated_value: Option<tir::Expr>,
     /// The scalar parameters whose names also serve as symbolic sizes.
     pub(super) scalars: Map<tir::Var, Var>,
+    /// The expressions that Python has written outside any `@R.function`.
+    pub(super) unbound: Unbound,
+    /// Each `relax.Var`, as the parameter that it can be.
+    pub(super) variables: Map<Var, graph::Param>,
+    /// The types that have been [inferred](super::inference) while reading.
+    pub(super) inferred: graph::Annotations,
+    /// What the functions that a `BlockBuilder` has finished give.
+    pub(super) results: Map<Name, Type>,
 }
 
 #[derive(Default)]
@@ -72,6 +81,10 @@ pub(super) fn bind(
             builder(parser).declared.insert(var.clone(), ty.clone());
         }
         _ => {}
+    }
+    if builder(parser).bodies.is_empty() && parser.symbols.is_none() {
+        super::inference::record(parser, &var, &value, span)?;
+        return Ok(builder(parser).unbound.add(var, value, span));
     }
     let body = open_body(parser, span)?;
     let mut binding = Binding::new(var.clone(), value, span);
@@ -146,7 +159,7 @@ pub(super) fn scalar_behind(parser: &mut Parser<'_>, operand: &Operand) -> Opera
     }
 }
 
-/// The type of an atom, as far as the text has stated it.
+/// The type of an atom, as far as the text has stated it or it has been inferred.
 pub(super) fn stated_type(parser: &mut Parser<'_>, atom: &Atom) -> Option<Type> {
     match atom
         .as_var()
@@ -154,7 +167,14 @@ pub(super) fn stated_type(parser: &mut Parser<'_>, atom: &Atom) -> Option<Type> 
     {
         Some(ty) => Some(ty.clone()),
         None => match resolved(parser, atom.clone()) {
-            Atom::Var(var) => builder(parser).declared.get(&var).cloned(),
+            Atom::Var(var) => {
+                let state = builder(parser);
+                state
+                    .declared
+                    .get(&var)
+                    .or(state.inferred.get(&var))
+                    .cloned()
+            }
             other => graph::Annotations::default().of(&other),
         },
     }

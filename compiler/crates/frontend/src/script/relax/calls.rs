@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::bindings::{atom, atoms, bind, emit, resolved, scalar_parameter, stated_type};
 use super::{TOKEN, types};
 use crate::script::closure::Closure;
+use crate::script::te::{TeCall, call_te};
 use crate::script::{Arguments, Dialects, Operand, Parser, Value, ir, tir};
 use tirlab_ir::graph::{self, Atom, CallTir, Dims, Type, Var};
 use tirlab_ir::{Func, Module, Name};
@@ -33,7 +34,19 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_function(
         "R.emit_te",
         "Builds a kernel from a tensor expression.",
-        |_, call| unsupported!(call.span, "`R.emit_te`, which runs TVM's own Python,"),
+        |parser, call| {
+            let span = call.span;
+            let TeCall {
+                name,
+                kernel,
+                args,
+                result,
+            } = call_te(parser, call)?;
+            // Its name depends on the module around it.
+            super::bindings::open_body(parser, span)?;
+            let kernel = ir::add_helper(parser, &name, kernel.into());
+            emit(parser, CallTir::new(kernel, args, result), span)
+        },
     );
     dialects.register_method(ir::GLOBAL, TOKEN, call_function);
     dialects.register_method("relax.Expr", "__call__", call_function);
@@ -92,6 +105,12 @@ pub(super) fn call_operator(parser: &mut Parser<'_>, call: Arguments) -> Result<
         .take(bound.args.len())
         .map(|operand| operand.span)
         .collect();
+    if super::link::may_name_kernel(&bound) && parser.symbols.is_some() {
+        ir::amend_once(parser, &"the calls by name".into(), |module| {
+            super::link::link_kernels(module);
+            Ok(())
+        });
+    }
     if parser.era.rounds_away {
         return super::classic::emit_call(parser, bound, call.span);
     }
@@ -99,6 +118,9 @@ pub(super) fn call_operator(parser: &mut Parser<'_>, call: Arguments) -> Result<
 }
 
 fn call_kernel(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
+    if let Some(upgraded) = super::early::call_tir(parser, &mut call)? {
+        return Ok(upgraded);
+    }
     // A gradient's name matters only to training.
     call.ignore(&["te_grad_name", "te_grad_kwargs"]);
     if call.member() == "call_tir_with_grad" {

@@ -1,9 +1,15 @@
 //! The `relax` dialect: `@R.function` and the names under `R.`.
 
 mod bindings;
+mod block_builder;
 mod calls;
 mod classic;
+mod early;
+mod expressions;
 mod function;
+mod inference;
+mod link;
+mod nn;
 mod operators;
 mod sizes;
 mod statements;
@@ -12,6 +18,8 @@ mod values;
 
 use super::{Dialects, closure};
 use tirlab_ops as ops;
+
+pub(super) use inference::inferred_type;
 
 const TOKEN: &str = "relax";
 
@@ -38,6 +46,10 @@ pub(super) fn register(dialects: &mut Dialects) {
     values::register(dialects);
     calls::register(dialects);
     operators::register(dialects);
+    early::register(dialects);
+    expressions::register(dialects);
+    block_builder::register(dialects);
+    nn::register(dialects);
 }
 
 pub(super) fn operator_names() -> impl Iterator<Item = (String, &'static str)> {

@@ -4,7 +4,8 @@ use super::bindings::{atom, emit, scalar_behind, stated_type};
 use super::calls::call_operator;
 use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use tirlab_ir::graph::{self, Type};
-use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
+use tirlab_ir::tir::Expr;
+use tirlab_source::{Diagnostic, Result, Span, bail};
 
 const OPERATORS: [(Operator, &str); 13] = [
     (Operator::Add, "R.add"),
@@ -29,6 +30,26 @@ pub(super) fn register(dialects: &mut Dialects) {
     }
     dialects.register_operator("relax.Expr", Operator::Index, 0, get_item);
     dialects.register_operator("relax.Expr", Operator::Attribute, 0, property);
+    dialects.register_query("relax.Expr", "__iter__", |parser, call| {
+        let tuple = &call.positional[0];
+        let value = atom(parser, tuple)?;
+        let count = match super::inferred_type(parser, &value)? {
+            Type::Tuple(fields) => fields.len(),
+            Type::Shape(graph::Dims::Known(extents)) => extents.len(),
+            _ => return Err(tuple.expected("a tuple or a shape")),
+        };
+        let field = |index| {
+            get_item(
+                parser,
+                Operator::Index,
+                &[tuple.clone(), tuple.with(index as i64)],
+                tuple.span,
+            )
+        };
+        Ok(Value::tuple(
+            (0..count).map(field).collect::<Result<Vec<_>>>()?,
+        ))
+    });
     dialects.register_method("relax.Expr", "astype", |parser, call| {
         call_operator(
             parser,
@@ -64,6 +85,10 @@ fn apply(
     {
         return parser.apply(operator, &scalars, span);
     }
+    let mut operands = operands.to_vec();
+    if super::nn::is_exporting(parser) {
+        operands = super::nn::with_constants(parser, &operands)?;
+    }
     if let Some(number) = operands.iter().find(|operand| operand.is_number()) {
         let error = Diagnostic::invalid(number.span, "a Python number is not a tensor");
         return Err(error.with_help("write it as a constant, such as `R.const(1, \"float32\")`"));
@@ -76,7 +101,7 @@ fn apply(
         parser,
         Arguments {
             name: name.into(),
-            ..Arguments::new(operands.to_vec(), span)
+            ..Arguments::new(operands, span)
         },
     )
 }
@@ -111,14 +136,15 @@ fn property(
     span: Span,
 ) -> Result<Value> {
     let (value, name) = (atom(parser, &operands[0])?, operands[1].string()?);
-    let Some(ty) = stated_type(parser, &value) else {
-        unsupported!(
-            span,
-            "reading `{name}` of a variable whose type is not written out"
-        );
-    };
+    let ty = super::inferred_type(parser, &value)?;
     match &*name {
         "struct_info" | "ty" => Ok(ty.into()),
+        "name_hint" if let Some(var) = value.as_var() => Ok(Value::Str(var.name().clone())),
+        // A model's own Python computes with its sizes.
+        "shape" if super::nn::is_exporting(parser) => {
+            let size = |extent: &Expr| extent.as_int().map_or(extent.clone().into(), Value::from);
+            Ok(Value::tuple(ty.extents().map(size)))
+        }
         _ => parser.apply(
             Operator::Attribute,
             &[Operand::new(ty, operands[0].span), operands[1].clone()],

@@ -22,8 +22,10 @@ pub(super) fn register(dialects: &mut Dialects) {
         Return => visit_return,
     );
     dialects.register_statement(TOKEN, NodeKind::Expr, |parser, node| {
-        node.value()
-            .map_or(Ok(()), |value| parser.eval_named("_", value).map(drop))
+        node.value().map_or(Ok(()), |value| {
+            super::early::declare_sizes(parser, value);
+            parser.eval_named("_", value).map(drop)
+        })
     });
     dialects.register_function(
         "R.dataflow",
@@ -80,6 +82,7 @@ fn assign(
     span: Span,
 ) -> Result<()> {
     let first_new = open_body(parser, span)?.bindings.len();
+    super::early::declare_sizes(parser, value);
     let mut value = parser.eval_for(target, value)?;
     let declared = annotation
         .map(|annotation| types::eval(parser, annotation))

@@ -42,7 +42,15 @@ pub(super) fn register(dialects: &mut Dialects) {
         },
     );
     dialects.register_function("R.Tuple", "The type of a tuple.", |parser, call| {
-        Ok(Type::Tuple(types(parser, &call.spread()?)?).into())
+        let fields = call.spread()?;
+        // Outside TVMScript, the class of this name is that of a tuple of expressions.
+        if fields
+            .iter()
+            .any(|field| matches!(field.value, Value::Atom(_)))
+        {
+            return Ok(Value::tuple(fields.into_iter().map(|field| field.value)));
+        }
+        Ok(Type::Tuple(types(parser, &fields)?).into())
     });
     dialects.register_family("R", ["Any", "Object"], "The type of any value.", |_, _| {
         Ok(Type::Any.into())
@@ -72,6 +80,7 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 pub(super) fn eval(parser: &mut Parser<'_>, annotation: &ast::Expr) -> Result<Type> {
+    super::early::declare_sizes(parser, annotation);
     let annotation = parser.eval(annotation)?;
     parser.spend(annotation.value.extent().size, annotation.span)?;
     type_of(parser, &annotation)
@@ -133,6 +142,10 @@ pub(super) fn extents(parser: &mut Parser<'_>, shape: &Operand) -> Result<Vec<Ex
     let items = shape.one_or_items();
     check_rank(items.len(), shape.span)?;
     let extents = items.iter().map(|extent| {
+        // Early releases write `_` for a size that nothing else mentions.
+        if extent.value.as_path() == Some(super::early::ANY_SIZE) {
+            return Ok(tirlab_ir::tir::Var::new("n", DType::I64).expr());
+        }
         let extent = scalar_behind(parser, extent);
         Ok(parser
             .unquote(&extent, DType::I64)?
@@ -145,6 +158,7 @@ pub(super) fn extents(parser: &mut Parser<'_>, shape: &Operand) -> Result<Vec<Ex
 fn dims(parser: &mut Parser<'_>, shape: &Operand, rank: &Operand) -> Result<Dims> {
     let found = match &shape.value {
         Value::None => Dims::Unknown,
+        unknown if unknown.as_path() == Some(super::early::ANY_SIZE) => Dims::Unknown,
         Value::Atom(atom) => match stated_type(parser, atom) {
             Some(Type::Shape(dims)) => dims,
             None => Dims::Unknown,

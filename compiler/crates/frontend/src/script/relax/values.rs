@@ -2,6 +2,7 @@
 
 use super::bindings::{atom, emit};
 use super::types;
+use crate::script::dispatch::{Function, Passing};
 use crate::script::{Dialects, Operand, Value, python};
 use tirlab_ir::DType;
 use tirlab_ir::graph::{self, Atom};
@@ -9,19 +10,19 @@ use tirlab_ir::tir::Expr;
 use tirlab_source::Result;
 
 pub(super) fn register(dialects: &mut Dialects) {
-    dialects.register_family(
-        "R",
-        ["const", "Constant"],
-        "A constant tensor: (value, dtype).",
-        |_, call| {
-            let [value, dtype] = call.bind(1, ["value", "dtype"])?;
-            Ok(Atom::from(python::tensor(
-                &value,
-                dtype.given().map(Operand::dtype).transpose()?,
-            )?)
-            .into())
-        },
-    );
+    let constant = Function::new(Passing::Live, |parser, call| {
+        let [value, dtype] = call.bind(1, ["value", "dtype"])?;
+        let dtype = match &dtype.value {
+            // Early releases also took the constant's whole type.
+            Value::Type(ty) => ty.as_tensor().map(|tensor| tensor.dtype),
+            _ => dtype.given().map(Operand::dtype).transpose()?,
+        };
+        Ok(Atom::from(python::constant(parser, &value, dtype)?).into())
+    });
+    for name in ["R.const", "R.Constant"] {
+        let help = "A constant tensor: (value, dtype).";
+        dialects.define_function(name, Function { help, ..constant });
+    }
     dialects.register_family(
         "R",
         ["shape", "ShapeExpr"],

@@ -72,6 +72,11 @@ pub(super) fn register(dialects: &mut Dialects) {
         "Allocates storage that holds the given numbers.",
         allocate_constant,
     );
+    dialects.register_function(
+        "T.preflattened_buffer",
+        "Gives a flat parameter the shape that callers see.",
+        preflattened_buffer,
+    );
     // The buffer was given storage where it was declared.
     dialects.register_function("T.realize", "Marks where a buffer is live.", |_, _| {
         Ok(Value::None)
@@ -133,8 +138,11 @@ fn describe(
         "name",
         "annotations",
         "buffer_type",
+        "type",
         "axis_separators",
+        "data_alignment",
     ]);
+    let is_intrinsics = parser.symbols.is_none() && call.member() == "decl_buffer";
     let byte_offset = call.take("byte_offset");
     let parameters = [
         "shape",
@@ -188,8 +196,9 @@ fn describe(
     decl.elem_offset = match (offset.given(), byte_offset) {
         (Some(offset), _) => Some(parser.unquote(offset, DType::I32)?.index()?),
         (None, Some(bytes)) => Some(bytes.index()? / dtype.bytes().max(1) as i64),
-        // The offset of a matched region is a variable that the match binds.
-        (None, None) if matched.is_some() && offset_factor.flag()? => {
+        // The offset of a matched region is a variable that the match binds. Outside a function, the
+        // buffer is an intrinsic's, which `tensorize` matches.
+        (None, None) if (matched.is_some() || is_intrinsics) && offset_factor.flag()? => {
             let dtype = decl.shape.first().map_or(DType::I32, Expr::dtype);
             Some(Var::new(format!("{}_elem_offset", decl.name), dtype).expr())
         }
@@ -305,6 +314,31 @@ fn allocate_constant(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> 
         )?;
     }
     Ok(buffer.data.expr().into())
+}
+
+/// Up to 0.10, a lowered function has flat parameters, and callers pass the shapes that they had before.
+/// So that shape becomes the parameter, and the flat buffer a view of it.
+fn preflattened_buffer(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
+    if call.positional.is_empty() {
+        bail!(call.span, "`T.preflattened_buffer` needs a parameter");
+    }
+    let (operand, span) = (call.positional.remove(0), call.span);
+    let flat = buffer_of(&operand)?;
+    let described = describe(parser, call, Some(flat.decl()))?;
+    let (name, data) = (flat.name.clone(), flat.data.clone());
+    let whole = BufferDecl {
+        name,
+        data,
+        ..described
+    }
+    .build();
+    let mut params = builder(parser).params.iter_mut();
+    let Some(param) = params.find(|param| param.as_buffer() == Some(&flat)) else {
+        return Err(operand.expected("a buffer that is a parameter"));
+    };
+    *param = Param::Buffer(whole);
+    emit(parser, StmtKind::Declare(flat), span)?;
+    Ok(Value::None)
 }
 
 fn match_buffer(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {

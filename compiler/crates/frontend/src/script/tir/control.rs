@@ -249,9 +249,13 @@ fn attribute(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     };
     for (key, value) in entries {
         let key = key.string()?;
-        match loops::thread_of(parser, &node)
-            .filter(|_| matches!(&*key, "thread_extent" | "virtual_thread"))
-        {
+        let launches = matches!(&*key, "thread_extent" | "virtual_thread");
+        let thread = if launches {
+            loops::thread_of(parser, &node)
+        } else {
+            None
+        };
+        match thread {
             Some((var, tag)) => drop(loops::launch(parser, &var, tag, &value, call.span)?),
             None => open(
                 parser,

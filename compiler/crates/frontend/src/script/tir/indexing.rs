@@ -153,11 +153,10 @@ fn sliced(parts: &[Value], extent: &Expr, span: Span) -> Result<(Range, Option<O
 }
 
 fn ramp(range: &Range, step: i64, span: Span) -> Result<Expr> {
-    let lanes = range
-        .extent
-        .as_int()
-        .filter(|_| step > 0)
-        .map(|extent| extent.saturating_add(step - 1) / step);
+    let lanes = match range.extent.as_int() {
+        Some(extent) if step > 0 => Some(extent.saturating_add(step - 1) / step),
+        _ => None,
+    };
     match lanes.and_then(|lanes| u16::try_from(lanes).ok()) {
         Some(lanes @ 1..) => Ok(Expr::ramp(
             range.min.clone(),

@@ -118,7 +118,8 @@ pub(super) fn register(dialects: &mut Dialects) {
         |_, call| {
             let [x, y, q, shift] = operands(call)?;
             let shift = shift.index()?;
-            fixed_point_product(&x, &y, shift.clone().max(0), (-shift).max(0) + q.index()?)
+            let (left, right) = (shift.clone().max(0), (-shift).max(0) + q.index()?);
+            Ok(fixed_point_product(&x.index()?, &y.index()?, left, right).into())
         },
     );
     dialects.register_function(
@@ -127,7 +128,8 @@ pub(super) fn register(dialects: &mut Dialects) {
         |_, call| {
             let [x, y, left, right, q, shifts_left, _] = operands(call)?;
             let left = Expr::select(shifts_left.condition()?, left.index()?, Expr::i32(0));
-            fixed_point_product(&x, &y, left, right.index()? + q.index()?)
+            let right = right.index()? + q.index()?;
+            Ok(fixed_point_product(&x.index()?, &y.index()?, left, right).into())
         },
     );
     dialects.register_function(
@@ -158,6 +160,11 @@ fn operands<const N: usize>(mut call: Arguments) -> Result<[Operand; N]> {
 
 fn binary(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     let name = call.member();
+    if matches!(name, "max" | "min")
+        && let Some(reduction) = crate::script::te::reduce_call(parser, &call)?
+    {
+        return Ok(reduction);
+    }
     let found = BINARY
         .iter()
         .find(|(_, functions, constructor)| *constructor == name || functions.contains(&name));
@@ -280,7 +287,7 @@ fn floating_or_integer(operand: &Operand) -> Result<Expr> {
 }
 
 /// Adding a half and truncating would be wrong just below a half, where the sum rounds up.
-fn round_ties_away(value: Expr) -> Expr {
+pub(crate) fn round_ties_away(value: Expr) -> Expr {
     let whole = value.clone().apply(Intrinsic::Trunc);
     let outwards = Expr::intrinsic(
         Intrinsic::CopySign,
@@ -323,13 +330,11 @@ fn multiply_add([a, b, c]: &[Operand; 3]) -> Result<Value> {
 }
 
 /// `(x << left) * y >> right` in 64 bits, with ties rounded up.
-fn fixed_point_product(x: &Operand, y: &Operand, left: Expr, right: Expr) -> Result<Value> {
+pub(crate) fn fixed_point_product(x: &Expr, y: &Expr, left: Expr, right: Expr) -> Expr {
     let wide = |value: Expr| value.cast(DType::I64);
     let (product, right) = (
-        (wide(x.index()?) << wide(left)) * wide(y.index()?),
+        (wide(x.clone()) << wide(left)) * wide(y.clone()),
         wide(right),
     );
-    Ok(((product + (Expr::i64(1) << (&right - 1))) >> right)
-        .cast(DType::I32)
-        .into())
+    ((product + (Expr::i64(1) << (&right - 1))) >> right).cast(DType::I32)
 }

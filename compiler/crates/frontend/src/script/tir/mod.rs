@@ -13,9 +13,13 @@ mod math;
 mod opaque;
 mod operators;
 mod scalars;
+mod target;
 
+pub(super) use self::target::target_named;
 pub(super) use indexing::vector_load;
+pub(crate) use math::{fixed_point_product, round_ties_away};
 pub(super) use opaque::index_map;
+pub(super) use scalars::converted;
 
 use super::{Dialects, closure, ir};
 
@@ -31,8 +35,9 @@ pub(super) fn register(dialects: &mut Dialects) {
         "tvm.script.ir_builder.tirx",
         "tvm.tir",
         "tvm.tirx",
-        "tvm.te",
         "T.op",
+        "T.expr",
+        "T.generic",
         "Tx",
         "tir",
         "tirx",
@@ -62,4 +67,5 @@ pub(super) fn register(dialects: &mut Dialects) {
     math::register(dialects);
     gpu::register(dialects);
     opaque::register(dialects);
+    target::register(dialects);
 }

@@ -27,6 +27,9 @@ pub(super) fn register(dialects: &mut Dialects) {
         dialects.register_operator(operand_type, Attribute, 0, property);
         dialects.register_method(operand_type, "astype", scalars::cast);
     }
+    dialects.register_query("PrimExpr", "equal", |parser, call| {
+        apply_binary(parser, Eq, &call.bind(2, ["self", "other"])?, call.span)
+    });
     dialects.register_operator("PrimExpr", Conditional, 0, |_, _, operands, span| {
         if_then_else(&operands[0], &operands[1], &operands[2], span).map(Value::from)
     });
@@ -187,12 +190,19 @@ pub(super) fn if_then_else(
     Ok(Expr::if_then_else(condition.condition()?, a, b))
 }
 
-fn property(_: &mut Parser<'_>, _: Operator, operands: &[Operand], span: Span) -> Result<Value> {
+fn property(
+    parser: &mut Parser<'_>,
+    _: Operator,
+    operands: &[Operand],
+    span: Span,
+) -> Result<Value> {
     let (expr, name) = (operands[0].expr()?, operands[1].string()?);
     match (&*name, expr.as_load()) {
         ("dtype" | "ty", _) => Ok(expr.dtype().to_string().into()),
         ("value", _) if let Some(value) = expr.as_int() => Ok(value.into()),
         ("var", _) if expr.as_var().is_some() => Ok(expr.into()),
+        ("name", _) if let Some(var) = expr.as_var() => Ok(Value::Str(var.name().clone())),
+        ("dom", _) if let Some(range) = crate::script::te::state(parser).domain(&expr) => Ok(range),
         ("buffer" | "source", Some((buffer, _))) => Ok(buffer.clone().into()),
         _ => bail!(span, "an expression has no `{name}`"),
     }

@@ -132,10 +132,13 @@ fn declare(
     dtype: DType,
 ) -> Result<Expr> {
     let name = call.target(0, default_name);
-    match parser
-        .known_symbol(&name)
-        .filter(|_| !call.targets.is_empty())
-    {
+    // Only a variable that is assigned to a name can be the signature's size of that name.
+    let known = if call.targets.is_empty() {
+        None
+    } else {
+        parser.known_symbol(&name)
+    };
+    match known {
         Some(symbol) if symbol.dtype() != dtype => {
             bail!(
                 call.span,
@@ -224,7 +227,7 @@ fn construct(dtype: DType, value: &Operand) -> Result<Expr> {
 }
 
 /// The implicit conversion of a store, and the explicit one of a cast.
-pub(super) fn converted(value: &Operand, dtype: DType) -> Result<Expr> {
+pub(in crate::script) fn converted(value: &Operand, dtype: DType) -> Result<Expr> {
     let expr = match value.value {
         // A float literal keeps its double value.
         Value::Float(_) if dtype.is_float() => value.literal(dtype)?,

@@ -20,7 +20,9 @@ pub(super) fn register(dialects: &mut Dialects) {
         // The device makes no difference, and is not known.
         let copy = Function::new(Passing::Unknown, |parser, call| {
             let [values, ..] = call.bind(1, ["arr", "device", "mem_scope"])?;
-            copy(parser, &values)
+            let array = copy(parser, &values)?;
+            parser.state::<RuntimeArrays>().0.extend(array.identity());
+            Ok(array)
         });
         dialects.define_function(name, copy);
     }
@@ -226,15 +228,30 @@ pub(in crate::script) fn tensor(values: &Operand, dtype: Option<DType>) -> Resul
     Tensor::from_fn(dtype, shape, |index| elements[index])
 }
 
-/// An array that the script can change, with the elements of `tensor`.
-pub(in crate::script) fn array_value(parser: &mut Parser<'_>, tensor: &Tensor) -> Result<Value> {
-    Ok(Array::new(
-        parser,
-        tensor.dtype(),
-        tensor.shape().to_vec(),
-        tensor.scalars().collect(),
-    )?
-    .into_value())
+/// The arrays that are TVM's own, and not NumPy's.
+#[derive(Default)]
+struct RuntimeArrays(tirlab_ir::Set<usize>);
+
+/// The tensor of `relax.const` or `relay.const`, whose arguments need not be frozen.
+///
+/// Unless a type is given, NumPy's 64 bits become 32. An array of TVM's own keeps its type.
+pub(in crate::script) fn constant(
+    parser: &mut Parser<'_>,
+    values: &Operand,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
+    let is_runtime = values
+        .value
+        .identity()
+        .is_some_and(|it| parser.state::<RuntimeArrays>().0.contains(&it));
+    let values = parser.freeze(values)?;
+    let given = tensor(&values, dtype)?;
+    match given.dtype() {
+        _ if dtype.is_some() || is_runtime => Ok(given),
+        DType::F64 => tensor(&values, Some(DType::F32)),
+        DType::I64 => tensor(&values, Some(DType::I32)),
+        _ => Ok(given),
+    }
 }
 
 /// The literal for a frozen array of no dimensions.

@@ -12,7 +12,7 @@ mod reduce;
 mod shape;
 
 pub(super) use array::{ARRAY, is_array, is_scalar, item};
-pub(in crate::script) use convert::{array_value, scalar, tensor};
+pub(in crate::script) use convert::{constant, scalar, tensor};
 
 use self::array::Array;
 use crate::script::dispatch::{Function, Passing};
