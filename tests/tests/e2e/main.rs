@@ -1,6 +1,7 @@
 //! End-to-end tests, through the public API and the command. They share one program, so that it links once.
 
 mod backends;
+mod builders;
 mod codegen;
 mod command;
 mod embedding;

@@ -1,6 +1,7 @@
 //! What people paste.
 
 mod documents;
+mod factories;
 mod scripts;
 
 use tirlab::frontend::{ReadOptions, ScriptStep, read};

@@ -29,7 +29,7 @@ pub(super) fn split(name: &str, factor: usize) -> String {
     )
 }
 
-fn extents(compilation: &Compilation) -> Vec<i64> {
+pub(super) fn extents(compilation: &Compilation) -> Vec<i64> {
     let mut extents = Vec::new();
     for (_, kernel) in expect(compilation, compilation.checked()).prim_funcs() {
         kernel.body.walk(&mut |stmt| {
@@ -213,7 +213,7 @@ def make(n: int, scale, dtype: str, offset=1):
     return main
 ";
 
-fn defined(text: &str, definitions: &[(&str, &str)]) -> Compilation {
+pub(super) fn defined(text: &str, definitions: &[(&str, &str)]) -> Compilation {
     let mut options = Options::default();
     options.definitions.extend(
         definitions
