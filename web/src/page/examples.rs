@@ -1,5 +1,5 @@
 /// Titles and texts. The page opens on the first.
-pub(super) const EXAMPLES: [(&str, &str); 12] = [
+pub(super) const EXAMPLES: [(&str, &str); 14] = [
     (
         "A dense layer",
         include_str!("../../../static/examples/dense_layer.py"),
@@ -16,6 +16,14 @@ pub(super) const EXAMPLES: [(&str, &str); 12] = [
     (
         "A schedule",
         include_str!("../../../static/examples/schedule.py"),
+    ),
+    (
+        "A te.compute and its schedule",
+        include_str!("../../../static/examples/tensor_expression.py"),
+    ),
+    (
+        "A BlockBuilder",
+        include_str!("../../../static/examples/block_builder.py"),
     ),
     (
         "A backend",

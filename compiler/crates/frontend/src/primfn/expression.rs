@@ -1,7 +1,7 @@
 //! Expressions.
 
 use tirlab_ir::DType;
-use tirlab_ir::tir::{BinaryOp, Callee, Expr, ExprKind, Intrinsic};
+use tirlab_ir::tir::{BinaryOp, Callee, Expr, ExprKind, GpuIntrinsic, Intrinsic};
 use tirlab_source::{Result, Span, bail, unsupported};
 
 use super::function::{Parser, identifier};
@@ -222,6 +222,11 @@ fn built_in(name: &str, args: Vec<Expr>, dtype: DType) -> Result<Expr> {
         ),
         (_, _, Some(intrinsic)) if intrinsic.arity() == args.len() => {
             Expr::intrinsic(intrinsic, args)
+        }
+        _ if let Some(call) = GpuIntrinsic::named(name).map(|it| it.call(args.clone()))
+            && call.as_gpu_op().is_some() =>
+        {
+            call
         }
         _ => Expr::new(
             ExprKind::Call {

@@ -230,7 +230,7 @@ impl Parser<'_> {
                 self.vars.insert(name, var.clone());
                 let (extent, body) = (value.cast(var.dtype()), self.scoped(Parser::statement)?);
                 Ok(StmtKind::For(Loop {
-                    kind: LoopKind::Thread(tag.into()),
+                    kind: LoopKind::launched(tag),
                     ..Loop::new(var, extent, body)
                 }))
             }

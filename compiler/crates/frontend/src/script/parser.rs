@@ -465,15 +465,13 @@ impl<'a> Parser<'a> {
 pub(super) fn bind_plainly(parser: &mut Parser<'_>, name: &str, value: Operand) -> Result<()> {
     // The code that sees a `global` or `nonlocal` name cannot tell whether this assignment ran.
     let is_shared = parser.variables.declared_owner(name).is_some();
-    match parser.heap.doubts.last() {
-        Some(doubt) if is_shared => parser.define(name, Value::Failed(doubt.cause.clone())),
-        _ if let Value::Failed(cause) = &value.value
-            && let Some(defined) = super::program::defined_in_place_of(parser, name, cause) =>
-        {
-            parser.define(name, defined)
-        }
-        _ => parser.define(name, value.value),
-    }
+    let value = match (parser.heap.doubts.last(), value.value) {
+        (Some(doubt), _) if is_shared => Value::Failed(doubt.cause.clone()),
+        (_, Value::Failed(cause)) => super::program::defined_in_place_of(parser, name, &cause)
+            .unwrap_or(Value::Failed(cause)),
+        (_, known) => known,
+    };
+    parser.define(name, value);
     Ok(())
 }
 

@@ -5,8 +5,8 @@
 
 use tirlab_arith::{Accesses, Analyzer};
 use tirlab_ir::tir::{
-    Block, Buffer, BufferDecl, Expr, Loop, LoopKind, Mutator, Param, PrimFunc, Range, Stmt,
-    StmtKind, Substitution, Var, mutate_expr_children, mutate_stmt_children,
+    Block, Buffer, BufferDecl, Expr, Loop, LoopKind, MemoryScope, Mutator, Param, PrimFunc, Range,
+    Stmt, StmtKind, Substitution, Var, mutate_expr_children, mutate_stmt_children,
 };
 use tirlab_ir::{Map, Set};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits};
@@ -280,7 +280,7 @@ impl<'a> Lowering<'a> {
             .filter(|it| !is_param(self.params, it))
         {
             let mut buffer = output.clone();
-            if stage.scope != output.scope {
+            if *stage.scope != *output.scope {
                 buffer = storage(stage, output, output.shape.clone());
                 let mut moved = Substitution::default();
                 moved.set_buffer(output, buffer.clone());
@@ -351,10 +351,13 @@ impl<'a> Lowering<'a> {
         let mut analyzer = analyzer_for(self.params);
         // The threads of a block fill shared memory together, so it holds what any of them reads.
         let mut sharing = Vec::new();
+        let scope = MemoryScope::from(stage.scope.clone());
         for outer in path {
-            let is_thread =
-                matches!(&outer.kind, LoopKind::Thread(tag) if !tag.starts_with("blockIdx"));
-            if is_thread && stage.scope.starts_with("shared") {
+            if outer
+                .kind
+                .axis()
+                .is_some_and(|axis| scope.is_shared_along(axis))
+            {
                 sharing.push((outer.var.clone(), outer.range()));
             } else {
                 analyzer.bind_range(&outer.var, &outer.range());

@@ -242,7 +242,7 @@ impl Stage {
 
     /// `thread` is the variable of a thread axis, whose `tag` is such as `threadIdx.x`.
     pub fn bind(&mut self, axis: &Var, thread: &Var, tag: Name) -> Result<()> {
-        self.set_kind(axis, LoopKind::Thread(tag))?;
+        self.set_kind(axis, LoopKind::bound(&*tag))?;
         self.threads.push((thread.clone(), axis.clone()));
         Ok(())
     }
