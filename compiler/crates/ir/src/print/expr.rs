@@ -200,6 +200,10 @@ impl Printer {
             ExprKind::Float(value) if self.is_compact() && dtype == DType::F32 => {
                 Scalar::Float(*value).display(dtype)
             }
+            // TVM takes the argument of `T.float64` as a float32 first, and refuses one that overflows.
+            ExprKind::Float(value) if value.is_finite() && value.abs() > f64::from(f32::MAX) => {
+                format!("T.FloatImm(\"{dtype}\", {})", float_argument(*value))
+            }
             ExprKind::Float(value) => format!("T.{dtype}({})", float_argument(*value)),
             ExprKind::Str(text) => quoted(text),
             ExprKind::Verbatim(text) => text.to_string(),
