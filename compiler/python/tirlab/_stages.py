@@ -11,8 +11,8 @@ STAGE_FILE = re.compile(r"(\d+)_.*\.py")
 CONSTANTS = "constants"
 HASH_DIGITS = 16
 
-# A string of the metadata's JSON that is long enough to be worth a file. TVM's printer escapes its quotes.
-LONG_BASE64 = re.compile(r'(?<=\\")[A-Za-z0-9+/]{256,}={0,2}(?=\\")')
+# A string of the metadata's JSON that is long enough to be worth a file. TVM escapes its quotes and slashes.
+LONG_BASE64 = re.compile(r'(?<=\\")[A-Za-z0-9+/=\\]{256,}(?=\\")')
 
 
 def stage_files(folder: Path) -> list[Path]:
@@ -29,7 +29,7 @@ class StageWriter:
 
     def without_constants(self, text: str) -> str:
         """Stores each constant that is new, and gives the text with a placeholder for each."""
-        return LONG_BASE64.sub(lambda found: self._store(found[0]), text)
+        return LONG_BASE64.sub(lambda found: self._store(found[0].replace("\\", "")), text)
 
     def write(self, name: str, text: str) -> None:
         safe_name = re.sub(r"[^\w.-]", "_", name)[-100:]

@@ -1,8 +1,8 @@
 //! Walks a graph's nodes in order, and keeps what is known of each named value.
 
-use tirlab_ir::graph::{Atom, Dims, Param, Type, Var};
+use tirlab_ir::graph::{Atom, Dims, Function, Param, Type, Var};
 use tirlab_ir::tir::{self, Expr};
-use tirlab_ir::{DType, Map, Module, Set, Tensor};
+use tirlab_ir::{Attr, DType, Map, Module, Set, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, Span, limits, unsupported};
 
 use super::emitter::{Emitter, InputSet};
@@ -40,7 +40,7 @@ pub(super) fn import(
         let (params, results) = importer.main(graph, listing, options.inputs, fixed);
         let errors = importer.errors;
         if errors.is_empty() && surveyed.is_empty() {
-            return Some(finish(emitter, params, results, listing.header));
+            return Some(finish(emitter, graph, params, results, listing.header));
         }
         if emitter.wanted.get() & !fixed == 0 {
             report(surveyed, errors, diagnostics);
@@ -50,17 +50,27 @@ pub(super) fn import(
     }
 }
 
-fn finish(emitter: Emitter, params: Vec<Param>, mut results: Vec<Atom>, span: Span) -> Module {
+fn finish(
+    emitter: Emitter,
+    graph: &proto::Graph,
+    params: Vec<Param>,
+    mut results: Vec<Atom>,
+    span: Span,
+) -> Module {
     let result = if results.len() == 1 {
         results.remove(0)
     } else {
         Atom::Tuple(results)
     };
+    let mut main = emitter.builder.into_inner().finish(params, result, span);
+    let names = graph
+        .output
+        .iter()
+        .map(|output| Attr::Str(output.name.as_str().into()));
+    main.attrs
+        .set(Function::RESULT_NAMES, Attr::List(names.collect()));
     let mut module = emitter.module.into_inner();
-    module.set(
-        "main",
-        emitter.builder.into_inner().finish(params, result, span),
-    );
+    module.set("main", main);
     module
 }
 
