@@ -1,5 +1,10 @@
-// Bundles the glue and the styles into the folder that Trunk is filling.
+// Writes the glue, the styles and the passes' examples into the folder that Trunk is filling.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { build } from "esbuild";
+
+const EXAMPLES = "tests/filetests/passes";
+const outdir = process.env.TRUNK_STAGING_DIR ?? "dist";
 
 await build({
   entryPoints: {
@@ -7,7 +12,7 @@ await build({
     "start-worker": "static/glue/start-worker.ts",
     styles: "static/styles/main.css",
   },
-  outdir: process.env.TRUNK_STAGING_DIR ?? "dist",
+  outdir,
   loader: { ".svg": "dataurl" },
   bundle: true,
   minify: true,
@@ -15,3 +20,7 @@ await build({
   globalName: "glue",
   target: "es2022",
 });
+
+const programs = readdirSync(EXAMPLES).filter((name) => !name.endsWith(".out"));
+const examples = programs.map((name) => [name, readFileSync(join(EXAMPLES, name), "utf8")]);
+writeFileSync(join(outdir, "pass-examples.json"), JSON.stringify(Object.fromEntries(examples)));

@@ -23,3 +23,9 @@ export function embedding() {
   const panes = new URLSearchParams(location.search).get("embed");
   return panes ?? (globalThis.tirlabEmbed ? "source,graph,tir,passes" : undefined);
 }
+
+/** The text of a pass's example. static/bundle.js gathers them from the file tests. */
+export async function passExample(file: string): Promise<string | undefined> {
+  const response = await fetch(locate("pass-examples.json"));
+  return (await response.json())[file];
+}

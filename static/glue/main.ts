@@ -5,6 +5,6 @@ export { Graph } from "./graph";
 export { open, watchHost } from "./host";
 export { Library } from "./library";
 export { Listing } from "./listing";
-export { boot, embedding, startWorker } from "./loading";
+export { boot, embedding, passExample, startWorker } from "./loading";
 export { revealStep } from "./reveal";
 export { SideBySide } from "./side-by-side";

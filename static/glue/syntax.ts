@@ -54,6 +54,8 @@ function language(grammar: Grammar) {
       if (stream.eatSpace()) return null;
       if (stream.match(grammar.comment)) return "comment";
       if (stream.match(/^("[^"]*"|'[^']*')/)) return "string";
+      // A model's names have numbers in them, as in `layer1.0.weight`.
+      if (/\w\.$/.test(stream.string.substring(stream.pos - 2, stream.pos)) && stream.match(/^\d\w*/)) return null;
       if (stream.match(/^(\d[\w.]*|(True|False|None)\b)/)) return "number";
       if (stream.match(/^(@[\w.]+|#\[\w+)/)) return "meta";
       if (stream.match(/^[%$][\w.]+/)) return null;

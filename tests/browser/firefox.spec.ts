@@ -46,7 +46,7 @@ test("in Firefox: edit, select, step through passes, run, check, share and reloa
     await press("Run");
     await sees(region("Output"), "Ran in");
     await press("Check passes");
-    await sees(region("Output"), "agree");
+    await sees(region("Output"), "none of those changes the result");
 
     await press("Share");
     const link = await (await page.waitForSelector("dialog input"))?.evaluate((input) => input.value);

@@ -25,7 +25,7 @@ test("a text with several programs offers each", async ({ lab }) => {
 
 test("Check passes marks each of tirlab's own passes", async ({ lab }) => {
   await lab.press("Check passes");
-  await expect(lab.output).toContainText("and the generated Wasm agree");
+  await expect(lab.output).toContainText("none of those changes the result");
   await expect(lab.step("VectorizeLoop").getByRole("img", { name: "passed" })).toBeVisible();
 });
 

@@ -58,7 +58,8 @@ const ACTIONS: Record<string, (lab: Lab, walk: Walk) => Promise<unknown>> = {
     await walk.oneOf(await lab.passes.getByRole("listbox").getByRole("option").all())?.click();
   },
   async pass(lab, walk) {
-    if (await lab.passes.isVisible()) await lab.switchPass(walk.oneOf(OPTIONAL_PASSES));
+    const name = walk.oneOf(OPTIONAL_PASSES);
+    if (await lab.step(name).first().isVisible()) await lab.switchPass(name);
   },
   async number(lab, walk) {
     if (await lab.output.isHidden()) return;
@@ -102,6 +103,7 @@ for (let seed = 1; seed <= SEEDS; seed++) {
     for (const tab of tabs) {
       await showSource(tab);
       if (await tab.difference.isVisible()) await tab.press("Compare");
+      await tab.choose("Pipeline", "tirlab's");
       await tab.run();
     }
     await tabs[1].page.goto("icon.svg");

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tirlab::view::{
-    Agreement, Completion, Focus, Outcome, Outline, Problem, Reduction, Settings, Tree, Verdicts,
+    Agreement, CatalogueEntry, Completion, Focus, Outcome, Outline, Problem, Reduction, Settings,
+    Tree, Verdicts,
 };
 use wasm_bindgen::JsValue;
 
@@ -64,6 +65,9 @@ pub enum Request {
     Difference(Second, Focus),
     TypeAt(u32),
     Completions,
+    Catalogue,
+    /// Whether this may be an entry of the pass list.
+    CheckPass(String),
     Share(Sharing),
     OpenLink(String),
     /// Reads a text, or a file that Share saved.
@@ -114,6 +118,9 @@ pub enum Reply {
     Difference(Box<Difference>),
     Type(Option<String>),
     Completions(Vec<Completion>),
+    Catalogue(Vec<CatalogueEntry>),
+    /// The entry of the pass list, which is sound.
+    Pass(String),
     Link(Offer),
     File(ByteBuf),
     Opened(Box<Opened>),

@@ -34,4 +34,4 @@ pub use engine::{Engine, Runnable};
 
 pub use options::Options;
 pub use signature::{Output, Signature, Slot};
-pub(crate) use steps::{listed as listed_pass, standard_passes};
+pub(crate) use steps::standard_passes;

@@ -104,7 +104,7 @@ fn is_front(pass: &Pass) -> bool {
 }
 
 /// The pass that one entry of a pass list asks for.
-pub(crate) fn listed(pipeline: &[Pass], entry: &str) -> Result<Pass> {
+pub(super) fn listed(pipeline: &[Pass], entry: &str) -> Result<Pass> {
     let call = read_pass_call(entry)?;
     let Found::Pass(pass) = catalogue::find_listed(pipeline, &call) else {
         let names = pipeline

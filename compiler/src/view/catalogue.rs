@@ -54,16 +54,6 @@ pub fn tvm_pipeline() -> Vec<String> {
     tvm::default_pipeline().map(str::to_owned).collect()
 }
 
-/// What to say of a step that changed nothing. `step` is its entry of the pass list, with any arguments.
-pub fn nothing_found(step: &str) -> Option<String> {
-    let pass = pipeline::listed_pass(&pipeline::standard_passes(), step).ok()?;
-    Some(looks_for(&pass))
-}
-
-fn looks_for(pass: &Pass) -> String {
-    format!("It looks for {}.", pass.looks_for())
-}
-
 impl CatalogueEntry {
     fn of(pass: &Pass) -> CatalogueEntry {
         let parameters = pass.parameters().iter().map(|parameter| PassParameter {
@@ -77,7 +67,7 @@ impl CatalogueEntry {
         };
         CatalogueEntry {
             name: pass.name().to_owned(),
-            description: format!("{}. {}", pass.summary(), looks_for(pass)),
+            description: format!("{}. It looks for {}.", pass.summary(), pass.looks_for()),
             label: pass.fidelity().label().to_owned(),
             difference,
             parameters: parameters.collect(),

@@ -40,9 +40,8 @@ impl Explorer {
         let exact = Listing::diff(&print(self, None)?, &print(second, None)?);
         let before = print(self, focus.compact())?;
         let after = print(second, focus.compact())?;
-        let every_line = before.text.len() + after.text.len();
         Some(TextDifference {
-            listing: Listing::diff_with_context(&before, &after, every_line).unwrap_or(after),
+            listing: Listing::whole_diff(&before, &after).unwrap_or(after),
             is_same: exact.is_none(),
             unified: exact.map(Listing::into_copy).unwrap_or_default(),
         })

@@ -5,15 +5,15 @@ use tirlab_ir::graph::{Function, Op};
 use tirlab_ir::print::Filter;
 use tirlab_ir::{Func, Module};
 use tirlab_passes::graph::{LEGALIZE_OPS, first_omitted_constant};
-use tirlab_source::Diagnostic;
+use tirlab_source::{Diagnostic, Result};
 
+use super::base_pipeline::short_name;
 use super::listing::CodeLine;
 use super::origins::{Origins, operator_spans};
 use super::outline::{code_tabs, fields};
-use super::settings::standard_passes;
 use super::{
-    Drawing, Focus, Listing, Outline, PassChanges, Places, Problem, Settings, Step, StepState,
-    StoragePlan, Syntax, Tab, Tree,
+    Drawing, Focus, Listing, Outline, Places, Problem, Settings, Step, StepState, StoragePlan,
+    Syntax, Tab, Tree,
 };
 use super::{graph, steps, types};
 use crate::pipeline::{Compilation, StageKind};
@@ -31,8 +31,8 @@ pub struct Panes {
 pub struct Explorer {
     pub(super) compilation: Compilation,
     pub(super) places: Places,
-    /// What made the compilation's pass list.
-    pub(super) pass_changes: PassChanges,
+    /// Those that are in effect.
+    pub(super) settings: Settings,
     /// Whether it was opened from files that are not text, so that the editor must be given its listing.
     pub(super) is_from_files: bool,
 }
@@ -51,8 +51,8 @@ impl Explorer {
     pub(super) fn new(compilation: Compilation) -> Explorer {
         Explorer {
             places: Places::new(compilation.source().text()),
+            settings: compilation.options().clone().into(),
             compilation,
-            pass_changes: PassChanges::default(),
             is_from_files: false,
         }
     }
@@ -116,7 +116,7 @@ impl Explorer {
     }
 
     pub(super) fn steps(&self) -> Vec<Step> {
-        let mut steps = steps::steps(&self.compilation, &self.pass_changes);
+        let mut steps = steps::steps(&self.compilation, &self.settings);
         for call in steps.iter_mut().filter_map(|step| step.call.as_mut()) {
             *call = self.places.in_page(*call);
         }
@@ -171,7 +171,8 @@ impl Explorer {
         if let Some(stage) = later().find(|stage| has_regions(self.module(*stage))) {
             (shown.graph, shown.graph_caption) = (stage, "partitioned".to_owned());
         }
-        if let Some(stage) = later().find(|stage| stages[*stage].name == LEGALIZE_OPS.name()) {
+        let is_legalized = |stage: &usize| short_name(&stages[*stage].name) == LEGALIZE_OPS.name();
+        if let Some(stage) = later().find(is_legalized) {
             shown.kernels = stage;
             shown.kernels_caption = format!("after {}", stages[stage].name);
         }
@@ -208,14 +209,9 @@ impl Explorer {
         .ok()
     }
 
-    /// The settings that are in effect.
-    fn settings(&self) -> Settings {
-        let mut options = self.compilation.options().clone();
-        options.passes = None;
-        Settings {
-            options,
-            pass_changes: self.pass_changes.clone(),
-        }
+    /// Refuses an entry for the pass list that names no pass, or gives it arguments that it cannot take.
+    pub fn check_pass(&self, entry: &str) -> Result<()> {
+        self.compilation.find_pass(entry).map(drop)
     }
 
     /// Everything around the panes, but for the pass list.
@@ -279,8 +275,8 @@ impl Explorer {
             operators: compilation.checked().map_or(Vec::new(), |module| {
                 self.places.all_in_page(&operator_spans(module))
             }),
-            settings: self.settings(),
-            standard_passes: standard_passes(compilation),
+            settings: self.settings.clone(),
+            standard_passes: self.settings.pipeline.passes(compilation),
             ..Outline::default()
         }
     }

@@ -31,6 +31,9 @@ pub struct Listing {
     pub origin_sets: Vec<Vec<Span>>,
     #[serde(skip)]
     set_positions: Map<Vec<Span>, u32>,
+    /// For each line of a module, the function that it is a part of.
+    #[serde(skip)]
+    functions: Vec<Option<Name>>,
     /// In a diff, one character a line: `+`, `-`, a space, or `@` for lines that are left out.
     pub changes: String,
     /// In a diff, the whole of the two texts.
@@ -93,6 +96,7 @@ impl Listing {
                     listing.intern(&places.all_in_page(&spans))
                 });
             listing.push(line.text, set);
+            listing.functions.push(line.function.cloned());
         }
         listing
     }
@@ -139,31 +143,47 @@ impl Listing {
     }
 
     /// The lines that differ, with a few around them. `None` if none do.
+    ///
+    /// A line is only paired with one of the same function. Otherwise a kernel that a pass left alone would seem to
+    /// be new whenever the loops of its neighbours moved past it.
     pub(super) fn diff(before: &Listing, after: &Listing) -> Option<Listing> {
-        Listing::diff_with_context(before, after, CONTEXT_LINES)
+        Listing::diff_within(before, after, CONTEXT_LINES, true)
     }
 
-    /// As [`diff`](Self::diff), with `context` unchanged lines around each change.
-    pub(super) fn diff_with_context(
+    /// All the lines of two programs, whose functions may have other names. `None` if none differ.
+    pub(super) fn whole_diff(before: &Listing, after: &Listing) -> Option<Listing> {
+        let every_line = before.origins.len() + after.origins.len();
+        Listing::diff_within(before, after, every_line, false)
+    }
+
+    fn diff_within(
         before: &Listing,
         after: &Listing,
         context: usize,
+        by_function: bool,
     ) -> Option<Listing> {
         let [old, new] =
             [before, after].map(|listing| listing.text.split('\n').collect::<Vec<_>>());
         // Passes move loops in and out of blocks all the time. Lines that only change their depth would drown the rest.
-        let [old_words, new_words] = [&old, &new].map(|lines| {
-            lines
-                .iter()
-                .map(|line| line.trim_start())
-                .collect::<Vec<_>>()
+        let [old_words, new_words] =
+            [&old, &new].map(|lines| lines.iter().map(|line| line.trim_start()));
+        let only_depth_differs = old_words.eq(new_words);
+        let [old_keys, new_keys] = [(before, &old), (after, &new)].map(|(listing, lines)| {
+            let key = |(index, line): (usize, &&str)| {
+                let function = listing.functions.get(index).filter(|_| by_function);
+                let function = function.and_then(Option::as_deref).unwrap_or("");
+                let words = if only_depth_differs {
+                    line
+                } else {
+                    line.trim_start()
+                };
+                format!("{function} {words}")
+            };
+            lines.iter().enumerate().map(key).collect::<Vec<_>>()
         });
-        let (old_keys, new_keys) = if old_words == new_words {
-            (&old, &new)
-        } else {
-            (&old_words, &new_words)
-        };
-        let edits = edits(old_keys, new_keys);
+        let [old_keys, new_keys] =
+            [&old_keys, &new_keys].map(|keys| Vec::from_iter(keys.iter().map(String::as_str)));
+        let edits = edits(&old_keys, &new_keys);
         let mut diff = Listing {
             syntax: after.syntax,
             sides: Some([before, after].map(|side| format!("{}\n", side.text))),
@@ -180,7 +200,7 @@ impl Listing {
             shown = group.last().map_or(shown, |edit| edit.new_range().end);
             for change in group
                 .iter()
-                .flat_map(|edit| edit.iter_changes(old_keys, new_keys))
+                .flat_map(|edit| edit.iter_changes(&old_keys, &new_keys))
             {
                 match (change.new_index(), change.old_index()) {
                     (Some(line), _) => diff.push_copy(new[line], after, line),

@@ -2,6 +2,7 @@
 //!
 //! Every span in this data counts UTF-16 units, as a browser does. Times are in milliseconds.
 
+mod base_pipeline;
 mod catalogue;
 mod comparison;
 mod diff;
@@ -25,16 +26,15 @@ mod types;
 mod values;
 mod verdicts;
 
-pub use catalogue::{
-    CatalogueEntry, PassExample, PassParameter, catalogue, nothing_found, tvm_pipeline,
-};
+pub use base_pipeline::Pipeline;
+pub use catalogue::{CatalogueEntry, PassExample, PassParameter, catalogue, tvm_pipeline};
 pub use comparison::{Agreement, TextDifference};
 pub use explorer::{Explorer, Panes};
 pub use focus::{Focus, Tab};
 pub use graph::{Drawing, Node, Rect, Shape, graph_dot, graph_svg};
 pub use listing::{Listing, Syntax};
 pub use outline::{CodeTab, Completion, Field, Outline, Problem, completions};
-pub use pass_changes::{PassChanges, Slot};
+pub use pass_changes::{PassChanges, Slot, numbered};
 use places::Places;
 pub use run::{Baseline, KernelTime, Outcome, WasmHost};
 pub use settings::Settings;

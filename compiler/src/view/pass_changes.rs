@@ -176,7 +176,7 @@ fn position(slots: &[Slot], key: &str) -> Option<usize> {
 }
 
 /// Tells equal names apart: the second `Simplify` is `Simplify 2`.
-pub(super) fn numbered<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+pub fn numbered<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let mut counts: Map<&str, usize> = Map::default();
     let key = |name: &'a String| {
         let count = counts.entry(name).or_default();

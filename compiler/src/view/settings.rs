@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use tirlab_ir::Module;
-use tirlab_passes::front;
 
-use super::PassChanges;
+use super::base_pipeline::with_front_passes;
+use super::{PassChanges, Pipeline};
 use crate::pipeline::{Compilation, Options};
 
 /// The choices that change a program or its inputs. One that means nothing for the present text is ignored.
@@ -13,7 +13,9 @@ use crate::pipeline::{Compilation, Options};
 pub struct Settings {
     /// A list in `options.passes`, as a command's link has, counts as the changes that make it.
     pub options: Options,
-    /// What the user did to the standard pass list.
+    /// The standard pass list.
+    pub pipeline: Pipeline,
+    /// What the user did to it.
     pub pass_changes: PassChanges,
 }
 
@@ -21,7 +23,7 @@ impl From<Options> for Settings {
     fn from(options: Options) -> Settings {
         Settings {
             options,
-            pass_changes: PassChanges::default(),
+            ..Settings::default()
         }
     }
 }
@@ -30,27 +32,34 @@ impl From<Options> for Settings {
 type Check<'a> = &'a dyn Fn(&Options) -> Compilation;
 
 impl Settings {
-    /// Checks a program with the settings that suit it. Also gives the changes that made its pass list.
-    pub(super) fn check(&self, check: Check) -> (Compilation, PassChanges) {
+    /// Checks a program with the settings that suit it. Also gives those, with its pass list as changes.
+    pub(super) fn check(&self, check: Check) -> (Compilation, Settings) {
         let mut compilation = self.check_without_passes(check);
         let mut options = compilation.options().clone();
         if let Some(entry) = entry_for_lack_of_main(&compilation) {
             options.entry = Some(entry);
         }
-        let standard = standard_passes(&compilation);
-        let changes = match &self.options.passes {
-            Some(listed) => PassChanges::between(&standard, &with_front_passes(listed)),
-            None => self.pass_changes.clone(),
+        let (mut pipeline, mut pass_changes) = (self.pipeline, self.pass_changes.clone());
+        if let Some(listed) = &self.options.passes {
+            pipeline = Pipeline::nearest(listed, &compilation);
+            let listed = with_front_passes(listed.clone());
+            pass_changes = PassChanges::between(&pipeline.passes(&compilation), &listed);
+        }
+        let slots = pass_changes.apply(&pipeline.passes(&compilation));
+        let running = slots.into_iter().filter(|slot| slot.on);
+        let passes: Vec<_> = running.map(|slot| slot.name).collect();
+        let in_effect = Settings {
+            options: options.clone(),
+            pipeline,
+            pass_changes,
         };
-        let slots = changes.apply(&standard).into_iter();
-        let passes: Vec<_> = slots.filter(|slot| slot.on).map(|slot| slot.name).collect();
-        if passes != standard {
-            options.passes = Some(passes);
+        if passes != Pipeline::Tirlab.passes(&compilation) {
+            options.passes = Some(pipeline.listed(passes));
         }
         if options != *compilation.options() {
             compilation = check(&options);
         }
-        (compilation, changes)
+        (compilation, in_effect)
     }
 
     /// Checks a program again each time that a choice is dropped, since the next may depend on it:
@@ -108,21 +117,4 @@ fn entry_for_lack_of_main(compilation: &Compilation) -> Option<String> {
 
 fn as_read(compilation: &Compilation) -> Option<&Module> {
     Some(&compilation.stages().first()?.module)
-}
-
-/// The pipeline runs the front end's passes before a list that names none of them.
-fn with_front_passes(listed: &[String]) -> Vec<String> {
-    let front = front::PASSES.iter().map(|pass| pass.name().to_owned());
-    let mut passes: Vec<String> = front.collect();
-    if listed.iter().any(|name| passes.contains(name)) {
-        passes.clear();
-    }
-    passes.extend_from_slice(listed);
-    passes
-}
-
-/// The names of the passes that `compilation`'s target runs unless they are changed.
-pub(super) fn standard_passes(compilation: &Compilation) -> Vec<String> {
-    let passes = compilation.passes();
-    passes.iter().map(|pass| pass.name().to_owned()).collect()
 }

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use tirlab_passes::{Fidelity, Pass, autoschedule, front, fuse, graph, tir};
 use tirlab_source::Span;
 
+use super::base_pipeline::short_name;
 use super::pass_changes::numbered;
-use super::settings::standard_passes;
-use super::{PassChanges, Slot};
+use super::{Settings, Slot};
 use crate::pipeline::{Compilation, Stage, StageKind};
 
 /// What a step did.
@@ -54,12 +54,12 @@ const GROUPS: [(&str, &[Pass]); 6] = [
     ("Lowering", tir::PASSES),
 ];
 
-pub(super) fn steps(compilation: &Compilation, changes: &PassChanges) -> Vec<Step> {
+pub(super) fn steps(compilation: &Compilation, settings: &Settings) -> Vec<Step> {
     let Some(last) = compilation.stages().len().checked_sub(1) else {
         return Vec::new();
     };
-    let passes = compilation.passes();
-    let slots = changes.apply(&standard_passes(compilation));
+    let standard = settings.pipeline.passes(compilation);
+    let slots = settings.pass_changes.apply(&standard);
     let (mut steps, mut waiting) = (Vec::new(), &slots[..]);
     for (index, stage) in compilation.stages().iter().enumerate() {
         let mut step = Step::of_stage(stage, index);
@@ -68,14 +68,19 @@ pub(super) fn steps(compilation: &Compilation, changes: &PassChanges) -> Vec<Ste
             .position(|slot| made(slot, stage, compilation))
         {
             let skipped = waiting[..place].iter();
-            steps.extend(skipped.map(|slot| Step::idle(slot, &passes, index.saturating_sub(1))));
+            steps
+                .extend(skipped.map(|slot| Step::idle(slot, compilation, index.saturating_sub(1))));
             step.slot = Some(waiting[place].key.clone());
             waiting = &waiting[place + 1..];
         }
         steps.push(step);
     }
     let reached = steps.len();
-    steps.extend(waiting.iter().map(|slot| Step::idle(slot, &passes, last)));
+    steps.extend(
+        waiting
+            .iter()
+            .map(|slot| Step::idle(slot, compilation, last)),
+    );
     if let Some((name, error)) = compilation.failed_step() {
         // A pass that left an ill-formed program has a stage, one that refused has its slot, and a primitive has neither.
         let is_it = |step: &Step| step.stage == last && step.name == name && step.call.is_none();
@@ -104,7 +109,8 @@ fn group(steps: &mut [Step]) {
         if step.group == SCRIPT {
             continue;
         }
-        let holds_it = |passes: &[Pass]| passes.iter().any(|pass| pass.name() == step.name);
+        let name = short_name(&step.name);
+        let holds_it = |passes: &[Pass]| passes.iter().any(|pass| pass.name() == name);
         match GROUPS.iter().find(|(_, passes)| holds_it(passes)) {
             Some((begun, _)) => group = begun,
             None if group == READING && step.slot.is_some() => group = GRAPH,
@@ -154,11 +160,11 @@ impl Step {
     }
 
     /// A pass that did not run.
-    fn idle(slot: &Slot, passes: &[Pass], stage: usize) -> Step {
-        let pass = passes.iter().find(|pass| pass.name() == slot.name);
+    fn idle(slot: &Slot, compilation: &Compilation, stage: usize) -> Step {
+        let pass = compilation.find_pass(&slot.name).ok();
         Step {
             name: slot.name.clone(),
-            summary: pass.map_or("", Pass::summary).to_owned(),
+            summary: pass.as_ref().map_or("", Pass::summary).to_owned(),
             state: if slot.on {
                 StepState::NotReached
             } else {

@@ -94,9 +94,9 @@ impl Subject {
 }
 
 fn explore(settings: &Settings, check: &dyn Fn(&Options) -> Compilation) -> Box<Explorer> {
-    let (compilation, pass_changes) = settings.check(check);
+    let (compilation, settings) = settings.check(check);
     Box::new(Explorer {
-        pass_changes,
+        settings,
         ..Explorer::new(compilation)
     })
 }

@@ -6,6 +6,7 @@ use tirlab::view::{Step, Tab};
 use wasm_bindgen::JsCast;
 use yew::prelude::*;
 
+use super::catalogue::{self, Catalogue};
 use super::display::{Display, DisplayEvent};
 use super::document::{Dock, Document, Pane, Setting, ViewChange};
 use super::jobs::{JobEvent, Jobs};
@@ -26,6 +27,7 @@ pub(super) struct App {
     pub(super) jobs: Jobs,
     pub(super) library: Library,
     pub(super) sharing: sharing::Dialog,
+    pub(super) catalogue: Option<Catalogue>,
     pub(super) notice: Option<Notice>,
     /// The panes that an embedded page shows. `None` in the full page.
     pub(super) embedded: Option<Vec<Pane>>,
@@ -50,6 +52,7 @@ impl Component for App {
             jobs: Jobs::new(&sender),
             library: Library::new(&sender, embedded.is_some()),
             sharing: sharing::Dialog::Closed,
+            catalogue: None,
             notice: None,
             embedded,
             reading: 0,
@@ -69,6 +72,7 @@ impl Component for App {
             Message::Job(event) => self.update_jobs(event),
             Message::Share(event) => self.share(event),
             Message::Library(event) => self.library.update(event, &self.work),
+            Message::Catalogue(event) => catalogue::update(self, event),
             Message::Notice(notice) => self.notice = Some(notice),
             Message::Dismiss => self.notice = None,
         }
@@ -106,9 +110,13 @@ impl App {
         self.changed();
     }
 
-    fn change_setting(&mut self, setting: Setting) {
+    pub(super) fn change_setting(&mut self, setting: Setting) {
         if let Setting::Program(_) = setting {
             self.display.program_changed();
+        }
+        // The picked step is about to leave the list.
+        if let Setting::Pipeline(_) | Setting::RemovePass(_) = setting {
+            ViewChange::Pick(None).apply(&mut self.work.document.view);
         }
         let standard = &self.display.outline.standard_passes;
         setting.apply(&mut self.work.document.settings, standard);
@@ -210,6 +218,7 @@ impl App {
         if settings.options.passes.is_some() && !self.display.is_busy() && !outline.steps.is_empty()
         {
             settings.options.passes = None;
+            settings.pipeline = outline.settings.pipeline;
             settings.pass_changes = outline.settings.pass_changes.clone();
         }
         if !self.display.is_busy() && self.shows_vanished_tab() {
@@ -293,9 +302,7 @@ impl App {
         else {
             return;
         };
-        let view = &mut self.work.document.view;
-        view.focus.diff = true;
-        ViewChange::Pick(Some(key)).apply(view);
+        ViewChange::PickWithDiff(Some(key)).apply(&mut self.work.document.view);
         self.point_at_step();
         self.display.refresh(&self.work);
     }

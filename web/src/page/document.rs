@@ -1,7 +1,7 @@
 //! What is saved of a piece of work, and the changes that the controls make to it.
 
 use serde::{Deserialize, Serialize};
-use tirlab::view::{Focus, PassChanges, Settings, Tab};
+use tirlab::view::{Focus, PassChanges, Pipeline, Settings, Tab};
 
 use crate::protocol::Second;
 
@@ -140,6 +140,13 @@ pub(super) enum Setting {
     /// Gives a parameter a value, or with an empty one takes it back.
     Define(String, String),
     RandomConstants(bool),
+    Pipeline(Pipeline),
+    /// Adds a pass after the one with this key.
+    InsertPass {
+        entry: String,
+        after: Option<String>,
+    },
+    RemovePass(String),
     SwitchPass(String),
     MovePass {
         key: String,
@@ -153,6 +160,7 @@ impl Setting {
     pub(super) fn apply(self, settings: &mut Settings, standard: &[String]) {
         let Settings {
             options,
+            pipeline,
             pass_changes,
         } = settings;
         match self {
@@ -166,9 +174,15 @@ impl Setting {
             }
             Setting::Define(name, value) => _ = options.definitions.insert(name, value),
             Setting::RandomConstants(on) => options.random_constants = on,
+            Setting::Pipeline(chosen) => *pipeline = chosen,
+            Setting::InsertPass { entry, after } => {
+                pass_changes.insert(standard, after.as_deref(), &entry);
+            }
+            Setting::RemovePass(key) => pass_changes.remove(&key),
             Setting::SwitchPass(key) => pass_changes.switch(&key),
             Setting::MovePass { key, later } => pass_changes.shift(standard, &key, later),
             Setting::ResetPasses => {
+                *pipeline = Pipeline::default();
                 *pass_changes = PassChanges::default();
                 options.passes = None;
                 options.no_auto_schedule = false;
@@ -185,6 +199,8 @@ pub(super) enum ViewChange {
     Pick(Option<String>),
     /// Picks a step, and compares it with the one that was picked before.
     PickAndCompare(Option<String>),
+    /// Picks a step, and compares it with the stage before.
+    PickWithDiff(Option<String>),
     Diff(bool),
     Base(Option<String>),
     Tab(Tab),
@@ -220,6 +236,10 @@ impl ViewChange {
             ViewChange::PickAndCompare(key) => {
                 let base = focus.base.take().or(focus.stage.take());
                 pick(focus, key, base);
+            }
+            ViewChange::PickWithDiff(key) => {
+                focus.diff = true;
+                pick(focus, key, None);
             }
             ViewChange::Diff(on) => {
                 focus.diff = on;

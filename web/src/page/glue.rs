@@ -86,6 +86,9 @@ extern "C" {
 
     #[wasm_bindgen(catch, js_name = startWorker)]
     pub fn start_worker(program: &str) -> Result<web_sys::Worker, JsValue>;
+    /// The text of a pass's example, by the name of its file.
+    #[wasm_bindgen(js_name = passExample)]
+    pub fn pass_example(file: &str) -> Promise;
     pub fn embedding() -> Option<String>;
     #[wasm_bindgen(js_name = watchHost)]
     pub fn watch_host(events: &Events);

@@ -2,6 +2,7 @@
 
 use yew::Callback;
 
+use super::catalogue::CatalogueEvent;
 use super::display::DisplayEvent;
 use super::document::{Setting, ViewChange};
 use super::jobs::JobEvent;
@@ -26,6 +27,7 @@ pub(super) enum Message {
     Job(JobEvent),
     Share(ShareEvent),
     Library(LibraryEvent),
+    Catalogue(CatalogueEvent),
     Notice(Notice),
     Dismiss,
 }
@@ -48,6 +50,7 @@ messages_from!(
     Job(JobEvent),
     Share(ShareEvent),
     Library(LibraryEvent),
+    Catalogue(CatalogueEvent),
     Notice(Notice)
 );
 

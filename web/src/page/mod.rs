@@ -3,6 +3,7 @@
 
 mod address;
 mod app;
+mod catalogue;
 mod client;
 mod display;
 pub mod document;

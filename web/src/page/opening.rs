@@ -1,11 +1,12 @@
 //! Opening examples, files, links and saved work. None of them loses the work that was open.
 
 use tirlab::exchange::link::Link;
-use tirlab::view::Reduction;
+use tirlab::view::{PassExample, Reduction};
 use wasm_bindgen::JsValue;
 
 use super::address;
 use super::app::App;
+use super::catalogue::key_of_last;
 use super::document::{Dock, Document, ViewChange};
 use super::examples::EXAMPLES;
 use super::glue::{self, Events};
@@ -22,6 +23,7 @@ pub(super) enum Opening {
     Stored(Option<Stored>),
     StoredAsSecond(Option<Stored>),
     Example(usize),
+    PassExample(Box<PassExample>),
     Reduced(Box<Reduction>),
     /// The address has another fragment.
     Address,
@@ -71,6 +73,7 @@ pub(super) fn open(app: &mut App, opening: Opening) {
             let work = Work::new(document(app, EXAMPLES[index].1), None);
             replace(app, work, None);
         }
+        Opening::PassExample(example) => open_pass_example(app, *example),
         Opening::Reduced(best) => {
             let mut work = kept(app, Source::Text(best.text));
             work.document.settings = best.options.into();
@@ -103,6 +106,15 @@ fn restore(app: &mut App, stored: Option<Stored>) {
     if app.reading == 0 {
         app.display.open(&app.work);
     }
+}
+
+/// Opens on the diff of the example's last pass, which is the one that it is about.
+fn open_pass_example(app: &mut App, example: PassExample) {
+    let mut document = document(app, &example.text);
+    let last = example.options.passes.as_deref().and_then(key_of_last);
+    ViewChange::PickWithDiff(last).apply(&mut document.view);
+    document.settings = example.options.into();
+    replace(app, Work::new(document, None), None);
 }
 
 fn follow_address(app: &mut App) {

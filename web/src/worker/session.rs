@@ -60,6 +60,11 @@ impl Session {
             Request::Difference(second, focus) => self.difference(&second, &focus)?,
             Request::TypeAt(offset) => Reply::Type(self.explorer()?.type_at(offset)),
             Request::Completions => Reply::Completions(view::completions()),
+            Request::Catalogue => Reply::Catalogue(view::catalogue()),
+            Request::CheckPass(entry) => {
+                self.explorer()?.check_pass(&entry)?;
+                Reply::Pass(entry)
+            }
             Request::Share(extras) => {
                 let options = self.subject()?.options().clone();
                 sharing::share(&self.source, options, extras, &self.compiler)?

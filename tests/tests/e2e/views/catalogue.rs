@@ -2,8 +2,7 @@
 
 use tirlab::pipeline::{Compiler, Options};
 use tirlab::view::{
-    Focus, Outline, PassExample, Settings, StepState, Subject, catalogue, nothing_found,
-    tvm_pipeline,
+    Focus, Outline, PassExample, Settings, StepState, Subject, catalogue, tvm_pipeline,
 };
 use tirlab_tests::{ENGINES, assert_close, check, compile_with, expect, repository};
 
@@ -50,7 +49,6 @@ fn a_pass_is_found_inserted_with_arguments_and_removed() {
     assert_eq!(steps[place - 1].name, "LegalizeOps");
     assert_eq!(steps[place + 1].name, "FoldConstant");
     assert_ne!(steps[place].state, StepState::NotReached);
-    assert!(nothing_found(&entry).unwrap().contains("dataflow block"));
 
     settings.pass_changes.remove(&entry);
     settings.pass_changes.remove("FoldConstant 2");

@@ -2,7 +2,7 @@
 
 use tirlab::pipeline::{Compiler, Options};
 use tirlab::target::Registry;
-use tirlab::view::{Focus, Outline, Settings, StepState, Subject, Tab};
+use tirlab::view::{Focus, Outline, Pipeline, Settings, StepState, Subject, Tab};
 
 use super::{at, example};
 
@@ -156,4 +156,18 @@ def make(n: int, dtype: str):
     let fields: Vec<_> = fields.map(|field| (&*field.name, &*field.value)).collect();
     assert_eq!(fields, [("n", "6"), ("dtype", "float32")]);
     assert!(outline.problems.iter().all(|problem| !problem.error));
+}
+
+#[test]
+fn a_link_gives_back_the_pipeline_that_was_chosen() {
+    let text = example("dense_layer.py");
+    for pipeline in [Pipeline::Tirlab, Pipeline::Tvm, Pipeline::Empty] {
+        let chosen = Settings {
+            pipeline,
+            ..Settings::default()
+        };
+        let shared = open(&text, &chosen).options().clone();
+        let outline = outline(&text, &shared.into());
+        assert_eq!((outline.settings, outline.problems), (chosen, vec![]));
+    }
 }

@@ -1,5 +1,6 @@
 //! The markup: functions that read the page's state, and whose callbacks only send messages.
 
+mod catalogue;
 mod check;
 mod comparison;
 mod controls;
@@ -37,6 +38,7 @@ pub(super) fn page(app: &App) -> Html {
             </main>
             {share::dialog(app)}
             {library::dialog(app)}
+            {catalogue::dialog(app)}
         </>
     }
 }

@@ -150,7 +150,7 @@ fn parameters(app: &App) -> Html {
             .sender
             .on(move |value| Setting::Define(name.clone(), value));
         let placeholder = if field.is_missing {
-            "needed"
+            "no value"
         } else {
             &field.value
         };

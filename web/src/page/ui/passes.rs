@@ -1,16 +1,23 @@
 //! The pass list: one row of groups, in which a pass that changed nothing is only a dot.
 
-use tirlab::view::{Step, StepState};
+use tirlab::view::{Pipeline, Step, StepState};
 use yew::prelude::*;
 
 use super::controls::{Choice, checkbox, duration, filtered, prose};
 use super::{Layout, check};
 use crate::page::app::App;
+use crate::page::catalogue::CatalogueEvent;
 use crate::page::document::{Pane, Setting, ViewChange};
 use crate::page::glue;
 use crate::page::message::Message;
 
 const OVERVIEW: &str = "Pick a pass to see the program after it, and Shift-click a second to compare. A dot changed nothing.";
+
+const PIPELINES: [(Pipeline, &str); 3] = [
+    (Pipeline::Tirlab, "tirlab's"),
+    (Pipeline::Tvm, "TVM's"),
+    (Pipeline::Empty, "None"),
+];
 
 pub(super) fn passes(app: &App, layout: &Layout) -> Html {
     let outline = &app.display.outline;
@@ -61,7 +68,7 @@ fn place(app: &App) -> usize {
         .map_or(0, |index| index + 1)
 }
 
-/// Every control is always there, so that none moves from under the pointer.
+/// Whatever comes and goes stands next to the summary, so that no other control moves from under the pointer.
 fn header(app: &App) -> Html {
     let (sender, document) = (&app.sender, &app.work.document);
     let (picked, settings) = (app.picked(), &document.settings);
@@ -76,13 +83,22 @@ fn header(app: &App) -> Html {
     };
     let options = &settings.options;
     let is_standard = settings.pass_changes.is_empty()
+        && settings.pipeline == Pipeline::default()
         && options.passes.is_none()
         && !options.no_auto_schedule
         && !options.no_schedule;
     html! {
         <header>
             <h2>{if app.display.outline.is_dump { "TVM's stages" } else { "Passes" }}</h2>
+            <div class="arranging" hidden={app.display.outline.is_dump}>
+                {choice_of_pipeline(app)}
+                <button onclick={sender.on(|_| CatalogueEvent::Open)} title="Search all passes, add one, or see it at work">{"Add a pass"}</button>
+            </div>
             {summary(app)}
+            <button
+                hidden={!settings.pass_changes.is_added(&key)}
+                onclick={sender.always(Setting::RemovePass(key.clone()))}
+            >{"Remove"}</button>
             <span>{for is_diff.then(|| choice_of_base(app))}</span>
             <button
                 aria-pressed={is_diff.to_string()}
@@ -106,6 +122,17 @@ fn header(app: &App) -> Html {
             {checkbox("Show all", document.view.all_passes, sender.on(ViewChange::AllPasses))}
         </header>
     }
+}
+
+fn choice_of_pipeline(app: &App) -> Html {
+    let is_chosen =
+        |(pipeline, _): &(Pipeline, &str)| *pipeline == app.work.document.settings.pipeline;
+    let chosen = PIPELINES.iter().position(is_chosen).unwrap_or(0);
+    let options = PIPELINES.map(|(_, name)| name.to_owned()).to_vec();
+    let on_change = app
+        .sender
+        .on(|index: usize| Setting::Pipeline(PIPELINES[index].0));
+    html! { <Choice label="Pipeline" {options} {chosen} {on_change} /> }
 }
 
 fn summary(app: &App) -> Html {
@@ -194,9 +221,9 @@ fn chip(app: &App, step: &Step, number: usize, place: usize) -> Html {
     let onclick = app
         .sender
         .on(move |event: MouseEvent| pick(Some(key.clone()), event.shift_key()));
-    let (namespace, name) = step
-        .name
-        .split_at(step.name.rfind('.').map_or(0, |dot| dot + 1));
+    let before_arguments = step.name.split('(').next().unwrap_or_default();
+    let namespace_length = before_arguments.rfind('.').map_or(0, |dot| dot + 1);
+    let (namespace, name) = step.name.split_at(namespace_length);
     let title = format!("{} {}\n{}", step.name, note(step), step.summary);
     html! {
         <Chip {number} {class} {title} is_picked={number == place} {onclick}>
