@@ -27,9 +27,12 @@ pub mod triage;
 #[allow(missing_docs)]
 pub mod view;
 
-/// The parse tree as text, and the graph as a picture.
+/// The parse tree as text, and the graph and a GPU's threads as pictures.
 pub mod drawing {
-    pub use crate::view::{graph_dot, graph_svg, tree_text};
+    pub use crate::view::{
+        AccessPicture, LanePicture, RacePicture, RacingThread, ThreadPictures, WarpCost,
+        WarpPicture, graph_dot, graph_svg, tree_text,
+    };
 }
 
 /// Spans, diagnostics and limits.
@@ -63,9 +66,11 @@ pub mod ir {
     /// Kernels: loops, blocks, buffers and scalar expressions.
     pub mod tir {
         pub use tirlab_ir::tir::{
-            BinaryOp, Block, BlockIter, Buffer, BufferDecl, BufferRegion, Callee, Expr, ExprKind,
-            Intrinsic, IterKind, Loop, LoopKind, MatchBuffer, Mutator, Operand, Param, PrimFunc,
-            Range, Stmt, StmtKind, Var, mutate_expr_children, mutate_stmt_children,
+            Barrier, BinaryOp, Block, BlockIter, Buffer, BufferDecl, BufferRegion, Callee,
+            Dimension, Expr, ExprKind, GpuIntrinsic, GpuOp, Intrinsic, IterKind, Loop, LoopKind,
+            MatchBuffer, Matrix, MemoryLevel, MemoryScope, Mutator, Operand, Param, PrimFunc,
+            Range, Reducer, ShuffleKind, Stmt, StmtKind, Thread, ThreadAxis, Tile, Var,
+            mutate_expr_children, mutate_stmt_children,
         };
     }
 }

@@ -12,6 +12,11 @@ test("every example in the menu gives what the native interpreter gives", async 
     const [link, out] = [await lab.link(), info.outputPath("expected.npz")];
     const title = `example ${index}`;
     await expect.soft(lab.output.locator(".error"), title).toHaveCount(0, { timeout: 100 });
+    if ((await menu.locator("option").nth(index).textContent()) === "A missing barrier") {
+      await lab.page.getByRole("button", { name: "Run", exact: true }).click();
+      await expect(lab.output).toContainText("race on `A_tile");
+      continue;
+    }
     await lab.run();
     tirlab(["run", link, "--engine", "interp", "--out", out]);
     const [actual, expected] = [readNpz(await lab.download("Save as .npz")), readNpz(readFileSync(out))];

@@ -1,7 +1,8 @@
 use clap::{Parser, Subcommand};
 
 use super::{
-    bench, bisect, build, check, diff, fmt, opt, reduce, run, serve, share, show, targets, tune,
+    bench, bisect, build, check, diff, fmt, opt, reduce, run, serve, share, show, targets, threads,
+    tune,
 };
 
 /// Looks inside TVM programs and ONNX models, and runs them.
@@ -28,6 +29,8 @@ pub(super) enum Command {
     Opt(opt::Arguments),
     /// Compile and run
     Run(run::Arguments),
+    /// Show which GPU thread touches which element, with transactions, bank conflicts and races
+    Threads(threads::Arguments),
     /// Time compiling and running, with a profile by kernel
     Bench(bench::Arguments),
     /// Compile ahead of time to a library: NAME.so, .o, .c or .wasm

@@ -19,6 +19,7 @@ mod share;
 mod show;
 mod signals;
 mod targets;
+mod threads;
 mod tune;
 
 use std::ffi::OsString;
@@ -57,6 +58,7 @@ fn dispatch(command: Command) -> Outcome {
         Command::Diff(arguments) => diff::diff(&arguments),
         Command::Build(arguments) => build::build(&arguments),
         Command::Reduce(arguments) => reduce::reduce(&arguments),
+        Command::Threads(arguments) => threads::threads(&arguments),
         Command::Tune(arguments) => tune::tune(&arguments),
         Command::Targets(arguments) => targets::targets(&arguments),
         Command::Serve(arguments) => serve::serve(&arguments),

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::failure::{Locate, Outcome};
+use super::failure::{self, Locate, Outcome};
 use super::files;
 use super::program::{self, Inputs, ProgramArguments};
 use crate::exchange::npz;
@@ -54,6 +54,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     };
     drop(compilation);
     let outputs = runnable.run(&inputs).within(&source)?;
+    for warning in runnable.warnings() {
+        failure::show(&source, &warning);
+    }
     if let Some(path) = &arguments.out {
         files::write(path, &npz::write(&outputs)?)?;
     }

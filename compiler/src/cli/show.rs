@@ -4,6 +4,7 @@ use super::failure::{Locate, Outcome};
 use super::files;
 use super::program::{self, ProgramArguments};
 use crate::pipeline::Compilation;
+use crate::target::target_for_listing;
 
 use crate::ir::print::{self, Filter, PrintOptions};
 use crate::source::Result;
@@ -24,6 +25,21 @@ enum View {
     Asm,
     /// The Wasm module as text
     Wat,
+    /// A WebGPU shader with every kernel
+    Wgsl,
+    /// CUDA source with every kernel
+    Cuda,
+}
+
+impl View {
+    /// Its name, if it is a GPU's code.
+    fn gpu_listing(self) -> Option<&'static str> {
+        match self {
+            View::Wgsl => Some("wgsl"),
+            View::Cuda => Some("cuda"),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -62,9 +78,11 @@ pub(super) fn show(arguments: &Arguments) -> Outcome {
         eprintln!("warning: --after has no effect, except with --stage graph or tir");
     }
     let program = &arguments.program;
-    let mut compilation = program
-        .open()?
-        .check(&program.common.compiler(), arguments.stage == View::Tree);
+    let mut opened = program.open()?;
+    if opened.options.target.is_none() {
+        opened.options.target = arguments.stage.gpu_listing().and_then(target_for_listing);
+    }
+    let mut compilation = opened.check(&program.common.compiler(), arguments.stage == View::Tree);
     match (arguments.stage, &arguments.after) {
         // A tree is most useful when what follows it went wrong.
         (View::Tree, _) if !compilation.tree().is_empty() => {
@@ -115,5 +133,7 @@ fn text(compilation: &Compilation, arguments: &Arguments) -> Result<String> {
         (View::Clif, _) => listing("clif"),
         (View::Asm, _) => listing("asm"),
         (View::Wat, _) => listing("wat"),
+        (View::Wgsl, _) => listing("wgsl"),
+        (View::Cuda, _) => listing("cuda"),
     }
 }

@@ -39,7 +39,7 @@ impl Format {
             }
             Format::C => kind == CodeKind::C,
             Format::Wasm | Format::RelaxedWasm => kind == CodeKind::Wasm,
-            Format::Custom => kind == CodeKind::Custom,
+            Format::Custom => matches!(kind, CodeKind::Custom | CodeKind::Gpu),
         }
     }
 

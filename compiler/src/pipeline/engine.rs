@@ -1,6 +1,7 @@
 //! From the last stage to something that runs.
 
 use super::generate::require_constants;
+use super::threads::RaceCheck;
 use super::{Compilation, Signature};
 #[cfg(feature = "native")]
 use crate::runtime::native;
@@ -10,7 +11,7 @@ use crate::target::{Callable, Line};
 use tirlab_interp as interp;
 use tirlab_ir::{Module, Name, Tensor};
 use tirlab_passes::front;
-use tirlab_source::{Cancellation, Result, with_deep_stack};
+use tirlab_source::{Cancellation, Diagnostic, Result, with_deep_stack};
 
 /// What runs a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct Runnable {
     code: Loaded,
     remarks: Vec<Line>,
     cancellation: Cancellation,
+    /// `None` if the program has no GPU threads, or the code finds their races itself.
+    races: Option<RaceCheck>,
 }
 
 impl Runnable {
@@ -54,6 +57,11 @@ impl Runnable {
     /// What the code generator could not do as well as usual, and why.
     pub fn remarks(&self) -> &[Line] {
         &self.remarks
+    }
+
+    /// Says which GPU launches of the last run were too large to check whole for races.
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.races.as_ref().map_or(Vec::new(), RaceCheck::warnings)
     }
 
     /// A graph function gives its results, with tuples flattened. A TIR function gives all its buffers after the call.
@@ -71,6 +79,9 @@ impl Runnable {
     ) -> Result<Vec<Tensor>> {
         cancellation.check()?;
         self.signature.check(inputs)?;
+        self.races
+            .iter()
+            .try_for_each(|check| check.run(inputs, cancellation))?;
         match &self.code {
             #[cfg(feature = "native")]
             Loaded::Native(executable) => executable.run(inputs, cancellation),
@@ -135,7 +146,10 @@ impl Compilation {
         let (code, remarks) = match engine {
             #[cfg(feature = "native")]
             Engine::Native => {
-                let can_load = |kind| kind != CodeKind::Wasm || cfg!(feature = "wasm-engine");
+                let can_load = |kind| {
+                    kind != CodeKind::Gpu
+                        && (kind != CodeKind::Wasm || cfg!(feature = "wasm-engine"))
+                };
                 self.load_artifact(self.generate(
                     "code that runs here",
                     can_load,
@@ -152,7 +166,11 @@ impl Compilation {
             )?)?,
             Engine::Interp => (self.interpreted()?, Vec::new()),
         };
+        let races = self
+            .race_check(self.checked()?)?
+            .filter(|_| engine != Engine::Interp);
         Ok(Runnable {
+            races,
             signature,
             code,
             remarks,

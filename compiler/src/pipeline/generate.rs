@@ -1,7 +1,10 @@
 //! Chooses a generator, and hands it the newest stage.
 
 use super::Compilation;
-use crate::target::{Artifact, CodeGenerator, CodeKind, LIR, Line, Purpose, Request};
+use super::threads::has_threads;
+use crate::target::{
+    Artifact, CodeGenerator, CodeKind, LIR, Line, Purpose, Request, Target, target_for_listing,
+};
 use tirlab_codegen::lower::Zeroing;
 use tirlab_codegen::{InstructionSet, lir};
 use tirlab_ir::{Machine, Module};
@@ -39,8 +42,12 @@ impl Compilation {
     /// The newest stage's code, for people to read.
     ///
     /// The built-in generators list `"lir"`, `"clif"`, `"asm"` and `"wat"`. For a listing that the target's own lacks,
-    /// another backend's generator compiles the same schedules.
+    /// another backend's generator compiles the same schedules. For `"cuda"` and `"wgsl"`, their target's passes run first.
     pub fn listing(&self, name: &str) -> Result<Vec<Line>> {
+        let is_own = |target: &Target| target.generator().listings().contains(&name);
+        if target_for_listing(name).is_some() && !self.target.as_ref().is_some_and(is_own) {
+            return self.for_gpu_listing(name)?.listing(name);
+        }
         let generator = self.generator(&format!("the listing `{name}`"), |found| {
             found.listings().contains(&name)
         })?;
@@ -48,7 +55,7 @@ impl Compilation {
     }
 
     /// The names that [`listing`](Self::listing) takes for this target: those of its generator and, if that works on
-    /// the low-level IR, those of the other generators that do.
+    /// the low-level IR, those of the other generators that do. A program with GPU threads also has the GPUs'.
     pub fn listings(&self) -> Vec<String> {
         let Some(own) = self.target.as_ref().map(|target| target.generator()) else {
             return Vec::new();
@@ -59,6 +66,14 @@ impl Compilation {
             generators.extend(self.compiler.registry.generators().filter(lowers));
         }
         generators.push(own.clone());
+        if self.checked().is_ok_and(has_threads) {
+            generators.extend(
+                self.compiler
+                    .registry
+                    .generators()
+                    .filter(|it| it.kind() == CodeKind::Gpu),
+            );
+        }
         let mut names = Vec::<String>::new();
         for name in generators.iter().flat_map(|generator| generator.listings()) {
             if names.iter().all(|known| known != name) {

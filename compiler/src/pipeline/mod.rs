@@ -25,6 +25,7 @@ mod inputs;
 mod options;
 mod signature;
 mod steps;
+mod threads;
 
 pub use crate::target::BuiltFile;
 pub use build::Format;

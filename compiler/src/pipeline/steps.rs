@@ -3,7 +3,7 @@
 use tirlab_frontend::{Program, ScriptStep, read_pass_call};
 use tirlab_ir::PassCall;
 use tirlab_passes::catalogue::{self, Found};
-use tirlab_passes::{Pass, autoschedule, front, fuse, graph, layout, tir, tvm};
+use tirlab_passes::{Pass, autoschedule, front, fuse, gpu, graph, layout, tir, tvm};
 use tirlab_schedule::Trace;
 use tirlab_source::{Diagnostic, DiagnosticKind, Diagnostics, Result, Setting, Span};
 
@@ -83,6 +83,7 @@ pub(super) fn passes_for(target: Option<&Target>) -> Vec<Pass> {
             graph::LEGALIZE_OPS,
             graph::FOLD_CONSTANT,
         ],
+        &[gpu::SIMULATE_THREADS],
         fuse::PASSES,
         autoschedule::PASSES,
         // Scheduling packs weights and so changes calls, which must still be `call_tir`.

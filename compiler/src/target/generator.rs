@@ -43,6 +43,8 @@ pub enum CodeKind {
     Wasm,
     /// C that calls tirlab's runtime.
     C,
+    /// Source for a GPU, as [`Artifact::files`]. To run the program, another generator simulates its threads.
+    Gpu,
     /// [`Artifact::callable`] or [`Artifact::files`].
     Custom,
 }
@@ -88,7 +90,8 @@ impl Request<'_> {
             externs,
             zeroing: self.zeroing,
         };
-        lower::lower(self.module, self.entry, options, self.host)
+        let module = tirlab_passes::gpu::simulated(self.module)?;
+        lower::lower(&module, self.entry, options, self.host)
     }
 }
 

@@ -11,6 +11,7 @@ mod resolved;
 pub use artifact::{Artifact, BuiltFile};
 pub(crate) use artifact::{Callable, Code, MachineCode};
 pub use backend::{Backend, Phase};
+pub use builtin::target_for_listing;
 pub(crate) use builtin::{LIR, WASM, portable, target_for};
 pub use generator::{CodeGenerator, CodeKind, Generator, Purpose, Request};
 pub use registry::Registry;

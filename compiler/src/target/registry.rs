@@ -54,6 +54,9 @@ impl Registry {
             for backend in generators.backends() {
                 registry.register(backend)?;
             }
+            for backend in generators.gpu_backends() {
+                registry.register(backend)?;
+            }
             Ok(registry)
         };
         fill().expect("the built-in targets and dialects have names of their own")

@@ -5,6 +5,7 @@ use tirlab_ir::{self as ir, Map, Module, Name, Tensor};
 use tirlab_source::{DiagnosticKind, Result, Span, with_deep_stack};
 
 use super::baseline::Objection;
+use super::gpu_stages::{Barriers, with_open_views};
 use super::library::without_library_calls;
 use super::search::{Search, Track, makes_constants, with_kernels_of};
 use super::values::{check_sizes, is_complete, omitted_types, with_omitted_types};
@@ -42,6 +43,7 @@ impl Checker<'_> {
             is_on_side: false,
             has_started: false,
             whole_length: 0,
+            barriers: Barriers::of(dump),
         };
         // The built modules are recorded between the dump's stages.
         let mut dumped: Map<usize, &DumpedStage> = Map::default();
@@ -54,8 +56,11 @@ impl Checker<'_> {
                 break;
             }
             dumped.insert(walk.search.count(), stage);
+            let has_new_meaning = walk.barriers.advance(stage);
             match previous.replace(stage) {
-                Some(previous) if previous.text == stage.text => walk.repeat(stage),
+                Some(previous) if previous.text == stage.text && !has_new_meaning => {
+                    walk.repeat(stage)
+                }
                 _ => walk.check(stage, &dump.stages()[position + 1..])?,
             }
             self.report_progress(walk.search.last());
@@ -91,6 +96,7 @@ struct Walk<'a> {
     has_started: bool,
     /// The length of the newest stage that was read, with its constants.
     whole_length: usize,
+    barriers: Barriers,
 }
 
 impl Walk<'_> {
@@ -141,7 +147,7 @@ impl Walk<'_> {
         let objection = match self.read(name, text) {
             Ok(module) => {
                 let typed = self.typed_by(later, &module).unwrap_or(module);
-                return self.follow(name, &typed);
+                return self.follow(name, &self.barriers.stated_in(typed));
             }
             Err(objection) => objection,
         };
@@ -178,7 +184,15 @@ impl Walk<'_> {
     fn read(&self, name: &str, text: String) -> Result<Module, Objection> {
         let compiler = self.search.bench.executor.compiler;
         let input = Input::new(name, text);
-        let compilation = compiler.check(input, &Options::default());
+        let mut compilation = compiler.check(input, &Options::default());
+        if compilation.checked().is_err()
+            && let Some(open) = compilation
+                .stages()
+                .last()
+                .and_then(|read| with_open_views(&read.module))
+        {
+            compilation = compiler.check_module(open, &Options::default());
+        }
         let error = match compilation.checked() {
             Ok(module) => return Ok(without_library_calls(module)),
             Err(error) => error,

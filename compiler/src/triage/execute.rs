@@ -214,12 +214,16 @@ impl Executor<'_> {
         before: &[Argument],
     ) -> Result<Vec<Argument>> {
         let mut alone = Module::default();
-        for (name, kernel) in with_callees(module, name) {
-            alone.set(name, poison::temporaries(kernel));
+        let kernels = with_callees(module, name);
+        // Threads need passes to become loops, and the host cannot reach their memory to poison it.
+        let has_threads = kernels.iter().any(|(_, kernel)| kernel.body.has_threads());
+        for (name, kernel) in kernels {
+            let poisoned = (!has_threads).then(|| poison::temporaries(kernel));
+            alone.set(name, poisoned.unwrap_or_else(|| PrimFunc::clone(kernel)));
         }
         let options = Options {
             entry: Some(name.to_string()),
-            passes: Some(Vec::new()),
+            passes: (!has_threads).then(Vec::new),
             no_auto_schedule: true,
             ..Options::default()
         };

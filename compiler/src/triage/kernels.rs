@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tirlab_interp::Argument;
 use tirlab_ir::tir::{
-    Callee, Expr, ExprKind, Fingerprint, LoopKind, Param, PrimFunc, Stmt, StmtKind, Var,
+    Callee, Expr, ExprKind, Fingerprint, Param, PrimFunc, Stmt, StmtKind, ThreadAxis, Var,
 };
 use tirlab_ir::{Func, Map, Module, Name};
 
@@ -64,7 +64,7 @@ pub(super) struct Work {
     pub(super) nodes: f64,
     /// Whether it has a `while` loop, which may never end.
     pub(super) is_unbounded: bool,
-    /// Whether it has GPU threads, whose races only the interpreter finds.
+    /// Whether it has GPU threads, all of whose blocks only the interpreter checks for races.
     pub(super) has_threads: bool,
 }
 
@@ -85,6 +85,8 @@ impl Work {
 struct Estimate {
     /// The sizes that the arguments give, and the middle value of each loop's variable.
     values: Map<Var, i64>,
+    /// The GPU's axes that the loops around are bound to.
+    axes: Vec<ThreadAxis>,
     work: Work,
 }
 
@@ -113,7 +115,7 @@ impl Estimate {
     }
 
     fn add(&mut self, stmt: &Stmt, mut times: f64) {
-        let mut nodes = 1.0;
+        let (mut nodes, axes) = (1.0, self.axes.len());
         stmt.for_each_expr(|expr| expr.walk(&mut |_| nodes += 1.0));
         self.work.nodes += times * nodes;
         match stmt.kind() {
@@ -123,8 +125,16 @@ impl Estimate {
                 let min = self.value(&found.min).unwrap_or(0);
                 let middle = min.saturating_add(extent / 2);
                 self.values.insert(found.var.clone(), middle);
-                self.work.has_threads |= matches!(found.kind, LoopKind::Thread(_));
-                times *= extent as f64;
+                self.work.has_threads |= found.kind.axis().is_some();
+                // A loop inside another that is bound to the same axis does not iterate.
+                if !found
+                    .kind
+                    .axis()
+                    .is_some_and(|axis| self.axes.contains(axis))
+                {
+                    times *= extent as f64;
+                }
+                self.axes.extend(found.kind.axis().cloned());
             }
             StmtKind::Bind { var, value } if var.dtype().is_integer() => {
                 let known = self.value(value).map(|value| (var.clone(), value));
@@ -134,5 +144,6 @@ impl Estimate {
             _ => {}
         }
         stmt.for_each_child(|child| self.add(child, times));
+        self.axes.truncate(axes);
     }
 }

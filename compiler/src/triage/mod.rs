@@ -11,6 +11,7 @@ mod dump;
 mod dumped_passes;
 mod execute;
 mod finding;
+mod gpu_stages;
 mod kernels;
 mod library;
 mod locate;

@@ -21,6 +21,7 @@ mod settings;
 mod steps;
 mod storage;
 mod subject;
+mod threads;
 mod tree;
 mod types;
 mod values;
@@ -41,6 +42,9 @@ pub use settings::Settings;
 pub use steps::{Step, StepState};
 pub use storage::{Lifetime, Storage, StoragePlan};
 pub use subject::Subject;
+pub use threads::{
+    AccessPicture, LanePicture, RacePicture, RacingThread, ThreadPictures, WarpCost, WarpPicture,
+};
 pub use tirlab_codegen::wasm::Instance;
 pub use tree::{Tree, TreeRow, tree_text};
 pub use values::Values;

@@ -12,7 +12,7 @@ use tirlab_codegen::wasm::{self, WasmOptions};
 use tirlab_ir::tir::PrimFunc;
 use tirlab_ir::{Func, Tensor};
 use tirlab_passes::Machine;
-use tirlab_source::{Result, Span};
+use tirlab_source::{Diagnostic, Result, Span};
 
 /// A browser's clock ticks every 0.1 ms or more slowly, so calls are timed in batches of at least this long.
 const BATCH: f64 = 10.0;
@@ -42,6 +42,8 @@ pub struct Outcome {
     pub baseline: Option<Baseline>,
     /// The slowest first.
     pub kernels: Vec<KernelTime>,
+    /// That a GPU was simulated, if one was, and which of its launches were too large to check whole.
+    pub notes: Vec<String>,
 }
 
 /// The same program, but with the scheduled kernels as they were written.
@@ -138,6 +140,7 @@ impl Explorer {
         let inputs = &self.inputs(file)?;
         let compilation = &self.compilation;
         compilation.signature()?.check(inputs)?;
+        let warnings = compilation.check_threads(inputs)?;
         let now = || compilation.compiler().host().now().as_secs_f64() * 1e3;
         let program = Arc::new(compilation.lower(Machine::SIMD128)?);
         let mut loaded = Loaded::of(program.clone(), compilation, host, false)?;
@@ -181,10 +184,27 @@ impl Explorer {
                 time,
                 baseline,
                 kernels,
+                notes: notes(compilation, &warnings),
             },
             npz::write(&results)?,
         ))
     }
+}
+
+fn notes(compilation: &Compilation, warnings: &[Diagnostic]) -> Vec<String> {
+    if !compilation.runs_gpu_threads() {
+        return Vec::new();
+    }
+    let simulated =
+        "The GPU's threads were simulated on the CPU, so the time says nothing of a GPU.";
+    let unchecked = warnings.iter().map(|warning| {
+        let line = compilation.source().position(warning.span().start).line;
+        format!("Line {line}: {warning}.")
+    });
+    [simulated.to_owned()]
+        .into_iter()
+        .chain(unchecked)
+        .collect()
 }
 
 /// The program with the kernels that its schedule changes left as they were written, and their names.

@@ -1,4 +1,3 @@
-# skip: loops that are bound to GPU threads do not run
 # pass: CompactBufferAllocation
 # A shared buffer keeps an element for every thread.
 @T.prim_func(s_tir=True)

@@ -1,4 +1,3 @@
-# skip: loops that are bound to GPU threads do not run
 # pass: s_tir.transform.UnifyThreadBinding
 @T.prim_func(s_tir=True)
 def main(A: T.Buffer((2, 4), "float32"), B: T.Buffer((2, 4), "float32")):

@@ -1,4 +1,3 @@
-# skip: loops that are bound to GPU threads do not run
 @I.ir_module
 class Module:
     @T.prim_func(s_tir=True)

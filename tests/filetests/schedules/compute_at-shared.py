@@ -1,4 +1,3 @@
-# skip: loops that are bound to GPU threads do not run
 # The copy holds the row of all six threads, and not the element of one.
 @I.ir_module
 class Module:

@@ -257,6 +257,10 @@ fn bench_reports_times_and_kernels() {
 fn every_example_passes_the_pass_checker() {
     for example in std::fs::read_dir(repository().join("static/examples")).unwrap() {
         let path = example.unwrap().path();
+        // That one is there to show a fault.
+        if path.ends_with("gpu_race.py") {
+            continue;
+        }
         if path
             .extension()
             .is_some_and(|extension| extension == "py" || extension == "relay")

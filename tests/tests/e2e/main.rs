@@ -6,6 +6,7 @@ mod codegen;
 mod command;
 mod embedding;
 mod exchange;
+mod gpu;
 mod graph_passes;
 mod interpreter;
 mod libraries;

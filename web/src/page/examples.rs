@@ -1,5 +1,5 @@
 /// Titles and texts. The page opens on the first.
-pub(super) const EXAMPLES: [(&str, &str); 14] = [
+pub(super) const EXAMPLES: [(&str, &str); 16] = [
     (
         "A dense layer",
         include_str!("../../../static/examples/dense_layer.py"),
@@ -24,6 +24,14 @@ pub(super) const EXAMPLES: [(&str, &str); 14] = [
     (
         "A BlockBuilder",
         include_str!("../../../static/examples/block_builder.py"),
+    ),
+    (
+        "A GPU matmul",
+        include_str!("../../../static/examples/gpu_matmul.py"),
+    ),
+    (
+        "A missing barrier",
+        include_str!("../../../static/examples/gpu_race.py"),
     ),
     (
         "A backend",

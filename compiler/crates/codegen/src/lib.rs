@@ -2,6 +2,7 @@
 
 pub mod c;
 pub mod cranelift;
+pub mod gpu;
 mod instruction_set;
 mod line;
 pub mod lir;

@@ -29,7 +29,7 @@ pub(super) struct Frame<'a> {
     pub(super) views: Map<Buffer, View>,
 }
 
-fn row_major(shape: &[i64]) -> Vec<i64> {
+pub(super) fn row_major(shape: &[i64]) -> Vec<i64> {
     let mut strides = vec![1i64; shape.len()];
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis].saturating_mul(shape[axis]);
@@ -131,10 +131,12 @@ impl Run<'_> {
                 frame.declare(buffer)?;
             }
         }
-        self.nested(|| match frame.stmt(&function.body)? {
+        let elaborated = self.elaborated(function)?;
+        let run_body = || match frame.stmt(elaborated.as_ref().unwrap_or(&function.body))? {
             Flow::Return(value) => Ok(value),
             _ => Ok(None),
-        })
+        };
+        self.call_within_budget(function, args, || self.nested(run_body))
     }
 }
 

@@ -1,11 +1,13 @@
 //! The reference interpreter: it runs any stage, plainly and slowly.
 //!
 //! It depends on no pass, so it can check them all. It traps every access outside a dimension and
-//! every read of memory that was not written. Parallel loops run in order.
+//! every read of memory that was not written. Parallel loops run in order. The threads of a GPU
+//! block run in lockstep, and a race between two is a trap.
 
 mod calls;
 mod expr;
 mod frame;
+mod gpu;
 mod graph;
 mod graph_loop;
 mod math;
@@ -13,13 +15,17 @@ mod memory;
 mod stmt;
 mod vm;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 pub use self::calls::{Argument, KernelRunner, Written, call_kernel, last_writer, run_delegating};
+use self::gpu::Inspection;
+pub use self::gpu::{
+    AccessSample, Race, RacingAccess, Shape, ThreadReport, Touch, inspect_threads,
+};
 use self::graph::Datum;
 use self::memory::{Array, Heap};
-use tirlab_ir::tir::{Param, PrimFunc};
-use tirlab_ir::{Func, Module, Tensor};
+use tirlab_ir::tir::{Param, PrimFunc, Stmt};
+use tirlab_ir::{Func, Map, Module, Tensor};
 use tirlab_source::{Cancellation, Diagnostic, Result, Span, limits};
 
 #[derive(Clone, Copy, Debug)]
@@ -91,6 +97,10 @@ struct Run<'a> {
     depth: Cell<usize>,
     runner: Option<KernelRunner<'a>>,
     cancellation: Option<&'a Cancellation>,
+    /// For each function that has been called, its body with its launches spelt out, if it has any.
+    elaborations: RefCell<Map<*const PrimFunc, Option<Stmt>>>,
+    /// Present if the run only looks for races, and may leave out what takes too long.
+    inspection: Option<Inspection>,
 }
 
 impl<'a> Run<'a> {
@@ -102,6 +112,8 @@ impl<'a> Run<'a> {
             depth: Cell::new(0),
             runner: None,
             cancellation: None,
+            elaborations: RefCell::default(),
+            inspection: None,
         }
     }
 

@@ -10,7 +10,7 @@ use tirlab_source::{Diagnostic, Result, Setting, Span};
 
 /// Hands out memory, up to a limit on what is held at once.
 pub(super) struct Heap {
-    limit: u64,
+    pub(super) limit: u64,
     held: Rc<Cell<u64>>,
     pub(super) tracks_writers: bool,
     is_zeroed: bool,
@@ -83,6 +83,8 @@ struct Memory {
     counted_in: Option<Rc<Cell<u64>>>,
     /// Whether what is not written may be read, as zeros.
     is_zeroed: bool,
+    /// Whether it holds arbitrary values, in place of those that an inspection did not compute.
+    is_stale: bool,
 }
 
 impl Memory {
@@ -138,6 +140,7 @@ impl Pointer {
                 writers: Map::default(),
                 counted_in,
                 is_zeroed: false,
+                is_stale: false,
             })),
             offset: 0,
         }
@@ -147,6 +150,46 @@ impl Pointer {
         Pointer {
             memory: self.memory.clone(),
             offset: self.offset.saturating_add(bytes),
+        }
+    }
+
+    /// The bytes from the start of its memory.
+    pub(super) fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    /// The start of its memory.
+    pub(super) fn start(&self) -> Pointer {
+        self.plus(self.offset.saturating_neg())
+    }
+
+    pub(super) fn shares_memory(&self, other: &Pointer) -> bool {
+        Rc::ptr_eq(&self.memory, &other.memory)
+    }
+
+    pub(super) fn is_stale(&self) -> bool {
+        self.memory.borrow().is_stale
+    }
+
+    /// Fills its memory with small positive values of `dtype`, few of them alike, since equal values hide races.
+    pub(super) fn make_stale(&self, dtype: DType) {
+        /// A prime, so that no stride of a tile meets one value again and again. It fits an int8.
+        const VALUES: usize = 113;
+        let mut memory = self.memory.borrow_mut();
+        if std::mem::replace(&mut memory.is_stale, true) || !dtype.is_runnable() {
+            return;
+        }
+        memory.make_writable();
+        if let Contents::Own { bytes, written } = &mut memory.contents {
+            for (position, element) in bytes.chunks_exact_mut(dtype.bytes()).enumerate() {
+                let number = position % VALUES + 1;
+                let value = match dtype.is_float() {
+                    true => Scalar::Float(number as f64 / 128.0),
+                    false => Scalar::Int(number as i64),
+                };
+                value.write(dtype, element);
+            }
+            written.fill(true);
         }
     }
 
@@ -292,7 +335,7 @@ impl Array {
 
     pub(super) fn overlaps(&self, other: &Array) -> bool {
         let ranges = self.range().zip(other.range());
-        Rc::ptr_eq(&self.data.memory, &other.data.memory)
+        self.data.shares_memory(&other.data)
             && ranges.is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
     }
 

@@ -3,7 +3,7 @@
 use super::frame::{Frame, Local};
 use tirlab_ir::Scalar;
 use tirlab_ir::tir::{Block, Buffer, Expr, IterKind, Loop, Stmt, StmtKind};
-use tirlab_source::{Diagnostic, Result, unsupported};
+use tirlab_source::{Diagnostic, Result};
 
 /// How a statement ended.
 pub(super) enum Flow {
@@ -122,11 +122,8 @@ impl Frame<'_> {
     }
 
     fn for_loop(&mut self, stmt: &Stmt, found: &Loop) -> Result<Flow> {
-        if let Some(thread) = found.kind.axis() {
-            unsupported!(
-                stmt.span(),
-                "running a loop bound to the GPU thread `{thread}`"
-            );
+        if found.kind.axis().is_some() {
+            return self.launch(stmt).map(|()| Flow::Next);
         }
         let (min, extent) = (self.int(&found.min)?, self.int(&found.extent)?);
         for count in 0..extent {

@@ -6,6 +6,7 @@ pub mod catalogue;
 mod context;
 pub mod front;
 pub mod fuse;
+pub mod gpu;
 pub mod graph;
 pub mod layout;
 pub mod partition;

@@ -283,7 +283,7 @@ impl PartialEq for Pass {
         match (&self.rewrite, &other.rewrite) {
             (Rewrite::Custom(a), Rewrite::Custom(b)) => Arc::ptr_eq(a, b),
             (Rewrite::Custom(_), _) | (_, Rewrite::Custom(_)) => false,
-            // Built-in passes are constants, which have no address, and no two share a name.
+            // Built-in passes are constants, which have no address, and no two in one pipeline share a name.
             _ => self.name == other.name,
         }
     }

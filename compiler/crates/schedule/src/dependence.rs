@@ -151,11 +151,36 @@ impl Schedule {
         Ok(accesses)
     }
 
+    /// The threads of a GPU block can reduce together and fill buffers together, but cannot take turns.
+    /// What this lets through is checked for races when it runs.
+    fn check_across_threads(&self, site: &Site, found: &Loop) -> Result<()> {
+        if found.extent.is_int(1) {
+            return Ok(());
+        }
+        for leaf in leaves(site) {
+            let Some(block) = leaf.block() else { continue };
+            let is_ordered = [IterKind::Scan, IterKind::Opaque]
+                .into_iter()
+                .any(|kind| binds(block, found, kind));
+            let is_recurrent = leaf.accesses.writes().any(|write| {
+                let mut reads = leaf.accesses.reads();
+                reads.any(|read| {
+                    read.buffer == write.buffer
+                        && read.indices != write.indices
+                        && read.loops.is_empty()
+                })
+            });
+            if is_ordered || is_recurrent {
+                self.check_own_elements(&leaf)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Checks that the iterations of a loop may run at once.
     pub(super) fn check_parallel(&self, site: &Site, found: &Loop) -> Result<()> {
-        // The threads of a GPU block can reduce together.
         if matches!(found.kind.axis(), Some(ThreadAxis::Thread(_))) {
-            return Ok(());
+            return self.check_across_threads(site, found);
         }
         let accesses = Schedule::transparent_accesses(site, found)?;
         if found.extent.is_int(1) {

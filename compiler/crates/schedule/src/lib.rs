@@ -27,6 +27,7 @@ mod tensorize;
 mod tile;
 mod trace;
 mod tree;
+mod wmma;
 
 pub use index_map::IndexMap;
 pub use layout::BufferIndex;

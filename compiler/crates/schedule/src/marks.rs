@@ -2,7 +2,7 @@
 
 use super::state::{quoted, refuse};
 use super::{BlockRef, LoopRef, NodeRef, Schedule};
-use tirlab_ir::tir::{Block, Loop, LoopKind, StmtKind};
+use tirlab_ir::tir::{Block, Loop, LoopKind, StmtKind, ThreadAxis};
 use tirlab_ir::{Attr, Attrs, join};
 use tirlab_source::Result;
 
@@ -27,8 +27,13 @@ impl Schedule {
         Ok(())
     }
 
-    /// Binds a loop to a GPU thread index such as `threadIdx.x`. The result can be shown, but not run.
+    /// Binds a loop to a GPU thread index such as `threadIdx.x`.
     pub fn bind(&mut self, target: LoopRef, thread_axis: &str) -> Result<()> {
+        if let ThreadAxis::Other(_) = ThreadAxis::from(thread_axis) {
+            refuse!(
+                "`{thread_axis}` is no axis of a GPU: those are blockIdx, threadIdx and vthread, each with .x, .y or .z"
+            );
+        }
         self.set_kind(target, LoopKind::bound(thread_axis))?;
         self.record(format_args!(
             "bind(loop={target}, thread_axis={})",

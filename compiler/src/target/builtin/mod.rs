@@ -1,9 +1,12 @@
 //! The targets that tirlab comes with. They register as any other does.
 
 mod c;
+mod gpu;
 mod native;
 mod wasm;
 
+pub use self::gpu::target_for_listing;
+use self::gpu::{Emitter, Gpu};
 use super::{Artifact, Backend, CodeGenerator, Generator, Request};
 use tirlab_codegen::InstructionSet;
 use tirlab_ir::{Attr, Attrs, Machine};
@@ -46,6 +49,8 @@ pub(super) struct Generators {
     native: fn(InstructionSet) -> CodeGenerator,
     wasm: fn() -> CodeGenerator,
     c: fn() -> CodeGenerator,
+    cuda: Option<Emitter>,
+    wgsl: Option<Emitter>,
 }
 
 impl Generators {
@@ -54,6 +59,8 @@ impl Generators {
             native: native::generator,
             wasm: CodeGenerator::wasm,
             c: || CodeGenerator::c("", [""; 0]),
+            cuda: Some(tirlab_codegen::gpu::cuda),
+            wgsl: Some(tirlab_codegen::gpu::wgsl),
         }
     }
 
@@ -62,11 +69,19 @@ impl Generators {
             native: |set| CodeGenerator::new(Absent(native::machine(set), native::LISTINGS)),
             wasm: || CodeGenerator::new(Absent(Machine::SIMD128, wasm::LISTINGS)),
             c: || CodeGenerator::new(Absent(Machine::SIMD128, &[LIR])),
+            cuda: None,
+            wgsl: None,
         }
     }
 
-    pub(super) fn backends(self) -> [Builtin; 5] {
-        let Generators { native, wasm, c } = self;
+    pub(super) fn gpu_backends(&self) -> [Gpu; 2] {
+        [Gpu::cuda(self.cuda), Gpu::webgpu(self.wgsl)]
+    }
+
+    pub(super) fn backends(&self) -> [Builtin; 5] {
+        let Generators {
+            native, wasm, c, ..
+        } = self;
         let target = |name, summary, generator| Builtin {
             name,
             summary,

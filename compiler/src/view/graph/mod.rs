@@ -13,6 +13,7 @@ use super::Places;
 use super::origins::Origins;
 pub(super) use kernel::type_of as buffer_type;
 use scene::Scene;
+pub(super) use svg::escape_whole;
 use tirlab_ir::{Func, Module};
 use tirlab_passes::Remark;
 use tirlab_source::{Result, Span};

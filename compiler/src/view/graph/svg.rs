@@ -321,11 +321,13 @@ fn even(length: f32) -> f32 {
 /// Shortens `text` to [`LONGEST_TEXT`], and keeps it from being read as markup.
 fn escape(text: &str, svg: &mut String) {
     let too_long = text.chars().nth(LONGEST_TEXT).is_some();
-    for character in text
-        .chars()
-        .take(LONGEST_TEXT - usize::from(too_long))
-        .chain(too_long.then_some('…'))
-    {
+    let kept = text.chars().take(LONGEST_TEXT - usize::from(too_long));
+    escape_whole(kept.chain(too_long.then_some('…')), svg);
+}
+
+/// Keeps `text` from being read as markup.
+pub(in crate::view) fn escape_whole(text: impl Iterator<Item = char>, svg: &mut String) {
+    for character in text {
         match character {
             '<' => svg.push_str("&lt;"),
             '>' => svg.push_str("&gt;"),

@@ -90,7 +90,7 @@ fn a_refused_backend_leaves_nothing_behind() {
         assert!(error.message().contains(reason), "{error}");
         assert_eq!(
             registry.backends().map(Backend::name).collect::<Vec<_>>(),
-            ["wide", "x86-64", "aarch64", "wasm", "c"]
+            ["wide", "x86-64", "aarch64", "wasm", "c", "cuda", "webgpu"]
         );
     }
     registry.register(Plain("new", Vec::new())).unwrap();

@@ -142,9 +142,9 @@ fn several_threads_may_run_one_program() {
 }
 
 #[test]
-fn gpu_threads_and_external_calls_are_refused() {
+fn vendor_intrinsics_and_external_calls_are_refused() {
     for body in [
-        "for i in T.thread_binding(4, thread=\"threadIdx.x\"):\n        A[i] = 0",
+        "T.ptx_wait_group(0)",
         "A[0] = T.call_extern(\"int32\", \"rand\")",
     ] {
         let compilation = compile(format!(

@@ -25,6 +25,7 @@ pub(super) fn results(app: &App) -> Html {
                     {timing(outcome)}
                     <button onclick={app.sender.on(|_| JobEvent::SaveResults)}>{"Save as .npz"}</button>
                 </p>
+                {for outcome.notes.iter().cloned().map(hint)}
                 {for outcome.values.iter().map(values)}
                 if outcome.count > outcome.values.len() {
                     {hint(format!("The file holds all {} results.", outcome.count))}

@@ -23,6 +23,13 @@ pub struct Unwritten {
 
 /// Looks for a store that comes before each load of `kernel`, and before a load of every element of its parameters.
 pub fn unwritten_memory(kernel: &PrimFunc) -> Unwritten {
+    // The proof takes loops in order, and knows nothing of each thread's own memory.
+    if kernel.body.has_threads() {
+        return Unwritten {
+            has_temporaries: true,
+            params: params_outside(kernel, &[]),
+        };
+    }
     if let Some(written) = outputs_of_stages(kernel) {
         return Unwritten {
             has_temporaries: false,

@@ -577,6 +577,7 @@ impl Replay {
     fn intrinsic(&self, name: &str) -> Result<TensorIntrin> {
         match self.intrinsics.iter().rfind(|(known, _)| &**known == name) {
             Some((_, [description, implementation])) => TensorIntrin::new(name, description.clone(), implementation.clone()),
+            None if let Some(built_in) = TensorIntrin::wmma(name) => Ok(built_in),
             None => Err(refusal(format!("no tensor intrinsic is registered as `{name}`"))
                 .with_suggestion(name, self.intrinsics.iter().map(|(known, _)| known))
                 .with_help("register it in the same text, with TensorIntrin.register(name, description, implementation)")),

@@ -8,10 +8,10 @@ mod no_op;
 mod threads;
 mod unroll;
 
-use crate::ParameterKind::{Flag, Function, Integer};
+use crate::ParameterKind::{Flag, Function, Integer, Text};
 use crate::pass::map_kernels;
 use crate::tir::{self, Style};
-use crate::{Parameter, Pass};
+use crate::{Parameter, Pass, gpu};
 
 pub const PASSES: &[Pass] = &[
     Pass::with_parameters(
@@ -34,6 +34,13 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("blocks with iterators and no init")
     .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.DefaultGPUSchedule",
+        "Binds the independent iterations of each unscheduled loop nest to threads",
+        gpu::bind_unscheduled,
+    )
+    .looking_for("loop nests that store to memory outside any launch")
+    .close_to_tvm("It finds independent loops from the accesses, and gives a block at most 256 threads."),
     Pass::with_parameters(
         "s_tir.transform.HoistIfThenElse",
         "Moves a condition out of the loops that it does not depend on",
@@ -57,6 +64,13 @@ pub const PASSES: &[Pass] = &[
     .looking_for("guards that hold for a range of a loop's iterations")
     .close_to_tvm("It uses tirlab's arithmetic, and cuts at any guard, where TVM cuts only at `T.likely`."),
     Pass::on_kernels(
+        "s_tir.transform.LowerCrossThreadReduction",
+        "Has each thread reduce its own terms, and an all-reduce combine them",
+        gpu::lower_cross_thread_reductions,
+    )
+    .looking_for("reductions whose iterator is fed by a loop bound to `threadIdx`")
+    .close_to_tvm("It first unifies the bindings, and writes the new steps as plain statements."),
+    Pass::on_kernels(
         "s_tir.transform.LowerInitBlock",
         "Turns each block's init into a condition",
         tir::lower_init_blocks,
@@ -78,12 +92,28 @@ pub const PASSES: &[Pass] = &[
     .looking_for("blocks with no iterators, init or matched buffer")
     .like_tvm(),
     Pass::on_kernels(
+        "s_tir.transform.LowerThreadAllreduce",
+        "Turns each all-reduce into a tree in shared memory",
+        gpu::lower_all_reduces,
+    )
+    .looking_for("`T.tvm_thread_allreduce`")
+    .close_to_tvm("It never uses warp shuffles."),
+    Pass::on_kernels(
         "s_tir.transform.PlanAndUpdateBufferAllocationLocation",
         "Moves each block buffer into the innermost loop that carries none of its values",
         |kernel, context| tir::sink(kernel, Style::Tvm, context),
     )
     .looking_for("block buffers that an inner loop writes before it reads")
     .close_to_tvm("It moves a buffer only where it can prove that no value passes between iterations, so not one that is reached through a pointer. TVM goes by the kinds of the iterators."),
+    Pass::with_parameters(
+        "s_tir.transform.ThreadSync",
+        "Writes out the barriers between stores to one scope of memory and loads of it",
+        &[Parameter::required("storage_scope", Text)],
+        gpu::sync_scope,
+    )
+    .looking_for("a store and a load of one element by two threads, with no barrier between")
+    .close_to_tvm("It lowers blocks and virtual threads first, and cuts a condition in two where TVM refuses to put a barrier in it.")
+    .changing_meaning(),
     Pass::on_kernels(
         "s_tir.transform.UnifyThreadBinding",
         "Makes one loop, at the top of each launch, of all those that are bound to one thread axis",
@@ -121,6 +151,13 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("empty loops and branches, unused values, and stores of what is there already")
     .like_tvm(),
+    Pass::on_module(
+        "tirx.transform.SplitHostDevice",
+        "Makes each launch a function of its own, which the host calls",
+        gpu::split_host_device,
+    )
+    .looking_for("`T.thread_binding` and `T.launch_thread`")
+    .close_to_tvm("It needs no target, and passes pointers in the order that they are used."),
     Pass::on_kernels(
         "tirx.transform.StmtSimplify",
         "Simplifies arithmetic and decides conditions from bounds",
