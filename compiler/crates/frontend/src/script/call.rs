@@ -204,7 +204,7 @@ impl Parser<'_> {
 
     pub(super) fn unknown_function(&self, call: &Arguments) -> Diagnostic {
         let name = call.name();
-        let error = if self.dialects.is_complete(name) {
+        let error = if self.is_strict && self.dialects.is_complete(name) {
             Diagnostic::invalid(call.span, format!("there is no function `{name}`"))
         } else {
             Diagnostic::unsupported(call.span, format_args!("calling `{name}` while parsing"))

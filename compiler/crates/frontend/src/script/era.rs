@@ -12,8 +12,6 @@ pub(super) struct Era {
     pub(super) rounds_away: bool,
     /// Through 0.23, `T.alloc_buffer` belongs to a block. Later it is a statement.
     pub(super) blocks_own_allocations: bool,
-    /// Through 0.23, a literal shift count is promoted like any operand. Now it takes the type of the shifted value.
-    pub(super) promotes_shift_counts: bool,
     /// From 0.25, assigning to a scalar again changes it. Before, that made a new variable.
     pub(super) mutable_scalars: bool,
 }
@@ -53,7 +51,6 @@ impl Era {
         let through_23 = seen.through_23 && !seen.from_24 && !seen.from_25;
         Era {
             rounds_away: through_23,
-            promotes_shift_counts: through_23,
             blocks_own_allocations: through_23 || seen.old_blocks,
             // From 0.25 a function with blocks must say `s_tir=True`.
             mutable_scalars: seen.from_25 || !(through_23 || seen.old_blocks || seen.new_blocks),

@@ -98,9 +98,12 @@ impl Compute {
 
     fn exprs(&self) -> impl Iterator<Item = &Expr> {
         let reduction = self.reduction.iter();
-        self.values
-            .iter()
-            .chain(reduction.flat_map(|it| it.starts.iter().chain([&it.condition])))
+        self.values.iter().chain(reduction.flat_map(|it| {
+            it.starts
+                .iter()
+                .chain([&it.condition])
+                .chain(&it.reducer.results)
+        }))
     }
 
     /// The same formula with `change` applied to each of its expressions.
@@ -111,9 +114,10 @@ impl Compute {
             axes,
             condition,
             starts,
-            ..
+            reducer,
         }) = &mut changed.reduction
         {
+            exprs.extend(reducer.results.iter_mut().chain(&mut reducer.identities));
             exprs.extend(starts.iter_mut().chain([condition]));
             exprs.extend(
                 axes.iter_mut()
@@ -318,6 +322,25 @@ impl Graph {
             );
             Diagnostic::invalid(Span::NONE, message)
         })
+    }
+
+    /// The parameters of a kernel that computes `tensors`: the placeholders that they read, and then all the
+    /// outputs of their operations.
+    pub fn interface(&self, tensors: &[Buffer]) -> Result<Vec<Param>> {
+        let operations = self.needed_by(tensors)?;
+        let is_state = |tensor: &Buffer| {
+            operations
+                .iter()
+                .any(|it| matches!(&it.body, Body::Scan(scan) if scan.states.contains(tensor)))
+        };
+        let inputs = operations
+            .iter()
+            .filter(|it| matches!(it.body, Body::Placeholder) && !is_state(it.key()));
+        let mut buffers: Vec<_> = inputs.map(|it| it.key().clone()).collect();
+        for tensor in tensors {
+            buffers.extend(self.producer(tensor)?.outputs.iter().cloned());
+        }
+        Ok(buffers.into_iter().map(Param::Buffer).collect())
     }
 
     /// The operations that `tensors` depend on, each after those that it reads.

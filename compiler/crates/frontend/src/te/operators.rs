@@ -55,6 +55,10 @@ impl Graph {
         module.set("main", builder.finish(params, result, span));
         let mut outputs = import.module(&tirlab_ops::legalize(&module)?)?;
 
+        // An operator that has nothing to do gives its input, and TOPI a copy.
+        for output in outputs.iter_mut().filter(|output| inputs.contains(output)) {
+            *output = import.reshape(output, output.shape.clone());
+        }
         let mut operations = import.operations;
         inline_views(&mut operations, &outputs);
         if let (Some(name), [output], Some(last)) = (name, &mut outputs[..], operations.last_mut())

@@ -263,7 +263,7 @@ pub(crate) struct Schedule {
     /// Each after those that it reads.
     pub(super) stages: Vec<Rc<Stage>>,
     /// The keys of the operations that it was made for.
-    pub(super) outputs: Vec<Buffer>,
+    pub outputs: Vec<Buffer>,
     pub(super) tensorized: Vec<super::tensorize::Use>,
 }
 

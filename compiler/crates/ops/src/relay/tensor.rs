@@ -46,6 +46,7 @@ fn elementwise(table: &mut Table) {
     table.renamed("fast_erf", "erf", 1, "");
     table.renamed("fast_tanh", "tanh", 1, "");
     table.renamed("cast", "astype", 1, "dtype");
+    table.renamed("reinterpret", "_bitcast", 1, "dtype");
     table.expansion("cast_like", 2, "", |s| s.cast(s.arg(0), s.dtype_of(1)?));
     table.expansion("log2", 1, "", |s| logarithm(s, 2.0));
     table.expansion("log10", 1, "", |s| logarithm(s, 10.0));

@@ -42,6 +42,8 @@ pub(super) fn register(dialects: &mut Dialects) {
             },
         )
     });
+    // Early Relax printed `meta[relay.Constant][0]`.
+    dialects.register_alias("meta", METADATA);
     dialects.register_operator(METADATA, Operator::Index, 0, index_metadata);
 }
 
@@ -60,7 +62,12 @@ fn index_metadata(
             METADATA,
             Metadata {
                 table: table.clone(),
-                key: Some(operands[1].string()?),
+                key: Some(
+                    operands[1]
+                        .value
+                        .as_path()
+                        .map_or_else(|| operands[1].string(), |key| Ok(key.into()))?,
+                ),
             },
         ));
     };

@@ -13,9 +13,9 @@ use crate::script::{Node, Parser, Value, last_name, tir};
 use crate::{Parameter, ParameterOrigin};
 
 /// The last words of names that are no sizes.
-const NO_SIZES: [&str; 16] = [
+const NO_SIZES: [&str; 20] = [
     "self", "cls", "sch", "target", "dev", "device", "ctx", "bb", "name", "shape", "config", "cfg",
-    "args", "x", "data", "tmp_path",
+    "args", "x", "data", "tmp_path", "type", "mode", "layout", "kind",
 ];
 
 /// The first words of names that are flags.
@@ -193,7 +193,7 @@ impl<'a> SourceOrderVisitor<'a> for Uses<'a> {
 }
 
 /// Gives each kernel a parameter for every symbolic number that it uses and that no buffer's shape binds.
-pub(super) fn bind_symbols(parser: &mut Parser<'_>, module: &mut Module) {
+pub(in crate::script) fn bind_symbols(parser: &mut Parser<'_>, module: &mut Module) {
     let symbols = &parser.state::<Symbols>().0;
     if module.graph_functions().next().is_some() {
         return;

@@ -69,6 +69,12 @@ pub(in crate::script) fn defined_value(parser: &mut Parser<'_>, name: &str) -> O
     Some(value)
 }
 
+/// The same, as the user has written it.
+pub(in crate::script) fn defined_text(parser: &mut Parser<'_>, name: &str) -> Option<String> {
+    defined_value(parser, name)?;
+    parser.state::<Factories>().definitions.get(name).cloned()
+}
+
 /// A definition is a Python literal, or else a string that needs no quotes.
 fn definition(parser: &mut Parser<'_>, name: &str) -> Option<(String, Value)> {
     let factories = parser.state::<Factories>();

@@ -14,18 +14,21 @@ mod passes;
 mod patterns;
 mod run;
 mod schedules;
+mod unfinished;
 mod written;
 
-pub(super) use assumptions::is_assumed;
+pub(super) use assumptions::{bind_symbols, is_assumed};
 pub(super) use factories::{
-    assume_unknown_arguments, defined_in_place_of, defined_value, end_assumptions, left_open,
+    assume_unknown_arguments, defined_in_place_of, defined_text, defined_value, end_assumptions,
+    left_open,
 };
 pub(super) use modules::{
-    function, member_of, module, module_of, supersede, take_function, with_steps,
+    function, function_of, member_of, module, module_of, supersede, take_function, with_steps,
 };
 pub(crate) use offers::{Offer, Rank};
 pub(crate) use run::{Embedded, Evaluation, Script, evaluate};
 pub(super) use schedules::skips_imported_code;
+pub(super) use unfinished::note_unfinished;
 pub(super) use written::{read_written, starts_here};
 
 use super::Dialects;

@@ -15,6 +15,8 @@ use tirlab_schedule::{Instruction, Step};
 use tirlab_source::{Diagnostic, Result, Span, bail};
 
 const MODULE: &str = "IRModule";
+/// What `create_executor` gives when it has no module yet.
+const EXECUTOR: &str = "relay.Executor";
 const GLOBAL_SYMBOL: &str = "global_symbol";
 
 pub(super) fn register(dialects: &mut Dialects) {
@@ -44,6 +46,16 @@ pub(super) fn register(dialects: &mut Dialects) {
         }
         dialects.define_member(relay, "parse", open(parse_text));
     }
+    dialects.define_method(
+        EXECUTOR,
+        "evaluate",
+        open(|parser, call| {
+            let [_, expression, _] = call.bind(2, ["self", "expr", "binds"])?;
+            compiled(parser, &expression)
+        }),
+    );
+    dialects.register_alias("tvm.driver.lower", "tvm.lower");
+    dialects.register_alias("tvm.driver.build_module.schedule_to_module", "tvm.lower");
     for name in ["from_source", "fromtext"] {
         dialects.register_anywhere(name);
         dialects.define_function(name, open(parse_text));
@@ -203,6 +215,12 @@ fn viewed_function(parser: &mut Parser<'_>, version: &Version, span: Span) -> Re
         }
     }
     Ok((name.clone(), function))
+}
+
+/// The function that `operand` is. It stays on offer.
+pub(in crate::script) fn function_of(parser: &mut Parser<'_>, operand: &Operand) -> Result<Func> {
+    let version = version_of(parser, operand)?;
+    Ok(viewed_function(parser, &version, operand.span)?.1)
 }
 
 /// The function that `operand` is, which is now part of something else and is no longer offered alone.
@@ -467,6 +485,7 @@ fn build(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
     let given = match by_name {
         Some(given) => given,
         None if position < call.positional.len() => call.positional.remove(position),
+        None if position == 1 => return Ok(Value::object(EXECUTOR, ())),
         None => bail!(call.span, "`{}` needs a module", call.name()),
     };
     let mut program = given.clone();

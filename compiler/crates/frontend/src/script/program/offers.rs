@@ -4,6 +4,7 @@ use super::assumptions::{bind_symbols, note_of};
 use super::history::{Action, History, Origin, Root, Use, history};
 use crate::script::Parser;
 use crate::{Parameter, ScriptStep};
+use tirlab_ir::tir::Fingerprint;
 use tirlab_ir::{Map, Module, Name, Set};
 use tirlab_source::{Diagnostics, Span};
 
@@ -139,12 +140,23 @@ fn rank_of(root: &Root, is_notebook: bool) -> Rank {
     }
 }
 
+/// Tells apart what a factory has made. Several functions that nothing calls may each run it with open values.
+fn kernels_of_factory(root: &Root) -> Option<(Span, Vec<Fingerprint>)> {
+    let is_plain = root.module.graph_functions().next().is_none() && root.successor.is_none();
+    let kernels = root
+        .module
+        .prim_funcs()
+        .map(|(_, kernel)| Fingerprint::of(kernel));
+    (root.is_uncalled && root.is_written() && is_plain).then(|| (root.span, kernels.collect()))
+}
+
 pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
     let history = std::mem::take(history(parser));
     let mut paths = paths(&history);
     // A written module that the script changes in place gives its turn to the result.
     let mut turns: Map<usize, u32> = Map::default();
     let mut offers: Vec<(u32, Offer)> = Vec::new();
+    let mut searched = Set::default();
     for (position, root) in history.roots.iter().enumerate() {
         let mut ways = paths.remove(&position).unwrap_or_default();
         let inherited = turns.get(&position).copied();
@@ -156,7 +168,8 @@ pub(super) fn offers(parser: &mut Parser<'_>, is_notebook: bool) -> Vec<Offer> {
         if let (Some(successor), Some(turn)) = (root.successor, inherited.or(own)) {
             turns.insert(successor, turn);
         }
-        if root.is_absorbed() && ways.is_empty() {
+        let is_repeat = kernels_of_factory(root).is_some_and(|kernels| !searched.insert(kernels));
+        if (root.is_absorbed() || is_repeat) && ways.is_empty() {
             continue;
         }
         let rank = match (root.successor, inherited) {

@@ -8,7 +8,7 @@ use super::factories::{self, Factories, TRACE_FUNCTION};
 use super::history::{Action, Origin, Version, add_root, history};
 use super::offers::{Offer, chosen_steps, offers};
 use super::written::Allowance;
-use super::{backends, schedules};
+use super::{backends, schedules, unfinished};
 use crate::backend::Declaration;
 use crate::script::closure::{Closure, Definitions};
 use crate::script::era::Era;
@@ -157,6 +157,7 @@ fn finish(mut parser: Parser<'_>, script: &Script) -> Evaluation {
     top_up(&mut parser, Span::new(0..script.text.len()));
     let (backends, mut diagnostics) = backends::declared(&mut parser);
     schedules::close_all(&mut parser);
+    unfinished::offer(&mut parser);
     factories::run_uncalled(&mut parser, script.statements());
     schedules::close_all(&mut parser);
     apply_printed_traces(&mut parser, script.is_notebook);

@@ -10,8 +10,10 @@ use crate::script::{
 };
 use tirlab_source::{Result, bail};
 
+pub(super) type RealFunction = fn(f64) -> f64;
+
 /// Functions of one float, under the names that `math` and NumPy share.
-pub(super) const REAL_FUNCTIONS: [(&str, fn(f64) -> f64); 10] = [
+pub(super) const REAL_FUNCTIONS: [(&str, RealFunction); 10] = [
     ("sqrt", f64::sqrt),
     ("exp", libm::exp),
     ("log", libm::log),
@@ -86,10 +88,19 @@ pub(super) fn register(dialects: &mut Dialects) {
         "__call__",
         Function::new(Passing::Unknown, call_partial),
     );
+    // A script has no environment, but for what the user defines.
+    for name in ["getenv", "environ.get"] {
+        dialects.define_member("os", name, live(environment_variable));
+    }
     dialects.register_constant("math.pi", || consts::PI.into());
     dialects.register_constant("math.e", || consts::E.into());
     dialects.register_constant("math.inf", || f64::INFINITY.into());
     dialects.register_constant("math.nan", || f64::NAN.into());
+}
+
+fn environment_variable(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [name, default] = call.bind(1, ["key", "default"])?;
+    Ok(program::defined_text(parser, &name.string()?).map_or(default.value, Value::from))
 }
 
 fn real_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {

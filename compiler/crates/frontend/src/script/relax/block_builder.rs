@@ -23,6 +23,8 @@ pub(super) struct Draft {
     kernels: Map<Fingerprint, Name>,
     /// The functions that are open, innermost last.
     open: Vec<OpenFunction>,
+    /// The script's functions that it holds. Each is offered alone unless the module is finished.
+    pub(super) borrowed: Vec<Operand>,
 }
 
 struct OpenFunction {
@@ -119,10 +121,10 @@ pub(super) fn register(dialects: &mut Dialects) {
     for name in ["add_func", "update_func"] {
         dialects.register_method(BUILDER, name, add_function);
     }
-    for name in ["get", "finalize"] {
+    for name in ["get", "finalize", "__program__"] {
         dialects.register_query(BUILDER, name, |parser, call| {
             let [own] = call.bind(1, ["self"])?;
-            let mut module = draft(&own)?.borrow().module.clone();
+            let mut module = draft(&own)?.borrow_mut().finish(parser)?;
             super::link::link_kernels(&mut module);
             let span = module
                 .graph_functions()
@@ -152,6 +154,14 @@ impl Draft {
             Some(_) => bail!(span, "the function has been given its output already"),
             None => bail!(span, "this can only stand in a `with bb.function(…):`"),
         }
+    }
+
+    /// The module so far.
+    pub(super) fn finish(&mut self, parser: &mut Parser<'_>) -> Result<Module> {
+        for function in self.borrowed.drain(..) {
+            program::take_function(parser, &function)?;
+        }
+        Ok(self.module.clone())
     }
 
     /// A kernel that the module has already keeps its name.
@@ -357,6 +367,7 @@ fn finish_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     }
     let function = header.function(parser, &result, bindings)?;
     draft.module.set(name.clone(), function);
+    program::note_unfinished(parser, own.clone());
     Ok(Atom::Global(name).into())
 }
 
@@ -371,7 +382,8 @@ fn add_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
             ["self", "gv", "updated_func"]
         },
     )?;
-    let function = program::take_function(parser, if is_new { &first } else { &second })?;
+    let given = if is_new { &first } else { &second };
+    let function = program::function_of(parser, given)?;
     let result = function
         .as_graph()
         .and_then(|it| it.returns.as_ref())
@@ -379,6 +391,7 @@ fn add_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
             tirlab_infer::relation::forget(ty, &|_| true)
         });
     let mut draft = draft(&own)?.borrow_mut();
+    draft.borrowed.push(given.clone());
     let name = match (function, is_new) {
         (Func::Prim(kernel), true) => draft.add_kernel(&second.string()?, PrimFunc::clone(&kernel)),
         (function, true) => draft.module.add(&second.string()?, function),

@@ -16,6 +16,7 @@ mod statements;
 mod types;
 mod values;
 
+use super::dispatch::{Function, Passing};
 use super::{Dialects, closure};
 use tirlab_ops as ops;
 
@@ -37,6 +38,13 @@ pub(super) fn register(dialects: &mut Dialects) {
         .into_iter()
         .for_each(|alias| dialects.register_alias(alias, "R"));
     dialects.register_namespace("R", Some(calls::call_operator));
+    // These hold no operators.
+    for module in ["R.analysis", "R.backend", "R.frontend", "R.testing"] {
+        let unknown = Function::new(Passing::Unknown, |parser, call| {
+            Err(parser.unknown_function(&call))
+        });
+        dialects.define_namespace(module, Some(unknown));
+    }
     dialects.register_decorator("R.function", TOKEN);
     dialects.register_decorator("R.macro", closure::MACRO_TOKEN);
 

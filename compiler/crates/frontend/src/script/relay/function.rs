@@ -49,7 +49,9 @@ pub(super) fn register(dialects: &mut Dialects) {
             )
         });
     }
-    dialects.register_query(EXPRESSION, "as_function", as_function);
+    for name in ["as_function", "__program__"] {
+        dialects.register_query(EXPRESSION, name, as_function);
+    }
     dialects.register_query(EXPRESSION, "with_attr", |parser, call| {
         let [function, key, value] = call.bind(3, ["self", "attr_key_or_dict", "attr_value"])?;
         let mut function = function_of(parser, &function)?;

@@ -11,7 +11,7 @@ use tirlab_source::{Result, Span, bail};
 
 use super::dispatch::{Function, Passing};
 use super::unbound::{Unbound, unbound_body};
-use super::{Arguments, Dialects, Operand, Operator, Parser, Value, python};
+use super::{Arguments, Dialects, Operand, Operator, Parser, Value, program, python};
 
 const EXPRESSION: &str = "relay.Expr";
 
@@ -121,12 +121,14 @@ pub(super) fn register(dialects: &mut Dialects) {
                 atom(parser, &value)?,
                 atom(parser, &body)?,
             );
-            Ok(expression(
+            let whole = expression(
                 parser
                     .state::<State>()
                     .unbound
                     .add_let(var, value, body, call.span),
-            ))
+            );
+            program::note_unfinished(parser, Operand::new(whole.clone(), call.span));
+            Ok(whole)
         },
     );
     dialects.register_operator(EXPRESSION, Operator::Index, 0, field);
@@ -164,10 +166,12 @@ fn expression(atom: Atom) -> Value {
 }
 
 fn add(parser: &mut Parser<'_>, value: graph::Value, span: Span) -> Atom {
-    parser
+    let atom = parser
         .state::<State>()
         .unbound
-        .add(Var::new("lv"), value, span)
+        .add(Var::new("lv"), value, span);
+    program::note_unfinished(parser, Operand::new(expression(atom.clone()), span));
+    atom
 }
 
 fn constant(parser: &mut Parser<'_>, value: &Operand, dtype: Option<DType>) -> Result<Atom> {

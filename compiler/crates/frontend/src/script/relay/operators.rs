@@ -12,7 +12,7 @@ use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 /// An operator that is not listed takes only its operands.
 const SIGNATURES: &[(&str, &str)] = &[
     ("clip", "%a a_min a_max"),
-    ("cast", "%data dtype"),
+    ("cast reinterpret", "%data dtype"),
     ("cast_like", "%data %dtype_like"),
     ("where", "%condition %x %y"),
     ("fixed_point_multiply", "%data multiplier shift"),

@@ -197,6 +197,12 @@ impl Inputs {
                     .collect::<Result<Vec<_>>>()?;
                 return Ok(Value::tuple(items));
             }
+            Value::Dict(entries) => {
+                let converted = entries
+                    .iter()
+                    .map(|item| self.convert(parser, &operand.with(item.clone())));
+                return Ok(Value::Dict(converted.collect::<Result<_>>()?));
+            }
             Value::Expr(expr) => &Atom::Prim(expr.clone()),
             Value::Atom(atom) => &**atom,
             other => return Ok(other.clone()),

@@ -15,7 +15,9 @@ use tirlab_ir::tir::{Range, Var};
 
 pub(super) use self::kernel::{TeCall, call_te};
 pub(super) use self::reduce::reduce_call;
-pub(super) use self::tensor::{TENSOR, add_operation, shape_of, tensor_of, tensor_value};
+pub(super) use self::tensor::{
+    TENSOR, add_operation, note_latest, shape_of, tensor_of, tensor_value,
+};
 use super::{Dialects, Parser};
 use crate::te::Graph;
 

@@ -112,6 +112,11 @@ pub(super) fn register(dialects: &mut Dialects) {
         Ok(call.positional[0].value.clone())
     });
     dialects.register_query(SCHEDULE, "lower", lower);
+    dialects.register_query(SCHEDULE, "__program__", |parser, call| {
+        let history = history(&call.positional[0])?.borrow();
+        let params = state(parser).graph.interface(&history.current().outputs)?;
+        offer(parser, &history, &"main".into(), &params, call.span)
+    });
 }
 
 fn create_schedule(parser: &mut Parser<'_>, outputs: &Operand) -> Result<Value> {
@@ -122,14 +127,14 @@ fn create_schedule(parser: &mut Parser<'_>, outputs: &Operand) -> Result<Value> 
         .collect::<Result<Vec<_>>>()?;
     let first = Schedule::new(&state(parser).graph, &keys)?;
     parser.spend(first.stages().len(), outputs.span)?;
-    Ok(parser.mutable(
-        SCHEDULE,
-        RefCell::new(History {
-            first,
-            steps: Vec::new(),
-            lowered: None,
-        }),
-    ))
+    let history = History {
+        first,
+        steps: Vec::new(),
+        lowered: None,
+    };
+    let schedule = parser.mutable(SCHEDULE, RefCell::new(history));
+    program::note_unfinished(parser, outputs.with(schedule.clone()));
+    Ok(schedule)
 }
 
 pub(super) fn history(schedule: &Operand) -> Result<&RefCell<History>> {
@@ -232,6 +237,9 @@ fn offer(
         spend_on(parser, &kernel)?;
         let mut module = Module::default();
         module.set(name.clone(), kernel);
+        program::bind_symbols(parser, &mut module);
+        // The script's formulas may use a variable or an axis that nothing binds.
+        tirlab_ir::verify(&module).into_result()?;
         Ok(module)
     };
     let last = lower(parser, history.current())?;

@@ -6,7 +6,7 @@ use tirlab_ir::tir::{Buffer, Expr};
 use tirlab_source::{Diagnostic, Result, Span, bail, limits};
 
 use super::state;
-use crate::script::{Dialects, Operand, Operator, Parser, Value};
+use crate::script::{Dialects, Operand, Operator, Parser, Value, program};
 use crate::te::{Axis, Body, Operation};
 
 pub(in crate::script) const TENSOR: &str = "te.Tensor";
@@ -29,6 +29,13 @@ pub(super) fn register(dialects: &mut Dialects) {
         index(&operands[0], &operands[1..], call.span)
     });
     dialects.register_operator(OPERATION, Operator::Attribute, 0, operation_attribute);
+    dialects.register_query(OPERATION, "__program__", |parser, call| {
+        let params = state(parser)
+            .graph
+            .interface(&[key_of(&call.positional[0])?])?;
+        let kernel = super::kernel::prim_func(parser, params, call.span)?;
+        Ok(program::function(parser, "main", kernel.into(), call.span))
+    });
     dialects.register_method(OPERATION, "output", |_, call| {
         let [operation, index] = call.bind(2, ["self", "index"])?;
         let output = usize::try_from(index.int()?).ok().and_then(|index| {
@@ -92,7 +99,21 @@ pub(super) fn outputs_value(operation: &Operation) -> Value {
 }
 
 pub(in crate::script) fn add_operation(parser: &mut Parser<'_>, operation: Operation) -> Value {
-    outputs_value(&state(parser).graph.add(operation))
+    let operation = state(parser).graph.add(operation);
+    note_latest(parser, operation.key());
+    outputs_value(&operation)
+}
+
+/// Notes `tensor` as the one that a snippet may stop at.
+pub(in crate::script) fn note_latest(parser: &mut Parser<'_>, tensor: &Buffer) {
+    if let Ok(operation) = state(parser).graph.producer(tensor).cloned()
+        && !matches!(operation.body, Body::Placeholder)
+    {
+        program::note_unfinished(
+            parser,
+            Operand::new(operation_value(&operation), operation.span),
+        );
+    }
 }
 
 pub(super) fn operation_value(operation: &Rc<Operation>) -> Value {

@@ -31,6 +31,10 @@ pub(super) fn operation(call: &Arguments, args: &[Expr]) -> Option<Expr> {
 }
 
 fn comm_reducer(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    // Outside TVMScript, `tir.comm_reducer` is the function of `te`.
+    if parser.symbols.is_none() {
+        return parser.call_named("te.comm_reducer", call);
+    }
     let [combiner, identities] = call.bind(2, ["combiner", "identity"])?;
     let identities = exprs(&identities)?;
     let tuple = |letter: char| -> Vec<Var> {

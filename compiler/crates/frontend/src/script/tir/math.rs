@@ -85,11 +85,11 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_family("T", hints, "The condition itself.", |_, call| {
         Ok(operands::<1>(call)?[0].expr()?.into())
     });
-    dialects.register_function("T.ceildiv", "The quotient, rounded up.", |parser, call| {
+    dialects.register_function("T.ceildiv", "The quotient, rounded up.", |_, call| {
         let (span, [a, b]) = (call.span, operands(call)?);
         let (dividend, divisor) = operators::promoted(a.index()?, b.index()?, span)?;
         let raised = Operand::new(dividend + divisor - 1, span);
-        operators::binary(parser, BinaryOp::FloorDiv, &raised, &b, span).map(Value::from)
+        operators::binary(BinaryOp::FloorDiv, &raised, &b, span).map(Value::from)
     });
     dialects.register_family(
         "T",
@@ -175,7 +175,7 @@ fn binary(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     if is_exact {
         operators::exact(op, &a, &b, span)
     } else {
-        operators::binary(parser, op, &a, &b, span)
+        operators::binary(op, &a, &b, span)
     }
     .map(Value::from)
 }

@@ -4,6 +4,7 @@ mod assignment;
 mod blocks;
 mod buffers;
 mod control;
+mod descriptions;
 mod frames;
 mod function;
 mod gpu;
@@ -13,9 +14,8 @@ mod math;
 mod opaque;
 mod operators;
 mod scalars;
-mod target;
 
-pub(super) use self::target::target_named;
+pub(super) use descriptions::target_named;
 pub(super) use indexing::vector_load;
 pub(crate) use math::{fixed_point_product, round_ties_away};
 pub(super) use opaque::index_map;
@@ -67,5 +67,5 @@ pub(super) fn register(dialects: &mut Dialects) {
     math::register(dialects);
     gpu::register(dialects);
     opaque::register(dialects);
-    target::register(dialects);
+    descriptions::register(dialects);
 }

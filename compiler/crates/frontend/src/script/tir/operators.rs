@@ -36,7 +36,7 @@ pub(super) fn register(dialects: &mut Dialects) {
 }
 
 fn apply_binary(
-    parser: &mut Parser<'_>,
+    _: &mut Parser<'_>,
     operator: Operator,
     operands: &[Operand],
     span: Span,
@@ -75,7 +75,7 @@ fn apply_binary(
             );
         }
     };
-    binary(parser, op, a, b, span).map(Value::from)
+    binary(op, a, b, span).map(Value::from)
 }
 
 /// Two expressions in their common type.
@@ -95,17 +95,17 @@ pub(super) fn alike(a: &Operand, b: &Operand) -> Result<(Expr, Expr)> {
     })
 }
 
-pub(super) fn binary(
-    parser: &Parser<'_>,
-    op: BinaryOp,
-    a: &Operand,
-    b: &Operand,
-    span: Span,
-) -> Result<Expr> {
+pub(super) fn binary(op: BinaryOp, a: &Operand, b: &Operand, span: Span) -> Result<Expr> {
     use BinaryOp::*;
     let (x, y) = match op {
         Eq | Ne => alike(a, b)?,
-        Shl | Shr if b.is_number() && !parser.era.promotes_shift_counts => alike(a, b)?,
+        // A number that the other operand's type cannot hold promotes it, as in arithmetic.
+        Shl | Shr | BitAnd | BitOr | BitXor
+            if let Ok((x, y)) = alike(a, b)
+                && x.dtype().is_integer() =>
+        {
+            (x, y)
+        }
         _ => (a.expr()?, b.expr()?),
     };
     let (x, y) = promoted(x, y, span)?;

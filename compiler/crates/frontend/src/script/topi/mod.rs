@@ -19,6 +19,10 @@ pub(super) fn register(dialects: &mut Dialects) {
     for alias in modules {
         dialects.register_alias(alias, "topi");
     }
+    for alias in ["topi.nn.elemwise", "topi.nn.pooling"] {
+        dialects.register_alias(alias, "topi.nn");
+    }
+    dialects.register_alias("topi.nn.add", "topi.add");
     dialects.register_alias("topi.util", "topi.utils");
     dialects.register_namespace("topi", Some(operators::call));
     elementwise::register(dialects);

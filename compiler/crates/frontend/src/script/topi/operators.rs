@@ -7,7 +7,7 @@ use tirlab_ops::{Argument, Builder};
 use tirlab_source::{Result, bail, unsupported};
 
 use crate::script::signature::Bound;
-use crate::script::te::{shape_of, state, tensor_of, tensor_value};
+use crate::script::te::{note_latest, state, tensor_of, tensor_value};
 use crate::script::{Arguments, Operand, Parser, Value, python};
 
 /// A function's name, its [signature](crate::script::signature), its operator, and TOPI's name for its result.
@@ -344,6 +344,12 @@ const FUNCTIONS: &[(&str, &str, &str, &str)] = &[
         "T_group_norm",
     ),
     (
+        "nn.instance_norm",
+        "%data %gamma %beta channel_axis axis>axes epsilon?",
+        "R.nn.instance_norm",
+        "T_instance_norm",
+    ),
+    (
         "nn.rms_norm",
         "%data %weight axis>axes epsilon?",
         "R.nn.rms_norm",
@@ -386,7 +392,21 @@ const REDUCTION: &str = "%data axis? keepdims?";
 const POOL: &str = "%data kernel>pool_size stride>strides dilation padding pool_type ceil_mode? layout? count_include_pad=True";
 const ADAPTIVE_POOL: &str = "%data output_size pool_type layout?";
 
+/// `topi.x86.schedule_dense(outputs)` and its like.
+fn plain_schedule(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [outputs] = call.bind(1, ["outs"])?;
+    let message = "TOPI's own schedules are not here, so the stages keep their plain loops";
+    parser.report(tirlab_source::Diagnostic::warning(call.span, message));
+    parser.call_named(
+        "te.create_schedule",
+        Arguments::new(vec![outputs], call.span),
+    )
+}
+
 pub(super) fn call(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
+    if call.name().contains(".schedule_") {
+        return plain_schedule(parser, call);
+    }
     let Some((function, signature, operator, result)) =
         FUNCTIONS.iter().find(|it| it.0 == call.member())
     else {
@@ -426,6 +446,9 @@ pub(super) fn call(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value
             request.emit(builder, &inputs, atoms)
         })?;
     parser.spend(outputs.len(), call.span)?;
+    if let Some(first) = outputs.first() {
+        note_latest(parser, first);
+    }
     let outputs = outputs.iter().map(tensor_value);
     Ok(if matches!(*function, "split" | "meshgrid") {
         Value::tuple(outputs)
@@ -450,7 +473,7 @@ impl Request {
         if let Some(extents) = shape {
             let extent = |extent: &Operand| match extent.int() {
                 Ok(literal) => Ok(Attr::Int(literal)),
-                Err(_) => Ok(Attr::Expr(shape_of(extent)?.remove(0).cast(DType::I64))),
+                Err(_) => Ok(Attr::Expr(extent.index()?.cast(DType::I64))),
             };
             self.attrs.set(
                 "shape",

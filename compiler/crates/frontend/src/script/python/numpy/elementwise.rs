@@ -4,6 +4,7 @@ use super::array::{Array, Elements, Recipe};
 use super::convert::from_python;
 use super::{both, called_as, function};
 use crate::script::python::library::REAL_FUNCTIONS;
+use crate::script::python::library::RealFunction;
 use crate::script::python::operators::{on_floats, on_integers};
 use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use tirlab_ir::{DType, Scalar, TypeCode};
@@ -21,7 +22,7 @@ const OPERATORS: [(&str, Operator); 8] = [
 ];
 
 /// Functions that keep an integer's type, and whose result on one is exact as a double.
-const EXACT_FUNCTIONS: [(&str, fn(f64) -> f64); 7] = [
+const EXACT_FUNCTIONS: [(&str, RealFunction); 7] = [
     ("abs", f64::abs),
     ("absolute", f64::abs),
     ("floor", f64::floor),

@@ -125,9 +125,10 @@ pub(super) fn register(dialects: &mut Dialects) {
         "Calls a kernel.",
         |parser, call| {
             let [function, hint, args, out] = call.bind(4, ["func", "name_hint", "args", "out"])?;
-            let Func::Prim(kernel) = program::take_function(parser, &function)? else {
+            let Func::Prim(kernel) = program::function_of(parser, &function)? else {
                 return Err(function.expected("a `@T.prim_func`"));
             };
+            with_draft(parser, call.span, |draft| draft.borrowed.push(function))?;
             let (args, result) = (
                 atoms(parser, &args.one_or_items())?,
                 super::super::types::type_of(parser, &out)?,

@@ -189,10 +189,12 @@ fn export(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
             export_method(parser, &model, name.string()?, inputs, &weights)
         })
     });
-    let draft = std::mem::replace(&mut parser.state::<State>().draft, outer).unwrap_or_default();
+    let mut draft =
+        std::mem::replace(&mut parser.state::<State>().draft, outer).unwrap_or_default();
     exported?;
+    let module = draft.finish(parser)?;
     Ok(Value::tuple([
-        program::module(parser, "nn.Module", draft.module, call.span),
+        program::module(parser, "nn.Module", module, call.span),
         named_value(&weights),
     ]))
 }

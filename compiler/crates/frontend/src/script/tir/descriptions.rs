@@ -1,7 +1,7 @@
-//! `tvm.target.Target`, of which a script can ask the kind.
+//! What a script can ask of a `Target` or a `DataType`.
 
-use tirlab_ir::{Attr, Name};
-use tirlab_source::{Diagnostic, Result, Span};
+use tirlab_ir::{Attr, DType, Name};
+use tirlab_source::{Diagnostic, Result, Span, unsupported};
 
 use crate::script::{Dialects, Operand, Operator, Parser, Value, program, python};
 
@@ -9,6 +9,10 @@ const CONSTRUCTOR: &str = "T.target";
 const KIND: &str = "TargetKind";
 
 pub(super) fn register(dialects: &mut Dialects) {
+    dialects.register_alias("tvm.runtime.DataType", "tvm.DataType");
+    dialects.register_function("tvm.DataType", "", |_, call| {
+        Ok(Attr::DType(call.bind(1, ["dtype"])?[0].dtype()?).into())
+    });
     dialects.register_operator("attribute", Operator::Attribute, 0, attribute);
     dialects.register_operator(
         KIND,
@@ -42,12 +46,22 @@ fn attribute(
 ) -> Result<Value> {
     let description = match operands[0].attr()? {
         Attr::Call { name, args, .. } if &*name == CONSTRUCTOR => args.first().cloned(),
+        Attr::DType(dtype) => return size_of(dtype, &operands[1]),
         _ => return python::apply(parser, operator, operands, span),
     };
     let member = operands[1].string()?;
     match description.as_ref().and_then(kind_of) {
         Some(kind) if &*member == "kind" => Ok(Value::object(KIND, Name::from(kind))),
         _ => Err(unknown_member(parser, &member, span)),
+    }
+}
+
+fn size_of(dtype: DType, member: &Operand) -> Result<Value> {
+    match &*member.string()? {
+        "bits" => Ok(i64::from(dtype.bits).into()),
+        "lanes" => Ok(i64::from(dtype.lanes).into()),
+        "itemsize" => Ok((dtype.bytes() as i64).into()),
+        other => unsupported!(member.span, "asking a data type for its `{other}`"),
     }
 }
 
