@@ -315,7 +315,9 @@ impl Schedule {
         {
             analyzer.assume_nonnegative(symbol);
         }
+        let mut is_in_loop = false;
         for stmt in site.path() {
+            is_in_loop |= stmt.as_loop().is_some();
             match stmt.kind() {
                 StmtKind::For(found) => analyzer.bind_range(&found.var, &found.range()),
                 StmtKind::Block(block) => block
@@ -324,8 +326,12 @@ impl Schedule {
                     .for_each(|iter| analyzer.bind_range(&iter.var, &iter.domain)),
                 StmtKind::Seq(items) => {
                     for item in items {
-                        if let StmtKind::Bind { var, .. } = item.kind() {
+                        if let StmtKind::Bind { var, value } = item.kind() {
                             analyzer.bind_unknown(var);
+                            // Outside all loops, it only names a sum of sizes, such as an extent.
+                            if !is_in_loop && value.is_pure() {
+                                analyzer.bind_value(var, value);
+                            }
                         }
                     }
                 }
