@@ -14,6 +14,14 @@ use tirlab_tests::{assert_close, check, compile, expect, tensor};
 
 const IMPORTS: &str = "import numpy as np, tvm, onnx; from tvm import te, topi, relax, relay; from onnx import helper, TensorProto";
 
+/// The shape of a counting input, a formula of it, and the shape and the elements of the result.
+type Case = (
+    &'static [usize],
+    &'static str,
+    &'static [usize],
+    &'static [i32],
+);
+
 /// `body` as a script whose first line has the imports, so that its own first line is line 2.
 fn with_imports(body: &str) -> String {
     format!("{IMPORTS}\n{}\n", body.trim_start_matches('\n'))
@@ -105,4 +113,24 @@ fn the_examples_loops_point_at_their_python() {
         );
         tirlab_tests::assert_engines_agree(&text);
     }
+}
+
+#[test]
+fn a_snippet_that_stops_short_of_a_program_is_offered_as_far_as_it_goes() {
+    let tensor = "A = te.placeholder((1, 2))\nB = A * A";
+    for script in [
+        tensor.to_owned(),
+        format!("{tensor}\ns = topi.generic.schedule_injective([B])\ntvm.contrib.tedd.show(s)"),
+        "x = relay.var('x', shape=(1, 2))\nprint(x * x)".to_owned(),
+        "x = relay.var('x', shape=(1, 2))\nrelay.create_executor('vm').evaluate(x * x)(data)"
+            .to_owned(),
+    ] {
+        assert_builds(
+            &script,
+            &[array(&[1, 2], &[2, 3])],
+            &[array(&[1, 2], &[4, 9])],
+        );
+    }
+    let cut_short = with_imports("A = te.placeholder((2,))\nB = A * A\nC = topi.sharpen(B)");
+    tirlab_tests::assert_rejected(cut_short, 4, &["topi.sharpen"]);
 }

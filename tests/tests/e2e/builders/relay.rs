@@ -6,7 +6,13 @@ use super::{array, assert_builds, counting, with_imports};
 
 #[test]
 fn functions_have_pythons_defaults() {
-    let cases: [(&[usize], &str, &[usize], &[i32]); 8] = [
+    let cases: [super::Case; 9] = [
+        (
+            &[2],
+            "relay.cast(relay.reinterpret(x, 'int32') / relay.const(1 << 23), 'float32')",
+            &[2],
+            &[0, 127],
+        ),
         (
             &[2],
             "relay.nn.leaky_relu(-x * relay.const(100.0))",

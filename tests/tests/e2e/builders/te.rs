@@ -67,7 +67,8 @@ tvm.lower(te.create_schedule(result.op), [X, result])
 
 #[test]
 fn topi_gives_what_its_operators_give() {
-    let cases: [(&[usize], &str, &[usize], &[i32]); 12] = [
+    let cases: [super::Case; 13] = [
+        (&[2], "topi.squeeze(A)", &[2], &[0, 1]),
         (
             &[2, 2],
             "A * topi.sum(A, axis=0) - 1",

@@ -89,3 +89,30 @@ class Maker:
         [3, 8]
     );
 }
+
+#[test]
+fn the_environment_holds_only_what_is_defined() {
+    let size = "import os\nN = int(os.getenv('SIZE', 16)) // tvm.DataType('int32').itemsize\n";
+    let text = format!("{size}{}", super::scripts::module("M").replace("24", "N"));
+    assert_eq!(extents(&check(&text)), [4]);
+    assert_eq!(extents(&defined(&text, &[("SIZE", "20")])), [5]);
+}
+
+#[test]
+fn loops_over_a_named_size_can_be_tiled() {
+    let text = "
+@T.prim_func(s_tir=True)
+def crop(a: T.handle, top: T.int64):
+    h = T.int64()
+    A = T.match_buffer(a, (h, 8))
+    rows = h - top
+    for i, j in T.grid(rows, 8):
+        with T.sblock('A'):
+            A[i, j] = 1
+sch = s_tir.Schedule(crop)
+i, j = sch.get_loops('A')
+outer, inner = sch.split(i, [4, None])
+sch.reorder(inner, j, outer)
+";
+    assert_eq!(extents(&check(text)), [8, 4]);
+}

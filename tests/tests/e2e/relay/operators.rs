@@ -323,7 +323,8 @@ fn ceil_mode_keeps_a_window_that_starts_in_the_padding() {
 
 #[test]
 fn operators_that_relax_lacks_follow_their_definitions() {
-    let cases: [(&[usize], &str, &[usize], &[i32]); 14] = [
+    type Case<'a> = (&'a [usize], &'a str, &'a [usize], &'a [i32]);
+    let cases: [Case; 14] = [
         (
             &[1, 1, 5],
             "nn.adaptive_max_pool1d(%x, output_size=[3])",
@@ -418,7 +419,8 @@ fn a_depthwise_weight_may_hold_its_multiplier_on_the_input_axis() {
 
 #[test]
 fn dynamic_operators_read_their_parameters_while_running() {
-    let cases: [(&str, &[i32], &[usize], &[i32]); 7] = [
+    type Case<'a> = (&'a str, &'a [i32], &'a [usize], &'a [i32]);
+    let cases: [Case; 7] = [
         (
             "dyn.reshape(%x, %p, newshape=[])",
             &[-1, 0, 1],

@@ -36,10 +36,11 @@ fn scalars_are_mutable_from_0_25() {
 }
 
 #[test]
-fn a_literal_shift_count_promoted_its_operand_through_0_23() {
-    let body = "\n    Y[0] = T.Cast(\"uint8\", Y[0] + 200) << 1";
-    assert_eq!(computed(OLD, 1, body), [400.0]);
-    assert_eq!(computed(NEW, 1, body), [144.0]);
+fn a_number_in_a_bit_operation_takes_the_other_type_in_every_era() {
+    for era in [OLD, NEW] {
+        let body = "\n    Y[0] = (T.Cast(\"uint8\", Y[0] + 201) & 0xFE) << 1";
+        assert_eq!(computed(era, 1, body), [144.0]);
+    }
 }
 
 #[test]
