@@ -104,7 +104,7 @@ pub mod schedule {
 pub mod frontend {
     pub use tirlab_frontend::{
         Candidate, ExternalData, Language, Parameter, ParameterOrigin, Prepare, Program,
-        ReadOptions, Reading, ScriptStep, SyntaxNode, decode, notebook_script, read,
+        ReadOptions, Reading, ScriptStep, SyntaxNode, decode, is_database, notebook_script, read,
     };
 
     pub use tirlab_frontend::onnx::operator_names as onnx_operators;

@@ -2,7 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use tirlab::frontend::script::Dialects;
 use tirlab::pipeline::{Compilation, Compiler, Engine, Input, Options};
+
+thread_local! {
+    /// Registering the dialects takes longer than reading a small program, so it is done once.
+    static COMPILER: Compiler = Compiler::new().with_dialects(Dialects::default());
+}
 
 /// A part of the pinned output. Diagnostics are always pinned.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,6 +154,6 @@ impl Case {
 
     pub fn check(&self, text: &str, options: &Options) -> Compilation {
         let name = self.path.file_name().unwrap().to_string_lossy();
-        Compiler::new().check(Input::new(&name, text), options)
+        COMPILER.with(|compiler| compiler.check(Input::new(&name, text), options))
     }
 }

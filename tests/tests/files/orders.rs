@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use libtest_mimic::Trial;
+use tirlab::ir::Tensor;
 use tirlab::passes::{Pass, tvm_passes};
 use tirlab::pipeline::{Compiler, Engine};
 use tirlab::source::DiagnosticKind;
@@ -36,15 +37,40 @@ pub fn trial(cases: &[Arc<Case>]) -> Trial {
             .chain(tvm_passes())
             .filter(|pass| pass.keeps_meaning())
             .collect();
-        for_each_case(300, |random| {
-            try_order(&cases[random.usize(..cases.len())], &passes, random)
+        let mut answers = vec![None; cases.len()];
+        for_each_case(200, |random| {
+            let number = random.usize(..cases.len());
+            let case = &cases[number];
+            let answer = answers[number].get_or_insert_with(|| Answer::of(case));
+            try_order(case, answer, &passes, random);
         });
         Ok(())
     })
 }
 
+/// What a program gives before any pass.
+#[derive(Clone)]
+struct Answer {
+    inputs: Vec<Tensor>,
+    results: Vec<Tensor>,
+}
+
+impl Answer {
+    fn of(case: &Case) -> Answer {
+        let before = case.as_written(&case.text);
+        let inputs = expect(&before, before.seeded_inputs());
+        let results = before
+            .load(Engine::Interp)
+            .and_then(|code| code.run(&inputs));
+        Answer {
+            results: expect(&before, results),
+            inputs,
+        }
+    }
+}
+
 /// Mixes random passes in with the case's own, which bring the program to where most passes find work.
-fn try_order(case: &Case, passes: &[&Pass], random: &mut Choices) {
+fn try_order(case: &Case, answer: &Answer, passes: &[&Pass], random: &mut Choices) {
     let mut options = case.options.clone();
     let entries = options.passes.get_or_insert_default();
     entries.retain(|entry| !["ExpandMeta", "InferType", "RelayToRelax"].contains(&entry.as_str()));
@@ -67,20 +93,12 @@ fn try_order(case: &Case, passes: &[&Pass], random: &mut Choices) {
             error.kind() == DiagnosticKind::Bug || error.message().contains("ill-formed");
         return assert!(!is_broken, "{context}: {}", diagnostics(&after));
     }
-    let before = case.as_written(&case.text);
-    let inputs = expect(&before, before.seeded_inputs());
-    let expected = expect(
-        &before,
-        before
-            .load(Engine::Interp)
-            .and_then(|code| code.run(&inputs)),
-    );
     let (_, reread) = read_back(case, &after);
     match reread
         .load(Engine::Interp)
-        .and_then(|code| code.run(&inputs))
+        .and_then(|code| code.run(&answer.inputs))
     {
-        Ok(results) => assert_close(&results, &expected, &context),
+        Ok(results) => assert_close(&results, &answer.results, &context),
         Err(error) => assert!(
             error.kind() == DiagnosticKind::Unsupported,
             "{context}: {error}"

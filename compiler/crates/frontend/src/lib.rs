@@ -1,6 +1,7 @@
 //! Front ends: from the bytes that a user gave to a module, and whatever stood beside it.
 
 pub mod backend;
+mod database;
 mod decode;
 pub mod metadata;
 mod notebook;
@@ -16,6 +17,7 @@ mod te;
 mod text;
 mod tree;
 
+pub use database::is_database;
 pub use decode::decode;
 pub use notebook::notebook_script;
 pub use pass_call::read_pass_call;

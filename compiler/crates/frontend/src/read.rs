@@ -3,7 +3,8 @@
 use bytes::Bytes;
 
 use super::{
-    Candidate, Language, Program, ReadOptions, Reading, decode, notebook_script, onnx, paste, text,
+    Candidate, Language, Program, ReadOptions, Reading, database, decode, notebook_script, onnx,
+    paste, text,
 };
 use tirlab_source::{Diagnostic, SourceFile, Span, limits};
 
@@ -33,6 +34,9 @@ pub fn read(name: &str, bytes: Bytes, options: &ReadOptions) -> Reading {
             "export a model to ONNX; save text as UTF-8, or as UTF-16 with a byte order mark",
         ));
     };
+    if database::is_database(&given) {
+        return database::read(name, &given, options);
+    }
     let script = notebook_script(&given);
     let source = SourceFile::new(name, paste::clean(script.as_deref().unwrap_or(&given)));
     let mut reading = Reading::empty(source.clone(), Language::TvmScript);

@@ -113,6 +113,24 @@ impl Copy<'_> {
         )
     }
 
+    /// What is not a box is copied by the loops that write it.
+    fn along(&self, write: &Access, domains: Vec<Range>) -> Stmt {
+        let mut renamed = Substitution::default();
+        let mut loops = Vec::new();
+        for (var, range) in &write.loops {
+            let fresh = var.fresh(format!("ax{}", loops.len()));
+            loops.push(Loop {
+                min: renamed.expr(&range.min),
+                ..Loop::new(fresh.clone(), renamed.expr(&range.extent), Stmt::nop())
+            });
+            renamed.set_var(var, fresh.expr());
+        }
+        let indices = write.indices.iter().flatten();
+        let values = indices.map(|index| renamed.expr(index)).collect();
+        let guards = write.guards.iter().map(|guard| renamed.expr(guard));
+        self.nest(&loops, domains, values, guards.collect())
+    }
+
     fn nest(
         &self,
         loops: &[Loop],
@@ -155,7 +173,7 @@ impl Schedule {
             .iter()
             .rfind(|access| access.is_write && !access.is_uncertain)
             .filter(|write| write.indices.iter().all(is_known));
-        let Some(write) = write.filter(|_| writer.typical_write(buffer).is_some()) else {
+        let (Some(write), Some(_)) = (write, writer.typical_write(buffer)) else {
             refuse!(
                 "the elements that {} writes of buffer `{}` cannot be told in advance",
                 writer.describe(),
@@ -172,41 +190,12 @@ impl Schedule {
             |all| all.ranges.clone(),
         );
         let is_regular = all.as_ref().is_some_and(|all| all.is_full());
-        let is_outermost = place.stmt().as_block().is_some();
-        let Some(tile) = all
-            .filter(|_| is_outermost)
-            .or_else(|| Tile::of(&mut analyzer, write))
-        else {
-            // What is not a box is copied by the writer's own loops.
-            let mut renamed = Substitution::default();
-            let mut loops = Vec::new();
-            for (var, range) in &write.loops {
-                let fresh = var.fresh(format!("ax{}", loops.len()));
-                loops.push(Loop {
-                    min: renamed.expr(&range.min),
-                    ..Loop::new(fresh.clone(), renamed.expr(&range.extent), Stmt::nop())
-                });
-                renamed.set_var(var, fresh.expr());
-            }
-            let values = write
-                .indices
-                .iter()
-                .flatten()
-                .map(|index| renamed.expr(index))
-                .collect();
-            return Ok((
-                copy.nest(
-                    &loops,
-                    domains,
-                    values,
-                    write
-                        .guards
-                        .iter()
-                        .map(|guard| renamed.expr(guard))
-                        .collect(),
-                ),
-                is_regular,
-            ));
+        let tile = match all {
+            Some(all) if place.stmt().as_block().is_some() => Some(all),
+            _ => Tile::of(&mut analyzer, write),
+        };
+        let Some(tile) = tile else {
+            return Ok((copy.along(write, domains), is_regular));
         };
         Ok((copy.over_tile(&mut analyzer, &tile, domains), is_regular))
     }
@@ -222,10 +211,9 @@ impl Schedule {
         is_regular: bool,
     ) -> Result<BlockRef> {
         for user in users {
-            let found = user
-                .block()
-                .filter(|_| !user.accesses.escaped.contains(&swap.old.data));
-            let Some((site, _)) = found.and_then(|block| Site::of_block(&body, &block.name)) else {
+            let escapes = user.accesses.escaped.contains(&swap.old.data);
+            let found = user.block().and_then(|it| Site::of_block(&body, &it.name));
+            let (Some((site, _)), false) = (found, escapes) else {
                 refuse!(
                     "{} uses buffer `{}` in a way that cannot be redirected",
                     user.describe(),

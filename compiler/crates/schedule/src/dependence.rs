@@ -115,7 +115,7 @@ impl Schedule {
     }
 
     /// The variables of the loop at `site`, and of those inside, for which no two values touch one element of `buffer`.
-    fn separating(&self, site: &Site, accesses: &Accesses, buffer: &Buffer) -> Vec<Var> {
+    pub(super) fn separating(&self, site: &Site, accesses: &Accesses, buffer: &Buffer) -> Vec<Var> {
         let accesses: Vec<&Access> = accesses
             .list
             .iter()

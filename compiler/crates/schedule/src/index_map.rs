@@ -27,6 +27,16 @@ impl IndexMap {
         self.params.len()
     }
 
+    /// As a lambda that gives its results two by two.
+    pub(super) fn in_pairs(&self) -> String {
+        let pair = |ends: &[Expr]| format!("({})", join(ends.iter().map(python)));
+        let params = join(self.params.iter().map(Var::name));
+        format!(
+            "lambda {params}: [{}]",
+            join(self.results.chunks(2).map(pair))
+        )
+    }
+
     /// The results take the types of the indices.
     pub(super) fn apply(&self, indices: &[Expr]) -> Vec<Expr> {
         let value = |part: &Expr| {

@@ -120,7 +120,83 @@ fn check_plain_reads(reader: &Leaf, buffer: &Buffer) -> Result<()> {
     Ok(())
 }
 
+fn only_producer(scope: &Scope) -> Result<(&Leaf, &Block)> {
+    let (name, producers) = (scope.leaf().describe(), scope.producers());
+    let [leaf] = producers[..] else {
+        let count = producers.len();
+        refuse!("{name} must have exactly one producer, but it has {count}")
+    };
+    match leaf.block() {
+        Some(block) => Ok((leaf, block)),
+        None => refuse!("the producer of {name} is not a block"),
+    }
+}
+
+/// The indices of the one element of `buffer` that each instance of `block` is sure to read.
+fn only_read<'a>(leaf: &Leaf, block: &'a Block, buffer: &Buffer) -> Result<&'a [Expr]> {
+    check_plain_reads(leaf, buffer)?;
+    let mut reads = Vec::new();
+    block.body.walk_exprs(&mut |expr| match expr.as_load() {
+        Some((found, indices)) if found == buffer => reads.push(indices),
+        _ => {}
+    });
+    reads.dedup();
+    let mut all = leaf.accesses.reads();
+    let is_certain = all.any(|it| it.buffer == *buffer && it.guards.is_empty() && !it.is_uncertain);
+    match reads[..] {
+        [read] if is_certain => Ok(read),
+        _ => refuse!(
+            "each instance of block `{}` must read exactly one element of buffer `{}`",
+            block.name,
+            buffer.name
+        ),
+    }
+}
+
+/// The conditions under which `consumer` has an instance that reads the element that was `written`. `iters` gives that
+/// instance.
+fn consumed_where(
+    analyzer: &Analyzer,
+    consumer: &Block,
+    iters: &mut Substitution,
+    read: &[Expr],
+    written: &[Expr],
+) -> Vec<Expr> {
+    let mut guards = Vec::new();
+    for iter in &consumer.iters {
+        let value = iters.expr(&iter.var.expr());
+        guards.push(iter.domain.min.clone().le(&value));
+        guards.push(value.lt(iter.domain.end()));
+    }
+    for (read, written) in read.iter().zip(written) {
+        guards.push(iters.expr(read).equals(written));
+    }
+    guards.retain(|guard| !analyzer.can_prove(guard));
+    guards
+}
+
 impl Schedule {
+    /// Checks that the producer at `leaf` is whole, and that only the block at `consumer` reads its `buffer`.
+    fn check_only_consumer(
+        &self,
+        leaf: &Leaf,
+        producer: &Block,
+        consumer: &Site,
+        buffer: &Buffer,
+    ) -> Result<()> {
+        let scope = Scope::around(&leaf.site, producer)?;
+        scope.check_self_contained(self)?;
+        let mut readers = scope.consumers().into_iter();
+        if let Some(other) = readers.find(|other| !other.site.contains(consumer)) {
+            refuse!(
+                "{} also reads buffer `{}`, which would be gone",
+                other.describe(),
+                buffer.name
+            );
+        }
+        Ok(())
+    }
+
     /// Puts a block's value in the place of each load of its output, and removes the block and the buffer.
     pub fn compute_inline(&mut self, target: BlockRef) -> Result<()> {
         let (site, block) = self.block_site(target)?;
@@ -167,78 +243,18 @@ impl Schedule {
         let scope = Scope::around(&site, &block)?;
         let (output, output_indices, value) = single_store(&block)?;
         scope.check_self_contained(self)?;
-        let producers = scope.producers();
-        let [leaf] = producers[..] else {
-            refuse!(
-                "block `{}` must have exactly one producer, but it has {}",
-                block.name,
-                producers.len()
-            )
-        };
-        let Some(producer) = leaf.block() else {
-            refuse!("the producer of block `{}` is not a block", block.name)
-        };
+        let (leaf, producer) = only_producer(&scope)?;
         let (buffer, written, produced) = single_store(producer)?;
-        scope.check_owns(
-            buffer,
-            &format!(
-                "block `{}` cannot take the place of the store to it",
-                block.name
-            ),
-        )?;
-        let around_producer = Scope::around(&leaf.site, producer)?;
-        around_producer.check_self_contained(self)?;
-        if let Some(other) = around_producer
-            .consumers()
-            .iter()
-            .find(|other| !other.site.contains(&site))
-        {
-            refuse!(
-                "{} also reads buffer `{}`, which would be gone",
-                other.describe(),
-                buffer.name
-            );
-        }
-        check_plain_reads(scope.leaf(), buffer)?;
-        let mut reads = Vec::new();
-        block.body.walk_exprs(&mut |expr| {
-            reads.extend(
-                expr.as_load()
-                    .filter(|(found, _)| *found == buffer)
-                    .map(|(_, indices)| indices),
-            )
-        });
-        let is_certain = scope
-            .leaf()
-            .accesses
-            .reads()
-            .any(|read| read.buffer == *buffer && read.guards.is_empty() && !read.is_uncertain);
-        let Some(read) = reads
-            .first()
-            .filter(|first| is_certain && reads.iter().all(|other| other == *first))
-        else {
-            refuse!(
-                "each instance of block `{}` must read exactly one element of buffer `{}`",
-                block.name,
-                buffer.name
-            );
-        };
+        let consequence = format!(
+            "block `{}` cannot take the place of the store to it",
+            block.name
+        );
+        scope.check_owns(buffer, &consequence)?;
+        self.check_only_consumer(leaf, producer, &site, buffer)?;
+        let read = only_read(scope.leaf(), &block, buffer)?;
         let mut analyzer = self.analyzer(&leaf.site);
         let mut iters = Inverse::new(&mut analyzer, &block, buffer, read)?.at(&block, written);
-        let mut guards = Vec::new();
-        for iter in &block.iters {
-            let value = iters.expr(&iter.var.expr());
-            guards.extend([
-                iter.domain.min.clone().le(&value),
-                value.lt(iter.domain.end()),
-            ]);
-        }
-        guards.extend(
-            read.iter()
-                .zip(written)
-                .map(|(read, written)| iters.expr(read).equals(written)),
-        );
-        guards.retain(|guard| !analyzer.can_prove(guard));
+        let guards = consumed_where(&analyzer, &block, &mut iters, read, written);
         let is_regular = guards.is_empty();
         let mut bindings: Substitution = producer
             .iters

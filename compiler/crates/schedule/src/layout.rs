@@ -5,16 +5,18 @@ use std::fmt;
 use super::cache::{buffer_like, check_storage_scope};
 use super::index_map::invert;
 use super::instances::determined;
+use super::reduction::Update;
 use super::scope::{Scope, distinct};
 use super::state::{quoted, refuse};
 use super::tree::{
-    Redeclaring, Site, domains_of, elementwise, iter_exprs, new_loop, spatial, undeclared, wrapped,
+    Accessing, Redeclaring, Site, domains_of, elementwise, iter_exprs, new_loop, spatial,
+    undeclared, wrapped,
 };
 use super::{BlockRef, IndexMap, Schedule};
 use tirlab_arith::{Accesses, Analyzer};
 use tirlab_ir::tir::{
     Block, Buffer, Expr, ExprKind, IterKind, Loop, Mutator, Param, Range, Stmt, StmtKind,
-    Substitution, Var, mutate_expr_children, mutate_stmt_children,
+    Substitution, Var,
 };
 use tirlab_ir::{Attr, join};
 use tirlab_source::{Result, limits};
@@ -26,12 +28,20 @@ pub enum BufferIndex {
     Write(usize),
 }
 
+impl BufferIndex {
+    /// `read` or `write`, and the position.
+    pub(super) fn parts(self) -> (&'static str, usize) {
+        match self {
+            BufferIndex::Read(index) => ("read", index),
+            BufferIndex::Write(index) => ("write", index),
+        }
+    }
+}
+
 impl fmt::Display for BufferIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            BufferIndex::Read(index) => write!(f, "(\"read\", {index})"),
-            BufferIndex::Write(index) => write!(f, "(\"write\", {index})"),
-        }
+        let (verb, index) = self.parts();
+        write!(f, "(\"{verb}\", {index})")
     }
 }
 
@@ -53,7 +63,7 @@ pub(super) fn numbered_buffers(block: &Block, is_write: bool) -> Vec<Buffer> {
         .iter()
         .flatten()
         .map(|region| region.buffer.clone())
-        .filter(|buffer| used.contains(&buffer))
+        .filter(|buffer| used.contains(&buffer) || accesses.escaped.contains(&buffer.data))
         .collect();
     // As in TVM, a reduction with an init does not count as reading its own output.
     let is_own = |buffer: &Buffer| {
@@ -67,37 +77,42 @@ pub(super) fn numbered_buffers(block: &Block, is_write: bool) -> Vec<Buffer> {
     buffers
 }
 
-struct Reindexing<'a> {
-    old: &'a Buffer,
-    new: &'a Buffer,
-    map: &'a IndexMap,
-}
-
-impl Mutator for Reindexing<'_> {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        let expr = mutate_expr_children(self, expr);
-        match expr.as_load() {
-            Some((buffer, indices)) if buffer == self.old => self.new.at(self.map.apply(indices)),
-            _ => expr,
-        }
+/// Checks that `within` uses `old` only by loads and stores of single elements.
+pub(super) fn check_plain_uses(within: &Stmt, old: &Buffer) -> Result<()> {
+    let is_special = |stmt: &Stmt| match stmt.kind() {
+        StmtKind::Block(block) => block
+            .matches
+            .iter()
+            .any(|found| found.source.buffer == *old),
+        StmtKind::Declare(view) => view.data == old.data,
+        StmtKind::Store {
+            buffer,
+            value,
+            predicate,
+            ..
+        } => buffer == old && (predicate.is_some() || value.dtype() != old.dtype),
+        _ => false,
+    };
+    let is_special_use = |expr: &Expr| match expr.kind() {
+        ExprKind::Load {
+            buffer, predicate, ..
+        } => buffer == old && (predicate.is_some() || expr.dtype() != old.dtype),
+        ExprKind::Var(var) => *var == old.data,
+        _ => expr
+            .as_intrinsic()
+            .is_some_and(|(intrinsic, _)| intrinsic == tirlab_ir::tir::Intrinsic::AddressOf),
+    };
+    if within.any(&mut { is_special }) || within.any_expr(&mut { is_special_use }) {
+        refuse!(
+            "buffer `{}` is used through a view, a pointer or a vector, not element by element",
+            old.name
+        );
     }
-
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        let stmt = mutate_stmt_children(self, stmt);
-        match stmt.as_store() {
-            Some((buffer, indices, value)) if buffer == self.old => Stmt::store(
-                self.new,
-                self.map.apply(indices),
-                value.clone(),
-                stmt.span(),
-            ),
-            _ => stmt,
-        }
-    }
+    Ok(())
 }
 
 /// The extents of what `map` makes of `vars`, which it must keep apart.
-fn mapped_shape(
+pub(super) fn mapped_shape(
     analyzer: &mut Analyzer,
     map: &IndexMap,
     vars: &[(Var, Range)],
@@ -151,7 +166,7 @@ impl Schedule {
     }
 
     /// The block that allocates `buffer`.
-    fn allocator(site: &Site, buffer: &Buffer) -> Option<Site> {
+    pub(super) fn allocator(site: &Site, buffer: &Buffer) -> Option<Site> {
         let at = site.path().iter().position(|stmt| {
             stmt.as_block()
                 .is_some_and(|block| block.allocs.contains(buffer))
@@ -221,35 +236,7 @@ impl Schedule {
                 old.name
             );
         }
-        let is_special = |stmt: &Stmt| match stmt.kind() {
-            StmtKind::Block(block) => block
-                .matches
-                .iter()
-                .any(|found| found.source.buffer == *old),
-            StmtKind::Declare(view) => view.data == old.data,
-            StmtKind::Store {
-                buffer,
-                value,
-                predicate,
-                ..
-            } => buffer == old && (predicate.is_some() || value.dtype() != old.dtype),
-            _ => false,
-        };
-        let is_special_use = |expr: &Expr| match expr.kind() {
-            ExprKind::Load {
-                buffer, predicate, ..
-            } => buffer == old && (predicate.is_some() || expr.dtype() != old.dtype),
-            ExprKind::Var(var) => *var == old.data,
-            _ => expr
-                .as_intrinsic()
-                .is_some_and(|(intrinsic, _)| intrinsic == tirlab_ir::tir::Intrinsic::AddressOf),
-        };
-        if site.stmt().any(&mut { is_special }) || site.stmt().any_expr(&mut { is_special_use }) {
-            refuse!(
-                "buffer `{}` is used through a view, a pointer or a vector, which a new layout would break",
-                old.name
-            );
-        }
+        check_plain_uses(site.stmt(), old)?;
         let mut analyzer = self.analyzer(&site);
         let axes: Vec<(Var, Range)> = old
             .shape
@@ -279,21 +266,20 @@ impl Schedule {
             );
         }
         let new = &buffer_like(old, old.name.clone(), shape, &old.scope);
-        let mut changed = Redeclaring(Reindexing { old, new, map }).stmt(site.stmt());
+        let indices = |indices: &[Expr]| map.apply(indices);
+        let mut changed = Redeclaring(Accessing { old, new, indices }).stmt(site.stmt());
         if let Some(block) = changed.as_block() {
-            let allocs = block
-                .allocs
-                .iter()
-                .map(|found| if found == old { new } else { found }.clone())
-                .collect();
-            let mut block = Block {
-                allocs,
-                ..block.clone()
-            };
+            let mut block = block.clone();
+            for found in block.allocs.iter_mut().filter(|found| *found == old) {
+                *found = new.clone();
+            }
             let is_written = block
                 .body
                 .any(&mut |stmt| stmt.as_store().is_some_and(|(found, ..)| found == new));
-            if let Some(value) = pad_value.filter(|_| is_padded && is_written) {
+            if is_padded
+                && is_written
+                && let Some(value) = pad_value
+            {
                 let fill = self.padding(
                     &mut analyzer,
                     new,
@@ -406,36 +392,12 @@ impl Schedule {
             .map(|(axis, found)| spatial(format!("v{axis}"), found.range(), found.var.expr()))
             .collect();
         for (iter, result) in iters.iter_mut().zip(&results) {
-            let uses = |kind| {
-                block
-                    .iters
-                    .iter()
-                    .any(|old| old.kind == kind && result.uses(&old.var))
-            };
-            if uses(IterKind::Reduce) {
-                if uses(IterKind::Spatial) {
-                    refuse!(
-                        "the index `{result}` of the map mixes spatial and reduction iterators of block `{}`",
-                        block.name
-                    );
-                }
-                super::reduction::Update::of(&block)?;
-                iter.kind = IterKind::Reduce;
-            }
+            iter.kind = kind_of(&block, result)?;
         }
-        let size = |extents: Vec<Expr>| Expr::product(extents);
-        let is_onto = analyzer.can_prove_equal(
-            &size(shape),
-            &size(
-                domains
-                    .iter()
-                    .map(|(_, range)| range.extent.clone())
-                    .collect(),
-            ),
-        );
-        let Some(inverse) =
-            invert(&mut analyzer, &domains, &results, &iter_exprs(&iters)).filter(|_| is_onto)
-        else {
+        let old_size = Expr::product(domains.iter().map(|(_, range)| range.extent.clone()));
+        let is_onto = analyzer.can_prove_equal(&Expr::product(shape), &old_size);
+        let inverse = invert(&mut analyzer, &domains, &results, &iter_exprs(&iters));
+        let (Some(inverse), true) = (inverse, is_onto) else {
             refuse!(
                 "the index map `{map}` must be made of splits and fuses that leave no gaps in the domain of block `{}`",
                 block.name
@@ -470,6 +432,25 @@ impl Schedule {
         ));
         Ok(())
     }
+}
+
+/// The kind of the iterator that takes the place of `index`, an expression in the iterators of `block`.
+fn kind_of(block: &Block, index: &Expr) -> Result<IterKind> {
+    let uses = |kind| {
+        let mut iters = block.iters.iter();
+        iters.any(|old| old.kind == kind && index.uses(&old.var))
+    };
+    if !uses(IterKind::Reduce) {
+        return Ok(IterKind::Spatial);
+    }
+    if uses(IterKind::Spatial) {
+        refuse!(
+            "the index `{index}` of the map mixes spatial and reduction iterators of block `{}`",
+            block.name
+        );
+    }
+    // The steps will run in another order.
+    Update::of(block).map(|_| IterKind::Reduce)
 }
 
 fn simplified_indices(analyzer: &Analyzer, stmt: &Stmt) -> Stmt {

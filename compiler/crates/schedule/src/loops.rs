@@ -316,7 +316,9 @@ impl Schedule {
             }
             let chain = &bottom.path()[top.path().len() - 1..];
             let old: Vec<&Loop> = chain.iter().map_while(Stmt::as_loop).collect();
-            if let Some(outer) = old.last().filter(|_| old.len() < chain.len()) {
+            if old.len() < chain.len()
+                && let Some(outer) = old.last()
+            {
                 refuse!(
                     "loop `{}` holds more than the next loop, so the loops are not a perfect nest",
                     outer.var.name()

@@ -35,10 +35,10 @@ impl Schedule {
             .walk(&mut |stmt| known.extend(stmt.as_block().map(|block| block.name.clone())));
         // TVM lets a primitive reuse a name, where here the new block gets a number.
         let is_renumbered = |found: &&Name| {
-            let split = found
-                .rsplit_once('_')
-                .filter(|_| !self.given.contains(*found));
-            split.is_some_and(|(stem, number)| stem == name && number.parse::<u32>().is_ok())
+            let Some((stem, number)) = found.rsplit_once('_') else {
+                return false;
+            };
+            stem == name && number.parse::<u32>().is_ok() && !self.given.contains(*found)
         };
         let Some(found) = known
             .iter()

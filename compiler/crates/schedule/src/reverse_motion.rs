@@ -223,10 +223,8 @@ impl Schedule {
         self.check_regular(writer)?;
         let mut analyzer = plan.analyzer.clone();
         let writes = writer.accesses_below(&plan.site, buffer);
-        let write = writes
-            .iter()
-            .rfind(|access| access.is_write)
-            .filter(|_| writer.typical_write(buffer).is_some());
+        let last = writes.iter().rfind(|access| access.is_write);
+        let write = writer.typical_write(buffer).and(last);
         let Some(tile) = write.and_then(|write| {
             Tile::of(&mut analyzer, write)
                 .or_else(|| Tile::by_inverse(&mut analyzer, write, &ranges_of(&plan.site.loops())))

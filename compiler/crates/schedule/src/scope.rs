@@ -29,6 +29,10 @@ impl Leaf {
         )
     }
 
+    pub(super) fn shares_loop(&self, other: &Leaf) -> bool {
+        !self.site.shared_with(&other.site).loops().is_empty()
+    }
+
     fn leaks(&self, buffer: &Buffer) -> bool {
         self.accesses.escaped.contains(&buffer.data)
     }

@@ -239,12 +239,17 @@ impl Schedule {
 
     /// `hint`, with a number after it if a block has that name.
     pub(super) fn free_name(&self, hint: &str) -> Name {
-        let mut names = Set::default();
-        self.func
-            .body
-            .walk(&mut |stmt| names.extend(stmt.as_block().map(|block| block.name.clone())));
-        if names.contains(hint) {
-            numbered(hint, 1, &names)
+        let (mut is_taken, mut highest) = (false, 0_u64);
+        self.func.body.walk(&mut |stmt| {
+            let Some(rest) = stmt.as_block().and_then(|it| it.name.strip_prefix(hint)) else {
+                return;
+            };
+            is_taken |= rest.is_empty();
+            let number = rest.strip_prefix('_').and_then(|it| it.parse::<u32>().ok());
+            highest = highest.max(u64::from(number.unwrap_or(0)));
+        });
+        if is_taken {
+            format!("{hint}_{}", highest + 1).into()
         } else {
             hint.into()
         }

@@ -134,12 +134,10 @@ impl Tile {
         access: &Access,
         outer: &[(Var, Range)],
     ) -> Option<Tile> {
-        let indices: Vec<Expr> = access
-            .indices
-            .iter()
-            .cloned()
-            .collect::<Option<_>>()
-            .filter(|_| !access.is_uncertain)?;
+        if access.is_uncertain {
+            return None;
+        }
+        let indices: Vec<Expr> = access.indices.iter().cloned().collect::<Option<_>>()?;
         let ranges = access.region(analyzer, &[]);
         let offsets: Vec<Var> = indices
             .iter()
@@ -274,13 +272,10 @@ fn independent(analyzer: &Analyzer, parts: &[Vec<(i64, Expr)>], loops: &[(Var, R
         }
         let own = [(var.clone(), range.clone())];
         let count = |term: &Expr| {
-            let is_digit = is_digit_of(term, var);
-            Some(
-                analyzer
-                    .cover(term, &own)
-                    .filter(|_| is_digit && is_alone(term))?
-                    .extent,
-            )
+            if !is_digit_of(term, var) || !is_alone(term) {
+                return None;
+            }
+            Some(analyzer.cover(term, &own)?.extent)
         };
         let counts: Option<Vec<Expr>> = users.iter().map(count).collect();
         counts.is_some_and(|counts| {

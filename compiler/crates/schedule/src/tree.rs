@@ -2,7 +2,7 @@
 
 use tirlab_ir::tir::{
     Block, BlockIter, Buffer, Expr, IterKind, Loop, Mutator, Range, Stmt, StmtKind, Var,
-    mutate_stmt_children,
+    mutate_expr_children, mutate_stmt_children,
 };
 use tirlab_ir::{DType, Name};
 use tirlab_source::Span;
@@ -129,10 +129,10 @@ impl Site {
 
     /// Which statement of this loop's or block's body holds `inner`.
     pub(super) fn position_of(&self, inner: &Site) -> Option<usize> {
-        let below = inner
-            .0
-            .get(self.0.len()..)
-            .filter(|_| self.contains(inner))?;
+        if !self.contains(inner) {
+            return None;
+        }
+        let below = &inner.0[self.0.len()..];
         body_of(self.stmt())
             .as_slice()
             .iter()
@@ -170,6 +170,18 @@ impl Site {
             self.child(body)
         };
         site.replaced(Stmt::seq(before.iter().chain([&new]).chain(after).cloned()))
+    }
+
+    /// The kernel's body with `new` just before or after the outermost loop around this statement in its block.
+    pub(super) fn with_beside_nest(&self, new: Stmt, is_after: bool) -> Stmt {
+        let start = self.scope().0.len();
+        let outermost = self.0[start..].iter().position(|it| it.as_loop().is_some());
+        let nest = self.prefix(outermost.map_or(self.0.len(), |at| start + at + 1));
+        let mut both = [new, nest.stmt().clone()];
+        if is_after {
+            both.reverse();
+        }
+        nest.replaced(Stmt::seq(both))
     }
 
     pub(super) fn with_block(&self, block: Block) -> Stmt {
@@ -262,16 +274,23 @@ pub(super) fn elementwise(
     span: Span,
     make: impl FnOnce(Vec<Expr>) -> Stmt,
 ) -> Stmt {
-    let loops: Vec<Loop> = shape
-        .iter()
-        .enumerate()
-        .map(|(axis, extent)| new_loop(format!("ax{axis}"), extent))
-        .collect();
-    let iters: Vec<_> = loops
-        .iter()
-        .enumerate()
-        .map(|(axis, found)| spatial(format!("v{axis}"), found.range(), found.var.expr()))
-        .collect();
+    over_domains(name, shape.iter().cloned().map(Range::up_to), span, make)
+}
+
+/// A nest around one block that has these domains, and whose body is made from its iterators.
+pub(super) fn over_domains(
+    name: Name,
+    domains: impl Iterator<Item = Range>,
+    span: Span,
+    make: impl FnOnce(Vec<Expr>) -> Stmt,
+) -> Stmt {
+    let (mut loops, mut iters) = (Vec::new(), Vec::new());
+    for (axis, domain) in domains.enumerate() {
+        let found = new_loop(format!("ax{axis}"), &domain.extent);
+        let value = &domain.min + found.var.expr();
+        iters.push(spatial(format!("v{axis}"), domain, value));
+        loops.push(found);
+    }
     let body = make(iter_exprs(&iters));
     wrapped(
         loops.iter(),
@@ -342,6 +361,36 @@ impl Mutator for BufferSwap<'_> {
             self.new.clone()
         } else {
             buffer.clone()
+        }
+    }
+}
+
+/// Sends each load and store of `old` to `new`, at what `indices` makes of its own. Values keep their types.
+pub(super) struct Accessing<'a, F> {
+    pub(super) old: &'a Buffer,
+    pub(super) new: &'a Buffer,
+    pub(super) indices: F,
+}
+
+impl<F: Fn(&[Expr]) -> Vec<Expr>> Mutator for Accessing<'_, F> {
+    fn expr(&mut self, expr: &Expr) -> Expr {
+        let expr = mutate_expr_children(self, expr);
+        match expr.as_load() {
+            Some((buffer, indices)) if buffer == self.old => {
+                self.new.at((self.indices)(indices)).cast(expr.dtype())
+            }
+            _ => expr,
+        }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
+        let stmt = mutate_stmt_children(self, stmt);
+        match stmt.as_store() {
+            Some((buffer, indices, value)) if buffer == self.old => {
+                let indices = (self.indices)(indices);
+                Stmt::store(self.new, indices, value.clone(), stmt.span())
+            }
+            _ => stmt,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Schedule primitives, and the reading of schedules from text.
 
+mod database;
 mod kernels;
 mod primitives;
 mod random;

@@ -44,6 +44,19 @@ const PRIMITIVES: &[&str] = &[
     "blockize",
     "loop_partition",
     "add_unit_loop",
+    "reindex",
+    "reindex_cache",
+    "cache_at",
+    "cache_index",
+    "merge",
+];
+
+/// These need a special form, which a short run may not meet.
+const PARTICULAR: &[&str] = &[
+    "cache_inplace",
+    "decompose_padding",
+    "fuse_reduction_epilogue",
+    "rolling_buffer",
 ];
 
 fn pick<T: Copy>(random: &mut Choices, items: &[T]) -> Option<T> {
@@ -79,11 +92,35 @@ fn index_map(random: &mut Choices, rank: usize) -> Option<IndexMap> {
 
 /// `None` if the kernel has nothing to try the primitive on.
 fn attempt(random: &mut Choices, schedule: &mut Schedule, primitive: &str) -> Option<Result<()>> {
-    let ((block, mut loops), (_, others)) =
+    let ((block, mut loops), (second, others)) =
         (some_block(random, schedule)?, some_block(random, schedule)?);
     let (own, other) = (pick(random, &loops), pick(random, &others));
     let (small, flag) = (Some(random.i64(1..5)), random.bool());
+    let buffer = if random.bool() {
+        BufferIndex::Write(0)
+    } else {
+        BufferIndex::Read(usize::from(flag))
+    };
     Some(match primitive {
+        "reindex" => schedule.reindex(block, buffer).map(drop),
+        "reindex_cache" => {
+            let map = index_map(random, schedule.block(block).ok()?.iters.len())?;
+            schedule
+                .reindex_cache(block, buffer, "local", &map)
+                .map(drop)
+        }
+        "cache_at" => schedule.cache_at(own?, block, buffer, "local").map(drop),
+        "cache_index" => schedule.cache_index(block, "global", 0).map(drop),
+        "cache_inplace" => schedule.cache_inplace(block, 0, "local").map(drop),
+        "merge" => {
+            let depth = usize::from(flag);
+            schedule
+                .merge(&[*loops.get(depth)?, *others.get(depth)?])
+                .map(drop)
+        }
+        "decompose_padding" => schedule.decompose_padding(block, own?).map(drop),
+        "fuse_reduction_epilogue" => schedule.fuse_reduction_epilogue(block, second),
+        "rolling_buffer" => schedule.rolling_buffer(block, 0),
         "split" => {
             let factors = [
                 &[None, small][..],
@@ -178,11 +215,9 @@ fn try_schedule(random: &Choices, accepted: &mut BTreeMap<&str, usize>) {
         interpret(&text, None).unwrap_or_else(|error| panic!("{error} in\n{text}"));
     let mut schedule = Schedule::new("main", kernel_of(&check(&text)));
     let mut trace = String::new();
-    for _ in 0..30 {
-        let (primitive, mut trial) = (
-            PRIMITIVES[random.usize(..PRIMITIVES.len())],
-            schedule.clone(),
-        );
+    for _ in 0..36 {
+        let all = [PRIMITIVES, PARTICULAR].concat();
+        let (primitive, mut trial) = (all[random.usize(..all.len())], schedule.clone());
         match attempt(&mut random, &mut trial, primitive) {
             Some(Ok(())) => {
                 trace = trial

@@ -95,7 +95,10 @@ fn mistakes_are_named_at_their_call() {
     );
     refuses("sch.unroll(sch.get_block('C'))", &["expected a loop"]);
     refuses("sch.unroll(sch.get_loops('C')[3])", &["out of range"]);
-    refuses("sch.rolling_buffer('C', 0)", &["not supported"]);
+    refuses(
+        "sch.set_axis_separator('C', ('write', 0), [1])",
+        &["not supported"],
+    );
     refuses(
         "if fast: sch.unroll(sch.get_loops('C')[0])",
         &["not supported"],

@@ -2,9 +2,10 @@ use super::canonicalize::replace_vars;
 use super::remove_uncalled;
 use crate::Context;
 use tirlab_interp::{self as interp, Limits};
-use tirlab_ir::graph::{Annotations, Atom, Body, CallTir, Type, Value, Var};
+use tirlab_ir::graph::{Annotations, Atom, Body, Call, CallTir, TensorType, Type, Value, Var};
 use tirlab_ir::{Map, Module, Tensor};
-use tirlab_source::Result;
+use tirlab_ops::Builder;
+use tirlab_source::{Result, Span};
 
 /// The interpreter is slow, so a larger result is left to the generated code, where it can also fuse.
 const FOLDED_ELEMENTS: usize = 4_096;
@@ -13,10 +14,22 @@ const FOLDING_LIMITS: Limits = Limits {
     steps: 100_000,
 };
 
+/// What is run while compiling.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Folding {
+    Kernels,
+    /// Also operators that have not been legalized, as in TVM.
+    OperatorsToo,
+}
+
 /// Replaces a small `call_tir` of constants with its result, and a reshaped constant with a view of it.
 ///
 /// A kernel that traps is left alone, so that it traps when it runs. Run after `LegalizeOps`.
-pub(super) fn fold_constants(module: &Module, context: &Context) -> Result<Module> {
+pub(crate) fn fold_constants(
+    module: &Module,
+    folding: Folding,
+    context: &Context,
+) -> Result<Module> {
     let mut result = module.clone();
     let mut changed = false;
     for (name, function) in module
@@ -26,6 +39,7 @@ pub(super) fn fold_constants(module: &Module, context: &Context) -> Result<Modul
         let mut function = (**function).clone();
         let mut folder = Folder {
             module,
+            folding,
             types: &function.types,
             folded: Map::default(),
         };
@@ -55,8 +69,14 @@ fn may_fold(body: &Body) -> bool {
     found
 }
 
+fn is_small(tensor: &TensorType) -> bool {
+    let most = FOLDED_ELEMENTS * tensor.dtype.bytes();
+    tensor.bytes().is_some_and(|bytes| bytes <= most)
+}
+
 struct Folder<'a> {
     module: &'a Module,
+    folding: Folding,
     types: &'a Annotations,
     folded: Map<Var, Atom>,
 }
@@ -92,6 +112,11 @@ impl Folder<'_> {
                 .get(*index)
                 .filter(|field| field.as_tensor().is_some())
                 .cloned(),
+            Value::Call(call)
+                if self.folding == Folding::OperatorsToo && value.as_op("reshape").is_none() =>
+            {
+                self.run_operator(call, ty)
+            }
             _ => {
                 let constant = value.as_op("reshape")?.args.first()?.as_tensor()?;
                 Some(
@@ -104,6 +129,26 @@ impl Folder<'_> {
         }
     }
 
+    fn run_operator(&self, call: &Call, ty: &Type) -> Option<Atom> {
+        let is_pure = tirlab_ops::find(call.op.as_relax()?)?.pure;
+        let mut is_constant = !call.op.name.contains("alloc_") && is_small(ty.as_tensor()?);
+        for operand in &call.args {
+            operand.for_each_leaf(&mut |leaf| {
+                is_constant &= !matches!(leaf, Atom::Var(_) | Atom::Global(_) | Atom::Extern(_));
+            });
+        }
+        if !is_pure || !is_constant {
+            return None;
+        }
+        let mut builder = Builder::new(Annotations::default());
+        let result = builder.bind_typed(Var::new("folded"), call.clone(), ty.clone());
+        let mut alone = Module::default();
+        alone.attrs = self.module.attrs.clone();
+        alone.set("main", builder.finish(Vec::new(), result, Span::NONE));
+        let mut results = interp::run(&alone, "main", &[], &FOLDING_LIMITS).ok()?;
+        results.pop().map(Atom::from)
+    }
+
     fn run(&self, call: &CallTir) -> Option<Atom> {
         let mut args: Vec<Tensor> = call
             .args
@@ -111,11 +156,7 @@ impl Folder<'_> {
             .map(|arg| arg.as_tensor().cloned())
             .collect::<Option<_>>()?;
         for result in call.result.leaves() {
-            let result = result.as_tensor().filter(|result| {
-                result
-                    .bytes()
-                    .is_some_and(|bytes| bytes <= FOLDED_ELEMENTS * result.dtype.bytes())
-            })?;
+            let result = result.as_tensor().filter(|result| is_small(result))?;
             args.push(Tensor::zeros(result.dtype, result.dims.literal()?).ok()?);
         }
         let mut alone = Module::default();

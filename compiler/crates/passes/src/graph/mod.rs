@@ -19,6 +19,8 @@ pub(crate) use dead_code::{remove_bindings_except, remove_unreachable};
 pub use dead_code::{remove_dead_bindings, remove_uncalled};
 pub(crate) use explicit_outputs::{FORCE_PURE, Outputs, with_explicit_outputs};
 pub use fix_sizes::fix_sizes;
+pub(crate) use fold_constant::{Folding, fold_constants};
+pub(crate) use plan_storage::lifetimes;
 pub use random_constants::{first_omitted_constant, randomize_constants};
 pub use specialize::bind_input_types;
 
@@ -59,7 +61,7 @@ pub const LEGALIZE_OPS: Pass = Pass::on_module(
 pub const FOLD_CONSTANT: Pass = Pass::on_module(
     "FoldConstant",
     "Runs small kernels whose arguments are all constants",
-    fold_constant::fold_constants,
+    |module, context| fold_constants(module, Folding::Kernels, context),
 )
 .looking_for("a `call_tir` or a reshape whose arguments are all constants");
 

@@ -62,7 +62,7 @@ fn plan_body(body: &mut Body, module: &Module, types: &mut Annotations) -> bool 
 }
 
 /// For each binding that allocates a tensor which stays within the body, the position of its last use.
-fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
+pub(crate) fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
     let mut last_use: Vec<Option<usize>> = vec![None; body.bindings.len()];
     // The allocations that each variable may refer to.
     let mut referents: Map<&Var, Vec<usize>> = Map::default();
@@ -90,7 +90,8 @@ fn lifetimes(body: &Body, module: &Module) -> Vec<Option<usize>> {
             _ => (false, true),
         };
         for allocation in &used {
-            last_use[*allocation] = last_use[*allocation].filter(|_| !keeps).map(|_| position);
+            let is_planned = last_use[*allocation].is_some() && !keeps;
+            last_use[*allocation] = is_planned.then_some(position);
         }
         if binding.value.as_op("builtin.alloc_tensor").is_some() {
             last_use[position] = Some(position);

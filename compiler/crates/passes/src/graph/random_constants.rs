@@ -59,7 +59,7 @@ pub fn randomize_constants(
             let Atom::Constant(constant) = &*atom else {
                 return;
             };
-            let Some(reference) = constant.omitted_at().filter(|_| outcome.is_ok()) else {
+            let (Some(reference), true) = (constant.omitted_at(), outcome.is_ok()) else {
                 return;
             };
             match made

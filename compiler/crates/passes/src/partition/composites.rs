@@ -24,12 +24,11 @@ pub(super) fn outline_matches(
     let mut is_claimed = vec![false; values.len()];
     let mut calls: Map<usize, Value> = Map::default();
     for (root, binding) in body.bindings.iter().enumerate().rev() {
+        if is_claimed[root] {
+            continue;
+        }
         let mut reasons = Vec::new();
-        for named in patterns
-            .iter()
-            .filter(|_| !is_claimed[root])
-            .collect::<Vec<_>>()
-        {
+        for named in patterns {
             let composite = format!("{target}.{}", named.name());
             let found = graph
                 .find(named, &values[root])

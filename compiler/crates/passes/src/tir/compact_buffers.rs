@@ -152,7 +152,13 @@ fn covering_window(
                 moving.push((var.clone(), range.clone()));
             }
         }
-        let cover = analyzer.cover(&access.indices[axis], &moving)?;
+        let mut cover = analyzer.cover(&access.indices[axis], &moving)?;
+        // A guard may cut the end off.
+        let offset = tirlab_arith::simplify(&(&access.indices[axis] - &cover.min));
+        let last = all.within(&frames, analyzer, |analyzer| analyzer.bounds(&offset).max);
+        if (0..cover.extent.as_int().unwrap_or(0)).contains(&last) {
+            cover.extent = Expr::int(last + 1, cover.extent.dtype());
+        }
         window = Some(all.within(&usage.outside, analyzer, |analyzer| {
             let cover = analyzer.simplify_range(&cover);
             window
@@ -268,10 +274,11 @@ impl Mutator for Compactor {
         {
             return Stmt::store(&buffer, indices, self.expr(value), stmt.span());
         }
-        match stmt
-            .as_block()
-            .filter(|block| block.reads.is_some() || block.writes.is_some())
-        {
+        let is_outdated = |block: &&Block| {
+            let mut regions = block.reads.iter().chain(&block.writes).flatten();
+            regions.any(|region| self.compacted.contains_key(&region.buffer))
+        };
+        match stmt.as_block().filter(is_outdated) {
             Some(block) => {
                 let undeclared = Block {
                     reads: None,

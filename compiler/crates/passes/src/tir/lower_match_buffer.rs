@@ -127,6 +127,16 @@ impl Lowerer {
         prologue
     }
 
+    /// Declared regions may name a view that no longer exists. Others stay, since TVM needs them around a pointer.
+    fn without_regions_of_views(&self, block: &Block) -> Block {
+        let mut regions = block.reads.iter().chain(&block.writes).flatten();
+        let mut kept = block.clone();
+        if regions.any(|region| self.views.contains_key(&region.buffer)) {
+            (kept.reads, kept.writes) = (None, None);
+        }
+        kept
+    }
+
     /// Gives `declared` its value, if it is a symbol that has none yet.
     fn unify(&mut self, declared: &Expr, actual: &Expr, prologue: &mut Vec<Stmt>, span: Span) {
         let Some(var) = declared
@@ -222,19 +232,12 @@ impl ScopedMutator for Lowerer {
                 .collect();
             let mut bare = Block {
                 matches: Vec::new(),
-                reads: None,
-                writes: None,
-                ..block.clone()
+                ..self.without_regions_of_views(block)
             };
-            let init = bare.init.take().filter(|_| !prologue.is_empty());
-            match init {
-                // The prologue must come before the init too.
-                Some(init) => {
-                    let first =
-                        Stmt::guarded(super::lower_init::init_condition(block), init, stmt.span());
-                    bare.body = Stmt::seq([first, bare.body]);
-                }
-                None => bare.init = block.init.clone(),
+            // The prologue must come before the init too.
+            if let Some(init) = bare.init.take_if(|_| !prologue.is_empty()) {
+                let condition = super::lower_init::init_condition(block);
+                bare.body = Stmt::seq([Stmt::guarded(condition, init, stmt.span()), bare.body]);
             }
             let lowered = stmt_children(self, &stmt.with_kind(StmtKind::Block(bare)), analyzer);
             let Some(mut block) = lowered.as_block().cloned() else {
@@ -243,14 +246,11 @@ impl ScopedMutator for Lowerer {
             block.body = Stmt::seq(prologue.into_iter().chain([block.body]));
             return stmt.with_kind(StmtKind::Block(block));
         }
-        let stmt = &match stmt.as_block().filter(|_| !self.views.is_empty()) {
-            // Declared regions may name a view that no longer exists.
-            Some(block) => stmt.with_kind(StmtKind::Block(Block {
-                reads: None,
-                writes: None,
-                ..block.clone()
-            })),
-            None => stmt.clone(),
+        let stmt = &match stmt.as_block() {
+            Some(block) if !self.views.is_empty() => {
+                stmt.with_kind(StmtKind::Block(self.without_regions_of_views(block)))
+            }
+            _ => stmt.clone(),
         };
         let new = stmt_children(self, stmt, analyzer);
         let StmtKind::Store {

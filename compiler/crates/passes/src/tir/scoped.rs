@@ -3,8 +3,8 @@
 use tirlab_arith::Analyzer;
 use tirlab_ir::DType;
 use tirlab_ir::tir::{
-    BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Mutator, Param, PrimFunc, Stmt,
-    StmtKind, mutate_expr_children, mutate_stmt_children,
+    BinaryOp, Block, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Mutator, Param, PrimFunc,
+    Stmt, StmtKind, mutate_expr_children, mutate_stmt_children,
 };
 use tirlab_source::Span;
 
@@ -209,12 +209,12 @@ pub(crate) fn stmt_children(
                     .predicate
                     .as_ref()
                     .is_some_and(|old| old.same(&predicate));
-            match new.as_block().filter(|_| !same).cloned() {
-                Some(mut block) => {
-                    block.predicate = Some(predicate);
-                    stmt.with_kind(StmtKind::Block(block))
-                }
-                None => stmt.clone(),
+            match new.as_block() {
+                Some(block) if !same => stmt.with_kind(StmtKind::Block(Block {
+                    predicate: Some(predicate),
+                    ..block.clone()
+                })),
+                _ => stmt.clone(),
             }
         }
         _ => {

@@ -9,7 +9,9 @@ use super::scoped::entry_facts;
 use super::written_before::covering_depth;
 use crate::Context;
 use tirlab_arith::Analyzer;
-use tirlab_ir::tir::{Block, Buffer, Expr, Loop, LoopKind, PrimFunc, Stmt, StmtKind, Var};
+use tirlab_ir::tir::{
+    Block, Buffer, Expr, IterKind, Loop, LoopKind, PrimFunc, Stmt, StmtKind, Var,
+};
 use tirlab_ir::{DType, Map, Set};
 use tirlab_source::Result;
 
@@ -25,6 +27,7 @@ pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result
         homes: Map::default(),
         moved: Set::default(),
         contended: racing_loops(kernel),
+        barred: Set::default(),
     };
     if style == Style::Own {
         plan.contended.extend(colliding_loops(kernel));
@@ -32,7 +35,10 @@ pub(crate) fn sink(kernel: &PrimFunc, style: Style, context: &Context) -> Result
     // TVM's pipeline comes here with its views still in place.
     let analyzed = match style {
         Style::Own => kernel.body.clone(),
-        Style::Tvm => without_views(kernel),
+        Style::Tvm => {
+            plan.bar_loops(&kernel.body);
+            without_views(kernel)
+        }
     };
     if let Some(all) = Accesses::of(&analyzed) {
         let analyzer = &mut entry_facts(kernel);
@@ -59,9 +65,34 @@ struct Plan {
     moved: Set<Buffer>,
     /// The parallel loops that must become serial, each with a buffer that its iterations may share.
     contended: Map<Var, Buffer>,
+    /// The loops that each buffer may not enter.
+    barred: Set<(Buffer, Var)>,
 }
 
 impl Plan {
+    /// A buffer stays around its views and, as in TVM, outside the loops of an opaque iterator that indexes it.
+    fn bar_loops(&mut self, body: &Stmt) {
+        body.walk(&mut |stmt| {
+            let Some(block) = stmt.as_block() else { return };
+            for view in &block.matches {
+                stmt.walk(&mut |inner| {
+                    let var = inner.as_loop().map(|found| found.var.clone());
+                    self.barred
+                        .extend(var.map(|var| (view.source.buffer.clone(), var)));
+                });
+            }
+            for iter in block.iters.iter().filter(|it| it.kind == IterKind::Opaque) {
+                for access in tirlab_arith::Accesses::inside(block).list {
+                    if access.indices.iter().flatten().any(|it| it.uses(&iter.var)) {
+                        let loops = iter.value.vars().into_iter();
+                        self.barred
+                            .extend(loops.map(|var| (access.buffer.clone(), var)));
+                    }
+                }
+            }
+        });
+    }
+
     fn place(&mut self, all: &Accesses, buffer: &Buffer, usage: &Usage, analyzer: &mut Analyzer) {
         let Some(first) = usage.accesses.first() else {
             return;
@@ -86,6 +117,14 @@ impl Plan {
             while self.style == Style::Tvm && depth < around.len() && divides(depth, analyzer) {
                 depth += 1;
             }
+            if self.style == Style::Tvm && usage.accesses.iter().all(|it| !it.is_write) {
+                depth = around.len();
+            }
+            let is_barred = |frame: &FrameId| match &all.frames[*frame] {
+                Frame::Loop { var, .. } => self.barred.contains(&(buffer.clone(), var.clone())),
+                _ => false,
+            };
+            depth = around[..depth].iter().position(is_barred).unwrap_or(depth);
         }
         if let Some((var, _)) = loops(all, &around[..depth]).last() {
             self.homes

@@ -6,7 +6,7 @@ use tirlab_arith::{Analyzer, conjuncts};
 use tirlab_ir::tir::{
     BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Loop, Stmt, StmtKind, Var,
 };
-use tirlab_ir::{Map, Set};
+use tirlab_ir::{DType, Map, Set};
 
 pub(crate) struct Widener<'a> {
     lane_loop: &'a Loop,
@@ -227,6 +227,22 @@ impl<'a> Widener<'a> {
     }
 }
 
+fn calls_function(expr: &Expr) -> bool {
+    matches!(expr.kind(), ExprKind::Call { callee, .. } if !matches!(callee, Callee::Intrinsic(_)))
+}
+
+/// Casts each lane. A ramp stays one, since an index of 32 bits or more is taken not to overflow.
+fn converted(value: Expr, dtype: DType) -> Expr {
+    let is_index = |dtype: DType| dtype.is_signed() && dtype.bits >= 32;
+    match value.kind() {
+        ExprKind::Ramp { base, stride } if is_index(base.dtype()) && is_index(dtype) => {
+            let (base, stride) = (base.clone().cast(dtype), stride.clone().cast(dtype));
+            Expr::ramp(base, stride, value.dtype().lanes)
+        }
+        _ => value.cast(dtype),
+    }
+}
+
 /// Whether `expr` can be computed in lanes that would have skipped it, given that `computed` is computed in all.
 fn is_harmless(expr: &Expr, computed: &Expr, analyzer: &mut Analyzer) -> bool {
     let always = conjuncts(computed).swap_remove(0);
@@ -258,53 +274,17 @@ impl ScopedMutator for Widener<'_> {
         if self.obstacle.is_some() {
             return expr.clone();
         }
-        if matches!(
-            expr.kind(),
-            ExprKind::Call {
-                callee: Callee::Global(_) | Callee::Gpu(_) | Callee::Opaque { .. },
-                ..
-            }
-        ) {
+        let is_uniform = !matches!(expr.kind(), ExprKind::Let { .. }) && !self.varies(expr);
+        if calls_function(expr) || is_uniform && expr.any(&mut calls_function) {
             return self.refuse("its body calls a function", expr);
         }
-        let binds = matches!(expr.kind(), ExprKind::Let { .. });
-        if !binds && !self.varies(expr) {
-            let calls = expr.any(&mut |part| {
-                matches!(
-                    part.kind(),
-                    ExprKind::Call {
-                        callee: Callee::Global(_) | Callee::Gpu(_) | Callee::Opaque { .. },
-                        ..
-                    }
-                )
-            });
-            return if calls {
-                self.refuse("its body calls a function", expr)
-            } else {
-                expr.clone()
-            };
+        if is_uniform {
+            return expr.clone();
         }
         let wide = expr.dtype().with_lanes(self.lanes);
         let widened = match (expr.kind(), expr.as_intrinsic()) {
             (ExprKind::Var(var), _) => self.vectors[var].clone(),
-            (ExprKind::Cast(value), _) => {
-                let value = self.expr(value, analyzer);
-                match value.kind() {
-                    // An index of 32 bits or more is taken not to overflow.
-                    ExprKind::Ramp { base, stride }
-                        if [base.dtype(), wide]
-                            .iter()
-                            .all(|dtype| dtype.is_signed() && dtype.bits >= 32) =>
-                    {
-                        Expr::ramp(
-                            base.clone().cast(expr.dtype()),
-                            stride.clone().cast(expr.dtype()),
-                            self.lanes,
-                        )
-                    }
-                    _ => value.cast(expr.dtype()),
-                }
-            }
+            (ExprKind::Cast(value), _) => converted(self.expr(value, analyzer), expr.dtype()),
             (ExprKind::Binary(BinaryOp::And | BinaryOp::Or, a, b), _)
                 if !is_harmless(b, a, analyzer) =>
             {

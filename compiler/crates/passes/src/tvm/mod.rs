@@ -1,6 +1,7 @@
 //! TVM's passes, under their qualified names. They are for learning and for following a script: tirlab's own
 //! pipeline uses none of them.
 
+mod pool;
 pub mod relax;
 pub mod tir;
 
@@ -31,12 +32,14 @@ pub fn default_pipeline() -> impl Iterator<Item = &'static str> {
         "s_tir.transform.UnifyThreadBinding",
         "s_tir.transform.LowerMatchBuffer",
         "tirx.transform.StmtSimplify",
+        "s_tir.transform.InjectSoftwarePipeline",
         "s_tir.transform.LowerOpaqueBlock",
         "tirx.transform.FlattenBuffer",
         "tirx.transform.NarrowDataType",
         "s_tir.transform.LoopPartition",
         "tirx.transform.VectorizeLoop",
         "s_tir.transform.InjectVirtualThread",
+        "tirx.transform.StorageRewrite",
         "s_tir.transform.HoistIfThenElse",
         "tirx.transform.UnrollLoop",
         "tirx.transform.StmtSimplify",

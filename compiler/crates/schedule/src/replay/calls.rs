@@ -1,150 +1,13 @@
-//! The Python signature of each primitive, and the way from its arguments to a [`Schedule`].
+//! The way from the arguments of a call to a [`Schedule`].
 
+use super::signatures::bind;
 use super::{Replay, Value, sampling};
-use crate::layout::numbered_buffers;
 use crate::motion::LAST;
 use crate::state::{refusal, refuse};
-use crate::{BlockRef, BufferIndex, Call, LoopRef, NodeRef, Schedule, Step, TensorIntrin};
-use tirlab_ir::tir::{Callee, ExprKind, PrimFunc};
-use tirlab_ir::{Attr, Name, join};
-use tirlab_source::{Diagnostic, Result, Span};
-
-/// Parameters in order. `?` marks one that may be left out, `*` one that takes all positional arguments,
-/// and `|` another spelling.
-const SIGNATURES: &[(&str, &str)] = &[
-    ("add_unit_loop", "block_or_loop"),
-    ("annotate", "block_or_loop ann_key ann_val"),
-    ("bind", "loop thread_axis"),
-    ("blockize", "target|loop ?preserve_unit_iters"),
-    (
-        "cache_read",
-        "block read_buffer_index storage_scope ?consumer_blocks",
-    ),
-    (
-        "cache_write",
-        "block write_buffer_index storage_scope ?consumer_blocks",
-    ),
-    ("compute_at", "block loop ?preserve_unit_loops ?index"),
-    ("compute_inline", "block"),
-    ("decompose_reduction", "block loop"),
-    ("enter_postproc", ""),
-    ("fuse", "*loops ?preserve_unit_iters"),
-    ("get_block", "name ?func_name"),
-    ("get_child_blocks", "block_or_loop|block|loop"),
-    ("get_consumers", "block"),
-    ("get_loops", "block"),
-    ("get_output_blocks", "scope_block|block"),
-    ("get_producers", "block"),
-    ("get_sblock", "name ?func_name"),
-    ("loop_partition", "loop factors ?preserve_unit_iters"),
-    ("pad_einsum", "block padding"),
-    ("parallel", "loop"),
-    ("reorder", "*loops"),
-    ("reorder_block_iter_var", "block new_order"),
-    (
-        "reverse_compute_at",
-        "block loop ?preserve_unit_loops ?index",
-    ),
-    ("reverse_compute_inline", "block"),
-    ("rfactor", "loop factor_axis"),
-    ("sample_categorical", "candidates probs ?decision"),
-    ("sample_compute_location", "block ?decision"),
-    (
-        "sample_partitioned_tile",
-        "loop n ?partition_pos ?innerpart_factor ?decision",
-    ),
-    (
-        "sample_perfect_tile",
-        "loop n ?max_innermost_factor ?decision",
-    ),
-    ("seed", "seed"),
-    ("set_scope", "block buffer_index storage_scope"),
-    (
-        "split",
-        "loop factors ?preserve_unit_iters ?disable_predication",
-    ),
-    ("storage_align", "block buffer_index axis factor offset"),
-    (
-        "tensorize",
-        "block_or_loop tensor_intrin ?preserve_unit_iters",
-    ),
-    ("transform_block_layout", "block index_map"),
-    (
-        "transform_layout",
-        "block buffer index_map ?pad_value ?assume_injective_transform",
-    ),
-    ("unannotate", "block_or_loop ann_key"),
-    ("unroll", "loop"),
-    ("vectorize", "loop"),
-    ("work_on", "func_name"),
-];
-
-/// The names of the methods of a schedule that a script may call.
-pub fn primitives() -> impl Iterator<Item = &'static str> {
-    SIGNATURES.iter().map(|(name, _)| *name)
-}
-
-/// TVM's other methods of a schedule.
-const UNSUPPORTED: &str = "annotate_buffer_access cache_index cache_inplace can_decompose_padding copy decompose_padding \
-    fuse_reduction_epilogue get get_sref merge read_at reindex reindex_cache_read reindex_cache_write rolling_buffer \
-    set_axis_separator unsafe_hide_buffer_access unsafe_set_dtype write_at";
-
-/// One value for each parameter, with `None` for those left out.
-fn bind(
-    name: &str,
-    mut positional: Vec<Value>,
-    mut keywords: Vec<(&Name, Value)>,
-) -> Result<Vec<Value>> {
-    let Some((_, signature)) = SIGNATURES.iter().find(|(found, _)| *found == name) else {
-        if UNSUPPORTED.split_whitespace().any(|found| found == name) {
-            return Err(Diagnostic::unsupported(
-                Span::NONE,
-                format!("the schedule method `{name}`"),
-            ));
-        }
-        return Err(refusal(format!("`{name}` is not a schedule primitive"))
-            .with_suggestion(name, SIGNATURES.iter().map(|(name, _)| name)));
-    };
-    if signature.starts_with('*') {
-        positional = vec![Value::List(positional)];
-    }
-    let params: Vec<&str> = signature.split_whitespace().collect();
-    let spellings = |param: &'static str| param.trim_start_matches(['?', '*']).split('|');
-    if let Some((keyword, _)) = keywords.iter().find(|(keyword, _)| {
-        !params
-            .iter()
-            .skip(positional.len())
-            .any(|param| spellings(param).any(|found| found == &***keyword))
-    }) {
-        let error = refusal(format!(
-            "`{name}` has no parameter `{keyword}` left to give"
-        ));
-        return Err(
-            error.with_suggestion(keyword, params.iter().flat_map(|param| spellings(param)))
-        );
-    }
-    if positional.len() > params.len() {
-        refuse!(
-            "`{name}` takes at most {} arguments, but got {}",
-            params.len(),
-            positional.len()
-        );
-    }
-    for param in &params[positional.len()..] {
-        match keywords
-            .iter()
-            .position(|(keyword, _)| spellings(param).any(|found| found == &***keyword))
-        {
-            Some(at) => positional.push(keywords.swap_remove(at).1),
-            None if param.starts_with('?') => positional.push(Value::NONE),
-            None => refuse!(
-                "`{name}` needs the argument `{}`",
-                spellings(param).next().unwrap_or_default()
-            ),
-        }
-    }
-    Ok(positional)
-}
+use crate::{BlockRef, Call, LoopRef, NodeRef, Schedule, Step, TensorIntrin};
+use tirlab_ir::tir::PrimFunc;
+use tirlab_ir::{Attr, join};
+use tirlab_source::{Diagnostic, Result};
 
 impl Replay {
     /// The result of the call, and its step unless it is a query.
@@ -196,18 +59,17 @@ impl Replay {
         };
         let found = match name.or(self.working_on.as_deref()) {
             // TVM calls a schedule's one bare function `main`.
-            Some(name) => kernels().find(|(found, _)| ***found == *name).or_else(|| {
-                kernels()
-                    .next()
-                    .filter(|_| name == "main" && self.module.functions().len() == 1)
-            }),
-            None => kernels()
-                .find(|(found, _)| &***found == "main")
-                .or_else(|| {
-                    let mut candidates =
-                        kernels().filter(|(_, func)| kernels().nth(1).is_none() || has_block(func));
-                    candidates.next().filter(|_| candidates.next().is_none())
-                }),
+            Some("main") if self.module.functions().len() == 1 => kernels().next(),
+            Some(name) => kernels().find(|(found, _)| ***found == *name),
+            None if kernels().count() == 1 => kernels().next(),
+            None => {
+                let holders: Vec<_> = kernels().filter(|(_, func)| has_block(func)).collect();
+                let main = kernels().find(|(found, _)| &***found == "main");
+                match holders[..] {
+                    [only] => main.or(Some(only)),
+                    _ => main,
+                }
+            }
         };
         let Some((name, func)) = found else {
             let error = match name.or(self.working_on.as_deref()) {
@@ -243,7 +105,7 @@ impl Replay {
         }
     }
 
-    fn block(&mut self, kernel: usize, value: &Value) -> Result<BlockRef> {
+    pub(super) fn block(&mut self, kernel: usize, value: &Value) -> Result<BlockRef> {
         match value {
             Value::Block(found, block) if *found == kernel => Ok(*block),
             Value::Literal(Attr::Str(name)) => self.schedules[kernel].get_block(name),
@@ -254,7 +116,7 @@ impl Replay {
         }
     }
 
-    fn loop_(&self, kernel: usize, value: &Value) -> Result<LoopRef> {
+    pub(super) fn loop_(&self, kernel: usize, value: &Value) -> Result<LoopRef> {
         match value {
             Value::Loop(found, target) if *found == kernel => Ok(*target),
             _ => refuse!(
@@ -278,6 +140,16 @@ impl Replay {
             "enter_postproc" | "seed" => Value::NONE,
             "reorder" if args[0].clone().into_list()?.is_empty() => Value::NONE,
             "sample_categorical" => sampling::categorical(&args[0], &args[2])?,
+            "can_decompose_padding" => {
+                let kernel = self.kernel_of(&args[0])?;
+                let (block, target) =
+                    (self.block(kernel, &args[0])?, self.loop_(kernel, &args[1])?);
+                Value::Literal(
+                    self.schedules[kernel]
+                        .can_decompose_padding(block, target)
+                        .into(),
+                )
+            }
             "work_on" => {
                 let kernel = self.kernel_named(Some(args[0].text()?), None)?;
                 self.working_on = Some(self.schedules[kernel].name.clone());
@@ -294,10 +166,10 @@ impl Replay {
             }
             "sample_perfect_tile" | "sample_partitioned_tile" => {
                 let kernel = self.kernel_of(&args[0])?;
-                let innermost = args[2]
-                    .optional_int()?
-                    .filter(|_| args.len() == 4)
-                    .unwrap_or(16);
+                let innermost = match args[2].optional_int()? {
+                    Some(most) if name == "sample_perfect_tile" => most,
+                    _ => sampling::MAX_INNERMOST_FACTOR,
+                };
                 let factors = sampling::perfect_tile(
                     &self.schedules[kernel],
                     self.loop_(kernel, &args[0])?,
@@ -356,6 +228,11 @@ impl Replay {
                 }
                 self.schedules[kernel].reorder(&targets)?;
             }
+            "merge" => {
+                let targets = args[0].each(|target| self.loop_(kernel, target))?;
+                return Ok(Value::Loop(kernel, self.schedules[kernel].merge(&targets)?));
+            }
+            "read_at" | "write_at" => return self.cache_at(kernel, name == "write_at", args),
             "split" | "loop_partition" | "parallel" | "vectorize" | "unroll" | "bind"
             | "rfactor" | "blockize" => {
                 let target = self.loop_(kernel, &args[0])?;
@@ -450,40 +327,15 @@ impl Replay {
                     self.schedules[kernel].decompose_reduction(block, target)?,
                 ));
             }
-            ("cache_read" | "cache_write", _) => {
-                let consumers = if args[3].is_none() {
-                    Vec::new()
-                } else {
-                    args[3].each(|consumer| self.block(kernel, consumer))?
-                };
-                let index = self.buffer_position(kernel, block, &args[1], name == "cache_write")?;
-                let primitive = if name == "cache_read" {
-                    Schedule::cache_read_for
-                } else {
-                    Schedule::cache_write_for
-                };
-                return Ok(Value::Block(
-                    kernel,
-                    primitive(
-                        &mut self.schedules[kernel],
-                        block,
-                        index,
-                        args[2].text()?,
-                        &consumers,
-                    )?,
-                ));
+            ("decompose_padding", _) => {
+                let target = self.loop_(kernel, &args[1])?;
+                let fill = self.schedules[kernel].decompose_padding(block, target)?;
+                return Ok(Value::Block(kernel, fill));
             }
-            ("set_scope", _) => {
-                let index = self.buffer_position(kernel, block, &args[1], true)?;
-                self.schedules[kernel].set_scope(block, index, args[2].text()?)?;
+            ("fuse_reduction_epilogue", _) => {
+                let epilogue = self.block(kernel, &args[1])?;
+                self.schedules[kernel].fuse_reduction_epilogue(block, epilogue)?;
             }
-            ("storage_align", _) => self.schedules[kernel].storage_align(
-                block,
-                args[1].count()?,
-                args[2].int()?,
-                args[3].int()?,
-                args[4].int()?,
-            )?,
             ("pad_einsum", _) => {
                 self.schedules[kernel].pad_einsum(block, &args[1].each(Value::int)?)?
             }
@@ -494,84 +346,9 @@ impl Replay {
                     self.index_map(&args[1], self.schedules[kernel].block(block)?.iters.len())?;
                 self.schedules[kernel].transform_block_layout(block, &map)?;
             }
-            _ => self.transform_layout(kernel, block, args)?,
+            _ => return self.rewrite_buffer(kernel, block, name, args),
         }
         Ok(Value::NONE)
-    }
-
-    /// A buffer of a block, given by its position or its name.
-    fn buffer_position(
-        &self,
-        kernel: usize,
-        block: BlockRef,
-        value: &Value,
-        is_write: bool,
-    ) -> Result<usize> {
-        let Value::Literal(Attr::Str(name)) = value else {
-            return value.count();
-        };
-        let block = self.schedules[kernel].block(block)?;
-        match numbered_buffers(&block, is_write)
-            .iter()
-            .position(|buffer| buffer.name == *name)
-        {
-            Some(position) => Ok(position),
-            None => {
-                refuse!(
-                    "block `{}` does not {} a buffer `{name}`",
-                    block.name,
-                    if is_write { "write" } else { "read" }
-                )
-            }
-        }
-    }
-
-    fn transform_layout(&mut self, kernel: usize, block: BlockRef, args: &[Value]) -> Result<()> {
-        let index = match &args[1] {
-            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "read" => {
-                BufferIndex::Read(pair[1].count()?)
-            }
-            Value::List(pair) if pair.len() == 2 && pair[0].text()? == "write" => {
-                BufferIndex::Write(pair[1].count()?)
-            }
-            name @ Value::Literal(Attr::Str(_)) => {
-                match self.buffer_position(kernel, block, name, true) {
-                    Ok(position) => BufferIndex::Write(position),
-                    Err(_) => BufferIndex::Read(self.buffer_position(kernel, block, name, false)?),
-                }
-            }
-            other => refuse!(
-                "expected a buffer's name, (\"read\", i) or (\"write\", i), but got {other}"
-            ),
-        };
-        let schedule = &self.schedules[kernel];
-        let buffer = schedule.buffer(block, index)?;
-        let calls_it = |func: &PrimFunc| {
-            func.body.any_expr(&mut |expr| matches!(expr.kind(), ExprKind::Call { callee: Callee::Global(name), .. } if *name == schedule.name))
-        };
-        let has_callers = self.module.graph_functions().next().is_some()
-            || self.module.prim_funcs().any(|(_, func)| calls_it(func));
-        if has_callers && schedule.func().buffers().any(|param| *param == buffer) {
-            refuse!(
-                "buffer `{}` is a parameter of `{}`, whose callers pass the old layout",
-                buffer.name,
-                schedule.name
-            );
-        }
-        let map = self.index_map(&args[2], buffer.rank())?;
-        let pad_value = match &args[3] {
-            Value::Lambda(maps) => match maps.first().map(|map| map.apply(&[])).as_deref() {
-                Some([value]) => Value::Literal(Attr::Expr(value.clone())),
-                _ => refuse!("the function for the padding must give one number"),
-            },
-            other => other.clone(),
-        };
-        let pad_value = if pad_value.is_none() {
-            None
-        } else {
-            Some(pad_value.float()?)
-        };
-        self.schedules[kernel].transform_layout_padded(block, index, &map, pad_value)
     }
 
     fn intrinsic(&self, name: &str) -> Result<TensorIntrin> {

@@ -1,7 +1,9 @@
 //! Runs the instructions of a [`Trace`](super::Trace) against a module.
 
-pub(crate) mod calls;
+mod buffers;
+mod calls;
 mod sampling;
+pub(crate) mod signatures;
 mod value;
 
 use value::Value;

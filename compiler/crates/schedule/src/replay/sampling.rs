@@ -8,6 +8,9 @@ use crate::{BlockRef, LoopRef, Schedule};
 use tirlab_ir::tir::IterKind;
 use tirlab_source::Result;
 
+/// TVM's default for the last factor of a tile.
+pub(super) const MAX_INNERMOST_FACTOR: i64 = 16;
+
 pub(super) fn categorical(candidates: &Value, decision: &Value) -> Result<Value> {
     let (candidates, at) = (
         candidates.clone().into_list()?,

@@ -2,7 +2,7 @@ use std::fmt;
 
 use crate::state::refuse;
 use crate::{BlockRef, IndexMap, LoopRef};
-use tirlab_ir::Attr;
+use tirlab_ir::{Attr, DType};
 use tirlab_source::Result;
 
 /// A handle is held with the position of its kernel's schedule.
@@ -93,6 +93,10 @@ impl Value {
 
     pub(super) fn text(&self) -> Result<&str> {
         self.literal("a string", Attr::as_str)
+    }
+
+    pub(super) fn dtype(&self) -> Result<DType> {
+        self.literal("a data type", Attr::as_dtype)
     }
 
     pub(super) fn attr(&self) -> Result<Attr> {

@@ -5,7 +5,7 @@ use super::datum::{Array, Datum};
 use crate::lir::Comparison;
 use crate::lower::bounds::{Poly, message};
 use tirlab_ir::graph::{Atom, Call, Type};
-use tirlab_ir::{Attr, DType};
+use tirlab_ir::{Attr, Attrs, DType};
 use tirlab_source::{DiagnosticKind, Result, limits};
 
 impl<'a> HostLowerer<'a> {
@@ -16,6 +16,13 @@ impl<'a> HostLowerer<'a> {
         name: &str,
         ty: Option<&Type>,
     ) -> Result<Datum<'a>> {
+        // TVM's DecomposeOpsForInference writes the operator as this call.
+        if let [Atom::Extern(function), vector] = &call.args[..]
+            && &**function == "vm.builtin.tensor_to_shape"
+        {
+            let call = Call::relax("tensor_to_shape", vec![vector.clone()], Attrs::new());
+            return self.operator(&call, name, ty);
+        }
         let args = self.operands(&call.args)?;
         let tensor_type = ty.and_then(Type::as_tensor);
         let stated_dtype = args.iter().find_map(|arg| match arg {

@@ -8,7 +8,7 @@ use crate::script::closure::Closure;
 use crate::script::dispatch::{Function, Passing};
 use crate::script::scope::ScopeId;
 use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
-use tirlab_ir::tir::{IterKind, PrimFunc};
+use tirlab_ir::tir::{Expr, IterKind, PrimFunc};
 use tirlab_ir::{Attr, Name};
 use tirlab_schedule::{Argument, Call, IndexMap, Instruction, Replay};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
@@ -339,10 +339,14 @@ fn recorded_call(parser: &mut Parser<'_>, schedule: &Operand, call: Arguments) -
         "work_on" => position == 0,
         name => position == 1 && matches!(name, "get_block" | "get_sblock"),
     };
+    let gives_ranges = call.name() == "annotate_buffer_access";
     let mut convert = |operand: &Operand, is_function: bool| match &operand.value {
         Value::Str(name) if is_function => {
             let name = session(schedule)?.borrow().start.own_name(name.clone());
             Ok(Argument::Literal(Attr::Str(name)))
+        }
+        value if gives_ranges && let Some(function) = value.as_object::<Closure>() => {
+            index_maps(parser, function, operand, bounds).map(Argument::Function)
         }
         _ => argument(parser, schedule, operand),
     };
@@ -380,7 +384,7 @@ fn argument(parser: &mut Parser<'_>, schedule: &Operand, operand: &Operand) -> R
             Argument::Handle(handle.position)
         }
         value if let Some(function) = value.as_object::<Closure>() => {
-            Argument::Function(index_maps(parser, function, operand)?)
+            Argument::Function(index_maps(parser, function, operand, indices)?)
         }
         Value::Expr(expr) if let Some(value) = expr.as_scalar() => {
             Argument::Literal(match expr.dtype() {
@@ -394,10 +398,28 @@ fn argument(parser: &mut Parser<'_>, schedule: &Operand, operand: &Operand) -> R
     })
 }
 
+fn indices(results: &[Operand]) -> Result<Vec<Expr>> {
+    results.iter().map(Operand::expr).collect()
+}
+
+/// The start and the end of each result, which is a pair of those or one index.
+fn bounds(results: &[Operand]) -> Result<Vec<Expr>> {
+    let mut all = Vec::new();
+    for result in results {
+        match &indices(&result.one_or_items())?[..] {
+            [index] => all.extend([index.clone(), index + 1]),
+            [start, end] => all.extend([start.clone(), end.clone()]),
+            _ => return Err(result.expected("an index, or a start and an end")),
+        }
+    }
+    Ok(all)
+}
+
 fn index_maps(
     parser: &mut Parser<'_>,
     function: &Closure,
     callee: &Operand,
+    read: fn(&[Operand]) -> Result<Vec<Expr>>,
 ) -> Result<Vec<IndexMap>> {
     let least = function.required_parameters();
     let most = if function.is_variadic() {
@@ -411,14 +433,7 @@ fn index_maps(
         let map = IndexMap::new(rank, |indices| {
             let indices = indices.iter().map(|index| callee.with(index.clone()));
             let results = parser.call(callee, Arguments::new(indices.collect(), callee.span));
-            let results = results.and_then(|it| {
-                callee
-                    .with(it)
-                    .one_or_items()
-                    .iter()
-                    .map(Operand::expr)
-                    .collect()
-            });
+            let results = results.and_then(|it| read(&callee.with(it).one_or_items()));
             results
                 .map_err(|error| outcome = Err(error))
                 .unwrap_or_default()

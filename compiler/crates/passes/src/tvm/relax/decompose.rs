@@ -173,7 +173,14 @@ fn tensor_to_shape(call: &Call, builder: &mut Builder) -> Result<Option<Value>> 
     if !matches!(ty, Type::Shape(Dims::Rank(_))) {
         return Ok(None);
     }
-    let shape = builder.emit(call.clone())?;
+    let function = Atom::Extern("vm.builtin.tensor_to_shape".into());
+    let mut packed = Call::relax(
+        "call_pure_packed",
+        vec![function, call.args[0].clone()],
+        Attrs::new(),
+    );
+    packed.type_args.push(ty);
+    let shape = builder.emit(packed)?;
     let named = builder.name_sizes(&shape)?;
     let extents = builder.type_of(&named).extents().cloned().collect();
     Ok(Some(Value::Atom(Atom::Shape(extents))))

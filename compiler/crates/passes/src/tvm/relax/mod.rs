@@ -6,9 +6,11 @@ mod fuse_ops;
 mod fuse_tir;
 mod groups;
 mod lambda_lift;
+mod layouts;
 mod lift_params;
 mod lowering;
 mod matmul;
+mod memory;
 mod parallel_matmul;
 mod patterns;
 mod precision;
@@ -91,6 +93,14 @@ pub const PASSES: &[Pass] = &[
     .looking_for("two or more `matmul` with one left operand, in a dataflow block")
     .like_tvm(),
     Pass::with_parameters(
+        "relax.transform.ConvertLayout",
+        "Gives convolutions the layouts that are asked for, and lets the operators after them follow",
+        &[Parameter::required("desired_layouts", Dictionary), Parameter::optional("layout_cb", Function, "None")],
+        layouts::convert_layout,
+    )
+    .looking_for("the convolutions that `desired_layouts` names, such as `{\"relax.nn.conv2d\": [\"NHWC\", \"OHWI\"]}`, in a dataflow block")
+    .close_to_tvm("It refuses blocked layouts such as `NCHW4c`. A layout passes through elementwise operators, pools, reductions, softmax, batch normalisation, resizing, `concat` and `split`, and is undone before any other."),
+    Pass::with_parameters(
         "relax.transform.ConvertToDataflow",
         "Puts runs of pure bindings into dataflow blocks",
         &[Parameter::optional("min_size", Integer, "2")],
@@ -148,11 +158,11 @@ pub const PASSES: &[Pass] = &[
     .like_tvm(),
     Pass::on_module(
         "relax.transform.FoldConstant",
-        "Runs kernels whose arguments are all constants",
-        |module, context| graph::FOLD_CONSTANT.run(module, context),
+        "Runs operators and kernels whose arguments are all constants",
+        |module, context| graph::fold_constants(module, graph::Folding::OperatorsToo, context),
     )
-    .looking_for("a `call_tir` or a reshape whose arguments are all constants")
-    .close_to_tvm("It folds only results of at most 4,096 elements, and only after LegalizeOps. It removes the kernels that it leaves unused."),
+    .looking_for("an operator or a `call_tir` whose arguments are all constants")
+    .close_to_tvm("It folds only results of at most 4,096 elements, and no shapes. It removes the kernels that it leaves unused."),
     Pass::with_parameters(
         "relax.transform.FuseOps",
         "Moves each group of kernel calls that can be fused into a `Primitive` function",
@@ -241,13 +251,13 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("a `call_tir` that keeps every element in its place, and that is not the output of its block")
     .like_tvm(),
-    Pass::on_module(
+    Pass::on_functions(
         "relax.transform.StaticPlanBlockMemory",
         "Lets tensors that are never alive together share storage",
-        |module, context| graph::STATIC_PLAN_BLOCK_MEMORY.run(module, context),
+        memory::plan_memory,
     )
     .looking_for("`R.builtin.alloc_tensor`, which CallTIRRewrite makes")
-    .close_to_tvm("It uses tirlab's planner, so the storages and the tensors in each may differ."),
+    .close_to_tvm("It does not read `tir_var_upper_bound`, and leaves alone a tensor that is passed to anything but a kernel."),
     Pass::with_parameters(
         "relax.transform.ToMixedPrecision",
         "Gives contractions float16 operands, and keeps what follows them in float16",

@@ -306,7 +306,7 @@ fn taken_fields(module: &Module, name: &Name) -> Option<Vec<usize>> {
                 takes += 1;
             }
             value if global_call(value).is_some_and(|(callee, _)| callee == name) => {
-                drop(results.insert(&binding.var))
+                results.insert(&binding.var);
             }
             _ => {}
         });

@@ -5,6 +5,8 @@ mod hoist;
 mod lanes;
 mod narrow;
 mod no_op;
+mod software_pipeline;
+mod storage;
 mod threads;
 mod unroll;
 
@@ -49,6 +51,13 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("an `if` that is all of a loop's body, and that does not use the loop's variable")
     .like_tvm(),
+    Pass::on_kernels(
+        "s_tir.transform.InjectSoftwarePipeline",
+        "Overlaps the iterations of a loop by stages, with a prologue, an epilogue and a copy of each buffer for each iteration in flight",
+        software_pipeline::inject_pipelines,
+    )
+    .looking_for("loops annotated with `software_pipeline_stage` and `software_pipeline_order`")
+    .close_to_tvm("Asynchronous stages stay synchronous, and conditions that always hold are left out. It keeps a loop whose buffers are reached through a view or a pointer, or whose answer would change."),
     Pass::on_kernels(
         "s_tir.transform.InjectVirtualThread",
         "Repeats the statements that depend on a virtual thread, and gives each thread its own part of their buffers",
@@ -104,7 +113,7 @@ pub const PASSES: &[Pass] = &[
         |kernel, context| tir::sink(kernel, Style::Tvm, context),
     )
     .looking_for("block buffers that an inner loop writes before it reads")
-    .close_to_tvm("It moves a buffer only where it can prove that no value passes between iterations, so not one that is reached through a pointer. TVM goes by the kinds of the iterators."),
+    .close_to_tvm("It moves a buffer only where it can prove that no value passes between iterations, so not one that is reached through a pointer."),
     Pass::with_parameters(
         "s_tir.transform.ThreadSync",
         "Writes out the barriers between stores to one scope of memory and loads of it",
@@ -165,6 +174,13 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("integer arithmetic and conditions that the loops' ranges decide")
     .close_to_tvm("It uses tirlab's arithmetic, which orders terms differently, and it removes loops of one iteration."),
+    Pass::on_kernels(
+        "tirx.transform.StorageRewrite",
+        "Moves allocations out of serial loops, and lets those that are never alive together share storage",
+        storage::rewrite_storage,
+    )
+    .looking_for("flat allocations of a constant size, in functions without blocks")
+    .close_to_tvm("It never computes in place, shares only global or local buffers of one element type, and does not retype buffers as vectors."),
     Pass::with_parameters(
         "tirx.transform.UnrollLoop",
         "Writes out the iterations of unrolled loops, and of small ones if that is asked for",

@@ -2,8 +2,8 @@
 
 use tirlab_arith::Analyzer;
 use tirlab_ir::tir::{
-    BinaryOp, BlockIter, Expr, ExprKind, Intrinsic, Loop, Mutator, Range, Stmt, StmtKind, Var,
-    mutate_expr_children, mutate_stmt_children,
+    BinaryOp, BlockIter, Buffer, Expr, ExprKind, Intrinsic, Loop, Mutator, Range, Stmt, StmtKind,
+    Var, mutate_expr_children, mutate_stmt_children,
 };
 use tirlab_ir::{DType, Map, Module, Set};
 use tirlab_source::{Result, Span, bail};
@@ -31,6 +31,7 @@ pub(super) fn narrow_indices(
             analyzer: entry_facts(kernel),
             wide: Set::default(),
             vars: Map::default(),
+            buffers: Map::default(),
         };
         narrower.survey(&kernel.body);
         Ok(narrower.stmt(&kernel.body))
@@ -43,6 +44,7 @@ struct Narrower {
     /// The variables that are part of something that may not fit.
     wide: Set<Var>,
     vars: Map<Var, Var>,
+    buffers: Map<Buffer, Buffer>,
 }
 
 impl Narrower {
@@ -80,7 +82,7 @@ impl Narrower {
             }
             match stmt.kind() {
                 StmtKind::Bind { var, value } => self.analyzer.bind_value(var, value),
-                // A buffer's layout is not rewritten, so what it mentions must stay.
+                // Only the literals in a buffer's shape are rewritten, so the variables there must stay.
                 StmtKind::Allocate { buffer, .. } | StmtKind::Declare(buffer) => {
                     self.wide.extend(buffer.layout_exprs().flat_map(Expr::vars))
                 }
@@ -154,6 +156,16 @@ impl Narrower {
         indices.iter().map(|index| self.index(index)).collect()
     }
 
+    fn narrow_shape(&mut self, buffer: &Buffer) {
+        let mut decl = buffer.decl();
+        for extent in decl.shape.iter_mut().filter(|it| it.as_int().is_some()) {
+            *extent = self.index(extent);
+        }
+        if decl.shape != buffer.shape {
+            self.buffers.insert(buffer.clone(), decl.build());
+        }
+    }
+
     /// The variable and its range, narrowed if they can be.
     fn define(&mut self, var: &Var, range: &Range) -> (Var, Range) {
         let mut new = var.clone();
@@ -193,7 +205,7 @@ impl Mutator for Narrower {
                 predicate,
             } => {
                 let load = ExprKind::Load {
-                    buffer: buffer.clone(),
+                    buffer: self.buffer(buffer),
                     indices: self.indices(indices),
                     predicate: predicate.as_ref().map(|predicate| self.expr(predicate)),
                 };
@@ -204,11 +216,23 @@ impl Mutator for Narrower {
         }
     }
 
+    fn buffer(&mut self, buffer: &Buffer) -> Buffer {
+        self.buffers.get(buffer).unwrap_or(buffer).clone()
+    }
+
+    fn define_buffer(&mut self, buffer: &Buffer, _: bool) -> Buffer {
+        self.buffer(buffer)
+    }
+
     fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        if !stmt.any_expr(&mut |expr| self.is_wider(expr.dtype())) {
+        if self.buffers.is_empty() && !stmt.any_expr(&mut |expr| self.is_wider(expr.dtype())) {
             return stmt.clone();
         }
         let kind = match stmt.kind() {
+            StmtKind::Allocate { buffer, .. } | StmtKind::Declare(buffer) => {
+                self.narrow_shape(buffer);
+                return mutate_stmt_children(self, stmt);
+            }
             StmtKind::For(found) => {
                 let (var, Range { min, extent }) = self.define(&found.var, &found.range());
                 StmtKind::For(Loop {
@@ -225,7 +249,7 @@ impl Mutator for Narrower {
                 value,
                 predicate,
             } => StmtKind::Store {
-                buffer: buffer.clone(),
+                buffer: self.buffer(buffer),
                 indices: self.indices(indices),
                 value: self.expr(value),
                 predicate: predicate.as_ref().map(|predicate| self.expr(predicate)),
