@@ -42,6 +42,23 @@ fn reduction_iters(block: &Block) -> impl Iterator<Item = &BlockIter> {
     iters.filter(|iter| iter.kind == IterKind::Reduce)
 }
 
+/// `lane`, and then the block's iterators with `steps` in the places of those that reduce. Traces count on this order,
+/// since moving the block makes a loop for each.
+fn in_order_of(block: &Block, lane: BlockIter, mut steps: Vec<BlockIter>) -> Vec<BlockIter> {
+    let mut iters = vec![lane];
+    for old in &block.iters {
+        if old.kind != IterKind::Reduce {
+            iters.push(old.clone());
+            continue;
+        }
+        for var in old.value.vars() {
+            let position = steps.iter().position(|it| it.value.as_var() == Some(&var));
+            iters.extend(position.map(|position| steps.remove(position)));
+        }
+    }
+    iters
+}
+
 impl Factoring<'_> {
     fn partial_at(&self, lane: &BlockIter) -> Vec<Expr> {
         let mut indices = self.update.indices.to_vec();
@@ -122,7 +139,7 @@ impl Factoring<'_> {
         }
         Ok(undeclared(Block {
             name,
-            iters: [vec![lane], spatial_iters(block), steps].concat(),
+            iters: in_order_of(block, lane, steps),
             predicate: predicate(guards),
             init,
             body: Stmt::store(partials, indices, value, span),

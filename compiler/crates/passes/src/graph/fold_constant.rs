@@ -17,8 +17,9 @@ const FOLDING_LIMITS: Limits = Limits {
 /// What is run while compiling.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Folding {
+    /// Those that are then unused are removed.
     Kernels,
-    /// Also operators that have not been legalized, as in TVM.
+    /// As in TVM: also operators that have not been legalized, and no kernel is removed.
     OperatorsToo,
 }
 
@@ -49,7 +50,7 @@ pub(crate) fn fold_constants(
             changed = true;
         }
     }
-    if changed {
+    if changed && folding == Folding::Kernels {
         remove_uncalled(&mut result, context.entry);
     }
     Ok(result)

@@ -102,8 +102,10 @@ impl Plan {
             .iter()
             .map(|access| shared_depth(&first.path, &access.path));
         let around = &first.path[..depths.min().unwrap_or(0)];
+        let as_in_tvm = self.style == Style::Tvm;
         let divides = |position: usize, analyzer: &mut Analyzer| match &all.frames[around[position]]
         {
+            Frame::Loop { range, .. } if as_in_tvm && range.extent.is_int(1) => true,
             Frame::Loop { var, .. } => {
                 !usage.escapes && is_divided(all, usage, var, &around[..position], analyzer)
             }
@@ -114,10 +116,10 @@ impl Plan {
         if !usage.escapes && !all.has_jumps && buffer.layout_exprs().all(Expr::is_pure) {
             depth = private_depth(all, usage, around, analyzer);
             // Iterations that each keep to a slice of their own carry nothing either.
-            while self.style == Style::Tvm && depth < around.len() && divides(depth, analyzer) {
+            while as_in_tvm && depth < around.len() && divides(depth, analyzer) {
                 depth += 1;
             }
-            if self.style == Style::Tvm && usage.accesses.iter().all(|it| !it.is_write) {
+            if as_in_tvm && usage.accesses.iter().all(|it| !it.is_write) {
                 depth = around.len();
             }
             let is_barred = |frame: &FrameId| match &all.frames[*frame] {

@@ -1,6 +1,6 @@
 //! How TVM's two memory planners choose a storage to reuse.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use tirlab_ir::Map;
@@ -11,8 +11,9 @@ const MATCH_RANGE: usize = 16;
 /// Numbered storages. Each serves only requests of its own kind, such as an element type.
 pub(super) struct Pool<K> {
     storages: Vec<(K, usize)>,
-    /// For each kind, the size and the number of the storages that hold nothing now.
-    free: Map<K, BTreeSet<(usize, usize)>>,
+    /// For each kind, the storages that hold nothing now, by their size and then by when they were released.
+    free: Map<K, BTreeMap<(usize, usize), usize>>,
+    releases: usize,
 }
 
 impl<K> Default for Pool<K> {
@@ -20,6 +21,7 @@ impl<K> Default for Pool<K> {
         Pool {
             storages: Vec::new(),
             free: Map::default(),
+            releases: 0,
         }
     }
 }
@@ -31,10 +33,10 @@ impl<K: Clone + Eq + Hash> Pool<K> {
         let (least, most) = (size / MATCH_RANGE, size.saturating_mul(MATCH_RANGE));
         let larger = free.range((size, 0)..=(most, usize::MAX)).next();
         let smaller = free.range((least, 0)..(size, 0)).next_back();
-        let Some(&(old_size, storage)) = larger.or(smaller) else {
+        let Some((&(old_size, release), &storage)) = larger.or(smaller) else {
             return self.add(kind, size);
         };
-        free.remove(&(old_size, storage));
+        free.remove(&(old_size, release));
         self.storages[storage].1 = old_size.max(size);
         storage
     }
@@ -47,7 +49,9 @@ impl<K: Clone + Eq + Hash> Pool<K> {
 
     pub(super) fn release(&mut self, storage: usize) {
         let (kind, size) = self.storages[storage].clone();
-        self.free.entry(kind).or_default().insert((size, storage));
+        self.releases += 1;
+        let free = self.free.entry(kind).or_default();
+        free.insert((size, self.releases), storage);
     }
 
     /// The largest size that was asked of `storage`.

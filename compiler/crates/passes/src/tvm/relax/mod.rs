@@ -162,7 +162,7 @@ pub const PASSES: &[Pass] = &[
         |module, context| graph::fold_constants(module, graph::Folding::OperatorsToo, context),
     )
     .looking_for("an operator or a `call_tir` whose arguments are all constants")
-    .close_to_tvm("It folds only results of at most 4,096 elements, and no shapes. It removes the kernels that it leaves unused."),
+    .close_to_tvm("It folds only results of at most 4,096 elements, and no shapes."),
     Pass::with_parameters(
         "relax.transform.FuseOps",
         "Moves each group of kernel calls that can be fused into a `Primitive` function",

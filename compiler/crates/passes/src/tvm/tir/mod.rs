@@ -180,7 +180,7 @@ pub const PASSES: &[Pass] = &[
         storage::rewrite_storage,
     )
     .looking_for("flat allocations of a constant size, in functions without blocks")
-    .close_to_tvm("It never computes in place, shares only global or local buffers of one element type, and does not retype buffers as vectors."),
+    .close_to_tvm("It shares only global or local buffers of one element type, computes in place only what a single store makes, and does not retype buffers as vectors."),
     Pass::with_parameters(
         "tirx.transform.UnrollLoop",
         "Writes out the iterations of unrolled loops, and of small ones if that is asked for",

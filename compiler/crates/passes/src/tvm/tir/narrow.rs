@@ -104,10 +104,11 @@ impl Narrower {
     }
 
     fn survey_expr(&mut self, expr: &Expr, mut is_in_wide: bool) {
-        if !self.is_wider(expr.dtype()) || expr.as_load().is_some() {
+        if expr.as_load().is_some() {
             is_in_wide = false;
-        } else {
-            is_in_wide |= !self.fits(expr);
+        } else if self.is_wider(expr.dtype()) {
+            // TVM has no bounds for the result of a call.
+            is_in_wide |= !self.fits(expr) || matches!(expr.kind(), ExprKind::Call { .. });
         }
         if is_in_wide {
             self.wide.extend(expr.as_var().cloned());

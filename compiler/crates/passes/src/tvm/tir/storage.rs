@@ -1,8 +1,9 @@
 //! `StorageRewrite`: allocations move out of serial loops, and those that are never alive together share storage.
 
+use tirlab_arith::Analyzer;
 use tirlab_ir::tir::{
     Buffer, Expr, ExprKind, Intrinsic, Loop, LoopKind, Mutator, PrimFunc, Stmt, StmtKind,
-    Substitution, Var, mutate_stmt_children,
+    Substitution, Var,
 };
 use tirlab_ir::{Map, Set};
 use tirlab_source::Result;
@@ -41,13 +42,24 @@ struct Lifetime {
     elements: usize,
     first: usize,
     last: usize,
+    /// The buffers that it can be computed in the place of, by the first statement that uses it.
+    sources: Vec<Var>,
+    /// When the last statement that uses it starts.
+    last_start: usize,
 }
 
 impl Lifetime {
     /// Threads may still be reading memory that they share, so it is not reused without a barrier.
     fn can_share(&self) -> bool {
         let bits = self.elements.saturating_mul(self.buffer.dtype.bytes() * 8);
-        bits > REGISTER_BITS && matches!(&*self.buffer.scope, "global" | "local")
+        let is_used = self.first != usize::MAX;
+        is_used && bits > REGISTER_BITS && matches!(&*self.buffer.scope, "global" | "local")
+    }
+
+    /// Whether `source`, which is one of its sources, is of its size and ends where it begins.
+    fn can_overwrite(&self, source: &Lifetime) -> bool {
+        let is_alike = source.elements == self.elements && source.buffer.scope == self.buffer.scope;
+        is_alike && source.last_start == self.first && source.buffer.dtype == self.buffer.dtype
     }
 }
 
@@ -77,6 +89,8 @@ impl Survey {
                     elements,
                     first: usize::MAX,
                     last: 0,
+                    sources: Vec::new(),
+                    last_start: 0,
                 });
             }
             if own.is_empty() {
@@ -87,15 +101,19 @@ impl Survey {
                     continue;
                 };
                 let lifetime = &mut self.lifetimes[position];
-                lifetime.first = lifetime.first.min(start);
-                lifetime.last = self.clock;
+                if lifetime.first == usize::MAX {
+                    lifetime.first = start;
+                    lifetime.sources = overwritable(item, &lifetime.buffer).unwrap_or_default();
+                }
+                (lifetime.last_start, lifetime.last) = (start, self.clock);
                 if escapes {
                     escaped.push(position);
                 }
             }
         }
         for position in escaped {
-            self.lifetimes[position].last = self.clock;
+            let lifetime = &mut self.lifetimes[position];
+            (lifetime.last_start, lifetime.last) = (usize::MAX, self.clock);
         }
     }
 }
@@ -105,6 +123,48 @@ fn element_count(buffer: &Buffer) -> Option<usize> {
         [ref extent] if buffer.is_dense() => extent.as_int()?.try_into().ok(),
         _ => None,
     }
+}
+
+/// If `nest` stores each element of `output` at most once, the storage that it reads only at the index of that store.
+fn overwritable(nest: &Stmt, output: &Buffer) -> Option<Vec<Var>> {
+    let (mut loops, mut body) = (Vec::new(), nest);
+    while let Some(found) = body.as_loop() {
+        found.min.as_int()?;
+        loops.push((&found.var, found.extent.as_int()?));
+        body = &found.body;
+    }
+    let (buffer, [index], _) = body.as_store()? else {
+        return None;
+    };
+    let (mut terms, _) = Analyzer::new().terms(index);
+    terms.sort_by_key(|(stride, _)| *stride);
+    let mut span = 1;
+    for (stride, term) in terms {
+        let position = loops
+            .iter()
+            .position(|(var, _)| term.as_var() == Some(var))?;
+        if stride < span {
+            return None;
+        }
+        span = stride.checked_mul(loops.swap_remove(position).1)?;
+    }
+    if buffer != output || !loops.is_empty() {
+        return None;
+    }
+    let (mut aligned, mut stray) = (Vec::new(), Set::default());
+    body.walk_exprs(&mut |expr| match expr.as_load() {
+        Some((source, [at]))
+            if at == index && source.is_dense() && source.dtype == output.dtype =>
+        {
+            aligned.push(source.data.clone());
+        }
+        Some((source, _)) => {
+            stray.insert(source.data.clone());
+        }
+        None => {}
+    });
+    aligned.retain(|data| !stray.contains(data));
+    Some(aligned)
 }
 
 /// The storage that `stmt` touches, and whether it does so through a pointer that something may keep.
@@ -133,21 +193,31 @@ fn assign(mut lifetimes: Vec<Lifetime>) -> Vec<(Vec<Buffer>, usize)> {
     by_end.retain(|position| lifetimes[*position].first != usize::MAX);
     by_end.sort_by_key(|position| lifetimes[*position].last);
     let mut ending = by_end.into_iter().peekable();
-    let (mut pool, mut homes) = (Pool::default(), Vec::new());
+    let (mut pool, mut homes) = (Pool::default(), Vec::<usize>::new());
     let mut tenants: Vec<Vec<Buffer>> = Vec::new();
-    for lifetime in &lifetimes {
+    // The buffers that are in use, and whose storage another may take.
+    let mut holders: Map<&Var, usize> = Map::default();
+    for (position, lifetime) in lifetimes.iter().enumerate() {
         while let Some(dead) = ending.next_if(|other| lifetimes[*other].last < lifetime.first) {
-            if lifetimes[dead].can_share() {
+            if holders.remove(&lifetimes[dead].buffer.data).is_some() {
                 pool.release(homes[dead]);
             }
         }
         let buffer = &lifetime.buffer;
         let kind = (buffer.dtype, String::from(&*buffer.scope));
-        let home = if lifetime.can_share() && lifetime.first != usize::MAX {
-            pool.take(kind, lifetime.elements)
-        } else {
-            pool.add(kind, lifetime.elements)
+        let mut sources = lifetime.sources.iter().filter_map(|it| holders.get(it));
+        let source = sources.find(|source| lifetime.can_overwrite(&lifetimes[**source]));
+        let home = match source.copied() {
+            _ if !lifetime.can_share() => pool.add(kind, lifetime.elements),
+            Some(source) => {
+                holders.remove(&lifetimes[source].buffer.data);
+                homes[source]
+            }
+            None => pool.take(kind, lifetime.elements),
         };
+        if lifetime.can_share() {
+            holders.insert(&buffer.data, position);
+        }
         homes.push(home);
         tenants.resize(tenants.len().max(home + 1), Vec::new());
         tenants[home].push(buffer.clone());
@@ -160,67 +230,41 @@ fn assign(mut lifetimes: Vec<Lifetime>) -> Vec<(Vec<Buffer>, usize)> {
 fn planned(body: &Stmt) -> Option<Stmt> {
     let mut survey = Survey::default();
     survey.sequence(body);
-    let storages = assign(survey.lifetimes);
-    let is_alone = |(tenants, _): &(Vec<Buffer>, usize)| tenants.len() == 1;
-    let leading = body.as_slice().iter().map_while(|item| match item.kind() {
-        StmtKind::Allocate { buffer, .. } => Some(usize::from(element_count(buffer).is_some())),
-        StmtKind::Declare(_) => Some(0),
-        _ => None,
-    });
-    if storages.iter().all(is_alone) && leading.sum::<usize>() == storages.len() {
-        return None;
-    }
-    let mut mover = Mover::default();
-    let mut views = Substitution::default();
-    let mut allocations = Vec::new();
-    for (tenants, size) in storages {
+    let (mut storages, mut views) = (Vec::new(), Substitution::default());
+    let mut replacements: Map<Buffer, Stmt> = Map::default();
+    for (tenants, size) in assign(survey.lifetimes) {
         let mut storage = tenants[0].clone();
-        if tenants.len() == 1 {
-            mover.hoisted.insert(storage.clone());
-        } else {
+        if element_count(&storage) != Some(size) {
             let mut decl = storage.decl();
             decl.shape = vec![Expr::i64(size as i64).cast(decl.shape[0].dtype())];
             storage = decl.build();
-            for tenant in tenants {
+        }
+        for tenant in tenants {
+            let mut replacement = Stmt::nop();
+            if tenant != storage {
                 let mut view = tenant.decl();
                 view.data = storage.data.clone();
                 views.set_buffer(&tenant, view.build());
-                mover.viewed.insert(tenant);
+                replacement = Stmt::new(StmtKind::Declare(tenant.clone()), tenant.span);
             }
+            replacements.insert(tenant, replacement);
         }
-        allocations.push(storage);
+        storages.push(storage);
     }
-    let rest = views.stmt(&mover.stmt(body));
-    let allocations = allocations.into_iter().map(|storage| {
-        let original = mover.originals.remove(&storage);
-        original.unwrap_or_else(|| Stmt::allocate(storage.clone(), storage.span))
+    let is_in_place = |item: &&Stmt| {
+        matches!(item.kind(), StmtKind::Allocate { buffer, annotations }
+            if annotations.is_empty() && replacements.contains_key(buffer))
+    };
+    let in_place = body.as_slice().iter().take_while(is_in_place).count();
+    if in_place == replacements.len() && in_place == storages.len() {
+        return None;
+    }
+    let rest = body.rewrite(|stmt| match stmt.kind() {
+        StmtKind::Allocate { buffer, .. } => replacements.get(buffer).cloned(),
+        _ => None,
     });
-    Some(Stmt::seq(allocations.chain([rest])))
-}
-
-/// Takes out the allocations that move as they are, and turns those that share storage into views.
-#[derive(Default)]
-struct Mover {
-    hoisted: Set<Buffer>,
-    viewed: Set<Buffer>,
-    originals: Map<Buffer, Stmt>,
-}
-
-impl Mutator for Mover {
-    fn expr(&mut self, expr: &Expr) -> Expr {
-        expr.clone()
-    }
-
-    fn stmt(&mut self, stmt: &Stmt) -> Stmt {
-        match stmt.kind() {
-            StmtKind::Allocate { buffer, .. } if self.hoisted.contains(buffer) => {
-                self.originals.insert(buffer.clone(), stmt.clone());
-                Stmt::nop()
-            }
-            StmtKind::Allocate { buffer, .. } if self.viewed.contains(buffer) => {
-                stmt.with_kind(StmtKind::Declare(buffer.clone()))
-            }
-            _ => mutate_stmt_children(self, stmt),
-        }
-    }
+    let allocations = storages
+        .iter()
+        .map(|it| Stmt::allocate(it.clone(), it.span));
+    Some(Stmt::seq(allocations.chain([views.stmt(&rest)])))
 }
