@@ -6,7 +6,7 @@ use super::motion::LAST;
 use super::scope::{Leaf, Scope};
 use super::state::{bounded_name, quoted, refuse};
 use super::tree::{
-    Site, domains_of, iter_exprs, new_loop, over_domains, predicate, spatial, with_allocs, wrapped,
+    domains_of, iter_exprs, new_loop, over_domains, predicate, spatial, with_allocs, wrapped,
 };
 use super::{BlockRef, BufferIndex, LoopRef, Schedule};
 use tirlab_arith::{Accesses, Analyzer};
@@ -142,10 +142,8 @@ impl Schedule {
             body: store,
             ..block.clone()
         };
-        let mut body = site.with_block(changed);
-        if let Some((site, _)) = Site::of_block(&body, &block.name) {
-            body = site.with_beside_nest(Stmt::seq(nests), false);
-        }
+        let changed = site.stmt().with_kind(StmtKind::Block(changed));
+        let body = scope.site.beside(&site, changed, Stmt::seq(nests), false);
         let buffers = tables.made.into_iter().map(|table| table.buffer);
         self.commit(with_allocs(&body, &scope.site, |all| all.extend(buffers)))?;
         // What the block reads can no longer be told, so neither can that its loops provide it in time.

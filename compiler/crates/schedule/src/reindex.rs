@@ -2,12 +2,20 @@
 
 use super::cache::{buffer_like, check_storage_scope};
 use super::layout::{check_plain_uses, mapped_shape};
+use super::reduction::copied;
 use super::scope::{Leaf, Scope};
 use super::state::{bounded_name, quoted, refuse};
-use super::tree::{Accessing, Redeclaring, Site, domains_of, over_domains, with_allocs};
+use super::tree::{
+    Accessing, Redeclaring, Site, domains_of, iter_exprs, over_domains, with_allocs, wrapped,
+};
 use super::{BlockRef, BufferIndex, IndexMap, Schedule};
-use tirlab_ir::tir::{Block, Buffer, Expr, Mutator, Range, Stmt, Substitution, Var};
-use tirlab_source::Result;
+use tirlab_arith::Analyzer;
+use tirlab_ir::tir::{
+    Block, Buffer, Expr, IterKind, Loop, LoopKind, Mutator, Range, Stmt, StmtKind, Substitution,
+    Var,
+};
+use tirlab_ir::{Attrs, Name};
+use tirlab_source::{Result, Span};
 
 /// The one element of a buffer that an instance of a block uses.
 struct Element {
@@ -19,7 +27,13 @@ struct Element {
 }
 
 impl Element {
-    fn of(leaf: &Leaf, block: &Block, buffer: &Buffer, is_write: bool) -> Result<Element> {
+    fn of(
+        leaf: &Leaf,
+        block: &Block,
+        buffer: &Buffer,
+        is_write: bool,
+        analyzer: &Analyzer,
+    ) -> Result<Element> {
         check_plain_uses(leaf.site.stmt(), buffer)?;
         let mut accesses = leaf.accesses.list.clone();
         accesses.retain(|access| access.buffer == *buffer);
@@ -45,6 +59,8 @@ impl Element {
                 buffer.name
             ),
         };
+        // An iterator that changes no index, as `c` in `c // 64` for fewer channels, gets no axis.
+        let indices: Vec<Expr> = indices.iter().map(|it| analyzer.simplify(it)).collect();
         let mut iterators = domains_of(block);
         iterators.retain(|(var, _)| indices.iter().any(|index| index.uses(var)));
         Ok(Element {
@@ -89,16 +105,48 @@ impl Element {
     }
 
     /// The body of the copying block, whose own iterators are `point`.
-    fn copy(&self, cache: &Buffer, map: &IndexMap, point: Vec<Expr>, beside: &Stmt) -> Stmt {
+    fn copy(&self, cache: &Buffer, map: &IndexMap, point: Vec<Expr>, span: Span) -> Stmt {
         let cached = map.apply(&point);
         let vars = self.iterators.iter().map(|(var, _)| var);
         let mut renamed: Substitution = vars.zip(point).collect();
         let own: Vec<Expr> = self.indices.iter().map(|at| renamed.expr(at)).collect();
         if self.is_write {
-            Stmt::store(&self.buffer, own, cache.at(cached), beside.span())
+            Stmt::store(&self.buffer, own, cache.at(cached), span)
         } else {
-            Stmt::store(cache, cached, self.buffer.at(own), beside.span())
+            Stmt::store(cache, cached, self.buffer.at(own), span)
         }
+    }
+
+    /// A block with the iterators that name the element, inside copies of those of `loops` that they need.
+    fn in_loops_of(
+        &self,
+        name: Name,
+        block: &Block,
+        loops: &[&Loop],
+        make: impl FnOnce(Vec<Expr>) -> Stmt,
+    ) -> Stmt {
+        let mut iters = block.iters.clone();
+        iters.retain(|iter| self.iterators.iter().any(|(var, _)| *var == iter.var));
+        iters.iter_mut().for_each(|it| it.kind = IterKind::Spatial);
+        let is_needed = |found: &&Loop| {
+            let values = iters.iter().map(|iter| &iter.value);
+            let bounds = loops.iter().flat_map(|other| [&other.min, &other.extent]);
+            let mut users = values.chain(bounds).chain(&block.predicate);
+            users.any(|user| user.uses(&found.var))
+        };
+        let mut renamed = Substitution::renewing();
+        let mut copies = copied(loops.iter().copied().filter(is_needed), "", &mut renamed);
+        for found in &mut copies {
+            (found.kind, found.annotations) = (LoopKind::Serial, Attrs::new());
+        }
+        let body = make(iter_exprs(&iters));
+        let span = body.span();
+        let copy = Block {
+            predicate: block.predicate.clone(),
+            ..Block::new(name, iters, body)
+        };
+        let copy = renamed.stmt(&Stmt::new(StmtKind::Block(copy), span));
+        wrapped(copies.iter(), copy)
     }
 }
 
@@ -134,7 +182,26 @@ impl Schedule {
         ))
     }
 
-    /// Without a scope and a map, the copy is in the buffer's scope and is indexed by the iterators themselves.
+    /// The element that a block uses of a buffer, if a copy of it can serve.
+    fn element(&self, scope: &Scope, target: BlockRef, index: BufferIndex) -> Result<Element> {
+        let (leaf, buffer) = (scope.leaf(), self.buffer(target, index)?);
+        let is_write = matches!(index, BufferIndex::Write(_));
+        self.check_regular(leaf)?;
+        if is_write {
+            scope.check_self_contained(self)?;
+        } else if leaf.writes(&buffer) {
+            refuse!(
+                "{} also writes buffer `{}`, so a copy would go stale",
+                leaf.describe(),
+                buffer.name
+            );
+        }
+        let analyzer = self.informed(Analyzer::keeping_unit_loops(), &leaf.site);
+        Element::of(leaf, &self.block(target)?, &buffer, is_write, &analyzer)
+    }
+
+    /// Without a scope and a map, the copy is in the buffer's scope, is indexed by the iterators themselves, and has
+    /// a new loop for each.
     fn restage(
         &mut self,
         target: BlockRef,
@@ -143,14 +210,8 @@ impl Schedule {
     ) -> Result<BlockRef> {
         let (site, block) = self.block_site(target)?;
         let scope = Scope::around(&site, &block)?;
-        let buffer = &self.buffer(target, index)?;
-        let is_write = matches!(index, BufferIndex::Write(_));
-        self.check_regular(scope.leaf())?;
-        if is_write {
-            scope.check_self_contained(self)?;
-        }
-        check_alone_in_nest(&scope, buffer, is_write)?;
-        let element = Element::of(scope.leaf(), &block, buffer, is_write)?;
+        let element = self.element(&scope, target, index)?;
+        let (buffer, place) = (&element.buffer, place_of_copy(&scope, &element));
         let (suffix, storage_scope, map) = match layout {
             Some((storage, map)) => (storage, storage, element.restricted(&block, map)?),
             None => {
@@ -164,50 +225,46 @@ impl Schedule {
         let name = bounded_name(format!("{}_{suffix}", buffer.name), suffix);
         let cache = buffer_like(buffer, name.as_str(), shape, storage_scope);
         // Traces find the block by TVM's name for it, which is made from that of the buffer that it writes.
-        let name = if layout.is_none() && !is_write {
+        let name = if layout.is_none() && !element.is_write {
             self.free_name(&format!("{name}_reindex"))
         } else {
             self.free_name(&name)
         };
-        let domains = element.iterators.iter().map(|(_, domain)| domain.clone());
-        let nest = over_domains(name.clone(), domains, site.stmt().span(), |point| {
-            element.copy(&cache, &map, point, site.stmt())
-        });
+        let span = site.stmt().span();
+        let copy = |point| element.copy(&cache, &map, point, span);
+        let is_outermost = place.stmt().as_block().is_some();
+        let nest = if layout.is_none() && is_outermost {
+            let domains = element.iterators.iter().map(|(_, domain)| domain.clone());
+            over_domains(name.clone(), domains, span, copy)
+        } else {
+            element.in_loops_of(name.clone(), &block, &site.loops_below(&place), copy)
+        };
         let mut redirect = Redeclaring(Accessing {
             old: buffer,
             new: &cache,
             indices: |_: &[Expr]| cached.clone(),
         });
-        let body = site.replaced(redirect.stmt(site.stmt()));
-        let body = match Site::of_block(&body, &block.name) {
-            Some((site, _)) => site.with_beside_nest(nest, is_write),
-            None => body,
-        };
-        self.commit(with_allocs(&body, &scope.site, |all| all.push(cache)))?;
+        let body = place.beside(&site, redirect.stmt(site.stmt()), nest, element.is_write);
+        let mut trial = self.clone();
+        trial.commit(with_allocs(&body, &scope.site, |all| all.push(cache)))?;
+        if !is_outermost && trial.irregular_blocks().contains(&name) {
+            trial.irregular.extend([name.clone(), block.name.clone()]);
+        }
+        trial.check_kinds_around(&trial.func.body, &name)?;
+        *self = trial;
         Ok(self.block_handle(&name))
     }
 }
 
-/// The copy stands outside all of the block's loops, so nothing inside them may need it sooner or outdate it.
-fn check_alone_in_nest(scope: &Scope, buffer: &Buffer, is_write: bool) -> Result<()> {
-    let leaf = scope.leaf();
-    if !is_write && leaf.writes(buffer) {
-        refuse!(
-            "{} also writes buffer `{}`, so a copy would go stale",
-            leaf.describe(),
-            buffer.name
-        );
-    }
-    for other in scope.before().iter().chain(scope.after()) {
-        let conflicts = other.writes(buffer) || is_write && other.reads(buffer);
-        if conflicts && leaf.shares_loop(other) {
-            refuse!(
-                "{} uses buffer `{}` in a loop that it shares with {}, and the copy must stand outside",
-                other.describe(),
-                buffer.name,
-                leaf.describe()
-            );
-        }
-    }
-    Ok(())
+/// The innermost loop that the block shares with one that would outdate the copy, or need it sooner. Else its scope.
+fn place_of_copy(scope: &Scope, element: &Element) -> Site {
+    let (leaf, buffer) = (scope.leaf(), &element.buffer);
+    let conflicts = |other: &&Leaf| other.writes(buffer) || element.is_write && other.reads(buffer);
+    let others = scope.before().iter().chain(scope.after()).filter(conflicts);
+    let depths = others.map(|other| leaf.site.shared_with(&other.site).path().len());
+    // What two leaves share is a sequence, which is the body of the place.
+    let depth = depths
+        .max()
+        .map_or(scope.site.path().len(), |depth| depth - 1);
+    leaf.site.prefix(depth)
 }

@@ -8,8 +8,10 @@ use super::state::refuse;
 use super::tile::Tile;
 use super::tree::{Accessing, Redeclaring, Site, predicate, with_allocs};
 use super::{BlockRef, BufferIndex, Schedule};
-use tirlab_arith::{Access, Analyzer};
-use tirlab_ir::tir::{Block, Buffer, Expr, Loop, LoopKind, Mutator, Range, Var};
+use tirlab_arith::{Access, Accesses, Analyzer};
+use tirlab_ir::tir::{
+    Block, Buffer, Expr, IterKind, Loop, LoopKind, Mutator, Range, StmtKind, Var,
+};
 use tirlab_source::Result;
 
 /// An axis along which one loop moves the window by less than its width.
@@ -71,6 +73,21 @@ fn window(analyzer: &mut Analyzer, write: &Access) -> Option<Vec<Range>> {
     is_whole.then_some(tile.ranges)
 }
 
+/// The block with those of its spatial iterators that index `axis` of `buffer` made opaque, if it has any. That keeps
+/// TVM from moving the buffer into the loop that rolls it.
+fn in_fixed_order(block: &Block, buffer: &Buffer, axis: usize) -> Option<Block> {
+    let mut accesses = Accesses::inside(block).list;
+    accesses.retain(|access| access.buffer == *buffer);
+    let (mut block, mut changed) = (block.clone(), false);
+    for iter in &mut block.iters {
+        let mut indices = accesses.iter().flat_map(|access| &access.indices[axis]);
+        if iter.kind == IterKind::Spatial && indices.any(|index| index.uses(&iter.var)) {
+            (iter.kind, changed) = (IterKind::Opaque, true);
+        }
+    }
+    changed.then_some(block)
+}
+
 impl Schedule {
     /// Folds a temporary, whose tiles overlap, to the width of one tile along the outermost such axis, and has its
     /// block skip what the last tile computed.
@@ -114,7 +131,11 @@ impl Schedule {
             indices[axis] = &indices[axis] % width;
             indices
         };
-        let body = Redeclaring(Accessing { old, new, indices }).stmt(&site.with_block(block));
+        let body = site.with_block(block).rewrite(|stmt| {
+            let block = in_fixed_order(stmt.as_block()?, old, axis)?;
+            Some(stmt.with_kind(StmtKind::Block(block)))
+        });
+        let body = Redeclaring(Accessing { old, new, indices }).stmt(&body);
         self.commit(with_allocs(&body, &scope.site, |all| {
             all.retain(|buffer| buffer != old);
             all.push(new.clone());

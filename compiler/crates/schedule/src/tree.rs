@@ -172,16 +172,18 @@ impl Site {
         site.replaced(Stmt::seq(before.iter().chain([&new]).chain(after).cloned()))
     }
 
-    /// The kernel's body with `new` just before or after the outermost loop around this statement in its block.
-    pub(super) fn with_beside_nest(&self, new: Stmt, is_after: bool) -> Stmt {
-        let start = self.scope().0.len();
-        let outermost = self.0[start..].iter().position(|it| it.as_loop().is_some());
-        let nest = self.prefix(outermost.map_or(self.0.len(), |at| start + at + 1));
-        let mut both = [new, nest.stmt().clone()];
+    /// The kernel's body with `changed` in the place of the block at `inner`, and `new` just before or after the
+    /// statement of this loop's or block's body that holds it.
+    pub(super) fn beside(&self, inner: &Site, changed: Stmt, new: Stmt, is_after: bool) -> Stmt {
+        let mut start = self.0.len();
+        if matches!(inner.0[start].kind(), StmtKind::Seq(_)) {
+            start += 1;
+        }
+        let mut both = [new, Site(inner.0[start..].to_vec()).replaced(changed)];
         if is_after {
             both.reverse();
         }
-        nest.replaced(Stmt::seq(both))
+        inner.prefix(start + 1).replaced(Stmt::seq(both))
     }
 
     pub(super) fn with_block(&self, block: Block) -> Stmt {
