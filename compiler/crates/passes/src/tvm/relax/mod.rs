@@ -14,6 +14,7 @@ mod memory;
 mod parallel_matmul;
 mod patterns;
 mod precision;
+mod reshape;
 mod rewrite;
 mod signatures;
 mod tidy;
@@ -32,10 +33,10 @@ pub const LEGALIZE_OPS: Pass = Pass::with_parameters(
         // tirlab reports an operator without a kernel in any case.
         Parameter::optional("enable_warning", Flag, "False"),
     ],
-    |module, _, context| graph::LEGALIZE_OPS.run(module, context),
+    |module, _, context| reshape::legalize_reshapes(&graph::LEGALIZE_OPS.run(module, context)?),
 )
 .looking_for("calls of Relax operators")
-.close_to_tvm("The kernels are tirlab's and not TOPI's, so their blocks and loops may differ. A reshape stays an operator.");
+.close_to_tvm("The kernels are tirlab's and not TOPI's, so their blocks and loops may differ. A reshape stays an operator if its sizes must be checked while running.");
 
 pub const PASSES: &[Pass] = &[
     Pass::on_functions(

@@ -278,7 +278,11 @@ impl<'a> Pipeline<'a> {
             }
             let mut shifted = Substitution::renewing();
             shifted.set_var(&found.var, iteration + &found.min);
-            let mut block = Block::new("", Vec::new(), shifted.stmt(stmt));
+            let shifted = shifted.stmt(stmt);
+            let mut block = match as_group(&shifted) {
+                Some(block) => block.clone(),
+                None => Block::new("", Vec::new(), shifted),
+            };
             block.predicate = (!exists.is_int(1)).then_some(exists);
             body.push(stmt.with_kind(StmtKind::Block(block)));
         }
