@@ -74,3 +74,13 @@ fn a_damaged_record_is_refused_and_never_becomes_code() {
         assert!(diagnostics(&check(text)).contains(mention), "{new}");
     }
 }
+
+/// The file follows the layout of TVM 0.21 and before, but no such release wrote it.
+#[test]
+fn the_older_layout_of_nodes_is_read() {
+    let record = check(include_str!("database/older_layout.json"));
+    assert_eq!(record.candidates()[0].title, "Workload 0, record 0: failed");
+    let text = expect(&record, record.checked()).to_string();
+    assert!(text.contains("T.vectorized(4)"), "{text}");
+    assert!(text.contains("T.exp(A[vi]) + T.float32(1.5)"), "{text}");
+}
