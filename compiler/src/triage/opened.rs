@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tirlab_frontend::{Language, decode};
+use tirlab_frontend::{Language, decode, is_database};
 use tirlab_ir::{Module, Tensor};
 use tirlab_source::{Result, Span, bail, limits};
 
@@ -217,7 +217,14 @@ impl Opened {
         }
         let (Contents::File(model), Language::Onnx) = (&self.contents, compilation.language())
         else {
-            return Ok(Link::new(text, options.clone()));
+            let mut link = Link::new(text, options.clone());
+            // The text is then the script of the chosen record alone.
+            if let Contents::File(bytes) = &self.contents
+                && decode(bytes).is_some_and(|given| is_database(&given))
+            {
+                link.options.program = 0;
+            }
+            return Ok(link);
         };
         let name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
         add(
