@@ -12,30 +12,32 @@ def fused() -> None:
     image, filters = real(1, 2, 4, 4), real(3, 2, 2, 2).weight
     runtime_case(f'y = {MS}.FusedConv<activation="Relu">(x, w, b, z)', x=image, w=filters, b=real(3), z=real(1, 3, 3, 3))
     runtime_case(f'y = {MS}.FusedConv<activation="Clip", activation_params=[-1.0, 6.0]>(x, w)', x=image, w=filters)
+    runtime_case(f'y = {MS}.FusedConv<activation="LeakyRelu", activation_params=[0.1]>(x, w)', x=image, w=filters, special=True)
     runtime_case(f'y = {MS}.FusedGemm<activation="LeakyRelu", activation_alpha=0.2, transB=1>(x, w, b)', x=real(3, 4), w=real(8, 4), b=bias, special=True)
     runtime_case(f"y = {MS}.FusedMatMul<alpha=0.5, transB=1>(x, z)", x=x, z=real(2, 4, 8), special=True)
     runtime_case(f"y = {MS}.FusedMatMul<transBatchA=1, transA=1>(x, z)", x=x, z=real(3, 2, 4))
     runtime_case(f"y = {MS}.TransposeMatMul<alpha=2.0, transA=1>(x, z)", x=x, z=real(2, 3, 4), special=True)
     for call in ["Gelu(x)", "BiasGelu(x, b)", "FastGelu(x, b)", "QuickGelu(x)"]:
         runtime_case(f"y = {MS}.{call}", x=x, b=bias, special=call != "QuickGelu(x)")
+    runtime_case(f"y = {MS}.QuickGelu(x)", x=given([1, float("nan"), float("inf")]))
     runtime_case("y = SimplifiedLayerNormalization(x, s)", x=x, s=scale, special=True)
     values = {"x": x, "z": real(2, 3, 8), "s": scale, "b": bias}
     runtime_case(f'y, "", "", sum = {MS}.SkipLayerNormalization<epsilon=0.01>(x, z, s, b, s)', **values, special=True)
     runtime_case(f"y = {MS}.SkipSimplifiedLayerNormalization(x, z, s, b)", **values, special=True)
     tables = {"words": real(5, 8), "places": real(4, 8), "kinds": real(2, 8), "s": scale, "b": bias}
     indices = {"ids": whole(2, 3, low=0, high=4), "kind": whole(2, 3, low=0, high=1), "mask": given([[1, 1, 0], [1, 0, 0]], "int32")}
-    runtime_case(f"y, lengths = {MS}.EmbedLayerNormalization(ids, kind, words, places, kinds, s, b, mask)", **tables, **indices)
+    runtime_case(f"y, lengths = {MS}.EmbedLayerNormalization(ids, kind, words, places, kinds, s, b, mask)", **tables, **indices, special=True)
 
 
 def attention() -> None:
     x, w, b = real(2, 3, 8, low=-1, high=1), real(8, 24, low=-1, high=1).weight, real(24).weight
     lengths, mask = given([3, 2], "int32"), given([[1, 1, 0], [1, 0, 1]], "int32")
-    runtime_case(f"y = {MS}.Attention<num_heads=2>(x, w, b, n)", x=x.named("b", "s", 8), w=w, b=b, n=lengths.named("b"))
+    runtime_case(f"y = {MS}.Attention<num_heads=2>(x, w, b, n)", x=x.named("b", "s", 8), w=w, b=b, n=lengths.named("b"), special=True)
     runtime_case(f'y = {MS}.Attention<num_heads=2, qkv_hidden_sizes=[6, 6, 12]>(x, w, b, m, "", z)', x=x, w=w, b=b, m=mask, z=real(2, 2, 3, 3))
     runtime_case(f'y, present = {MS}.Attention<num_heads=2, unidirectional=1>(x, w, b, "", past)', x=x, w=w, b=b, past=real(2, 2, 2, 2, 4))
     levels = {"x": byte(2, 3, 8), "w": whole(8, 24, low=-60, high=60, dtype="int8").weight}
     runtime_case(f"y = {MS}.QAttention<num_heads=2>(x, w, b, s, s, m, z)", **levels, b=b, s=fixed(0.01), m=mask, z=fixed(128, "uint8"))
-    runtime_case(f"y = {MS}.MultiHeadAttention<num_heads=2>(x, k, k, b, m)", x=real(2, 2, 8), k=x, b=b, m=mask)
+    runtime_case(f"y = {MS}.MultiHeadAttention<num_heads=2>(x, k, k, b, m)", x=real(2, 2, 8), k=x, b=b, m=mask, special=True)
     runtime_case(f'y, k2, v2 = {MS}.MultiHeadAttention<num_heads=2, unidirectional=1>(x, x, x, "", "", "", p, p)', x=x, p=real(2, 2, 2, 4))
     tables = {"cos": real(8, 2, low=-1, high=1), "sin": real(8, 2, low=-1, high=1)}
     runtime_case(f"y = {MS}.RotaryEmbedding(x, at, cos, sin)", x=x, at=given([2], "int64"), **tables, special=True)
@@ -45,6 +47,9 @@ def attention() -> None:
     tables = {"cos": real(8, 8, low=-1, high=1), "sin": real(8, 8, low=-1, high=1)}
     prompt = {"x": real(2, 3, 64, low=-1, high=1), "n": given([2, 2], "int32"), "total": given(3, "int32")}
     runtime_case(f'{grouped}, do_rotary=1, local_window_size=2>(x, "", "", "", "", n, total, cos, sin)', **prompt, **tables)
+    spoilt = real(2, 3, 16, low=-1, high=1)
+    spoilt.array[0, 0, 1] = float("nan")
+    runtime_case(f'{grouped}>(q, k, v, "", "", n, total)', q=real(2, 3, 32), k=real(2, 3, 16), v=spoilt, n=prompt["n"], total=prompt["total"])
     step = {"q": real(1, 1, 32, low=-1, high=1), "k": real(1, 1, 16), "p": real(1, 1, 4, 16).named(1, 1, "past", 16)}
     runtime_case(f"{grouped}, do_rotary=1>(q, k, k, p, p, n, total, cos, sin)", **step, n=given([4], "int32"), total=given(5, "int32"), **tables)
 
@@ -52,6 +57,7 @@ def attention() -> None:
 def quantized() -> None:
     common = {"s": fixed(0.03), "z": fixed(120, "uint8"), "out": fixed(0.047)}
     runtime_case(f"y = {MS}.QuantizeLinear(x, s, z)", x=real(9), **common, half=False)
+    runtime_case(f"y = {MS}.QuantizeLinear(x, s, z)", x=given([float("inf"), -float("inf"), 1]), s=fixed(0.25), z=common["z"])
     runtime_case(f"y = {MS}.DequantizeLinear(x, s, z)", x=byte(9), **common)
     for call in ["QLinearAdd", "QLinearMul"]:
         runtime_case(f"y = {MS}.{call}(x, s, z, w, out, z, out, z)", x=byte(2, 5), w=byte(5), **common)

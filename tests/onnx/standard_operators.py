@@ -85,6 +85,7 @@ def products() -> None:
     case("y = ConvTranspose<strides=[2, 1], pads=[1, 0, 0, 1]>(x, w, b)", x=real(1, 2, 3, 4), w=real(2, 3, 2, 2), b=real(3))
     deformed = {"x": real(2, 4, 4, 5), "w": real(4, 2, 2, 3), "at": real(2, 24, 2, 3, low=-1, high=1), "b": real(4), "m": real(2, 12, 2, 3)}
     case("y = DeformConv<group=2, offset_group=2, pads=[1, 0, 0, 2], strides=[2, 1], dilations=[1, 2]>(x, w, at, b, m)", **deformed, special=False)
+    case("y = DeformConv(x, w, at)", x=given([[[[1, 2, 3, 4, NAN]] * 2]]), w=real(1, 1, 2, 2), at=given(np.full((1, 8, 1, 4), -0.25)), special=False)
     case('y, state = CausalConvWithState<activation="silu", dilation=2>(x, w, b, past)', x=real(2, 3, 5), w=real(3, 1, 3), b=real(3), past=real(2, 3, 4))
     case("y = Col2Im<pads=[0, 1, 0, 1], strides=[2, 1]>(x, image, block)", x=real(1, 8, 8), image=[4, 3], block=[2, 2])
 
@@ -92,6 +93,7 @@ def products() -> None:
 def pools() -> None:
     image = real(1, 2, 5, 6)
     runtime_case("y = MaxPool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1], ceil_mode=1>(x)", x=image)
+    runtime_case("y = MaxPool<kernel_shape=[2], strides=[2]>(x)", x=given([[[1, INF, -INF, -2, 0, 3]]]))
     for order in [0, 1]:
         runtime_case(f"y, at = MaxPool<kernel_shape=[2, 2], pads=[1, 0, 0, 0], storage_order={order}>(x)", x=image)
     case("y = AveragePool<kernel_shape=[3, 2], pads=[1, 0, 1, 1]>(x)", x=image, oracle="runtime")
@@ -117,6 +119,7 @@ def reductions() -> None:
         case(f"y = Arg{name}<select_last_index=1, keepdims=0>(x)", x=whole(9, 3, low=0, high=2))
     for name in ["Sum", "L1", "SumSquare", "Mean"]:
         case(f"y = Reduce{name}(x)", x=given(np.ones(4096)), special=False)
+    runtime_case("y = ReduceMean(x)", x=given([2**31 - 1, 2**31 - 1, -5], "int32"))
     for attributes in ["", "<keepdims=0>", "<noop_with_empty_axes=1>"]:
         case(f"s = Shape(x) y = ReduceProd{attributes}(s)", x=whole(2, 3).named("n", 3))
     case("y = CumSum<reverse=1, exclusive=1>(x, axis)", x=real(4, 5), axis=1)
@@ -177,11 +180,12 @@ def sequences() -> None:
     x, z = real(2, 5), real(2, 5)
     runtime_case("s = SequenceConstruct(x, z)", x=x, z=real(3), special=True)
     runtime_case("e = SequenceEmpty() s = SequenceInsert(e, x) t = SequenceInsert(s, z, at)", x=x, z=z, at=-1, special=True, half=False)
+    runtime_case("s = SequenceConstruct(x) t = SequenceInsert(s, z, at)", x=x, z=z, at=1)
     runtime_case("s = SplitToSequence<axis=1>(x, length)", x=x.named("n", 5), length=2, special=True)
     runtime_case("s = SplitToSequence<axis=-1>(x, lengths) t = SequenceErase(s, at)", x=x.named(2, "n"), lengths=[1, 3, 1], at=1, special=True)
     runtime_case("s = SplitToSequence<keepdims=0>(w) y = SequenceAt(s, at)", w=fixed([[1, 2], [3, 4]]), at=-1, half=False)
     runtime_case("s = SplitToSequence<keepdims=0>(x) y = SequenceAt(s, at)", x=x, at=0, special=True)
-    runtime_case("s = SplitToSequence<axis=1>(x) y = SequenceLength(s)", x=x)
+    runtime_case("s = SplitToSequence<axis=1>(x) y = SequenceLength(s)", x=x, special=True)
     for new_axis in [0, 1]:
         runtime_case(f"s = SequenceConstruct(x, z, x) y = ConcatFromSequence<axis=-1, new_axis={new_axis}>(s)", x=x, z=z, special=True)
 
@@ -240,6 +244,9 @@ def images() -> None:
     boxes = given([[0.5, 0.25, 3.5, 2.75], [1, 0, 4, 3]])
     runtime_case("y = RoiAlign<output_height=2, output_width=2>(x, boxes, batch)", x=image, boxes=boxes, batch=[0, 0], opset=16)
     runtime_case("y = MaxRoiPool<pooled_shape=[2, 2]>(x, boxes)", x=image, boxes=given([[0, 0, 0, 3, 3]]), opset=16)
+    bright = given([[[[1, 2, 3, 4, INF]] * 4]])
+    runtime_case("y = RoiAlign<output_width=2>(x, boxes, batch)", x=bright, boxes=given([[0.1, 0.1, 4.3, 2.1]]), batch=[0], opset=16)
+    runtime_case("y = MaxRoiPool<pooled_shape=[2, 2]>(x, boxes)", x=bright, boxes=given([[0, 0, 0, 4, 3]]), opset=16)
     corners = given([[[0, 0, 1, 1], [0, 0.1, 1, 1.1], [0, 5, 1, 6]]])
     runtime_case("y = NonMaxSuppression(boxes, scores, most, overlap)", boxes=corners, scores=given([[[0.5, INF, 0.25]]]), most=[3], overlap=fixed([0.5]), half=False)
 
@@ -283,6 +290,7 @@ def signals() -> None:
     case("y = DFT<inverse=1>(x, length)", x=real(1, 6, 2), length=5, special=False)
     case("y = DFT<inverse=1, onesided=1>(x)", x=real(1, 4, 2), special=False)
     runtime_case("y = STFT(x, step, window)", x=real(2, 20, 1).named(2, "n", 1), step=4, window=real(8))
+    case('y = STFT<onesided=0>(x, step, "", length)', x=given([[[1, 0], [2, 1], [3, 0], [4, 2], [NAN, NAN], [6, 1]]]), step=2, length=4, special=False)
     case("y = MelWeightMatrix(bins, length, rate, low, high)", bins=6, length=32, rate=8000, low=fixed(20), high=fixed(3800))
 
 

@@ -4,6 +4,8 @@
 //! values. That names the kernel, sees a fault that later layers would blur, and runs a repeated layer once.
 //! Where the graph has changed, the whole program runs, and reuses every call that is as it was.
 
+use std::collections::BTreeSet;
+
 use tirlab_ir::graph::{Atom, Value};
 use tirlab_ir::print::{self, Filter, PrintOptions};
 use tirlab_ir::{self as ir, Func, Module, Name, Set, Tensor};
@@ -15,7 +17,7 @@ use super::execute::{Execution, KernelCall};
 use super::kernels::KernelCode;
 use super::locate::{self, Change};
 use super::replay::replay;
-use super::trials::{Bench, Trial};
+use super::trials::{Bench, Trial, is_cheap_and_uniform};
 
 /// A program as the newest sound stage has it, with the trials that its reference ran.
 pub(super) struct Baseline {
@@ -159,11 +161,9 @@ impl Baseline {
         let has_same_graph = has_same_graph(&self.module, module);
         let calls = self.trials.iter().flat_map(|trial| &trial.calls);
         let recorded: Set<&Name> = calls.map(|call| &call.name).collect();
-        let mut unrecorded: Vec<&Name> = changed.iter().collect();
-        unrecorded.retain(|name| !recorded.contains(name));
-        unrecorded.sort();
         let called = called_by_graph(module);
-        let can_replay = has_same_graph && !unrecorded.iter().any(|name| called.contains(name));
+        let is_replayable = |name: &Name| recorded.contains(name) || !called.contains(name);
+        let can_replay = changed.iter().all(is_replayable);
 
         let mut new_calls = Vec::new();
         for (position, trial) in self.trials.iter().enumerate() {
@@ -182,7 +182,7 @@ impl Baseline {
             new_calls.push(calls);
         }
         if has_same_graph {
-            for name in unrecorded {
+            for name in self.untested(&changed) {
                 self.compare_alone(bench, module, name)?;
             }
         }
@@ -193,6 +193,21 @@ impl Baseline {
         }
         self.module = module.clone();
         Ok(())
+    }
+
+    /// Those of the `changed` kernels that no trial calls on arguments that would show a fault.
+    fn untested<'n>(&self, changed: &'n Set<Name>) -> BTreeSet<&'n Name> {
+        let mut untested: BTreeSet<&Name> = changed.iter().collect();
+        for trial in &self.trials {
+            for call in &trial.calls {
+                if untested.contains(&call.name)
+                    && (call.name == trial.entry || !is_cheap_and_uniform(call))
+                {
+                    untested.remove(&call.name);
+                }
+            }
+        }
+        untested
     }
 
     /// The kernels of both stages whose code differs.
@@ -280,7 +295,7 @@ impl Baseline {
         replayed.map_err(|found| found.edited(|failure| failure.is_in_kernel = true))
     }
 
-    /// Compares a kernel that no trial calls, such as one in a branch not taken, on arguments of its own.
+    /// Compares a kernel on arguments of its own, as for one in a branch that is not taken.
     fn compare_alone(&self, bench: &Bench, module: &Module, name: &Name) -> Result<(), Objection> {
         // Made-up arguments may not suit it, and then there is nothing to compare with.
         let Ok(chosen) = bench.choose_trials(&self.module, name, None) else {

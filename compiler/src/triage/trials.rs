@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tirlab_interp::Argument;
 use tirlab_ir::tir::{Callee, ExprKind, Intrinsic};
 use tirlab_ir::{Func, Module, Name, Tensor, join};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result};
@@ -125,6 +126,15 @@ impl Trial {
         let mut values = self.outputs().into_iter().flat_map(Tensor::to_f64s);
         values.all(f64::is_finite)
     }
+}
+
+/// Whether a call is cheap, and has an argument too uniform to show a wrong index: made-up indices are all 0.
+pub(super) fn is_cheap_and_uniform(call: &KernelCall) -> bool {
+    let is_uniform = |argument: &Argument| {
+        let tensor = &argument.tensor;
+        tensor.len() != 1 && matches!(worth(tensor), Worth::Constant | Worth::MostlyNotFinite)
+    };
+    call.nodes <= CHEAP_NODES && call.after.iter().any(is_uniform)
 }
 
 fn worth(result: &Tensor) -> Worth {

@@ -159,8 +159,10 @@ fn external_data_is_read_only_from_within_the_folder() {
         Ok(floats(&[1.0, 2.0, 3.0]).bytes().to_vec().into())
     };
     let import = |location: &str, offset: &str| {
-        let mut options = ReadOptions::default();
-        options.external = Some(&load);
+        let options = ReadOptions {
+            external: Some(&load),
+            ..ReadOptions::default()
+        };
         read(
             "m.onnx",
             Graph::default()

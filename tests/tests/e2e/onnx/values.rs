@@ -125,8 +125,10 @@ fn on_float16() {
 
 #[test]
 fn an_imported_model_means_the_same_when_printed_and_read_back() {
-    let mut options = PrintOptions::default();
-    options.constants = true;
+    let options = PrintOptions {
+        constants: true,
+        ..PrintOptions::default()
+    };
     for_each_case("special", |case| {
         let printed = script(&check(&case.model).stages()[0].module, &options);
         case.assert_results(&check(printed.text), Engine::Interp);
@@ -171,4 +173,37 @@ fn every_importer_has_recorded_values_a_schema_and_a_line_in_the_manual() {
         listed.extend(names.split(", ").map(|name| format!("{domain}{name}")));
     }
     assert_eq!(listed, importers);
+}
+
+/// The operators that take floats, and have no case with an input that passes `test`.
+fn operators_without(test: impl Fn(&Tensor) -> bool) -> Vec<String> {
+    let (mut on_floats, mut tested) = (BTreeSet::new(), BTreeSet::new());
+    for case in cases() {
+        if case.inputs.iter().any(&test) {
+            tested.insert(case.operator.clone());
+        }
+        if case.inputs.first().is_some_and(|data| data.dtype().is_float()) {
+            on_floats.insert(case.operator);
+        }
+    }
+    on_floats.difference(&tested).cloned().collect()
+}
+
+#[test]
+fn every_operator_on_floats_has_a_case_in_float16_and_one_that_is_not_finite() {
+    let dynamic = [
+        "DynamicQuantizeLinear",
+        "com.microsoft.DynamicQuantizeLSTM",
+        "com.microsoft.DynamicQuantizeMatMul",
+    ];
+    let mut only_float32 = [&dynamic[..], &["NonMaxSuppression"]].concat();
+    only_float32.sort();
+    let is_half = |input: &Tensor| input.dtype() == DType::F16;
+    assert_eq!(operators_without(is_half), only_float32);
+
+    // A probability, a bound or a range to quantize to has no meaning unless it is finite.
+    let mut only_finite = [&dynamic[..], &["Bernoulli", "Range"]].concat();
+    only_finite.sort();
+    let is_special = |input: &Tensor| input.to_f64s().iter().any(|value| !value.is_finite());
+    assert_eq!(operators_without(is_special), only_finite);
 }

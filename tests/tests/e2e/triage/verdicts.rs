@@ -493,3 +493,18 @@ class Module:
     };
     assert_all_agree(&check([100_000, 1, 100_000].map(stage)));
 }
+
+#[test]
+fn a_kernel_that_only_gets_uniform_values_is_also_tried_alone() {
+    let stage = |formula| {
+        let kernels = module("6", &[("copy", formula)], false);
+        let main = r#"    @R.function
+    def main(x: R.Tensor((6,), "float32")):
+        y = R.call_tir(Module.copy, (R.ones((6,), "float32"),), out_ty=R.Tensor((6,), "float32"))
+        return R.add(x, y)
+"#;
+        kernels + main
+    };
+    let verdicts = check(["A[i]", "A[i // 2]"].map(stage));
+    assert_eq!(blamed(&verdicts), ("1", "copy"));
+}

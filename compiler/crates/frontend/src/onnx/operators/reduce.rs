@@ -5,13 +5,10 @@ use super::prelude::*;
 use crate::onnx::loops::{Count, Iteration};
 
 pub(super) fn define(t: &mut Table) {
-    for (name, relax) in [
-        ("ReduceMax", "max"),
-        ("ReduceMin", "min"),
-        ("ReduceMean", "mean"),
-    ] {
+    for (name, relax) in [("ReduceMax", "max"), ("ReduceMin", "min")] {
         t.one(name, move |n| reduce(n, relax, &n.input(0)?));
     }
+    t.one("ReduceMean", mean);
     for (name, relax) in [("ReduceSum", "sum"), ("ReduceProd", "prod")] {
         t.composite(name, move |n| reduce(n, relax, &n.input(0)?));
     }
@@ -51,6 +48,15 @@ fn reduced_axes(n: &Node) -> Result<Attr> {
 
 fn reduce(n: &Node, name: &str, x: &Atom) -> Result<Atom> {
     Ok(op!(n, name, x; axis = reduced_axes(n)?, keepdims = n.flag("keepdims", true)))
+}
+
+fn mean(n: &Node) -> Result<Atom> {
+    let (x, dtype) = (n.input(0)?, n.dtype(0)?);
+    if dtype.is_float() || dtype.bits == 64 {
+        return reduce(n, "mean", &x);
+    }
+    // The mean fits its type even where the sum does not.
+    n.cast(&reduce(n, "mean", &n.cast(&x, DType::I64)?)?, dtype)
 }
 
 fn sum_of_squares(n: &Node, x: &Atom) -> Result<Atom> {
