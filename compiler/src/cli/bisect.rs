@@ -83,6 +83,7 @@ fn json(verdicts: &Verdicts) -> String {
         "diff": verdicts.diff,
         "conclusive": shared.is_conclusive,
         "compared": verdicts.compared(),
+        "unchecked": verdicts.unchecked,
         "inputs": verdicts.inputs,
         "summary": shared.summary,
         "stages": stages.collect::<Vec<_>>(),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use tirlab_ir::graph::{Atom, Value};
 use tirlab_ir::print::{self, Filter, PrintOptions};
-use tirlab_ir::{self as ir, Func, Module, Name, Set, Tensor};
+use tirlab_ir::{self as ir, DType, Func, Module, Name, Set, Tensor};
 use tirlab_source::{Diagnostic, DiagnosticKind, Result};
 
 use super::Fault;
@@ -26,7 +26,13 @@ pub(super) struct Baseline {
     pub(super) trials: Vec<Trial>,
     /// Why agreeing with the trials proves nothing, if that is so.
     pub(super) doubt: Option<String>,
+    /// Kernels that changed along with the graph, so that the results stayed and theirs did not. Nothing says which
+    /// version is meant, so their next change is judged by the results alone.
+    redefined: Set<Name>,
 }
+
+/// For each trial, its calls if it was run as a whole.
+type NewCalls = Vec<Option<Vec<KernelCall>>>;
 
 /// Why a stage did not pass.
 pub(super) enum Objection {
@@ -53,6 +59,14 @@ impl Failure {
             actual: Vec::new(),
             is_in_kernel: false,
         }
+    }
+
+    fn names_a_kernel_of(&self, module: &Module) -> bool {
+        let function = self.fault.function.as_deref();
+        matches!(
+            function.and_then(|name| module.get(name)),
+            Some(Func::Prim(_))
+        )
     }
 }
 
@@ -122,6 +136,7 @@ impl Baseline {
                 module: module.clone(),
                 trials,
                 doubt,
+                redefined: Set::default(),
             }),
         }
     }
@@ -158,20 +173,42 @@ impl Baseline {
             }));
         }
         let changed = self.changed_kernels(module);
-        let has_same_graph = has_same_graph(&self.module, module);
+        let new_calls = if has_same_graph(&self.module, module) {
+            let new_calls = self.compare_kernels(bench, module, &changed)?;
+            self.redefined.retain(|name| !changed.contains(name));
+            new_calls
+        } else {
+            self.compare_graphs(bench, module, changed)?
+        };
+        for (trial, calls) in self.trials.iter_mut().zip(new_calls) {
+            if let Some(calls) = calls {
+                trial.calls = calls;
+            }
+        }
+        self.module = module.clone();
+        Ok(())
+    }
+
+    /// For a stage in which only the `changed` kernels are new.
+    fn compare_kernels(
+        &self,
+        bench: &Bench,
+        module: &Module,
+        changed: &Set<Name>,
+    ) -> Result<NewCalls, Objection> {
+        let settled: Set<Name> = changed.difference(&self.redefined).cloned().collect();
         let calls = self.trials.iter().flat_map(|trial| &trial.calls);
         let recorded: Set<&Name> = calls.map(|call| &call.name).collect();
         let called = called_by_graph(module);
         let is_replayable = |name: &Name| recorded.contains(name) || !called.contains(name);
-        let can_replay = changed.iter().all(is_replayable);
+        let can_replay = settled == *changed && changed.iter().all(is_replayable);
 
         let mut new_calls = Vec::new();
         for (position, trial) in self.trials.iter().enumerate() {
-            let is_graph = matches!(module.get(&trial.entry), Some(Func::Graph(_)));
             let compare = || {
                 let mut replayed = Vec::new();
-                if has_same_graph && is_graph {
-                    replayed = self.replay(bench, module, trial, &changed)?;
+                if matches!(module.get(&trial.entry), Some(Func::Graph(_))) {
+                    replayed = self.replay(bench, module, trial, &settled)?;
                     if can_replay && !trial.is_cheap() {
                         return Ok(None);
                     }
@@ -181,18 +218,43 @@ impl Baseline {
             let calls = compare().map_err(|found: Objection| found.in_trial(position, trial))?;
             new_calls.push(calls);
         }
-        if has_same_graph {
-            for name in self.untested(&changed) {
-                self.compare_alone(bench, module, name)?;
-            }
+        for name in self.untested(&settled) {
+            self.compare_alone(bench, module, name)?;
         }
-        for (trial, calls) in self.trials.iter_mut().zip(new_calls) {
-            if let Some(calls) = calls {
-                trial.calls = calls;
-            }
+        Ok(new_calls)
+    }
+
+    /// For a stage whose graph is new. That may make up for a change in a kernel, so only the results count.
+    fn compare_graphs(
+        &mut self,
+        bench: &Bench,
+        module: &Module,
+        mut changed: Set<Name>,
+    ) -> Result<NewCalls, Objection> {
+        changed.retain(|name| buffer_types(&self.module, name) == buffer_types(module, name));
+        let (mut new_calls, mut differ) = (Vec::new(), false);
+        for (position, trial) in self.trials.iter().enumerate() {
+            let replayed = self.replay(bench, module, trial, &changed);
+            differ |= replayed.is_err();
+            let known = replayed.as_deref().unwrap_or_default();
+            let objection = match (self.run_whole(bench, module, trial, known), replayed) {
+                (Ok(calls), _) => {
+                    new_calls.push(Some(calls));
+                    continue;
+                }
+                (Err(Objection::Failed(whole)), Err(in_kernel @ Objection::Failed(_)))
+                    if !whole.names_a_kernel_of(module) =>
+                {
+                    in_kernel.edited(|failure| failure.actual = whole.actual)
+                }
+                (Err(objection), _) => objection,
+            };
+            return Err(objection.in_trial(position, trial));
         }
-        self.module = module.clone();
-        Ok(())
+        if differ {
+            self.redefined.extend(changed);
+        }
+        Ok(new_calls)
     }
 
     /// Those of the `changed` kernels that no trial calls on arguments that would show a fault.
@@ -310,6 +372,15 @@ impl Baseline {
         }
         Ok(())
     }
+}
+
+/// The element type and, if it is literal, the shape of each of a kernel's buffers.
+fn buffer_types(module: &Module, kernel: &str) -> Vec<(DType, Option<Vec<i64>>)> {
+    let kernel = module.get(kernel).and_then(Func::as_prim);
+    let buffers = kernel.into_iter().flat_map(|kernel| kernel.buffers());
+    buffers
+        .map(|buffer| (buffer.dtype, buffer.static_shape()))
+        .collect()
 }
 
 fn has_same_graph(before: &Module, after: &Module) -> bool {

@@ -11,6 +11,9 @@ const PROBES: u64 = 3;
 /// How many times the measured noise a difference may be. One run's rounding error is itself a draw of that noise.
 const NOISE_MARGIN: f64 = 8.0;
 
+/// The same for the largest noise among a result's elements, which is already the greatest of many draws.
+const SHARED_NOISE_MARGIN: f64 = 2.0;
+
 /// Values above this are masks and initial values, which must not widen a tolerance.
 const LARGEST_SCALE: f64 = 1e4;
 
@@ -236,12 +239,10 @@ impl Probe<'_> {
         let terms = tensors.map(largest_magnitude).fold(1.0, f64::max);
         let most = precision(result.dtype()).of_typical * terms;
         let largest = noise.iter().copied().fold(0.0, f64::max);
-        let shared = (NOISE_MARGIN * largest).min(most);
-        if self.are_chosen {
-            return vec![shared; noise.len()];
-        }
-        let own = noise.into_iter();
-        own.map(|own| shared.max(NOISE_MARGIN * own)).collect()
+        let shared = (SHARED_NOISE_MARGIN * largest).min(most);
+        let most_of_own = if self.are_chosen { most } else { f64::INFINITY };
+        let allowance = |own: f64| shared.max((NOISE_MARGIN * own).min(most_of_own));
+        noise.into_iter().map(allowance).collect()
     }
 }
 

@@ -21,8 +21,6 @@ const CONSTANT_MAKERS: [&str; 4] = [
     "LiftTransformParams",
 ];
 
-const NEW_CONSTANTS: &str = "it has new constants, whose values the dump omits";
-
 /// Calls an entry function of generated code.
 type CallCode<'a> = &'a dyn Fn(&str, &[Tensor]) -> Option<Result<Vec<Tensor>>>;
 
@@ -222,6 +220,12 @@ impl<'a> Search<'a> {
             Judgement::Objection(Objection::Unknown(reason)) => {
                 return self.compare_kernels(name, module, track, reason);
             }
+            Judgement::NewConstants => match self.judge_kernels(module, track) {
+                Some(Err(Objection::Failed(failure))) if failure.is_in_kernel => {
+                    return self.fail(name, *failure, Some(track));
+                }
+                _ => "it has new constants, whose values the dump omits".to_owned(),
+            },
             Judgement::Incomparable(reason) => reason,
         };
         let trials = track.baseline.trials.iter();
@@ -251,7 +255,7 @@ impl<'a> Search<'a> {
                 && with_omitted_types(&baseline.module, &new)
                     .is_ok_and(|retyped| baseline.rerun(&self.bench, retyped));
             if !is_retyped {
-                return Judgement::Incomparable(NEW_CONSTANTS.to_owned());
+                return Judgement::NewConstants;
             }
         }
         let relaid = relaid_parameter(name, module, baseline);
@@ -259,21 +263,22 @@ impl<'a> Search<'a> {
             (Ok(()), _) => Judgement::Passed,
             (Err(Objection::Failed(_)), Some(parameter)) => passed_differently(&parameter),
             (Err(Objection::Failed(failure)), _) if is_maker && !failure.is_in_kernel => {
-                Judgement::Incomparable(NEW_CONSTANTS.to_owned())
+                Judgement::NewConstants
             }
             (Err(objection), _) => Judgement::Objection(objection),
         }
     }
 
-    /// For a stage that cannot run as a whole: its kernels may still run, inside the last graph that did.
+    /// Compares the kernels of a stage that has a graph, inside the last graph that ran.
+    fn judge_kernels(&self, module: &Module, track: &mut Track) -> Option<Result<(), Objection>> {
+        module.graph_functions().next()?;
+        let merged = with_kernels_of(&track.baseline.module, module)?;
+        Some(track.baseline.advance(&self.bench, &merged))
+    }
+
+    /// For a stage that cannot run as a whole. Its kernels may still.
     fn compare_kernels(&mut self, name: &str, module: &Module, track: &mut Track, reason: String) {
-        let merged = with_kernels_of(&track.baseline.module, module);
-        let has_graph = module.graph_functions().next().is_some();
-        let outcome = match merged {
-            Some(merged) if has_graph => Some(track.baseline.advance(&self.bench, &merged)),
-            _ => None,
-        };
-        match outcome {
+        match self.judge_kernels(module, track) {
             Some(Err(Objection::Failed(failure))) if failure.is_in_kernel => {
                 self.fail(name, *failure, Some(track));
             }
@@ -388,6 +393,8 @@ pub(super) fn makes_constants(stage: &str) -> bool {
 enum Judgement {
     Passed,
     Objection(Objection),
+    /// Its graph has omitted constants that the stage before it lacks.
+    NewConstants,
     /// It is another program from here on, through no fault of the pass.
     Incomparable(String),
 }

@@ -182,7 +182,11 @@ fn operators_without(test: impl Fn(&Tensor) -> bool) -> Vec<String> {
         if case.inputs.iter().any(&test) {
             tested.insert(case.operator.clone());
         }
-        if case.inputs.first().is_some_and(|data| data.dtype().is_float()) {
+        if case
+            .inputs
+            .first()
+            .is_some_and(|data| data.dtype().is_float())
+        {
             on_floats.insert(case.operator);
         }
     }

@@ -508,3 +508,41 @@ fn a_kernel_that_only_gets_uniform_values_is_also_tried_alone() {
     let verdicts = check(["A[i]", "A[i // 2]"].map(stage));
     assert_eq!(blamed(&verdicts), ("1", "copy"));
 }
+
+/// The module with one more binding in its graph.
+fn with_new_graph(module: String) -> String {
+    module.replace("        return x\n", "        y = x\n        return y\n")
+}
+
+#[test]
+fn a_kernel_that_leaves_its_result_unwritten_is_named_though_the_graph_has_changed() {
+    let sound = module("6", &[("copy", "A[i]")], true);
+    let short = with_new_graph(sound.replace("range(6)", "range(5)"));
+    assert_eq!(blamed(&check([sound, short])), ("1", "copy"));
+}
+
+#[test]
+fn a_stage_is_not_blamed_for_undoing_a_change_that_kept_the_results() {
+    let stage = |formula| module("6", &[("first", formula), ("last", "T.abs(A[i])")], true);
+    let [negated, restored] = ["-A[i]", "A[i]"].map(stage).map(with_new_graph);
+    assert_all_agree(&check([&stage("A[i]"), &negated, &restored]));
+    let wrong = with_new_graph(stage("A[i] + A[i]"));
+    assert_eq!(
+        blamed(&check([stage("A[i]"), negated, wrong])),
+        ("2", "first")
+    );
+}
+
+#[test]
+fn the_kernels_of_a_stage_with_new_constants_are_still_compared() {
+    let stage = |formula| module("6", &[("first", formula)], true);
+    let constant = "c: R.Tensor((6,), \"float32\") = metadata[\"ir.GenericConst\"][0]";
+    let ending = format!("{constant}\n        return R.add(x, c)");
+    let folded = |formula| stage(formula).replace("return x", &ending);
+    let verdicts = check([stage("A[i]"), folded("A[i]")]);
+    assert_eq!(verdicts.unchecked, ["1"]);
+    assert_eq!(
+        blamed(&check([stage("A[i]"), folded("-A[i]")])),
+        ("1", "first")
+    );
+}
