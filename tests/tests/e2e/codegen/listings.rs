@@ -147,3 +147,32 @@ def main(A: T.Buffer((32,), "float32"), B: T.Buffer((64,), "float32")):
         );
     }
 }
+
+#[test]
+fn wide_takes_a_loop_whose_temporary_has_a_symbolic_size() {
+    let program = r#"@T.prim_func
+def main(a: T.handle):
+    m, n = T.int64(), T.int64()
+    A = T.match_buffer(a, (m, n, 8), "float32")
+    for i in range(m):
+        row = T.alloc_buffer((n, 8), "float32")
+        for j in range(n):
+            for k in T.vectorized(8):
+                row[j, k] = A[i, j, k] * T.float32(2)
+        for j in range(n):
+            for k in T.vectorized(8):
+                A[i, j, k] = row[n - 1 - j, k]
+"#;
+    if !runs_here("wide") {
+        return;
+    }
+    let compilation = compiled(program, "wide");
+    let code = expect(&compilation, compilation.load(Engine::Native));
+    assert!(code.remarks().is_empty(), "{:?}", code.remarks());
+    let vectors = |values: [f32; 4]| {
+        let values = values.map(|value| [value; 8]);
+        tirlab_tests::tensor(tirlab::ir::DType::F32, &[2, 2, 8], values.as_flattened())
+    };
+    let results = expect(&compilation, code.run(&[vectors([1., 2., 3., 4.])]));
+    assert_eq!(results, [vectors([4., 2., 8., 6.])]);
+}

@@ -372,3 +372,16 @@ fn only_an_exponent_less_the_maximum_of_its_own_row_is_capped() {
         );
     }
 }
+
+#[test]
+fn a_normalised_convolution_and_its_activation_are_one_kernel() {
+    let statistic = format!("R.const({:?}, \"float32\")", [0.5; 16]);
+    let statistics = [&*statistic; 4].join(", ");
+    let lines = [
+        &*format!("c = R.nn.conv2d(x, {}, padding=1)", constant(&[16, 3, 3, 3])),
+        &*format!("t = R.nn.batch_norm(c, {statistics}, axis=1, training=False)"),
+        "y = R.nn.relu(t[0])",
+    ];
+    let compilation = check(&program(&[("x", "1, 3, 9, 9")], &lines), 1);
+    assert_eq!(kernels(&compilation), 1);
+}

@@ -1,6 +1,6 @@
-//! Counts the floating-point operations of each kernel for inputs of given shapes, without running it.
+//! Estimates the floating-point operations of each kernel for inputs of given shapes, without running it.
 //!
-//! It follows the integers that sizes and addresses are made of, and takes each loop's middle iteration for all.
+//! It follows the integers that sizes and addresses are made of, and takes one iteration of each loop for all.
 
 use tirlab_ir::Map;
 
@@ -13,11 +13,14 @@ const SPACING: i64 = 1 << 32;
 /// Calls that are followed in all, and so deep. A recursive program ends there.
 const MOST_CALLS: usize = 1 << 20;
 const DEEPEST_CALL: usize = 16;
+/// How far through a loop its sample is. The middle of two fused loops is an edge, but the golden section is far
+/// from every simple fraction.
+const SAMPLED_PART: f64 = 0.382;
 
 /// The operations in one call of each kernel, on average, for an entry that is given `slots`.
 ///
-/// Those inside math functions count. Of the two arms of a branch on a loop's counter the larger counts, and of a
-/// branch on data the smaller. A kernel is left out if a loop's length depends on data.
+/// Those inside math functions count. Of the two arms of a branch on data, the smaller counts. A kernel is left out
+/// if a loop's length depends on data.
 pub fn flops_by_kernel(program: &Program, slots: &[u64]) -> Map<usize, u64> {
     let mut counter = Counter {
         program,
@@ -28,8 +31,8 @@ pub fn flops_by_kernel(program: &Program, slots: &[u64]) -> Map<usize, u64> {
         totals: Map::default(),
     };
     let base = counter.allocate();
-    let addresses = (base.value..).step_by(size_of::<u64>());
-    let values = slots.iter().map(|slot| Known::fixed(slot.cast_signed()));
+    let addresses = (base..).step_by(size_of::<u64>());
+    let values = slots.iter().map(|slot| slot.cast_signed());
     counter.memory.extend(addresses.zip(values));
     counter.call(program.entry, &[Some(base)]);
     let average =
@@ -37,54 +40,29 @@ pub fn flops_by_kernel(program: &Program, slots: &[u64]) -> Map<usize, u64> {
     counter.totals.into_iter().filter_map(average).collect()
 }
 
-/// An integer or an address, in the middle iteration of the loops around it.
-#[derive(Clone, Copy)]
-struct Known {
-    value: i64,
-    /// Whether other iterations may have another.
-    varies: bool,
-}
-
-impl Known {
-    fn fixed(value: i64) -> Known {
-        Known {
-            value,
-            varies: false,
-        }
-    }
-}
-
-/// The registers of one call that hold known integers.
+/// The registers of one call that hold known integers or addresses, in the sampled iterations.
 struct Frame<'a> {
     function: &'a Function,
-    values: Vec<Option<Known>>,
+    values: Vec<Option<i64>>,
 }
 
 impl Frame<'_> {
-    fn get(&self, reg: Reg) -> Option<Known> {
+    fn get(&self, reg: Reg) -> Option<i64> {
         self.values[reg.index()]
     }
 
     fn address(&self, address: Address) -> Option<i64> {
-        Some(
-            self.get(address.base)?
-                .value
-                .wrapping_add(address.offset.into()),
-        )
+        Some(self.get(address.base)?.wrapping_add(address.offset.into()))
     }
 
-    fn combine(&self, a: Reg, b: Reg, op: impl FnOnce(i64, i64) -> Option<i64>) -> Option<Known> {
-        let (a, b) = (self.get(a)?, self.get(b)?);
-        Some(Known {
-            value: op(a.value, b.value)?,
-            varies: a.varies || b.varies,
-        })
+    fn combine(&self, a: Reg, b: Reg, op: impl FnOnce(i64, i64) -> Option<i64>) -> Option<i64> {
+        op(self.get(a)?, self.get(b)?)
     }
 }
 
 struct Counter<'a> {
     program: &'a Program,
-    memory: Map<i64, Known>,
+    memory: Map<i64, i64>,
     allocations: i64,
     calls: usize,
     depth: usize,
@@ -93,12 +71,12 @@ struct Counter<'a> {
 }
 
 impl Counter<'_> {
-    fn allocate(&mut self) -> Known {
+    fn allocate(&mut self) -> i64 {
         self.allocations += 1;
-        Known::fixed(self.allocations.wrapping_mul(SPACING))
+        self.allocations.wrapping_mul(SPACING)
     }
 
-    fn call(&mut self, id: FuncId, args: &[Option<Known>]) -> Option<u64> {
+    fn call(&mut self, id: FuncId, args: &[Option<i64>]) -> Option<u64> {
         if self.calls >= MOST_CALLS || self.depth >= DEEPEST_CALL {
             return None;
         }
@@ -160,7 +138,7 @@ impl Counter<'_> {
             } => {
                 let args = [
                     frame.get(*captures),
-                    Some(Known::fixed(0)),
+                    Some(0),
                     frame.get(*count),
                 ];
                 return self.call(*task, &args);
@@ -171,19 +149,11 @@ impl Counter<'_> {
     }
 
     fn branch(&mut self, frame: &mut Frame, condition: Reg, arms: [&Vec<Inst>; 2]) -> Option<u64> {
-        let condition = frame.get(condition);
-        if let Some(Known {
-            value,
-            varies: false,
-        }) = condition
-        {
+        if let Some(value) = frame.get(condition) {
             return self.list(frame, arms[usize::from(value == 0)]);
         }
         let [then, otherwise] = arms.map(|arm| self.list(frame, arm));
-        match condition {
-            Some(_) => Some(then?.max(otherwise?)),
-            None => Some(then?.min(otherwise?)),
-        }
+        Some(then?.min(otherwise?))
     }
 
     fn repeat(
@@ -195,34 +165,31 @@ impl Counter<'_> {
         let trips = frame.combine(start, end, |start, end| {
             Some(end.checked_sub(start)?.max(0))
         });
-        let trips = trips.map(|trips| trips.value);
         if trips == Some(0) {
             return Some(0);
         }
-        frame.values[counter.index()] = frame.get(start).zip(trips).map(|(start, trips)| Known {
-            value: start.value + (trips - 1) / 2,
-            varies: start.varies || trips > 1,
-        });
+        let sample = |(start, trips): (i64, i64)| start + (trips as f64 * SAMPLED_PART) as i64;
+        frame.values[counter.index()] = frame.get(start).zip(trips).map(sample);
         match self.list(frame, body)? {
             0 => Some(0),
             each => each.checked_mul(trips?.cast_unsigned()),
         }
     }
 
-    fn integer(&mut self, frame: &Frame, op: &Op) -> Option<Known> {
+    fn integer(&mut self, frame: &Frame, op: &Op) -> Option<i64> {
         match *op {
-            Op::Const(bits) => Some(Known::fixed(bits.cast_signed())),
+            Op::Const(bits) => Some(bits.cast_signed()),
             Op::Copy(value) | Op::Convert { value, .. } => frame.get(value),
             Op::Binary(op, a, b) => frame.combine(a, b, |a, b| binary(op, a, b)),
             Op::Offset(a, b) => frame.combine(a, b, |a, b| Some(a.wrapping_add(b))),
             Op::Compare(op, a, b) => frame.combine(a, b, |a, b| Some(compare(op, a, b).into())),
             Op::Select(condition, a, b) => {
-                let chosen = if frame.get(condition)?.value != 0 {
+                let chosen = if frame.get(condition)? != 0 {
                     a
                 } else {
                     b
                 };
-                frame.combine(condition, chosen, |_, chosen| Some(chosen))
+                frame.get(chosen)
             }
             Op::Load(address, _) => self.memory.get(&frame.address(address)?).copied(),
             Op::Allocate(_) | Op::Output(..) => Some(self.allocate()),

@@ -48,10 +48,13 @@ pub(super) fn pack_weights(module: &Module, context: &Context) -> Result<Module>
     Ok(packer.result)
 }
 
+/// A kernel's name, and how it takes its weight.
+type PackedKernel = (Name, Packing);
+
 struct Packer<'a> {
     result: Module,
     /// For a kernel and the arguments of it that are unpacked constants, the kernel that takes one more packed.
-    kernels: Map<(Name, Vec<bool>), Option<(Name, Packing)>>,
+    kernels: Map<(Name, Vec<bool>), Option<PackedKernel>>,
     weights: Map<(Constant, Packing), Atom>,
     context: &'a Context<'a>,
 }
@@ -75,7 +78,7 @@ impl Packer<'_> {
         Ok(changed)
     }
 
-    fn kernel_for(&mut self, name: &Name, constants: &[bool]) -> Option<(Name, Packing)> {
+    fn kernel_for(&mut self, name: &Name, constants: &[bool]) -> Option<PackedKernel> {
         let entry = self.kernels.entry((name.clone(), constants.to_vec()));
         let make = || {
             let kernel = self.result.get(name)?.as_prim()?;

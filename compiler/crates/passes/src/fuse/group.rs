@@ -8,6 +8,7 @@ use super::chain::Chains;
 use super::primitive::outline;
 use super::role::{Kind, Role, bind_sizes};
 use crate::Context;
+use crate::graph::canonicalize_bindings;
 
 /// Scheduling a kernel takes time quadratic in its stages, and longer chains save no more memory traffic.
 pub(super) const MAX_STAGES: usize = 24;
@@ -31,8 +32,10 @@ pub(super) fn fuse_ops(module: &Module, context: &Context) -> Result<Module> {
         if function.is_sealed() {
             continue;
         }
-        let mut fused = Function::clone(function);
-        let use_counts = function.body.use_counts();
+        // An operator such as `batch_norm` leaves a tuple between a result and its consumers.
+        let direct = canonicalize_bindings(function, module, context)?;
+        let mut fused = direct.unwrap_or_else(|| Function::clone(function));
+        let use_counts = fused.body.use_counts();
         if grouper.body(&mut fused.body, &mut fused.types, &use_counts)? {
             grouper.result.set(name.clone(), fused);
         }

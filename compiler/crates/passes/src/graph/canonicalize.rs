@@ -4,7 +4,7 @@ use tirlab_ir::{Map, Module};
 use tirlab_source::Result;
 
 /// Replaces each variable that is bound to an atom, or to a field of a tuple atom, with that atom.
-pub(super) fn canonicalize_bindings(
+pub(crate) fn canonicalize_bindings(
     function: &Function,
     _: &Module,
     _: &Context,

@@ -13,7 +13,7 @@ mod specialize;
 mod wide_calls;
 
 use super::Pass;
-pub(crate) use canonicalize::replace_vars;
+pub(crate) use canonicalize::{canonicalize_bindings, replace_vars};
 pub(crate) use dead_code::has_effect;
 pub(crate) use dead_code::{remove_bindings_except, remove_unreachable};
 pub use dead_code::{remove_dead_bindings, remove_uncalled};

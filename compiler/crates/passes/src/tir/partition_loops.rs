@@ -231,34 +231,41 @@ fn settled<'a>(body: &Stmt, guards: impl Iterator<Item = &'a Guard>) -> Stmt {
     body.rewrite_exprs(|expr| values.get(expr).map(|&value| value.clone()))
 }
 
-/// The loop without the iterations in which a guard around its whole body fails.
-fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt> {
-    let (mut kept, mut inner, mut removed) = (Iterations::of(found), Vec::new(), Vec::new());
-    let mut body = &found.body;
-    loop {
-        body = match body.kind() {
-            StmtKind::For(nested) => {
-                inner.push(&nested.var);
-                &nested.body
-            }
-            StmtKind::If {
-                condition,
-                then,
-                otherwise: None,
-            } => {
-                for part in conjuncts(condition) {
-                    let is_own = part.uses(&found.var) && !inner.iter().any(|var| part.uses(var));
-                    if is_own
-                        && excess_of(&part).is_some_and(|excess| kept.restrict(&found.var, &excess))
-                    {
-                        removed.push(part);
-                    }
-                }
-                then
-            }
-            _ => break,
-        };
+/// The conditions without which `stmt` does nothing, of those that its own loops do not change.
+///
+/// `None` if it does nothing anyway.
+fn common_guards(stmt: &Stmt) -> Option<Vec<Expr>> {
+    match stmt.kind() {
+        StmtKind::Allocate { .. } => None,
+        StmtKind::For(nested) => {
+            let mut guards = common_guards(&nested.body)?;
+            guards.retain(|guard| !guard.uses(&nested.var));
+            Some(guards)
+        }
+        StmtKind::If {
+            condition,
+            then,
+            otherwise: None,
+        } => {
+            let inner = common_guards(then).unwrap_or_default();
+            Some(conjuncts(condition).into_iter().chain(inner).collect())
+        }
+        StmtKind::Seq(items) => items.iter().filter_map(common_guards).reduce(|mut common, own| {
+            common.retain(|guard| own.contains(guard));
+            common
+        }),
+        _ => Some(Vec::new()),
     }
+}
+
+/// The loop without the iterations in which a guard around every statement of its body fails.
+fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt> {
+    let mut kept = Iterations::of(found);
+    let mut removed = common_guards(&found.body)?;
+    removed.retain(|guard| {
+        guard.uses(&found.var)
+            && excess_of(guard).is_some_and(|excess| kept.restrict(&found.var, &excess))
+    });
     if removed.is_empty() {
         return None;
     }

@@ -2,6 +2,7 @@
 
 mod expr;
 mod extents;
+mod hoist;
 mod index;
 mod kernel;
 mod masked;

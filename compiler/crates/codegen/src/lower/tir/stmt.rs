@@ -1,6 +1,7 @@
 //! Statements.
 
 use super::expr::{lane_of, takes_long_lanes};
+use super::hoist::with_allocations_hoisted;
 use super::index::is_index_type;
 use super::memory::Frame;
 use super::{Bound, TirLowerer};
@@ -50,7 +51,10 @@ impl<'a> TirLowerer<'a> {
                     .unsupported("running code that is bound to GPU threads"));
             }
             StmtKind::Attr { body, .. } => self.scope(body)?,
-            StmtKind::For(found) => self.for_loop(found)?,
+            StmtKind::For(found) => match self.hoisted(stmt, found) {
+                Some(hoisted) => self.scope(&hoisted)?,
+                None => self.for_loop(found)?,
+            },
             StmtKind::While { condition, body } => {
                 let (body, ()) = self.nested(true, |this| {
                     let builder = this.builder;
@@ -247,6 +251,15 @@ impl<'a> TirLowerer<'a> {
         } else {
             self.commit(buffer, stores)
         }
+    }
+
+    /// What takes the place of a loop whose iterations can share their temporaries.
+    fn hoisted(&self, stmt: &Stmt, found: &Loop) -> Option<Stmt> {
+        let is_cleared = self.program.options.zeroing.temporaries.contains(&self.name);
+        if is_cleared || found.kind != LoopKind::Serial {
+            return None;
+        }
+        with_allocations_hoisted(stmt, found)
     }
 
     fn for_loop(&mut self, found: &Loop) -> Result<()> {

@@ -49,6 +49,10 @@ impl Converter {
             if !self.gains(convolution, result) {
                 return None;
             }
+            if !takes_twin && has_few_channels(convolution) {
+                set_layout(&mut call, &["out_layout"], rank)?;
+                return Some((call, 0));
+            }
             set_layout(&mut call, &["data_layout", "out_layout"], rank)?;
         } else if !takes_twin {
             return None;
@@ -109,6 +113,19 @@ impl Converter {
     }
 }
 
+/// Whether it is a plain convolution of a channels-first image, such as a photograph, whose channels fill no vector.
+///
+/// Tiles read the image one element at a time in either layout, and it is padded faster along its rows.
+fn has_few_channels(convolution: Convolution) -> bool {
+    let weight = convolution.call.args.get(1).and_then(Atom::as_tensor);
+    let channels = weight.and_then(|weight| weight.shape().get(1));
+    channels.is_some_and(|channels| (*channels as i64) < SHORTEST_VECTOR)
+        && !convolution.is_transposed
+        && convolution.groups() == Some(1)
+        && convolution.has_usual_weight()
+        && convolution.has_layout(&channels_first(convolution.rank))
+}
+
 /// Changes the attributes, or the operands, by which the operator `name` speaks of axes. `None` if it has no such form.
 fn move_axes(call: &mut Call, name: &str, rank: usize) -> Option<()> {
     let positions = to_channels_first(rank);
@@ -162,7 +179,7 @@ fn set_layout(call: &mut Call, keys: &[&str], rank: usize) -> Option<()> {
         if layout.is_some_and(|layout| layout != channels_first(rank - 2)) {
             return None;
         }
-        call.attrs.set(*key, &*channels_last(rank - 2));
+        call.attrs.set(key, &*channels_last(rank - 2));
     }
     Some(())
 }

@@ -31,6 +31,9 @@ const REQUIRED_GAIN: f64 = 1.3;
 const SMALLEST_CYCLES: f64 = 200_000.0;
 /// With fewer channels or filters, the transforms cannot fill the longest vectors.
 const LEAST_CHANNELS: i64 = 16;
+/// Vectors of filters below which the products wait for memory: the transformed image is over twice as large as the
+/// image, and each of its elements serves just one multiply-add for each vector.
+const LEAST_VECTORS: i64 = 2;
 /// Keeps the cost model's products of sides far from overflow.
 const LARGEST_SIDE: i64 = 1 << 20;
 
@@ -73,6 +76,7 @@ impl<'a> Plan<'a> {
             || weight_value.shape() != [filters as usize, channels as usize, 3, 3]
             || weight_value.dtype() != DType::F32
             || channels.min(filters) < LEAST_CHANNELS
+            || filters < LEAST_VECTORS * machine.lanes()
             || !guard::covers(&sides, padding)
         {
             return None;

@@ -51,7 +51,7 @@ impl Geometry {
 
     /// One element for each pixel of the image.
     pub(super) fn pixel_shape(&self) -> Vec<Expr> {
-        [&[self.batch.clone()], &self.sides[..]].concat()
+        [std::slice::from_ref(&self.batch), &self.sides[..]].concat()
     }
 
     /// One element for each tile.
