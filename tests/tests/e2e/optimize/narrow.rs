@@ -178,6 +178,29 @@ fn random_products_of_half_floats_agree_with_the_interpreter() {
 }
 
 #[test]
+fn a_weight_of_four_bits_is_unpacked_inside_its_product() {
+    let random = &mut Rng::with_seed(0);
+    let bytes = literal(&[36, 1, 70], DType::U8, &mut || random.u8(..).to_string());
+    let scales = literal(&[70], DType::F32, &mut || format!("{:.2}", random.f64()));
+    for (declared, rows) in [("1", 1), ("\"n\"", 7)] {
+        let text = format!(
+            r#"@R.function
+def main(x: R.Tensor(({declared}, 72), "float32")):
+    with R.dataflow():
+        fields = R.right_shift(R.multiply({bytes}, R.const([[16], [1]], "uint8")), R.const(4, "uint8"))
+        y = R.matmul(x, R.reshape(R.multiply(R.astype(fields, "float32"), {scales}), (72, 70)))
+        R.output(y)
+    return y
+"#
+        );
+        let input = Tensor::seeded(DType::F32, vec![rows, 72], 0).unwrap();
+        check(&text, "ReshapeComputedWeights", &[input]);
+        let compilation = super::compile(&text, None, 1);
+        assert!(super::remarks(&compilation).any(|text| text.contains("as it is computed")));
+    }
+}
+
+#[test]
 fn a_view_reads_bytes_as_words_and_no_more_than_there_are() {
     let text = "@R.function\ndef main(x: R.Tensor((\"n\",), \"uint8\")):\n    \
                 y = R.memory.view(x, R.shape([2]), R.dtype(\"int32\"))\n    return R.add(y, y)\n";

@@ -5,12 +5,13 @@ use std::fmt;
 use tirlab_ir::tir::Buffer;
 use tirlab_ir::{Name, Set, join};
 
+use super::access::Stride;
 use super::rows::RowNest;
 use super::strips::Strips;
 use super::tile::{Tile, tiles};
 use super::tiled::TiledNest;
 use crate::Machine;
-use crate::fuse::Stage;
+use crate::fuse::{Stage, likely_bytes};
 
 /// The part of the second-level cache that one block of work may keep. The operand that streams past the block and
 /// the results need room too, and many processors have half the cache that a [`Machine`] states.
@@ -113,7 +114,10 @@ impl Nest {
     fn stages(&self) -> Vec<usize> {
         let mut stages = vec![self.last(), self.anchor()];
         match self {
-            Nest::Tiled(nest) => stages.extend(nest.band.as_ref().map(|band| band.producer)),
+            Nest::Tiled(nest) => {
+                stages.extend(nest.band.as_ref().map(|band| band.producer));
+                stages.extend(nest.decoder);
+            }
             Nest::Rows(nest) => stages.extend(nest.producers.iter().map(|(stage, _)| *stage)),
             Nest::Alone(_) => {}
         }
@@ -195,9 +199,27 @@ impl<'a> Planner<'a> {
     }
 
     fn tile_of(&self, stage: &Stage, vector_axis: Option<usize>) -> Option<Tile> {
-        let mut tiles = tiles(stage, self.machine, &|_| false);
+        let mut tiles = tiles(stage, self.machine, &|operand| self.decoder_of(operand).is_some());
         tiles.retain(|tile| vector_axis.is_none_or(|axis| axis == tile.vector_axis));
         tiles.get(self.choices.tile_rank).or(tiles.first()).cloned()
+    }
+
+    /// The stage that makes the matrix `operand` from far smaller parameters, in whole vectors along its rows.
+    ///
+    /// Packing can compute it on the way, so that it never lies in memory as a whole.
+    pub(super) fn decoder_of(&self, operand: &Buffer) -> Option<usize> {
+        let at = self.stages.iter().position(|stage| stage.output.buffer == *operand)?;
+        let stage = &self.stages[at];
+        let columns = &stage.axes[stage.position(stage.output.fastest_index()?.as_var()?)?];
+        let is_contiguous = |read| matches!(Stride::of(read, columns), Stride::Zero | Stride::Unit);
+        let sources = stage.reads.iter().map(|read| likely_bytes(&read.buffer));
+        let is_decoder = !stage.is_reduction()
+            && operand.rank() == 2
+            && !self.params.contains(operand)
+            && self.consumers(at).count() == 1
+            && stage.reads.iter().all(|read| self.params.contains(&read.buffer) && is_contiguous(read))
+            && sources.fold(0, i64::saturating_add) <= likely_bytes(operand) / 2;
+        is_decoder.then_some(at)
     }
 
     /// The stages that read the result of `producer`.

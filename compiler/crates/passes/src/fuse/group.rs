@@ -1,12 +1,13 @@
 //! `FuseOps`: moves each group of kernel calls into a `Primitive` function.
 
 use tirlab_ir::graph::{Annotations, Atom, Binding, Body, CallTir, Function, Value, Var};
-use tirlab_ir::{Map, Module, Name};
+use tirlab_ir::{Map, Module, Name, Set};
 use tirlab_source::{Diagnostic, Result, Span};
 
 use super::chain::Chains;
 use super::primitive::outline;
 use super::role::{Kind, Role, bind_sizes};
+use super::weights::computed_from_constants;
 use crate::Context;
 use crate::graph::canonicalize_bindings;
 
@@ -81,6 +82,8 @@ struct Uses {
 struct Grouping<'a> {
     groups: Vec<Group>,
     uses: Map<&'a Var, Uses>,
+    /// What is computed from constants alone.
+    weights: Set<&'a Var>,
     epoch: usize,
 }
 
@@ -93,10 +96,15 @@ impl<'a> Grouping<'a> {
                 group: Some(group),
                 count,
                 path,
-            }) if count == total => match admits(&self.groups[group], role, path, self.epoch) {
-                Ok(()) => return (group, path),
-                Err(reason) => Some(reason),
-            },
+            }) if count == total => {
+                // The scheduler computes a weight as it packs it, and so each element once.
+                let is_packed = role.kind == Kind::Map && self.weights.contains(var);
+                let judged = if is_packed { Path::Other } else { path };
+                match admits(&self.groups[group], role, judged, self.epoch) {
+                    Ok(()) => return (group, path),
+                    Err(reason) => Some(reason),
+                }
+            }
             Some(_) => Some("is needed in several places"),
         };
         self.groups.push(Group {
@@ -211,7 +219,10 @@ impl Grouper<'_> {
         types: &Annotations,
         use_counts: &Map<Var, usize>,
     ) -> Vec<Group> {
-        let mut grouping = Grouping::default();
+        let mut grouping = Grouping {
+            weights: computed_from_constants(body),
+            ..Grouping::default()
+        };
         for (position, binding) in body.bindings.iter().enumerate().rev() {
             let Some((call, role)) = self.fusible(binding, types) else {
                 grouping.epoch += usize::from(may_have_effects(binding));

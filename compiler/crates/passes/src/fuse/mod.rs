@@ -10,11 +10,13 @@ mod outline;
 mod primitive;
 mod role;
 mod stage;
+mod weights;
 
 pub(crate) use estimate::{LONG_AXIS, likely_bytes, likely_shape};
 pub(crate) use outline::{Outline, is_left_as_written, stages};
 pub(crate) use role::{ANCHOR_PATTERN, PATTERN_KEY, bind_sizes};
 pub(crate) use stage::{Access, Axis, Stage, perfect_nest};
+pub(crate) use weights::computed_from_constants;
 
 use super::Pass;
 

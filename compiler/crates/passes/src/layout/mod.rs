@@ -1,6 +1,7 @@
 //! Rewrites of operators, made before they are legalized, that choose where data lies and how it is multiplied.
 
 mod channels_last;
+mod computed_weights;
 mod convolution;
 mod half_floats;
 mod integer;
@@ -34,6 +35,12 @@ pub const PASSES: &[Pass] = &[
         integer::use_dot_products,
     )
     .looking_for("matmuls and convolutions of 8-bit data with a constant 8-bit weight"),
+    Pass::on_module(
+        "ReshapeComputedWeights",
+        "Lets the unpacking of a weight fuse with its product, through a reshape",
+        computed_weights::reshape_computed_weights,
+    )
+    .looking_for("a `matmul` by a reshape of something that is computed from constants"),
     Pass::on_module(
         "DecomposeTransposedConvolution",
         "Computes each phase of a transposed convolution as a plain one",

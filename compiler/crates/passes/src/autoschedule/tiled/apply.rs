@@ -56,6 +56,10 @@ impl Scheduler {
             Some(at) if tile.packs => Some(self.copy_operand(block, &stage.reads[at])?),
             _ => None,
         };
+        if let Some(decoder) = nest.decoder {
+            let decoder = self.sch.get_block(&stages[decoder].name)?;
+            self.sch.compute_inline(decoder)?;
+        }
         let epilogues = self.epilogues(nest, block, consumer)?;
         let loops = self.tile_loops(nest, stage, &own)?;
 

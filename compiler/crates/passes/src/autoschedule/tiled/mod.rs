@@ -14,12 +14,13 @@
 
 mod apply;
 
+use super::access::Stride;
 use super::inner::is_cheap;
 use super::loops::{ENOUGH_TASKS, parts_in};
 use super::plan::Planner;
 use super::strips::Strips;
 use super::tile::Tile;
-use crate::fuse::{Stage, likely_bytes};
+use crate::fuse::{Access, Stage, likely_bytes};
 
 /// Operations in an epilogue that is still repeated for each row of the tile: a bias, a scale and a clamp or two.
 const MAX_UNROLLED_EPILOGUE: usize = 12;
@@ -42,6 +43,8 @@ pub(super) struct TiledNest {
     panels_per_block: Option<i64>,
     /// Whether an operand is packed just before each block is used, or else all of it beforehand.
     packs_by_block: bool,
+    /// The stage that is computed as its result is packed.
+    pub(super) decoder: Option<usize>,
     pub(super) band: Option<Band>,
 }
 
@@ -71,6 +74,9 @@ impl TiledNest {
         }
         if let (true, Some(panel)) = (tile.packs, tile.panel) {
             text += &format!(", packing `{}`", stage.reads[panel].buffer.name);
+        }
+        if self.decoder.is_some() {
+            text += " as it is computed";
         }
         if let Some(band) = &self.band {
             let (name, height) = (&stages[band.producer].name, band.height.unwrap_or(1));
@@ -134,6 +140,11 @@ impl Planner<'_> {
         let blocks = panels_per_block.map_or(1, |count| panels / count);
         let epilogue = (last != anchor).then_some(last);
         let is_long = !is_cheap(&self.stages[last].value, MAX_UNROLLED_EPILOGUE);
+        let is_along_rows = |read: &&Access| Stride::of(read, &stage.axes[tile.vector_axis]) == Stride::Unit;
+        let decoder = match panel.filter(is_along_rows) {
+            Some(read) if tile.packs && narrowed.is_none() => self.decoder_of(&read.buffer),
+            _ => None,
+        };
         let mut nest = TiledNest {
             stage: anchor,
             epilogue,
@@ -143,6 +154,7 @@ impl Planner<'_> {
             batch_axes,
             reuse_axes,
             panels_per_block,
+            decoder,
             band: None,
         };
         if narrowed.is_none() && panels_per_block.is_none() && !nest.tile.packs {
@@ -162,7 +174,7 @@ impl Planner<'_> {
         let Some(columns) = stage.axes[tile.vector_axis].extent.as_int() else {
             return Some(1);
         };
-        if !stage.reuses(&stage.reads[tile.panel?]) {
+        if !stage.reuses(&stage.reads[tile.panel?]) && !tile.packs {
             return None;
         }
         let total = parts_in(columns, tile.width);
