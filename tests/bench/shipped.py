@@ -2,6 +2,7 @@
 """Benchmarks tirlab on published models, beside the faster of ONNX Runtime and OpenVINO on each."""
 
 import argparse
+import shutil
 import sys
 import tempfile
 from importlib.metadata import version
@@ -17,8 +18,8 @@ from published import PUBLISHED
 PEERS = ("onnxruntime", "openvino")
 
 
-def measure(folder: Path, tirlab: Path, threads: int, rounds: int, tolerance: float) -> dict[str, Best]:
-    """The three take turns. tirlab's answer must be within `tolerance` of the largest value of ONNX Runtime's."""
+def measure(folder: Path, tirlab: Path, threads: int, rounds: int) -> dict[str, Best]:
+    """The three take turns. tirlab's answer must be about as near to ONNX Runtime's as OpenVINO's is."""
     options: list[str | Path] = [folder / "model.onnx", "--inputs", folder / "inputs.npz", "--threads", str(threads)]
     best = {side: Best() for side in ("tirlab", *PEERS)}
     for _ in range(rounds):
@@ -28,40 +29,56 @@ def measure(folder: Path, tirlab: Path, threads: int, rounds: int, tolerance: fl
     process.run([tirlab, "run", *options, "--out", folder / "tirlab.npz"])
     expected = np.load(folder / "onnxruntime.npy")
     found = np.load(folder / "tirlab.npz")["arr_0"]
-    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * float(np.abs(expected).max()))
+    # A sum that rounds differently can move a narrow activation by a whole step, so the peers' own gap is the scale.
+    gap = float(np.abs(np.load(folder / "openvino.npy") - expected).max())
+    np.testing.assert_allclose(found, expected, rtol=0, atol=max(3 * gap, 1e-3 * float(np.abs(expected).max())))
     return best
+
+
+def write_published(name: str, folder: Path) -> None:
+    model = PUBLISHED[name]()
+    onnx.save(model.proto, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", allow_pickle=False, **model.feed)
+
+
+def copy_own(source: Path, folder: Path) -> None:
+    """The peers take inputs by name, so any that are given by position get theirs."""
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    graph = onnx.load(source / "model.onnx", load_external_data=False).graph
+    names = {f"arr_{position}": value.name for position, value in enumerate(graph.input)}
+    feed = {names.get(key, key): array for key, array in np.load(source / "inputs.npz").items()}
+    np.savez(folder / "inputs.npz", allow_pickle=False, **feed)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(PUBLISHED)}; all by default")
+    choices = f"any of {', '.join(PUBLISHED)}, or a folder with model.onnx and inputs.npz; all the names by default"
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=choices)
     parser.add_argument("--tirlab", type=Path, help="the command to time; a fresh release build by default")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
-    if unknown := set(options.models) - set(PUBLISHED):
-        parser.error(f"no model is named {', '.join(sorted(unknown))}")
+    for name in options.models:
+        if name not in PUBLISHED and not Path(name).is_dir():
+            parser.error(f"{name} is neither a model's name nor a folder")
     tirlab = options.tirlab or process.release_build()
 
     pairs = {}
     for name in options.models or PUBLISHED:
         print(f"timing {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
-            folder, model = Path(scratch), PUBLISHED[name]()
-            onnx.save(model.proto, folder / "model.onnx")
-            np.savez(folder / "inputs.npz", allow_pickle=False, **model.feed)
-            # A sum that rounds differently can move a quantized activation by a whole step.
-            tolerance = 1e-1 if name.endswith("_int8") else 1e-3
-            best = measure(folder, tirlab, options.threads, options.rounds, tolerance)
+            folder = Path(scratch)
+            if name in PUBLISHED:
+                write_published(name, folder)
+            else:
+                copy_own(Path(name), folder)
+            best = measure(folder, tirlab, options.threads, options.rounds)
         pairs[name] = (best["tirlab"].run_ms, min(best[peer].run_ms for peer in PEERS))
 
     peers = f"ONNX Runtime {version('onnxruntime')} and OpenVINO {version('openvino')}"
     label = f"Run on {options.threads} thread{'s' * (options.threads > 1)}, ms"
     table, _ = page.comparison([label, "tirlab", "The faster peer"], pairs)
-    print(report := f"Measured on {page.machine()}, beside {peers}.\n\n{table}")
-    if options.write:
-        page.replace_section("shipped", report)
+    print(f"Measured on {page.machine()}, beside {peers}.\n\n{table}")
 
 
 if __name__ == "__main__":
