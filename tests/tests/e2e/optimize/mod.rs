@@ -261,7 +261,7 @@ fn convolutions_stay_channels_last_through_a_block() {
 
 #[test]
 fn winograd_matches_a_plain_loop() {
-    let (channels, filters, height, width) = (24, 35, 23, 26);
+    let (channels, filters, height, width) = (40, 51, 23, 26);
     let weights = values(filters * channels * 9);
     let line = format!(
         "y = R.nn.conv2d(x, {}, padding=[1, 1])",
@@ -378,7 +378,10 @@ fn a_normalised_convolution_and_its_activation_are_one_kernel() {
     let statistic = format!("R.const({:?}, \"float32\")", [0.5; 16]);
     let statistics = [&*statistic; 4].join(", ");
     let lines = [
-        &*format!("c = R.nn.conv2d(x, {}, padding=1)", constant(&[16, 3, 3, 3])),
+        &*format!(
+            "c = R.nn.conv2d(x, {}, padding=1)",
+            constant(&[16, 3, 3, 3])
+        ),
         &*format!("t = R.nn.batch_norm(c, {statistics}, axis=1, training=False)"),
         "y = R.nn.relu(t[0])",
     ];

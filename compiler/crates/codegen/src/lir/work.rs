@@ -136,11 +136,7 @@ impl Counter<'_> {
                 captures,
                 count,
             } => {
-                let args = [
-                    frame.get(*captures),
-                    Some(0),
-                    frame.get(*count),
-                ];
+                let args = [frame.get(*captures), Some(0), frame.get(*count)];
                 return self.call(*task, &args);
             }
             _ => {}
@@ -184,11 +180,7 @@ impl Counter<'_> {
             Op::Offset(a, b) => frame.combine(a, b, |a, b| Some(a.wrapping_add(b))),
             Op::Compare(op, a, b) => frame.combine(a, b, |a, b| Some(compare(op, a, b).into())),
             Op::Select(condition, a, b) => {
-                let chosen = if frame.get(condition)? != 0 {
-                    a
-                } else {
-                    b
-                };
+                let chosen = if frame.get(condition)? != 0 { a } else { b };
                 frame.get(chosen)
             }
             Op::Load(address, _) => self.memory.get(&frame.address(address)?).copied(),

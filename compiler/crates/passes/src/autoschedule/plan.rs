@@ -199,7 +199,9 @@ impl<'a> Planner<'a> {
     }
 
     fn tile_of(&self, stage: &Stage, vector_axis: Option<usize>) -> Option<Tile> {
-        let mut tiles = tiles(stage, self.machine, &|operand| self.decoder_of(operand).is_some());
+        let mut tiles = tiles(stage, self.machine, &|operand| {
+            self.decoder_of(operand).is_some()
+        });
         tiles.retain(|tile| vector_axis.is_none_or(|axis| axis == tile.vector_axis));
         tiles.get(self.choices.tile_rank).or(tiles.first()).cloned()
     }
@@ -208,7 +210,10 @@ impl<'a> Planner<'a> {
     ///
     /// Packing can compute it on the way, so that it never lies in memory as a whole.
     pub(super) fn decoder_of(&self, operand: &Buffer) -> Option<usize> {
-        let at = self.stages.iter().position(|stage| stage.output.buffer == *operand)?;
+        let at = self
+            .stages
+            .iter()
+            .position(|stage| stage.output.buffer == *operand)?;
         let stage = &self.stages[at];
         let columns = &stage.axes[stage.position(stage.output.fastest_index()?.as_var()?)?];
         let is_contiguous = |read| matches!(Stride::of(read, columns), Stride::Zero | Stride::Unit);
@@ -217,7 +222,10 @@ impl<'a> Planner<'a> {
             && operand.rank() == 2
             && !self.params.contains(operand)
             && self.consumers(at).count() == 1
-            && stage.reads.iter().all(|read| self.params.contains(&read.buffer) && is_contiguous(read))
+            && stage
+                .reads
+                .iter()
+                .all(|read| self.params.contains(&read.buffer) && is_contiguous(read))
             && sources.fold(0, i64::saturating_add) <= likely_bytes(operand) / 2;
         is_decoder.then_some(at)
     }

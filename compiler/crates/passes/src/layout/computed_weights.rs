@@ -25,7 +25,9 @@ pub(super) fn reshape_computed_weights(module: &Module, _: &Context) -> Result<M
     }
     let applies = |value: &Value| {
         let source = value.as_op("reshape").and_then(|call| call.args.first());
-        source.and_then(Atom::as_var).is_some_and(|var| computed.contains(var))
+        source
+            .and_then(Atom::as_var)
+            .is_some_and(|var| computed.contains(var))
     };
     rewrite_bindings(module, applies, |rewriter, binding| {
         if !operands.contains(&binding.var) {

@@ -250,10 +250,13 @@ fn common_guards(stmt: &Stmt) -> Option<Vec<Expr>> {
             let inner = common_guards(then).unwrap_or_default();
             Some(conjuncts(condition).into_iter().chain(inner).collect())
         }
-        StmtKind::Seq(items) => items.iter().filter_map(common_guards).reduce(|mut common, own| {
-            common.retain(|guard| own.contains(guard));
-            common
-        }),
+        StmtKind::Seq(items) => items
+            .iter()
+            .filter_map(common_guards)
+            .reduce(|mut common, own| {
+                common.retain(|guard| own.contains(guard));
+                common
+            }),
         _ => Some(Vec::new()),
     }
 }

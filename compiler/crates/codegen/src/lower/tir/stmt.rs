@@ -255,7 +255,12 @@ impl<'a> TirLowerer<'a> {
 
     /// What takes the place of a loop whose iterations can share their temporaries.
     fn hoisted(&self, stmt: &Stmt, found: &Loop) -> Option<Stmt> {
-        let is_cleared = self.program.options.zeroing.temporaries.contains(&self.name);
+        let is_cleared = self
+            .program
+            .options
+            .zeroing
+            .temporaries
+            .contains(&self.name);
         if is_cleared || found.kind != LoopKind::Serial {
             return None;
         }

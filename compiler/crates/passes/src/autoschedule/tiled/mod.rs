@@ -140,7 +140,8 @@ impl Planner<'_> {
         let blocks = panels_per_block.map_or(1, |count| panels / count);
         let epilogue = (last != anchor).then_some(last);
         let is_long = !is_cheap(&self.stages[last].value, MAX_UNROLLED_EPILOGUE);
-        let is_along_rows = |read: &&Access| Stride::of(read, &stage.axes[tile.vector_axis]) == Stride::Unit;
+        let is_along_rows =
+            |read: &&Access| Stride::of(read, &stage.axes[tile.vector_axis]) == Stride::Unit;
         let decoder = match panel.filter(is_along_rows) {
             Some(read) if tile.packs && narrowed.is_none() => self.decoder_of(&read.buffer),
             _ => None,
