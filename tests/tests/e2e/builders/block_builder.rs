@@ -97,3 +97,36 @@ tvm.compile(bb.get())
 "#;
     assert_rejected(with_imports(script), 5, &["matmul"]);
 }
+
+#[test]
+fn a_change_to_a_model_is_followed_or_refused() {
+    let script = r#"
+from tvm.relax.frontend import nn
+class Model(nn.Module):
+    def __init__(self):
+        self.dtype, self.layers = "float32", nn.ModuleList([nn.Linear(2, 2)])
+    def forward(self, x):
+        return self.layers[0](x.astype(self.dtype))
+model = Model()
+model.to("float16")
+model.export_tvm({"forward": {"x": nn.spec.Tensor((1, 2), "float32")}})
+"#;
+    let text = printed(script);
+    assert!(
+        text.contains("layers_0_bias: R.Tensor((2,), dtype=\"float16\")"),
+        "{text}"
+    );
+    let unbiased = script.replace("model.to(\"float16\")", "model.layers[0].bias = None");
+    assert_rejected(with_imports(&unbiased), 9, &[]);
+}
+
+#[test]
+fn a_call_may_name_its_operator() {
+    let script = r#"
+x = relax.Var("x", relax.TensorStructInfo((2,), "float32"))
+bb = relax.BlockBuilder()
+with bb.function("main", [x]):
+    bb.emit_func_output(relax.Call(tvm.ir.Op.get("relax.negative"), [x]))
+"#;
+    assert_builds(script, &[array(&[2], &[1, 2])], &[array(&[2], &[-1, -2])]);
+}

@@ -55,3 +55,10 @@ model = helper.make_model(helper.make_graph([node], "g", [x], [y]))"#;
     let text = "model = onnx.parser.parse_model('''g (float[2, 3] x) => (float[] y) {\n  y = MatMul(x, x)\n}''')";
     assert_rejected(with_imports(&format!("{text}{IMPORT}")), 3, &[]);
 }
+
+#[test]
+fn a_model_that_is_only_saved_is_offered() {
+    let script = "model = onnx.parser.parse_model('g (float[2] x) => (float[2] y) { y = Neg(x) }')\nonnx.save(model, 'g.onnx')";
+    assert_builds(script, &[array(&[2], &[1, 2])], &[array(&[2], &[-1, -2])]);
+    assert_rejected(with_imports(&script.replace("Neg(x)", "Neg(z)")), 2, &["z"]);
+}

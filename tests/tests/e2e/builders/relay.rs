@@ -111,3 +111,20 @@ fn the_test_networks_have_the_weights_of_their_papers() {
         assert!(text.contains(last_weight), "{text}");
     }
 }
+
+#[test]
+fn scopes_and_bound_parameters_make_a_function() {
+    let script = r#"
+x, w = relay.var("x", shape=(2,)), relay.var("w", shape=())
+sb = relay.ScopeBuilder()
+t = sb.let("t", x + w)
+with sb.if_scope(relay.sum(t) > relay.const(9.0)):
+    sb.ret(t)
+with sb.else_scope():
+    sb.ret(t * t)
+f = relay.bind(relay.Function([x, w], sb.get()), {w: relay.const(2.0)})
+relay.testing.run_opt_pass(f, relay.transform.InferType())
+"#;
+    assert_builds(script, &[counting(&[2])], &[array(&[2], &[4, 9])]);
+    assert_builds(script, &[array(&[2], &[5, 6])], &[array(&[2], &[7, 8])]);
+}

@@ -179,3 +179,21 @@ te.create_prim_func([A, te.extern((4,), [A], running_sum)])
 "#;
     assert_builds(script, &[counting(&[2, 2])], &[array(&[4], &[0, 1, 3, -6])]);
 }
+
+#[test]
+fn a_kernel_may_be_made_of_buffers_and_a_statement() {
+    let script = r#"
+A, B = (tvm.tir.decl_buffer((2,), "float32", name) for name in "AB")
+ib = tvm.tir.ir_builder.create()
+with ib.for_range(0, 2) as i:
+    ib.buffer_ptr(B)[i] = ib.buffer_ptr(A)[1 - i]
+tvm.build(tvm.tir.PrimFunc([A, B], ib.get()))
+"#;
+    assert_builds(script, &[counting(&[2])], &[array(&[2], &[1, 0])]);
+}
+
+#[test]
+fn a_shape_of_nested_lists_is_refused() {
+    let script = "te.create_prim_func([topi.reshape(te.placeholder((4,)), (2, []))])";
+    assert_rejected(with_imports(script), 2, &["expected"]);
+}

@@ -198,6 +198,8 @@ fn an_intrinsic_takes_the_place_of_the_loops_that_it_describes() {
     ] {
         assert_rejected(with_imports(&TENSORIZED.replace(old, new)), 18, &[words]);
     }
+    let stray = TENSORIZED.replace("x[0] *", "te.var('q') *");
+    assert_rejected(with_imports(&stray), 12, &["`q`"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use tirlab_source::{Result, Span, bail, unsupported};
 
 use super::message::Message;
 use crate::script::signature::plain;
-use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value, python};
+use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value, program, python};
 
 /// What a model that names no operator set gets. ONNX's helper takes the newest that it has, and this is 1.19's.
 pub(super) const NEWEST_OPSET: i64 = 24;
@@ -235,7 +235,9 @@ fn make_model(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
             .iter()
             .map(|(name, operand)| (&**name, operand)),
     );
-    copies(parser, "ModelProto", given, call.span)
+    let model = copies(parser, "ModelProto", given, call.span)?;
+    program::note_unfinished(parser, Operand::new(model.clone(), call.span));
+    Ok(model)
 }
 
 fn make_node(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {

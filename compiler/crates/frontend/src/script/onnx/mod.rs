@@ -108,6 +108,10 @@ pub(super) fn register(dialects: &mut Dialects) {
                 .with_help("open the model itself")
             })
     });
+    dialects.register_query(MESSAGE, "__program__", |parser, call| {
+        let [model, shapes, opset] = call.bind(1, ["self", "shapes", "opset"])?;
+        import(parser, &model, &shapes, &opset, call.span)
+    });
     dialects.register_query(MESSAGE, "SerializeToString", |_, call| first(&call));
     dialects.register_function("onnx.load_from_string", "", |_, call| first(&call));
     dialects.register_alias("onnx.load_model_from_string", "onnx.load_from_string");

@@ -8,7 +8,7 @@ use tirlab_source::{Diagnostic, Result, Span, unsupported};
 
 use super::helper::{ELEMENT_TYPES, NEWEST_OPSET, attribute, opset_id, tensor, value_info};
 use super::message::Message;
-use crate::script::{Arguments, Dialects, Operand, Parser, Value, python};
+use crate::script::{Arguments, Dialects, Operand, Parser, Value, program, python};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\f]+")]
@@ -224,7 +224,9 @@ impl<'r> Reader<'r, '_> {
             ));
         }
         values.push(("graph", self.graph()?));
-        Message::make(self.parser, "ModelProto", values, self.span)
+        let model = Message::make(self.parser, "ModelProto", values, self.span)?;
+        program::note_unfinished(self.parser, Operand::new(model.clone(), self.span));
+        Ok(model)
     }
 
     /// `["" : 18, …]`, or the same form with strings for the model's other list.

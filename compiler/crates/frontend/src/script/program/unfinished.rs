@@ -1,6 +1,6 @@
-//! A snippet may stop at a schedule, a tensor or an expression. If it makes no program, the last of those is offered.
+//! A snippet may stop at a schedule, a tensor, an expression or a model. If it makes no program, the last of those is offered.
 
-use super::history::history;
+use super::history::{history, in_place_of};
 use crate::script::{Operand, Parser};
 
 /// The method that offers such a value as a program.
@@ -26,6 +26,7 @@ pub(super) fn offer(parser: &mut Parser<'_>) {
         && history(parser).roots.is_empty()
         && let Some(Err(cause)) = parser.ask(&last, METHOD)
     {
-        parser.note_skipped(last.span, cause);
+        // This offers the reason as the program.
+        drop(in_place_of(parser, &last, cause));
     }
 }

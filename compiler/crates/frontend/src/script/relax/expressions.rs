@@ -1,8 +1,8 @@
 //! Relax's classes as Python uses them outside TVMScript: `relax.Var`, `relax.Function` and the like.
 
 use tirlab_ir::graph::{self, Atom, Dims, Param, TensorType, Type, Var};
-use tirlab_ir::{Attrs, DType};
-use tirlab_source::{Result, Span};
+use tirlab_ir::{Attr, Attrs, DType};
+use tirlab_source::{Result, Span, unsupported};
 
 use super::bindings::{atom, builder, emit};
 use super::block_builder::{Header, parameters};
@@ -28,6 +28,11 @@ pub(super) fn register(dialects: &mut Dialects) {
                 .map_or(Dims::Unknown, Dims::Rank);
             Ok(Type::from(TensorType::new(dims, dtype.dtype_or(DType::F32)?)).into())
         },
+    );
+    dialects.register_function(
+        "R.Call",
+        "A call of an operator or a function: (op, args).",
+        generic_call,
     );
     dialects.register_function(
         "R.If",
@@ -76,6 +81,24 @@ pub(super) fn register(dialects: &mut Dialects) {
             ))
         },
     );
+}
+
+/// `relax.Call(Op.get("relax.exp"), [x])`. Attributes would be objects of TVM's own, so there can be none.
+fn generic_call(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [callee, args, attrs, types] = call.bind(2, ["op", "args", "attrs", "sinfo_args"])?;
+    if let Some(extra) = attrs.given().or(types.given()) {
+        unsupported!(extra.span, "`relax.Call` with attributes or types");
+    }
+    let arguments = Arguments::new(args.items()?, call.span);
+    if let Ok(Attr::Call { name, args, .. }) = callee.attr()
+        && &*name == "I.Op.get"
+        && let Some(operator) = args
+            .first()
+            .and_then(|it| it.as_str()?.strip_prefix("relax."))
+    {
+        return parser.call_named(&format!("R.{operator}"), arguments);
+    }
+    parser.call(&callee, arguments)
 }
 
 /// A variable of this type, which can be a function's parameter.

@@ -75,14 +75,16 @@ pub(super) fn register(dialects: &mut Dialects) {
             ))
         },
     );
-    // The module is typed in any case.
-    for name in ["relay.testing.run_infer_type", "relay.testing.run_opt_pass"] {
-        dialects.register_function(name, "", |parser, mut call| {
-            call.positional.truncate(1);
-            as_function(parser, call.clone())?;
-            Ok(call.positional.remove(0).value)
-        });
-    }
+    // A program is typed in any case.
+    dialects.register_function("relay.testing.run_infer_type", "", |_, call| {
+        Ok(call.bind(1, ["expr"])?[0].value.clone())
+    });
+    dialects.register_function("relay.testing.run_opt_pass", "", run_pass);
+    dialects.register_function(
+        "relay.bind",
+        "Replaces variables with expressions.",
+        bind_variables,
+    );
     dialects.register_function(
         "relay.build_module.bind_params_by_name",
         "Makes parameters constants.",
@@ -162,6 +164,39 @@ fn as_function(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
     function.body.bindings = bindings.list;
     let span = function.span;
     Ok(program::function(parser, "main", function.into(), span))
+}
+
+/// `run_opt_pass(function, pass)`.
+fn run_pass(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [subject, pass] = call.bind(2, ["expr", "opt_pass"])?;
+    let one = |value: Value| Arguments::new(vec![subject.with(value)], call.span);
+    let module = parser.call_named("IRModule.from_expr", one(subject.value.clone()))?;
+    let result = subject.with(parser.call(&pass, one(module))?);
+    parser.apply(Operator::Index, &[result, subject.with("main")], call.span)
+}
+
+/// `bind(function, {variable: expression})`.
+fn bind_variables(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [subject, values] = call.bind(2, ["expr", "binds"])?;
+    let whole = atom(parser, &subject)?;
+    let known = parser.state::<State>().unbound.value(&whole);
+    if !matches!(known, Some((graph::Value::Closure(_), _))) {
+        tirlab_source::unsupported!(subject.span, "`relay.bind` of anything but a function");
+    }
+    let mut function = function_of(parser, &subject)?;
+    for (var, value) in values.entries()? {
+        let (var, value) = (parameter(parser, &var)?.var, atom(parser, &value)?);
+        if !free_parameters(parser, &value, call.span)?.is_empty() {
+            tirlab_source::unsupported!(values.span, "binding a parameter to other variables");
+        }
+        function.params.retain(|param| param.var != var);
+        let body = function.body.result.clone();
+        function.body.result = parser
+            .state::<State>()
+            .unbound
+            .add_let(var, value, body, call.span);
+    }
+    Ok(closure(parser, function))
 }
 
 /// `bind_params_by_name(function, {name: array})`.

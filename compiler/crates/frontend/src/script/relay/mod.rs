@@ -2,6 +2,7 @@
 
 mod function;
 mod operators;
+mod scopes;
 mod types;
 mod workloads;
 
@@ -157,6 +158,7 @@ pub(super) fn register(dialects: &mut Dialects) {
     });
     function::register(dialects);
     operators::register(dialects);
+    scopes::register(dialects);
     types::register(dialects);
     workloads::register(dialects);
 }

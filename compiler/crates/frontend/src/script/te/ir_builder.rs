@@ -3,13 +3,15 @@
 use std::cell::RefCell;
 
 use tirlab_ir::DType;
-use tirlab_ir::tir::{Buffer, BufferDecl, Expr, Loop, LoopKind, Stmt, StmtKind, Var};
+use tirlab_ir::tir::{
+    Buffer, BufferDecl, Expr, Loop, LoopKind, Param, PrimFunc, Stmt, StmtKind, Var,
+};
 use tirlab_source::{Result, Span, bail, limits};
 
 use super::compute::name_or;
 use super::tensor::shape_of;
 use crate::script::parser::too_deep;
-use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value, tir};
+use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value, program, tir};
 
 const BUILDER: &str = "IRBuilder";
 const SCOPE: &str = "IRBuilder scope";
@@ -44,6 +46,7 @@ pub(super) fn register(dialects: &mut Dialects) {
     dialects.register_function("T.ir_builder.create", "", |parser, _| {
         Ok(parser.mutable(BUILDER, Builder(RefCell::new(vec![Vec::new()]))))
     });
+    dialects.register_function("T.PrimFunc", "", prim_func);
     dialects.register_method(BUILDER, "emit", |parser, call| {
         let [builder, statement] = call.bind(2, ["self", "stmt"])?;
         emit(parser, &builder, statement_of(&statement)?)
@@ -91,6 +94,23 @@ pub(super) fn register(dialects: &mut Dialects) {
             Stmt::store(buffer, indices, value, call.span),
         )
     });
+}
+
+/// `tir.PrimFunc(buffers and variables, statement)`.
+fn prim_func(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+    let [params, body] = call.bind(2, ["params", "body"])?;
+    let parameter = |item: &Operand| match &item.value {
+        Value::Buffer(buffer) => Ok(Param::Buffer(buffer.clone())),
+        Value::Expr(expr) if let Some(var) = expr.as_var() => Ok(Param::Scalar(var.clone())),
+        _ => Err(item.expected("a buffer or a variable")),
+    };
+    let params = params
+        .items()?
+        .iter()
+        .map(parameter)
+        .collect::<Result<_>>()?;
+    let kernel = PrimFunc::new(params, statement_of(&body)?, call.span);
+    Ok(program::function(parser, "main", kernel.into(), call.span))
 }
 
 /// What a builder gave, or an expression that is computed for its effects.

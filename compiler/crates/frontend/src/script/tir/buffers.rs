@@ -245,7 +245,15 @@ pub(super) fn allocate(parser: &mut Parser<'_>, buffer: Buffer, span: Span) -> R
     .map(|()| buffer)
 }
 
-pub(super) fn declare(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
+pub(super) fn declare(parser: &mut Parser<'_>, mut call: Arguments) -> Result<Value> {
+    // Outside TVMScript, `tir.decl_buffer` takes a name before the pointer.
+    if let (None, Some(Value::Str(name))) = (
+        &parser.symbols,
+        call.positional.get(2).map(|it| it.value.clone()),
+    ) {
+        call.positional.remove(2);
+        call.targets = vec![name];
+    }
     let data = call.positional.get(2).or(call
         .keywords
         .iter()

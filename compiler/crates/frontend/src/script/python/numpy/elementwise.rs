@@ -3,8 +3,8 @@
 use super::array::{Array, Elements, Recipe};
 use super::convert::from_python;
 use super::{both, called_as, function};
-use crate::script::python::library::REAL_FUNCTIONS;
-use crate::script::python::library::RealFunction;
+use crate::script::python::library::{REAL_FUNCTIONS, RealFunction};
+
 use crate::script::python::operators::{on_floats, on_integers};
 use crate::script::{Arguments, Dialects, Operand, Operator, Parser, Value};
 use tirlab_ir::{DType, Scalar, TypeCode};

@@ -89,6 +89,24 @@ pub(super) fn register(dialects: &mut Dialects) {
         });
     }
     dialects.register_query(LAYER, "export_tvm", super::export);
+    dialects.register_method(LAYER, "to", |parser, call| {
+        let [own, dtype] = call.bind(1, ["self", "dtype"])?;
+        let layer: &Layer = own
+            .value
+            .as_object()
+            .ok_or_else(|| own.expected("a layer"))?;
+        let widens = layer
+            .keywords
+            .iter()
+            .any(|(name, _)| &**name == "out_dtype");
+        for (name, weight) in &layer.weights {
+            // The bias has the type of the result.
+            if !(widens && &**name == "bias") {
+                super::convert(parser, &own.with(weight.clone()), &dtype)?;
+            }
+        }
+        Ok(Value::None)
+    });
     dialects.register_operator(LAYER, Operator::Attribute, 0, |_, _, operands, span| {
         let name = operands[1].string()?;
         let weights = weights_of(&operands[0].value).unwrap_or_default();
@@ -184,7 +202,8 @@ fn construct(parser: &mut Parser<'_>, call: Arguments) -> Result<Value> {
         .iter()
         .map(|(key, operand)| (Name::from(*key), operand.clone()))
         .collect();
-    Ok(Value::object(
+    // A change that is not followed, such as of its `bias`, must spoil it.
+    Ok(parser.mutable(
         LAYER,
         Layer {
             function,

@@ -48,6 +48,12 @@ pub(super) fn register(dialects: &mut Dialects) {
         let forward = parser.attribute(&model, "forward", call.span)?;
         parser.call(&model.with(forward), call)
     });
+    dialects.register_function("R.frontend.nn.Module.to", "", |parser, call| {
+        let [model, dtype] = call.bind(1, ["self", "dtype"])?;
+        convert_fields(parser, &model, &dtype)
+            .inspect_err(|cause| parser.escape(&model.value, cause))?;
+        Ok(Value::None)
+    });
     dialects.register_function(
         "R.frontend.nn.Module.export_tvm",
         "The model as a module: (spec).",
@@ -113,6 +119,54 @@ fn weight(parser: &mut Parser<'_>, shape: &[Operand], dtype: DType, span: Span) 
     let var = new_parameter(parser, "param", ty, span).var;
     parser.state::<State>().weights.insert(var.clone());
     Ok(Atom::from(var).into())
+}
+
+/// `model.to(dtype)`, which also sets a field `dtype`.
+fn convert_fields(parser: &mut Parser<'_>, model: &Operand, dtype: &Operand) -> Result<()> {
+    for (name, value) in python::attributes(model)? {
+        if &*name == "dtype" && matches!(value, Value::Str(_)) && dtype.given().is_some() {
+            let field = Arguments::new(vec![model.with("dtype"), dtype.clone()], dtype.span);
+            parser.call_method(model, "__setattr__", field)?;
+        } else {
+            convert(parser, &model.with(value), dtype)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives the weights in `part` another element type. A model or a layer does that by its own `to`.
+fn convert(parser: &mut Parser<'_>, part: &Operand, dtype: &Operand) -> Result<()> {
+    part.check_known()?;
+    if let Value::Atom(atom) = &part.value
+        && let Some(var) = atom.as_var()
+        && parser.state::<State>().weights.contains(var)
+        && dtype.given().is_some()
+    {
+        let state = builder(parser);
+        let extents = state.declared.get(var).into_iter().flat_map(Type::extents);
+        let ty = Type::tensor(extents.cloned().collect(), dtype.dtype()?);
+        if let Some(param) = state.variables.get_mut(var) {
+            param.declared = Some(ty.clone());
+        }
+        state.declared.insert(var.clone(), ty);
+        return Ok(());
+    }
+    if python::attributes(part).is_ok() || layers::weights_of(&part.value).is_some() {
+        // An object with no such method, such as a configuration, holds no weights.
+        let lookup = vec![part.clone(), part.with("to"), part.with(Value::None)];
+        let method = parser.call_named("getattr", Arguments::new(lookup, part.span))?;
+        if !matches!(method, Value::None) {
+            let arguments = Arguments::new(vec![dtype.clone()], dtype.span);
+            parser.descend(part.span, |parser| {
+                parser.call(&part.with(method), arguments)
+            })?;
+        }
+        return Ok(());
+    }
+    for item in python::sequence(&part.value).unwrap_or_default() {
+        parser.descend(part.span, |parser| convert(parser, &part.with(item), dtype))?;
+    }
+    Ok(())
 }
 
 /// The weights in `model` and its layers, each with a path such as `blocks.0.weight`.
