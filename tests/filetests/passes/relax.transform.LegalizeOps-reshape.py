@@ -1,5 +1,4 @@
 # pass: relax.transform.LegalizeOps
-# engines: native wasm
 # dims: n=3
 @R.function
 def main(x: R.Tensor((2, 6), "float32"), y: R.Tensor(("n", 4), "float32")):

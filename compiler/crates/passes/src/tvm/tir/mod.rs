@@ -57,7 +57,7 @@ pub const PASSES: &[Pass] = &[
         software_pipeline::inject_pipelines,
     )
     .looking_for("loops annotated with `software_pipeline_stage` and `software_pipeline_order`")
-    .close_to_tvm("Asynchronous stages stay synchronous, and conditions that always hold are left out. It keeps a loop whose buffers are reached through a view or a pointer, or whose answer would change."),
+    .close_to_tvm("Asynchronous stages stay synchronous, and conditions that always hold are left out. It counts copies by whole buffers, and ignores `double_buffer_scope`. It keeps a loop whose buffers are reached through a view or a pointer, or whose answer would change."),
     Pass::on_kernels(
         "s_tir.transform.InjectVirtualThread",
         "Repeats the statements that depend on a virtual thread, and gives each thread its own part of their buffers",
@@ -180,7 +180,7 @@ pub const PASSES: &[Pass] = &[
         storage::rewrite_storage,
     )
     .looking_for("flat allocations of a constant size, in functions without blocks")
-    .close_to_tvm("It shares only global or local buffers of one element type, computes in place only what a single store makes, and does not retype buffers as vectors."),
+    .close_to_tvm("It moves only allocations of a constant size, shares only global or local buffers of one element type, computes in place only what a single store makes, and does not retype buffers as vectors."),
     Pass::with_parameters(
         "tirx.transform.UnrollLoop",
         "Writes out the iterations of unrolled loops, and of small ones if that is asked for",

@@ -233,7 +233,11 @@ impl<'a> Pipeline<'a> {
                 LoopKind::Unrolled,
             ),
             (filled.clone(), &drained - &filled, LoopKind::Serial),
-            (drained.clone(), filled.clone(), LoopKind::Unrolled),
+            (
+                drained.clone(),
+                filled.clone().min(&found.extent),
+                LoopKind::Unrolled,
+            ),
         ];
         let phases = phases.into_iter().map(|(first, count, kind)| {
             let steps = self.phase(&parts, &first, count, kind, span);

@@ -53,7 +53,8 @@ impl Lifetime {
     fn can_share(&self) -> bool {
         let bits = self.elements.saturating_mul(self.buffer.dtype.bytes() * 8);
         let is_used = self.first != usize::MAX;
-        is_used && bits > REGISTER_BITS && matches!(&*self.buffer.scope, "global" | "local")
+        let memory = self.buffer.scope.split('.').next();
+        is_used && bits > REGISTER_BITS && matches!(memory, Some("global" | "local"))
     }
 
     /// Whether `source`, which is one of its sources, is of its size and ends where it begins.
