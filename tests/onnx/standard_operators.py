@@ -100,9 +100,9 @@ def pools() -> None:
     case("y = LpPool<kernel_shape=[2, 2], p=3>(x)", x=real(1, 2, 4, 4, low=-200, high=200), oracle="runtime")
     for call in ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1, ", "LpPool<"]:
         for side in ["UPPER", "LOWER"]:
-            runtime_case(f'y = {call}kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_{side}">(x)', x=image.named(1, 2, "h", "w"))
-    runtime_case('y = MaxPool<kernel_shape=[3], strides=[2], auto_pad="SAME_UPPER">(x)', x=whole(1, 2, 6, high=-1, dtype="int8").named(1, 2, "w"))
-    runtime_case("y = LpPool<kernel_shape=[2, 1], strides=[2, 3], ceil_mode=1>(x)", x=image.named(1, 2, "h", "w"))
+            runtime_case(f'y = {call}kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_{side}">(x)', x=real(1, 2, 6, 4).named(1, 2, "h", 4))
+    runtime_case('y = MaxPool<kernel_shape=[3, 1], strides=[2, 1], auto_pad="SAME_UPPER">(x)', x=whole(1, 2, 6, 2, high=-1, dtype="int8").named(1, 2, "h", 2))
+    runtime_case("y = LpPool<kernel_shape=[2, 1], strides=[2, 3], ceil_mode=1>(x)", x=image.named(1, 2, "h", 6))
     for name in ["GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"]:
         case(f"y = {name}(x)", x=real(2, 4, 3, 3))
     case("y = MaxUnpool<kernel_shape=[2], strides=[2]>(x, at)", x=real(1, 2, 3), at=given([[[0, 3, 4], [7, 8, 11]]], "int64"))

@@ -253,29 +253,34 @@ fn bench_reports_times_and_kernels() {
     assert_eq!(report["kernels"][0]["calls"], 1);
 }
 
-#[test]
-fn every_example_passes_the_pass_checker() {
-    for example in std::fs::read_dir(repository().join("static/examples")).unwrap() {
-        let path = example.unwrap().path();
+/// Checks every second example, from the one at `first`. Two tests share them, since a debug build is slow at it.
+fn assert_examples_pass_the_pass_checker(first: usize) {
+    let examples = std::fs::read_dir(repository().join("static/examples")).unwrap();
+    let mut paths: Vec<_> = examples.map(|example| example.unwrap().path()).collect();
+    paths.retain(|path| {
+        let extension = path.extension().unwrap_or_default();
         // That one is there to show a fault.
-        if path.ends_with("gpu_race.py") {
-            continue;
-        }
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "py" || extension == "relay")
-        {
-            let report = Sandbox::new()
-                .tirlab(&["bisect", path.to_str().unwrap(), "--json"])
-                .exits_with(0)
-                .json();
-            assert_eq!(
-                report["stages"].as_array().unwrap().last().unwrap()["outcome"],
-                "passed",
-                "{path:?}"
-            );
-        }
+        (extension == "py" || extension == "relay") && !path.ends_with("gpu_race.py")
+    });
+    paths.sort();
+    for path in paths.iter().skip(first).step_by(2) {
+        let report = Sandbox::new()
+            .tirlab(&["bisect", path.to_str().unwrap(), "--json"])
+            .exits_with(0)
+            .json();
+        let last = report["stages"].as_array().unwrap().last().unwrap();
+        assert_eq!(last["outcome"], "passed", "{path:?}");
     }
+}
+
+#[test]
+fn half_of_the_examples_pass_the_pass_checker() {
+    assert_examples_pass_the_pass_checker(0);
+}
+
+#[test]
+fn the_other_examples_pass_the_pass_checker() {
+    assert_examples_pass_the_pass_checker(1);
 }
 
 #[test]

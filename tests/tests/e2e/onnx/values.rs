@@ -8,8 +8,8 @@ use tirlab::exchange::npz;
 use tirlab::frontend::onnx_operators;
 use tirlab::ir::print::{PrintOptions, script};
 use tirlab::ir::{DType, Tensor};
-use tirlab::pipeline::{Compilation, Engine};
-use tirlab_tests::{ENGINES, assert_close, check, compile, expect, repository};
+use tirlab::pipeline::{Compilation, Compiler, Engine, Input, Options};
+use tirlab_tests::{assert_close, check, compile, expect, repository};
 
 struct Case {
     number: usize,
@@ -103,9 +103,14 @@ fn for_each_case(variant: &str, test: impl Fn(&Case)) {
 
 fn assert_on_every_engine(case: &Case) {
     let compilation = compile(&case.model);
-    for engine in ENGINES {
-        case.assert_results(&compilation, engine);
-    }
+    case.assert_results(&compilation, Engine::Interp);
+    case.assert_results(&compilation, Engine::Native);
+    // Tiles that are cut for the host's long vectors would make very long Wasm.
+    let input = Input::new("model.onnx", &case.model[..]);
+    let compilation = Compiler::new()
+        .for_wasm()
+        .compile(input, &Options::default());
+    case.assert_results(&compilation, Engine::Wasm);
 }
 
 #[test]
