@@ -90,7 +90,7 @@ fn unify(launch: &Stmt) -> Result<Stmt> {
             .unwrap_or_else(|| {
                 let var = found.var.fresh(axis.to_string().replace('.', "_"));
                 axes.push(Loop {
-                    kind: LoopKind::bound(&axis.to_string()),
+                    kind: LoopKind::bound(axis.clone()),
                     ..Loop::new(var, found.extent.clone(), Stmt::nop())
                 });
                 axes.len() - 1
