@@ -1,5 +1,7 @@
 //! Front ends: from the bytes that a user gave to a module, and whatever stood beside it.
 
+#![warn(missing_docs)]
+
 pub mod backend;
 mod database;
 mod decode;

@@ -10,12 +10,16 @@ use tirlab_ir::{Module, Name, PassCall};
 use tirlab_schedule::Trace;
 use tirlab_source::{Diagnostics, Result, SourceFile, Span};
 
+/// What a file was read as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
+    /// TVMScript, or a Python script that builds a program.
     TvmScript,
+    /// Relay's text format.
     Relay,
     /// TIR as TVM printed it up to 0.11.
     PrimFn,
+    /// An ONNX model.
     Onnx,
 }
 
@@ -25,6 +29,7 @@ pub type ExternalData<'a> = &'a dyn Fn(&str) -> Result<Bytes>;
 /// Types a program and takes its steps, for a script that goes on to use the kernels which its passes make.
 pub type Prepare<'a> = &'a dyn Fn(Program) -> Result<Module>;
 
+/// How to read a file.
 #[derive(Clone, Copy, Default)]
 pub struct ReadOptions<'a> {
     /// Which of the text's [candidates](Reading::candidates) to read.
@@ -33,6 +38,7 @@ pub struct ReadOptions<'a> {
     pub tree: bool,
     /// The dialects of TVMScript, if they are not the standard ones.
     pub dialects: Option<&'a Dialects>,
+    /// Loads an ONNX model's external data.
     pub external: Option<ExternalData<'a>>,
     /// Values for the [parameters](Reading::parameters), each a Python literal or a bare string.
     pub definitions: Option<&'a BTreeMap<String, String>>,
@@ -49,6 +55,7 @@ pub struct ReadOptions<'a> {
 pub struct Candidate {
     /// Such as `Before (line 12)`.
     pub title: String,
+    /// Where it stands in the text.
     pub span: Span,
 }
 
@@ -100,6 +107,7 @@ pub enum ParameterOrigin {
 }
 
 impl Program {
+    /// A program with no steps and no backends.
     pub fn new(module: Module) -> Program {
         Program {
             module,
@@ -115,13 +123,17 @@ impl Program {
 pub struct Reading {
     /// The text that every span points into: as given, less colour codes and HTML escapes, or a notebook's script.
     pub source: SourceFile,
+    /// What the file was read as.
     pub language: Language,
+    /// The programs that it holds.
     pub candidates: Vec<Candidate>,
     /// The chosen candidate. After an error it is missing, or lacks the parts that were at fault.
     pub program: Option<Program>,
     /// What the chosen candidate leaves for the user to define.
     pub parameters: Vec<Parameter>,
+    /// The parse tree, if it was asked for.
     pub tree: Vec<SyntaxNode>,
+    /// The errors and warnings.
     pub diagnostics: Diagnostics,
 }
 

@@ -12,5 +12,6 @@ pub struct SyntaxNode {
     pub kind: &'static str,
     /// A name, an operator or a shortened literal. May be empty.
     pub detail: String,
+    /// The text that it covers.
     pub span: Span,
 }

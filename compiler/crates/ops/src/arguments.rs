@@ -9,7 +9,9 @@ use tirlab_source::{Diagnostic, Result, Span, bail};
 /// A value as the parser has it. Numbers, strings and tuples may come as either an atom or an attribute.
 #[derive(Clone, Debug)]
 pub enum Argument {
+    /// An operand.
     Atom(Atom),
+    /// A value that is known when the program is read.
     Attr(Attr),
     /// For `out_ty=` and `ty_args=`, and their older names.
     Types(Vec<Type>),

@@ -11,6 +11,7 @@ use tirlab_source::{Diagnostic, Result, Span};
 
 /// Emits typed Relax bindings, for importers and passes.
 pub struct Builder {
+    /// The types of all that has been bound.
     pub types: Annotations,
     /// Emitted so far. Take them to start another body.
     pub bindings: Vec<Binding>,
@@ -40,10 +41,12 @@ impl Builder {
         (self.span, self.dataflow) = (binding.span, binding.dataflow);
     }
 
+    /// The place that new bindings get.
     pub fn span(&self) -> Span {
         self.span
     }
 
+    /// Declares a parameter.
     pub fn param(&mut self, var: Var, ty: Type) -> Param {
         self.types.set(var.clone(), ty.clone());
         Param {
@@ -107,6 +110,7 @@ impl Builder {
         self.bind(Var::new("lv"), value)
     }
 
+    /// Binds `value`, and infers its type.
     pub fn bind(&mut self, var: Var, value: impl Into<Value>) -> Result<Atom> {
         let value = value.into();
         let ty = self.infer(&value)?;
@@ -148,6 +152,7 @@ impl Builder {
         })
     }
 
+    /// Binds `value`, whose type is known.
     pub fn bind_typed(&mut self, var: Var, value: impl Into<Value>, ty: Type) -> Atom {
         self.types.set(var.clone(), ty);
         self.bindings.push(Binding {

@@ -118,12 +118,10 @@ pub(super) fn unravel(index: &Expr, shape: &[Expr]) -> Vec<Expr> {
     let mut stride = Expr::i64(1);
     let mut indices = vec![Expr::i64(0); shape.len()];
     // An empty tensor has no element to find, and a literal zero must not become a divisor.
-    for (axis, extent) in shape
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|_| !shape.iter().any(|extent| extent.is_int(0)))
-    {
+    if shape.iter().any(|extent| extent.is_int(0)) {
+        return indices;
+    }
+    for (axis, extent) in shape.iter().enumerate().rev() {
         indices[axis] = if axis == 0 {
             index / &stride
         } else {
@@ -393,7 +391,7 @@ impl Context<'_> {
             tidy_indices(&body, &iters)
         };
         let block = Block {
-            init: init.filter(|_| !empty),
+            init: if empty { None } else { init },
             ..Block::new(name, iters, body)
         };
         let block = Stmt::new(StmtKind::Block(block), self.span);

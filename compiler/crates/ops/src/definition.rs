@@ -9,9 +9,11 @@ use tirlab_ir::graph::{Atom, Call, Type};
 use tirlab_ir::{Attr, Map};
 use tirlab_source::{Diagnostic, Result, Span};
 
+/// One operator: its signature, and what gives its type and its kernel.
 pub struct OpDef {
     /// What follows `R.`.
     pub name: &'static str,
+    /// What it computes, for the manual.
     pub doc: &'static str,
     pub(super) family: &'static str,
     /// In Python's order. Operands come first.
@@ -28,15 +30,20 @@ impl OpDef {
     }
 }
 
+/// One parameter of an operator.
 pub struct Parameter {
+    /// Its name in Python.
     pub name: &'static str,
+    /// What it takes.
     pub kind: ParameterKind,
     /// `None` if it must be given.
     pub default: Option<Attr>,
 }
 
+/// What a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterKind {
+    /// One value of the graph.
     Operand,
     /// An operand for which a tuple of integers means a shape.
     Shape,
@@ -48,6 +55,7 @@ pub enum ParameterKind {
     Tuple,
     /// Any number of operands.
     Rest,
+    /// A value that is known when the program is read.
     Attribute,
     /// The call's stated result types.
     Types,

@@ -188,11 +188,11 @@ impl Legalizer<'_> {
             return Ok(Atom::Tuple(fields.collect::<Result<_>>()?));
         }
         let whole = self.builder.name_sizes(atom)?;
-        self.whole.extend(
-            atom.as_var()
-                .filter(|_| whole != *atom)
-                .map(|var| (var.clone(), whole.clone())),
-        );
+        if let Some(var) = atom.as_var()
+            && whole != *atom
+        {
+            self.whole.insert(var.clone(), whole.clone());
+        }
         Ok(whole)
     }
 

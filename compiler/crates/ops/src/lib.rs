@@ -1,5 +1,7 @@
 //! The operators. Each is defined once, in `relax`, by one function that gives both its type and its kernel.
 
+#![warn(missing_docs)]
+
 mod arguments;
 mod builder;
 mod compute;

@@ -7,9 +7,11 @@ use crate::{Pass, tvm};
 /// What a name stands for.
 #[derive(Clone, Copy, Debug)]
 pub enum Found<'a> {
+    /// A pass that tirlab has.
     Pass(&'a Pass),
     /// A pass of TVM that tirlab lacks, and without which the program gives the same answer.
     Dispensable,
+    /// No pass that tirlab knows of.
     Unknown,
 }
 

@@ -1,5 +1,7 @@
 //! The passes. Each is a documented function, and a [`Pass`] that names it.
 
+#![warn(missing_docs)]
+
 mod arguments;
 pub mod autoschedule;
 pub mod catalogue;

@@ -289,7 +289,10 @@ impl Schedule {
             };
             order(old) == order(new)
         };
-        let Some(first) = old.first().filter(|_| !keeps_order(&|_| true)) else {
+        if keeps_order(&|_| true) {
+            return Ok(());
+        }
+        let Some(first) = old.first() else {
             return Ok(());
         };
         let accesses = Schedule::transparent_accesses(site, first)?;

@@ -24,7 +24,9 @@ use tirlab_source::{Result, limits};
 /// One of the buffers that a block reads or writes, counted in the order of its `T.reads` or `T.writes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BufferIndex {
+    /// The buffer at this position of the block's reads.
     Read(usize),
+    /// The buffer at this position of the block's writes.
     Write(usize),
 }
 

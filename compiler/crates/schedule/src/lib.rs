@@ -5,6 +5,8 @@
 //!
 //! A [`Schedule`] works on one kernel from Rust. A [`Trace`] is a schedule as text gave it, and applies to a module.
 
+#![warn(missing_docs)]
+
 mod blockize;
 mod cache;
 mod declared;

@@ -21,6 +21,7 @@ impl Schedule {
         Ok(())
     }
 
+    /// Marks the loop to be unrolled.
     pub fn unroll(&mut self, target: LoopRef) -> Result<()> {
         self.set_kind(target, LoopKind::Unrolled)?;
         self.record(format_args!("unroll(loop={target})"));
@@ -51,6 +52,7 @@ impl Schedule {
         self.commit(site.with_loop(found))
     }
 
+    /// Adds an annotation to a block or a loop.
     pub fn annotate(&mut self, target: impl Into<NodeRef>, key: &str, value: Attr) -> Result<()> {
         let target = target.into();
         self.edit_annotations(target, |annotations| match annotations.get(key) {
@@ -69,6 +71,7 @@ impl Schedule {
         Ok(())
     }
 
+    /// Removes an annotation.
     pub fn unannotate(&mut self, target: impl Into<NodeRef>, key: &str) -> Result<()> {
         let target = target.into();
         self.edit_annotations(target, |annotations| match annotations.remove(key) {

@@ -18,9 +18,12 @@ pub struct BlockRef(usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LoopRef(usize);
 
+/// A block or a loop, as annotations take either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeRef {
+    /// A block.
     Block(BlockRef),
+    /// A loop.
     Loop(LoopRef),
 }
 
@@ -171,10 +174,12 @@ impl Schedule {
         self.calls.iter().flat_map(|call| [&**call, "\n"]).collect()
     }
 
+    /// The block as it is now. Fails if a primitive has removed it.
     pub fn block(&self, block: BlockRef) -> Result<Block> {
         Ok(self.block_site(block)?.1)
     }
 
+    /// The loop as it is now. Fails if a primitive has removed it.
     pub fn loop_(&self, found: LoopRef) -> Result<Loop> {
         Ok(self.loop_site(found)?.1)
     }

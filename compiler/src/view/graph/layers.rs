@@ -243,18 +243,12 @@ fn align(slots: &mut [Slot], row: &[usize], down: bool) {
     let mut edge = 0.0;
     for (start, index) in row.iter().enumerate() {
         let slot = &slots[*index];
-        let below = slot
-            .below
-            .iter()
-            .map(|(to, _)| to)
-            .filter(|_| !down || slot.above.is_empty());
-        let neighbours = slot
-            .above
-            .iter()
-            .filter(|_| down)
-            .chain(below)
-            .map(|index| &slots[*index]);
-        let (sum, total) = neighbours.fold((0.0, 0.0), |(sum, total), n| {
+        let neighbours: Vec<&Slot> = if down && !slot.above.is_empty() {
+            slot.above.iter().map(|index| &slots[*index]).collect()
+        } else {
+            slot.below.iter().map(|(index, _)| &slots[*index]).collect()
+        };
+        let (sum, total) = neighbours.iter().fold((0.0, 0.0), |(sum, total), n| {
             (sum + n.x * n.weight, total + n.weight)
         });
         let offset = edge + slot.width / 2.0;

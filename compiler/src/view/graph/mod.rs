@@ -108,9 +108,10 @@ fn scene(
     let first = module
         .functions()
         .min_by_key(|(_, function)| (function.as_graph().is_none(), function.is_private()));
-    let (_, function) = module
-        .entry(entry)
-        .or_else(|error| first.filter(|_| entry.is_none()).ok_or(error))?;
+    let (_, function) = match (module.entry(entry), first) {
+        (Err(_), Some(first)) if entry.is_none() => first,
+        (found, _) => found?,
+    };
     Ok(match function {
         Func::Graph(function) => function::scene(module, function, remarks, toggled),
         Func::Prim(kernel) => kernel::scene(kernel),

@@ -212,10 +212,10 @@ impl Placed {
         let mut svg = format!("<path d=\"M{} {}", x as i32, start as i32);
         let mut at = source;
         while at != target {
-            let next = slots[at]
-                .lane
-                .filter(|_| slots[at].rank + 1 < slots[target].rank)
-                .unwrap_or(target);
+            let next = match slots[at].lane {
+                Some(lane) if slots[at].rank + 1 < slots[target].rank => lane,
+                _ => target,
+            };
             let from = top + bands[slots[at].rank].1;
             let to = left + slots[next].x + if next == target { entrance } else { 0.0 };
             end = top + bands[slots[next].rank].0;

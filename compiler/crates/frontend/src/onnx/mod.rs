@@ -29,9 +29,11 @@ use crate::{ReadOptions, SyntaxNode};
 
 #[derive(Default)]
 pub(crate) struct Imported {
+    /// The text that spans point into.
     pub listing: String,
     /// `None` if there were errors.
     pub module: Option<Module>,
+    /// The model's parts, as a parse tree.
     pub tree: Vec<SyntaxNode>,
 }
 

@@ -14,12 +14,15 @@ use super::SyntaxNode;
 use tirlab_ir::Module;
 use tirlab_source::Diagnostics;
 
+/// What a Relay text holds.
 pub struct Parsed {
     /// `None` after any error.
     pub module: Option<Module>,
+    /// The parse tree, if it was asked for.
     pub tree: Vec<SyntaxNode>,
 }
 
+/// Reads Relay text.
 pub fn parse(text: &str, want_tree: bool, diagnostics: &mut Diagnostics) -> Parsed {
     let mut parser = parser::Parser::new(text, want_tree);
     parser.file();

@@ -31,6 +31,7 @@ impl Arguments {
         &self.name
     }
 
+    /// The whole call.
     pub fn span(&self) -> Span {
         self.span
     }

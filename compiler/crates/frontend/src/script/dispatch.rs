@@ -6,11 +6,13 @@ use super::{Arguments, Node, NodeKind, Operand, Parser, Value};
 use tirlab_ir::{Map, Set};
 use tirlab_source::{Result, Span};
 
+/// Reads one kind of statement in one dialect.
 pub type StatementHandler = fn(&mut Parser<'_>, Node<'_>) -> Result<()>;
 
 /// Is given the operator, its operands from left to right, and the place of the whole operation.
 pub type OperatorHandler = fn(&mut Parser<'_>, Operator, &[Operand], Span) -> Result<Value>;
 
+/// Evaluates a call of a registered function.
 pub type FunctionHandler = fn(&mut Parser<'_>, Arguments) -> Result<Value>;
 
 /// Gives a name that the script has not defined a value, if the dialect has one for it.
@@ -64,13 +66,15 @@ impl Function {
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $variant:ident $symbol:literal,)*) => {
+        /// A Python operator.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Operator {
-            $($(#[$doc])* $variant,)*
+            $(#[doc = concat!("`", $symbol, "`.")] $(#[$doc])* $variant,)*
         }
 
         impl Operator {
+            /// As Python spells it.
             pub fn symbol(self) -> &'static str {
                 match self {
                     $(Operator::$variant => $symbol,)*
@@ -135,6 +139,7 @@ impl Dialects {
         self.decorators.insert(name, token);
     }
 
+    /// Makes `handler` read one kind of statement in a dialect.
     pub fn register_statement(
         &mut self,
         token: &'static str,

@@ -9,6 +9,7 @@ use tirlab_source::Span;
 /// The second half of a key in the statement table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[expect(missing_docs, reason = "they are the names of Python's `ast` module")]
 pub enum NodeKind {
     ClassDef,
     FunctionDef,
@@ -43,6 +44,7 @@ pub enum NodeKind {
 pub struct Node<'a>(pub(super) &'a Stmt);
 
 impl<'a> Node<'a> {
+    /// Which handler it goes to.
     pub fn kind(self) -> NodeKind {
         match self.0 {
             Stmt::ClassDef(_) => NodeKind::ClassDef,
@@ -71,6 +73,7 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// The text that it covers.
     pub fn span(self) -> Span {
         span_of(self.0)
     }

@@ -6,14 +6,18 @@ use tirlab_ir::tir::Expr;
 use tirlab_ir::{Attr, Attrs, DType, Name};
 use tirlab_source::{Diagnostic, Result, Span, bail};
 
+/// A value, with the expression that gave it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Operand {
+    /// The value.
     pub value: Value,
+    /// Where errors about it point.
     pub span: Span,
 }
 
 impl Operand {
+    /// A value at a place.
     pub fn new(value: impl Into<Value>, span: Span) -> Operand {
         Operand {
             value: value.into(),
@@ -50,6 +54,7 @@ impl Operand {
         (!matches!(self.value, Value::None)).then_some(self)
     }
 
+    /// Fails unless it is an integer.
     pub fn int(&self) -> Result<i64> {
         let value = match &self.value {
             Value::Int(value) => i64::try_from(*value).ok(),
@@ -64,6 +69,7 @@ impl Operand {
         self.value.truth().map_or_else(|| Ok(self.int()? != 0), Ok)
     }
 
+    /// Fails unless it is a string.
     pub fn string(&self) -> Result<Name> {
         match &self.value {
             Value::Str(text) => Ok(text.clone()),
@@ -213,6 +219,7 @@ impl Operand {
             .collect())
     }
 
+    /// Fails unless it can be an attribute.
     pub fn attr(&self) -> Result<Attr> {
         Ok(match &self.value {
             Value::None => Attr::None,

@@ -13,12 +13,17 @@ use tirlab_source::Diagnostic;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Value {
+    /// `None`.
     None,
     /// `...`, which freezes to `None`.
     Ellipsis,
+    /// `True` or `False`.
     Bool(bool),
+    /// A Python integer.
     Int(i128),
+    /// A Python float.
     Float(f64),
+    /// A string.
     Str(Name),
     /// A tuple or a range, or a [frozen](super::Parser::freeze) list or set.
     Tuple(Items),
@@ -32,14 +37,19 @@ pub enum Value {
     Method(Items),
     /// `TypeVar("n")`, which is another symbolic size in each function.
     TypeVar(Name),
+    /// A TIR expression.
     Expr(Expr),
+    /// A TIR buffer.
     Buffer(Buffer),
+    /// A slice of a buffer.
     Region(Rc<BufferRegion>),
     /// An operand of the graph. Tuples of them are [`Value::Tuple`].
     Atom(Rc<Atom>),
+    /// A graph type.
     Type(Rc<Type>),
     /// A value that is only carried into the IR, such as a target.
     Attr(Rc<Attr>),
+    /// A value of a dialect's own.
     Object(Object),
     /// A value that is not known, because what computes it failed. Using it gives this error.
     Failed(Diagnostic),
@@ -202,6 +212,7 @@ impl Value {
         }
     }
 
+    /// The dialect's own value, if it is a `T`.
     pub fn as_object<T: Any>(&self) -> Option<&T> {
         match self {
             Value::Object(object) => object.data.downcast_ref(),
@@ -209,6 +220,7 @@ impl Value {
         }
     }
 
+    /// A Python tuple.
     pub fn tuple(values: impl IntoIterator<Item = Value>) -> Value {
         Value::Tuple(values.into_iter().collect())
     }

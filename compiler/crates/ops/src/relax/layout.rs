@@ -24,9 +24,11 @@ impl Layout {
         };
         for part in text.split_inclusive(|letter: char| !letter.is_ascii_digit()) {
             let name = part.trim_start_matches(|digit: char| digit.is_ascii_digit());
+            if name.is_empty() {
+                return Err(wrong());
+            }
             let place = standard
                 .find(&name.to_ascii_uppercase())
-                .filter(|_| !name.is_empty())
                 .ok_or_else(wrong)?;
             let inner = name != name.to_ascii_uppercase();
             if layout.axes.contains(&(place, inner)) || inner == (name == part) {

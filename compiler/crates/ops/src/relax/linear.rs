@@ -139,9 +139,9 @@ fn labels(c: &Context, term: &str, elided: usize) -> Result<Vec<Label>> {
         letters.all(|letter| letter.is_ascii_alphabetic()),
         "needs letters and one `...` at most, got \"{term}\""
     );
-    let middle = (0..elided)
+    let middle_axes = if after.is_some() { elided } else { 0 };
+    let middle = (0..middle_axes)
         .rev()
-        .filter(|_| after.is_some())
         .map(|axis| Label::Elided(std::cmp::Reverse(axis)));
     Ok(before
         .chars()

@@ -134,6 +134,7 @@ pub(super) fn find(name: &str, span: Span) -> Result<&'static Operator> {
         .ok_or_else(|| unknown(name, span, std::iter::empty()))
 }
 
+/// How many operands the Relay operator `name` takes.
 pub fn operand_count(name: &str) -> Option<usize> {
     Some(TABLE.0.get(name)?.operands)
 }

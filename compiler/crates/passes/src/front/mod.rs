@@ -18,6 +18,7 @@ pub(crate) const RELAY_TO_RELAX: Pass = Pass::on_module(
 )
 .looking_for("Relay functions");
 
+/// The passes that give a program its types, in order.
 pub const PASSES: &[Pass] = &[
     Pass::on_module(
         "ExpandMeta",

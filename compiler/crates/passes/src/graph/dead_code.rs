@@ -23,6 +23,7 @@ pub(super) fn eliminate_dead_code(module: &Module, context: &Context) -> Result<
     Ok(result)
 }
 
+/// Removes the bindings that have no use and no effect.
 pub fn remove_dead_bindings(body: &mut Body, module: &Module) {
     remove_bindings_except(body, &|value| has_effect(value, module));
 }

@@ -24,12 +24,14 @@ pub(crate) use plan_storage::lifetimes;
 pub use random_constants::{first_omitted_constant, randomize_constants};
 pub use specialize::bind_input_types;
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const INLINE_FUNCTIONS: Pass = Pass::on_functions(
     "InlinePrivateFunctions",
     "Replaces calls of closures and small functions with their bodies, so that fusion sees through them",
     inline::inline_functions,
 ).looking_for("calls of closures and of small, straight-line private functions");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const CANONICALIZE_BINDINGS: Pass = Pass::on_functions(
     "CanonicalizeBindings",
     "Removes bindings that only rename a value or unpack a known tuple",
@@ -37,6 +39,7 @@ pub const CANONICALIZE_BINDINGS: Pass = Pass::on_functions(
 )
 .looking_for("bindings of a variable, a constant or a tuple");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
     "DeadCodeElimination",
     "Removes unused bindings and functions",
@@ -44,6 +47,7 @@ pub const DEAD_CODE_ELIMINATION: Pass = Pass::on_module(
 )
 .looking_for("pure bindings and private functions that nothing uses");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const SPLIT_WIDE_CALLS: Pass = Pass::on_module(
     "SplitWideCalls",
     "Joins or splits very many tensors in several steps",
@@ -51,6 +55,7 @@ pub const SPLIT_WIDE_CALLS: Pass = Pass::on_module(
 )
 .looking_for("a `concat`, a `stack` or a `split` of more than 40 tensors");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const LEGALIZE_OPS: Pass = Pass::on_module(
     "LegalizeOps",
     "Turns each operator into a call of a TIR kernel",
@@ -58,6 +63,7 @@ pub const LEGALIZE_OPS: Pass = Pass::on_module(
 )
 .looking_for("calls of Relax operators");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const FOLD_CONSTANT: Pass = Pass::on_module(
     "FoldConstant",
     "Runs small kernels whose arguments are all constants",
@@ -65,6 +71,7 @@ pub const FOLD_CONSTANT: Pass = Pass::on_module(
 )
 .looking_for("a `call_tir` or a reshape whose arguments are all constants");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const CALL_TIR_REWRITE: Pass = Pass::on_functions(
     "CallTIRRewrite",
     "Allocates each kernel's results, and passes them as arguments",
@@ -72,6 +79,7 @@ pub const CALL_TIR_REWRITE: Pass = Pass::on_functions(
 )
 .looking_for("`R.call_tir`");
 
+#[expect(missing_docs, reason = "its summary describes it")]
 pub const STATIC_PLAN_BLOCK_MEMORY: Pass = Pass::on_functions(
     "StaticPlanBlockMemory",
     "Lets tensors that are never alive together share storage",

@@ -43,6 +43,7 @@ pub fn partitioning(target: &str, patterns: Vec<NamedPattern>, merges: bool) -> 
     ]
 }
 
+/// The pass that lowers the regions that `target` has claimed.
 pub fn region_lowering(target: &str) -> Pass {
     let target = Name::from(target);
     Pass::new(

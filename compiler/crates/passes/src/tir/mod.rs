@@ -51,6 +51,7 @@ pub(crate) enum Style {
     Tvm,
 }
 
+/// A backend's passes are placed around this one.
 pub const FLATTEN_BUFFER: Pass = Pass::on_kernels(
     "FlattenBuffer",
     "Gives every buffer one dimension",
@@ -58,6 +59,7 @@ pub const FLATTEN_BUFFER: Pass = Pass::on_kernels(
 )
 .looking_for("buffers of several dimensions, in functions without blocks");
 
+/// A backend's passes are placed around this one too.
 pub const UNROLL_LOOP: Pass = Pass::on_kernels(
     "UnrollLoop",
     "Writes out the iterations of unrolled loops",
@@ -65,6 +67,7 @@ pub const UNROLL_LOOP: Pass = Pass::on_kernels(
 )
 .looking_for("`T.unroll` loops and `pragma_auto_unroll_max_step`");
 
+/// The passes that lower TIR, in order.
 pub const PASSES: &[Pass] = &[
     Pass::on_kernels(
         "LowerInitBlock",

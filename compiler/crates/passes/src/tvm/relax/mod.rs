@@ -24,6 +24,7 @@ use crate::{Parameter, Pass, graph};
 
 const FUNC_NAME: Parameter = Parameter::optional("func_name", Text, "None");
 
+/// TVM's, which gives a reshape a kernel too.
 pub const LEGALIZE_OPS: Pass = Pass::with_parameters(
     "relax.transform.LegalizeOps",
     "Turns each operator into a call of a TIR kernel",
@@ -38,6 +39,7 @@ pub const LEGALIZE_OPS: Pass = Pass::with_parameters(
 .looking_for("calls of Relax operators")
 .close_to_tvm("The kernels are tirlab's and not TOPI's, so their blocks and loops may differ. A reshape stays an operator if its sizes must be checked while running.");
 
+/// TVM's passes on Relax.
 pub const PASSES: &[Pass] = &[
     Pass::on_functions(
         "relax.transform.AdjustMatmulOrder",

@@ -15,6 +15,7 @@ use crate::pass::map_kernels;
 use crate::tir::{self, Style};
 use crate::{Parameter, Pass, gpu};
 
+/// TVM's passes on TIR.
 pub const PASSES: &[Pass] = &[
     Pass::with_parameters(
         "s_tir.transform.CompactBufferAllocation",
