@@ -5,6 +5,7 @@ mod hoist;
 mod lanes;
 mod narrow;
 mod no_op;
+mod opaque_blocks;
 mod software_pipeline;
 mod storage;
 mod threads;
@@ -94,10 +95,10 @@ pub const PASSES: &[Pass] = &[
     )
     .looking_for("a `T.match_buffer` inside a block")
     .like_tvm(),
-    Pass::on_kernels(
+    Pass::on_module(
         "s_tir.transform.LowerOpaqueBlock",
-        "Replaces blocks with conditions and allocations, and pragmas with attributes, and drops loops of one iteration",
-        |kernel, context| Ok(tir::lower_blocks(kernel, Style::Tvm, context)),
+        "Replaces blocks with conditions and allocations, pragmas with attributes and bound loops with launches, and drops loops of one iteration",
+        opaque_blocks::lower_opaque_blocks,
     )
     .looking_for("blocks with no iterators, init or matched buffer")
     .like_tvm(),
