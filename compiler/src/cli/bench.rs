@@ -75,6 +75,9 @@ pub(super) fn bench(arguments: &Arguments) -> Outcome {
     for remark in runnable.remarks() {
         failure::show(source, &Diagnostic::warning(remark.span, &*remark.text));
     }
+    for warning in compilation.check_threads(&inputs).within(source)? {
+        failure::show(source, &warning);
+    }
     let best = measure::best_time(&runnable, &inputs, MEASURING_TIME).within(source)?;
     let runs = (MEASURING_TIME.as_secs_f64() / best.as_secs_f64()).clamp(1.0, 100.0) as usize;
     let profile = measure::profile(&runnable, &inputs, runs).within(source)?;

@@ -311,7 +311,11 @@ impl Compilation {
             .stages
             .last()
             .is_none_or(|before| !before.module.same(&module));
+        let is_newest_checked = self.checked.is_some_and(|at| at + 1 == self.stages.len());
+        // Launches are checked for races as they were written, whenever the program runs.
+        let is_needed = is_newest_checked && super::threads::has_threads(self.latest());
         if !self.compiler.keeps_stages
+            && !is_needed
             && let Some(before) = self.stages.last_mut()
         {
             before.module = Module::default();

@@ -160,6 +160,7 @@ impl Compiler {
 
     /// Lets each stage go once the next exists, so that weights which were repacked are not held twice.
     /// Only the newest [`Stage`](super::Stage) then has its module, so the interpreter needs an unfinished compilation.
+    /// A checked program with GPU launches stays too.
     pub fn forgetting_stages(self) -> Compiler {
         Compiler {
             keeps_stages: false,

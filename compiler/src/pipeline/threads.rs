@@ -97,7 +97,7 @@ impl Compilation {
         }
         Ok(Some(RaceCheck {
             module: module.clone(),
-            entry: self.typed_entry()?.1.clone(),
+            entry: module.entry(self.entry_name())?.0.clone(),
             limits: interp::Limits {
                 memory_bytes: self.compiler.max_memory,
                 ..interp::Limits::default()

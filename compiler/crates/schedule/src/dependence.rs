@@ -182,7 +182,12 @@ impl Schedule {
         if matches!(found.kind.axis(), Some(ThreadAxis::Thread(_))) {
             return self.check_across_threads(site, found);
         }
-        let accesses = Schedule::transparent_accesses(site, found)?;
+        let accesses = if matches!(found.kind.axis(), Some(ThreadAxis::Block(_))) {
+            check_no_jumps(found)?;
+            Accesses::of(site.stmt())
+        } else {
+            Schedule::transparent_accesses(site, found)?
+        };
         if found.extent.is_int(1) {
             return Ok(());
         }
@@ -197,6 +202,10 @@ impl Schedule {
                 "loop `{name}` is bound to a reduction iterator of block `{}`, so its iterations depend on each other",
                 block.name
             );
+        }
+        // What a GPU's blocks do through pointers, as after `tensorize`, is checked for races when it runs.
+        if !accesses.escaped.is_empty() {
+            return Ok(());
         }
         for buffer in distinct(accesses.writes()) {
             // Threads that share a buffer fill it together, and meet at a barrier before they read it.

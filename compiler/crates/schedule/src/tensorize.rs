@@ -88,6 +88,7 @@ impl Matcher {
                 )?;
                 self.vars.set_var(&wanted.var, found.var.expr());
                 self.inner.push(found.var.clone());
+                self.analyzer.bind_range(&found.var, &found.range());
                 self.stmt(&found.body, &wanted.body)
             }
             (StmtKind::Block(found), StmtKind::Block(wanted)) => self.block(found, wanted),
@@ -129,6 +130,11 @@ impl Matcher {
             )?;
             self.vars.set_var(&wanted.var, found.var.expr());
             self.inner.push(found.var.clone());
+            let Range { min, extent } = &found.domain;
+            let offset = &found.value - min;
+            if self.analyzer.can_prove_in_range(&offset, extent) {
+                self.analyzer.bind_range(&found.var, &found.domain);
+            }
         }
         match (&found.init, &wanted.init) {
             (Some(found), Some(wanted)) => self.stmt(found, wanted)?,

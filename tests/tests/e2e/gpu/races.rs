@@ -6,6 +6,7 @@ use tirlab_tests::{
 };
 
 use super::{SYNC, block, example, for_target, inputs, kernel, lowered, vector, x};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn a_race_names_both_threads_both_lines_and_the_element() {
@@ -17,6 +18,21 @@ fn a_race_names_both_threads_both_lines_and_the_element() {
     let line =
         |(span, _): &(tirlab::source::Span, String)| compilation.source().position(span.start).line;
     assert_eq!(error.labels().iter().map(line).collect::<Vec<_>>(), [5, 6]);
+}
+
+#[test]
+fn the_command_reports_a_race_on_every_engine_and_runs_a_schedule() {
+    let sandbox = Sandbox::new()
+        .with("racy.py", example("gpu_race.py"))
+        .with("sound.py", example("gpu_matmul.py"));
+    for engine in ["native", "wasm", "interp"] {
+        for command in ["run", "bench"] {
+            let racy = sandbox.tirlab(&[command, "racy.py", "--engine", engine]);
+            assert!(racy.exits_with(1).stderr.contains("race on `A_tile["));
+        }
+        let sound = sandbox.tirlab(&["run", "sound.py", "--engine", engine]);
+        sound.exits_with(0);
+    }
 }
 
 #[test]

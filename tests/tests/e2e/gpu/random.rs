@@ -190,6 +190,26 @@ fn schedules_like_real_ones_are_accepted_and_right() {
 }
 
 #[test]
+fn a_reduction_across_threads_keeps_the_guard_of_an_uneven_split() {
+    let program = r#"
+@T.prim_func
+def main(A: T.Buffer((3, 2), "float32"), C: T.Buffer((3,), "float32")):
+    for i, k in T.grid(3, 2):
+        with T.sblock("C"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            with T.init():
+                C[vi] = T.float32(0)
+            C[vi] = C[vi] + A[vi, vk]
+
+sch = s_tir.Schedule(main)
+i, k = sch.get_loops(sch.get_sblock("C"))
+sch.split(i, factors=[None, 2])
+sch.bind(k, "threadIdx.x")
+"#;
+    assert!(assert_refused_or_right(program));
+}
+
+#[test]
 fn any_binding_is_refused_or_right() {
     let mut accepted = 0;
     for_each_case(40, |choices| {

@@ -271,7 +271,8 @@ impl<'a> Lowerer<'a> {
         span: Span,
     ) -> Result<Stmt> {
         let depth = self.path.iter().position(|frame| frame.involves(reducing));
-        let depth = depth.unwrap_or(self.path.len());
+        // What is pending goes around the block, and so around its predicate.
+        let depth = depth.unwrap_or(self.path.len() - usize::from(block.predicate.is_some()));
         let totals = update.totals.iter();
         let totals: Vec<Expr> = totals
             .map(|(buffer, at)| self.values.expr(&buffer.at(&at[..])))
