@@ -179,7 +179,8 @@ fn a_registry_without_generators_schedules_for_any_target() {
     };
     assert_eq!(printed(&compilation), printed(&compile(Compiler::new())));
     for absent in ["asm", "clif", "wat"] {
+        assert!(compilation.listings().contains(&absent.to_owned()));
         let error = compilation.listing(absent).unwrap_err();
-        assert!(error.message().contains("no registered backend"), "{error}");
+        assert!(error.message().contains("is not supported"), "{error}");
     }
 }

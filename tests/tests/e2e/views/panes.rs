@@ -207,20 +207,15 @@ fn a_kernel_that_a_pass_left_alone_is_not_in_its_diff() {
         diff: true,
         ..at("FuseTIR")
     };
-    let text = r#"
-@R.function
-def main(x: R.Tensor((4, 4), "float32")):
-    with R.dataflow():
-        y = R.nn.relu(R.matmul(x, x))
-        z = R.nn.softmax(R.multiply(y, y))
-        w = R.sum(x, axis=0)
-        R.output(z, w)
-    return (z, w)
-"#;
-    let listing = panes(text, &focus).listing.unwrap();
-    let lines = listing.text.lines().zip(listing.changes.chars());
-    let changed = lines.filter(|(_, sign)| "+-".contains(*sign));
-    let changed: String = changed.map(|(line, _)| line).collect();
-    assert!(changed.contains("def fused_matmul_relu"), "{changed}");
-    assert!(!changed.contains("def sum"), "{changed}");
+    let listing = panes(&example("attention.py"), &focus).listing.unwrap();
+    let heads = |wanted: char| -> Vec<&str> {
+        let lines = listing.text.lines().zip(listing.changes.chars());
+        let heads = lines.filter(|(line, sign)| *sign == wanted && line.contains("def "));
+        heads.map(|(line, _)| line).collect()
+    };
+    let (added, removed) = (heads('+'), heads('-'));
+    assert!(!added.is_empty() && !removed.is_empty());
+    for head in added {
+        assert!(!removed.contains(&head), "{head}");
+    }
 }
