@@ -63,6 +63,7 @@ pub struct Candidate {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Program {
+    /// The program as it was written.
     pub module: Module,
     /// What its script does to it, in order.
     pub steps: Vec<ScriptStep>,
