@@ -1,4 +1,7 @@
 // A worker's entry. `startWorker` gives it the addresses of its two files as its name.
+// What it exports is the global `glue` of the worker.
+export { runOnGpu } from "./webgpu";
+
 declare function importScripts(address: string): void;
 declare function wasm_bindgen(options: { module_or_path: string }): Promise<unknown>;
 

@@ -15,6 +15,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+import folders
+import numpy as np
 import onnx
 import page
 import process
@@ -62,15 +64,29 @@ def visit(chromium: str, site: Path) -> tuple[float, float]:
     return report["tirlab"], report["peer"]
 
 
+def write_inputs(site: Path) -> None:
+    """Writes each input's bytes, and a list of them with the distance allowed between the two answers."""
+    inputs = []
+    for at, (name, array) in enumerate(np.load(site / "inputs.npz").items()):
+        array.tofile(site / f"input{at}.bin")
+        inputs.append({"name": name, "dtype": array.dtype.name, "shape": array.shape})
+    nodes = onnx.load(site / "model.onnx").graph.node
+    # A sum that rounds differently can move a quantized activation by a whole step.
+    share = 3e-2 if any("Quantize" in node.op_type for node in nodes) else 1e-4
+    (site / "case.json").write_text(json.dumps({"inputs": inputs, "share": share}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(MODELS)}; all by default")
+    choices = f"any of {', '.join(MODELS)}, or a folder with model.onnx and inputs.npz; all the names by default"
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=choices)
     parser.add_argument("--tirlab", type=Path, help="the command that builds; a fresh release build by default")
     parser.add_argument("--chromium", default="chromium")
     parser.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
-    if unknown := set(options.models) - set(MODELS):
-        parser.error(f"no model is named {', '.join(sorted(unknown))}")
+    for name in options.models:
+        if name not in MODELS and not Path(name).is_dir():
+            parser.error(f"{name} is neither a model's name nor a folder")
     tirlab, packages = options.tirlab or process.release_build(), process.ROOT / "target/bench"
     subprocess.run(["npm", "install", "--silent", "--ignore-scripts", "--prefix", packages, PEER], check=True)
 
@@ -78,14 +94,16 @@ def main() -> None:
     for name in options.models or MODELS:
         print(f"timing {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
-            site, model = Path(scratch), MODELS[name]()
-            onnx.save(model.proto, site / "model.onnx")
-            for at, data in enumerate(model.feed.values()):
-                data.tofile(site / f"input{at}.bin")
+            site = Path(scratch)
+            if name in MODELS:
+                folders.write(MODELS[name](), site)
+            else:
+                folders.copy(Path(name), site)
+            write_inputs(site)
             process.run([tirlab, "build", site / "model.onnx", "-o", site / "model.wasm"])
             shutil.copy(Path(__file__).with_suffix(".html"), site)
             (site / "ort").symlink_to(packages / "node_modules/onnxruntime-web/dist")
-            times[name] = visit(options.chromium, site)
+            times[name if name in MODELS else f"{Path(name).name}, as shipped"] = visit(options.chromium, site)
     browser = " ".join(process.run([options.chromium, "--version"]).output.split()[:2])
     table, _ = page.comparison(["Run in the browser, ms", "tirlab", "onnxruntime-web"], times)
     print(report := f"Measured on {page.machine()}, in {browser}, beside {PEER}.\n\n{table}")

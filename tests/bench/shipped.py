@@ -2,14 +2,13 @@
 """Benchmarks tirlab on published models, beside the faster of ONNX Runtime and OpenVINO on each."""
 
 import argparse
-import shutil
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import folders
 import numpy as np
-import onnx
 import page
 import process
 from peers import PEER, Best
@@ -35,21 +34,6 @@ def measure(folder: Path, tirlab: Path, threads: int, rounds: int) -> dict[str, 
     return best
 
 
-def write_published(name: str, folder: Path) -> None:
-    model = PUBLISHED[name]()
-    onnx.save(model.proto, folder / "model.onnx")
-    np.savez(folder / "inputs.npz", allow_pickle=False, **model.feed)
-
-
-def copy_own(source: Path, folder: Path) -> None:
-    """The peers take inputs by name, so any that are given by position get theirs."""
-    shutil.copytree(source, folder, dirs_exist_ok=True)
-    graph = onnx.load(source / "model.onnx", load_external_data=False).graph
-    names = {f"arr_{position}": value.name for position, value in enumerate(graph.input)}
-    feed = {names.get(key, key): array for key, array in np.load(source / "inputs.npz").items()}
-    np.savez(folder / "inputs.npz", allow_pickle=False, **feed)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     choices = f"any of {', '.join(PUBLISHED)}, or a folder with model.onnx and inputs.npz; all the names by default"
@@ -57,6 +41,7 @@ def main() -> None:
     parser.add_argument("--tirlab", type=Path, help="the command to time; a fresh release build by default")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--write", action="store_true", help="put the figures in docs/performance.md")
     options = parser.parse_args()
     for name in options.models:
         if name not in PUBLISHED and not Path(name).is_dir():
@@ -69,16 +54,18 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             if name in PUBLISHED:
-                write_published(name, folder)
+                folders.write(PUBLISHED[name](), folder)
             else:
-                copy_own(Path(name), folder)
+                folders.copy(Path(name), folder)
             best = measure(folder, tirlab, options.threads, options.rounds)
-        pairs[name] = (best["tirlab"].run_ms, min(best[peer].run_ms for peer in PEERS))
+        pairs[Path(name).name] = (best["tirlab"].run_ms, min(best[peer].run_ms for peer in PEERS))
 
     peers = f"ONNX Runtime {version('onnxruntime')} and OpenVINO {version('openvino')}"
     label = f"Run on {options.threads} thread{'s' * (options.threads > 1)}, ms"
     table, _ = page.comparison([label, "tirlab", "The faster peer"], pairs)
-    print(f"Measured on {page.machine()}, beside {peers}.\n\n{table}")
+    print(report := f"Measured on {page.machine()}, beside {peers}.\n\n{table}")
+    if options.write:
+        page.replace_section("shipped", report)
 
 
 if __name__ == "__main__":

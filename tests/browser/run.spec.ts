@@ -165,3 +165,10 @@ test("when a worker dies the page says so, keeps the text and goes on", async ({
   await lab.editor.press("Enter");
   await expect(lab.node("sigmoid")).toBeAttached();
 });
+
+test("with no WebGPU, a GPU program is simulated and says so", async ({ lab }) => {
+  await lab.write(example("gpu_matmul.py"));
+  await lab.run();
+  await expect(lab.output).toContainText("simulated the GPU's threads");
+  await expect(lab.output).toContainText("This browser has no WebGPU");
+});

@@ -1,56 +1,21 @@
-// The command's WGSL, on Chromium's software adapter.
-import { expect, type Page, test } from "@playwright/test";
-import { example, tirlab } from "./lab";
+// GPU programs in the page: on Chromium's software adapter, and as pictures of their threads.
+import { example, expect, type Lab, test } from "./lab";
 
 test.use({ launchOptions: { executablePath: process.env.CHROMIUM, args: ["--enable-unsafe-webgpu"] } });
 
-// TypeScript has no types for WebGPU, so the part that runs in the page is text.
-const DISPATCH = `async ({ code, grid, arrays }) => {
-  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
-  device.pushErrorScope("validation");
-  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-  const buffers = arrays.map((values) => {
-    const buffer = device.createBuffer({ size: values.length * 4, usage: STORAGE | COPY_SRC | COPY_DST });
-    device.queue.writeBuffer(buffer, 0, new Float32Array(values));
-    return buffer;
-  });
-  const pipeline = device.createComputePipeline({ layout: "auto", compute: { module: device.createShaderModule({ code }) } });
-  const entries = buffers.map((buffer, binding) => ({ binding, resource: { buffer } }));
-  const commands = device.createCommandEncoder();
-  const pass = commands.beginComputePass();
-  pass.setPipeline(pipeline);
-  pass.setBindGroup(0, device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
-  pass.dispatchWorkgroups(...grid);
-  pass.end();
-  const result = device.createBuffer({ size: buffers.at(-1).size, usage: MAP_READ | COPY_DST });
-  commands.copyBufferToBuffer(buffers.at(-1), 0, result, 0, result.size);
-  device.queue.submit([commands.finish()]);
-  const error = await device.popErrorScope();
-  if (error) throw new Error(error.message);
-  await result.mapAsync(GPUMapMode.READ);
-  return [...new Float32Array(result.getMappedRange())];
-}`;
-
-/** Runs the one kernel of `program` on float32 arrays, in the order of its bindings, and gives the last of them. */
-async function dispatch(page: Page, program: string, arrays: number[][]): Promise<number[]> {
-  const code = tirlab(["show", "-", "--stage", "wgsl"], program);
-  const grid = /Dispatch \((.*?)\)/.exec(code)?.[1].split(", ").map(Number);
-  // WebGPU needs a secure origin, and nothing else of the site.
-  await page.goto("styles.css");
-  return page.evaluate(`(${DISPATCH})(${JSON.stringify({ code, grid, arrays })})`);
+async function expectAgreement(lab: Lab) {
+  await lab.run();
+  await expect(lab.output).toContainText("Through WebGPU");
+  await expect(lab.output).toContainText("Its answer agrees with the simulator's.");
 }
 
-const numbers = (count: number, element: (index: number) => number) => Array.from({ length: count }, (_, at) => element(at));
-const sum = (values: number[]) => values.reduce((total, value) => total + value);
-
-test("the shared-memory matmul gives the product", async ({ page }) => {
-  const [a, b] = [numbers(256, (at) => (at * 7) % 11), numbers(256, (at) => ((at * 5) % 13) - 6)];
-  const product = numbers(256, (at) => sum(numbers(16, (k) => a[(at >> 4) * 16 + k] * b[k * 16 + (at % 16)])));
-  expect(await dispatch(page, example("gpu_matmul.py"), [a, b, numbers(256, () => 0)])).toEqual(product);
+test("the shared-memory matmul gives the simulator's answer", async ({ lab }) => {
+  await lab.write(example("gpu_matmul.py"));
+  await expectAgreement(lab);
 });
 
-test("a reduction across threads and a shuffle need no extension", async ({ page }) => {
-  const program = `@T.prim_func
+test("a reduction across threads and a shuffle need no extension", async ({ lab }) => {
+  await lab.write(`@T.prim_func
 def main(X: T.Buffer((64,), "float32"), Y: T.Buffer((64,), "float32")):
     total = T.alloc_buffer((1,), "float32", scope="local")
     for t in T.thread_binding(64, thread="threadIdx.x"):
@@ -60,7 +25,48 @@ def main(X: T.Buffer((64,), "float32"), Y: T.Buffer((64,), "float32")):
                 total[0] = T.float32(0)
             total[0] = total[0] + X[k]
         Y[t] = total[0] + T.tvm_warp_shuffle_xor(T.tvm_warp_activemask(), X[t], 1, 32, 32)
-`;
-  const x = numbers(64, (at) => (at * 7) % 11);
-  expect(await dispatch(page, program, [x, numbers(64, () => 0)])).toEqual(numbers(64, (at) => sum(x) + x[at ^ 1]));
+`);
+  await expectAgreement(lab);
+});
+
+test("a graph runs as several launches, with a symbolic size and half floats", async ({ lab }) => {
+  await lab.write(`@R.function
+def main(x: R.Tensor(("n", 7), "float16"), w: R.Tensor((7, 5), "float16")):
+    return R.nn.softmax(R.matmul(R.nn.relu(x), w))
+`);
+  await lab.choose("Target", "webgpu");
+  await expectAgreement(lab);
+});
+
+test("what WGSL lacks is simulated, and the reason is given", async ({ lab }) => {
+  await lab.write(`@T.prim_func
+def main(X: T.Buffer((8,), "float64")):
+    for t in T.thread_binding(8, thread="threadIdx.x"):
+        X[t] = X[t] + T.float64(1)
+`);
+  await lab.run();
+  await expect(lab.output).toContainText("simulated");
+  await expect(lab.output).toContainText(/GPU did not run it: .*float64/);
+});
+
+test("a picked load shows its threads and lights its line", async ({ lab }) => {
+  const tab = lab.output.getByRole("button", { name: "Threads", exact: true });
+  await expect(tab).toBeHidden();
+  await lab.write(example("gpu_race.py").replace("# T.tvm_storage_sync", "T.tvm_storage_sync"));
+  await tab.click();
+  await lab.press("Watch the threads");
+  await lab.output.getByRole("button", { name: /loads 4 bytes of global B/ }).click();
+  // Thread (3, 1) of the first block reads B[ty, tx] in the first step.
+  await expect(lab.output.locator("figure")).toContainText("thread (3, 1): B[1, 3], transaction 2");
+  await expect(lab.source.locator(".lit").first()).toContainText("B");
+});
+
+test("a race shows its two threads", async ({ lab }) => {
+  await lab.write(example("gpu_race.py"));
+  await lab.press("Threads", lab.output);
+  await lab.press("Watch the threads");
+  const picture = lab.output.locator("figure");
+  await expect(picture).toContainText("Race on A_tile[0, 0]");
+  await expect(picture.getByText("writes", { exact: true })).toHaveCount(1);
+  await expect(picture.getByText("reads", { exact: true })).toHaveCount(1);
 });

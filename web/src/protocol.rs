@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tirlab::view::{
     Agreement, CatalogueEntry, Completion, Focus, Outcome, Outline, Problem, Reduction, Settings,
-    Tree, Verdicts,
+    ThreadView, Tree, Verdicts,
 };
 use wasm_bindgen::JsValue;
 
@@ -82,6 +82,8 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Job {
     Run,
+    /// Watches which GPU thread touches what.
+    Threads,
     Check,
     Reduce,
     /// A bug report, whose link starts with this address.
@@ -126,8 +128,10 @@ pub enum Reply {
     Opened(Box<Opened>),
     /// The file is a model, or something else that no editor can hold.
     NotText,
-    /// With the results as an `.npz` file.
+    /// With the results as an `.npz` file. After a simulation, `RanOnGpu` follows.
     Ran(Outcome, ByteBuf),
+    RanOnGpu(GpuOutcome),
+    Threads(ThreadView),
     Checked(Box<Verdicts>),
     Compared(Agreement),
     /// The smallest program so far. More replies follow until `done`.
@@ -143,8 +147,27 @@ pub enum Reply {
 impl Reply {
     /// Whether it ends its call.
     pub fn is_last(&self) -> bool {
-        !matches!(self, Reply::Reduced { done: false, .. })
+        match self {
+            Reply::Reduced { done, .. } => *done,
+            Reply::Ran(outcome, _) => !outcome.is_simulated,
+            _ => true,
+        }
     }
+}
+
+/// What came of repeating a simulated run through WebGPU.
+#[derive(Serialize, Deserialize)]
+pub enum GpuOutcome {
+    /// The browser offers no adapter.
+    Absent,
+    /// The program or the device does not allow it, for this reason.
+    Refused(String),
+    Ran {
+        adapter: String,
+        /// In milliseconds, from submitting the dispatches to their end.
+        time: f64,
+        agreement: Agreement,
+    },
 }
 
 /// What the panes show.

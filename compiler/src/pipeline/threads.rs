@@ -126,7 +126,7 @@ impl Compilation {
     }
 
     /// The program compiled again, by the GPU target that has the listing `name`.
-    pub(super) fn for_gpu_listing(&self, name: &str) -> Result<Compilation> {
+    pub(crate) fn for_gpu_listing(&self, name: &str) -> Result<Compilation> {
         let Some(target) = target_for_listing(name) else {
             return Err(Diagnostic::invalid(
                 Span::NONE,

@@ -17,6 +17,7 @@ use super::{
 };
 use super::{graph, steps, types};
 use crate::pipeline::{Compilation, StageKind};
+use crate::target::target_for_listing;
 
 /// A pane is `None` if the program has an error that leaves nothing to show there.
 pub struct Panes {
@@ -265,6 +266,10 @@ impl Explorer {
                 .map(|backend| backend.name().to_owned())
                 .collect(),
             listings: code_tabs(compilation),
+            has_threads: compilation
+                .listings()
+                .iter()
+                .any(|name| target_for_listing(name).is_some()),
             parameters: fields(compilation),
             omits_constants: compilation
                 .checked()

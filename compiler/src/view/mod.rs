@@ -26,6 +26,7 @@ mod tree;
 mod types;
 mod values;
 mod verdicts;
+mod webgpu;
 
 pub use base_pipeline::Pipeline;
 pub use catalogue::{CatalogueEntry, PassExample, PassParameter, catalogue, tvm_pipeline};
@@ -37,15 +38,17 @@ pub use listing::{Listing, Syntax};
 pub use outline::{CodeTab, Completion, Field, Outline, Problem, completions};
 pub use pass_changes::{PassChanges, Slot, numbered};
 use places::Places;
-pub use run::{Baseline, KernelTime, Outcome, WasmHost};
+pub use run::{Baseline, KernelTime, Outcome, Simulation, WasmHost};
 pub use settings::Settings;
 pub use steps::{Step, StepState};
 pub use storage::{Lifetime, Storage, StoragePlan};
 pub use subject::Subject;
 pub use threads::{
-    AccessPicture, LanePicture, RacePicture, RacingThread, ThreadPictures, WarpCost, WarpPicture,
+    AccessPicture, LanePicture, RacePicture, RacingThread, ThreadPictures, ThreadView, WarpCost,
+    WarpPicture,
 };
 pub use tirlab_codegen::wasm::Instance;
 pub use tree::{Tree, TreeRow, tree_text};
 pub use values::Values;
 pub use verdicts::{Reduction, Verdict, Verdicts};
+pub use webgpu::{GpuRun, GpuWork};

@@ -27,6 +27,8 @@ pub struct Outline {
     /// The symbolic sizes of the inputs, with the value that seeded inputs give each.
     pub sizes: Vec<(String, u32)>,
     pub omits_constants: bool,
+    /// Whether the program has GPU threads, as it is written or by its target.
+    pub has_threads: bool,
     /// Whether the steps are the stages that TVM dumped, and not tirlab's own.
     pub is_dump: bool,
     pub steps: Vec<Step>,

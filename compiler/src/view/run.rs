@@ -1,12 +1,14 @@
 //! Running the generated Wasm in a host's engine, and timing it.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Explorer, Instance, Values};
+use super::{Agreement, Explorer, GpuRun, Instance, Values};
 use crate::exchange::npz;
 use crate::pipeline::{Compilation, Stage, StageKind};
+use crate::triage::{Probe, first_difference_beyond_rounding};
 use tirlab_codegen::lir::Program;
 use tirlab_codegen::wasm::{self, WasmOptions};
 use tirlab_ir::tir::PrimFunc;
@@ -42,7 +44,9 @@ pub struct Outcome {
     pub baseline: Option<Baseline>,
     /// The slowest first.
     pub kernels: Vec<KernelTime>,
-    /// That a GPU was simulated, if one was, and which of its launches were too large to check whole.
+    /// Whether the program is for a GPU, whose threads were simulated.
+    pub is_simulated: bool,
+    /// Which of its launches were too large to check whole.
     pub notes: Vec<String>,
 }
 
@@ -184,27 +188,70 @@ impl Explorer {
                 time,
                 baseline,
                 kernels,
-                notes: notes(compilation, &warnings),
+                is_simulated: compilation.runs_gpu_threads(),
+                notes: warnings
+                    .iter()
+                    .map(|warning| note(compilation, warning))
+                    .collect(),
             },
             npz::write(&results)?,
         ))
     }
 }
 
-fn notes(compilation: &Compilation, warnings: &[Diagnostic]) -> Vec<String> {
-    if !compilation.runs_gpu_threads() {
-        return Vec::new();
+fn note(compilation: &Compilation, warning: &Diagnostic) -> String {
+    let line = compilation.source().position(warning.span().start).line;
+    format!("Line {line}: {warning}.")
+}
+
+/// A GPU program on the simulator, against which a device's answer is judged.
+pub struct Simulation {
+    code: RefCell<Loaded>,
+    inputs: Vec<Tensor>,
+    are_chosen: bool,
+    results: Vec<Tensor>,
+}
+
+impl Explorer {
+    /// What a device must do to repeat [`run`](Self::run), once that has succeeded.
+    pub fn gpu_run(
+        &mut self,
+        file: Option<&[u8]>,
+        host: &dyn WasmHost,
+    ) -> Result<(GpuRun, Simulation)> {
+        let inputs = self.inputs(file)?;
+        let run = GpuRun::new(&self.compilation, &inputs)?;
+        let mut code = Loaded::new(&self.compilation, host)?;
+        let simulation = Simulation {
+            results: code.run(&inputs)?,
+            code: RefCell::new(code),
+            are_chosen: file.is_some(),
+            inputs,
+        };
+        Ok((run, simulation))
     }
-    let simulated =
-        "The GPU's threads were simulated on the CPU, so the time says nothing of a GPU.";
-    let unchecked = warnings.iter().map(|warning| {
-        let line = compilation.source().position(warning.span().start).line;
-        format!("Line {line}: {warning}.")
-    });
-    [simulated.to_owned()]
-        .into_iter()
-        .chain(unchecked)
-        .collect()
+}
+
+impl Simulation {
+    pub fn judge(&self, results: &[Tensor]) -> Agreement {
+        let probe = Probe {
+            inputs: &self.inputs,
+            results: &self.results,
+            are_chosen: self.are_chosen,
+            run: &|inputs| self.code.borrow_mut().run(inputs).ok(),
+        };
+        let difference = first_difference_beyond_rounding(results, &self.results, probe);
+        Agreement {
+            agree: difference.is_none(),
+            summary: match difference {
+                None => "Its answer agrees with the simulator's.".to_owned(),
+                Some(found) => format!(
+                    "Its answer differs from the simulator's: {}.",
+                    found.message
+                ),
+            },
+        }
+    }
 }
 
 /// The program with the kernels that its schedule changes left as they were written, and their names.

@@ -253,6 +253,7 @@ impl App {
             }
             JobEvent::Recalled(_) => {}
             JobEvent::SaveResults => self.jobs.save_results(),
+            JobEvent::PickAccess(position) => self.jobs.picked_access = position,
         }
     }
 
@@ -265,6 +266,7 @@ impl App {
         let dock = match job {
             Job::Run if view.dock == Dock::Profile => Some(Dock::Profile),
             Job::Run => Some(Dock::Results),
+            Job::Threads => Some(Dock::Threads),
             Job::Check | Job::Reduce => Some(Dock::Check),
             Job::Report(_) | Job::Compare(_) => None,
         };

@@ -126,6 +126,7 @@ pub enum Dock {
     Results,
     Profile,
     Memory,
+    Threads,
     Check,
 }
 

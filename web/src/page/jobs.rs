@@ -1,12 +1,12 @@
 //! Running, checking, comparing and reducing. They have a worker of their own, which Stop kills.
 
-use tirlab::view::{Agreement, Outcome, Problem, Reduction, Verdicts};
+use tirlab::view::{Agreement, Outcome, Problem, Reduction, ThreadView, Verdicts};
 
 use super::client::{Client, RUNNER};
 use super::glue;
 use super::message::Sender;
 use super::work::Work;
-use crate::protocol::{Job, Reply, Request};
+use crate::protocol::{GpuOutcome, Job, Reply, Request};
 
 pub(super) enum JobEvent {
     /// Runs the program or, while two are compared, both.
@@ -17,6 +17,8 @@ pub(super) enum JobEvent {
     /// A link's verdict is ready to be shown.
     Recalled(Reply),
     SaveResults,
+    /// Draws the access at this position among those of the GPU's threads, or else their race.
+    PickAccess(Option<usize>),
 }
 
 /// How far a job has come.
@@ -73,6 +75,11 @@ pub(super) struct Jobs {
     worker: Client,
     pub(super) running: Option<Job>,
     pub(super) run: Latest<Outcome>,
+    /// What the browser's GPU made of `run`, if that was simulated.
+    pub(super) on_gpu: Option<GpuOutcome>,
+    pub(super) threads: Latest<ThreadView>,
+    /// `None` draws the race, or else the first access.
+    pub(super) picked_access: Option<usize>,
     pub(super) check: Latest<Verdicts>,
     pub(super) comparison: Latest<Agreement>,
     pub(super) reduction: Latest<Reduction>,
@@ -88,6 +95,9 @@ impl Jobs {
             worker: Client::new(RUNNER, sender),
             running: None,
             run: Latest::default(),
+            on_gpu: None,
+            threads: Latest::default(),
+            picked_access: None,
             check: Latest::default(),
             comparison: Latest::default(),
             reduction: Latest::default(),
@@ -99,7 +109,14 @@ impl Jobs {
     pub(super) fn start(&mut self, job: Job, work: &Work) {
         self.stop();
         match job {
-            Job::Run => self.run.start(),
+            Job::Run => {
+                self.run.start();
+                self.on_gpu = None;
+            }
+            Job::Threads => {
+                self.threads.start();
+                self.picked_access = None;
+            }
             Job::Check => {
                 self.check.start();
                 self.reduction = Latest::default();
@@ -131,6 +148,8 @@ impl Jobs {
                 self.run.progress = Progress::Done(outcome);
                 self.results_file = file.into_vec();
             }
+            Reply::RanOnGpu(outcome) => self.on_gpu = Some(outcome),
+            Reply::Threads(view) => self.threads.progress = Progress::Done(view),
             Reply::Checked(verdicts) => self.check.progress = Progress::Done(*verdicts),
             Reply::Compared(agreement) => self.comparison.progress = Progress::Done(agreement),
             Reply::Reduced { best, .. } => self.reduction.progress = Progress::Done(*best),
@@ -158,6 +177,7 @@ impl Jobs {
     /// The program or its inputs have changed.
     pub(super) fn outdate(&mut self) {
         self.run.is_outdated = true;
+        self.threads.is_outdated = true;
         self.check.is_outdated = true;
         self.comparison.is_outdated = true;
         self.reduction.is_outdated = true;
@@ -174,6 +194,7 @@ impl Jobs {
 
     fn end(&mut self, problem: Option<&Problem>) {
         self.run.end(problem);
+        self.threads.end(problem);
         self.check.end(problem);
         self.comparison.end(problem);
         self.reduction.end(problem);

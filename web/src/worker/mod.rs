@@ -1,6 +1,7 @@
 //! A worker: it owns a compiler, and answers the page's calls one at a time.
 
 mod browser;
+mod gpu;
 mod session;
 mod sharing;
 

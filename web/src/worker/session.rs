@@ -6,9 +6,10 @@ use tirlab::pipeline::Compiler;
 use tirlab::source::{Diagnostic, Result, Span};
 use tirlab::view::{self, Explorer, Focus, Listing, Panes, Problem, Settings, Subject, Tab};
 use wasm_bindgen::JsValue;
+use wasm_bindgen_futures::spawn_local;
 
 use super::browser::Browser;
-use super::{Serve, post, sharing};
+use super::{Serve, gpu, post, sharing};
 use crate::protocol::{Call, Difference, Job, Reply, Request, Second, Shown, Source, to_js};
 
 /// The program that the worker was last told of, and as much of its compilation as was needed.
@@ -101,8 +102,13 @@ impl Session {
         Ok(match job {
             Job::Run => {
                 let (outcome, results) = self.explorer()?.run(inputs, &Browser)?;
+                if outcome.is_simulated {
+                    let prepared = self.explorer()?.gpu_run(inputs, &Browser);
+                    spawn_local(async { post(Reply::RanOnGpu(gpu::repeat(prepared).await)) });
+                }
                 Reply::Ran(outcome, results.into())
             }
+            Job::Threads => Reply::Threads(self.explorer()?.threads(inputs)?),
             Job::Check => Reply::Checked(self.subject()?.check(inputs, &Browser)?.into()),
             Job::Reduce => {
                 let reduced = |best, done| Reply::Reduced {

@@ -5,7 +5,7 @@ use super::graph::Datum;
 use super::math;
 use super::memory::{Fault, Pointer};
 use tirlab_ir::tir::{BinaryOp, Buffer, Callee, Expr, ExprKind, Intrinsic, Param, apply_binary};
-use tirlab_ir::{DType, Func, Scalar, join};
+use tirlab_ir::{DType, Func, Name, Scalar, join};
 use tirlab_source::{Diagnostic, Result, Span, bail, unsupported};
 
 impl Frame<'_> {
@@ -211,7 +211,7 @@ impl Frame<'_> {
         Ok(Scalar::from_bits(to, bits))
     }
 
-    fn call_function(&mut self, name: &str, args: &[Expr]) -> Result<Scalar> {
+    fn call_function(&mut self, name: &Name, args: &[Expr]) -> Result<Scalar> {
         let Some(Func::Prim(function)) = self.run.module.get(name) else {
             bail!(Span::NONE, "`{name}` is not a TIR function of this module");
         };
@@ -223,6 +223,9 @@ impl Frame<'_> {
                 }
                 _ => Datum::Storage(self.pointer(arg)?),
             });
+        }
+        if let Some(recorder) = self.run.recorder {
+            recorder.note_call(name, &values);
         }
         Ok(self
             .run

@@ -18,10 +18,11 @@ mod vm;
 use std::cell::{Cell, RefCell};
 
 pub use self::calls::{Argument, KernelRunner, Written, call_kernel, last_writer, run_delegating};
-use self::gpu::Inspection;
 pub use self::gpu::{
-    AccessSample, Race, RacingAccess, Shape, ThreadReport, Touch, inspect_threads,
+    AccessSample, Race, RacingAccess, RecordedLaunch, RecordedResult, Recording, Shape,
+    ThreadReport, Touch, inspect_threads, record_launches,
 };
+use self::gpu::{Inspection, Recorder};
 use self::graph::Datum;
 use self::memory::{Array, Heap};
 use tirlab_ir::tir::{Param, PrimFunc, Stmt};
@@ -101,6 +102,8 @@ struct Run<'a> {
     elaborations: RefCell<Map<*const PrimFunc, Option<Stmt>>>,
     /// Present if the run only looks for races, and may leave out what takes too long.
     inspection: Option<Inspection>,
+    /// Present if launches are listed, and not carried out.
+    recorder: Option<&'a Recorder>,
 }
 
 impl<'a> Run<'a> {
@@ -114,6 +117,7 @@ impl<'a> Run<'a> {
             cancellation: None,
             elaborations: RefCell::default(),
             inspection: None,
+            recorder: None,
         }
     }
 

@@ -85,6 +85,8 @@ struct Memory {
     is_zeroed: bool,
     /// Whether it holds arbitrary values, in place of those that an inspection did not compute.
     is_stale: bool,
+    /// Its number on a real GPU. Once it has one, the host may neither read nor write it.
+    device_buffer: Option<usize>,
 }
 
 impl Memory {
@@ -106,6 +108,7 @@ impl Memory {
 
     fn first_unwritten(&self, range: std::ops::Range<usize>) -> Option<usize> {
         match &self.contents {
+            _ if self.device_buffer.is_some() => Some(0),
             Contents::Shared(_) => None,
             Contents::Own { .. } if self.is_zeroed => None,
             Contents::Own { written, .. } => written[range].iter().position(|written| !written),
@@ -141,6 +144,7 @@ impl Pointer {
                 counted_in,
                 is_zeroed: false,
                 is_stale: false,
+                device_buffer: None,
             })),
             offset: 0,
         }
@@ -169,6 +173,19 @@ impl Pointer {
 
     pub(super) fn is_stale(&self) -> bool {
         self.memory.borrow().is_stale
+    }
+
+    pub(super) fn device_buffer(&self) -> Option<usize> {
+        self.memory.borrow().device_buffer
+    }
+
+    pub(super) fn move_to_device(&self, buffer: usize) {
+        self.memory.borrow_mut().device_buffer = Some(buffer);
+    }
+
+    /// A copy of its whole memory.
+    pub(super) fn contents(&self) -> Vec<u8> {
+        self.memory.borrow().bytes().to_vec()
     }
 
     /// Fills its memory with small positive values of `dtype`, few of them alike, since equal values hide races.
@@ -223,6 +240,9 @@ impl Pointer {
     ) -> Result<(), Fault> {
         let range = self.range(offset, dtype.bytes())?;
         let mut memory = self.memory.borrow_mut();
+        if memory.device_buffer.is_some() {
+            return Err(Fault::Outside);
+        }
         memory.make_writable();
         if let Some(writer) = writer {
             memory.writers.insert(range.start, writer.clone());

@@ -4,7 +4,7 @@ use crate::target::{Artifact, Backend, BuiltFile, CodeGenerator, CodeKind, Gener
 use tirlab_codegen::Line;
 use tirlab_ir::{Attr, Attrs, Machine, Module};
 use tirlab_passes::gpu::{self, GpuLimits, Warps};
-use tirlab_passes::{Pass, autoschedule, fuse, layout, tir};
+use tirlab_passes::{Pass, autoschedule, fuse, graph, layout, tir};
 use tirlab_source::{Result, Span, unsupported};
 
 /// Writes the kernels of a module.
@@ -25,6 +25,8 @@ pub(in crate::target) struct Gpu {
     extension: &'static str,
     warps: Warps,
     limits: GpuLimits,
+    /// Whether tensors may lie in one allocation. WebGPU refuses a buffer that is bound both to read and to write.
+    shares_storage: bool,
     /// `None` in a registry without generators.
     emitter: Option<Emitter>,
 }
@@ -38,6 +40,7 @@ impl Gpu {
             extension: "cu",
             warps: Warps::Native,
             limits: GpuLimits::CUDA,
+            shares_storage: true,
             emitter,
         }
     }
@@ -56,6 +59,7 @@ impl Gpu {
             extension: "wgsl",
             warps: Warps::Emulated,
             limits,
+            shares_storage: false,
             emitter,
         }
     }
@@ -96,6 +100,9 @@ impl Backend for Gpu {
         ]
         .concat();
         passes.retain(|pass| !for_cpus.contains(pass));
+        if !self.shares_storage {
+            passes.retain(|pass| *pass != graph::STATIC_PLAN_BLOCK_MEMORY);
+        }
         for pass in passes
             .iter_mut()
             .filter(|pass| **pass == gpu::SIMULATE_THREADS)

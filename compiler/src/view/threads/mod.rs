@@ -6,8 +6,9 @@ mod svg;
 use serde::{Deserialize, Serialize};
 
 pub use self::cost::WarpCost;
+use super::{Explorer, Problem};
 use crate::pipeline::Compilation;
-use tirlab_interp::{AccessSample, Race, RacingAccess};
+use tirlab_interp::{AccessSample, Race, RacingAccess, ThreadReport};
 use tirlab_ir::tir::Thread;
 use tirlab_ir::{Tensor, join};
 use tirlab_source::{Diagnostic, Result, SourceFile, Span};
@@ -88,6 +89,36 @@ pub struct RacingThread {
     pub is_store: bool,
 }
 
+/// The pictures as the page shows them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ThreadView {
+    pub pictures: ThreadPictures,
+    /// The place of each access in the text.
+    pub spans: Vec<Span>,
+    /// Warnings and, last, the first fault.
+    pub problems: Vec<Problem>,
+}
+
+impl Explorer {
+    /// Watches the program's launches, on the inputs in an `.npz` file or on seeded ones.
+    pub fn threads(&mut self, file: Option<&[u8]>) -> Result<ThreadView> {
+        let inputs = self.inputs(file)?;
+        let report = self.compilation.inspect_threads(&inputs)?;
+        let spans = report
+            .samples
+            .iter()
+            .map(|sample| self.places.in_page(sample.span));
+        let problems = report.warnings.iter().chain(&report.fault);
+        Ok(ThreadView {
+            pictures: ThreadPictures::of_report(&report, self.compilation.source()),
+            spans: spans.collect(),
+            problems: problems
+                .map(|diagnostic| self.problem(diagnostic))
+                .collect(),
+        })
+    }
+}
+
 fn line_of(span: Span, source: &SourceFile) -> usize {
     if span.is_none() {
         0
@@ -102,19 +133,23 @@ impl ThreadPictures {
         compilation: &Compilation,
         inputs: &[Tensor],
     ) -> Result<(ThreadPictures, Vec<Diagnostic>)> {
-        let (report, source) = (compilation.inspect_threads(inputs)?, compilation.source());
-        let pictures = ThreadPictures {
-            accesses: report
-                .samples
-                .iter()
+        let report = compilation.inspect_threads(inputs)?;
+        let pictures = ThreadPictures::of_report(&report, compilation.source());
+        let diagnostics = report.warnings.into_iter().chain(report.fault);
+        Ok((pictures, diagnostics.collect()))
+    }
+
+    fn of_report(report: &ThreadReport, source: &SourceFile) -> ThreadPictures {
+        let samples = report.samples.iter();
+        ThreadPictures {
+            accesses: samples
                 .map(|sample| AccessPicture::of(sample, source))
                 .collect(),
-            race: report.race.map(|race| RacePicture::of(&race, source)),
-        };
-        Ok((
-            pictures,
-            report.warnings.into_iter().chain(report.fault).collect(),
-        ))
+            race: report
+                .race
+                .as_ref()
+                .map(|race| RacePicture::of(race, source)),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! GPU programs: running them, finding their races, lowering them and drawing them.
 
 mod code;
+mod dispatches;
 mod dumps;
 mod pictures;
 mod races;

@@ -7,7 +7,7 @@ use yew::prelude::*;
 
 use super::controls::{hint, prose, toggle};
 use super::splitter::Splitter;
-use super::{Layout, check, memory, panes, results};
+use super::{Layout, check, memory, panes, results, threads};
 use crate::page::app::App;
 use crate::page::display::DisplayEvent;
 use crate::page::document::{Dock, LOWEST_DOCK, Pane, ViewChange};
@@ -15,11 +15,12 @@ use crate::page::jobs::{JobEvent, Latest, Progress};
 use crate::page::selection::Pointed;
 use crate::protocol::Job;
 
-const TABS: [(Dock, &str); 5] = [
+const TABS: [(Dock, &str); 6] = [
     (Dock::Problems, "Problems"),
     (Dock::Results, "Results"),
     (Dock::Profile, "Profile"),
     (Dock::Memory, "Memory"),
+    (Dock::Threads, "Threads"),
     (Dock::Check, "Check"),
 ];
 
@@ -41,6 +42,7 @@ pub(super) fn dock(app: &App, layout: &Layout) -> Html {
         Dock::Results => results::results(app),
         Dock::Profile => results::profile(app),
         Dock::Memory => memory::memory(app),
+        Dock::Threads => threads::threads(app),
         Dock::Check => check::check(app),
     };
     let is_placed_error = |problem: &Problem| problem.error && !problem.span.is_none();
@@ -82,6 +84,9 @@ fn tab(app: &App, dock: Dock, name: &'static str) -> Html {
         </>
     };
     let is_shown = app.work.document.view.dock == dock;
+    if dock == Dock::Threads && !is_shown && !app.display.outline.has_threads {
+        return Html::default();
+    }
     toggle(label, is_shown, app.sender.always(ViewChange::Dock(dock)))
 }
 

@@ -12,6 +12,7 @@ mod passes;
 mod results;
 mod share;
 mod splitter;
+mod threads;
 mod toolbar;
 pub mod tree;
 

@@ -12,6 +12,7 @@ use crate::page::document::Setting;
 use crate::page::glue;
 use crate::page::jobs::JobEvent;
 use crate::page::opening::{Opening, file_events};
+use crate::protocol::{GpuOutcome, Job};
 
 /// The longer side of a heat map, and the most that one cell takes of it, in pixels.
 const HEAT_MAP_SIDE: f64 = 160.0;
@@ -25,6 +26,9 @@ pub(super) fn results(app: &App) -> Html {
                     {timing(outcome)}
                     <button onclick={app.sender.on(|_| JobEvent::SaveResults)}>{"Save as .npz"}</button>
                 </p>
+                if outcome.is_simulated {
+                    {on_gpu(app)}
+                }
                 {for outcome.notes.iter().cloned().map(hint)}
                 {for outcome.values.iter().map(values)}
                 if outcome.count > outcome.values.len() {
@@ -101,9 +105,33 @@ pub(super) fn input_choices(app: &App) -> Html {
     }
 }
 
+fn on_gpu(app: &App) -> Html {
+    match &app.jobs.on_gpu {
+        None if app.jobs.running == Some(Job::Run) => hint("Running on this browser's GPU…"),
+        None => hint("It was stopped before this browser's GPU had run it."),
+        Some(GpuOutcome::Absent) => hint("This browser has no WebGPU, so no GPU ran it."),
+        Some(GpuOutcome::Refused(reason)) => {
+            hint(format!("This browser's GPU did not run it: {reason}."))
+        }
+        Some(GpuOutcome::Ran {
+            adapter,
+            time,
+            agreement,
+        }) => html! {
+            <p class="timing">
+                <span>{format!("Through WebGPU, {adapter} ran it in {}.", duration(*time))}</span>
+                <span class={classes!((!agreement.agree).then_some("error"))}>{prose(&agreement.summary)}</span>
+            </p>
+        },
+    }
+}
+
 fn timing(outcome: &Outcome) -> Html {
     let time = duration(outcome.time);
     let text = match &outcome.baseline {
+        _ if outcome.is_simulated => {
+            format!("Ran in {time} on the CPU, which simulated the GPU's threads.")
+        }
         None => format!("Ran in {time}."),
         Some(baseline) => format!(
             "Ran in {time} with the schedule, and in {} with the loops of `{}` as written: {:.2} times as fast.",

@@ -8,6 +8,7 @@ mod access;
 mod column;
 mod expr;
 mod inspect;
+mod record;
 mod scratch;
 mod shadow;
 mod shape;
@@ -25,6 +26,8 @@ use self::access::{Memories, View};
 use self::column::Column;
 pub(crate) use self::inspect::Inspection;
 pub use self::inspect::{AccessSample, Race, RacingAccess, ThreadReport, Touch, inspect_threads};
+pub(crate) use self::record::Recorder;
+pub use self::record::{RecordedLaunch, RecordedResult, Recording, record_launches};
 use self::shadow::Clock;
 pub use self::shape::Shape;
 use self::stmt::Jumps;
@@ -67,6 +70,9 @@ impl Frame<'_> {
         }
         if grid.count() == 0 || block.count() == 0 {
             return Ok(());
+        }
+        if let Some(recorder) = self.run.recorder {
+            return recorder.note_launch(grid);
         }
         let outcome = Device::new(self, &launch, grid, block).and_then(|mut device| {
             match &self.run.inspection {
