@@ -1,6 +1,6 @@
 //! Runs a stage exactly as it is written, and records its calls of kernels.
 //!
-//! The interpreter runs the graph and the short kernels. A long kernel is compiled, with no pass applied to it.
+//! The interpreter runs the graph and the short kernels. A long kernel is compiled with its loops as they stand.
 
 use std::cell::RefCell;
 
@@ -25,6 +25,14 @@ const INTERPRETED_STEPS: u64 = 300_000_000;
 
 /// About ten minutes of compiled scalar code.
 const COMPILED_NODES: f64 = 1e13;
+
+/// The code generator takes no blocks. These passes spell them out, and move no loop, access or buffer.
+const BLOCK_PASSES: [&str; 4] = [
+    "LowerInitBlock",
+    "LowerMatchBuffer",
+    "ConvertBlocksToOpaque",
+    "LowerOpaqueBlock",
+];
 
 /// A program that loops over a kernel would otherwise be recorded without end.
 const RECORDED_CALLS: usize = 20_000;
@@ -223,7 +231,7 @@ impl Executor<'_> {
         }
         let options = Options {
             entry: Some(name.to_string()),
-            passes: (!has_threads).then(Vec::new),
+            passes: (!has_threads).then(|| BLOCK_PASSES.map(str::to_owned).into()),
             no_auto_schedule: true,
             ..Options::default()
         };

@@ -173,6 +173,25 @@ def main(A: T.Buffer((64, 64), "int32"), B: T.Buffer((64, 64), "int32")):
 }
 
 #[test]
+fn a_long_kernel_with_blocks_runs_as_compiled_code_too() {
+    let stage = |term: &str| {
+        format!(
+            r#"@T.prim_func
+def main(A: T.Buffer((64, 64), "int32"), B: T.Buffer((64, 64), "int32")):
+    for i, j, k, l in T.grid(64, 64, 64, 512):
+        with T.sblock("B"):
+            vi, vj, vk, vl = T.axis.remap("SSRR", [i, j, k, l])
+            with T.init():
+                B[vi, vj] = 0
+            B[vi, vj] = B[vi, vj] + {term}
+"#
+        )
+    };
+    let verdicts = check(["A[vi, vk] * vl", "A[vk, vi] * vl"].map(stage));
+    assert_eq!(blamed(&verdicts), ("1", "main"));
+}
+
+#[test]
 fn a_dropped_initial_value_shows_in_compiled_code() {
     let stage = |init: &str| {
         format!(

@@ -69,6 +69,7 @@ pub(crate) fn panel_width(rows: i64, depth: i64, columns: i64, machine: Machine)
         columns,
         needs_whole_panels: false,
         masks_loads: false,
+        holds_products: false,
         rows,
         repeats: 1.0,
         depth: depth as f64,
@@ -120,6 +121,8 @@ pub(super) struct CostModel {
     needs_whole_panels: bool,
     /// Whether the last tile along a symbolic vector axis has to mask what it loads, lane by lane.
     masks_loads: bool,
+    /// Whether a product takes a register until it is added, as it does where no instruction does both.
+    holds_products: bool,
     rows: i64,
     /// The product of the other spatial extents.
     repeats: f64,
@@ -172,6 +175,9 @@ impl CostModel {
                     .iter()
                     .any(|read| stage.is_small_window_over(read)),
             masks_loads: false,
+            holds_products: dtype.is_integer()
+                && !machine.multiplies_bytes
+                && !machine.loads_operands_early,
             rows: row.map_or(1, |row| row.likely),
             repeats: volume(stage, |axis| !axis.is_reduce && !is_tiled(axis)),
             depth: volume(stage, |axis| axis.is_reduce),
@@ -263,6 +269,7 @@ impl CostModel {
             _ if self.machine.loads_operands_early => vectors + rows + SCRATCH_REGISTERS,
             _ => vectors + 1,
         };
+        let operands = operands + i64::from(self.holds_products);
         let registers = self.machine.vector_registers as i64;
         let is_short = !self.masks_loads || rows * vectors <= MOST_MASKED_ACCUMULATORS;
         is_short && rows * vectors + operands <= registers

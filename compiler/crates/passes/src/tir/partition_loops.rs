@@ -90,13 +90,8 @@ impl Partitioner {
                 return None;
             }
             let edges = [(all.start, start.clone()), (end.clone(), all.end)].map(|(start, end)| {
-                self.piece(
-                    stmt,
-                    found,
-                    Iterations { start, end },
-                    found.body.clone(),
-                    analyzer,
-                )
+                let edge = without_idle(Iterations { start, end }, found, analyzer);
+                self.piece(stmt, found, edge, found.body.clone(), analyzer)
             });
             self.budget -= cost * edges.iter().filter(|edge| !edge.is_nop()).count().max(1) as i64;
             let middle = self.piece(
@@ -231,28 +226,28 @@ fn settled<'a>(body: &Stmt, guards: impl Iterator<Item = &'a Guard>) -> Stmt {
     body.rewrite_exprs(|expr| values.get(expr).map(|&value| value.clone()))
 }
 
-/// The conditions without which `stmt` does nothing, of those that its own loops do not change.
-///
-/// `None` if it does nothing anyway.
-fn common_guards(stmt: &Stmt) -> Option<Vec<Expr>> {
+/// Makes of a condition inside a loop one that stands outside it, and holds if the first does in any iteration.
+type Lift<'a> = &'a dyn Fn(Expr, &Loop) -> Option<Expr>;
+
+/// The conditions without which `stmt` does nothing. `None` if it does nothing anyway.
+fn common_guards(stmt: &Stmt, lift: Lift) -> Option<Vec<Expr>> {
     match stmt.kind() {
         StmtKind::Allocate { .. } => None,
         StmtKind::For(nested) => {
-            let mut guards = common_guards(&nested.body)?;
-            guards.retain(|guard| !guard.uses(&nested.var));
-            Some(guards)
+            let guards = common_guards(&nested.body, lift)?.into_iter();
+            Some(guards.filter_map(|guard| lift(guard, nested)).collect())
         }
         StmtKind::If {
             condition,
             then,
             otherwise: None,
         } => {
-            let inner = common_guards(then).unwrap_or_default();
+            let inner = common_guards(then, lift).unwrap_or_default();
             Some(conjuncts(condition).into_iter().chain(inner).collect())
         }
         StmtKind::Seq(items) => items
             .iter()
-            .filter_map(common_guards)
+            .filter_map(|item| common_guards(item, lift))
             .reduce(|mut common, own| {
                 common.retain(|guard| own.contains(guard));
                 common
@@ -264,7 +259,8 @@ fn common_guards(stmt: &Stmt) -> Option<Vec<Expr>> {
 /// The loop without the iterations in which a guard around every statement of its body fails.
 fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt> {
     let mut kept = Iterations::of(found);
-    let mut removed = common_guards(&found.body)?;
+    let invariant = |guard: Expr, nested: &Loop| (!guard.uses(&nested.var)).then_some(guard);
+    let mut removed = common_guards(&found.body, &invariant)?;
     removed.retain(|guard| {
         guard.uses(&found.var)
             && excess_of(guard).is_some_and(|excess| kept.restrict(&found.var, &excess))
@@ -280,6 +276,29 @@ fn shortened(stmt: &Stmt, found: &Loop, analyzer: &mut Analyzer) -> Option<Stmt>
         && found.extent.as_int().is_some();
     (!needs_literal || shorter.extent.as_int().is_some())
         .then(|| simplify_in(&stmt.with_kind(StmtKind::For(shorter)), analyzer))
+}
+
+/// `edge` without the tiles that lie wholly outside, as most of a strip's do when a call has one row.
+fn without_idle(mut edge: Iterations, found: &Loop, analyzer: &Analyzer) -> Iterations {
+    // A guard that only gets harder to meet as a loop goes on holds at its start, if anywhere.
+    let at_start = |guard: Expr, nested: &Loop| {
+        if !guard.uses(&nested.var) {
+            return Some(guard);
+        }
+        let (moving, _) = excess_of(&guard)?.partition(|atom| atom.uses(&nested.var));
+        let rises = matches!(&moving.terms[..], [(atom, 1..)] if atom.as_var().is_some());
+        rises.then(|| analyzer.simplify(&guard.substitute(&nested.var, &nested.min)))
+    };
+    // A loop that counts its own tiles has no idle one, and a literal edge has its guards decided.
+    if found.extent.as_int().is_none() || edge.start.as_int().is_some() {
+        return edge;
+    }
+    for guard in common_guards(&found.body, &at_start).unwrap_or_default() {
+        if let Some(excess) = excess_of(&guard) {
+            edge.restrict(&found.var, &excess);
+        }
+    }
+    edge
 }
 
 /// `for k: (if k == 0: first); rest` as `first; for k: rest`.
