@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use tirlab::ir::{DType, Scalar, Tensor};
-use tirlab::pipeline::{Engine, Options};
+use tirlab::pipeline::{Compilation, Engine, Options};
 use tirlab_tests::{
     WIDEST, assert_close, assert_runs, assert_traps, compile_with, expect, for_each_seed, ints,
     tensor,
@@ -156,6 +156,47 @@ fn random_quantized_products_agree_with_the_interpreter() {
             &inputs,
         );
     });
+}
+
+/// Too long for the interpreter, so the reference is the operator's own loops.
+const PLAIN_LOWERING: [&str; 5] = [
+    "LegalizeOps",
+    "LowerInitBlock",
+    "ConvertBlocksToOpaque",
+    "LowerOpaqueBlock",
+    "CallTIRRewrite",
+];
+
+#[test]
+fn winograd_tiles_of_integers_are_exact_at_the_ends_of_their_range() {
+    let random = &mut Rng::with_seed(0);
+    let weight = literal(&[64, 127, 3, 3], DType::U8, &mut || {
+        pick(random, &["0", "255", "3"]).into()
+    });
+    for (height, zero) in [("10", 0), ("\"h\"", 255)] {
+        let text = format!(
+            r#"@R.function
+def main(x: R.Tensor((1, 127, {height}, 13), "uint8")):
+    data = R.subtract(R.astype(x, "int32"), R.const({zero}, "int32"))
+    return R.nn.conv2d(data, R.astype({weight}, "int32"), padding=[1, 1, 1, 1])
+"#
+        );
+        let level = |_| Scalar::Int(pick(random, &[0, 255, 254]));
+        let input = [Tensor::from_fn(DType::U8, vec![1, 127, 10, 13], level).unwrap()];
+        let run = |compilation: &Compilation| {
+            let code = compilation.load(Engine::Wasm);
+            expect(compilation, code.and_then(|code| code.run(&input)))
+        };
+        let tiled = super::compile(&text, Some("wasm"), 10);
+        let module = expect(&tiled, tiled.result());
+        assert!(
+            module
+                .functions()
+                .any(|(name, _)| name.contains("winograd"))
+        );
+        let as_written = Options::default().with_passes(PLAIN_LOWERING);
+        assert_eq!(run(&tiled), run(&compile_with(&text, &as_written)));
+    }
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Rewriter {
             .clone()
     }
 
-    /// A call of a new kernel whose result is a float32 tensor of this shape.
+    /// A call of a new kernel whose result, its last parameter, has this shape.
     pub(crate) fn call(
         &mut self,
         hint: &str,
@@ -90,10 +90,12 @@ impl Rewriter {
         args: Vec<Atom>,
         shape: Vec<Expr>,
     ) -> CallTir {
+        let result = kernel.buffers().last();
+        let dtype = result.map_or(DType::F32, |result| result.dtype);
         CallTir::new(
             self.add_kernel(hint, kernel),
             args,
-            Type::tensor(shape, DType::F32),
+            Type::tensor(shape, dtype),
         )
     }
 

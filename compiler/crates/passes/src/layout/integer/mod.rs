@@ -18,6 +18,7 @@ use self::operands::{Data, OPERATORS, Weight};
 use self::words::{Filters, Word};
 use super::convolution::{Convolution, channels_last, is_product};
 use super::rewriter::{Definitions, Rewriter, rewrite_bindings};
+use super::winograd::PairConvolution;
 use crate::graph::remove_dead_bindings;
 use crate::{Context, Machine};
 
@@ -106,6 +107,29 @@ impl<'a> Product<'a> {
     fn emit(&self, rewriter: &mut Rewriter, machine: Machine) -> Result<Value> {
         let (word, padding) = self.choose_word(machine);
         let data = self.data_words(rewriter, word)?;
+        let mut value = match self.in_winograd_tiles(&data, rewriter, machine)? {
+            Some(sums) => sums,
+            None => self.direct(data, (word, padding), rewriter)?,
+        };
+        if word == Word::Bytes && self.unsigned_zero() != Some(0) {
+            let sums = rewriter.builder.emit(value)?;
+            value = binary("subtract", sums, self.zero_term(rewriter)?);
+        }
+        if let Some(scales) = &self.scales {
+            let sums = rewriter.builder.emit(value)?;
+            let sums = cast(rewriter, sums, DType::F32)?;
+            let scales = Tensor::from_f32(vec![scales.len()], scales)?;
+            value = binary("multiply", sums, scales.into());
+        }
+        Ok(value)
+    }
+
+    fn direct(
+        &self,
+        data: Atom,
+        (word, padding): (Word, i32),
+        rewriter: &mut Rewriter,
+    ) -> Result<Value> {
         let geometry = Geometry {
             word,
             input: rewriter
@@ -124,18 +148,31 @@ impl<'a> Product<'a> {
         let kernel = rewriter.add_kernel(hint, geometry.kernel(rewriter.builder.span()));
         let args = vec![data, self.filters.words(word)?.into()];
         let result = Type::tensor(self.result.clone(), DType::I32);
-        let mut value = Value::from(CallTir::new(kernel, args, result));
-        if word == Word::Bytes && self.unsigned_zero() != Some(0) {
-            let sums = rewriter.builder.emit(value)?;
-            value = binary("subtract", sums, self.zero_term(rewriter)?);
+        Ok(CallTir::new(kernel, args, result).into())
+    }
+
+    /// `None` where the machine multiplies bytes, which is faster than what the tiles save.
+    fn in_winograd_tiles(
+        &self,
+        data: &Atom,
+        rewriter: &mut Rewriter,
+        machine: Machine,
+    ) -> Result<Option<Value>> {
+        let is_plain = |window: &Window| (window.taps, window.stride, window.dilation) == (3, 1, 1);
+        let [rows, columns] = &self.windows[..] else {
+            return Ok(None);
+        };
+        if machine.multiplies_bytes || !is_plain(rows) || !is_plain(columns) {
+            return Ok(None);
         }
-        if let Some(scales) = &self.scales {
-            let sums = rewriter.builder.emit(value)?;
-            let sums = cast(rewriter, sums, DType::F32)?;
-            let scales = Tensor::from_f32(vec![scales.len()], scales)?;
-            value = binary("multiply", sums, scales.into());
-        }
-        Ok(value)
+        let convolution = PairConvolution {
+            image: data,
+            weight: &self.filters.values,
+            channels: self.filters.channels,
+            padding: [rows.before, columns.before, rows.after, columns.after],
+            result: &self.result,
+        };
+        convolution.emit(rewriter, machine)
     }
 
     /// The kind of word, and the word that stands for zeros around the data.

@@ -37,7 +37,7 @@ pub(super) struct Filters {
     /// The extent of each axis of a window.
     taps: Vec<usize>,
     pub(super) channels: usize,
-    values: Vec<i16>,
+    pub(super) values: Vec<i16>,
 }
 
 impl Filters {

@@ -4,6 +4,7 @@
 //! in place of 36. The tiles in which that would spoil a result are [computed directly](guard).
 
 mod guard;
+mod pairs;
 mod stages;
 mod transform;
 
@@ -12,7 +13,8 @@ use tirlab_ir::tir::Expr;
 use tirlab_ir::{DType, Module, Tensor};
 use tirlab_source::Result;
 
-use self::stages::Geometry;
+pub(super) use self::pairs::PairConvolution;
+use self::stages::{Elements, Geometry};
 use self::transform::{FOUR_BY_FOUR, TWO_BY_TWO, Transform};
 use super::convolution::Convolution;
 use super::rewriter::{Rewriter, rewrite_bindings};
@@ -50,6 +52,7 @@ struct Plan<'a> {
     image: &'a Atom,
     weight: &'a Atom,
     weight_value: &'a Tensor,
+    panel_width: i64,
     /// In the caller's sizes.
     geometry: Geometry,
 }
@@ -82,24 +85,32 @@ impl<'a> Plan<'a> {
             return None;
         }
         let likely = likely_result(&result)?;
-        let transform = cheapest_transform(likely, channels, filters, machine)?;
+        let transform = cheapest_transform(
+            &[&FOUR_BY_FOUR, &TWO_BY_TWO],
+            1.0,
+            likely,
+            [channels, filters],
+            machine,
+        )?;
         if !guard::accepts_weight(weight_value) {
             return None;
         }
         let tiles = likely[0] * tile_count(likely, transform);
+        let panel_width = panel_width(tiles, channels, filters, machine);
         let geometry = Geometry {
             transform,
+            elements: Elements::Floats { panel_width },
             batch,
             sides,
             padding,
             channels,
             filters,
-            panel_width: panel_width(tiles, channels, filters, machine),
         };
         Some(Plan {
             image,
             weight,
             weight_value,
+            panel_width,
             geometry,
         })
     }
@@ -121,7 +132,7 @@ impl<'a> Plan<'a> {
         let rows = rewriter
             .builder
             .reshape(&tiles, geometry.matrix_shape(channels))?;
-        let width = geometry.panel_width as usize;
+        let width = self.panel_width as usize;
         let weights = geometry.transform.weights(self.weight_value, width)?;
         let (kernel, shape) = (
             geometry.product_kernel(span),
@@ -192,20 +203,21 @@ fn tile_count([_, height, width]: [i64; 3], transform: &Transform) -> i64 {
     along(height) * along(width)
 }
 
-/// `None` if a direct convolution is nearly as fast.
+/// `None` if a direct convolution is nearly as fast. `step_cost` is a product's time, in fused multiply-adds.
 fn cheapest_transform(
+    transforms: &[&'static Transform],
+    step_cost: f64,
     result: [i64; 3],
-    channels: i64,
-    filters: i64,
+    [channels, filters]: [i64; 2],
     machine: Machine,
 ) -> Option<&'static Transform> {
     let lanes = machine.lanes() as f64;
     let product_cycles = |places: i64, taps: i64| {
         let weights = (channels * filters * taps) as f64;
-        let multiplying = places as f64 / (machine.costs.ports * lanes);
+        let multiplying = places as f64 * step_cost / (machine.costs.ports * lanes);
         weights * (multiplying + size_of::<f32>() as f64 / BYTES_PER_CYCLE)
     };
-    let priced = [&FOUR_BY_FOUR, &TWO_BY_TWO].map(|transform| {
+    let priced = transforms.iter().map(|&transform| {
         let (tiles, taps) = (
             result[0] * tile_count(result, transform),
             transform.side().pow(2),
@@ -216,7 +228,7 @@ fn cheapest_transform(
             product_cycles(tiles, taps) + vectors * TRANSFORM_CYCLES,
         )
     });
-    let (transform, cycles) = priced.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    let (transform, cycles) = priced.min_by(|a, b| a.1.total_cmp(&b.1))?;
     let direct = product_cycles(result.iter().product(), 9);
     (direct > SMALLEST_CYCLES && direct > REQUIRED_GAIN * cycles).then_some(transform)
 }

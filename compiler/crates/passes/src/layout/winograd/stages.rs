@@ -2,17 +2,28 @@
 
 use tirlab_arith::simplify;
 use tirlab_ir::DType;
-use tirlab_ir::tir::{Buffer, Expr, PrimFunc, Stmt};
+use tirlab_ir::tir::{Buffer, Expr, Intrinsic, PrimFunc, Stmt};
 use tirlab_source::Span;
 
+use super::pairs;
 use super::transform::{Transform, combination};
 use crate::fuse::{ANCHOR_PATTERN, PATTERN_KEY};
 use crate::layout::kernels::{f32_buffer, kernel, own_extent, stage, sum};
+
+/// What the image and the weights hold.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Elements {
+    /// float32, with the weights packed in panels.
+    Floats { panel_width: i64 },
+    /// [Words of two int16](super::pairs). The channels are counted in words.
+    Pairs,
+}
 
 /// The sizes of one convolution.
 #[derive(Clone)]
 pub(super) struct Geometry {
     pub(super) transform: &'static Transform,
+    pub(super) elements: Elements,
     pub(super) batch: Expr,
     /// The image's height and width.
     pub(super) sides: [Expr; 2],
@@ -20,7 +31,6 @@ pub(super) struct Geometry {
     pub(super) padding: [i64; 4],
     pub(super) channels: i64,
     pub(super) filters: i64,
-    pub(super) panel_width: i64,
 }
 
 impl Geometry {
@@ -33,6 +43,21 @@ impl Geometry {
                 own_extent(&self.sides[1], "w"),
             ],
             ..self.clone()
+        }
+    }
+
+    fn buffer(&self, name: &str, shape: Vec<Expr>) -> Buffer {
+        match self.elements {
+            Elements::Floats { .. } => f32_buffer(name, shape),
+            Elements::Pairs => Buffer::new(name, DType::I32, shape),
+        }
+    }
+
+    /// `value`, after `change` if the elements are pairs.
+    fn for_pairs(&self, change: fn(Expr) -> Expr, value: Expr) -> Expr {
+        match self.elements {
+            Elements::Floats { .. } => value,
+            Elements::Pairs => change(value),
         }
     }
 
@@ -95,7 +120,10 @@ impl Geometry {
             x - self.padding[1],
             c.clone(),
         ]);
-        let zero = Expr::float(0.0, DType::F32);
+        let (pixel, zero) = (
+            self.for_pairs(pairs::as_number, pixel),
+            Expr::int(0, image.dtype),
+        );
         Expr::if_then_else(is_inside(y, 0).and(is_inside(x, 1)), pixel, zero)
     }
 
@@ -103,12 +131,12 @@ impl Geometry {
     pub(super) fn input_kernel(&self, span: Span) -> PrimFunc {
         let own = self.for_kernel();
         let (step, matrix) = (self.transform.step(), self.transform.input);
-        let image = f32_buffer("image", extended(own.pixel_shape(), [self.channels]));
+        let image = self.buffer("image", extended(own.pixel_shape(), [self.channels]));
         let covered = |axis| simplify(&(own.tiles_along(axis) * step + 2));
         let padded = vec![own.batch.clone(), covered(0), covered(1)];
-        let padded = f32_buffer("padded", extended(padded, [self.channels]));
-        let columns = f32_buffer("columns", own.tiled_shape(self.channels));
-        let tiles = f32_buffer("tiles", own.tiled_shape(self.channels));
+        let padded = self.buffer("padded", extended(padded, [self.channels]));
+        let columns = self.buffer("columns", own.tiled_shape(self.channels));
+        let tiles = self.buffer("tiles", own.tiled_shape(self.channels));
         let stages = [
             stage(&padded, span, |i| {
                 own.padded_pixel(&image, [&i[0], &i[1], &i[2], &i[3]])
@@ -120,25 +148,42 @@ impl Geometry {
                 })
             }),
             stage(&tiles, span, |i| {
-                combination(matrix, &i[4], |column| columns.at(replaced(i, 4, column)))
+                let element =
+                    combination(matrix, &i[4], |column| columns.at(replaced(i, 4, column)));
+                self.for_pairs(pairs::as_pair, element)
             }),
         ];
         anchor(vec![image, tiles], vec![padded, columns], stages, span)
     }
 
-    /// For each element of a tile, the product of all tiles' channels with the packed weights.
+    /// For each element of a tile, the product of all tiles' channels with the weights.
     pub(super) fn product_kernel(&self, span: Span) -> PrimFunc {
         let rows = self.matrix_shape(self.channels);
         let rows = vec![own_extent(&rows[0], "n"), own_extent(&rows[1], "rows")];
-        let (taps, width) = (self.transform.side().pow(2), self.panel_width);
-        let tiles = f32_buffer("tiles", extended(rows.clone(), [taps, self.channels]));
-        let products = f32_buffer("products", extended(rows, [taps, self.filters]));
-        let panels = [taps, (self.filters - 1) / width + 1, self.channels, width];
-        let weights = f32_buffer("weights", extended(Vec::new(), panels));
+        let taps = self.transform.side().pow(2);
+        let tiles = self.buffer("tiles", extended(rows.clone(), [taps, self.channels]));
+        let products = self.buffer("products", extended(rows, [taps, self.filters]));
+        let weights = match self.elements {
+            Elements::Floats { panel_width: width } => extended(
+                Vec::new(),
+                [taps, (self.filters - 1) / width + 1, self.channels, width],
+            ),
+            Elements::Pairs => extended(Vec::new(), [taps, self.filters, self.channels]),
+        };
+        let weights = self.buffer("weights", weights);
         let sums = sum(&products, &tiles.shape[3..], span, |i, k| {
             let (tap, filter, channel) = (&i[2], &i[3], &k[0]);
-            let weight = weights.at([tap.clone(), filter / width, channel.clone(), filter % width]);
-            tiles.at([&i[0], &i[1], tap, channel].map(Expr::clone)) * weight
+            let element = tiles.at([&i[0], &i[1], tap, channel].map(Expr::clone));
+            match self.elements {
+                Elements::Floats { panel_width: width } => {
+                    element
+                        * weights.at([tap.clone(), filter / width, channel.clone(), filter % width])
+                }
+                Elements::Pairs => {
+                    let weight = weights.at([tap, filter, channel].map(Expr::clone));
+                    Expr::intrinsic(Intrinsic::Dot2, vec![element, weight])
+                }
+            }
         });
         anchor(vec![tiles, weights, products], Vec::new(), [sums], span)
     }
@@ -152,14 +197,15 @@ impl Geometry {
             ..self.for_kernel()
         };
         let (step, matrix) = (self.transform.step(), self.transform.output);
-        let products = f32_buffer("products", own.tiled_shape(self.filters));
-        let is_direct = Buffer::new("is_direct", DType::BOOL, own.grid_shape());
+        let products = self.buffer("products", own.tiled_shape(self.filters));
+        let is_guarded = self.elements != Elements::Pairs;
+        let is_direct = is_guarded.then(|| Buffer::new("is_direct", DType::BOOL, own.grid_shape()));
         let rows = extended(
             own.grid_shape(),
             [step, self.transform.side(), self.filters],
         );
-        let rows = f32_buffer("rows", rows);
-        let result = f32_buffer("convolved", own.result_shape());
+        let rows = self.buffer("rows", rows);
+        let result = self.buffer("convolved", own.result_shape());
         let stages = [
             stage(&rows, span, |i| {
                 combination(matrix, &i[3], |row| products.at(replaced(i, 3, row)))
@@ -176,10 +222,16 @@ impl Geometry {
                 ];
                 let transformed =
                     combination(matrix, &at[4], |column| rows.at(replaced(&at, 4, column)));
-                Expr::if_then_else(is_direct.at(&at[..3]), products.at(at), transformed)
+                match &is_direct {
+                    Some(is_direct) => {
+                        Expr::if_then_else(is_direct.at(&at[..3]), products.at(at), transformed)
+                    }
+                    None => pairs::quarter(transformed),
+                }
             }),
         ];
-        anchor(vec![products, is_direct, result], vec![rows], stages, span)
+        let params = [products].into_iter().chain(is_direct).chain([result]);
+        anchor(params.collect(), vec![rows], stages, span)
     }
 }
 

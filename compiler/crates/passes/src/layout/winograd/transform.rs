@@ -1,5 +1,7 @@
 //! Winograd's matrices, which interpolate at 0, ±1, ±2 and infinity, and products with them.
 
+use std::ops::{Add, Mul};
+
 use tirlab_ir::tir::Expr;
 use tirlab_ir::{DType, Tensor};
 use tirlab_source::Result;
@@ -113,14 +115,17 @@ fn transpose_panel(filters: &[[u8; 4]], taps: &mut [f32], channels: usize, width
 }
 
 /// The sums of the three thirds of `values`, each times its factor.
-fn mix<'a>(factors: &'a [f32; 3], values: &'a [f32]) -> impl Iterator<Item = f32> + 'a {
+pub(super) fn mix<'a, T>(factors: &'a [T; 3], values: &'a [T]) -> impl Iterator<Item = T> + 'a
+where
+    T: Copy + Add<Output = T> + Mul<Output = T>,
+{
     let (first, rest) = values.split_at(values.len() / 3);
     let (second, third) = rest.split_at(first.len());
     first
         .iter()
         .zip(second)
         .zip(third)
-        .map(|((a, b), c)| factors[0] * a + factors[1] * b + factors[2] * c)
+        .map(|((a, b), c)| factors[0] * *a + factors[1] * *b + factors[2] * *c)
 }
 
 /// Row `row` of the matrix times the vector of `term`s. The choice disappears when the scheduler unrolls `row`.
