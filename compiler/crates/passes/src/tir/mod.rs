@@ -35,7 +35,8 @@ pub(crate) use self::opaque_blocks::{convert_blocks_to_opaque, without_iterators
 pub(crate) use self::partition_loops::UNPARTITIONED_KEY;
 pub(crate) use self::partition_loops::partition_loops;
 pub(crate) use self::scoped::{ScopedMutator, entry_facts, jumps_out, stmt_children};
-pub(crate) use self::simplify::simplify;
+use self::simplify::simplify;
+pub(crate) use self::simplify::simplify_as_tvm;
 pub(crate) use self::sink_buffers::sink;
 pub(crate) use self::unroll::{iterations, stays_rolled, unroll_obstacle, weight};
 pub use self::unwritten::{Unwritten, unwritten_memory};

@@ -172,10 +172,10 @@ pub const PASSES: &[Pass] = &[
     Pass::on_kernels(
         "tirx.transform.StmtSimplify",
         "Simplifies arithmetic and decides conditions from bounds",
-        tir::simplify,
+        tir::simplify_as_tvm,
     )
     .looking_for("integer arithmetic and conditions that the loops' ranges decide")
-    .close_to_tvm("It uses tirlab's arithmetic, which orders terms differently, and it removes loops of one iteration."),
+    .close_to_tvm("It uses tirlab's arithmetic, which orders terms differently."),
     Pass::on_kernels(
         "tirx.transform.StorageRewrite",
         "Moves allocations out of serial loops, and lets those that are never alive together share storage",
