@@ -1,6 +1,7 @@
 //! Dataflow patterns, in the spelling of TVM's pattern language.
 //!
 //! ```
+//! # mod tirlab { pub use {tirlab_ir as ir, tirlab_pattern as pattern, tirlab_source as source}; }
 //! use tirlab::pattern::{is_op, wildcard};
 //!
 //! let product = is_op("relax.matmul", [wildcard(), wildcard()])?;

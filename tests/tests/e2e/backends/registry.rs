@@ -101,7 +101,7 @@ fn a_refused_backend_leaves_nothing_behind() {
             .message()
             .contains("dialect `plain`")
     );
-    assert_eq!(registry.backends().count(), 6);
+    assert_eq!(registry.backends().count(), 8);
 }
 
 fn with_options(target: &str) -> tirlab::pipeline::Compilation {
