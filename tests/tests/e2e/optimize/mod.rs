@@ -2,6 +2,7 @@
 
 mod chains;
 mod exactness;
+mod mixed_types;
 mod narrow;
 mod networks;
 

@@ -6,7 +6,9 @@ use tirlab_tests::{check, diagnostics, run};
 
 /// Without its dtype, `R.const` would narrow a 64-bit array, as TVM does.
 fn program(lines: &str) -> String {
-    format!("import numpy as np\n{lines}\n@R.function\ndef main():\n    return R.const(w, str(w.dtype))\n")
+    format!(
+        "import numpy as np\n{lines}\n@R.function\ndef main():\n    return R.const(w, str(w.dtype))\n"
+    )
 }
 
 fn constant(lines: &str) -> Tensor {
