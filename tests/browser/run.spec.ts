@@ -14,7 +14,7 @@ test("every example in the menu gives what the native interpreter gives", async 
     await expect.soft(lab.output.locator(".error"), title).toHaveCount(0, { timeout: 100 });
     if ((await menu.locator("option").nth(index).textContent()) === "A missing barrier") {
       await lab.page.getByRole("button", { name: "Run", exact: true }).click();
-      await expect(lab.output).toContainText("race on `A_tile");
+      await expect(lab.output).toContainText("race on A_tile");
       continue;
     }
     await lab.run();

@@ -34,7 +34,7 @@ test("a graph runs as several launches, with a symbolic size and half floats", a
 def main(x: R.Tensor(("n", 7), "float16"), w: R.Tensor((7, 5), "float16")):
     return R.nn.softmax(R.matmul(R.nn.relu(x), w))
 `);
-  await lab.choose("Target", "webgpu");
+  await lab.choose("Target", "Target: webgpu");
   await expectAgreement(lab);
 });
 
@@ -56,8 +56,8 @@ test("a picked load shows its threads and lights its line", async ({ lab }) => {
   await tab.click();
   await lab.press("Watch the threads");
   await lab.output.getByRole("button", { name: /loads 4 bytes of global B/ }).click();
-  // Thread (3, 1) of the first block reads B[ty, tx] in the first step.
-  await expect(lab.output.locator("figure")).toContainText("thread (3, 1): B[1, 3], transaction 2");
+  // Thread (3, 1) of the first block reads B[1, 3] in the first step, and CUDA's buffers are flat.
+  await expect(lab.output.locator("figure")).toContainText("thread (3, 1): B[19], transaction 2");
   await expect(lab.source.locator(".lit").first()).toContainText("B");
 });
 

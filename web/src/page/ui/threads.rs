@@ -20,7 +20,7 @@ pub(super) fn threads(app: &App) -> Html {
     let watch = app.sender.on(|_| JobEvent::Start(Job::Threads));
     html! {
         <>
-            <div class="inputs"><button onclick={watch}>{"Watch the threads"}</button></div>
+            <p class="timing"><button onclick={watch}>{"Watch the threads"}</button></p>
             {latest(app, &app.jobs.threads, [ABOUT, "Watching…"], |view| watched(app, view))}
         </>
     }

@@ -36,6 +36,7 @@ pub(super) fn without_views(kernel: &PrimFunc) -> Stmt {
     });
     let mut lowerer = Lowerer {
         defined,
+        matched: Vec::new(),
         symbols: Substitution::default(),
         views: Map::default(),
     };
@@ -52,8 +53,10 @@ struct View {
 }
 
 struct Lowerer {
-    /// Variables that something other than a match defines.
+    /// Variables that have a value here, or that something other than a match defines.
     defined: Set<Var>,
+    /// Those that the matches of the blocks around have defined, outermost first.
+    matched: Vec<Var>,
     symbols: Substitution,
     views: Map<Buffer, View>,
 }
@@ -145,14 +148,13 @@ impl Lowerer {
         else {
             return;
         };
+        self.matched.push(var.clone());
         if actual.is_pure() {
             self.symbols.set_var(var, actual.clone());
         } else {
-            prologue.push(Stmt::bind(
-                var.clone(),
-                actual.clone().cast(var.dtype()),
-                span,
-            ));
+            let own = var.fresh(var.name().clone());
+            self.symbols.set_var(var, own.expr());
+            prologue.push(Stmt::bind(own, actual.clone().cast(var.dtype()), span));
         }
     }
 
@@ -225,6 +227,7 @@ impl ScopedMutator for Lowerer {
 
     fn stmt(&mut self, stmt: &Stmt, analyzer: &mut Analyzer) -> Stmt {
         if let Some(block) = stmt.as_block().filter(|block| !block.matches.is_empty()) {
+            let outer = self.matched.len();
             let prologue: Vec<Stmt> = block
                 .matches
                 .iter()
@@ -240,6 +243,10 @@ impl ScopedMutator for Lowerer {
                 bare.body = Stmt::seq([Stmt::guarded(condition, init, stmt.span()), bare.body]);
             }
             let lowered = stmt_children(self, &stmt.with_kind(StmtKind::Block(bare)), analyzer);
+            // Another block may match the same symbol, to another value.
+            for var in self.matched.drain(outer..) {
+                self.defined.remove(&var);
+            }
             let Some(mut block) = lowered.as_block().cloned() else {
                 return lowered;
             };

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use tirlab_ir::Map;
 use tirlab_ir::tir::{
-    BinaryOp, Expr, ExprKind, Mutator, PrimFunc, Stmt, StmtKind, Var, mutate_expr_children,
+    BinaryOp, Block, Expr, ExprKind, Mutator, PrimFunc, Stmt, StmtKind, Var, mutate_expr_children,
     mutate_stmt_children,
 };
 use tirlab_source::Result;
@@ -35,25 +35,47 @@ fn is_rewritten(stmt: &Stmt) -> bool {
     )
 }
 
-struct Occurrences {
+struct Occurrences<'a> {
     count: usize,
     /// The statements around the first, by their numbers, as far in as their bodies hold all the others too.
-    path: Vec<Place>,
+    path: Vec<Place<'a>>,
     /// Whether the first is computed whenever the last statement of `path` runs.
     is_certain: bool,
 }
 
 /// A statement, and the body that it stands in, each numbered in the order of the text.
 #[derive(Clone, Copy)]
-struct Place {
+struct Place<'a> {
     body: usize,
     statement: usize,
+    block: Option<&'a Block>,
+}
+
+impl Occurrences<'_> {
+    fn is_movable(&self, expr: &Expr) -> bool {
+        // What a block's init and body share would be bound before the block, where its variables have no value.
+        let block = self.path.last().and_then(|place| place.block);
+        let needs_block = block.is_some_and(|block| {
+            let layouts = block
+                .matches
+                .iter()
+                .flat_map(|matched| matched.buffer.layout_exprs());
+            let mut own = block
+                .iters
+                .iter()
+                .map(|iter| &iter.var)
+                .chain(layouts.filter_map(Expr::as_var));
+            own.any(|var| expr.uses(var))
+        });
+        // A division may not be moved to where it could trap and did not before.
+        !needs_block && (self.is_certain || !expr.may_trap())
+    }
 }
 
 #[derive(Default)]
 struct Census<'a> {
-    found: IndexMap<&'a Expr, Occurrences, rustc_hash::FxBuildHasher>,
-    path: Vec<Place>,
+    found: IndexMap<&'a Expr, Occurrences<'a>, rustc_hash::FxBuildHasher>,
+    path: Vec<Place<'a>>,
     bodies: usize,
     statements: usize,
 }
@@ -67,6 +89,7 @@ impl<'a> Census<'a> {
             self.path.push(Place {
                 body: number,
                 statement: self.statements,
+                block: stmt.as_block(),
             });
             if is_rewritten(stmt) {
                 stmt.for_each_expr(|expr| _ = self.expr(expr, true));
@@ -124,8 +147,6 @@ impl<'a> Census<'a> {
 
     /// The expressions that still repeat once those around them are bound, parts first, each with its statement.
     fn worth_binding(&self) -> Vec<(&'a Expr, usize)> {
-        // A division may not be moved to where it could trap and did not before.
-        let is_movable = |expr: &Expr, found: &Occurrences| found.is_certain || !expr.may_trap();
         let (mut saved, mut depths) = (
             Map::<&Expr, usize>::default(),
             Map::<&Expr, usize>::default(),
@@ -134,7 +155,7 @@ impl<'a> Census<'a> {
             let mut depth = 1;
             expr.kind().for_each_child(|child| {
                 depth = depth.max(depths.get(child).map_or(0, |inner| inner + 1));
-                if is_movable(expr, found) {
+                if found.is_movable(expr) {
                     *saved.entry(child).or_default() += found.count - 1;
                 }
             });
@@ -145,7 +166,7 @@ impl<'a> Census<'a> {
             let left = found
                 .count
                 .saturating_sub(saved.get(expr).copied().unwrap_or(0));
-            if left > 1 && is_movable(expr, found) {
+            if left > 1 && found.is_movable(expr) {
                 chosen.extend(found.path.last().map(|place| (*expr, place.statement)));
             }
         }
