@@ -11,6 +11,7 @@ use tirlab_source::Span;
 
 use super::stages::{Geometry, extended};
 use crate::layout::kernels::{f32_buffer, kernel, private_kernel, sum};
+use crate::tir::UNPARTITIONED_KEY;
 
 /// How many times the energy of the faintest centre of a window a whole tile may have. Even pixels give 36, and the
 /// rounding error grows as the square root, so a result keeps all but one of the digits that it usually has.
@@ -243,6 +244,10 @@ impl Guard<'_> {
         let var = Var::new(name, DType::I64);
         let mut each = Loop::new(var.clone(), extent, body(var.expr()));
         each.kind = kind;
+        // Copies for the edges of the image would take longer to compile than all the rest of the convolution.
+        if matches!(each.kind, LoopKind::Serial | LoopKind::Parallel) {
+            each.annotations.set(UNPARTITIONED_KEY, 1);
+        }
         Stmt::new(StmtKind::For(each), self.span)
     }
 }
