@@ -166,9 +166,11 @@ impl Compilation {
             )?)?,
             Engine::Interp => (self.interpreted()?, Vec::new()),
         };
-        let races = self
-            .race_check(self.checked()?)?
-            .filter(|_| engine != Engine::Interp);
+        let races = if engine == Engine::Interp {
+            None
+        } else {
+            self.race_check(self.checked()?)?
+        };
         Ok(Runnable {
             races,
             signature,

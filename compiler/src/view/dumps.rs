@@ -59,7 +59,7 @@ impl Dumps {
     pub(super) fn panes(&mut self, focus: &Focus) -> Panes {
         let picked = self.index(focus.stage.as_deref());
         let index = picked.unwrap_or(0);
-        let base = picked.filter(|_| focus.diff).map(|index| {
+        let base = (focus.diff && picked.is_some()).then(|| {
             self.index(focus.base.as_deref())
                 .unwrap_or(index.saturating_sub(1))
         });

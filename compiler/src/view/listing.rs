@@ -170,7 +170,11 @@ impl Listing {
         let only_depth_differs = old_words.eq(new_words);
         let [old_keys, new_keys] = [(before, &old), (after, &new)].map(|(listing, lines)| {
             let key = |(index, line): (usize, &&str)| {
-                let function = listing.functions.get(index).filter(|_| by_function);
+                let function = if by_function {
+                    listing.functions.get(index)
+                } else {
+                    None
+                };
                 let function = function.and_then(Option::as_deref).unwrap_or("");
                 let words = if only_depth_differs {
                     line

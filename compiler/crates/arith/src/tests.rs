@@ -180,7 +180,7 @@ fn simplifying_bounding_and_covering_agree_with_evaluation() {
                 "{} became {simplified}",
                 context()
             );
-            let Some(value) = expected.filter(|_| dtype != DType::U64) else {
+            let (Some(value), false) = (expected, dtype == DType::U64) else {
                 continue;
             };
             assert!(

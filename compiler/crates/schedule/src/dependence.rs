@@ -312,7 +312,7 @@ impl Schedule {
                 continue;
             }
             for leaf in inside.iter().filter(|leaf| leaf.touches(buffer)) {
-                let Some(block) = leaf.block().filter(|_| self.check_regular(leaf).is_ok()) else {
+                let (Some(block), Ok(_)) = (leaf.block(), self.check_regular(leaf)) else {
                     refuse!(
                         "the new order would change the order in which {} touches an element of buffer `{}`",
                         leaf.describe(),

@@ -131,8 +131,13 @@ impl Launch {
             check_loop(thread, found, span, &inner_vars)?;
             is_launched &= thread.is_launched && !matches!(thread.axis, ThreadAxis::Virtual(_));
             let is_same = |known: &&Axis| known.axis == thread.axis;
-            let known = axes.iter().find(is_same);
-            let index = match known.filter(|_| thread.axis != ThreadAxis::Virtual(None)) {
+            let is_unnamed = thread.axis == ThreadAxis::Virtual(None);
+            let known = if is_unnamed {
+                None
+            } else {
+                axes.iter().find(is_same)
+            };
+            let index = match known {
                 Some(known) => {
                     check_extent(known, found, span)?;
                     known.var.clone()

@@ -84,7 +84,7 @@ impl<'a> Database<'a> {
                 self.workloads.push(line);
                 continue;
             }
-            let Some(workload) = json[0].as_u64().filter(|_| is_record(&json)) else {
+            let (Some(workload), true) = (json[0].as_u64(), is_record(&json)) else {
                 return Err(damaged("a line is neither a workload nor a record"));
             };
             let times = json[1][1].as_array().into_iter().flatten();

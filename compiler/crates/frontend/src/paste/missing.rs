@@ -154,8 +154,10 @@ pub(crate) fn no_program(
     let is_own_fault = cause.is_some_and(|cause| {
         cause.kind() == tirlab_source::DiagnosticKind::Invalid && builds(cause.span())
     });
-    if let Some(error) = foreign_dialect(text).or_else(|| framework(text).filter(|_| !is_own_fault))
-    {
+    if let Some(error) = foreign_dialect(text) {
+        return error;
+    }
+    if !is_own_fault && let Some(error) = framework(text) {
         return error;
     }
     let raised = || {
@@ -169,7 +171,11 @@ pub(crate) fn no_program(
     } else {
         PRINT_SCRIPT
     };
-    match cause.or_else(|| raised().filter(|_| is_tvm_code(text))) {
+    let cause = match cause {
+        None if is_tvm_code(text) => raised(),
+        cause => cause,
+    };
+    match cause {
         Some(cause) if cause.setting().is_some() => cause.clone(),
         Some(cause) if text.get(cause.span().range()).is_some_and(|call| call.contains("onnx.load")) => {
             cause.clone().with_help("a script reads no files here: open the ONNX file itself")

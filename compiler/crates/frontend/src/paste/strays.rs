@@ -47,7 +47,8 @@ pub(super) fn check(chunks: &[Chunk], margin: usize) -> Result<()> {
         }
         is_unbroken &= is_adjacent;
         let intruder = *intruder.get_or_insert(first);
-        if let Some(block) = block.filter(|_| !chunk.is_code)
+        if !chunk.is_code
+            && let Some(block) = block
             && let Some(rest) = resumption(block, chunk, margin, is_unbroken)
         {
             let error =

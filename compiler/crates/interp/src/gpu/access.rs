@@ -183,7 +183,11 @@ impl Memories {
             }
             Some(other) => *other = place(),
             None => {
-                let usage = self.usages.get(&buffer.data).filter(|_| is_shared);
+                let usage = if is_shared {
+                    self.usages.get(&buffer.data)
+                } else {
+                    None
+                };
                 let shadow = usage.map(|usage| Shadow::new(usage.element.bytes()));
                 self.pointers
                     .insert(buffer.data.clone(), (self.all.len(), 0));

@@ -74,7 +74,11 @@ fn launch(stmt: &Stmt) -> Stmt {
         nest.push(found);
         body = &found.body;
     }
-    let accesses = Accesses::of(stmt).filter(|_| !jumps_out(body));
+    let accesses = if jumps_out(body) {
+        None
+    } else {
+        Accesses::of(stmt)
+    };
     let is_fixed =
         |bound: &Expr| bound.is_pure() && !nest.iter().any(|outer| bound.uses(&outer.var));
     let is_independent = |found: &&Loop| {

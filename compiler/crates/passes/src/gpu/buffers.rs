@@ -31,12 +31,12 @@ pub(super) fn place(kernel: &PrimFunc, context: &Context) -> Result<Stmt> {
     let placed = with_views_as_loops(&kernel.with_body(rest.clone()), |kernel| {
         tir::sink(kernel, Style::Tvm, context)
     })?;
-    Ok(match placed.as_block().filter(|_| !placed.same(&rest)) {
-        Some(root) => placed.with_kind(StmtKind::Block(Block {
+    Ok(match placed.as_block() {
+        Some(root) if !placed.same(&rest) => placed.with_kind(StmtKind::Block(Block {
             allocs: [global, root.allocs.clone()].concat(),
             ..root.clone()
         })),
-        None => kernel.body.clone(),
+        _ => kernel.body.clone(),
     })
 }
 

@@ -138,8 +138,8 @@ impl Reader {
 
     fn pinned<'e>(&self, condition: &'e Expr) -> Option<&'e Var> {
         let (index, value) = condition.as_binary(BinaryOp::Eq)?;
-        let thread = as_counter(index).filter(|var| self.threads.contains(var));
-        thread.filter(|_| value.as_int().is_some())
+        value.as_int()?;
+        as_counter(index).filter(|var| self.threads.contains(var))
     }
 
     fn expr(&mut self, expr: &Expr, found: &mut Accesses) {

@@ -132,7 +132,11 @@ fn required_text<'a>(name: &str, body: &'a [Stmt]) -> Option<&'a str> {
         }
         let choices = elements(test.comparators.first()?)?;
         let allows_float = choices.iter().any(|it| text_of(it) == Some("float32"));
-        text_of(choices.first()?).filter(|_| !allows_float)
+        if allows_float {
+            None
+        } else {
+            text_of(choices.first()?)
+        }
     })
 }
 
