@@ -35,7 +35,8 @@ class TirlabRep(BackendRep):
             inputs = [inputs]
         model = self._model or Model(_native.Model(self._source, "native", None, None, lend_all(inputs)))
         results = model(**inputs) if isinstance(inputs, Mapping) else model(*inputs)
-        return self._results(*results)
+        named: tuple[NDArray[Any], ...] = self._results(*results)
+        return named
 
 
 class TirlabBackend(Backend):
