@@ -7,6 +7,7 @@ import { Decoration, type DecorationSet, EditorView, hoverTooltip, keymap, place
 import { Scroller } from "./reveal";
 import type { OnPoint, Span, Wanted } from "./selection";
 import { CODE, LANGUAGES, type Syntax } from "./syntax";
+import { unsaved } from "./typing";
 import { WRAPPING } from "./wrapping";
 
 type Problem = { span: Span; error: boolean; message: string; help: string[] };
@@ -92,7 +93,7 @@ export class Editor {
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
       EditorView.updateListener.of((update) => {
         const { from, to } = update.state.selection.main;
-        if (update.docChanged) events.edit({ text: update.state.doc.toString(), whole: replacesAll(update.changes) });
+        if (update.docChanged) this.edited(update.state.doc.toString(), replacesAll(update.changes));
         else if (update.selectionSet) point(from < to ? [{ start: from, end: to }] : this.spansAt(from), true);
       }),
     ];
@@ -102,8 +103,19 @@ export class Editor {
 
   /** Starts on another text, with no history. */
   open(text: string, readOnly: boolean) {
+    if (this.holdsProgram()) unsaved.typing = undefined;
     const extensions = [this.extensions, this.language.of(LANGUAGES[this.syntax]), EditorState.readOnly.of(readOnly)];
     this.view.setState(EditorState.create({ doc: text, extensions }));
+  }
+
+  private edited(text: string, whole: boolean) {
+    if (this.holdsProgram()) unsaved.typing = { text, isNew: whole || Boolean(unsaved.typing?.isNew) };
+    this.events.edit({ text, whole });
+  }
+
+  /** The editor of a comparison's second text opens nothing. */
+  private holdsProgram() {
+    return Boolean(this.events.open);
   }
 
   setSyntax(syntax: Syntax) {

@@ -2,6 +2,7 @@ import { type Attachments, Database, type Entry, newId, type Save } from "./data
 import { attachment, entry } from "./entries";
 import type { OpenedFile } from "./files";
 import { migrate } from "./migration";
+import { unsaved } from "./typing";
 import { keys, read, write } from "./web-storage";
 
 /** The piece of work that a tab has open. */
@@ -30,7 +31,11 @@ export class Library {
   /** The pieces that the journal cannot bring back, until the database has them. */
   private readonly atRisk = new Set<Piece>();
 
+  /** The journal's key for what was typed and not yet saved. */
+  private readonly typingNote = JOURNAL + newId();
+
   constructor(private readonly events: Events) {
+    for (const closing of ["beforeunload", "pagehide"]) addEventListener(closing, () => this.noteTyping());
     addEventListener("beforeunload", (event) => this.atRisk.size > 0 && event.preventDefault());
   }
 
@@ -55,6 +60,7 @@ export class Library {
   /** Later saves are of a piece that was read, or else of a new one. */
   begin(piece: Piece = { id: newId(), isOwn: false }) {
     [this.replaced, this.piece] = [this.piece, piece];
+    if (unsaved.typing) unsaved.typing.isNew = false;
     const isUsed = (key: string) => key === piece.files?.key || key === piece.inputs?.key;
     this.attached = new Map([...this.attached].filter(([key]) => isUsed(key)));
   }
@@ -72,6 +78,8 @@ export class Library {
     if (!piece) return;
     piece.document = document;
     this.noteTab();
+    if (unsaved.typing && unsaved.typing.text === JSON.parse(document).text) unsaved.typing = undefined;
+    if (!unsaved.typing) write("localStorage", this.typingNote);
     if (!keep) return;
     const saved = entry(piece.id, document, piece);
     // An earlier save may give the piece another id before this one's turn.
@@ -138,6 +146,16 @@ export class Library {
       }),
     );
     return document && (files || !piece.files) ? { piece, document, files, inputs } : undefined;
+  }
+
+  private noteTyping() {
+    const { typing } = unsaved;
+    if (!typing?.text.trim() || !this.piece?.document) return;
+    const document = JSON.stringify({ ...JSON.parse(this.piece.document), text: typing.text, edited: true });
+    const piece: Piece = typing.isNew ? { id: newId(), isOwn: false } : this.piece;
+    const save: Save = { entry: entry(piece.id, document, piece), document, base: piece.base, isOwn: piece.isOwn };
+    write("localStorage", this.typingNote, save);
+    write("sessionStorage", TAB, { ...piece, document });
   }
 
   private noteTab() {

@@ -35,6 +35,19 @@ test("what was typed just before the tab closed is there in the next", async ({ 
   await expect((await lab.newTab()).editor).toContainText("# last words");
 });
 
+test("so is what a page was too busy to hear of", async ({ lab }) => {
+  const other = await lab.newTab();
+  // Each step now seems long enough for Yew to wait for a timer, and no timer comes.
+  await other.page.evaluate(() => {
+    let now = Date.now();
+    Date.now = () => (now += 20);
+    Object.assign(window, { setTimeout: () => 0 });
+  });
+  await other.editor.pressSequentially("# last words");
+  await other.page.goto("icon.svg");
+  await expect((await lab.newTab()).editor).toContainText("# last words");
+});
+
 test("a changed pass list is work too", async ({ lab }) => {
   await lab.switchPass("FuseOps");
   await lab.choose("Examples", "Attention");
