@@ -71,8 +71,9 @@ def write_inputs(site: Path) -> None:
         array.tofile(site / f"input{at}.bin")
         inputs.append({"name": name, "dtype": array.dtype.name, "shape": array.shape})
     nodes = onnx.load(site / "model.onnx").graph.node
-    # A sum that rounds differently can move a quantized activation by a whole step.
-    share = 3e-2 if any("Quantize" in node.op_type for node in nodes) else 1e-4
+    # A sum that rounds differently can move a quantized activation by a whole step. On MiniLM that puts ONNX Runtime
+    # and OpenVINO 8% of the largest value apart.
+    share = 0.1 if any("Quantize" in node.op_type for node in nodes) else 1e-4
     (site / "case.json").write_text(json.dumps({"inputs": inputs, "share": share}))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import folders
 import numpy as np
+import onnx
 import page
 import process
 from peers import PEER, Best
@@ -30,7 +31,10 @@ def measure(folder: Path, tirlab: Path, threads: int, rounds: int) -> dict[str, 
     found = np.load(folder / "tirlab.npz")["arr_0"]
     # A sum that rounds differently can move a narrow activation by a whole step, so the peers' own gap is the scale.
     gap = float(np.abs(np.load(folder / "openvino.npy") - expected).max())
-    np.testing.assert_allclose(found, expected, rtol=0, atol=max(3 * gap, 1e-3 * float(np.abs(expected).max())))
+    # The peers keep float32 between operators of float16, where tirlab rounds as the model says.
+    weights = onnx.load(folder / "model.onnx", load_external_data=False).graph.initializer
+    share = 1e-2 if any(weight.data_type == onnx.TensorProto.FLOAT16 for weight in weights) else 1e-3
+    np.testing.assert_allclose(found, expected, rtol=0, atol=max(3 * gap, share * float(np.abs(expected).max())))
     return best
 
 
