@@ -10,8 +10,8 @@ from importlib.metadata import version
 from math import inf
 from pathlib import Path
 
+import folders
 import numpy as np
-import onnx
 import page
 import process
 from chart import chart
@@ -73,8 +73,7 @@ def main() -> None:
         print(f"timing {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as scratch:
             folder, model = Path(scratch), MODELS[name]()
-            onnx.save(model.proto, folder / "model.onnx")
-            np.savez(folder / "inputs.npz", allow_pickle=False, **model.feed)
+            folders.write(model, folder)
             for threads, by_name in results.items():
                 by_name[name] = measure(folder, tirlab, threads, options.rounds)
             if not options.no_tvm:
