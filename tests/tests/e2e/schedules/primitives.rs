@@ -217,3 +217,46 @@ def main(X: T.Buffer((3, 2), "int32"), Y: T.Buffer((3, 1), "int32")):
     let calls = "sch = tir.Schedule(main); sch.reverse_compute_inline('Y'); sch.cache_write('t', 0, 'local')";
     assert_scheduled(kernel, calls, "3(2(t)) 3(2(Y_local))");
 }
+
+#[test]
+fn an_intrinsics_parameter_has_the_offset_of_its_tile() {
+    let program = r#"
+@T.prim_func
+def described(a: T.handle):
+    A = T.match_buffer(a, (4,), "int32", offset_factor=1)
+    with T.sblock("root"):
+        for i in range(4):
+            with T.sblock("fill"):
+                vi = T.axis.spatial(4, i)
+                A[vi] = 0
+
+@T.prim_func
+def implemented(a: T.handle):
+    A = T.match_buffer(a, (4,), "int32", offset_factor=1)
+    with T.sblock("root"):
+        for i in range(4):
+            A[i] = A.elem_offset
+
+s_tir.TensorIntrin.register("fill", described, implemented)
+
+@I.ir_module
+class Module:
+    @T.prim_func
+    def main(X: T.Buffer((8,), "int32")):
+        for i in range(8):
+            with T.sblock("X"):
+                vi = T.axis.spatial(8, i)
+                X[vi] = 0
+
+sch = s_tir.Schedule(Module)
+(i,) = sch.get_loops(sch.get_sblock("X"))
+_, inner = sch.split(i, factors=[None, 4])
+sch.tensorize(inner, "fill")
+"#;
+    let ints = tirlab_tests::ints;
+    tirlab_tests::assert_runs(
+        program,
+        &[ints(&[9; 8])],
+        &[ints(&[0, 0, 0, 0, 4, 4, 4, 4])],
+    );
+}

@@ -143,6 +143,7 @@ fn describe(
         "data_alignment",
     ]);
     let is_intrinsics = parser.symbols.is_none() && call.member() == "decl_buffer";
+    let is_matched = is_intrinsics || matches!(call.member(), "match_buffer" | "Buffer");
     let byte_offset = call.take("byte_offset");
     let parameters = [
         "shape",
@@ -196,9 +197,9 @@ fn describe(
     decl.elem_offset = match (offset.given(), byte_offset) {
         (Some(offset), _) => Some(parser.unquote(offset, DType::I32)?.index()?),
         (None, Some(bytes)) => Some(bytes.index()? / dtype.bytes().max(1) as i64),
-        // The offset of a matched region is a variable that the match binds. Outside a function, the
-        // buffer is an intrinsic's, which `tensorize` matches.
-        (None, None) if (matched.is_some() || is_intrinsics) && offset_factor.flag()? => {
+        // The offset is a variable that the match binds. That holds for a parameter too, and for a buffer
+        // outside a function, since `tensorize` matches an intrinsic's to a region.
+        (None, None) if is_matched && offset_factor.flag()? => {
             let dtype = decl.shape.first().map_or(DType::I32, Expr::dtype);
             Some(Var::new(format!("{}_elem_offset", decl.name), dtype).expr())
         }
